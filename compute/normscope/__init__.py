@@ -1,0 +1,7 @@
+"""See what normalization does to your data, and where it breaks."""
+
+from normscope.backends import backends
+from normscope.backends.threads import set_threads
+from normscope.errors import InputError, SettingsError
+from normscope.normalization.run import normalize
+from normscope.normalization.settings import Normalization, Precision

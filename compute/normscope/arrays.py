@@ -1,0 +1,45 @@
+"""Checks on the arrays that callers hand in."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from normscope.errors import InputError
+from normscope.formats import Array
+
+
+def real_array(values: ArrayLike, name: str) -> Array:
+    """`values` as an array of at least one real number, without copying it."""
+    try:
+        array = np.asarray(values)
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} is not an array of numbers: {error}") from error
+    if array.dtype.kind == "c":
+        raise InputError(f"{name} is complex; take its real part or its magnitude first")
+    if array.dtype.kind != "f" and not np.can_cast(array.dtype, np.float64):
+        raise InputError(f"{name} holds {array.dtype} values, not numbers")
+    if array.size == 0:
+        raise InputError(f"{name} is empty: its shape is {array.shape}")
+    return array
+
+
+def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:
+    """`labels` as integers, one for each pixel of an image of this shape."""
+    array = real_array(labels, "labels")
+    if array.dtype.kind not in "iub":
+        raise InputError(f"labels must be integers, not {array.dtype}")
+    if len(shape) not in (2, 3):
+        raise InputError(f"labels need a tensor that is H x W or H x W x C, not {shape}")
+    if array.shape != shape[:2]:
+        raise InputError(f"labels have shape {array.shape}, but the image is {shape[:2]}")
+    return array
+
+
+def as_floats(array: Array) -> Array:
+    """The same values as float32 where that is exact, else as float64; row-major and aligned."""
+    dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
+    return np.require(array, dtype, "CA")
+
+
+def describe_shape(shape: tuple[int, ...]) -> str:
+    """A shape as people write it."""
+    return " x ".join(map(str, shape)) or "scalar"

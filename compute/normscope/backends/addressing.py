@@ -1,0 +1,63 @@
+"""Where the terms of each set lie in a row-major tensor."""
+
+import functools
+import itertools
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope.formats import Array
+
+
+class Terms(NamedTuple):
+    """Term t of a set lies `t // run * run_stride + t % run * stride` after the set's start."""
+
+    n: int
+    run: int
+    stride: int
+    run_stride: int
+
+
+class _Dimension(NamedTuple):
+    length: int
+    stride: int
+
+
+def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Terms]:
+    """The flat values, the start of each set in them, and the way from there to its terms."""
+    if len(_dimensions(values.shape, axes)) > 2:
+        # Three separate stretches of summed axes are rare enough to afford a copy.
+        last = tuple(range(values.ndim - len(axes), values.ndim))
+        values, axes = np.moveaxis(values, axes, last).copy(), last
+    single = _Dimension(1, 1)
+    outer, inner = [single, single, *_dimensions(values.shape, axes)][-2:]
+    terms = Terms(outer.length * inner.length, inner.length, inner.stride, outer.stride)
+    kept = tuple(axis for axis in range(values.ndim) if axis not in axes)
+    return values.reshape(-1), offsets(*_dimensions(values.shape, kept)), terms
+
+
+def offsets(*dimensions: tuple[int, int]) -> Array:
+    """The offset of every position in a block of (length, stride) pairs, in row-major order."""
+    steps = (np.arange(length) * stride for length, stride in dimensions)
+    return functools.reduce(np.add.outer, steps, np.zeros((), np.int64)).reshape(-1)
+
+
+def broadcast_strides(shape: tuple[int, ...]) -> list[int]:
+    """The strides of a row-major array, in elements, with 0 along each axis of length 1."""
+    return [math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape)]
+
+
+def _dimensions(shape: tuple[int, ...], axes: tuple[int, ...]) -> list[_Dimension]:
+    """The chosen axes, with neighbours joined and those of length 1 left out."""
+    strides = broadcast_strides(shape)
+    long_axes = [axis for axis, length in enumerate(shape) if length > 1]
+    stretches = [
+        list(stretch)
+        for chosen, stretch in itertools.groupby(long_axes, lambda axis: axis in axes)
+        if chosen
+    ]
+    return [
+        _Dimension(math.prod(shape[axis] for axis in stretch), strides[stretch[-1]])
+        for stretch in stretches
+    ]

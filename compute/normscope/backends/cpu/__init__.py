@@ -1,0 +1,15 @@
+"""The CPU back end: serial Numba kernels that release the GIL, run in chunks on a thread pool."""
+
+from normscope.backends.cpu import rounding, rows, sums, transform
+
+
+class CpuBackend:
+    """See `Backend`."""
+
+    name = "cpu"
+    round = staticmethod(rounding.round_values)
+    total = staticmethod(sums.total)
+    total_squares = staticmethod(sums.total_squares)
+    welford = staticmethod(sums.welford)
+    transform = staticmethod(transform.transform)
+    normalize_rows = staticmethod(rows.normalize_rows)

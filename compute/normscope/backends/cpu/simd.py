@@ -1,0 +1,227 @@
+"""A vector of 32 numbers for Numba, which LLVM maps onto whatever registers the CPU has.
+
+Kernels use `+ - * /`, `abs` and comparisons on vectors as they would on scalars. A scalar operand
+is converted to the type of the vector and repeated.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+WIDTH = 32
+
+Vector = Any
+"""What a kernel's annotations call a vector; the values exist only in compiled code."""
+
+_I32, _I64 = ir.IntType(32), ir.IntType(64)
+
+
+class VectorType(types.Type):
+    """Numba's type for `WIDTH` floats, or for the booleans that comparing them gives."""
+
+    def __init__(self, dtype: Any) -> None:
+        self.dtype = dtype
+        super().__init__(f"Vector({dtype})")
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, vector: VectorType) -> None:
+        element = manager.lookup(vector.dtype).get_value_type()
+        super().__init__(manager, vector, ir.VectorType(element, WIDTH))
+
+
+def _of(element: Any) -> Any:
+    return ir.VectorType(element, WIDTH)
+
+
+def _indices(numbers: Any) -> Any:
+    numbers = list(numbers)
+    return ir.Constant(ir.VectorType(_I32, len(numbers)), numbers)
+
+
+def _repeat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(_of(scalar.type), None), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, _indices([0] * WIDTH))
+
+
+def _convert(context: Any, builder: Any, value: Any, source: Any, dtype: Any) -> Any:
+    """A scalar or a vector as a vector of `dtype`."""
+    if not isinstance(source, VectorType):
+        return _repeat(builder, context.cast(builder, value, source, dtype))
+    if source.dtype == dtype:
+        return value
+    resize = builder.fpext if dtype.bitwidth > source.dtype.bitwidth else builder.fptrunc
+    return resize(value, _of(context.get_value_type(dtype)))
+
+
+def _call(builder: Any, name: str, vector_type: Any, result: Any, arguments: list[Any]) -> Any:
+    """Call the LLVM intrinsic `name`, in which {} stands for the vector's type."""
+    suffix = f"v{WIDTH}f{64 if vector_type.element == ir.DoubleType() else 32}"
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    function = cgutils.get_or_insert_function(builder.module, signature, name.format(suffix))
+    return builder.call(function, arguments)
+
+
+def _define(function: Any, emit: Callable[..., Any], result: Any = None) -> None:
+    """Let `function` take a vector and then any number of vectors or scalars."""
+
+    @type_callable(function)
+    def _(_context: Any) -> Any:
+        def typer(a: Any, b: Any = None) -> Any:
+            return VectorType(result or a.dtype) if isinstance(a, VectorType) else None
+
+        return typer
+
+    @lower_builtin(function, VectorType, types.VarArg(types.Any))
+    def _(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        dtype = signature.args[0].dtype
+        pairs = zip(values, signature.args, strict=True)
+        return emit(builder, *(_convert(context, builder, *pair, dtype) for pair in pairs))
+
+
+_define(operator.add, ir.IRBuilder.fadd)
+_define(operator.sub, ir.IRBuilder.fsub)
+_define(operator.mul, ir.IRBuilder.fmul)
+_define(operator.truediv, ir.IRBuilder.fdiv)
+_define(operator.lt, lambda builder, a, b: builder.fcmp_ordered("<", a, b), types.boolean)
+_define(operator.gt, lambda builder, a, b: builder.fcmp_ordered(">", a, b), types.boolean)
+_define(operator.ne, lambda builder, a, b: builder.fcmp_unordered("!=", a, b), types.boolean)
+_define(abs, lambda builder, a: _call(builder, "llvm.fabs.{}", a.type, a.type, [a]))
+
+
+def _elementwise(name: str) -> Any:
+    """A function of vectors that is one LLVM intrinsic."""
+
+    def function(*_: Vector) -> Vector:
+        raise TypeError(f"{name} exists only in compiled code")
+
+    _define(function, lambda b, *v: _call(b, f"llvm.{name}.{{}}", v[0].type, v[0].type, list(v)))
+    return function
+
+
+floor = _elementwise("floor")
+copysign = _elementwise("copysign")
+
+
+@intrinsic
+def convert(_: Any, value: Any, like: Any) -> Any:
+    """A scalar or a vector as a vector of the dtype of the array or vector `like`."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return _convert(context, builder, values[0], value, like.dtype)
+
+    return VectorType(like.dtype)(value, like), emit
+
+
+@intrinsic
+def through_float32(_: Any, vector: Any) -> Any:
+    """Each element rounded to float32 by the hardware."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        narrow = _convert(context, builder, values[0], vector, types.float32)
+        return _convert(context, builder, narrow, VectorType(types.float32), vector.dtype)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def power_of_two(_: Any, vector: Any) -> Any:
+    """The power of two at or below each float64 magnitude: 0 for a subnormal, inf for NaN."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        bits = builder.bitcast(values[0], _of(_I64))
+        return builder.bitcast(builder.and_(bits, _of(_I64)(0x7FF << 52)), values[0].type)
+
+    return vector(vector), emit
+
+
+@intrinsic
+def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
+    """`chosen`, which may be a scalar, where the condition holds, and `other` elsewhere."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        first = _convert(context, builder, values[1], chosen, other.dtype)
+        return builder.select(values[0], first, values[2])
+
+    return other(condition, chosen, other), emit
+
+
+@intrinsic
+def sum_in_pairs(_: Any, vector: Any) -> Any:
+    """The sum of the elements: neighbours first, then neighbouring sums, until one is left."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        sums = values[0]
+        while (count := sums.type.count) > 1:
+            even, odd = (
+                builder.shuffle_vector(sums, sums, _indices(range(first, count, 2)))
+                for first in (0, 1)
+            )
+            sums = builder.fadd(even, odd)
+        return builder.extract_element(sums, _I32(0))
+
+    return vector.dtype(vector), emit
+
+
+def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+    data = context.make_array(array_type)(context, builder, array).data
+    vector_type = _of(context.get_value_type(array_type.dtype))
+    return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer()), vector_type
+
+
+def _first(builder: Any, count: Any) -> Any:
+    count = _repeat(builder, builder.trunc(count, _I32))
+    return builder.icmp_signed("<", _indices(range(WIDTH)), count)
+
+
+@intrinsic
+def load(_: Any, array: Any, index: Any) -> Any:
+    """The vector that starts at a flat index of a contiguous array."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        address, vector_type = _address(context, builder, array, *values)
+        return builder.load(address, align=1, typ=vector_type)
+
+    return VectorType(array.dtype)(array, types.intp), emit
+
+
+@intrinsic
+def store(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Write a vector, or a repeated scalar, from a flat index of a contiguous array."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        address, _ = _address(context, builder, array, *values[:2])
+        builder.store(_convert(context, builder, values[2], value, array.dtype), address, align=1)
+
+    return types.void(array, types.intp, value), emit
+
+
+@intrinsic
+def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
+    """Like `load`, but reads only `count` elements; the others are 0."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        address, vector_type = _address(context, builder, array, *values[:2])
+        arguments = [address, _I32(1), _first(builder, values[2]), vector_type(None)]
+        return _call(builder, "llvm.masked.load.{}.p0", vector_type, vector_type, arguments)
+
+    return VectorType(array.dtype)(array, types.intp, types.intp), emit
+
+
+@intrinsic
+def store_first(_: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
+    """Like `store`, but writes only `count` elements."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        address, vector_type = _address(context, builder, array, *values[:2])
+        vector = _convert(context, builder, values[2], value, array.dtype)
+        arguments = [vector, address, _I32(1), _first(builder, values[3])]
+        _call(builder, "llvm.masked.store.{}.p0", vector_type, ir.VoidType(), arguments)
+
+    return types.void(array, types.intp, value, types.intp), emit

@@ -1,0 +1,102 @@
+"""Broadcasting at vector speed, whatever the shape.
+
+The tensor is cut into tiles that all have the same shape, so an operand's entries for any tile are
+one pattern of offsets from a base. They are spread into a buffer that lines up with the tile, and
+left there for as long as the base stays the same, as it does for per-channel values.
+"""
+
+import functools
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import uintp
+
+from normscope.backends.addressing import broadcast_strides, offsets
+from normscope.backends.cpu.jit import inline, subroutine
+from normscope.backends.cpu.simd import WIDTH, store
+from normscope.formats import Array
+
+TILE = 1024
+LONG_ROW = 256
+"""A row this long is a tile of its own: within it, a per-row operand is a single number."""
+
+ABSENT, UNIFORM, PATTERN, LOOKUP = range(4)
+
+
+class Operand(NamedTuple):
+    """Entry j of tile t is `values[bases[t] + offsets[j]]`; a lookup has an offset per value."""
+
+    kind: int
+    values: Array
+    bases: Array
+    offsets: Array
+
+
+class Tiling:
+    """Tiles of some whole trailing axes and a stretch of the axis before them."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._shape = shape
+        self._axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= TILE)
+        row = math.prod(shape[self._axis + 1 :])
+        self._rows = 1 if row >= LONG_ROW else min(TILE // row, shape[self._axis])
+        self.size = self._rows * row
+        self.edges = np.append(self._place(shape)[0], math.prod(shape))
+        self._places: dict[tuple[int, ...], tuple[Array, Array]] = {}
+
+    def __len__(self) -> int:
+        return self.edges.size - 1
+
+    def operand(self, values: Array | None, lookup: Array | None = None) -> Operand:
+        """Address float64 `values` that broadcast against the tensor, or that `lookup` indexes."""
+        nowhere = np.empty(0, np.int64)
+        if values is None:
+            return Operand(ABSENT, np.empty(0), nowhere, nowhere)
+        if lookup is not None and values.size > 1:
+            return Operand(LOOKUP, values.reshape(-1), nowhere, lookup.reshape(-1))
+        shape = values.shape if values.size > 1 else (1,) * len(self._shape)
+        if shape not in self._places:
+            self._places[shape] = self._place(shape)
+        bases, pattern = self._places[shape]
+        return Operand(PATTERN if pattern[-1] else UNIFORM, values.reshape(-1), bases, pattern)
+
+    def _place(self, shape: tuple[int, ...]) -> tuple[Array, Array]:
+        dimensions = list(zip(self._shape, broadcast_strides(shape), strict=True))
+        length, stride = dimensions[self._axis]
+        between_tiles = -(-length // self._rows), self._rows * stride
+        return (
+            offsets(*dimensions[: self._axis], between_tiles),
+            offsets((self._rows, stride), *dimensions[self._axis + 1 :]),
+        )
+
+
+tiling_of = functools.lru_cache(16)(Tiling)
+
+
+@inline
+def address(operand: Operand, tile: int, start: int) -> tuple[int, Array]:
+    """The base and the offsets of an operand's entries for the tile that begins at `start`."""
+    if operand.kind == LOOKUP:
+        return 0, operand.offsets[start:]
+    return operand.bases[tile], operand.offsets
+
+
+@inline
+def same_entries(operand: Operand, edges: Array, tile: int, other: int) -> bool:
+    """Whether two tiles use the same entries of an operand."""
+    same_length = edges[tile + 1] - edges[tile] == edges[other + 1] - edges[other]
+    return operand.kind != LOOKUP and same_length and operand.bases[tile] == operand.bases[other]
+
+
+@subroutine
+def spread(operand: Operand, edges: Array, tile: int, buffer: Array) -> None:
+    """Line an operand's entries up with a tile."""
+    length = edges[tile + 1] - edges[tile]
+    base, pattern = address(operand, tile, edges[tile])
+    if operand.kind == UNIFORM:
+        for j in range(0, length, WIDTH):
+            store(buffer, j, operand.values[base])
+    else:
+        for j in range(length):
+            buffer[j] = operand.values[uintp(base + pattern[j])]

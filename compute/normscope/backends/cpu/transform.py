@@ -1,0 +1,122 @@
+"""From each input value to its output: centre, scale, weight, bias, store and activate."""
+
+import math
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from normscope.backends.cpu.jit import inline, kernel
+from normscope.backends.cpu.memory import Floats, destination, read, scratch, source, write
+from normscope.backends.cpu.rounding import carrier, clamped, rounded
+from normscope.backends.cpu.simd import WIDTH, Vector, load, where
+from normscope.backends.cpu.tiles import (
+    ABSENT,
+    TILE,
+    Operand,
+    Tiling,
+    same_entries,
+    spread,
+    tiling_of,
+)
+from normscope.backends.protocol import Transform
+from normscope.backends.rules import Rules, rules_for
+from normscope.backends.threads import run_chunks
+from normscope.formats import Array
+
+T = TypeVar("T")
+
+
+class Operands(NamedTuple, Generic[T]):
+    centre: T
+    factor: T
+    skip: T
+    weight: T
+    bias: T
+
+
+class Steps(NamedTuple):
+    """A `Transform`, addressed for the tiles between `edges`."""
+
+    edges: Array
+    operands: Operands[Operand]
+    rules: Rules
+    divides: bool
+    lower: float
+    upper: float
+
+
+def steps_for(steps: Transform, tiling: Tiling) -> Steps:
+    operands = Operands(
+        *(tiling.operand(each, steps.lookup) for each in (steps.centre, steps.factor, steps.skip)),
+        *(tiling.operand(each) for each in (steps.weight, steps.bias)),
+    )
+    rules = rules_for(steps.formats)
+    return Steps(tiling.edges, operands, rules, steps.divides, steps.lower, steps.upper)
+
+
+def new_buffers(dtype: type[np.generic]) -> Operands[Array]:
+    return Operands._make(scratch(TILE, dtype) for _ in Operands._fields)
+
+
+@inline
+def line_up(steps: Steps, buffers: Operands[Array], tile: int, fresh: bool) -> None:
+    """Fill the buffers for a tile. Unless they are `fresh`, they are those of the tile before."""
+    for index in range(len(buffers)):
+        operand = steps.operands[index]
+        if operand.kind == ABSENT:
+            continue
+        if fresh or not same_entries(operand, steps.edges, tile, tile - 1):
+            spread(operand, steps.edges, tile, buffers[index])
+
+
+@inline
+def normalized(x: Vector, steps: Steps, buffers: Operands[Array], j: int) -> Vector:
+    """The values at place j of the tile, up to the bias."""
+    operands, rule = steps.operands, steps.rules.scale
+    z = x = rounded(x, steps.rules.input)
+    if operands.centre.kind != ABSENT:
+        z = rounded(z - load(buffers.centre, j), rule)
+    if operands.factor.kind != ABSENT:
+        factor = load(buffers.factor, j)
+        z = rounded(z / factor if steps.divides else z * factor, rule)
+    if operands.skip.kind != ABSENT:
+        z = where(load(buffers.skip, j) > 0, x, z)
+    if operands.weight.kind != ABSENT:
+        z = rounded(z * load(buffers.weight, j), rule)
+    if operands.bias.kind != ABSENT:
+        z = rounded(z + load(buffers.bias, j), rule)
+    return z
+
+
+@inline
+def activated(y: Vector, steps: Steps) -> Vector:
+    # A bound beyond the range of fp8_e4m3 rounds to NaN, which min and max pass on.
+    if math.isnan(steps.lower) or math.isnan(steps.upper):
+        return y * math.nan
+    return clamped(y, steps.lower, steps.upper)
+
+
+@kernel
+def _transform_tiles(
+    values: Floats, steps: Steps, buffers: Operands[Array], out: Floats, first: int, last: int
+) -> None:
+    for tile in range(first, last):
+        line_up(steps, buffers, tile, tile == first)
+        start, stop = steps.edges[tile], steps.edges[tile + 1]
+        for i in range(start, stop, WIDTH):
+            z = normalized(read(values, i, stop - i, buffers.centre), steps, buffers, i - start)
+            write(out, i, activated(rounded(z, steps.rules.output), steps), stop - i)
+
+
+def transform(values: Array, steps: Transform) -> Array:
+    """The output of every value."""
+    out = np.empty(values.shape, steps.formats.output.dtype)
+    tiling = tiling_of(values.shape)
+    addressed, dtype = steps_for(steps, tiling), carrier(steps.formats)
+
+    def task(first: int, last: int) -> None:
+        buffers = new_buffers(dtype)
+        _transform_tiles(source(values), addressed, buffers, destination(out), first, last)
+
+    run_chunks(task, len(tiling), tiling.size)
+    return out

@@ -1,0 +1,86 @@
+"""What a back end must do. It does the work that touches every value, and nothing else."""
+
+import math
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from normscope.formats import Array, Format, StageFormats
+
+
+@dataclass(frozen=True)
+class Summation:
+    """The order in which the terms of a set are added, and the formats that they pass through."""
+
+    lanes: int
+    block: int
+    formats: StageFormats
+
+
+@dataclass(frozen=True, eq=False)
+class Transform:
+    """The steps from an input value to its output. An operand that is None skips its step.
+
+    Operands are float64, already rounded, and broadcast against the values. With a `lookup`,
+    which gives the set of every value, `centre`, `factor` and `skip` are indexed through it.
+    """
+
+    formats: StageFormats
+    centre: Array | None = None
+    factor: Array | None = None
+    divides: bool = False
+    skip: Array | None = None
+    weight: Array | None = None
+    bias: Array | None = None
+    lower: float = -math.inf
+    upper: float = math.inf
+    lookup: Array | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class RowNorm:
+    """Layer norm or RMS norm in plain fp32: two passes, 32 lanes, epsilon inside the root."""
+
+    centred: bool
+    ddof: int
+    block: int
+    eps: float
+    weight: Array | None
+    bias: Array | None
+    lower: float
+    upper: float
+
+
+class Difference(NamedTuple):
+    """An output minus what it should be; for each set, the largest true value and error."""
+
+    error: Array
+    peak: Array
+    worst: Array
+
+
+class Backend(Protocol):
+    """Arrays are row-major float32 or float64. Per-set results keep each summed axis as 1."""
+
+    name: str
+
+    def round(self, values: Array, number_format: Format) -> Array:
+        """The nearest values of the format, as float64."""
+
+    def total(self, values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
+        """The sum of each set."""
+
+    def total_squares(
+        self, values: Array, axes: tuple[int, ...], summation: Summation, centre: Array | None
+    ) -> Array:
+        """The sum of the squared distances from each set's centre, or from zero."""
+
+    def welford(
+        self, values: Array, axes: tuple[int, ...], summation: Summation
+    ) -> tuple[Array, Array]:
+        """The mean of each set and the sum of its squared deviations, by Welford's updates."""
+
+    def transform(self, values: Array, steps: Transform) -> Array:
+        """The output of every value."""
+
+    def normalize_rows(self, rows: Array, norm: RowNorm) -> tuple[Array, Array, Array]:
+        """Output, mean and variance of a float32 matrix, reading it from memory once."""

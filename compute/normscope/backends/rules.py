@@ -1,0 +1,60 @@
+"""Number formats as kernels take them: a few numbers, so that a new format compiles nothing."""
+
+import functools
+import math
+from typing import NamedTuple
+
+from normscope.formats import FP32, FP64, Fixed, Format, StageFormats
+
+UNCHANGED, SINGLE, FLOATING, FIXED = range(4)
+
+
+class Rule(NamedTuple):
+    """How to round to one format.
+
+    `scale` is 2^(52 - fraction bits) in floating point and 2^(fraction bits) in fixed point.
+    `low` is the smallest normal number, or in fixed point the most negative one.
+    """
+
+    kind: int
+    scale: float = 0.0
+    low: float = 0.0
+    largest: float = math.inf
+    overflow: float = math.inf
+    flush_below: float = 0.0
+
+
+class Rules(NamedTuple):
+    """The rules of the stages that touch every value."""
+
+    input: Rule
+    sum: Rule
+    square: Rule
+    variance: Rule
+    scale: Rule
+    output: Rule
+
+
+@functools.cache
+def rule_for(number_format: Format) -> Rule:
+    """The rule of one format."""
+    if isinstance(number_format, Fixed):
+        scale = 2.0**number_format.fraction_bits
+        return Rule(FIXED, scale, number_format.lowest, number_format.largest)
+    if number_format in (FP64, FP32):
+        return Rule(UNCHANGED if number_format == FP64 else SINGLE)
+    spare_bits = 52 - number_format.fraction_bits
+    return Rule(
+        FLOATING,
+        2.0**spare_bits if spare_bits else 0.0,
+        number_format.smallest_normal,
+        number_format.largest,
+        number_format.overflow,
+        number_format.smallest_normal if number_format.flush_to_zero else 0.0,
+    )
+
+
+@functools.lru_cache(256)
+def rules_for(formats: StageFormats) -> Rules:
+    """The rules of all stages."""
+    return Rules(*(rule_for(getattr(formats, stage)) for stage in Rules._fields))

@@ -1,0 +1,104 @@
+"""One pool of threads for all kernels, and the way to stop work between two chunks."""
+
+import contextlib
+import os
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextvars import ContextVar
+
+from normscope.errors import SettingsError
+from normscope.settings import whole_number
+
+MOST_THREADS = 1024
+LEAST_WORK = 1 << 16
+"""Values in a chunk below which waking another thread costs more than it saves."""
+MOST_WORK = 1 << 22
+"""Values in a chunk above which a cancellation would be noticed late."""
+
+
+class CancelledError(Exception):
+    """The work was asked to stop, and did."""
+
+
+def _usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+def _start_pool() -> None:
+    global _pool
+    _pool = ThreadPoolExecutor(MOST_THREADS, "normscope")  # It starts threads only on demand.
+
+
+_pool: ThreadPoolExecutor
+_count = _usable_cores()
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
+_start_pool()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_pool)
+
+
+def set_threads(count: int | None = None) -> None:
+    """Set how many threads the CPU kernels use; None means every core. Results do not change."""
+    global _count
+    try:
+        wanted = _usable_cores() if count is None else whole_number(count)
+    except SettingsError as error:
+        raise SettingsError(f"threads: {error}") from None
+    if not 1 <= wanted <= MOST_THREADS:
+        raise SettingsError(f"threads: must be from 1 to {MOST_THREADS}, not {count}")
+    _count = wanted
+
+
+def thread_count() -> int:
+    """How many threads the CPU kernels use."""
+    return _count
+
+
+@contextlib.contextmanager
+def stoppable(stop: threading.Event) -> Iterator[None]:
+    """Within this block, work raises `CancelledError` soon after `stop` is set."""
+    token = _stop.set(stop)
+    try:
+        yield
+    finally:
+        _stop.reset(token)
+
+
+def check_cancelled() -> None:
+    """Raise `CancelledError` if the caller's work was asked to stop."""
+    if (stop := _stop.get()) and stop.is_set():
+        raise CancelledError
+
+
+def run_each(task: Callable[[int], object], count: int) -> None:
+    """Call `task(0)` to `task(count - 1)`, sharing them between this thread and the pool."""
+    waiting, stop = iter(range(count)), _stop.get()
+
+    def drain() -> None:
+        for index in waiting:
+            if stop and stop.is_set():
+                return
+            task(index)
+
+    helpers = [_pool.submit(drain) for _ in range(min(_count, count) - 1)]
+    try:
+        drain()
+    finally:
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    check_cancelled()
+
+
+def run_chunks(task: Callable[[int, int], object], count: int, cost: int = 1) -> None:
+    """Call `task(first, last)` on ranges that cover `count` items of `cost` values each."""
+    work = count * cost
+    chunks = max(min(_count, work // LEAST_WORK), -(-work // MOST_WORK))
+    if chunks > _count:
+        chunks += -chunks % _count
+    chunks = min(chunks, count)
+    run_each(lambda i: task(count * i // chunks, count * (i + 1) // chunks), chunks)

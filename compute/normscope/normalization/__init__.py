@@ -1,0 +1,1 @@
+"""Normalization with a chosen number format at every stage."""

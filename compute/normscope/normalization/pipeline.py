@@ -1,0 +1,181 @@
+"""The normalization pipeline. The back end touches the values; per-set arithmetic is here.
+
+The letters I, S, Q, V, E, C and O round to the formats of input, sum, square, variance, epsilon,
+scale and output, as in docs/arithmetic.md.
+"""
+
+# ruff: noqa: E741, N806
+
+import functools
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from normscope.backends.protocol import Backend, Summation, Transform
+from normscope.formats import Array, Format
+from normscope.normalization.problem import Normalized, Problem
+from normscope.normalization.sets import AxisSets, Batch
+
+
+@dataclass(frozen=True, eq=False)
+class Moments:
+    """Float64 values for each set. They do not depend on epsilon, the weight or the activation."""
+
+    mean: Array | None = None
+    variance: Array | None = None
+    skipped: Array | None = None
+
+
+class Pipeline:
+    """The steps of one problem on one back end."""
+
+    def __init__(self, problem: Problem, backend: Backend) -> None:
+        self.problem, self.backend = problem, backend
+        self.settings, self.formats, self.sets = problem.settings, problem.formats, problem.sets
+
+    @functools.cached_property
+    def values(self) -> Array:
+        """The input after the cutoff. Kernels round it as they read it."""
+        if self.settings.cutoff == 0:
+            return self.problem.values
+        I = self.formats.input.round
+        x = self.backend.round(self.problem.values, self.formats.input)
+        magnitude = np.abs(x)
+        x[magnitude < float(I(float(magnitude.max()) * float(I(self.settings.cutoff))))] = 0
+        return x
+
+    @np.errstate(all="ignore")
+    def moments(self) -> Moments:
+        """The mean and variance of every set."""
+        problem = self.problem
+        if self.settings.operator == "scale":
+            return Moments()
+        if problem.mean is not None and problem.var is not None:
+            m = self.backend.round(problem.mean, self.formats.sum)
+            v = self.backend.round(problem.var, self.formats.variance)
+            return Moments(m, self._clamped(v))
+        if isinstance(self.sets, AxisSets):
+            return self._moments_of(next(self.sets.batches(self.values)))
+        whole: dict[str, Array] = {}
+        for batch in self.sets.batches(self.values):
+            for name, part in vars(self._moments_of(batch)).items():
+                if part is not None:
+                    array = whole.setdefault(name, np.empty_like(part, shape=self.sets.shape))
+                    array[batch.place] = part.reshape(-1, *self.sets.shape[1:])
+        return Moments(**whole)
+
+    @np.errstate(all="ignore")
+    def transform(self, moments: Moments) -> Transform:
+        """What happens to each value, given the moments."""
+        problem, C = self.problem, self._rounder(self.formats.scale)
+        given = self.settings.operator == "running"
+        mean, variance = (
+            self.sets.split(moment) if given and moment is not None else moment
+            for moment in (moments.mean, moments.variance)
+        )
+        factor, divides = self._factor(variance)
+        return Transform(
+            self.formats,
+            centre=None if mean is None else C(mean),
+            factor=factor,
+            divides=divides,
+            skip=None if moments.skipped is None else moments.skipped.astype(np.float64),
+            weight=None if problem.weight is None else C(self.sets.split(problem.weight)),
+            bias=None if problem.bias is None else C(self.sets.split(problem.bias)),
+            lower=self.bounds[0],
+            upper=self.bounds[1],
+            lookup=None if given else self.sets.lookup,
+        )
+
+    def finish(self, moments: Moments) -> Normalized:
+        """The result, given the moments."""
+        output = self.backend.transform(self.values, self.transform(moments))
+        return self.result(output, moments)
+
+    def result(self, output: Array, moments: Moments) -> Normalized:
+        """Bring an output and its moments into the shapes and dtypes that callers get."""
+        shape, given = self.sets.result_shape, self.settings.operator == "running"
+
+        def published(moment: Array | None, number_format: Format) -> Array | None:
+            if moment is None:
+                return None
+            moment = moment.astype(number_format.dtype, copy=False)
+            return moment if given else moment.reshape(shape)
+
+        skipped = moments.skipped
+        return Normalized(
+            output.reshape(self.sets.tensor_shape),
+            published(moments.mean, self.formats.sum),
+            published(moments.variance, self.formats.variance),
+            np.zeros_like(output, bool, shape=shape) if skipped is None else skipped.reshape(shape),
+        )
+
+    @functools.cached_property
+    def bounds(self) -> tuple[float, float]:
+        """The activation, as the lowest and the highest output."""
+        settings, O = self.settings, self.formats.output.round
+        match settings.activation:
+            case "relu":
+                return 0.0, math.inf
+            case "brelu":
+                return 0.0, float(O(settings.upper))
+            case "lu_brelu":
+                return float(O(settings.lower)), float(O(settings.upper))
+            case _:
+                return -math.inf, math.inf
+
+    def _rounder(self, number_format: Format) -> Callable[[Array], Array]:
+        return functools.partial(self.backend.round, number_format=number_format)
+
+    def _clamped(self, v: Array) -> Array:
+        return np.maximum(v, 0.0) if self.settings.clamp_variance else v
+
+    def _moments_of(self, batch: Batch) -> Moments:
+        settings, backend, n = self.settings, self.backend, batch.n
+        S, V = self._rounder(self.formats.sum), self._rounder(self.formats.variance)
+        sets = batch.values, batch.axes, Summation(settings.lanes, settings.block, self.formats)
+        total = functools.cache(lambda: backend.total(*sets))
+        ddof = settings.ddof if n > 1 else 0
+        if settings.operator == "center":
+            return Moments(S(total() / n))
+        if settings.operator == "rms":
+            v = V(backend.total_squares(*sets, None) / n)
+            return Moments(np.zeros_like(v), v)
+        if settings.variance == "welford":
+            m, squares = backend.welford(*sets)
+            v = V(squares / (n - ddof))
+        elif settings.variance == "one_pass":
+            m, Q = S(total() / n), self._rounder(self.formats.square)
+            v = V(V(backend.total_squares(*sets, None) / n) - Q(np.square(Q(m))))
+            v = V(v * (n / (n - 1))) if ddof else v
+        else:
+            m = S(total() / n)
+            v = V(backend.total_squares(*sets, m) / (n - ddof))
+        moments = Moments(m, self._clamped(v))
+        if settings.operator == "contrast":
+            return replace(moments, skipped=(np.abs(total()) <= settings.min_sum) | (v <= 0))
+        return moments
+
+    def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
+        """What each centred value is multiplied by or, if the flag is set, divided by."""
+        settings, formats = self.settings, self.formats
+        C, E = self._rounder(formats.scale), self._rounder(formats.eps)
+        strength = formats.scale.round([settings.strength])
+        if v is None:
+            return strength if settings.operator == "scale" else None, False
+        if settings.operator == "contrast":
+            return C(np.sqrt(v) / strength), True
+        e = formats.eps.round(self._eps())
+        if settings.eps_at == "inside":
+            return C(1 / np.sqrt(E(v + e))), False
+        if settings.eps_at == "outside":
+            return C(E(E(np.sqrt(v)) + e)), True
+        return C(np.maximum(E(np.sqrt(v)), e)), True
+
+    def _eps(self) -> Array:
+        if not self.settings.eps_over_root_n:
+            return np.full(1, self.settings.eps)
+        eps: Array = self.settings.eps / np.sqrt(self.sets.sizes)
+        return self.sets.spread(eps) if self.settings.operator == "running" else eps

@@ -1,0 +1,101 @@
+"""A tensor, its parameters and its settings, checked against each other."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from normscope.arrays import as_floats, label_array, real_array
+from normscope.errors import InputError, SettingsError
+from normscope.formats import Array, StageFormats
+from normscope.normalization.sets import AxisSets, LabelSets, Sets
+from normscope.normalization.settings import Normalization, stage_formats
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """Everything that decides a result. `values` is in the split shape of `sets`."""
+
+    values: Array
+    settings: Normalization
+    formats: StageFormats
+    sets: Sets
+    weight: Array | None
+    bias: Array | None
+    mean: Array | None
+    var: Array | None
+
+
+@dataclass(frozen=True, eq=False)
+class Normalized:
+    """The result of `normalize`.
+
+    Attributes:
+        output: The normalized tensor.
+        mean: The mean of each set, or None where the operator has none.
+        variance: The variance of each set (for rms the mean square), or None likewise.
+        skipped: Which sets the contrast operator left as they were.
+    """
+
+    output: Array
+    mean: Array | None
+    variance: Array | None
+    skipped: Array
+
+
+def pose(
+    x: ArrayLike,
+    settings: Normalization,
+    *,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    mean: ArrayLike | None = None,
+    var: ArrayLike | None = None,
+    labels: ArrayLike | LabelSets | None = None,
+    dtype_name: str | None = None,
+) -> Problem:
+    """Check the arguments of `normalize`. `dtype_name` is the stored type, if `x` was widened."""
+    if not isinstance(settings, Normalization):
+        raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
+    tensor = real_array(x, "the tensor")
+    sets = _sets(tensor.shape, settings, labels)
+    if settings.operator != "running":
+        mean = var = None
+    elif mean is None or var is None:
+        raise SettingsError("operator: running needs both mean and var")
+    return Problem(
+        values=as_floats(tensor).reshape(sets.split_shape),
+        settings=settings,
+        formats=stage_formats(settings, dtype_name or tensor.dtype.name),
+        sets=sets,
+        weight=_parameter(weight, "weight", tensor.shape),
+        bias=_parameter(bias, "bias", tensor.shape),
+        mean=_parameter(mean, "mean", tensor.shape),
+        var=_parameter(var, "var", tensor.shape),
+    )
+
+
+def _sets(
+    shape: tuple[int, ...], settings: Normalization, labels: ArrayLike | LabelSets | None
+) -> Sets:
+    if isinstance(labels, LabelSets):
+        return labels
+    if labels is not None:
+        return LabelSets(shape, label_array(labels, shape))
+    sets = AxisSets(shape, settings.axes, settings.groups)
+    if settings.operator in ("standardize", "contrast") and sets.n <= settings.ddof:
+        raise SettingsError("ddof: 1 needs at least two values in a set, and these have one")
+    return sets
+
+
+def _parameter(values: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Array | None:
+    if values is None:
+        return None
+    array = real_array(values, name)
+    try:
+        np.broadcast_to(array, shape)
+    except ValueError:
+        raise InputError(
+            f"{name} has shape {array.shape}, which does not broadcast against the tensor's {shape}"
+        ) from None
+    return as_floats(array)

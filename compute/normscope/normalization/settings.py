@@ -1,0 +1,262 @@
+"""What a normalization computes, and in which formats."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from normscope.errors import SettingsError
+from normscope.formats import (
+    FLOATING,
+    NATIVE,
+    Floating,
+    Format,
+    StageFormats,
+    native_name,
+    parse_format,
+)
+from normscope.settings import check_fields, setting, settings_of, whole_number
+
+FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
+"""The formats that the window offers; any other qM.N can be typed."""
+
+
+def _format_name(name: Any) -> str:
+    return NATIVE if name == NATIVE else parse_format(str(name)).name
+
+
+def _stage(label: str, effect: str) -> str:
+    return setting("fp32", label=label, help=effect, choices=FORMAT_NAMES, parse=_format_name)
+
+
+@dataclass(frozen=True)
+class Precision:
+    """The name of the number format that each stage rounds to."""
+
+    input: str = _stage("Input", "Holds the loaded values. Narrower merges close inputs.")
+    sum: str = _stage("Sum", "Adds up the mean. Narrower loses small terms in long sets.")
+    square: str = _stage("Square", "Holds each square. fp16 overflows from 256 up.")
+    variance: str = _stage("Variance", "Adds up the squares. Narrower overflows or stalls.")
+    scale: str = _stage("Scale", "Centres, scales, and applies the weight and the bias.")
+    output: str = _stage("Output", "Stores the result, before the activation.")
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    @classmethod
+    def of(cls, value: "Precision | str | Mapping[str, str]") -> "Precision":
+        """Read one name for all stages, or a mapping of stages whose missing ones are fp32."""
+        if isinstance(value, Precision):
+            return value
+        if isinstance(value, str):
+            return cls(**dict.fromkeys(STAGES, _format_name(value)))
+        if not isinstance(value, Mapping):
+            raise SettingsError(f"must be a format name or a mapping of stages, not {value!r}")
+        if unknown := [stage for stage in value if stage not in STAGES]:
+            raise SettingsError(f"{unknown[0]!r} is not a stage; they are {', '.join(STAGES)}")
+        return cls(**value)
+
+    @property
+    def uniform(self) -> str | None:
+        """The format of all six stages, if they share one."""
+        return self.input if len(set(vars(self).values())) == 1 else None
+
+
+STAGES = tuple(settings_of(Precision))
+
+
+def _axes(value: Any) -> tuple[int, ...]:
+    listed = value if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    axes = tuple(map(whole_number, listed))
+    if not axes:
+        raise SettingsError("list at least one axis")
+    if len(set(axes)) < len(axes):
+        raise SettingsError(f"an axis is repeated in {axes}")
+    return axes
+
+
+def _for(*operators: str) -> Callable[["Normalization"], bool]:
+    return lambda settings: settings.operator in operators
+
+
+_has_eps = _for("standardize", "rms", "running")
+_has_algorithm = _for("standardize", "contrast")
+_has_sums = _for("standardize", "center", "rms", "contrast")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Normalization:
+    """Settings for `normalize`. The defaults are an fp32 layer norm over the last axis."""
+
+    operator: Literal["standardize", "center", "rms", "running", "scale", "contrast"] = setting(
+        "standardize",
+        label="Operator",
+        help="standardize gives mean 0 and variance 1; center only subtracts the mean; rms "
+        "divides by the root mean square; running uses a given mean and variance; scale "
+        "multiplies by the strength; contrast gives mean 0 and the strength as deviation.",
+    )
+    axes: tuple[int, ...] = setting(
+        (-1,),
+        parse=_axes,
+        label="Axes",
+        help="The values along these axes share one mean and variance. More make larger sets.",
+    )
+    eps: float = setting(
+        1e-5,
+        low=0.0,
+        slider=(1e-12, 1e5),
+        scale="log",
+        applies=_has_eps,
+        label="Epsilon",
+        help="Keeps the divisor away from zero. Higher calms flat sets and shrinks faint signals.",
+    )
+    eps_at: Literal["inside", "outside", "floor"] = setting(
+        "inside",
+        applies=_has_eps,
+        label="Epsilon at",
+        help="inside adds it to the variance, outside adds it to the deviation, and floor makes "
+        "it the smallest divisor.",
+    )
+    variance: Literal["two_pass", "one_pass", "welford"] = setting(
+        "two_pass",
+        applies=_has_algorithm,
+        label="Variance",
+        help="two_pass centres and then squares; one_pass subtracts the squared mean from the "
+        "mean square, which cancels far from zero; welford updates both value by value.",
+    )
+    precision: Precision = setting(
+        Precision(),  # noqa: RUF009 (it is frozen)
+        parse=Precision.of,
+        choices=FORMAT_NAMES,
+        label="Precision",
+        help="The number format of every stage. qM.N is fixed point with M integer bits and N "
+        "fraction bits; native is the format that the input is stored in.",
+    )
+    activation: Literal["none", "relu", "brelu", "lu_brelu"] = setting(
+        "none",
+        label="Activation",
+        help="relu clips below 0, brelu also above the upper bound, lu_brelu at both bounds.",
+    )
+    upper: float = setting(
+        6.0,
+        slider=(0.0, 8.0),
+        applies=lambda settings: settings.activation in ("brelu", "lu_brelu"),
+        label="Upper bound",
+        help="The largest output. Higher clips fewer values.",
+    )
+    lower: float = setting(
+        0.0,
+        slider=(-4.0, 4.0),
+        applies=lambda settings: settings.activation == "lu_brelu",
+        label="Lower bound",
+        help="The smallest output. Higher clips more values.",
+    )
+    strength: float = setting(
+        1.0,
+        slider=(0.01, 100.0),
+        scale="log",
+        applies=_for("scale", "contrast"),
+        label="Strength",
+        help="The factor of scale, or the deviation after contrast. Higher gives larger outputs.",
+    )
+    min_sum: float = setting(
+        0.0,
+        low=0.0,
+        slider=(1e-6, 1e3),
+        scale="log",
+        applies=_for("contrast"),
+        label="Minimum sum",
+        help="A set whose sum is this close to zero is left as it is. Higher skips more sets.",
+    )
+    cutoff: float = setting(
+        0.0,
+        low=0.0,
+        slider=(0.0, 1.0),
+        advanced=True,
+        label="Cutoff",
+        help="Inputs below this share of the largest magnitude become 0. Higher clears more.",
+    )
+    groups: int = setting(
+        1,
+        low=1,
+        advanced=True,
+        label="Groups",
+        help="Cuts the first listed axis into equal blocks, as group norm does. Higher makes "
+        "smaller sets.",
+    )
+    ddof: Literal[0, 1] = setting(
+        0,
+        applies=_has_algorithm,
+        advanced=True,
+        label="ddof",
+        help="The variance divides by n - ddof. 1 gives the sample variance and smaller outputs.",
+    )
+    lanes: int = setting(
+        32,
+        choices=tuple(2**power for power in range(11)),
+        applies=_has_sums,
+        advanced=True,
+        label="Lanes",
+        help="Partial sums kept side by side, as in a SIMD register. Higher keeps each smaller, "
+        "so that it loses less.",
+    )
+    block: int = setting(
+        1024,
+        low=0,
+        choices=(0, *(2**power for power in range(41))),
+        applies=_has_sums,
+        advanced=True,
+        label="Block",
+        help="Long sets are summed in pieces of this length, which are then added in pairs. "
+        "Higher lets sums grow larger and lose more; 0 never cuts.",
+    )
+    eps_format: str | None = setting(
+        None,
+        parse=_format_name,
+        choices=FORMAT_NAMES,
+        applies=_has_eps,
+        advanced=True,
+        label="Epsilon format",
+        help="The format in which epsilon meets the variance. Unset, it is that of the variance.",
+    )
+    eps_over_root_n: bool = setting(
+        False,
+        applies=_has_eps,
+        advanced=True,
+        label="Epsilon over √n",
+        help="Divides epsilon by the root of the size of a set, as TensorFlow does for images.",
+    )
+    clamp_variance: bool = setting(
+        False,
+        applies=_for("standardize", "contrast", "running"),
+        advanced=True,
+        label="Clamp variance",
+        help="Turns a negative variance into 0, where it would otherwise give NaN.",
+    )
+    flush_to_zero: bool = setting(
+        False,
+        advanced=True,
+        label="Flush to zero",
+        help="Turns subnormal results into 0, as many accelerators do.",
+    )
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+        if 0 < self.block < self.lanes:
+            raise SettingsError(f"block: must be 0 or at least the {self.lanes} lanes")
+        if self.activation == "brelu" and self.upper < 0:
+            raise SettingsError(f"upper: must be at least 0 for brelu, not {self.upper:g}")
+        if self.activation == "lu_brelu" and self.lower > self.upper:
+            raise SettingsError(f"lower: {self.lower:g} is above upper, {self.upper:g}")
+
+
+def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
+    """The formats that these settings mean for an input of this dtype."""
+
+    def resolve(name: str) -> Format:
+        found = parse_format(native_name(dtype_name) if name == NATIVE else name)
+        if settings.flush_to_zero and isinstance(found, Floating):
+            return replace(found, flush_to_zero=True)
+        return found
+
+    names = vars(settings.precision) | {"eps": settings.eps_format or settings.precision.variance}
+    return StageFormats(**{stage: resolve(name) for stage, name in names.items()})

@@ -1,0 +1,130 @@
+"""A setting is declared once. Its validation, widget, tooltip and flag follow from that."""
+
+import dataclasses
+import functools
+import math
+import numbers
+import types
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar
+
+import numpy as np
+
+from normscope.errors import SettingsError
+
+T = TypeVar("T")
+Scale = Literal["linear", "log"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Setting:
+    """All that is known about one field of a settings dataclass."""
+
+    name: str
+    kind: type
+    optional: bool
+    default: Any
+    label: str
+    help: str
+    low: float = -math.inf
+    high: float = math.inf
+    slider: tuple[float, float] | None = None
+    scale: Scale = "linear"
+    choices: tuple[Any, ...] = ()
+    parse: Callable[[Any], Any] | None = None
+    advanced: bool = False
+    applies: Callable[[Any], bool] = lambda _: True
+
+    def checked(self, value: Any) -> Any:
+        """`value` in its plain Python form, or a `SettingsError` that names this setting."""
+        if value is None and self.optional:
+            return None
+        try:
+            return self.parse(value) if self.parse else self._plain(value)
+        except SettingsError as error:
+            raise SettingsError(f"{self.name}: {error}") from None
+
+    def _plain(self, value: Any) -> Any:
+        value = _CONVERTERS[self.kind](value)
+        if self.choices and value not in self.choices:
+            raise SettingsError(f"{value!r} is not one of {', '.join(map(str, self.choices))}")
+        if self.kind in (int, float) and value < self.low:
+            raise SettingsError(f"must be at least {self.low:g}, not {value}")
+        if self.kind in (int, float) and value > self.high:
+            raise SettingsError(f"must be at most {self.high:g}, not {value}")
+        return value
+
+
+def setting(default: T, **declared: Any) -> T:
+    """Declare a field of a settings dataclass.
+
+    Args:
+        default: The value when none is given.
+        **declared: `label` and `help` are shown to people; write the help as the effect of a
+            change. `low`, `high` and `choices` limit the value, or `parse` checks and converts it.
+            `slider` is the useful part of the range and `scale` its spacing. An `advanced`
+            setting is folded away, and one is hidden while `applies(settings)` is false.
+    """
+    return dataclasses.field(default=default, metadata=declared)
+
+
+@functools.cache
+def settings_of(cls: type) -> Mapping[str, Setting]:
+    """The settings of a dataclass by name, in the order of their declaration."""
+    hints = typing.get_type_hints(cls)
+    return {field.name: _describe(field, hints[field.name]) for field in dataclasses.fields(cls)}
+
+
+def check_fields(settings: Any) -> None:
+    """Validate a frozen settings dataclass and bring each value into its plain form."""
+    cls: type = type(settings)
+    for name, declared in settings_of(cls).items():
+        object.__setattr__(settings, name, declared.checked(getattr(settings, name)))
+
+
+def whole_number(value: Any) -> int:
+    """`value` as an int, if it is one in all but type."""
+    number = _finite_number(value)
+    if not number.is_integer():
+        raise SettingsError(f"must be a whole number, not {value!r}")
+    return int(number)
+
+
+def _finite_number(value: Any) -> float:
+    if isinstance(value, bool) or not isinstance(value, numbers.Real):
+        raise SettingsError(f"must be a number, not {value!r}")
+    try:
+        number = float(value)
+    except OverflowError:
+        number = math.inf
+    if not math.isfinite(number):
+        raise SettingsError(f"must be finite, not {number}")
+    return number
+
+
+def _switch(value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise SettingsError(f"must be true or false, not {value!r}")
+    return bool(value)
+
+
+_CONVERTERS: dict[type, Callable[[Any], Any]] = {
+    float: _finite_number,
+    int: whole_number,
+    bool: _switch,
+    str: str,
+}
+
+
+def _describe(field: dataclasses.Field[Any], hint: Any) -> Setting:
+    optional = types.NoneType in typing.get_args(hint)
+    if optional:
+        hint = typing.get_args(hint)[0]
+    declared = dict(field.metadata)
+    if typing.get_origin(hint) is Literal:
+        declared["choices"] = typing.get_args(hint)
+        hint = type(declared["choices"][0])
+    kind = typing.get_origin(hint) or hint
+    return Setting(name=field.name, kind=kind, optional=optional, default=field.default, **declared)

@@ -1,0 +1,81 @@
+"""Seeded random normalization problems."""
+
+import numpy as np
+
+import normscope as ns
+from normscope.normalization.settings import STAGES
+
+FORMATS = ["fp64", "fp32", "tf32", "bf16", "fp16", "fp8_e5m2", "fp8_e4m3", "q3.4", "q7.8", "q15.16"]
+OPERATORS = ["standardize"] * 4 + ["center", "rms", "running", "scale", "contrast"]
+
+
+def pick(rng, choices):
+    return choices[rng.integers(len(choices))]
+
+
+def draw_shape(rng, most=6000):
+    while True:
+        lengths = [1, 2, 3, 4, 6, 7, 12, 31, 32, 33, 64, 130, 300, 1025, 2500]
+        shape = tuple(pick(rng, lengths) for _ in range(rng.integers(1, 7)))
+        if np.prod(shape, dtype=float) <= most:
+            return shape
+
+
+def draw_tensor(rng, shape):
+    x = rng.normal(pick(rng, [0, 0, 3, 500]), pick(rng, [1e-6, 0.1, 1, 1, 40]), shape)
+    if rng.random() < 0.15:
+        x.flat[rng.integers(x.size)] = pick(rng, [np.nan, np.inf, -np.inf, 1e30, 1e-42])
+    return x.astype(pick(rng, [np.float32, np.float32, np.float64]))
+
+
+def draw_precision(rng):
+    by_stage = {stage: pick(rng, FORMATS) for stage in STAGES}
+    return pick(rng, ["fp32", "fp32", pick(rng, FORMATS), by_stage])
+
+
+def draw_settings(rng, shape):
+    axes = [int(axis) for axis in rng.permutation(len(shape))[: rng.integers(1, len(shape) + 1)]]
+    groups = pick(rng, [g for g in (1, 1, 2, 3) if shape[axes[0]] % g == 0])
+    n = np.prod([shape[axis] for axis in axes]) // groups
+    lanes = pick(rng, [1, 2, 4, 8, 16, 32, 32, 32, 64, 256, 1024])
+    return ns.Normalization(
+        operator=pick(rng, OPERATORS),
+        axes=[axis - pick(rng, [0, len(shape)]) for axis in axes],
+        groups=groups,
+        eps=pick(rng, [0, 1e-12, 1e-5, 0.3]),
+        eps_at=pick(rng, ["inside", "inside", "outside", "floor"]),
+        eps_format=pick(rng, [None] * 5 + [pick(rng, FORMATS)]),
+        eps_over_root_n=rng.random() < 0.15,
+        variance=pick(rng, ["two_pass", "one_pass", "welford"]),
+        clamp_variance=rng.random() < 0.3,
+        ddof=int(n > 1 and rng.random() < 0.3),
+        precision=draw_precision(rng),
+        lanes=lanes,
+        block=pick(rng, [0, lanes, 4 * lanes, max(lanes, 1024)]),
+        flush_to_zero=rng.random() < 0.15,
+        activation=pick(rng, ["none", "none", "relu", "brelu", "lu_brelu"]),
+        upper=pick(rng, [0.7, 6, 500]),
+        lower=-0.3,
+        strength=pick(rng, [1, -0.3, 2]),
+        min_sum=pick(rng, [0, 1]),
+        cutoff=pick(rng, [0, 0, 0, 0.2]),
+    )
+
+
+def draw_parameter(rng, shape):
+    kept = [length if rng.random() < 0.5 else 1 for length in shape]
+    return rng.normal(1, 0.5, kept[rng.integers(len(shape) + 1) :])
+
+
+def draw_problem(seed):
+    """A tensor, its settings, and the keywords for `normalize`."""
+    rng = np.random.default_rng(seed)
+    shape = draw_shape(rng)
+    settings = draw_settings(rng, shape)
+    names = [name for name in ("weight", "bias") if rng.random() < 0.5]
+    if settings.operator == "running":
+        names += ["mean", "var"]
+    keywords = {name: draw_parameter(rng, shape) for name in names}
+    if len(shape) in (2, 3) and rng.random() < 0.25:
+        keywords["labels"] = rng.integers(-2, pick(rng, [1, 4, 40]), shape[:2]) * 3
+    return draw_tensor(rng, shape), settings, keywords
