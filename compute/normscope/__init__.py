@@ -5,3 +5,6 @@ from normscope.backends.threads import set_threads
 from normscope.errors import InputError, SettingsError
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, Precision
+from normscope.superpixels.run import segment
+from normscope.superpixels.settings import Superpixels
+from normscope.superpixels.statistics import superpixel_statistics

@@ -1,6 +1,8 @@
 """What a back end must do. It does the work that touches every value, and nothing else."""
 
+import enum
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
@@ -58,6 +60,49 @@ class Difference(NamedTuple):
     worst: Array
 
 
+COLOR_UNIT = 3200
+"""Superpixel kernels take CIELAB / 100 as int16 multiples of one over this."""
+
+COUNT, COLOR, COLOR_SQUARED, X, Y, XX, XY, YY, SUMS = 0, 1, 4, 7, 8, 9, 10, 11, 12
+"""The columns of a superpixel's integer sums, and their number. Colours take three each."""
+
+
+class Step(enum.Enum):
+    """What BASS can do next. Each step starts by updating the parameters."""
+
+    SWEEP = enum.auto()
+    MERGE_DOWN = enum.auto()
+    MERGE_LEFT = enum.auto()
+    SPLIT_X = enum.auto()
+    SPLIT_Y = enum.auto()
+
+
+class Priors(NamedTuple):
+    """The settings of BASS that its kernels see."""
+
+    color_std: float
+    beta: float
+    alpha: float
+
+
+class Snapshot(NamedTuple):
+    """Labels, and for each label its sums and prior count. A label may have no pixels left."""
+
+    labels: Array
+    sums: Array
+    prior_count: Array
+
+
+class Segmenter(Protocol):
+    """The state of one run of BASS."""
+
+    def run(self, steps: Sequence[Step]) -> None:
+        """Take these steps. A sweep step is four sweeps over the pixels."""
+
+    def snapshot(self) -> Snapshot:
+        """A copy of the state, in host memory."""
+
+
 class Backend(Protocol):
     """Arrays are row-major float32 or float64. Per-set results keep each summed axis as 1."""
 
@@ -84,3 +129,6 @@ class Backend(Protocol):
 
     def normalize_rows(self, rows: Array, norm: RowNorm) -> tuple[Array, Array, Array]:
         """Output, mean and variance of a float32 matrix, reading it from memory once."""
+
+    def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:
+        """Start BASS on H x W x 3 quantized colours, from a tiling with `count` labels."""

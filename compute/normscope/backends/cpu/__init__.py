@@ -1,6 +1,7 @@
 """The CPU back end: serial Numba kernels that release the GIL, run in chunks on a thread pool."""
 
 from normscope.backends.cpu import rounding, rows, sums, transform
+from normscope.backends.cpu.bass.segmenter import CpuSegmenter
 
 
 class CpuBackend:
@@ -13,3 +14,4 @@ class CpuBackend:
     welford = staticmethod(sums.welford)
     transform = staticmethod(transform.transform)
     normalize_rows = staticmethod(rows.normalize_rows)
+    segmenter = staticmethod(CpuSegmenter)

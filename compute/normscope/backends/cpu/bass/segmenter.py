@@ -1,0 +1,135 @@
+"""One run of BASS: its arrays, and how each step is shared between threads."""
+
+import math
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from normscope.backends.bass_model import cost_unit
+from normscope.backends.cpu.bass import parameters, proposals, sweeps
+from normscope.backends.cpu.bass.grid import OUTSIDE, STALE, Grid, count_rows, relabel_rows
+from normscope.backends.cpu.bass.proposals import NOBODY, PART_B, PARTS, UNREACHED
+from normscope.backends.cpu.bass.sweeps import LEAST_BAND, Costs, Wedge
+from normscope.backends.protocol import COUNT, SUMS, Priors, Snapshot, Step
+from normscope.backends.threads import LEAST_WORK, run_chunks, run_each, thread_count
+from normscope.formats import Array
+
+_FIT_COST = 64
+"""Fitting a superpixel takes about as long as touching this many values."""
+
+
+class CpuSegmenter:
+    """See `Segmenter`. Each band of rows has a thread, and its own notes of changes to the sums."""
+
+    def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
+        self._grid, self._priors = _with_margin(colors, labels), priors
+        self._unit = cost_unit(priors.color_std)
+        self._parts = np.zeros_like(self._grid.states)
+        height = len(labels)
+        bands = max(1, min(thread_count(), height // LEAST_BAND, labels.size // LEAST_WORK))
+        self._seams = [height * band // bands for band in range(bands + 1)]
+        self._changes = np.zeros((bands, count, SUMS), np.int64)
+        self._sums = np.zeros((count, SUMS), np.int64)
+        self._terms = np.zeros((count, parameters.TERMS), np.int64)
+        self._prior_count = np.full(count, float(labels.size // count))
+        self._in_bands(lambda band, *rows: count_rows(self._grid, self._changes[band], *rows))
+
+    def run(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            self._update()
+            match step:
+                case Step.SWEEP:
+                    self._sweep()
+                case Step.MERGE_DOWN:
+                    self._merge(self._grid.stride)
+                case Step.MERGE_LEFT:
+                    self._merge(-1)
+                case Step.SPLIT_X:
+                    self._split((1, 0))
+                case Step.SPLIT_Y:
+                    self._split((0, 2))
+
+    def snapshot(self) -> Snapshot:
+        self._update()
+        grid = self._grid
+        labels = grid.labels.reshape(-1, grid.stride)[1:-1, 1 : grid.width + 1]
+        return Snapshot(labels.copy(), self._sums.copy(), self._prior_count.copy())
+
+    def _in_bands(self, task: Callable[[int, int, int], object]) -> None:
+        run_each(lambda band: task(band, *self._seams[band : band + 2]), len(self._changes))
+
+    def _update(self) -> None:
+        arguments = self._changes, self._sums, self._prior_count, self._unit, self._terms
+        run_chunks(lambda *span: parameters.update(*arguments, *span), len(self._sums), _FIT_COST)
+
+    def _sweep(self) -> None:
+        grid, costs = self._grid, Costs(self._terms, math.floor(self._unit * self._priors.beta + 0.5))
+
+        def sweep(band: int, wedge: Wedge) -> None:
+            columns = np.empty(grid.stride, np.int64)
+            sweeps.sweep_wedge(grid, costs, self._changes[band], wedge, columns)
+
+        def sweep_band(band: int, top: int, bottom: int) -> None:
+            sweep(band, Wedge(top, bottom, int(top > 0), -int(bottom < grid.height)))
+
+        self._in_bands(sweep_band)
+        seams = self._seams[1:-1]
+        run_each(lambda i: sweep(i, Wedge(seams[i], seams[i], -1, 1)), len(seams))
+
+    def _merge(self, offset: int) -> None:
+        count = len(self._sums)
+        seen = np.full((len(self._changes), count), NOBODY)
+        self._in_bands(lambda i, *rows: proposals.find_partners(self._grid, offset, seen[i], *rows))
+        winners, scratch = np.full(count, NOBODY), np.empty(SUMS, np.int64)
+        proposals.find_winners(self._sums, seen.max(axis=0), self._priors, winners, scratch)
+        stays = winners != NOBODY
+        stays[winners[stays]] = False
+        hosts = np.flatnonzero(stays)
+        self._prior_count[hosts] += self._prior_count[winners[hosts]]
+        self._relabel(winners[hosts], slice(None), hosts[:, None])
+
+    def _split(self, reach: tuple[int, int]) -> None:
+        grid, count, largest = self._grid, len(self._sums), self._sums[:, COUNT].max()
+        accepted = np.zeros(count, bool)
+        self._parts.fill(UNREACHED)
+        arguments = grid, self._sums, reach, self._priors.color_std, self._parts, accepted
+
+        def task(first: int, last: int) -> None:
+            queue, halves = np.empty(largest, np.int64), np.empty((2, SUMS), np.int64)
+            proposals.try_splits(*arguments, queue, halves, first, last)
+
+        run_chunks(task, count, grid.labels.size // count)
+        parents = np.flatnonzero(accepted)
+        self._prior_count[parents] = np.maximum(self._prior_count[parents] / 2, 1)
+        self._prior_count = np.append(self._prior_count, self._prior_count[parents])
+        self._changes, self._sums, self._terms = (
+            _with_more_rows(table, parents.size)
+            for table in (self._changes, self._sums, self._terms)
+        )
+        self._relabel(parents, PART_B, count + np.arange(parents.size))
+
+    def _relabel(self, labels: Array, parts: int | slice, new_labels: Array) -> None:
+        if labels.size == 0:
+            return
+        targets = np.arange(len(self._sums)).repeat(PARTS).reshape(-1, PARTS)
+        targets[labels, parts] = new_labels
+
+        def task(band: int, top: int, bottom: int) -> None:
+            relabel_rows(self._grid, self._changes[band], self._parts, targets, top, bottom)
+
+        self._in_bands(task)
+
+
+def _with_margin(colors: Array, labels: Array) -> Grid:
+    height, width = labels.shape
+    shape = height + 2, (width + 2 + 7) // 8 * 8
+    inside = np.s_[1:-1, 1 : width + 1]
+    all_labels, all_colors = np.full(shape, OUTSIDE, np.int32), np.zeros((*shape, 3), np.int16)
+    all_labels[inside], all_colors[inside] = labels, colors
+    states = np.full(all_labels.size, STALE, np.uint8)
+    return Grid(all_labels.reshape(-1), all_colors.reshape(-1, 3), states, width, height, shape[1])
+
+
+def _with_more_rows(table: Array, count: int) -> Array:
+    more = np.zeros_like(table, shape=(*table.shape[:-2], count, table.shape[-1]))
+    return np.concatenate([table, more], axis=-2)

@@ -1,0 +1,71 @@
+"""The order of BASS's steps, and a run that can be watched round by round."""
+
+import math
+from dataclasses import dataclass, replace
+
+from normscope.backends.protocol import COUNT, Backend, Priors, Step
+from normscope.formats import Array
+from normscope.superpixels.settings import Superpixels
+from normscope.superpixels.statistics import SuperpixelStatistics, fit
+from normscope.superpixels.tiling import starting_tiling
+
+_PROPOSALS = {2: Step.MERGE_DOWN, 4: Step.SPLIT_X, 6: Step.MERGE_LEFT, 0: Step.SPLIT_Y}
+
+
+@dataclass(frozen=True, eq=False)
+class Segments:
+    """The result of `segment`.
+
+    Attributes:
+        labels: H x W int32, from 0 to `count` - 1. Each label is one 4-connected piece.
+        statistics: The size, means and covariance of each superpixel.
+        settings: Settings that give these labels in one run: `side` and `rounds` are filled in.
+    """
+
+    labels: Array
+    statistics: SuperpixelStatistics
+    settings: Superpixels
+
+    @property
+    def count(self) -> int:
+        """The number of superpixels."""
+        return len(self.statistics.count)
+
+
+def proposal_in(round_index: int) -> Step | None:
+    """The split or merge that opens a round, counted from 0."""
+    return _PROPOSALS.get(round_index % 8) if round_index else None
+
+
+def steps_of(rounds: range) -> list[Step]:
+    """The steps of some rounds."""
+    return [step for i in rounds for step in (proposal_in(i), Step.SWEEP) if step]
+
+
+def rounds_of(settings: Superpixels) -> int:
+    """How many rounds a run with a given side takes."""
+    return settings.rounds or math.ceil(settings.side)
+
+
+class Run:
+    """BASS on quantized colours with a given side, from the starting tiling on."""
+
+    def __init__(self, colors: Array, settings: Superpixels, backend: Backend) -> None:
+        self.settings, self.round = replace(settings, rounds=rounds_of(settings)), 0
+        labels, count = starting_tiling(colors.shape[:2], settings.side, settings.tiling)
+        priors = Priors(settings.color_std, settings.beta, settings.alpha)
+        self.segmenter = backend.segmenter(colors, labels, count, priors)
+
+    def advance_to(self, rounds: int) -> None:
+        """Go on until this many rounds are done."""
+        self.segmenter.run(steps_of(range(self.round, rounds)))
+        self.round = rounds
+
+    def segments(self) -> Segments:
+        """The superpixels as they are now, numbered without gaps."""
+        from normscope.backends.cpu.bass.start import close_gaps
+
+        labels, sums, prior_count = self.segmenter.snapshot()
+        alive = sums[:, COUNT] > 0
+        close_gaps(labels, alive)
+        return Segments(labels, fit(sums[alive], prior_count[alive]), self.settings)

@@ -1,0 +1,114 @@
+"""The Gaussian in colour and in position that each superpixel stands for."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from normscope.arrays import label_array, real_array
+from normscope.backends.bass_model import LN2, LOG_TERMS, PRIOR_WEIGHT, ROOT_HALF
+from normscope.backends.protocol import COLOR, COLOR_UNIT, COUNT, XX, XY, YY, Priors, X, Y
+from normscope.errors import InputError, SettingsError
+from normscope.formats import Array
+
+_SPARE_LABELS = 1 << 16
+"""How far labels may exceed the pixel count. Each number up to the largest takes a row."""
+
+
+@dataclass(frozen=True, eq=False)
+class SuperpixelStatistics:
+    """A row for each label. One without pixels has a count of 0, and NaN for what is fitted.
+
+    Attributes:
+        count: The number of pixels.
+        color_mean: K x 3, in the units of the colours; from `segment`, CIELAB / 100.
+        position_mean: K x 2, as (x, y).
+        covariance: K x 2 x 2, of the position, pulled towards a circle by the prior.
+        inverse_covariance: K x 2 x 2.
+        log_det: The natural logarithm of the covariance's determinant.
+        prior_count: The size that the prior expects.
+    """
+
+    count: Array
+    color_mean: Array
+    position_mean: Array
+    covariance: Array
+    inverse_covariance: Array
+    log_det: Array
+    prior_count: Array
+
+
+def superpixel_statistics(
+    lab: ArrayLike, labels: ArrayLike, prior_count: ArrayLike
+) -> SuperpixelStatistics:
+    """BASS's parameter update for any labelling.
+
+    Args:
+        lab: H x W x 3 colours, usually CIELAB / 100. They are averaged as they are.
+        labels: H x W integers from 0. The result has a row for each up to the largest.
+        prior_count: The size that the prior expects: one number, or one for each label.
+    """
+    from normscope.backends.cpu.bass.segmenter import CpuSegmenter
+
+    colors = real_array(lab, "lab")
+    if colors.ndim != 3 or colors.shape[2] != 3:
+        raise InputError(f"lab must be H x W x 3, not {colors.shape}")
+    labels = label_array(labels, colors.shape)
+    if labels.min() < 0 or labels.max() > labels.size + _SPARE_LABELS:
+        raise InputError(
+            f"labels run from {labels.min()} to {labels.max()}; number them from 0 upward"
+        )
+    labels, count = labels.astype(np.int32), int(labels.max()) + 1
+    prior = _prior_counts(prior_count, count)
+    sums = CpuSegmenter(np.zeros(3), labels, count, Priors(1.0, 0.0, 1.0)).snapshot().sums
+    if np.any((sums[:, COUNT] > 0) & (sums[:, COUNT] + PRIOR_WEIGHT * prior <= 3)):
+        raise SettingsError("prior_count: too small to give a superpixel of 3 pixels a covariance")
+    channels = colors.reshape(-1, 3).T.astype(np.float64)
+    totals = [np.bincount(labels.ravel(), channel, count) for channel in channels]
+    return fit(sums, prior, np.stack(totals, axis=1))
+
+
+def _prior_counts(prior_count: ArrayLike, count: int) -> Array:
+    prior = real_array(prior_count, "prior_count").astype(np.float64)
+    if prior.shape not in ((), (count,)):
+        raise InputError(f"prior_count has shape {prior.shape}, but there are {count} labels")
+    if not np.all(np.isfinite(prior) & (prior >= 0)):
+        raise SettingsError("prior_count: must be finite and at least 0")
+    return np.broadcast_to(prior, count).copy()
+
+
+@np.errstate(all="ignore")
+def fit(sums: Array, prior: Array, color_totals: Array | None = None) -> SuperpixelStatistics:
+    """The statistics that follow from integer sums, and from exact colour totals if given."""
+    if color_totals is None:
+        color_totals = sums[:, COLOR : COLOR + 3] / COLOR_UNIT
+    count = sums[:, COUNT].astype(np.float64)
+    x, y = sums[:, X] / count, sums[:, Y] / count
+    weight = count + PRIOR_WEIGHT * prior - 3
+    xx = (prior * prior + (sums[:, XX] - count * x * x)) / weight
+    xy = (sums[:, XY] - count * x * y) / weight
+    yy = (prior * prior + (sums[:, YY] - count * y * y)) / weight
+    nudge = np.where(xx * yy - xy * xy <= 0, 1e-5, 0.0)
+    xx, yy = xx + nudge, yy + nudge
+    det = np.where(xx * yy - xy * xy <= 0, 1e-4, xx * yy - xy * xy)
+    return SuperpixelStatistics(
+        count=sums[:, COUNT].copy(),
+        color_mean=color_totals / count[:, None],
+        position_mean=np.stack([x, y], axis=1),
+        covariance=np.stack([xx, xy, xy, yy], axis=1).reshape(-1, 2, 2),
+        inverse_covariance=np.stack([yy, -xy, -xy, xx], 1).reshape(-1, 2, 2) / det[:, None, None],
+        log_det=logarithm(det),
+        prior_count=prior,
+    )
+
+
+def logarithm(x: ArrayLike) -> Array:
+    """ln x from + - * / alone, with the same bits as in the kernels."""
+    mantissa, exponent = np.frexp(x)
+    small = mantissa < ROOT_HALF
+    mantissa, exponent = np.where(small, 2 * mantissa, mantissa), exponent - small
+    ratio = (mantissa - 1) / (mantissa + 1)
+    series = np.zeros_like(ratio)
+    for term in reversed(range(LOG_TERMS)):
+        series = series * (ratio * ratio) + 2 / (2 * term + 1)
+    return exponent * LN2 + ratio * series
