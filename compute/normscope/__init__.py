@@ -8,3 +8,4 @@ from normscope.normalization.settings import Normalization, Precision
 from normscope.superpixels.run import segment
 from normscope.superpixels.settings import Superpixels
 from normscope.superpixels.statistics import superpixel_statistics
+from normscope.files import load

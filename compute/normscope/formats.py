@@ -101,13 +101,15 @@ FLOATING = {
 }
 FP64, FP32 = FLOATING["fp64"], FLOATING["fp32"]
 
-_FORMAT_OF_DTYPE = {
-    "float64": "fp64",
-    "float16": "fp16",
-    "bfloat16": "bf16",
-    "float8_e5m2": "fp8_e5m2",
-    "float8_e4m3fn": "fp8_e4m3",
+DTYPE_OF_FORMAT = {
+    "fp64": "float64",
+    "fp32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "fp8_e5m2": "float8_e5m2",
+    "fp8_e4m3": "float8_e4m3fn",
 }
+_FORMAT_OF_DTYPE = {dtype: name for name, dtype in DTYPE_OF_FORMAT.items()}
 _MOST_FIXED_BITS = 32
 
 

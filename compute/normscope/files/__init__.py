@@ -1,0 +1,164 @@
+"""Reading arrays from files. The content decides the reader; each is imported on first use."""
+
+import contextlib
+import importlib
+import math
+import os
+import re
+import zipfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from normscope.arrays import describe_shape
+from normscope.errors import InputError
+from normscope.files.entry import ONLY, Contents, Entry
+from normscope.files.raw import raw_entry
+from normscope.formats import Array
+
+MAX_VALUES = 1_000_000_000
+"""The default limit on one array: 4 GB as float32, or a 330-megapixel colour image."""
+
+_BY_CONTENT = {
+    rb"\x93NUMPY": "npy",
+    rb"PK\x03\x04|PK\x05\x06": "npz",
+    rb"\x80\x02\x8a\x0a": "checkpoints",
+    rb"\x89HDF|MATLAB 7\.3": "hdf5",
+    rb"MATLAB": "matlab",
+    rb"II[*+]\0|MM\0[*+]": "tiff",
+    rb"P[56fF]\s": "netpbm",
+    rb".{4}\0{4}\{": "safetensors",
+    rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF": "images",
+}
+_BY_SUFFIX = {
+    "images": ".png .jpg .jpeg .bmp .gif .webp .avif .pbm .pgm .ppm .pfm .tga .jp2",
+    "tiff": ".tif .tiff",
+    "npy": ".npy",
+    "npz": ".npz",
+    "safetensors": ".safetensors",
+    "checkpoints": ".pt .pth .ckpt",
+    "onnx_models": ".onnx",
+    "hdf5": ".h5 .hdf5",
+    "matlab": ".mat",
+    "tables": ".csv .tsv .txt .dat",
+}
+_READERS = {suffix: name for name, suffixes in _BY_SUFFIX.items() for suffix in suffixes.split()}
+SUFFIXES = tuple(_READERS)
+IMAGE_SUFFIXES = tuple(suffix for suffix, name in _READERS.items() if name in ("images", "tiff"))
+
+
+class UnknownKindError(InputError):
+    """The file is of no known kind. It may be a raw dump, which needs a shape and a type."""
+
+
+def load(
+    path: str | os.PathLike[str],
+    name: str | None = None,
+    *,
+    shape: Sequence[int] | None = None,
+    dtype: str | None = None,
+    max_values: int = MAX_VALUES,
+) -> Array:
+    """Read one array from a file: its stored values, unscaled. No code in the file is run.
+
+    Args:
+        path: An image, a tensor file, a checkpoint, a model or a table of numbers.
+        name: Which array, if the file holds several.
+        shape: With `dtype`, reads the file as a raw little-endian dump. One length may be -1.
+        dtype: The type of a raw dump, such as "fp16", "bf16" or "int8".
+        max_values: Larger arrays are refused before they are read.
+
+    Raises:
+        InputError: The file cannot be read. The message says why.
+    """
+    path = Path(path)
+    entries = contents(path, shape, dtype)
+    return read(path, entries[choose(path, entries, name)], max_values)
+
+
+def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None = None) -> Contents:
+    """The arrays in a file by name, from its header where the format has one."""
+    with blaming(path):
+        if shape is not None or dtype is not None:
+            return {ONLY: raw_entry(path, shape, dtype)}
+        reader = importlib.import_module(f"{__name__}.{reader_of(path)}")
+        entries: Contents = reader.contents(path)
+        if not entries:
+            raise InputError("it holds no arrays")
+        return entries
+
+
+def choose(path: Path, entries: Contents, name: str | None) -> str:
+    """The name of the array that is meant."""
+    if name is None and len(entries) == 1:
+        return next(iter(entries))
+    if name is not None and name in entries:
+        return name
+    names = ", ".join(list(entries)[:12]) + (", ..." if len(entries) > 12 else "")
+    if name is None:
+        raise InputError(f"{path.name} holds {len(entries)} arrays; choose one by name: {names}")
+    raise InputError(f"{path.name} has no array {name!r}; it holds {names or 'one without a name'}")
+
+
+def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
+    """The values of an entry, in native byte order; bf16 and fp8 as float32."""
+    with blaming(path):
+        if math.prod(entry.shape) > max_values:
+            raise InputError(
+                f"{describe_shape(entry.shape)} is over the limit of {max_values:,} values; "
+                "raise it with max_values or --max-values"
+            )
+        array = entry.read()
+        if array.dtype.kind == "c":
+            raise InputError("it is complex; save its real part or its magnitude")
+        if np.issubdtype(array.dtype, np.number) or array.dtype == bool:
+            return array.astype(array.dtype.newbyteorder("="), copy=False)
+        if not np.can_cast(array.dtype, np.float32):
+            raise InputError(f"it holds {array.dtype} values, not numbers")
+        return array.astype(np.float32)
+
+
+def reader_of(path: Path) -> str:
+    """The name of the module that reads a file."""
+    with path.open("rb") as file:
+        head = file.read(16)
+    if not head:
+        raise InputError("it is empty (0 bytes)")
+    found = next((name for mark, name in _BY_CONTENT.items() if re.match(mark, head, re.S)), None)
+    if found == "npz":
+        with zipfile.ZipFile(path) as archive:
+            if any(member.endswith("/data.pkl") for member in archive.namelist()):
+                return "checkpoints"
+    if reader := found or _READERS.get(path.suffix.lower()):
+        return reader
+    raise UnknownKindError(
+        f"{path.name} is not an image, tensor file or table that normscope knows; "
+        "for a raw dump, give its shape and type"
+    )
+
+
+@contextlib.contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Turn whatever a decoder raises into an `InputError` that names the file."""
+    try:
+        yield
+    except UnknownKindError:
+        raise
+    except Exception as error:
+        raise InputError(f"cannot read {path.name or path}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    match error:
+        case InputError():
+            return str(error)
+        case ModuleNotFoundError():
+            return f'it needs {error.name}; install normscope with pip install ".[files]"'
+        case MemoryError():
+            return "there is not enough memory"
+        case FileNotFoundError() | IsADirectoryError() | PermissionError() if error.strerror:
+            return error.strerror.lower()
+        case _:
+            detail = " ".join(str(error).split())[:200] or type(error).__name__
+            return f"it is damaged or cut short ({detail})"

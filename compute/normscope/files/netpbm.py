@@ -1,0 +1,26 @@
+"""Binary PGM, PPM and PFM. Pillow would rescale their values, or drop them to 8 bits."""
+
+import re
+from pathlib import Path
+
+import numpy as np
+
+from normscope.errors import InputError
+from normscope.files.entry import ONLY, Contents, Entry, read_at
+
+_HEADER = re.compile(rb"P([56fF])" + rb"(?:\s|#[^\n]*\n)+([-+.\deE]+)" * 3 + rb"\s")
+
+
+def contents(path: Path) -> Contents:
+    with path.open("rb") as file:
+        header = _HEADER.match(file.read(4096))
+    if not header:
+        raise InputError("its header is damaged or cut short")
+    kind, width, height, scale = header.groups()
+    shape = (int(height), int(width), *((3,) if kind in b"6F" else ()))
+    if kind in b"fF":
+        dtype, row_order = np.dtype("<f4" if float(scale) < 0 else ">f4"), -1
+    else:
+        dtype, row_order = np.dtype("u1" if int(scale) < 256 else ">u2"), 1
+    start = header.end()
+    return {ONLY: Entry(shape, dtype.name, lambda: read_at(path, start, shape, dtype)[::row_order])}

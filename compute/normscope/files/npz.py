@@ -1,0 +1,27 @@
+"""NumPy's .npz: a zip of .npy files."""
+
+import contextlib
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from normscope.files.entry import Contents
+from normscope.files.npy import entry_of
+
+
+def contents(path: Path) -> Contents:
+    with zipfile.ZipFile(path) as archive:
+        return {
+            member.removesuffix(".npy"): entry_of(partial(_opened, path, archive, member))
+            for member in archive.namelist()
+            if member.endswith(".npy") and not member.startswith("__MACOSX/")
+        }
+
+
+@contextlib.contextmanager
+def _opened(path: Path, listing: zipfile.ZipFile, member: str) -> Iterator[IO[bytes]]:
+    """Opening the archive reads its whole directory, so the listing is used while it is open."""
+    with contextlib.nullcontext(listing) if listing.fp else zipfile.ZipFile(path) as archive:
+        yield archive.open(member)
