@@ -9,3 +9,6 @@ from normscope.superpixels.run import segment
 from normscope.superpixels.settings import Superpixels
 from normscope.superpixels.statistics import superpixel_statistics
 from normscope.files import load
+from normscope.normalization.diagnose import diagnose
+from normscope.normalization.sweep import sweep
+from normscope.presets import preset, presets

@@ -30,7 +30,13 @@ class Floating:
     @property
     def dtype(self) -> type[np.floating[Any]]:
         """The narrower of float32 and float64 that holds every value of the format."""
-        return np.float32 if self.fraction_bits <= 23 else np.float64
+        within = self.smallest_normal >= 2.0**-126 and self.largest < 2.0**128
+        return np.float32 if within and self.fraction_bits <= 23 else np.float64
+
+    @property
+    def bits(self) -> int:
+        """The width, with the sign and the exponent."""
+        return 1 + round(math.log2(4 - 2 * math.log2(self.smallest_normal))) + self.fraction_bits
 
     def step(self, at: ArrayLike) -> Array:
         """The distance between neighbouring values of the format at these magnitudes."""
@@ -64,6 +70,11 @@ class Fixed:
     def dtype(self) -> type[np.floating[Any]]:
         """The narrower of float32 and float64 that holds every value of the format."""
         return np.float32 if self.integer_bits + self.fraction_bits <= 24 else np.float64
+
+    @property
+    def bits(self) -> int:
+        """The width, with the sign."""
+        return 1 + self.integer_bits + self.fraction_bits
 
     @property
     def lowest(self) -> float:

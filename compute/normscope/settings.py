@@ -84,15 +84,21 @@ def check_fields(settings: Any) -> None:
         object.__setattr__(settings, name, declared.checked(getattr(settings, name)))
 
 
+def changes(before: Any, after: Any) -> dict[str, Any]:
+    """The fields in which two settings differ, with the values of the second."""
+    return {name: value for name, value in vars(after).items() if value != getattr(before, name)}
+
+
 def whole_number(value: Any) -> int:
     """`value` as an int, if it is one in all but type."""
-    number = _finite_number(value)
+    number = finite_number(value)
     if not number.is_integer():
         raise SettingsError(f"must be a whole number, not {value!r}")
     return int(number)
 
 
-def _finite_number(value: Any) -> float:
+def finite_number(value: Any) -> float:
+    """`value` as a float, if it is a real number other than NaN and infinity."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise SettingsError(f"must be a number, not {value!r}")
     try:
@@ -111,7 +117,7 @@ def _switch(value: Any) -> bool:
 
 
 _CONVERTERS: dict[type, Callable[[Any], Any]] = {
-    float: _finite_number,
+    float: finite_number,
     int: whole_number,
     bool: _switch,
     str: str,

@@ -37,14 +37,13 @@ class Pipeline:
 
     @functools.cached_property
     def values(self) -> Array:
-        """The input after the cutoff. Kernels round it as they read it."""
+        """The input after the cutoff. It is not rounded yet: kernels do that as they read it."""
+        x, I = self.problem.values, self.formats.input.round
         if self.settings.cutoff == 0:
-            return self.problem.values
-        I = self.formats.input.round
-        x = self.backend.round(self.problem.values, self.formats.input)
-        magnitude = np.abs(x)
-        x[magnitude < float(I(float(magnitude.max()) * float(I(self.settings.cutoff))))] = 0
-        return x
+            return x
+        magnitude = np.abs(self.backend.round(x, self.formats.input))
+        threshold = float(I(float(magnitude.max()) * float(I(self.settings.cutoff))))
+        return np.where(magnitude < threshold, 0, x)
 
     @np.errstate(all="ignore")
     def moments(self) -> Moments:

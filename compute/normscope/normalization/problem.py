@@ -1,6 +1,6 @@
 """A tensor, its parameters and its settings, checked against each other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -17,6 +17,7 @@ class Problem:
     """Everything that decides a result. `values` is in the split shape of `sets`."""
 
     values: Array
+    dtype_name: str
     settings: Normalization
     formats: StageFormats
     sets: Sets
@@ -24,6 +25,10 @@ class Problem:
     bias: Array | None
     mean: Array | None
     var: Array | None
+
+    def with_settings(self, settings: Normalization) -> "Problem":
+        """The same data and sets under other settings."""
+        return replace(self, settings=settings, formats=stage_formats(settings, self.dtype_name))
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +63,7 @@ def pose(
     if not isinstance(settings, Normalization):
         raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
     tensor = real_array(x, "the tensor")
+    dtype_name = dtype_name or tensor.dtype.name
     sets = _sets(tensor.shape, settings, labels)
     if settings.operator != "running":
         mean = var = None
@@ -65,8 +71,9 @@ def pose(
         raise SettingsError("operator: running needs both mean and var")
     return Problem(
         values=as_floats(tensor).reshape(sets.split_shape),
+        dtype_name=dtype_name,
         settings=settings,
-        formats=stage_formats(settings, dtype_name or tensor.dtype.name),
+        formats=stage_formats(settings, dtype_name),
         sets=sets,
         weight=_parameter(weight, "weight", tensor.shape),
         bias=_parameter(bias, "bias", tensor.shape),

@@ -7,7 +7,6 @@ sum, square, variance, epsilon, scale and output, as in docs/arithmetic.md.
 # ruff: noqa: E741, N806
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -15,7 +14,7 @@ from normscope.formats import Array, Format, StageFormats
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.settings import Normalization
 
-State = TypeVar("State")
+Fold = Callable[[Array, Array], Array]
 
 
 @np.errstate(all="ignore")
@@ -92,11 +91,15 @@ def _moments(x: Array, settings: Normalization, formats: StageFormats) -> tuple[
     def squares(a: Array) -> Array:
         return total(_square(a, formats), formats.variance, settings)
 
+    if settings.operator == "scale":
+        return np.zeros(len(x)), np.zeros(len(x))
     if settings.operator == "rms":
         return np.zeros(len(x)), V(squares(x) / n)
-    if settings.variance == "welford" and settings.operator != "center":
-        state = _welford(x, settings, formats)
-        return state.mean, V(state.squares / (n - ddof))
+    if settings.operator == "center":
+        return S(total(x, formats.sum, settings) / n), np.zeros(len(x))
+    if settings.variance == "welford":
+        _, m, M = _welford(x, settings, formats)
+        return m, V(M / (n - ddof))
     m = S(total(x, formats.sum, settings) / n)
     if settings.variance == "one_pass":
         v = V(V(squares(x) / n) - _square(m, formats))
@@ -119,84 +122,75 @@ def total(terms: Array, number_format: Format, settings: Normalization) -> Array
     def add(a: Array, b: Array) -> Array:
         return number_format.round(a + b)
 
-    return _reduce(terms, np.zeros(len(terms)), add, add, settings)
+    return _reduce(terms, 1, add, add, settings)[0]
 
 
-class _Welford(NamedTuple):
-    size: int
-    mean: Array
-    squares: Array
-
-
-def _welford(rows: Array, settings: Normalization, formats: StageFormats) -> _Welford:
+def _welford(rows: Array, settings: Normalization, formats: StageFormats) -> Array:
+    """The count, the mean and the sum of squared deviations of each row."""
     S, Q, V = formats.sum.round, formats.square.round, formats.variance.round
 
-    def take(state: _Welford, x: Array) -> _Welford:
-        k = state.size + 1
-        delta = S(x - state.mean)
-        m = S(state.mean + S(delta / k))
-        return _Welford(k, m, V(state.squares + Q(Q(delta) * Q(x - m))))
+    def take(state: Array, x: Array) -> Array:
+        k, m, M = state
+        delta = S(x - m)
+        m = S(m + S(delta / (k + 1)))
+        return np.stack([k + 1, m, V(M + Q(Q(delta) * Q(x - m)))])
 
-    def merge(a: _Welford, b: _Welford) -> _Welford:
-        k = a.size + b.size
-        w = b.size / k
-        delta = S(b.mean - a.mean)
-        between = V(_square(delta, formats) * (a.size * w))
-        return _Welford(k, S(a.mean + S(delta * w)), V(V(a.squares + b.squares) + between))
+    def merge(a: Array, b: Array) -> Array:
+        (k_a, m_a, M_a), (k_b, m_b, M_b) = a, b
+        w, delta = k_b / (k_a + k_b), S(m_b - m_a)
+        M = V(V(M_a + M_b) + V(_square(delta, formats) * (k_a * w)))
+        return np.stack([k_a + k_b, S(m_a + S(delta * w)), M])
 
-    zeros = np.zeros(len(rows))
-    return _reduce(rows, _Welford(0, zeros, zeros), take, merge, settings)
+    return _reduce(rows, 3, take, merge, settings)
 
 
-def _reduce(
-    rows: Array,
-    empty: State,
-    take: Callable[[State, Array], State],
-    merge: Callable[[State, State], State],
-    settings: Normalization,
-) -> State:
-    """Blocks in pairs; within a block the lanes in pairs, and then the tail."""
+def _reduce(rows: Array, fields: int, take: Fold, merge: Fold, settings: Normalization) -> Array:
+    """Blocks in pairs; within a block the lanes in pairs, and then the tail.
 
-    def in_pairs(states: list[State]) -> State:
-        while len(states) > 1:
-            odd_one = states[-1:] if len(states) % 2 else []
-            states = [*map(merge, states[::2], states[1::2]), *odd_one]
-        return states[0]
+    A state has `fields` numbers, along its first axis.
+    """
 
-    def piece(terms: Array) -> State:
-        body = len(terms) - len(terms) % settings.lanes
-        lanes = [empty] * settings.lanes
-        for i in range(body):
-            lanes[i % settings.lanes] = take(lanes[i % settings.lanes], terms[i])
-        state = in_pairs(lanes) if body else empty
-        for term in terms[body:]:
-            state = take(state, term)
+    def in_pairs(states: Array) -> Array:
+        while (count := states.shape[-1]) > 1:
+            merged = merge(states[..., : count - 1 : 2], states[..., 1::2])
+            states = np.concatenate([merged, states[..., count // 2 * 2 :]], axis=-1)
+        return states[..., 0]
+
+    def pieces(terms: Array) -> Array:
+        length, L = terms.shape[-1], settings.lanes
+        body = length - length % L
+        lanes = np.zeros((fields, *terms.shape[:-1], L if body else 1))
+        for start in range(0, body, L):
+            lanes = take(lanes, terms[..., start : start + L])
+        state = in_pairs(lanes)
+        for i in range(body, length):
+            state = take(state, terms[..., i])
         return state
 
     n = rows.shape[1]
-    block = settings.block or n
-    return in_pairs([piece(rows.T[start : start + block]) for start in range(0, n, block)])
+    block = min(settings.block or n, n)
+    whole, rest = np.split(rows, [n - n % block], axis=1)
+    blocks = [whole.reshape(len(rows), -1, block), rest[:, None]]
+    return in_pairs(np.concatenate([pieces(each) for each in blocks if each.size], axis=-1))
 
 
 def _scaled(
     x: Array, m: Array, v: Array, n: Array, settings: Normalization, formats: StageFormats
 ) -> Array:
     C, E = formats.scale.round, formats.eps.round
+    if settings.operator == "scale":
+        return C(x * C(settings.strength))
     d = C(x - C(m))
+    if settings.operator == "center":
+        return d
+    if settings.operator == "contrast":
+        return C(d / C(np.sqrt(v) / C(settings.strength)))
     e = E(settings.eps / np.sqrt(n) if settings.eps_over_root_n else settings.eps)
-    match settings.operator, settings.eps_at:
-        case "center", _:
-            return d
-        case "scale", _:
-            return C(x * C(settings.strength))
-        case "contrast", _:
-            return C(d / C(np.sqrt(v) / C(settings.strength)))
-        case _, "inside":
-            return C(d * C(1 / np.sqrt(E(v + e))))
-        case _, "outside":
-            return C(d / C(E(E(np.sqrt(v)) + e)))
-        case _:
-            return C(d / C(np.maximum(E(np.sqrt(v)), e)))
+    if settings.eps_at == "inside":
+        return C(d * C(1 / np.sqrt(E(v + e))))
+    if settings.eps_at == "outside":
+        return C(d / C(E(E(np.sqrt(v)) + e)))
+    return C(d / C(np.maximum(E(np.sqrt(v)), e)))
 
 
 def _stored(z: Array, settings: Normalization, formats: StageFormats) -> Array:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -61,6 +62,22 @@ class AxisSets:
         """Give each value the entry of its set, in an array that broadcasts in the split shape."""
         return per_set
 
+    def number_at(self, position: int) -> int:
+        """The set of the value at a flat position. Sets are numbered in row-major order."""
+        index = np.unravel_index(position, self.split_shape)
+        return int(np.ravel_multi_index(index, self.shape, mode="clip"))
+
+    def members(self, number: int) -> tuple[Any, ...]:
+        """An index, in the split shape, that picks the values of one set."""
+        index = np.unravel_index(number, self.shape)
+        return tuple(slice(None) if axis in self.axes else i for axis, i in enumerate(index))
+
+    def position(self, number: int, term: int) -> int:
+        """The flat position of one value of a set."""
+        within = np.unravel_index(term, np.floor_divide(self.split_shape, self.shape))
+        index = np.add(np.unravel_index(number, self.shape), within)
+        return int(np.ravel_multi_index(tuple(index), self.split_shape))
+
     def batches(self, values: Array) -> Iterator[Batch]:
         """All sets have one size, so they are one batch."""
         yield Batch(values, self.axes, slice(None))
@@ -75,7 +92,8 @@ class LabelSets:
     """One set for each label and channel of an image."""
 
     def __init__(self, shape: tuple[int, ...], labels: Array) -> None:
-        _, self._ranks, self._counts = np.unique(labels, return_inverse=True, return_counts=True)
+        distinct, self._counts = np.unique(labels, return_counts=True)
+        self._ranks = np.searchsorted(distinct, labels)
         self.tensor_shape = self.split_shape = shape
         self.shape = self.result_shape = (self._counts.size, *shape[2:])
         self.sizes = self._counts.astype(np.float64).reshape(-1, *(1 for _ in shape[2:]))
@@ -94,6 +112,19 @@ class LabelSets:
     def spread(self, per_set: Array) -> Array:
         """Give each value the entry of its set."""
         return np.broadcast_to(per_set, self.shape).ravel()[self.lookup]
+
+    def number_at(self, position: int) -> int:
+        """The set of the value at a flat position. Sets are numbered by label, then channel."""
+        return int(self.lookup.flat[position])
+
+    def members(self, number: int) -> tuple[Any, ...]:
+        """An index that picks the values of one set."""
+        label, *channel = np.unravel_index(number, self.shape)
+        return (*np.nonzero(self._ranks == label), *channel)
+
+    def position(self, number: int, term: int) -> int:
+        """The flat position of one value of a set."""
+        return int(np.ravel_multi_index(self.members(number), self.tensor_shape)[term])
 
     def batches(self, values: Array) -> Iterator[Batch]:
         """Gather the labels of each size into one array of label, pixel and channel."""

@@ -101,12 +101,17 @@ def _compare_tiles(
             _count_pending(worst, steps.edges, tile)
 
 
-def compare(values: Array, output: Array, exact: Transform, sets: tuple[int, ...]) -> Difference:
-    """Subtract from `output` what `exact` makes of `values`. Per-set arrays have shape `sets`."""
+def compare(
+    values: Array, output: Array, exact: Transform, sets: tuple[int, ...], lookup: Array | None
+) -> Difference:
+    """Subtract from `output` what `exact` makes of `values`.
+
+    The per-set results have the shape `sets`, which broadcasts or is indexed by `lookup`.
+    """
     result = Difference(np.empty_like(output), np.zeros(sets), np.zeros(sets))
     tiling = tiling_of(values.shape)
     arguments = source(values), source(output), steps_for(exact, tiling)
-    per_set = [tiling.operand(each, exact.lookup) for each in (result.peak, result.worst)]
+    per_set = [tiling.operand(each, lookup) for each in (result.peak, result.worst)]
 
     def task(first: int, last: int) -> None:
         peak, worst = (Largest(each, scratch(TILE, np.float64)) for each in per_set)

@@ -1,0 +1,137 @@
+"""What a normalization should give, and which sets of a real output are broken."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from normscope.backends import cpu_backend
+from normscope.backends.protocol import Transform
+from normscope.formats import Array, Format
+from normscope.normalization.pipeline import Moments, Pipeline
+from normscope.normalization.problem import Problem
+from normscope.normalization.settings import Normalization, Precision
+
+SHARE_OF_PEAK, OUTPUT_STEPS = 0.01, 4
+"""An output is wrong if it misses by more than this share of the peak and this many steps."""
+_LEAST_STANDARDIZED_PEAK = 0.01
+
+
+@dataclass(frozen=True, eq=False)
+class Accuracy:
+    """An output held against the reference. All but `error` have an entry for each set.
+
+    Attributes:
+        error: The output minus the reference, in the tensor's shape.
+        peak: The largest reference magnitude before the activation; inf if one is not finite.
+        worst: The largest error; inf if one is not finite.
+        limit: The largest error that still counts as right.
+    """
+
+    error: Array
+    peak: Array
+    worst: Array
+    limit: Array
+
+    @property
+    def non_finite(self) -> Array:
+        """The sets that have NaN or infinity before any rounding."""
+        return np.isinf(self.peak)
+
+    @cached_property
+    def broken(self) -> Array:
+        """The sets that came out wrong."""
+        return self.non_finite | (self.worst > self.limit)
+
+
+def exact_settings(settings: Normalization) -> Normalization:
+    """The same operator in fp64 throughout, with two passes and no flushing."""
+    fp64 = Precision.of("fp64")
+    return replace(
+        settings, precision=fp64, eps_format=None, variance="two_pass", flush_to_zero=False
+    )
+
+
+class Reference:
+    """The right answer to a problem. Only its moments are stored; values are made on demand."""
+
+    def __init__(self, problem: Problem, moments: Moments | None = None) -> None:
+        """`moments` are those of an earlier reference whose sets and operator were the same."""
+        self.problem = problem.with_settings(exact_settings(problem.settings))
+        self.pipeline = Pipeline(self.problem, cpu_backend())
+        self.moments = moments or self._moments()
+        self.steps, self.zero_divisor = self._steps()
+
+    @np.errstate(all="ignore")
+    def compare(self, output: Array, output_format: Format) -> Accuracy:
+        """Hold an output against the reference."""
+        from normscope.backends.cpu.comparison import compare
+
+        sets = self.problem.sets
+        error, peak, worst = compare(
+            self.pipeline.values, output, self.steps, sets.shape, sets.lookup
+        )
+        peak[peak == 0] = 1
+        if self.problem.settings.operator == "standardize":
+            peak = np.maximum(peak, _LEAST_STANDARDIZED_PEAK)
+        limit = np.maximum(SHARE_OF_PEAK * peak, OUTPUT_STEPS * output_format.step(peak))
+        return Accuracy(error.reshape(sets.tensor_shape), peak, worst, limit)
+
+    def output(self) -> Array:
+        """Every value, in the split shape."""
+        return cpu_backend().transform(self.pipeline.values, self.steps)
+
+    def at(self, positions: Array) -> Array:
+        """The values at some flat positions."""
+        values, steps = self.pipeline.values, self.steps
+        index = np.unravel_index(positions, values.shape)
+
+        def picked(operand: Array | None, lookup: Array | None = None) -> Array | None:
+            if operand is None or operand.size == 1:
+                return operand
+            if lookup is not None:
+                return operand.take(lookup.take(positions))
+            return np.asarray(np.broadcast_to(operand, values.shape)[index])
+
+        few = replace(
+            steps,
+            centre=picked(steps.centre, steps.lookup),
+            factor=picked(steps.factor, steps.lookup),
+            skip=picked(steps.skip, steps.lookup),
+            weight=picked(steps.weight),
+            bias=picked(steps.bias),
+            lookup=None,
+        )
+        return cpu_backend().transform(values.take(positions), few)
+
+    def _moments(self) -> Moments:
+        """Sums of float32 values that are all equal are exact; those of float64 need mending."""
+        moments, values, sets = self.pipeline.moments(), self.pipeline.values, self.problem.sets
+        own_mean = self.problem.settings.operator in ("standardize", "center", "contrast")
+        if moments.mean is None or not own_mean or values.dtype == np.float32:
+            return moments
+        low, high = np.empty(sets.shape), np.empty(sets.shape)
+        for batch in sets.batches(values):
+            shape = (-1, *sets.shape[1:])
+            low[batch.place] = batch.values.min(batch.axes).reshape(shape)
+            high[batch.place] = batch.values.max(batch.axes).reshape(shape)
+        constant = low == high
+        return Moments(
+            np.where(constant, low, moments.mean),
+            None if moments.variance is None else np.where(constant, 0.0, moments.variance),
+            None if moments.skipped is None else moments.skipped | constant,
+        )
+
+    def _steps(self) -> tuple[Transform, bool]:
+        """A zero divisor gives zero, and an infinite given variance counts as not finite."""
+        steps = self.pipeline.transform(self.moments)
+        if steps.factor is None or self.problem.settings.operator == "scale":
+            return steps, False
+        by_zero, to_zero = (0.0, np.inf) if steps.divides else (np.inf, 0.0)
+        zero_divisor = steps.factor == by_zero
+        if steps.skip is not None:
+            zero_divisor &= steps.skip == 0
+        factor = np.where(zero_divisor, to_zero, steps.factor)
+        if self.problem.var is not None:
+            factor = np.where(np.isinf(self.problem.sets.split(self.problem.var)), np.nan, factor)
+        return replace(steps, factor=factor), bool(zero_divisor.any())

@@ -1,0 +1,99 @@
+"""Why one set is broken: the stage whose rounding first breaks it, and what goes wrong there."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from normscope.formats import FP64, Array, Fixed, Format, StageFormats
+from normscope.normalization import reference as twin
+from normscope.normalization.settings import STAGES, Normalization
+from normscope.normalization.trials import Trials, stage_fields
+
+
+def stage_and_cause(alone: Trials) -> tuple[str, str]:
+    """Diagnose a broken set, given as a problem of its own."""
+    if alone.judge(*alone.keeping(0)).non_finite.any():
+        return "input", "non_finite"
+    if alone.reference.zero_divisor:
+        return "scale", "zero_variance"
+    trials = ((stage, alone.keeping(kept)) for kept, stage in enumerate(STAGES, 1))
+    stage, trial = next(
+        (stage, trial)
+        for stage, trial in trials
+        if stage == "output" or alone.judge(*trial).broken.any()
+    )
+    return stage, _cause(alone, stage, *trial)
+
+
+def _cause(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> str:
+    if _overflows(alone, stage, settings, formats):
+        return "overflow"
+    if _underflows(alone, stage, settings, formats):
+        return "underflow"
+    if stage == "input":
+        return "input_rounding"
+    two_pass = replace(settings, variance="two_pass")
+    if settings.variance == "one_pass" and not alone.judge(two_pass, formats).broken.any():
+        return "cancellation"
+    if stage in ("sum", "variance") and settings.operator != "running":
+        return "stagnation"
+    return "rounding"
+
+
+def _changed(formats: StageFormats, stage: str, change: Callable[[Format], Format]) -> StageFormats:
+    return replace(formats, **{f: change(getattr(formats, f)) for f in stage_fields(stage)})
+
+
+def _without_top(number_format: Format) -> Format:
+    if isinstance(number_format, Fixed):
+        return replace(number_format, integer_bits=900)
+    return replace(number_format, largest=max(number_format.largest, 2.0**960))
+
+
+def _without_bottom(number_format: Format) -> Format:
+    if isinstance(number_format, Fixed):
+        return number_format
+    return replace(number_format, smallest_normal=FP64.smallest_normal, flush_to_zero=False)
+
+
+def _overflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
+    """If nothing leaves the range, a format with the same steps and no end gives the same bits."""
+    endless = _changed(formats, stage, _without_top)
+    runs = [
+        (alone.run(each, formats), alone.run(each, endless))
+        for each in {settings, replace(settings, activation="none")}
+    ]
+    return not all(
+        ours is None or np.array_equal(ours, getattr(other, name), equal_nan=True)
+        for result, other in runs
+        for name, ours in vars(result).items()
+    )
+
+
+@dataclass(frozen=True)
+class _Watched(Fixed):
+    """Fixed point that notes whenever it rounds something to nothing."""
+
+    losses: list[bool] = field(compare=False)
+
+    def round(self, values: ArrayLike) -> Array:
+        rounded = super().round(values)
+        self.losses.append(bool(np.any((rounded == 0) & (np.abs(values) > 0))))
+        return rounded
+
+
+def _underflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
+    if not alone.judge(settings, _changed(formats, stage, _without_bottom)).broken.any():
+        return True
+    losses: list[bool] = []
+
+    def watched(number_format: Format) -> Format:
+        if isinstance(number_format, Fixed):
+            return _Watched(number_format.integer_bits, number_format.fraction_bits, losses)
+        return number_format
+
+    if (watching := _changed(formats, stage, watched)) != formats:
+        twin.normalize(replace(alone.problem, settings=settings, formats=watching))
+    return any(losses)

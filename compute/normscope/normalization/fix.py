@@ -1,0 +1,131 @@
+"""The cheapest change of settings after which no set is broken.
+
+The search decides one thing at a time in the order of the pipeline, cheapest first, with the stages
+still undecided in fp64: a choice that fails even then is dropped with all that would follow it.
+Choices are tried on a few broken sets only. One that mends those is run on the whole tensor, and
+if a set is still broken, it joins the few.
+"""
+
+import heapq
+import itertools
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from normscope.formats import FLOATING, FP64, Fixed, Format, StageFormats
+from normscope.normalization.settings import STAGES, Normalization, stage_formats
+from normscope.normalization.trials import Trials, exact_after
+from normscope.settings import settings_of
+
+# Doubling the width of an inner stage costs 1.
+STORED_STAGE_COST = 16.0
+"""Input and output are what memory holds and what other layers see, so they are widened last."""
+TWO_PASS_COST, EPS_COST, ORDER_COST = 0.75, 0.5, 0.25
+_EPSILONS = tuple(float(f"1e{power}") for power in (-12, -8, -7, -6, -5, -4, -3, -2, -1))
+_COST_OF_NEXT_EPSILON = 0.01
+
+Options = Iterator[tuple[float, Normalization]]
+Decision = Callable[[Normalization, StageFormats], Options]
+
+
+def _wider(number_format: Format) -> list[Format]:
+    ladder: list[Format] = [FLOATING[name] for name in ("fp16", "fp32", "fp64")]
+    if isinstance(number_format, Fixed):
+        m, n = number_format.integer_bits, number_format.fraction_bits
+        doubled = (Fixed((m + 1) * times - 1, n * times) for times in (2, 4))
+        ladder = [*(each for each in doubled if each.bits <= 32), *ladder[1:]]
+    return [each for each in ladder if each.bits > number_format.bits]
+
+
+def _widen(stage: str, settings: Normalization, formats: StageFormats) -> Options:
+    current = getattr(formats, stage)
+    weight = STORED_STAGE_COST if stage in ("input", "output") else 1.0
+    for wider in _wider(current):
+        precision = replace(settings.precision, **{stage: wider.name})
+        yield weight * math.log2(wider.bits / current.bits), replace(settings, precision=precision)
+
+
+def _applies(name: str, settings: Normalization) -> bool:
+    return settings_of(Normalization)[name].applies(settings)
+
+
+def _two_passes(settings: Normalization, _: StageFormats) -> Options:
+    if _applies("variance", settings) and settings.variance != "two_pass":
+        yield TWO_PASS_COST, replace(settings, variance="two_pass")
+
+
+def _more_lanes(settings: Normalization, _: StageFormats) -> Options:
+    if _applies("lanes", settings) and settings.lanes < 32:
+        yield ORDER_COST, replace(settings, lanes=32, block=settings.block and max(32, settings.block))
+
+
+def _shorter_blocks(settings: Normalization, _: StageFormats) -> Options:
+    block = 4 * settings.lanes
+    if _applies("block", settings) and not 0 < settings.block <= block:
+        yield ORDER_COST, replace(settings, block=block)
+
+
+def _mend_epsilon(settings: Normalization, formats: StageFormats) -> Options:
+    if not _applies("eps", settings):
+        return
+    larger = (eps for eps in _EPSILONS if eps > settings.eps)
+    for rank, eps in enumerate(larger):
+        yield EPS_COST + rank * _COST_OF_NEXT_EPSILON, replace(settings, eps=eps)
+    for wider in _wider(formats.eps) if settings.eps_format else ():
+        yield math.log2(wider.bits / formats.eps.bits), replace(settings, eps_format=wider.name)
+
+
+# Each decision, and how many stages are settled once it is taken.
+_DECISIONS: tuple[tuple[Decision, int], ...] = (
+    (partial(_widen, "input"), 1),
+    (_two_passes, 0),
+    (_more_lanes, 0),
+    (_shorter_blocks, 0),
+    (partial(_widen, "sum"), 2),
+    (partial(_widen, "square"), 3),
+    (partial(_widen, "variance"), 4),
+    (_mend_epsilon, 4),
+    (partial(_widen, "scale"), 5),
+    (partial(_widen, "output"), 6),
+)
+_EPSILON_DECIDED = 1 + [decision for decision, _ in _DECISIONS].index(_mend_epsilon)
+
+
+def cheapest_fix(whole: Trials, witness: Trials) -> Normalization | None:
+    """The cheapest settings that mend every set, if any do. `witness` is one broken set."""
+    witnesses, order = [witness], itertools.count()
+    queue = [(0.0, next(order), 0, whole.problem.settings)]
+    while queue:
+        cost, _, taken, settings = heapq.heappop(queue)
+        formats = stage_formats(settings, whole.problem.dtype_name)
+        if taken and not all(_may_mend(each, settings, formats, taken) for each in witnesses):
+            continue
+        if taken < len(_DECISIONS):
+            for extra, option in (0.0, settings), *_DECISIONS[taken][0](settings, formats):
+                heapq.heappush(queue, (cost + extra, next(order), taken + 1, option))
+            continue
+        broken = whole.judge(settings, formats, formats.output).broken
+        if not broken.any():
+            return settings
+        witnesses.insert(0, whole.one_set(int(np.argmax(broken))))
+    return None
+
+
+def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, taken: int) -> bool:
+    """Whether a set comes out right if all that is still undecided goes as well as it can."""
+    settled = _DECISIONS[taken - 1][1]
+    if not settled:
+        return True
+    own = alone.problem.settings
+    settings = replace(settings, axes=own.axes, groups=1, cutoff=0.0, ddof=own.ddof)
+    formats = exact_after(formats, settled)
+    if taken < _EPSILON_DECIDED:
+        settings = replace(settings, eps=max(settings.eps, 1e-100))
+        formats = replace(formats, eps=FP64)
+    if taken == 1:
+        settings = replace(settings, variance="two_pass")
+    limit_from = formats.output if settled == len(STAGES) else None
+    return not alone.judge(settings, formats, limit_from).broken.any()

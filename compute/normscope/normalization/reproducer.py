@@ -1,0 +1,104 @@
+"""A short script that shows a failure on as few values as will still fail."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from normscope.formats import NATIVE, Array, native_name
+from normscope.normalization.causes import stage_and_cause
+from normscope.normalization.layers import PARAMETERS
+from normscope.normalization.problem import Problem
+from normscope.normalization.sets import AxisSets
+from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.trials import Trials
+from normscope.source_code import array_source, settings_source
+
+FEWEST_VALUES, MOST_VALUES = 8, 1 << 14
+
+_SCRIPT = """\
+# {story}
+import numpy as np
+import normscope as ns
+
+{arrays}
+settings = {settings}
+exact = ns.Normalization(**vars(settings) | dict(
+    precision="fp64", eps_format=None, variance="two_pass", flush_to_zero=False
+))
+print("got  ", ns.normalize(x, settings{keywords}).output[:8])
+print("right", ns.normalize(x, exact{keywords}).output[:8])
+print(ns.diagnose(x, settings{keywords}))
+"""
+_FIX = """
+fix = {settings}
+print("fixed", ns.normalize(x, fix{keywords}).output[:8])
+"""
+
+
+def reproducer(alone: Trials, story: str, fix: Normalization | None) -> str | None:
+    """The script for a broken set, or None if it takes too many values to write out."""
+    problem = _smallest(alone).problem
+    if problem.values.size > MOST_VALUES:
+        return None
+    given = {name: array for name in PARAMETERS if (array := getattr(problem, name)) is not None}
+    arrays = {"x": problem.values.ravel(), **given}
+    keywords = "".join(f", {name}={name}" for name in given)
+    script = _SCRIPT.format(
+        story=story,
+        arrays="\n".join(f"{name} = {array_source(array)}" for name, array in arrays.items()),
+        settings=_source(problem.settings, problem),
+        keywords=keywords,
+    )
+    return script + (_FIX.format(settings=_source(fix, problem), keywords=keywords) if fix else "")
+
+
+def _source(settings: Normalization, alone: Problem) -> str:
+    """Settings for the set alone. Its values are written as floats, so `native` is spelt out."""
+
+    def spelt(name: str) -> str:
+        return native_name(alone.dtype_name) if name == NATIVE else name
+
+    return settings_source(
+        replace(
+            settings,
+            axes=(-1,),
+            groups=1,
+            cutoff=0.0,
+            ddof=alone.settings.ddof,
+            precision=Precision(*map(spelt, vars(settings.precision).values())),
+            eps_format=settings.eps_format and spelt(settings.eps_format),
+        )
+    )
+
+
+def _smallest(alone: Trials) -> Trials:
+    """Halve the set for as long as one half fails in the same way."""
+    verdict = stage_and_cause(alone)
+    while (n := alone.problem.values.size) >= 2 * FEWEST_VALUES:
+        halves = (Trials(_part(alone.problem, part)) for part in np.s_[: n // 2, n // 2 :])
+        half = next((half for half in halves if _fails_so(half, verdict)), None)
+        if half is None:
+            break
+        alone = half
+    return alone
+
+
+def _fails_so(alone: Trials, verdict: tuple[str, str]) -> bool:
+    broken = alone.judge(alone.problem.settings, alone.problem.formats).broken.any()
+    return bool(broken) and stage_and_cause(alone) == verdict
+
+
+def _part(alone: Problem, part: slice) -> Problem:
+    def cut(parameter: Array | None) -> Array | None:
+        return parameter if parameter is None or parameter.size == 1 else parameter[part]
+
+    values = alone.values[:, part]
+    return replace(
+        alone,
+        values=values,
+        sets=AxisSets((values.size,), (0,), 1),
+        weight=cut(alone.weight),
+        bias=cut(alone.bias),
+        mean=cut(alone.mean),
+        var=cut(alone.var),
+    )

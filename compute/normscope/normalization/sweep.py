@@ -1,0 +1,104 @@
+"""A map of the error over a grid of epsilons, gains, offsets or formats."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from normscope.arrays import as_floats
+from normscope.backends import choose
+from normscope.backends.protocol import Backend
+from normscope.errors import SettingsError
+from normscope.formats import Array
+from normscope.normalization.accuracy import Reference
+from normscope.normalization.problem import Problem, pose
+from normscope.normalization.run import solve
+from normscope.normalization.settings import Normalization
+from normscope.settings import finite_number
+
+VARIABLES = ("eps", "gain", "offset", "precision")
+
+
+@dataclass(frozen=True, eq=False)
+class Sweep:
+    """The result of `sweep`. Each array has an axis for each entry of `grid`, in that order.
+
+    Attributes:
+        grid: The values of each variable.
+        error: The largest error of any set, as a share of that set's peak; inf if not finite.
+        broken: The share of the sets that are broken.
+    """
+
+    grid: dict[str, tuple[Any, ...]]
+    error: Array
+    broken: Array
+
+
+def sweep(
+    x: ArrayLike,
+    settings: Normalization | None = None,
+    *,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
+    mean: ArrayLike | None = None,
+    var: ArrayLike | None = None,
+    labels: ArrayLike | None = None,
+    backend: str = "auto",
+    **grid: Iterable[Any],
+) -> Sweep:
+    """Measure the error of `normalize` at each point of a grid.
+
+    The grid is one or two of `eps`, `gain`, `offset` and `precision`, each a list of values. The
+    input becomes `x * gain + offset`. Each point is held against its own float64 result.
+    """
+    settings = Normalization() if settings is None else settings
+    problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
+    *_, finished = sweep_gradually(problem, grid, choose(backend))
+    return finished
+
+
+def sweep_gradually(
+    problem: Problem, grid: Mapping[str, Iterable[Any]], backend: Backend
+) -> Iterator[Sweep]:
+    """The sweep after each point. Those still to come are NaN."""
+    axes = {name: _values(name, values) for name, values in grid.items()}
+    if len(axes) not in (1, 2):
+        raise SettingsError(f"a sweep takes one or two of {', '.join(VARIABLES)}")
+    shape = [len(values) for values in axes.values()]
+    error, broken = np.full((2, *shape), np.nan)
+    for index in np.ndindex(*shape):
+        point = {name: axes[name][i] for name, i in zip(axes, index, strict=True)}
+        error[index], broken[index] = _measure(problem, backend, **point)
+        yield Sweep(axes, error.copy(), broken.copy())
+
+
+def shifted(values: Array, gain: float, offset: float) -> Array:
+    """`values * gain + offset` in float64, so that only the input stage rounds it."""
+    if (gain, offset) == (1, 0):
+        return as_floats(values)
+    with np.errstate(all="ignore"):
+        return np.asarray(values, np.float64, order="C") * gain + offset
+
+
+def _values(name: str, values: Iterable[Any]) -> tuple[Any, ...]:
+    if name not in VARIABLES:
+        raise SettingsError(f"{name}: a sweep can vary only {', '.join(VARIABLES)}")
+    if isinstance(values, str) or not isinstance(values, Iterable) or not (listed := (*values,)):
+        raise SettingsError(f"{name}: give a list of values to sweep over")
+    try:
+        return listed if name == "precision" else tuple(map(finite_number, listed))
+    except SettingsError as error:
+        raise SettingsError(f"{name}: {error}") from None
+
+
+@np.errstate(invalid="ignore")
+def _measure(
+    problem: Problem, backend: Backend, gain: float = 1.0, offset: float = 0.0, **fields: Any
+) -> tuple[float, float]:
+    problem = problem.with_settings(replace(problem.settings, **fields))
+    problem = replace(problem, values=shifted(problem.values, gain, offset))
+    accuracy = Reference(problem).compare(solve(problem, backend).output, problem.formats.output)
+    shares = np.where(accuracy.non_finite, np.inf, accuracy.worst / accuracy.peak)
+    return float(shares.max()), float(accuracy.broken.mean())

@@ -1,0 +1,122 @@
+"""One set's way through the stages, each beside its exact value."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from normscope.backends import cpu_backend
+from normscope.backends.protocol import Summation
+from normscope.formats import Array, Format
+from normscope.normalization.causes import stage_and_cause
+from normscope.normalization.pipeline import Moments, Pipeline
+from normscope.normalization.trials import Trials
+
+_MOST_POINTS = 64
+_MOST_TERMS = 1 << 24
+"""Each point of the running sum is summed afresh, so long sets get fewer points."""
+
+
+@dataclass(frozen=True)
+class StageValue:
+    """The most telling number of one stage."""
+
+    stage: str
+    meaning: str
+    value: float
+    exact: float
+    format: Format
+
+
+@dataclass(frozen=True, eq=False)
+class RunningSum:
+    """The total of the first `terms` values, or of their squares."""
+
+    meaning: str
+    terms: Array
+    value: Array
+    exact: Array
+
+
+@dataclass(frozen=True, eq=False)
+class Trace:
+    """The stages in use for one set; `failure` is its stage and cause if it is broken."""
+
+    number: int
+    size: int
+    stages: tuple[StageValue, ...]
+    running_sum: RunningSum | None
+    failure: tuple[str, str] | None
+
+
+@np.errstate(all="ignore")
+def trace(whole: Trials, number: int) -> Trace:
+    """Follow one set. Input and output are those of its worst value."""
+    alone = whole.one_set(number)
+    problem, exact = alone.problem, alone.reference
+    real = Pipeline(problem, cpu_backend())
+    moments = real.moments()
+    output = real.finish(moments).output
+    accuracy = exact.compare(output, problem.formats.output)
+    failure = stage_and_cause(alone) if accuracy.broken.any() else None
+    term = int(np.argmax(np.abs(accuracy.error)))
+    ours = _numbers(real, moments, term, output[term])
+    right = _numbers(exact.pipeline, exact.moments, term, exact.at(np.array([term]))[0])
+    stages = tuple(
+        StageValue(stage, meaning, value, right[stage][1], getattr(problem.formats, stage))
+        for stage, (meaning, value) in ours.items()
+    )
+    squares = problem.settings.operator == "rms" or (failure or "-")[0] in ("square", "variance")
+    running_sum = _running_sum(alone, moments, squares) if ours.keys() & {"sum", "square"} else None
+    if problem.settings.operator == "running":
+        running_sum = None
+    return Trace(number, problem.values.size, stages, running_sum, failure)
+
+
+def _centre(pipeline: Pipeline, moments: Moments) -> Array | None:
+    return None if pipeline.settings.variance == "one_pass" else moments.mean
+
+
+def _numbers(
+    pipeline: Pipeline, moments: Moments, term: int, output: float
+) -> dict[str, tuple[str, float]]:
+    def at(values: Array) -> float:
+        return float(values.flat[term if values.size > 1 else 0])
+
+    operator, formats = pipeline.settings.operator, pipeline.formats
+    x, steps = cpu_backend().round(pipeline.values, formats.input), pipeline.transform(moments)
+    numbers = {"input": ("worst value", at(x))}
+    if moments.mean is not None and operator != "rms":
+        numbers["sum"] = "mean", at(moments.mean)
+    if moments.variance is not None:
+        if operator != "running":
+            centre = _centre(pipeline, moments)
+            furthest = formats.square.round(np.abs(x if centre is None else x - centre).max())
+            numbers["square"] = "largest", at(formats.square.round(furthest * furthest))
+        numbers["variance"] = "mean square" if operator == "rms" else "variance", at(moments.variance)
+    if steps.factor is not None:
+        numbers["scale"] = "divisor" if steps.divides else "factor", at(steps.factor)
+    elif steps.centre is not None:
+        numbers["scale"] = "centre", at(steps.centre)
+    return numbers | {"output": ("worst value", float(output))}
+
+
+def _running_sum(alone: Trials, moments: Moments, squares: bool) -> RunningSum:
+    n = alone.problem.values.size
+    points = max(8, min(_MOST_POINTS, _MOST_TERMS // n))
+    terms = np.unique(np.linspace(1, n, points).round().astype(np.int64))
+
+    def totals(pipeline: Pipeline, moments: Moments) -> Array:
+        settings, backend = pipeline.settings, pipeline.backend
+        summation = Summation(settings.lanes, settings.block, pipeline.formats)
+        prefixes = (pipeline.values[:, :count] for count in terms)
+        if squares:
+            centre = _centre(pipeline, moments)
+            return np.ravel([backend.total_squares(x, (1,), summation, centre) for x in prefixes])
+        return np.ravel([backend.total(x, (1,), summation) for x in prefixes])
+
+    return RunningSum(
+        "sum of squares" if squares else "sum",
+        terms,
+        totals(Pipeline(alone.problem, cpu_backend()), moments),
+        totals(alone.reference.pipeline, alone.reference.moments),
+    )

@@ -1,0 +1,78 @@
+"""Running one problem again and again under other formats, against one reference."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from normscope.backends import cpu_backend
+from normscope.formats import FP64, Array, Format, StageFormats
+from normscope.normalization.accuracy import Accuracy, Reference
+from normscope.normalization.pipeline import Pipeline
+from normscope.normalization.problem import Normalized, Problem
+from normscope.normalization.run import solve
+from normscope.normalization.sets import AxisSets
+from normscope.normalization.settings import STAGES, Normalization
+
+
+def stage_fields(stage: str) -> tuple[str, ...]:
+    """The formats that belong to a stage. That of epsilon counts as part of the variance."""
+    return ("variance", "eps") if stage == "variance" else (stage,)
+
+
+def exact_after(formats: StageFormats, kept: int) -> StageFormats:
+    """The first `kept` stages as they are, and the others in fp64."""
+    return replace(formats, **{f: FP64 for stage in STAGES[kept:] for f in stage_fields(stage)})
+
+
+class Trials:
+    """A problem and its reference."""
+
+    def __init__(self, problem: Problem, reference: Reference | None = None) -> None:
+        self.problem, self.reference = problem, reference or Reference(problem)
+
+    def run(self, settings: Normalization, formats: StageFormats) -> Normalized:
+        """The result under other settings and formats."""
+        return solve(replace(self.problem, settings=settings, formats=formats), cpu_backend())
+
+    def judge(
+        self, settings: Normalization, formats: StageFormats, output_format: Format | None = None
+    ) -> Accuracy:
+        """How right that result is, by the limit of the problem's output format or of another."""
+        output = self.run(settings, formats).output
+        return self.reference.compare(output, output_format or self.problem.formats.output)
+
+    def keeping(self, kept: int) -> tuple[Normalization, StageFormats]:
+        """The trial that keeps the first stages as chosen. The very first uses two passes."""
+        settings = self.problem.settings
+        if kept <= 1:
+            settings = replace(settings, variance="two_pass")
+        return settings, exact_after(self.problem.formats, kept)
+
+    def one_set(self, number: int) -> "Trials":
+        """The same for one set alone, as a vector that has already had its cutoff."""
+        alone = _alone(self.problem, Pipeline(self.problem, cpu_backend()).values, number)
+        exact = _alone(self.problem, self.reference.pipeline.values, number)
+        return Trials(alone, Reference(exact))
+
+
+def _alone(problem: Problem, values: Array, number: int) -> Problem:
+    sets, members = problem.sets, problem.sets.members(number)
+    vector = np.ascontiguousarray(values[members]).reshape(1, -1)
+
+    def picked(parameter: Array | None) -> Array | None:
+        if parameter is None:
+            return None
+        entries = np.broadcast_to(sets.split(parameter), sets.split_shape)[members].flatten()
+        return entries[:1].copy() if (entries == entries[0]).all() else entries
+
+    ddof = problem.settings.ddof if vector.size > 1 else 0
+    return replace(
+        problem,
+        values=vector,
+        settings=replace(problem.settings, axes=(-1,), groups=1, cutoff=0.0, ddof=ddof),
+        sets=AxisSets((vector.size,), (0,), 1),
+        weight=picked(problem.weight),
+        bias=picked(problem.bias),
+        mean=picked(problem.mean),
+        var=picked(problem.var),
+    )

@@ -1,0 +1,142 @@
+"""Named settings: what known systems compute, as rows of data."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from normscope.errors import SettingsError
+from normscope.normalization.settings import Normalization, Precision
+from normscope.superpixels.settings import Superpixels
+
+Basis = Literal["measured", "modelled", "tuned"]
+BASES: dict[Basis, str] = {
+    "measured": "measured against the framework",
+    "modelled": "modelled from its source",
+    "tuned": "tuned on BSDS500",
+}
+
+
+@dataclass(frozen=True)
+class Preset:
+    """A row of the table.
+
+    Attributes:
+        over: The roles of the axes that a set spans, among N, C, H and W, for tensors that are
+            laid out otherwise than the preset expects.
+        by_position: Whether the axes hold for any tensor that is not a picture.
+    """
+
+    name: str
+    basis: Basis
+    summary: str
+    settings: Normalization | Superpixels
+    over: str = ""
+    by_position: bool = False
+
+
+def _row(name: str, basis: Basis, summary: str, *parts: dict[str, Any], **fields: Any) -> Preset:
+    fields = {key: value for part in (*parts, fields) for key, value in part.items()}
+    over, by_position = fields.pop("over"), fields.pop("by_position", False)
+    return Preset(name, basis, summary, Normalization(**fields), over, by_position)
+
+
+def _formats(names: str) -> Precision:
+    return Precision(*names.split())
+
+
+_ROWS = {"axes": (-1,), "over": "W", "by_position": True}
+_INSTANCES = {"axes": (2, 3), "over": "HW"}
+_GROUPS = {"axes": (1, 2, 3), "over": "CHW"}
+_CHANNELS = {"axes": (0, 2, 3), "over": "NHW"}
+_FAST = {"variance": "one_pass", "clamp_variance": True}
+_NATIVE = {"precision": Precision(input="native", output="native")}
+_CAFFE = {**_INSTANCES, "eps": 1e-9, "eps_at": "outside", "lanes": 8, "block": 0}
+_MSDN = {**_ROWS, "eps": 1e-8, "variance": "one_pass", "lanes": 8, "block": 0}
+_ACL_BATCH = {**_CHANNELS, "operator": "running", "eps": 1e-3, "block": 0}
+_PATCHES = {"over": "HW", "by_position": True, "block": 0}
+
+# fmt: off
+_TABLE = (
+    _row("caffe-mvn", "modelled", "Caffe's mean-variance normalization of each channel", _CAFFE),
+    _row("caffe-mvn-one-pass", "modelled", "Caffe's MVN before October 2015; offsets cancel",
+         _CAFFE, variance="one_pass"),
+    _row("acl-msdn-f16", "modelled", "Arm Compute Library on NEON: fp32 squares, an fp16 sum",
+         _MSDN, precision=_formats("fp16 fp16 fp32 fp32 fp16 fp16")),
+    _row("acl-msdn-f16-opencl", "modelled", "Arm Compute Library on OpenCL: squares stay in fp16",
+         _MSDN, precision=_formats("fp16 fp16 fp16 fp32 fp16 fp16")),
+    _row("acl-msdn-f16-narrow", "modelled", "Arm Compute Library before July 2022: all in fp16",
+         _MSDN, precision="fp16", eps_format="fp32"),
+    _row("acl-batchnorm", "modelled", "Arm Compute Library's batch norm in F32", _ACL_BATCH),
+    _row("acl-batchnorm-f16", "modelled", "Arm Compute Library's batch norm in F16",
+         _ACL_BATCH, precision="fp16"),
+    _row("acl-batchnorm-qs8", "modelled", "Arm Compute Library's batch norm in 8-bit fixed point; "
+         "ACL itself refuses a fused activation there", _ACL_BATCH, precision="q3.4"),
+    _row("acl-batchnorm-qs16", "modelled", "Arm Compute Library's batch norm in 16-bit fixed "
+         "point; ACL itself refuses a fused activation there", _ACL_BATCH, precision="q7.8"),
+    _row("petavision-scale", "modelled", "PetaVision's weights times a strength",
+         _PATCHES, operator="scale"),
+    _row("petavision-contrast", "modelled", "PetaVision's zero-mean patches, arbors together",
+         _PATCHES, operator="contrast", axes=(0, 2), variance="one_pass", lanes=1,
+         precision=_formats("fp32 fp64 fp32 fp64 fp32 fp32")),
+    _row("torch-layer-norm", "measured", "PyTorch's LayerNorm", _ROWS, _NATIVE, variance="welford"),
+    _row("torch-group-norm", "measured", "PyTorch's GroupNorm; set the groups",
+         _GROUPS, _NATIVE, variance="welford"),
+    _row("torch-group-norm-channels-last", "measured",
+         "PyTorch's GroupNorm on channels-last memory; offsets cancel", _GROUPS, _NATIVE, _FAST),
+    _row("torch-instance-norm", "measured", "PyTorch's InstanceNorm2d", _INSTANCES, _NATIVE),
+    _row("torch-batch-norm", "measured", "PyTorch's BatchNorm2d in training; evaluation is running",
+         _CHANNELS, _NATIVE),
+    _row("torch-rms-norm", "measured", "PyTorch's RMSNorm with its default epsilon",
+         _ROWS, _NATIVE, operator="rms", eps=2.0**-23),
+    _row("onnx-layer-norm", "measured", "ONNX Runtime's LayerNormalization", _ROWS, _NATIVE),
+    _row("onnx-instance-norm", "measured", "ONNX Runtime's InstanceNormalization",
+         _INSTANCES, _NATIVE),
+    _row("onnx-group-norm", "measured", "ONNX Runtime's GroupNormalization; offsets can give NaN",
+         _GROUPS, _NATIVE, variance="one_pass"),
+    _row("onnx-batch-norm", "measured", "ONNX Runtime's BatchNormalization in inference",
+         _NATIVE, operator="running", over="NHW"),
+    _row("onnx-rms-norm", "measured", "ONNX Runtime's RMSNormalization",
+         _ROWS, _NATIVE, operator="rms"),
+    _row("onnx-mvn", "measured", "MeanVarianceNormalization in ONNX's reference evaluator",
+         _CHANNELS, eps=1e-9, eps_at="outside", variance="one_pass", precision="native"),
+    _row("onnxruntime-mvn", "measured", "ONNX Runtime's MeanVarianceNormalization: no epsilon",
+         _CHANNELS, _NATIVE, eps=0.0, eps_at="outside"),
+    _row("opencv-layer-norm", "measured", "OpenCV's LayerNormalization; offsets cancel",
+         _ROWS, _NATIVE, _FAST),
+    _row("keras-layer-norm", "modelled", "Keras's LayerNormalization on TensorFlow",
+         _ROWS, _NATIVE, eps=1e-3),
+    _row("keras-batch-norm", "modelled", "Keras's BatchNormalization in training, channels last",
+         _NATIVE, axes=(0, 1, 2), over="NHW", eps=1e-3),
+    _row("tf-per-image", "modelled", "TensorFlow's per_image_standardization",
+         _NATIVE, axes=(-3, -2, -1), over="HWC", eps=1.0, eps_at="floor", eps_over_root_n=True),
+    _row("flax-layer-norm", "modelled", "Flax's LayerNorm with its fast variance",
+         _ROWS, _NATIVE, _FAST, eps=1e-6),
+    _row("t5-rms-norm", "modelled", "T5's layer norm; a checkpoint may set another epsilon",
+         _ROWS, _NATIVE, operator="rms", eps=1e-6),
+    _row("llama-rms-norm", "modelled", "Llama's RMSNorm; a checkpoint may set another epsilon",
+         _ROWS, _NATIVE, operator="rms", eps=1e-6),
+    Preset("superpixels-smooth", "tuned", "BASS with smooth borders that still follow edges",
+           Superpixels(color_std=0.022, beta=15.0)),
+)
+# fmt: on
+PRESETS = {row.name: row for row in _TABLE}
+
+
+def presets() -> list[str]:
+    """The names that `preset` takes."""
+    return list(PRESETS)
+
+
+def preset(name: str) -> Any:
+    """The `Normalization` or `Superpixels` of this name."""
+    return preset_row(name).settings
+
+
+def preset_row(name: str) -> Preset:
+    """The whole row of a preset."""
+    if name not in PRESETS:
+        import difflib
+
+        near = difflib.get_close_matches(str(name), PRESETS, 1)
+        hint = f"did you mean {near[0]}?" if near else "`normscope presets` lists them"
+        raise SettingsError(f"preset: there is none called {name!r}; {hint}")
+    return PRESETS[name]
