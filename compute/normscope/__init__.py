@@ -12,3 +12,4 @@ from normscope.files import load
 from normscope.normalization.diagnose import diagnose
 from normscope.normalization.sweep import sweep
 from normscope.presets import preset, presets
+from normscope.normalization.explain import explain

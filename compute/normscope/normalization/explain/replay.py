@@ -1,0 +1,88 @@
+"""Running recipes on the sampled sets, in search of one that gives the very same bits."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from normscope.backends import cpu_backend
+from normscope.formats import Array
+from normscope.normalization.explain.divisors import Hypothesis
+from normscope.normalization.explain.observation import Observation
+from normscope.normalization.problem import pose
+from normscope.normalization.run import solve
+from normscope.normalization.settings import STAGES, Normalization
+from normscope.settings import settings_of
+
+EXACT_SHARE = 0.99
+"""A recipe that gives this share of the outputs bit for bit is taken to be the real one."""
+CHANCE = 2
+"""So many outputs may round the other way by chance, without telling two recipes apart."""
+
+_INNER = STAGES[1:-1]
+_ORDERS = ((32, 1024), (1, 0), (8, 0), (4, 0), (16, 0), (1, 1024), (8, 1024), (64, 1024))
+
+
+def output_of(seen: Observation, settings: Normalization) -> Array:
+    """What a recipe makes of the observed input."""
+    parameters = {"weight": seen.weight, "bias": seen.bias, "mean": seen.mean, "var": seen.var}
+    return solve(pose(seen.x, settings, **parameters, labels=None), cpu_backend()).output
+
+
+def differing(output: Array, y: Array) -> Array:
+    """Where two outputs differ. All NaNs count as equal."""
+    return np.asarray((output != y) & ~(np.isnan(output) & np.isnan(y)))
+
+
+class Replay:
+    """Recipes for sets that are the rows of a matrix."""
+
+    def __init__(self, sets: Observation) -> None:
+        self._sets = sets
+        self._misses: dict[Normalization, int] = {}
+
+    def misses(self, settings: Normalization) -> int:
+        """How many outputs differ from the observed ones."""
+        if settings not in self._misses:
+            output = output_of(self._sets, settings)
+            self._misses[settings] = int(differing(output, self._sets.y).sum())
+        return self._misses[settings]
+
+    def is_exact(self, settings: Normalization) -> bool:
+        """Whether a recipe gives the observed bits, but for a few ties."""
+        return self.misses(settings) <= (1 - EXACT_SHARE) * np.sum(self._sets.usable)
+
+    def refined(self, settings: Normalization, hypothesis: Hypothesis) -> Normalization:
+        """Change one thing at a time, for as long as clearly more bits come out right."""
+        while self.misses(settings) > 0:
+            best = min(self.neighbours(settings, hypothesis), key=self.misses)
+            fewer = self.misses(settings) - self.misses(best)
+            if fewer <= max(CHANCE, self.misses(settings) // 10):
+                break
+            settings = best
+        return settings
+
+    def neighbours(self, settings: Normalization, hypothesis: Hypothesis) -> list[Normalization]:
+        """Recipes that the slopes cannot tell from this one, the likelier ones first."""
+        return [replace(settings, **change) for change in self._changes(settings, hypothesis)]
+
+    def _changes(self, settings: Normalization, hypothesis: Hypothesis) -> Iterator[dict[str, Any]]:
+        def applies(name: str) -> bool:
+            return settings_of(Normalization)[name].applies(settings)
+
+        precision = settings.precision
+        formats = dict.fromkeys(("fp32", precision.output, "fp64", "fp16", "bf16"))
+        algorithms = settings_of(Normalization)["variance"].choices
+        algorithms = algorithms if applies("variance") else (settings.variance,)
+        for name, variance in itertools.product(list(formats)[:3], algorithms):
+            inner = dict.fromkeys(_INNER, name)
+            yield {"precision": replace(precision, **inner), "variance": variance}
+        if hypothesis.unknown:
+            yield from ({hypothesis.unknown: value} for value in hypothesis.estimates[:8])
+        if applies("lanes"):
+            for (lanes, block), variance in itertools.product(_ORDERS, algorithms):
+                yield {"lanes": lanes, "block": block, "variance": variance}
+        for stage, name in itertools.product(_INNER, formats):
+            yield {"precision": replace(precision, **{stage: name})}
