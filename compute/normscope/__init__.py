@@ -1,15 +1,43 @@
-"""See what normalization does to your data, and where it breaks."""
+"""See what normalization does to your data, and where it breaks.
+
+The names in `__all__` are the public interface. The modules behind them may change.
+"""
 
 from normscope.backends import backends
 from normscope.backends.threads import set_threads
 from normscope.errors import InputError, SettingsError
+from normscope.files import load
+from normscope.normalization.connections import normalize_together
+from normscope.normalization.diagnose import diagnose
+from normscope.normalization.explain import explain
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.sweep import sweep
+from normscope.preset_table import preset, presets
+from normscope.superpixels.batch import segment_files
 from normscope.superpixels.run import segment
 from normscope.superpixels.settings import Superpixels
 from normscope.superpixels.statistics import superpixel_statistics
-from normscope.files import load
-from normscope.normalization.diagnose import diagnose
-from normscope.normalization.sweep import sweep
-from normscope.presets import preset, presets
-from normscope.normalization.explain import explain
+
+__version__ = "0.1.0"
+
+__all__ = [
+    "InputError",
+    "Normalization",
+    "Precision",
+    "SettingsError",
+    "Superpixels",
+    "backends",
+    "diagnose",
+    "explain",
+    "load",
+    "normalize",
+    "normalize_together",
+    "preset",
+    "presets",
+    "segment",
+    "segment_files",
+    "set_threads",
+    "superpixel_statistics",
+    "sweep",
+]

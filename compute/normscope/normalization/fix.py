@@ -17,7 +17,7 @@ import numpy as np
 
 from normscope.formats import FLOATING, FP64, Fixed, Format, StageFormats
 from normscope.normalization.settings import STAGES, Normalization, stage_formats
-from normscope.normalization.trials import Trials, exact_after
+from normscope.normalization.trials import Trials, exact_after, for_one_set
 from normscope.settings import settings_of
 
 # Doubling the width of an inner stage costs 1.
@@ -119,9 +119,7 @@ def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, tak
     settled = _DECISIONS[taken - 1][1]
     if not settled:
         return True
-    own = alone.problem.settings
-    settings = replace(settings, axes=own.axes, groups=1, cutoff=0.0, ddof=own.ddof)
-    formats = exact_after(formats, settled)
+    settings, formats = for_one_set(settings, alone.problem), exact_after(formats, settled)
     if taken < _EPSILON_DECIDED:
         settings = replace(settings, eps=max(settings.eps, 1e-100))
         formats = replace(formats, eps=FP64)

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from normscope.normalization.settings import Normalization
-from normscope.presets import preset
+from normscope.preset_table import preset
 
 _ALIASES = {
     "weight": ("weight", "gamma", "scale"),

@@ -8,7 +8,7 @@ scale and output, as in docs/arithmetic.md.
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,14 @@ class Moments:
     mean: Array | None = None
     variance: Array | None = None
     skipped: Array | None = None
+
+
+def what_moments_depend_on(problem: Problem) -> Hashable:
+    """Problems on the same data that agree in this have the same moments."""
+    formats = problem.formats
+    names = "operator axes groups variance ddof lanes block clamp_variance min_sum cutoff"
+    settings = tuple(getattr(problem.settings, name) for name in names.split())
+    return settings, formats.input, formats.sum, formats.square, formats.variance
 
 
 class Pipeline:

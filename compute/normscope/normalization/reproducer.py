@@ -2,15 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
-from normscope.formats import NATIVE, Array, native_name
+from normscope.formats import Array
 from normscope.normalization.causes import stage_and_cause
 from normscope.normalization.layers import PARAMETERS
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import AxisSets
-from normscope.normalization.settings import Normalization, Precision
-from normscope.normalization.trials import Trials
+from normscope.normalization.settings import Normalization, without_native
+from normscope.normalization.trials import Trials, for_one_set
 from normscope.source_code import array_source, settings_source
 
 FEWEST_VALUES, MOST_VALUES = 8, 1 << 14
@@ -54,21 +52,7 @@ def reproducer(alone: Trials, story: str, fix: Normalization | None) -> str | No
 
 def _source(settings: Normalization, alone: Problem) -> str:
     """Settings for the set alone. Its values are written as floats, so `native` is spelt out."""
-
-    def spelt(name: str) -> str:
-        return native_name(alone.dtype_name) if name == NATIVE else name
-
-    return settings_source(
-        replace(
-            settings,
-            axes=(-1,),
-            groups=1,
-            cutoff=0.0,
-            ddof=alone.settings.ddof,
-            precision=Precision(*map(spelt, vars(settings.precision).values())),
-            eps_format=settings.eps_format and spelt(settings.eps_format),
-        )
-    )
+    return settings_source(without_native(for_one_set(settings, alone), alone.dtype_name))
 
 
 def _smallest(alone: Trials) -> Trials:

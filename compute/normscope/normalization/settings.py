@@ -249,6 +249,17 @@ class Normalization:
             raise SettingsError(f"lower: {self.lower:g} is above upper, {self.upper:g}")
 
 
+def without_native(settings: Normalization, dtype_name: str) -> Normalization:
+    """The same settings with `native` spelt out for a dtype."""
+
+    def spelt(name: str) -> str:
+        return native_name(dtype_name) if name == NATIVE else name
+
+    precision = Precision(*map(spelt, vars(settings.precision).values()))
+    eps_format = settings.eps_format and spelt(settings.eps_format)
+    return replace(settings, precision=precision, eps_format=eps_format)
+
+
 def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
     """The formats that these settings mean for an input of this dtype."""
 

@@ -65,14 +65,19 @@ def _alone(problem: Problem, values: Array, number: int) -> Problem:
         entries = np.broadcast_to(sets.split(parameter), sets.split_shape)[members].flatten()
         return entries[:1].copy() if (entries == entries[0]).all() else entries
 
-    ddof = problem.settings.ddof if vector.size > 1 else 0
-    return replace(
+    alone = replace(
         problem,
         values=vector,
-        settings=replace(problem.settings, axes=(-1,), groups=1, cutoff=0.0, ddof=ddof),
         sets=AxisSets((vector.size,), (0,), 1),
         weight=picked(problem.weight),
         bias=picked(problem.bias),
         mean=picked(problem.mean),
         var=picked(problem.var),
     )
+    return replace(alone, settings=for_one_set(problem.settings, alone))
+
+
+def for_one_set(settings: Normalization, alone: Problem) -> Normalization:
+    """What settings mean for a set that has been taken out of its tensor."""
+    ddof = settings.ddof if alone.values.size > 1 else 0
+    return replace(settings, axes=(-1,), groups=1, cutoff=0.0, ddof=ddof)

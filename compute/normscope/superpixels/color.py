@@ -21,6 +21,25 @@ _TO_XYZ = np.array(
 ) / np.array([[0.950456], [1.0], [1.088754]])
 
 
+def image_order(shape: tuple[int, ...]) -> tuple[tuple[int, ...], tuple[int, ...]]:
+    """The shape without a batch of one, and the order of its axes that puts colours last."""
+    while len(shape) > 2 and shape[0] == 1:
+        shape = shape[1:]
+    colors_first = len(shape) == 3 and shape[0] == 3 and shape[2] > 4
+    return shape, (1, 2, 0) if colors_first else tuple(range(len(shape)))
+
+
+def as_image(tensor: Array) -> Array:
+    """An image that was stored as a network takes it, as H x W or H x W x C."""
+    shape, order = image_order(tensor.shape)
+    return tensor.reshape(shape).transpose(order)
+
+
+def eight_bit(srgb: Array) -> Array:
+    """uint8 or uint16 colours as uint8."""
+    return srgb if srgb.dtype == np.uint8 else (srgb >> 8).astype(np.uint8)
+
+
 def as_srgb(image: ArrayLike) -> Array:
     """An image as H x W x 3 of uint8 or uint16. Grey is repeated and alpha is dropped."""
     array = real_array(image, "the image")

@@ -1,0 +1,50 @@
+"""Superpixels drawn on a photograph."""
+
+import numpy as np
+
+from normscope.formats import Array
+from normscope.pictures.viewport import Viewport
+from normscope.superpixels.statistics import SuperpixelStatistics
+
+_MOST_ELLIPSES, _CORNERS = 3000, 20
+ELLIPSE_DEVIATIONS = 2
+
+
+def borders(labels: Array) -> Array:
+    """The pixels that have a 4-neighbour with a lower label: a line one pixel thick."""
+    marks = np.zeros(labels.shape, bool)
+    for marked, own in (marks, labels), (marks.T, labels.T):
+        marked[1:] |= own[:-1] < own[1:]
+        marked[:-1] |= own[1:] < own[:-1]
+    return marks
+
+
+def on_screen(labels: Array, viewport: Viewport, stride: int = 1) -> Array:
+    """The label under each screen pixel. `labels` may cover only every `stride`-th pixel."""
+    rows, columns = viewport.samples(0) // stride, viewport.samples(1) // stride
+    return labels.take(rows, axis=0).take(columns, axis=1)
+
+
+def stretched(cells: Array, viewport: Viewport) -> Array:
+    """Repeat cells that are larger than a screen pixel, so that thin lines can be drawn on them."""
+    for axis in (0, 1):
+        cell = np.searchsorted(viewport.edges(axis), viewport.samples(axis), side="right") - 1
+        cells = cells.take(cell, axis=axis)
+    return cells
+
+
+def opaque(rgb: Array) -> Array:
+    """8-bit RGB with an alpha channel."""
+    return np.concatenate([rgb, np.full_like(rgb[..., :1], 255)], axis=-1)
+
+
+def ellipses(statistics: SuperpixelStatistics, viewport: Viewport, stride: int = 1) -> Array:
+    """A path around the position Gaussian of each visible superpixel; none if they are too many."""
+    centres = (statistics.position_mean + 0.5) * stride
+    visible = np.all((viewport.box[:2] <= centres) & (centres <= viewport.box[2:]), axis=1)
+    if visible.sum() > _MOST_ELLIPSES:
+        return np.empty((0, 2))
+    angles = np.append(np.linspace(0, 2 * np.pi, _CORNERS + 1), np.nan)
+    circle = ELLIPSE_DEVIATIONS * stride * np.stack([np.cos(angles), np.sin(angles)])
+    outlines = np.linalg.cholesky(statistics.covariance[visible]) @ circle
+    return (outlines.swapaxes(1, 2) + centres[visible, None]).reshape(-1, 2)

@@ -1,0 +1,104 @@
+"""A finished picture, and the painting of planes of values and of errors."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from normscope.arrays import as_floats
+from normscope.formats import Array, Fixed, Format
+from normscope.pictures.scales import Scale
+from normscope.pictures.viewport import Viewport
+
+if TYPE_CHECKING:
+    from normscope.backends.cpu.painting import Measure
+
+_ROOM_FOR_NUMBERS = 15, 52
+"""The screen pixels, down and across, that a value needs to have its number written on it."""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Picture:
+    """All that a panel draws. Nothing in it is larger than the screen.
+
+    Attributes:
+        rgba: Covers `viewport.box`.
+        cells: The values behind `rgba`, H x W x 1 or 3.
+        behind: The same picture of the pinned result.
+        broken_rows: For each row of `rgba`, whether a broken set crosses it. Columns likewise.
+        lines: A path as rows of (x, y), in which NaN lifts the pen.
+    """
+
+    title: str
+    viewport: Viewport
+    rgba: Array
+    scale: Scale | None = None
+    cells: Array | None = None
+    behind: Array | None = None
+    broken_rows: Array | None = None
+    broken_columns: Array | None = None
+    lines: Array | None = None
+    is_vector: bool = False
+    has_axes: bool = False
+
+    @property
+    def has_room_for_numbers(self) -> bool:
+        """Whether the values are large enough on screen to be written out."""
+        if self.cells is None:
+            return False
+        height, width = _ROOM_FOR_NUMBERS
+        down, across = self.viewport.magnification(0), self.viewport.magnification(1)
+        return down >= height * self.cells.shape[2] and across >= width
+
+
+def mean_cells(plane: Array, viewport: Viewport) -> Array:
+    """The mean of the values in each cell of the screen. NaN and infinity take a cell over."""
+    from normscope.backends.cpu.painting import MEAN, Measure
+
+    return _cells(plane, viewport, Measure(MEAN))
+
+
+def error_cells(
+    error: Array, output: Array, viewport: Viewport, unit: str, output_format: Format
+) -> Array:
+    """The largest error in each cell: "absolute", "relative", or in "ulp" of the output format."""
+    from normscope.backends.cpu.painting import ABSOLUTE, RELATIVE, STEPS, Measure
+
+    if unit == "absolute":
+        return _cells(error, viewport, Measure(ABSOLUTE))
+    step = 2.0**-output_format.fraction_bits
+    if unit == "relative":
+        measure = Measure(RELATIVE, 1e-30)
+    elif isinstance(output_format, Fixed):
+        measure = Measure(STEPS, 1.0, 1.0, step)
+    else:
+        measure = Measure(STEPS, output_format.smallest_normal, np.inf, step)
+    return _cells(error, viewport, measure, as_floats(output))
+
+
+def _cells(plane: Array, viewport: Viewport, measure: "Measure", output: Array | None = None) -> Array:
+    from normscope.backends.cpu.painting import shrink
+
+    return shrink(as_floats(plane), viewport.edges(0), viewport.edges(1), measure, output)
+
+
+def broken_marks(broken: Array, viewport: Viewport) -> dict[str, Array]:
+    """The rows and columns of cells that broken sets cross, given a flag for each value."""
+    if not (flags := broken[tuple(slice(None if step else 1) for step in broken.strides)]).any():
+        return {}
+    rows, columns = flags.any(axis=(1, 2)), flags.any(axis=(0, 2))
+
+    def in_cells(line: Array, axis: int) -> Array:
+        edges, line = viewport.edges(axis), np.broadcast_to(line, viewport.shape[axis])
+        return np.logical_or.reduceat(line[: edges[-1]], edges[:-1])
+
+    marks = {} if columns.all() else {"broken_columns": in_cells(columns, 1)}
+    return marks if marks and rows.all() else marks | {"broken_rows": in_cells(rows, 0)}
+
+
+def grid_lines(shape: tuple[int, int], cell: tuple[int, int]) -> Array:
+    """A path along the borders between the cells of a grid."""
+    (height, width), lift = shape, (np.nan, np.nan)
+    across = [((0, y), (width, y), lift) for y in range(0, height + 1, cell[0])]
+    down = [((x, 0), (x, height), lift) for x in range(0, width + 1, cell[1])]
+    return np.reshape(across + down, (-1, 2))

@@ -1,0 +1,85 @@
+"""From values to colours: levels, colour maps and histograms."""
+
+import functools
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from normscope.formats import Array
+
+NAN_COLOR, INF_COLOR = (255, 0, 255, 255), (0, 230, 255, 255)
+SAMPLE_SIZE = 1 << 15
+_ERROR_DECADES = 9
+_BINS = 96
+
+
+@dataclass(frozen=True, eq=False)
+class Scale:
+    """256 RGBA `colors` from `low` to `high`. On a `log` scale these are powers of ten."""
+
+    low: float
+    high: float
+    colors: Array
+    log: bool = False
+
+    def paint(self, cells: Array) -> Array:
+        """RGBA for an H x W x 1 or H x W x 3 array."""
+        from normscope.backends.cpu.painting import colorize
+
+        table = np.vstack([self.colors, NAN_COLOR, INF_COLOR]).astype(np.uint8)
+        if self.log:
+            cells = np.log10(np.maximum(cells, 1e-300))
+        return colorize(cells, float(self.low), float(self.high), table)
+
+
+@dataclass(frozen=True, eq=False)
+class Histogram:
+    """The share of the values between each two edges. The end bins hold all that lie beyond."""
+
+    edges: Array
+    shares: Array
+
+    @classmethod
+    def of(cls, values: Array, low: float, high: float) -> "Histogram":
+        """Count the finite values."""
+        finite = values[np.isfinite(values)].astype(np.float64).clip(low, high)
+        bins = ((finite - low) / (high - low) * _BINS).astype(np.int64).clip(0, _BINS - 1)
+        shares = np.bincount(bins, minlength=_BINS) / values.size
+        return cls(np.linspace(low, high, _BINS + 1), shares)
+
+
+@functools.lru_cache(4)
+def sample_positions(size: int) -> Array:
+    """Every flat position of a small array, or a fixed random choice from a large one."""
+    if size <= SAMPLE_SIZE:
+        return np.arange(size)
+    # Short runs cost fewer cache misses than single values, and cover each colour equally.
+    starts = np.sort(np.random.default_rng(0).integers(0, size - 11, SAMPLE_SIZE // 12))
+    return np.add.outer(starts, np.arange(12)).ravel()
+
+
+def levels_of(values: Array, outliers: float = 0.002) -> tuple[float, float]:
+    """Round levels that hold all but a few values; about zero if they have both signs."""
+    finite = values[np.isfinite(values)].astype(np.float64).clip(-1e300, 1e300)
+    if finite.size == 0:
+        return -1.0, 1.0
+    low, high = map(float, np.quantile(finite, [outliers, 1 - outliers]))
+    if low == high:
+        low, high = float(finite.min()), float(finite.max())
+    if low < 0 < high:
+        low, high = -max(-low, high), max(-low, high)
+    if high - low <= max(1e-300, 1e-15 * abs(low)):
+        margin = max(1.0, abs(low) / 100)
+        return low - margin, high + margin
+    unit = 10.0 ** math.floor(math.log10(high - low)) / 2
+    return math.floor(low / unit) * unit, math.ceil(high / unit) * unit
+
+
+def error_levels(unit: str, output_levels: tuple[float, float]) -> tuple[float, float]:
+    """Powers of ten that stay put while the precision changes, so that colours can be compared."""
+    if unit == "ulp":
+        return -1.0, 5.0
+    size = max(map(abs, output_levels)) if unit == "absolute" else 1.0
+    top = round(math.log10(size))
+    return top - _ERROR_DECADES + 1.0, top + 1.0 * (unit == "absolute") * (size > 10.0**top)

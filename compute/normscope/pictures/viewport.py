@@ -1,0 +1,63 @@
+"""Which part of a plane is visible, and how it falls on the screen's pixels."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from normscope.formats import Array
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, in the plane's own units."""
+
+
+@dataclass(frozen=True)
+class Viewport:
+    """`visible` fills `pixels` (height, width) of the screen; it may reach beyond the plane."""
+
+    shape: tuple[int, int]
+    visible: Box
+    pixels: tuple[int, int]
+
+    @classmethod
+    def showing(
+        cls, shape: tuple[int, int], zoom: Box | None, pixels: tuple[int, int], square: bool
+    ) -> "Viewport":
+        """Show a box, or the whole plane; widened, if its values must be `square` on screen."""
+        left, top, right, bottom = zoom or (0, 0, shape[1], shape[0])
+        if square:
+            scale = max((right - left) / pixels[1], (bottom - top) / pixels[0]) / 2
+            x, y = (left + right) / 2, (top + bottom) / 2
+            left, right = x - scale * pixels[1], x + scale * pixels[1]
+            top, bottom = y - scale * pixels[0], y + scale * pixels[0]
+        return cls(shape, (left, top, right, bottom), pixels)
+
+    @property
+    def box(self) -> tuple[int, int, int, int]:
+        """The whole values that are visible; at least one."""
+        (top, bottom), (left, right) = self._span(0), self._span(1)
+        return left, top, right, bottom
+
+    def magnification(self, axis: int) -> float:
+        """Screen pixels for each value, down (0) or across (1)."""
+        return self.pixels[axis] / (self.visible[3 - axis] - self.visible[1 - axis])
+
+    def edges(self, axis: int) -> Array:
+        """Cut the visible values into cells, none smaller than a value or than a screen pixel."""
+        first, last = self._span(axis)
+        cells = min(last - first, self._pixel_count(axis))
+        return first + np.arange(cells + 1) * (last - first) // cells
+
+    def samples(self, axis: int) -> Array:
+        """The value at the centre of each screen pixel that the box covers."""
+        (first, last), count = self._span(axis), self._pixel_count(axis)
+        return first + (2 * np.arange(count) + 1) * (last - first) // (2 * count)
+
+    def _span(self, axis: int) -> tuple[int, int]:
+        first = min(max(math.floor(self.visible[1 - axis]), 0), self.shape[axis] - 1)
+        return first, min(max(math.ceil(self.visible[3 - axis]), first + 1), self.shape[axis])
+
+    def _pixel_count(self, axis: int) -> int:
+        first, last = self._span(axis)
+        covered = int((last - first) * self.magnification(axis) + 1e-6)
+        return min(max(covered, 1), 3 * self.pixels[axis])

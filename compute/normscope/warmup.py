@@ -1,0 +1,124 @@
+"""Compiling the CPU kernels into the disk cache, in other processes.
+
+Compiling holds the GIL for seconds and cannot be interrupted, so a window leaves it to two child
+processes, which also halves the wait. No two compile the same kernel, because Numba's cache index
+is not safe against that.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from normscope.backends import cpu_backend
+from normscope.backends.protocol import RowNorm, Summation, Transform
+from normscope.backends.threads import check_cancelled
+from normscope.normalization.settings import Normalization, stage_formats
+from normscope.pictures.picture import mean_cells
+from normscope.pictures.scales import Scale
+from normscope.pictures.viewport import Viewport
+from normscope.superpixels.run import segment
+
+_X = np.ones((8, 8), np.float32)
+_PLAIN = stage_formats(Normalization(), "float32")
+_EMULATED = stage_formats(replace(Normalization(), flush_to_zero=True), "float32")
+
+
+def _sums() -> None:
+    for formats in _PLAIN, _EMULATED:
+        cpu_backend().total(_X, (1,), Summation(32, 0, formats))
+
+
+def _welford() -> None:
+    cpu_backend().welford(_X, (1,), Summation(32, 0, _PLAIN))
+
+
+def _values() -> None:
+    from normscope.backends.cpu.comparison import compare
+
+    cpu_backend().round(_X, _PLAIN.input)
+    for formats in _PLAIN, _EMULATED:
+        cpu_backend().transform(_X, Transform(formats))
+    compare(_X, _X, Transform(_EMULATED), (8, 1), None)
+
+
+def _pictures() -> None:
+    cells = mean_cells(_X[..., None], Viewport.showing((8, 8), None, (8, 8), True))
+    Scale(0, 1, np.zeros((256, 4))).paint(cells)
+
+
+def _rows() -> None:
+    cpu_backend().normalize_rows(_X, RowNorm(True, 0, 0, 1.0, None, None, -1.0, 1.0))
+
+
+def _bass() -> None:
+    noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3))
+    for dtype in np.uint8, np.uint16:
+        segment(noise.astype(dtype), backend="cpu")
+
+
+_GROUPS: dict[str, Callable[[], None]] = {
+    "sums": _sums,
+    "welford": _welford,
+    "rows": _rows,
+    "values": _values,
+    "pictures": _pictures,
+    "bass": _bass,
+}
+_SHARES = ("sums", "rows", "welford"), ("pictures", "values", "bass")
+ALL = tuple(_GROUPS)
+
+
+def _marker(group: str) -> Path:
+    from normscope.backends.cpu.jit import CACHE_FOLDER
+
+    return CACHE_FOLDER / f"{group}.ready"
+
+
+class Warmup:
+    """The compilers of the groups of kernels that are not in the cache yet."""
+
+    def __init__(self) -> None:
+        self._compilers: dict[str, subprocess.Popen[bytes]] | None = None
+
+    def pending(self, groups: Iterable[str]) -> bool:
+        """Whether any of these is still being compiled. The first call starts the work."""
+        if self._compilers is None:
+            self._compilers = _start(tuple(groups))
+        compilers = self._compilers
+        running = (g for g in groups if g in compilers and compilers[g].poll() is None)
+        return not all(_marker(group).exists() for group in running)
+
+    def wait(self, groups: tuple[str, ...]) -> None:
+        """Return once these are cached. If a compiler failed, Numba compiles them on first use."""
+        while self.pending(groups):
+            check_cancelled()
+            time.sleep(0.05)
+
+    def stop(self) -> None:
+        """End the compilers. What they have finished stays in the cache."""
+        for compiler in (self._compilers or {}).values():
+            compiler.kill()
+            compiler.wait()
+
+
+def _start(first: tuple[str, ...]) -> dict[str, subprocess.Popen[bytes]]:
+    compilers, environment = {}, os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    for share in _SHARES:
+        if missing := [group for group in share if not _marker(group).exists()]:
+            missing.sort(key=lambda group: group not in first)
+            command = [sys.executable, "-P", "-m", __name__, *missing]
+            compiler = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+            compilers |= dict.fromkeys(missing, compiler)
+    return compilers
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:] or ALL:
+        _GROUPS[name]()
+        _marker(name).touch()
