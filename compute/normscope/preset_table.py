@@ -32,6 +32,10 @@ class Preset:
     over: str = ""
     by_position: bool = False
 
+    @property
+    def lab(self) -> Literal["normalization", "superpixels"]:
+        return "superpixels" if isinstance(self.settings, Superpixels) else "normalization"
+
 
 def _row(name: str, basis: Basis, summary: str, *parts: dict[str, Any], **fields: Any) -> Preset:
     fields = {key: value for part in (*parts, fields) for key, value in part.items()}

@@ -46,6 +46,15 @@ class Setting:
         except SettingsError as error:
             raise SettingsError(f"{self.name}: {error}") from None
 
+    def along_slider(self, share: float) -> float:
+        """The value, in few digits, a share of the way along the useful range."""
+        assert self.slider is not None
+        low, high = self.slider
+        value = low * (high / low) ** share if self.scale == "log" else low + share * (high - low)
+        digits = 2 if self.scale == "log" and high > 1e3 * low else 3
+        value = float(f"{value:.{digits}g}")
+        return round(value) if self.kind is int else value
+
     def _plain(self, value: Any) -> Any:
         value = _CONVERTERS[self.kind](value)
         if self.choices and value not in self.choices:
@@ -82,6 +91,15 @@ def check_fields(settings: Any) -> None:
     cls: type = type(settings)
     for name, declared in settings_of(cls).items():
         object.__setattr__(settings, name, declared.checked(getattr(settings, name)))
+
+
+def from_fields(cls: type[T], fields: Any) -> T:
+    """Settings from a mapping that someone wrote."""
+    if not isinstance(fields, Mapping):
+        raise SettingsError(f"expected names and values, not {fields!r}")
+    for name in fields.keys() - settings_of(cls).keys():
+        raise SettingsError(f"{name}: there is no such setting")
+    return cls(**fields)
 
 
 def changes(before: Any, after: Any) -> dict[str, Any]:

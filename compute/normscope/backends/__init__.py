@@ -4,7 +4,7 @@ import functools
 from dataclasses import dataclass
 
 from normscope.backends.protocol import Backend
-from normscope.backends.threads import thread_count
+from normscope.backends.threads import describe_threads
 from normscope.errors import SettingsError
 
 
@@ -18,12 +18,14 @@ class Availability:
     def __bool__(self) -> bool:
         return self.available
 
+    def __str__(self) -> str:
+        return f"{'available' if self.available else 'unavailable'}: {self.detail}"
+
 
 def backends() -> dict[str, Availability]:
     """For "cpu" and "cuda": whether it can run here, and why not."""
-    threads = thread_count()
     return {
-        "cpu": Availability(True, f"{threads} thread{'s' * (threads > 1)}"),
+        "cpu": Availability(True, describe_threads()),
         "cuda": Availability(False, "this version has no CUDA kernels"),
     }
 

@@ -108,6 +108,10 @@ class Backend(Protocol):
 
     name: str
 
+    @property
+    def hardware(self) -> str:
+        """What it runs on, in a few words."""
+
     def round(self, values: Array, number_format: Format) -> Array:
         """The nearest values of the format, as float64."""
 

@@ -57,6 +57,11 @@ def thread_count() -> int:
     return _count
 
 
+def describe_threads() -> str:
+    """That number in words."""
+    return f"{_count} thread{'s' * (_count > 1)}"
+
+
 @contextlib.contextmanager
 def stoppable(stop: threading.Event) -> Iterator[None]:
     """Within this block, work raises `CancelledError` soon after `stop` is set."""

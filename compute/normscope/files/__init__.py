@@ -84,13 +84,13 @@ def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None =
             return {ONLY: raw_entry(path, shape, dtype)}
         reader = importlib.import_module(f"{__name__}.{reader_of(path)}")
         entries: Contents = reader.contents(path)
-        if not entries:
-            raise InputError("it holds no arrays")
         return entries
 
 
 def choose(path: Path, entries: Contents, name: str | None) -> str:
     """The name of the array that is meant."""
+    if not entries:
+        raise InputError(f"{path.name} holds no arrays")
     if name is None and len(entries) == 1:
         return next(iter(entries))
     if name is not None and name in entries:

@@ -7,12 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.backends import choose, cpu_backend
-from normscope.backends.protocol import Transform
+from normscope.backends.protocol import Backend, Transform
 from normscope.formats import FP64, Array
 from normscope.normalization.accuracy import Accuracy, Reference
 from normscope.normalization.causes import stage_and_cause
 from normscope.normalization.fix import cheapest_fix
-from normscope.normalization.problem import pose
+from normscope.normalization.problem import Problem, pose
 from normscope.normalization.reproducer import reproducer
 from normscope.normalization.run import solve
 from normscope.normalization.settings import STAGES, Normalization
@@ -90,8 +90,8 @@ class Report:
             )
         stage = min(self.headroom, key=self.headroom.__getitem__)
         room = self.headroom[stage]
-        tightest = f"; {stage} has the least room, {room:.3g} times its values"
-        return f"none {of_sets} is broken" + (tightest if 1 <= room < 1e6 else "")
+        tightest = f"; the least headroom is {room:,.3g} times, in {stage}"
+        return "no set is broken" + (tightest if 1 <= room < 1e3 else "")
 
 
 def diagnose(
@@ -112,7 +112,12 @@ def diagnose(
     """
     settings = Normalization() if settings is None else settings
     problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
-    output, whole = solve(problem, choose(backend)).output, Trials(problem)
+    return diagnose_problem(problem, choose(backend))
+
+
+def diagnose_problem(problem: Problem, backend: Backend) -> Report:
+    """`diagnose`, for arguments that are already checked."""
+    output, whole = solve(problem, backend).output, Trials(problem)
     return examine(whole, output, whole.reference.compare(output, problem.formats.output))
 
 
@@ -192,7 +197,9 @@ def _split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[floa
 
 def _eps_effect(reference: Reference) -> float:
     problem = reference.problem
-    without = Reference(problem.with_settings(replace(problem.settings, eps=0.0)), reference.moments)
+    without = Reference(
+        problem.with_settings(replace(problem.settings, eps=0.0)), reference.moments
+    )
     difference = reference.compare(without.output(), FP64)
     return _largest(difference.worst, difference)
 

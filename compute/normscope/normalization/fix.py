@@ -59,7 +59,10 @@ def _two_passes(settings: Normalization, _: StageFormats) -> Options:
 
 def _more_lanes(settings: Normalization, _: StageFormats) -> Options:
     if _applies("lanes", settings) and settings.lanes < 32:
-        yield ORDER_COST, replace(settings, lanes=32, block=settings.block and max(32, settings.block))
+        yield (
+            ORDER_COST,
+            replace(settings, lanes=32, block=settings.block and max(32, settings.block)),
+        )
 
 
 def _shorter_blocks(settings: Normalization, _: StageFormats) -> Options:

@@ -57,7 +57,7 @@ def _load(x: Array, settings: Normalization, formats: StageFormats) -> Array:
 def _spread(problem: Problem, per_set: Array) -> Array:
     """Give each value of the tensor the entry of its set."""
     sets = problem.sets
-    return np.broadcast_to(sets.spread(per_set), sets.split_shape).reshape(sets.tensor_shape)
+    return np.broadcast_to(sets.in_tensor(np.broadcast_to(per_set, sets.shape)), sets.tensor_shape)
 
 
 def _sets_as_rows(problem: Problem, x: Array) -> Iterator[tuple[Array, Array]]:

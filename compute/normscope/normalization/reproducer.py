@@ -59,7 +59,7 @@ def _smallest(alone: Trials) -> Trials:
     """Halve the set for as long as one half fails in the same way."""
     verdict = stage_and_cause(alone)
     while (n := alone.problem.values.size) >= 2 * FEWEST_VALUES:
-        halves = (Trials(_part(alone.problem, part)) for part in np.s_[: n // 2, n // 2 :])
+        halves = (Trials(_part(alone.problem, part)) for part in (slice(n // 2), slice(n // 2, n)))
         half = next((half for half in halves if _fails_so(half, verdict)), None)
         if half is None:
             break

@@ -62,6 +62,11 @@ class AxisSets:
         """Give each value the entry of its set, in an array that broadcasts in the split shape."""
         return per_set
 
+    def in_tensor(self, per_set: Array) -> Array:
+        """Give each value the entry of its set, in an array that broadcasts against the tensor."""
+        entries, repeats = per_set.reshape(self.result_shape), self.split_shape[self._cut + 1]
+        return entries.repeat(repeats, self._cut) if self._groups > 1 else entries
+
     def number_at(self, position: int) -> int:
         """The set of the value at a flat position. Sets are numbered in row-major order."""
         index = np.unravel_index(position, self.split_shape)
@@ -112,6 +117,8 @@ class LabelSets:
     def spread(self, per_set: Array) -> Array:
         """Give each value the entry of its set."""
         return np.broadcast_to(per_set, self.shape).ravel()[self.lookup]
+
+    in_tensor = spread
 
     def number_at(self, position: int) -> int:
         """The set of the value at a flat position. Sets are numbered by label, then channel."""

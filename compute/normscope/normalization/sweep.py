@@ -1,6 +1,7 @@
 """A map of the error over a grid of epsilons, gains, offsets or formats."""
 
-from collections.abc import Iterable, Iterator, Mapping
+import itertools
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -55,23 +56,20 @@ def sweep(
     """
     settings = Normalization() if settings is None else settings
     problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
-    *_, finished = sweep_gradually(problem, grid, choose(backend))
-    return finished
-
-
-def sweep_gradually(
-    problem: Problem, grid: Mapping[str, Iterable[Any]], backend: Backend
-) -> Iterator[Sweep]:
-    """The sweep after each point. Those still to come are NaN."""
-    axes = {name: _values(name, values) for name, values in grid.items()}
+    axes, chosen = {name: _values(name, values) for name, values in grid.items()}, choose(backend)
     if len(axes) not in (1, 2):
         raise SettingsError(f"a sweep takes one or two of {', '.join(VARIABLES)}")
-    shape = [len(values) for values in axes.values()]
-    error, broken = np.full((2, *shape), np.nan)
-    for index in np.ndindex(*shape):
-        point = {name: axes[name][i] for name, i in zip(axes, index, strict=True)}
-        error[index], broken[index] = _measure(problem, backend, **point)
-        yield Sweep(axes, error.copy(), broken.copy())
+    points = (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))
+    measured = np.array([measure(_at(problem, **point), chosen) for point in points])
+    return Sweep(axes, *measured.T.reshape(2, *map(len, axes.values())))
+
+
+@np.errstate(invalid="ignore")
+def measure(problem: Problem, backend: Backend) -> tuple[float, float]:
+    """The error and the share of broken sets, for one point of a sweep."""
+    accuracy = Reference(problem).compare(solve(problem, backend).output, problem.formats.output)
+    shares = np.where(accuracy.non_finite, np.inf, accuracy.worst / accuracy.peak)
+    return float(shares.max()), float(accuracy.broken.mean())
 
 
 def shifted(values: Array, gain: float, offset: float) -> Array:
@@ -93,12 +91,6 @@ def _values(name: str, values: Iterable[Any]) -> tuple[Any, ...]:
         raise SettingsError(f"{name}: {error}") from None
 
 
-@np.errstate(invalid="ignore")
-def _measure(
-    problem: Problem, backend: Backend, gain: float = 1.0, offset: float = 0.0, **fields: Any
-) -> tuple[float, float]:
+def _at(problem: Problem, gain: float = 1.0, offset: float = 0.0, **fields: Any) -> Problem:
     problem = problem.with_settings(replace(problem.settings, **fields))
-    problem = replace(problem, values=shifted(problem.values, gain, offset))
-    accuracy = Reference(problem).compare(solve(problem, backend).output, problem.formats.output)
-    shares = np.where(accuracy.non_finite, np.inf, accuracy.worst / accuracy.peak)
-    return float(shares.max()), float(accuracy.broken.mean())
+    return replace(problem, values=shifted(problem.values, gain, offset))

@@ -92,7 +92,10 @@ def _numbers(
             centre = _centre(pipeline, moments)
             furthest = formats.square.round(np.abs(x if centre is None else x - centre).max())
             numbers["square"] = "largest", at(formats.square.round(furthest * furthest))
-        numbers["variance"] = "mean square" if operator == "rms" else "variance", at(moments.variance)
+        numbers["variance"] = (
+            "mean square" if operator == "rms" else "variance",
+            at(moments.variance),
+        )
     if steps.factor is not None:
         numbers["scale"] = "divisor" if steps.divides else "factor", at(steps.factor)
     elif steps.centre is not None:

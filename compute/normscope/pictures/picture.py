@@ -76,24 +76,30 @@ def error_cells(
     return _cells(error, viewport, measure, as_floats(output))
 
 
-def _cells(plane: Array, viewport: Viewport, measure: "Measure", output: Array | None = None) -> Array:
+def _cells(
+    plane: Array, viewport: Viewport, measure: "Measure", output: Array | None = None
+) -> Array:
     from normscope.backends.cpu.painting import shrink
 
     return shrink(as_floats(plane), viewport.edges(0), viewport.edges(1), measure, output)
 
 
-def broken_marks(broken: Array, viewport: Viewport) -> dict[str, Array]:
-    """The rows and columns of cells that broken sets cross, given a flag for each value."""
-    if not (flags := broken[tuple(slice(None if step else 1) for step in broken.strides)]).any():
-        return {}
+def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array | None]:
+    """Which rows and which columns of cells are crossed by broken sets, where that tells anything.
+
+    `broken` is a plane with a flag for each value.
+    """
+    flags = broken[tuple(slice(None if stride else 1) for stride in broken.strides)]
     rows, columns = flags.any(axis=(1, 2)), flags.any(axis=(0, 2))
 
     def in_cells(line: Array, axis: int) -> Array:
         edges, line = viewport.edges(axis), np.broadcast_to(line, viewport.shape[axis])
         return np.logical_or.reduceat(line[: edges[-1]], edges[:-1])
 
-    marks = {} if columns.all() else {"broken_columns": in_cells(columns, 1)}
-    return marks if marks and rows.all() else marks | {"broken_rows": in_cells(rows, 0)}
+    only_columns = rows.all() and not columns.all()
+    return None if only_columns else in_cells(rows, 0), None if columns.all() else in_cells(
+        columns, 1
+    )
 
 
 def grid_lines(shape: tuple[int, int], cell: tuple[int, int]) -> Array:

@@ -84,7 +84,9 @@ class Plane:
         line, place = divmod(index[self.columns], self.cell[1])
         return across * self.cell[1] + place, down * self.cell[0] + line
 
-    def outline(self, index: tuple[int, ...], axes: tuple[int, ...], groups: int) -> tuple[int, ...]:
+    def outline(
+        self, index: tuple[int, ...], axes: tuple[int, ...], groups: int
+    ) -> tuple[int, ...]:
         """Left, top, right and bottom of the set that holds an index."""
         first, last = list(index), list(index)
         for position, axis in enumerate(axes):

@@ -11,7 +11,6 @@ from normscope.formats import Array
 NAN_COLOR, INF_COLOR = (255, 0, 255, 255), (0, 230, 255, 255)
 SAMPLE_SIZE = 1 << 15
 _ERROR_DECADES = 9
-_BINS = 96
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,12 +40,13 @@ class Histogram:
     shares: Array
 
     @classmethod
-    def of(cls, values: Array, low: float, high: float) -> "Histogram":
+    def of(cls, values: Array, low: float, high: float, bins: int = 96) -> "Histogram":
         """Count the finite values."""
         finite = values[np.isfinite(values)].astype(np.float64).clip(low, high)
-        bins = ((finite - low) / (high - low) * _BINS).astype(np.int64).clip(0, _BINS - 1)
-        shares = np.bincount(bins, minlength=_BINS) / values.size
-        return cls(np.linspace(low, high, _BINS + 1), shares)
+        places = ((finite - low) * (bins / (high - low))).astype(np.int64).clip(0, bins - 1)
+        return cls(
+            np.linspace(low, high, bins + 1), np.bincount(places, minlength=bins) / values.size
+        )
 
 
 @functools.lru_cache(4)

@@ -116,7 +116,9 @@ def _stems(paths: Iterable[Path]) -> dict[Path, str]:
     """What each image's outputs are called: a.jpg gives a, unless there is an a.png as well."""
     distinct = dict.fromkeys(paths)
     clashes = Counter(path.stem.casefold() for path in distinct)
-    stems = {path: path.name if clashes[path.stem.casefold()] > 1 else path.stem for path in distinct}
+    stems = {
+        path: path.name if clashes[path.stem.casefold()] > 1 else path.stem for path in distinct
+    }
     for stem, count in Counter(stems.values()).items():
         if count > 1:
             raise InputError(f"{count} images are called {stem}; their results would collide")
@@ -154,7 +156,14 @@ def _describe(error: BaseException, path: Path) -> str:
 def _process(task: _Task) -> Outcome:
     with files.blaming(task.path):
         stat = task.path.stat()
-    recipe = [vars(task.settings), task.labels, task.size, task.name, stat.st_size, stat.st_mtime_ns]
+    recipe = [
+        vars(task.settings),
+        task.labels,
+        task.size,
+        task.name,
+        stat.st_size,
+        stat.st_mtime_ns,
+    ]
     record = task.folder / _RECORDS / f"{task.stem}.json"
     with contextlib.suppress(OSError, ValueError):
         earlier, count = json.loads(record.read_bytes())
@@ -165,7 +174,9 @@ def _process(task: _Task) -> Outcome:
         image = _resized(image, task.size)
     segments = segment(image, task.settings, backend=task.backend)
     mean = lab_to_srgb(segments.statistics.color_mean)[segments.labels]
-    outlined = np.where(borders(segments.labels)[..., None], np.uint8([255, 0, 0]), eight_bit(image))
+    outlined = np.where(
+        borders(segments.labels)[..., None], np.uint8([255, 0, 0]), eight_bit(image)
+    )
     record.unlink(missing_ok=True)
     for output, array in zip(task.outputs, (segments.labels, mean, outlined), strict=True):
         save_array(output, array)

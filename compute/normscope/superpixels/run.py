@@ -1,6 +1,7 @@
 """`segment`, and the search for the side that gives a wanted count."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import replace
 
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from normscope.superpixels.settings import LARGEST_SIDE, SMALLEST_SIDE, Superpix
 
 COUNT_TOLERANCE = 0.05
 _MOST_RUNS = 6
+_PREVIEW_PIXELS, _PREVIEW_ROUNDS = 90_000, 6
 _ROUNDS_WITH_COUNT = 15
 """Rounds that followed the side would make the count jump as the search moves it."""
 
@@ -43,11 +45,31 @@ def segment(
 
 def segment_colors(colors: Array, settings: Superpixels, backend: Backend) -> Segments:
     """`segment`, for colours that are already quantized."""
-    if settings.count is not None:
-        return _search(colors, settings, settings.count, backend)
-    run = Run(colors, settings, backend)
-    run.advance_to(rounds_of(settings))
-    return run.segments()
+    *_, segments = segment_gradually(colors, settings, backend, in_one_go=True)
+    assert isinstance(segments, Segments)
+    return segments
+
+
+def segment_gradually(
+    colors: Array, settings: Superpixels, backend: Backend, in_one_go: bool = False
+) -> Iterator[float | Segments]:
+    """Yield how far the current run is, from 0 to 1, after each round; and at last the result."""
+    trial, wanted, best = first_guess(colors.shape, settings), settings.count, None
+    for _ in range(_MOST_RUNS):
+        run, rounds = Run(colors, trial, backend), rounds_of(trial)
+        for done in range(rounds if in_one_go else 1, rounds + 1):
+            run.advance_to(done)
+            yield done / rounds
+        latest = run.segments()
+        wanted = wanted or latest.count
+        if best is None or abs(latest.count - wanted) < abs(best.count - wanted):
+            best = latest
+        side = _allowed(trial.side * (latest.count / wanted) ** 0.65)
+        if abs(best.count - wanted) <= COUNT_TOLERANCE * wanted or side == trial.side:
+            break
+        trial = replace(trial, side=side)
+    assert best is not None
+    yield best
 
 
 def first_guess(shape: tuple[int, ...], settings: Superpixels) -> Superpixels:
@@ -58,15 +80,13 @@ def first_guess(shape: tuple[int, ...], settings: Superpixels) -> Superpixels:
     return replace(settings, count=None, side=side, rounds=settings.rounds or _ROUNDS_WITH_COUNT)
 
 
-def _search(colors: Array, settings: Superpixels, wanted: int, backend: Backend) -> Segments:
-    best = latest = segment_colors(colors, first_guess(colors.shape, settings), backend)
-    for _ in range(_MOST_RUNS - 1):
-        side = _allowed(latest.settings.side * (latest.count / wanted) ** 0.65)
-        if abs(best.count - wanted) <= COUNT_TOLERANCE * wanted or side == latest.settings.side:
-            break
-        latest = segment_colors(colors, replace(latest.settings, side=side), backend)
-        best = min(best, latest, key=lambda segments: abs(segments.count - wanted))
-    return best
+def preview(colors: Array, settings: Superpixels, backend: Backend) -> tuple[Segments, int]:
+    """A rough result from a few rounds on every n-th pixel, and that n."""
+    stride = math.ceil(math.sqrt(colors.shape[0] * colors.shape[1] / _PREVIEW_PIXELS))
+    whole = first_guess(colors.shape, settings)
+    rounds = min(rounds_of(whole), _PREVIEW_ROUNDS)
+    small = replace(whole, side=_allowed(whole.side / stride), rounds=rounds)
+    return segment_colors(colors[::stride, ::stride], small, backend), stride
 
 
 def _allowed(side: float) -> float:

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from normscope.backends.protocol import COUNT, Backend, Priors, Step
 from normscope.formats import Array
 from normscope.superpixels.settings import Superpixels
@@ -60,6 +62,16 @@ class Run:
         """Go on until this many rounds are done."""
         self.segmenter.run(steps_of(range(self.round, rounds)))
         self.round = rounds
+
+    def next_round(self) -> tuple[Array, Array]:
+        """Do one round. Which of the superpixels after it come from a split, which from a merge?"""
+        before = self.segmenter.snapshot().prior_count
+        self.advance_to(self.round + 1)
+        _, sums, after = self.segmenter.snapshot()
+        # A split halves the prior count and a merge adds to it; new labels come only from splits.
+        before = np.pad(before, (0, after.size - before.size), constant_values=np.inf)
+        alive = sums[:, COUNT] > 0
+        return (after < before)[alive], (after > before)[alive]
 
     def segments(self) -> Segments:
         """The superpixels as they are now, numbered without gaps."""

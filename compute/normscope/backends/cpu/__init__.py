@@ -2,6 +2,7 @@
 
 from normscope.backends.cpu import rounding, rows, sums, transform
 from normscope.backends.cpu.bass.segmenter import CpuSegmenter
+from normscope.backends.threads import describe_threads
 
 
 class CpuBackend:
@@ -15,3 +16,7 @@ class CpuBackend:
     transform = staticmethod(transform.transform)
     normalize_rows = staticmethod(rows.normalize_rows)
     segmenter = staticmethod(CpuSegmenter)
+
+    @property
+    def hardware(self) -> str:
+        return describe_threads()

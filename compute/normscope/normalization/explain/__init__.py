@@ -104,7 +104,11 @@ def _inputs(sets: Observation) -> Iterator[tuple[Format, Array]]:
 
 def _straight_structures(seen: Observation) -> Iterator[Structure]:
     if seen.mean is not None and seen.var is not None:
-        shared = (axis for axis in range(seen.x.ndim) if not seen.mean.strides[axis] + seen.var.strides[axis])
+        shared = (
+            axis
+            for axis in range(seen.x.ndim)
+            if not seen.mean.strides[axis] + seen.var.strides[axis]
+        )
         if axes := tuple(shared):
             yield Structure(axes)
         return
@@ -142,7 +146,9 @@ def _candidates(seen: Observation, structure: Structure) -> list[_Candidate]:
         formula = settings.operator, settings.eps_at, settings.ddof
         if formula not in best and surprise < recipes[0][2] + 3 * PLAUSIBLE:
             rivals = [r for r, _, other in recipes if abs(other - surprise) < PLAUSIBLE]
-            best[formula] = _replayed(replay, _activated(sets, settings), hypothesis, surprise, rivals)
+            best[formula] = _replayed(
+                replay, _activated(sets, settings), hypothesis, surprise, rivals
+            )
     ranked = sorted(best.values(), key=lambda candidate: candidate.rank)
     return [candidate for candidate in ranked if candidate.ties_with(ranked[0])]
 
@@ -161,7 +167,9 @@ def _replayed(
         neighbours = replay.neighbours(refined, hypothesis)
         alike = (each for each in neighbours if replay.misses(each) <= misses + CHANCE)
         names = {name for each in alike for name in changes(refined, each)} - {hypothesis.unknown}
-        return _Candidate(refined, (False, 3 * misses + min(surprise, 1e9) / 1e3), frozenset(names | vague))
+        return _Candidate(
+            refined, (False, 3 * misses + min(surprise, 1e9) / 1e3), frozenset(names | vague)
+        )
     one_pass_for_sure = all(each.variance == "one_pass" for each in rivals)
     vague |= {"lanes", "block", "precision"} | (set() if one_pass_for_sure else {"variance"})
     return _Candidate(settings, (True, surprise), frozenset(vague))
@@ -177,7 +185,11 @@ def _activated(sets: Observation, settings: Normalization) -> Normalization:
     below = np.any(beyond & (sets.y == low) & (free < low))
     above = np.any(beyond & (sets.y == high) & (free > high))
     if low == 0 and below:
-        return replace(settings, activation="brelu", upper=high) if above else replace(settings, activation="relu")
+        return (
+            replace(settings, activation="brelu", upper=high)
+            if above
+            else replace(settings, activation="relu")
+        )
     if below or above:
         upper = high if above else max(high, settings.upper)
         return replace(settings, activation="lu_brelu", lower=low, upper=upper)
@@ -207,4 +219,6 @@ def _explanation(seen: Observation, settings: Normalization, still_open: set[str
     error = np.nan_to_num(np.abs(output - seen.y), nan=np.inf, posinf=np.inf)
     declared = settings_of(Normalization).values()
     names = tuple(s.name for s in declared if s.name in still_open and s.applies(settings))
-    return Explanation(settings, float(error.max(where=wrong, initial=0)), 1 - float(wrong.mean()), names)
+    return Explanation(
+        settings, float(error.max(where=wrong, initial=0)), 1 - float(wrong.mean()), names
+    )

@@ -108,7 +108,9 @@ class _Fit:
         self._seen = seen = lines.slope**-2.0
         relative = np.hypot(lines.slope_error, 0.4 * inner.step(lines.slope) / lines.slope)
         # The signature of one pass: the variance is off by about a step of the format at m².
-        lost = inner.step(lines.mean**2 + v) if one_pass else inner.step(lines.mean) * np.sqrt(v) / 4
+        lost = (
+            inner.step(lines.mean**2 + v) if one_pass else inner.step(lines.mean) * np.sqrt(v) / 4
+        )
         self._noise = np.sqrt((2 * seen * relative) ** 2 + (inner.step(seen) / 2) ** 2 + lost**2)
 
     def surprise(self, values: Array) -> Array:

@@ -50,7 +50,10 @@ def glance(seen: Observation, structure: Structure) -> Observation:
     """A few values from each of a few sets: enough to see whether they lie on lines."""
     starts, within = structure.positions(seen.x.shape)
     rng = np.random.default_rng(0)
-    few = (rng.choice(each, min(each.size, most), False) for each, most in ((starts, 24), (within, 256)))
+    few = (
+        rng.choice(each, min(each.size, most), False)
+        for each, most in ((starts, 24), (within, 256))
+    )
     return seen.rows(np.add.outer(*few))
 
 

@@ -63,7 +63,10 @@ class CpuSegmenter:
         run_chunks(lambda *span: parameters.update(*arguments, *span), len(self._sums), _FIT_COST)
 
     def _sweep(self) -> None:
-        grid, costs = self._grid, Costs(self._terms, math.floor(self._unit * self._priors.beta + 0.5))
+        grid, costs = (
+            self._grid,
+            Costs(self._terms, math.floor(self._unit * self._priors.beta + 0.5)),
+        )
 
         def sweep(band: int, wedge: Wedge) -> None:
             columns = np.empty(grid.stride, np.int64)

@@ -1,0 +1,1 @@
+"""The window and the command line of normscope. Nothing in this package is public."""

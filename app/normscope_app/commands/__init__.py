@@ -1,0 +1,1 @@
+"""The commands. Each `add_*` declares its flags and sets `run`."""

@@ -1,0 +1,1 @@
+"""The sidebar: forms generated from the settings dataclasses, and the choice of arrays."""

@@ -1,0 +1,37 @@
+"""File dialogs that do not block the event loop."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QFileDialog, QWidget
+
+Chosen = Callable[[Path], object]
+
+
+def ask_to_open(parent: QWidget, title: str, kinds: str, chosen: Chosen) -> None:
+    dialog = _dialog(parent, title, [kinds, "All files (*)"], chosen)
+    dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
+    dialog.open()
+
+
+def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -> None:
+    """A name without a suffix gets that of the chosen kind, such as "NumPy (*.npy)"."""
+    dialog = _dialog(parent, title, kinds, chosen)
+    dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
+
+    def use_suffix_of(kind: str) -> None:
+        dialog.setDefaultSuffix(re.findall(r"\*\.(\w+)", kind)[0])
+
+    use_suffix_of(kinds[0])
+    dialog.filterSelected.connect(use_suffix_of)
+    dialog.open()
+
+
+def _dialog(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -> QFileDialog:
+    dialog = QFileDialog(parent, title)
+    dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    dialog.setNameFilters(kinds)
+    dialog.fileSelected.connect(lambda name: chosen(Path(name)))
+    return dialog

@@ -1,0 +1,1 @@
+"""What the worker thread makes for the window: frames that are ready to paint. No Qt here."""

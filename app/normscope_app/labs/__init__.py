@@ -1,0 +1,1 @@
+"""The labs: each wires its controls to the session, and the worker to its views."""

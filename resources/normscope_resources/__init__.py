@@ -1,0 +1,37 @@
+"""The samples, lessons and icon that normscope ships."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+_FOLDER = Path(__file__).parent
+ICON = _FOLDER / "icon.svg"
+
+
+class Sample(NamedTuple):
+    path: Path
+    title: str
+    credit: str
+
+
+_GENERATED = "Generated from seeded random numbers."
+SAMPLES = {
+    Path(file).stem: Sample(_FOLDER / "samples" / file, title, credit)
+    for file, title, credit in (
+        ("coffee.png", "Coffee", "Photograph by Rachel Michetti, CC0."),
+        ("chelsea.png", "Chelsea the cat", "Photograph by Stefan van der Walt, CC0."),
+        ("camera.png", "Cameraman, in grey", "Photograph by Lav Varshney, CC0."),
+        ("astronaut.png", "Eileen Collins", "Photograph by NASA, public domain."),
+        (
+            "distilgpt2.safetensors",
+            "Real activations: a layer norm of DistilGPT2",
+            "Layer h.5.ln_1 of distilbert/distilgpt2 by Hugging Face, Apache-2.0.",
+        ),
+        ("feature-maps.npy", "Feature maps: batch x channel x height x width", _GENERATED),
+        ("fading-rows.npy", "Rows that fade from loud to faint", _GENERATED),
+        ("growing-rows.npy", "Rows that grow until fp16 overflows", _GENERATED),
+        ("offset-rows.npy", "Rows on a rising offset", _GENERATED),
+        ("weight-patches.npy", "Weight patches: arbor x patch x weight", _GENERATED),
+    )
+}
+
+LESSONS = {path.stem.partition("-")[2]: path for path in sorted(_FOLDER.glob("lessons/*.toml"))}
