@@ -1,9 +1,10 @@
-"""Seeded random normalization problems."""
+"""Seeded random problems, shared by the tests of every back end."""
 
 import numpy as np
 
 import normscope as ns
 from normscope.normalization.settings import STAGES
+from normscope_resources import SAMPLES
 
 FORMATS = ["fp64", "fp32", "tf32", "bf16", "fp16", "fp8_e5m2", "fp8_e4m3", "q3.4", "q7.8", "q15.16"]
 OPERATORS = ["standardize"] * 4 + ["center", "rms", "running", "scale", "contrast"]
@@ -79,3 +80,32 @@ def draw_problem(seed):
     if len(shape) in (2, 3) and rng.random() < 0.25:
         keywords["labels"] = rng.integers(-2, pick(rng, [1, 4, 40]), shape[:2]) * 3
     return draw_tensor(rng, shape), settings, keywords
+
+
+def assert_same_result(ours, theirs):
+    """Every array of two results is equal in dtype, shape and bits, but for NaN's and 0's sign."""
+    for name, expected in vars(theirs).items():
+        if expected is None:
+            assert getattr(ours, name) is None, name
+        else:
+            np.testing.assert_array_equal(getattr(ours, name), expected, name, strict=True)
+
+
+def photograph(name="chelsea"):
+    return ns.load(SAMPLES[name].path)
+
+
+def draw_segmentation(seed, most=(110, 60)):
+    """A crop of a photograph, and priors for it."""
+    rng = np.random.default_rng(seed)
+    height, width = (int(rng.integers(1, limit + 1)) for limit in most)
+    top, left = rng.integers(0, 380, 2)
+    settings = ns.Superpixels(
+        side=rng.uniform(3, 14),
+        color_std=pick(rng, [0.01, 0.018, 0.05]),
+        beta=pick(rng, [0, 0.5, 15]),
+        alpha=pick(rng, [0.01, 0.5, 100]),
+        tiling=pick(rng, ["hexagonal", "square"]),
+        rounds=pick(rng, [1, 5, 9, 11]),
+    )
+    return photograph("astronaut")[top : top + height, left : left + width], settings

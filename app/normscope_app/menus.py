@@ -6,9 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from PySide6.QtGui import QAction, QGuiApplication, QKeySequence
-from PySide6.QtWidgets import QMenu
+from PySide6.QtWidgets import QMenu, QWidget
 
 import normscope
+from normscope_app.filing import Filing
 from normscope_app.lessons import built_in_lessons
 from normscope_app.state import LABS, SAMPLE, Source
 from normscope_resources import SAMPLES
@@ -67,12 +68,18 @@ def add_menus(window: "Window") -> None:
         fill(bar.addMenu(title), window)
 
 
+def samples_menu(parent: QWidget, filing: Filing) -> QMenu:
+    menu = QMenu("Samples", parent)
+    for name, sample in SAMPLES.items():
+        _add(menu, sample.title, partial(filing.open, Source(SAMPLE + name)))
+    return menu
+
+
 def _file(menu: QMenu, window: "Window") -> None:
     filing, exporting = window.filing, window.exporting
     _add(menu, "Open…", filing.browse, Key.Open)
-    samples, recent = menu.addMenu("Samples"), menu.addMenu("Recent files")
-    for name, sample in SAMPLES.items():
-        _add(samples, sample.title, partial(filing.open, Source(SAMPLE + name)))
+    menu.addMenu(samples_menu(menu, filing))
+    recent = menu.addMenu("Recent files")
 
     def list_recent() -> None:
         recent.clear()

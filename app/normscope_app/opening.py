@@ -11,6 +11,7 @@ from normscope.normalization.layouts import Layout
 from normscope.preset_table import Preset
 from normscope_app.inputs import Inputs, Tensor
 from normscope_app.state import Parameters, Source, State
+from normscope_app.wording import number
 
 _SELF_DESCRIBING = ("bf16", "fp8_e4m3", "fp8_e5m2")
 """Nobody stores a tensor in these by accident, so they become its input and output format."""
@@ -64,8 +65,10 @@ def with_own_layer(state: State, inputs: Inputs) -> Change:
     given: dict[str, Any] = {role: replace(source, name=name) for role, name in names.items()}
     state = replace(state, parameters=Parameters(axis=axis, **given))
     state = state.tuned("normalization", groups=1, **fields)
-    eps = f" and epsilon {fields['eps']:g}" if "eps" in fields else ""
-    note = f"Took {', '.join(names.values())}{eps} from the file, as a {fields['operator']} layer."
+    eps = f" and epsilon {number(fields['eps'])}" if "eps" in fields else ""
+    note = f"Took {', '.join(names.values())}{eps} from the file."
+    if fields["operator"] == "rms":
+        note += " It has no bias, so it is taken for an RMS norm."
     return Change(state, note)
 
 
@@ -119,7 +122,7 @@ def with_onnx_layer(state: State, model: Source, layer: OnnxLayer, inputs: Input
     state = replace(
         state, lab="normalization", parameters=Parameters(axis=layer.parameter_axis, **given)
     )
-    note = f"{layer.name} is a {layer.kind} with epsilon {layer.eps:g}."
+    note = f"{layer.name} is a {layer.kind} with epsilon {number(layer.eps)}."
     if missing := [role for role in layer.inputs if role not in given]:
         note += f" The model does not store its {' and '.join(missing)}."
     return Change(state.with_settings(normalization=settings), note)

@@ -54,6 +54,7 @@ _STYLE = """
 [tone="good"] {{ border-left: 4px solid {good}; }}
 [tone="bad"] {{ border-left: 4px solid {bad}; }}
 [tone="info"] {{ border-left: 4px solid {accent}; }}
+[tone] > QLabel {{ margin-left: 3px; }}
 [role="muted"] {{ color: {muted}; }}
 [role="title"] {{ font-weight: 600; }}
 [role="row"] {{ border: 2px solid transparent; border-radius: 5px; }}

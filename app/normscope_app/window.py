@@ -5,9 +5,11 @@ from dataclasses import replace
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer
 from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeyEvent, QShowEvent
 from PySide6.QtWidgets import (
+    QBoxLayout,
     QFrame,
     QLineEdit,
     QMainWindow,
+    QPushButton,
     QScrollArea,
     QStackedLayout,
     QTextBrowser,
@@ -26,12 +28,12 @@ from normscope_app.labs.lab import Lab
 from normscope_app.labs.lessons import LessonCard
 from normscope_app.labs.normalization import NormalizationLab
 from normscope_app.labs.superpixels import SuperpixelLab
-from normscope_app.menus import add_menus
+from normscope_app.menus import add_menus, samples_menu
 from normscope_app.state import LABS, Feed, State
 from normscope_app.state import Lab as LabName
 from normscope_app.views.bars import PinBar
 from normscope_app.views.status import Status
-from normscope_app.widgets import column, holding, label, named, row
+from normscope_app.widgets import Line, button, column, holding, label, named, row
 from normscope_app.worker import Channel
 from normscope_resources import ICON
 
@@ -126,7 +128,13 @@ class Window(QMainWindow):
         self._scroll.setWidget(holding(column(*(lab.sidebar for lab in labs))))
         switches = row(*((switch, 1) for switch in self._switches.values()), spacing=4)
         sidebar = holding(
-            column(switches, self.filing.arrays, (self._scroll, 1), *(lab.formula for lab in labs))
+            column(
+                switches,
+                self._input_row(),
+                self.filing.arrays,
+                (self._scroll, 1),
+                *(lab.formula for lab in labs),
+            )
         )
         sidebar.setFixedWidth(round(_SIDEBAR_WIDTH * max(1, self.fontMetrics().height() / 15)))
         self.curtain = named(label("Starting…", "muted"), "curtain", "Starting")
@@ -139,6 +147,13 @@ class Window(QMainWindow):
         self.setCentralWidget(
             holding(row(sidebar, (column(*bars, (holding(pages), 1)), 1), margin=8, spacing=8))
         )
+
+    def _input_row(self) -> QBoxLayout:
+        self._input_name = named(Line("title"), "input_name", "Input")
+        open_file = button("Open…", "open", self.filing.browse, "Or drop a file on the window.")
+        samples = named(QPushButton("Samples"), "samples", "Samples")
+        samples.setMenu(samples_menu(samples, self.filing))
+        return row((self._input_name, 1), open_file, samples, margin=2, spacing=4)
 
     def _switch(self, name: LabName) -> QToolButton:
         switch = named(QToolButton(), f"{name}_lab", f"{name.title()} lab")
@@ -184,6 +199,7 @@ class Window(QMainWindow):
                 widget.setVisible(name == state.lab)
         self.lab.sync()
         self._pin_bar.display(state)
+        self._input_name.setText(state.source.name or str(state.source))
         self.status.backend.display(state.backend)
         self.setWindowTitle(f"{state.source} - normscope".replace("[*]", "[*][*]"))
 

@@ -50,9 +50,9 @@ def fix(report: Report, settings: Normalization) -> str:
 def errors(report: Report) -> str:
     """Where the error comes from."""
     return (
-        f"{number(report.input_error, 2)} from rounding the input, "
-        f"{number(report.arithmetic_error, 2)} from arithmetic; "
-        f"epsilon moves the exact output by {number(report.eps_effect, 2)}"
+        f"input rounding {number(report.input_error, 2)}, "
+        f"arithmetic {number(report.arithmetic_error, 2)}; "
+        f"epsilon's own effect {number(report.eps_effect, 2)}"
     )
 
 

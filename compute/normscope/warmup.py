@@ -5,6 +5,7 @@ processes, which also halves the wait. No two compile the same kernel, because N
 is not safe against that.
 """
 
+import functools
 import os
 import subprocess
 import sys
@@ -74,6 +75,11 @@ _SHARES = ("sums", "rows", "welford"), ("pictures", "values", "bass")
 ALL = tuple(_GROUPS)
 
 
+@functools.cache
+def _load(group: str) -> None:
+    _GROUPS[group]()
+
+
 def _marker(group: str) -> Path:
     from normscope.backends.cpu.jit import CACHE_FOLDER
 
@@ -95,10 +101,12 @@ class Warmup:
         return not all(_marker(group).exists() for group in running)
 
     def wait(self, groups: tuple[str, ...]) -> None:
-        """Return once these are cached. If a compiler failed, Numba compiles them on first use."""
+        """Return once these are loaded. If a compiler has failed, they are compiled here."""
         while self.pending(groups):
             check_cancelled()
             time.sleep(0.05)
+        for group in groups:
+            _load(group)
 
     def stop(self) -> None:
         """End the compilers. What they have finished stays in the cache."""
@@ -112,13 +120,15 @@ def _start(first: tuple[str, ...]) -> dict[str, subprocess.Popen[bytes]]:
     for share in _SHARES:
         if missing := [group for group in share if not _marker(group).exists()]:
             missing.sort(key=lambda group: group not in first)
-            command = [sys.executable, "-P", "-m", __name__, *missing]
+            command = [sys.executable, "-P", "-m", "normscope.warmup", *missing]
             compiler = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
             compilers |= dict.fromkeys(missing, compiler)
     return compilers
 
 
 if __name__ == "__main__":
-    for name in sys.argv[1:] or ALL:
-        _GROUPS[name]()
+    if not sys.argv[1:]:
+        Warmup().wait(ALL)
+    for name in sys.argv[1:]:
+        _load(name)
         _marker(name).touch()

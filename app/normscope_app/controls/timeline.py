@@ -28,7 +28,8 @@ class _Marks(Canvas):
         for index in range(self.rounds if pitch > 3 else 0):
             if step := proposal_in(index):
                 word = step.name.partition("_")[0].lower()
-                box = QRectF(_HANDLE + (index + 1) * pitch, 0, 0, self.height())
+                x = min(_HANDLE + (index + 1) * pitch, self.width() - 20 * (pitch > 22) - 4)
+                box = QRectF(x, 0, 0, self.height())
                 write(
                     painter,
                     box,

@@ -167,7 +167,7 @@ class NormalizationFrames:
 def _input_summary(tensor: Tensor) -> tuple[Levels, Histogram]:
     values = tensor.floats.take(sample_positions(tensor.floats.size))
     if tensor.layout.is_picture and tensor.stored.dtype == np.uint8:
-        return (0.0, 255.0), Histogram.of(values, -0.5, 255.5, bins=64)
+        return (0.0, 255.0), Histogram.of(values, 0, 256, bins=64)
     levels = levels_of(values)
     return levels, Histogram.of(values, *levels)
 

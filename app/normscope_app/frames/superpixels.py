@@ -25,6 +25,7 @@ from normscope_app.state import State
 
 BORDER, PINNED, SELECTED = (255, 235, 60, 255), (0, 220, 255, 255), (255, 255, 255, 255)
 SPLIT, MERGED = (40, 220, 110, 255), (255, 60, 150, 255)
+_BORDER_OPACITY = 0.65
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,8 @@ class SuperpixelFrames:
             )
             segments = segment_colors(photo.colors, settings, choose(state.backend))
             rgba = self._photograph(photo, viewport)
-            rgba[overlays.borders(overlays.on_screen(segments.labels, viewport))] = BORDER
+            marks = overlays.borders(overlays.on_screen(segments.labels, viewport))
+            overlays.tint(rgba, marks, BORDER, _BORDER_OPACITY)
             yield Thumbnail(row, column, settings, segments.count, rgba)
 
     def _score(self, frame: SuperpixelFrame) -> dict[str, float]:
@@ -141,14 +143,14 @@ class SuperpixelFrames:
         )
         for flags, color in (shown.split, SPLIT), (shown.merged, MERGED):
             if flags is not None:
-                rgba[flags[labels]] = (rgba[flags[labels]] + np.array(color)) // 2
+                overlays.tint(rgba, flags[labels], color, 0.5)
         if pinned:
             behind = rgba if view.compare == "difference" else self._photograph(photo, viewport)
             behind[overlays.borders(overlays.on_screen(pinned.segments.labels, viewport))] = PINNED
         if view.borders:
-            rgba[overlays.borders(labels)] = BORDER
+            overlays.tint(rgba, overlays.borders(labels), BORDER, _BORDER_OPACITY)
         if (label := selected_label(state, shown, photo)) is not None:
-            rgba[labels == label] = (rgba[labels == label] + np.array(SELECTED)) // 2
+            overlays.tint(rgba, labels == label, SELECTED, 0.6)
         lines = (
             overlays.ellipses(segments.statistics, viewport, shown.stride)
             if view.ellipses

@@ -44,7 +44,7 @@ class Workshop:
         """Wait for some groups of kernels, and say so if that will take a while."""
         if self.warmup.pending(groups):
             yield PREPARING
-            self.warmup.wait(groups)
+        self.warmup.wait(groups)
 
 
 def describe(backend: Backend, seconds: float) -> str:

@@ -175,7 +175,7 @@ class NormalizationLab(Lab):
         settings, failure = frame.state.settings.normalization, report.first_failure
         if frame.outcome is not self._examined or self.report is None:
             self._examined, self.report = frame.outcome, report
-            errors = f"Largest error: {wording.errors(report)}."
+            errors = f"Error: {wording.errors(report)}."
             detail = f"Fix: {wording.fix(report, settings)}. {errors}" if failure else errors
             headline = wording.sentence(str(report))
             self.verdict.display(

@@ -37,9 +37,9 @@ class Histograms(Canvas):
             low, high = histogram.edges[[0, -1]]
             _draw_bars(painter, box, histogram, QColor(color))
             under = QRectF(0, box.bottom() + 1, box.width(), line)
-            write(painter, under, number(low, 3), colors.muted, LEFT)
+            write(painter, under, number(low), colors.muted, LEFT)
             write(painter, under, name, colors.text)
-            write(painter, under, number(high, 3), colors.muted, RIGHT)
+            write(painter, under, number(high), colors.muted, RIGHT)
             painter.setPen(QPen(QColor(colors.marker), 1.5, Qt.PenStyle.DashLine))
             for x in (box.width() * (bound - low) / (high - low) for bound in bounds):
                 painter.drawLine(QLineF(x, box.top(), x, box.bottom()))

@@ -22,6 +22,7 @@ class Plot(pg.PlotWidget):  # type: ignore[misc]
         self.theme, self.view = theme, self.getViewBox()
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.hideButtons()
+        self.getPlotItem().layout.setContentsMargins(0, 6, 0, 0)
         self.setAcceptDrops(False)
         self.view.disableAutoRange()
         for axis in axes.values():

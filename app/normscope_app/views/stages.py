@@ -79,12 +79,12 @@ def _draw_range(
     painter.drawRoundedRect(track, 2, 2)
     if size > 0:
         span = math.log2(max(form.largest, 2 * low)) - math.log2(low)
-        share = min(max((math.log2(size) - math.log2(low)) / span, -0.07), 1.07)
+        share = min(max((math.log2(size) - math.log2(low)) / span, -0.03), 1.03)
         painter.setBrush(QColor(colors.accent if low <= size <= form.largest else colors.bad))
         painter.drawEllipse(
             QRectF(track.left() + share * track.width() - 4, bar.center().y() - 4, 8, 8)
         )
-    top = number(form.largest, 5) if form.largest < 1e5 else f"1e{math.log10(form.largest):.0f}"
+    top = number(form.largest, 5 if form.largest < 1e5 else 1)
     if painter.fontMetrics().horizontalAdvance(f"{number(low, 1)} {top}") > under.width():
         write(painter, under, f"≤ {top}", colors.muted)
     else:

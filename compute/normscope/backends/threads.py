@@ -57,6 +57,11 @@ def thread_count() -> int:
     return _count
 
 
+def threads_worth(work: int) -> int:
+    """How many of them pay off for this many values."""
+    return min(_count, work // LEAST_WORK)
+
+
 def describe_threads() -> str:
     """That number in words."""
     return f"{_count} thread{'s' * (_count > 1)}"
@@ -102,7 +107,7 @@ def run_each(task: Callable[[int], object], count: int) -> None:
 def run_chunks(task: Callable[[int, int], object], count: int, cost: int = 1) -> None:
     """Call `task(first, last)` on ranges that cover `count` items of `cost` values each."""
     work = count * cost
-    chunks = max(min(_count, work // LEAST_WORK), -(-work // MOST_WORK))
+    chunks = max(threads_worth(work), -(-work // MOST_WORK))
     if chunks > _count:
         chunks += -chunks % _count
     chunks = min(chunks, count)

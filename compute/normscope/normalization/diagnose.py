@@ -86,7 +86,7 @@ class Report:
         if failure := self.first_failure:
             others = self.broken - failure.count
             return f"{failure} in {failure.count:,} {of_sets}" + (
-                f"; {others:,} more break elsewhere" if others else ""
+                f"; {others:,} more at other stages" if others else ""
             )
         stage = min(self.headroom, key=self.headroom.__getitem__)
         room = self.headroom[stage]

@@ -33,6 +33,13 @@ def stretched(cells: Array, viewport: Viewport) -> Array:
     return cells
 
 
+def tint(rgba: Array, where: Array, color: tuple[int, ...], opacity: float) -> None:
+    """Blend a colour into some pixels, in place."""
+    pixels, chosen = rgba.reshape(-1, 4), np.flatnonzero(where)
+    blended = pixels.take(chosen, axis=0) * np.float32(1 - opacity) + np.float32(color) * opacity
+    pixels.view(np.uint32)[chosen] = np.rint(blended).astype(np.uint8).view(np.uint32)
+
+
 def opaque(rgb: Array) -> Array:
     """8-bit RGB with an alpha channel."""
     return np.concatenate([rgb, np.full_like(rgb[..., :1], 255)], axis=-1)

@@ -10,7 +10,7 @@ from normscope.formats import Array
 
 NAN_COLOR, INF_COLOR = (255, 0, 255, 255), (0, 230, 255, 255)
 SAMPLE_SIZE = 1 << 15
-_ERROR_DECADES = 9
+_ERROR_DECADES = 8
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,6 +80,5 @@ def error_levels(unit: str, output_levels: tuple[float, float]) -> tuple[float, 
     """Powers of ten that stay put while the precision changes, so that colours can be compared."""
     if unit == "ulp":
         return -1.0, 5.0
-    size = max(map(abs, output_levels)) if unit == "absolute" else 1.0
-    top = round(math.log10(size))
-    return top - _ERROR_DECADES + 1.0, top + 1.0 * (unit == "absolute") * (size > 10.0**top)
+    top = math.floor(math.log10(max(map(abs, output_levels))) + 0.35) if unit == "absolute" else 0
+    return float(top - _ERROR_DECADES), float(top)

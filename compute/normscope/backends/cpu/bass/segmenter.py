@@ -11,7 +11,7 @@ from normscope.backends.cpu.bass.grid import OUTSIDE, STALE, Grid, count_rows, r
 from normscope.backends.cpu.bass.proposals import NOBODY, PART_B, PARTS, UNREACHED
 from normscope.backends.cpu.bass.sweeps import LEAST_BAND, Costs, Wedge
 from normscope.backends.protocol import COUNT, SUMS, Priors, Snapshot, Step
-from normscope.backends.threads import LEAST_WORK, run_chunks, run_each, thread_count
+from normscope.backends.threads import run_chunks, run_each, threads_worth
 from normscope.formats import Array
 
 _FIT_COST = 64
@@ -26,7 +26,7 @@ class CpuSegmenter:
         self._unit = cost_unit(priors.color_std)
         self._parts = np.zeros_like(self._grid.states)
         height = len(labels)
-        bands = max(1, min(thread_count(), height // LEAST_BAND, labels.size // LEAST_WORK))
+        bands = max(1, min(threads_worth(labels.size), height // LEAST_BAND))
         self._seams = [height * band // bands for band in range(bands + 1)]
         self._changes = np.zeros((bands, count, SUMS), np.int64)
         self._sums = np.zeros((count, SUMS), np.int64)

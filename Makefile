@@ -1,0 +1,50 @@
+# `make run` and `make test` do all the set-up on a fresh machine.
+
+PYTHON ?= python3
+VENV ?= .venv
+# `make test EXTRAS=dev` leaves out PyTorch and the other peers; the tests that need them then skip.
+EXTRAS ?= dev,peers
+ARGS ?=
+BIN := $(VENV)/bin
+
+.PHONY: run test lint bench screenshots clean system
+
+run: $(VENV)/.installed-files
+	@sh tools/system-packages.sh screen
+	$(BIN)/normscope $(ARGS)
+
+test: lint system
+	$(BIN)/python -m normscope.warmup
+	$(BIN)/pytest $(ARGS)
+
+lint: $(VENV)/.installed-$(EXTRAS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed-dev,peers $(VENV)/.fast-slic system
+	$(BIN)/python -m benchmarks $(ARGS)
+
+screenshots: $(VENV)/.installed-files system
+	$(BIN)/python tools/screenshots.py $(ARGS)
+
+clean:
+	rm -rf $(VENV) build dist .*_cache
+
+system:
+	@sh tools/system-packages.sh tests
+
+$(BIN)/pip:
+	@PYTHON=$(PYTHON) sh tools/system-packages.sh python
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
+	$(BIN)/pip install --quiet --editable ".[$*]"
+	@touch $@
+
+# fast-slic builds only where Cython is already installed. Without it, its rows are left out.
+$(VENV)/.fast-slic: | $(VENV)/.installed-dev,peers
+	$(BIN)/pip install --quiet cython setuptools wheel
+	-$(BIN)/pip install --quiet --no-build-isolation fast-slic
+	@touch $@

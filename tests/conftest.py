@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+
+import normscope as ns
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The public test sets, which are kept beside the project."""
+    if not SHARED.is_dir():
+        pytest.skip("the public test sets are not in ../shared")
+    return SHARED
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_home(tmp_path_factory):
+    """Keep recent files and pasted images out of the real user's folders."""
+    for variable in "XDG_CONFIG_HOME", "XDG_DATA_HOME":
+        os.environ[variable] = str(tmp_path_factory.mktemp("home"))
+
+
+@pytest.fixture(autouse=True)
+def _default_threads():
+    yield
+    ns.set_threads()
+
+
+@pytest.fixture
+def many_threads(monkeypatch):
+    """Share even small inputs between threads. Call it with their number."""
+    from normscope.backends import threads
+
+    monkeypatch.setattr(threads, "LEAST_WORK", 64)
+    return ns.set_threads

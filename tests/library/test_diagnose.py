@@ -1,0 +1,229 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from drawing import draw_problem, photograph, pick
+
+import normscope as ns
+from normscope.formats import parse_format
+from normscope.normalization.accuracy import Reference
+from normscope.normalization.problem import pose
+from normscope.normalization.settings import STAGES
+from normscope.normalization.trace import trace
+from normscope.normalization.trials import Trials
+
+FP16 = ns.Normalization(precision="fp16")
+
+
+def rows(*spikes):
+    x = np.random.default_rng(0).normal(size=(8, 64))
+    for index in spikes:
+        x[index] = 300
+    return x
+
+
+def exact(x, eps=1e-5):
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps)
+
+
+def test_fp16_squares_overflow_and_silence_the_row():
+    x = rows((2, 9), (5, 40))
+    assert not ns.normalize(x, FP16).output[2].any()
+    report = ns.diagnose(x, FP16)
+    failure = report.first_failure
+    assert (failure.stage, failure.cause, failure.index[0], failure.count) == (
+        "square",
+        "overflow",
+        2,
+        2,
+    )
+    assert str(report) == "square overflows fp16 in 2 of 8 sets"
+    assert report.worst_index in ((2, 9), (5, 40))
+
+
+def test_the_fix_is_right_and_nothing_in_it_is_spare():
+    x = rows((2, 9))
+    fix = ns.diagnose(x, FP16).fix
+    assert fix == replace(
+        FP16, precision={**vars(FP16.precision), "square": "fp32", "variance": "fp32"}
+    )
+    np.testing.assert_allclose(ns.normalize(x, fix).output, exact(x), atol=0.01)
+    for stage in "square", "variance":
+        assert ns.diagnose(
+            x, replace(fix, precision=replace(fix.precision, **{stage: "fp16"}))
+        ).broken
+
+
+def test_a_fix_mends_sets_that_break_in_different_ways():
+    x = np.vstack([np.tile([300.0, -300], 1024), np.tile([96.0, 104], 1024)])
+    report = ns.diagnose(x, FP16)
+    assert (report.broken, report.first_failure.count) == (2, 1)
+    np.testing.assert_allclose(ns.normalize(x, report.fix).output, exact(x), atol=0.01)
+
+
+def test_a_bounded_relu_does_not_hide_an_infinity():
+    settings = replace(FP16, eps=1e-12, activation="brelu")
+    x = np.tile([1e-4, -1e-4], 8)
+    assert ns.normalize(x, settings).output.tolist() == [6, 0] * 8
+    assert ns.diagnose(x, settings).first_failure.cause == "underflow"
+
+
+def test_a_huge_epsilon_never_passes_as_a_fix():
+    x = np.tile([1e-4, -1e-4], 8)
+    fix = ns.diagnose(x, replace(FP16, eps=1e-12)).fix
+    np.testing.assert_allclose(ns.normalize(x, fix).output, exact(x, 1e-12), atol=0.01)
+
+
+@pytest.mark.parametrize("given", [{}, {"weight": [1, np.inf]}, {"var": np.inf, "mean": 0}])
+def test_nan_or_infinity_that_was_given_has_no_fix(given):
+    x = [[1, 2], [3, 4 if given else np.nan]]
+    report = ns.diagnose(
+        x, ns.Normalization(operator="running" if "var" in given else "standardize"), **given
+    )
+    assert (report.first_failure.stage, report.first_failure.cause, report.fix) == (
+        "input",
+        "non_finite",
+        None,
+    )
+
+
+def test_a_constant_float64_set_has_that_constant_as_its_reference_mean():
+    report = ns.diagnose(np.full(1000, 0.1), ns.Normalization(eps=0))
+    assert report.first_failure.cause == "zero_variance"
+    assert not Reference(pose(np.full(1000, 0.1), ns.Normalization(eps=0))).output().any()
+
+
+def test_healthy_data_gets_no_alarm_and_its_headroom():
+    x = np.tile([-16.0, 16.0], 8)
+    report = ns.diagnose(x, FP16)
+    assert report.first_failure is report.fix is report.reproducer is None
+    assert report.headroom["square"] == 65504 / 256
+    assert report.headroom["variance"] == 65504 / (16 * 256)
+    assert "16 times, in variance" in str(report)
+
+
+def test_the_three_sources_of_error_are_told_apart():
+    x = rows()
+    rounded = x.astype(np.float16).astype(float)
+    report = ns.diagnose(x, replace(FP16, eps=0.01))
+    output = ns.normalize(x, replace(FP16, eps=0.01)).output
+    assert report.input_error == pytest.approx(np.abs(exact(rounded, 0.01) - exact(x, 0.01)).max())
+    assert report.arithmetic_error == pytest.approx(np.abs(output - exact(rounded, 0.01)).max())
+    assert report.eps_effect == pytest.approx(np.abs(exact(x, 0.01) - exact(x, 0)).max())
+
+
+def test_failures_are_located_in_groups_and_labels():
+    x = np.zeros((6, 4, 2)) + rows()[:6, :8].reshape(6, 4, 2)
+    x[4, 1, 1] = 900
+    labels = np.arange(24).reshape(6, 4) // 8
+    assert ns.diagnose(x, FP16, labels=labels).first_failure.index == (4, 0, 1)
+    assert ns.diagnose(x, replace(FP16, axes=(0, 1), groups=2)).first_failure.index == (3, 0, 1)
+
+
+@pytest.mark.parametrize("seed", range(80))
+def test_large_errors_are_always_reported_and_small_ones_never(seed):
+    rng = np.random.default_rng(seed)
+    x = rng.normal(
+        pick(rng, [0, 5, 300]), pick(rng, [0.01, 1, 100]), (4, pick(rng, [8, 100, 2000]))
+    )
+    names = ["fp32", "fp32", "fp16", "bf16", "tf32", "q7.8"]
+    precision = {stage: pick(rng, names) for stage in STAGES}
+    settings = ns.Normalization(
+        precision=precision,
+        variance=pick(rng, ["two_pass", "one_pass", "welford"]),
+        lanes=pick(rng, [1, 32]),
+    )
+    peak = np.abs(exact(x)).max(-1)
+    limit = np.maximum(0.01 * peak, 4 * parse_format(precision["output"]).step(peak))
+
+    def broken(settings):
+        return ~(np.abs(ns.normalize(x, settings).output - exact(x)).max(-1) <= limit)
+
+    report = ns.diagnose(x, settings)
+    assert report.broken == broken(settings).sum()
+    if report.broken:
+        assert report.first_failure.index[0] == np.argmax(broken(settings))
+        assert not broken(report.fix).any()
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_problem_can_be_diagnosed_and_traced(seed):
+    x, settings, given = draw_problem(seed)
+    report = ns.diagnose(x, settings, **given)
+    whole = Trials(pose(x, settings, **given))
+    index = report.first_failure.index if report.first_failure else report.worst_index
+    found = trace(whole, whole.problem.sets.number_at(np.ravel_multi_index(index, x.shape)))
+    assert found.failure == (
+        report.first_failure and (report.first_failure.stage, report.first_failure.cause)
+    )
+
+
+def test_the_trace_shows_a_sum_that_stalls():
+    settings = ns.Normalization(operator="center", precision="bf16", lanes=1, block=0)
+    found = trace(Trials(pose(np.tile([0.25, 0.75], 1000), settings)), 0)
+    assert (found.running_sum.value[-1], found.running_sum.exact[-1]) == (256, 1000)
+    assert [(s.value, s.exact) for s in found.stages if s.stage == "sum"] == [(0.1279296875, 0.5)]
+
+
+def test_the_reproducer_is_short_and_shows_the_failure(capsys):
+    script = ns.diagnose(rows((2, 9)), FP16, weight=np.linspace(1, 2, 64)).reproducer
+    variables = {}
+    exec(script, variables)
+    assert variables["x"].size <= 16
+    assert "square overflows fp16 in 1 of 1 set" in capsys.readouterr().out
+
+
+def test_a_photograph_in_fp32_raises_no_alarm():
+    assert ns.diagnose(photograph(), ns.Normalization(axes=(0, 1))).broken == 0
+
+
+@pytest.mark.parametrize(
+    ("file", "fields", "broken"),
+    [("distilgpt2_layer_norm", {}, 1), ("t5_small_rms_norm", {"operator": "rms", "eps": 1e-6}, 38)],
+)
+def test_real_transformers_overflow_and_keep_their_fp16_ends(shared, file, fields, broken):
+    path = shared / f"activations/{file}.safetensors"
+    x, weight = ns.load(path, "input"), ns.load(path, "weight")
+    assert ns.diagnose(x, ns.Normalization(**fields), weight=weight).first_failure is None
+    report = ns.diagnose(x, replace(FP16, **fields), weight=weight)
+    assert (report.first_failure.cause, report.broken) == ("overflow", broken)
+    assert (report.fix.precision.input, report.fix.precision.output) == ("fp16", "fp16")
+
+
+def test_a_real_batch_norm_raises_no_alarm(shared):
+    path = shared / "activations/resnet50_batch_norm_relu.safetensors"
+    given = {
+        name: ns.load(path, name).reshape(-1, 1, 1) for name in ("weight", "bias", "mean", "var")
+    }
+    assert (
+        ns.diagnose(
+            ns.load(path, "input"), ns.Normalization(operator="running", axes=(0, 2, 3)), **given
+        ).broken
+        == 0
+    )
+
+
+def test_a_sweep_maps_the_error_in_the_order_given():
+    x = rows()
+    found = ns.sweep(x, precision=["fp32", "fp16"], gain=[1, 10, 1000])
+    assert found.broken.tolist() == [[0, 0, 0], [0, 0, 1]]
+    error = np.abs(ns.normalize(10 * x, FP16).output - exact(10 * x)).max(-1) / np.abs(
+        exact(10 * x)
+    ).max(-1)
+    assert found.error[1, 1] == pytest.approx(error.max())
+
+
+@pytest.mark.parametrize(
+    "grid",
+    [
+        {},
+        {"lanes": [1]},
+        {"eps": []},
+        {"eps": [-1]},
+        {"gain": 2},
+        {"eps": [0], "gain": [1], "offset": [0]},
+    ],
+)
+def test_bad_grids_are_refused(grid):
+    with pytest.raises(ns.SettingsError, match=r"sweep|eps"):
+        ns.sweep(rows(), **grid)
