@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from normscope import Normalization, Superpixels, files
+from normscope.arrays import broadcasts
 from normscope.formats import native_name
 from normscope.normalization.layers import OnnxLayer, parameters_by_name
 from normscope.normalization.layouts import Layout
@@ -74,10 +75,7 @@ def with_own_layer(state: State, inputs: Inputs) -> Change:
 
 def _fits(shape: tuple[int, ...], tensor: Tensor) -> bool:
     own = tensor.layout.shape
-    if len(shape) == 1:
-        return shape[0] in own
-    pairs = zip(reversed(shape), reversed(own), strict=False)
-    return len(shape) <= len(own) and all(length in (1, other) for length, other in pairs)
+    return shape[0] in own if len(shape) == 1 else broadcasts(shape, own)
 
 
 def _layer_fields(roles: set[str], layout: Layout, axis: int, rank: int) -> dict[str, Any]:

@@ -1,11 +1,12 @@
 """Everything that decides what is computed and shown, as one immutable value."""
 
+import math
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
 import normscope_resources
-from normscope import InputError, Normalization, Superpixels
+from normscope import InputError, Normalization, SettingsError, Superpixels
 from normscope.files import IMAGE_SUFFIXES
 from normscope.normalization.layers import PARAMETERS
 from normscope.pictures.viewport import Box
@@ -138,6 +139,15 @@ class View:
     fill: Literal["mean", "size", "truth"] = "mean"
     round: int | None = None
     selected: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        spans = {
+            "zoom": (self.zoom[::2], self.zoom[1::2]) if self.zoom else (),
+            "levels": self.levels or (),
+        }
+        for name, pairs in spans.items():
+            if not all(0 < high - low < math.inf for low, high in pairs):
+                raise SettingsError(f"{name}: each range must be finite and rise")
 
     def for_another_shape(self) -> "View":
         """Keep the preferences and drop what points into the tensor."""

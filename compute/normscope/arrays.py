@@ -3,15 +3,20 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from normscope.device_arrays import as_cupy, is_on_gpu, to_host
 from normscope.errors import InputError
 from normscope.formats import Array
 
 
-def real_array(values: ArrayLike, name: str) -> Array:
+def real_array(values: ArrayLike, name: str, *, may_stay_on_gpu: bool = False) -> Array:
     """`values` as an array of at least one real number, without copying it."""
     try:
-        array = np.asarray(values)
-    except (TypeError, ValueError) as error:
+        array = (
+            as_cupy(values)
+            if may_stay_on_gpu and is_on_gpu(values)
+            else np.asarray(to_host(values))
+        )
+    except (TypeError, ValueError, RuntimeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
     if array.dtype.kind == "c":
         raise InputError(f"{name} is complex; take its real part or its magnitude first")
@@ -37,7 +42,15 @@ def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:
 def as_floats(array: Array) -> Array:
     """The same values as float32 where that is exact, else as float64; row-major and aligned."""
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-    return np.require(array, dtype, "CA")
+    return (
+        array.astype(dtype, "C", copy=False) if is_on_gpu(array) else np.require(array, dtype, "CA")
+    )
+
+
+def broadcasts(shape: tuple[int, ...], against: tuple[int, ...]) -> bool:
+    """Whether one shape can be stretched to another."""
+    pairs = zip(reversed(shape), reversed(against), strict=False)
+    return len(shape) <= len(against) and all(length in (1, other) for length, other in pairs)
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:

@@ -1,4 +1,4 @@
-"""The two ways in which a caller can be wrong."""
+"""The errors that callers are meant to catch."""
 
 
 class InputError(ValueError):
@@ -7,3 +7,7 @@ class InputError(ValueError):
 
 class SettingsError(ValueError):
     """A setting that is invalid or does not fit the data, or a back end that cannot run here."""
+
+
+class DeviceError(SettingsError):
+    """The GPU ran out of memory, or its driver reported an error."""

@@ -16,7 +16,7 @@ from pathlib import Path
 
 import numpy as np
 
-from normscope.backends import cpu_backend
+from normscope.backends import cpu_backend, round_values
 from normscope.backends.protocol import RowNorm, Summation, Transform
 from normscope.backends.threads import check_cancelled
 from normscope.normalization.settings import Normalization, stage_formats
@@ -42,7 +42,7 @@ def _welford() -> None:
 def _values() -> None:
     from normscope.backends.cpu.comparison import compare
 
-    cpu_backend().round(_X, _PLAIN.input)
+    round_values(_X, _PLAIN.input)
     for formats in _PLAIN, _EMULATED:
         cpu_backend().transform(_X, Transform(formats))
     compare(_X, _X, Transform(_EMULATED), (8, 1), None)

@@ -2,9 +2,9 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from drawing import draw_problem, photograph, pick
 
 import normscope as ns
+from drawing import draw_problem, photograph, pick
 from normscope.formats import parse_format
 from normscope.normalization.accuracy import Reference
 from normscope.normalization.problem import pose

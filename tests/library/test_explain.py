@@ -2,9 +2,9 @@ import json
 
 import numpy as np
 import pytest
-from drawing import pick
 
 import normscope as ns
+from drawing import pick
 
 LAYOUTS = [
     ((48, 32), (1,)),

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 import normscope as ns
-from normscope.backends import cpu_backend
+from normscope.backends import round_values
 from normscope.formats import parse_format
 
 DTYPES = {
@@ -20,7 +20,7 @@ def rounded(request):
         return parse_format(name).round(values)
 
     def in_kernel(values, name):
-        return cpu_backend().round(np.asarray(values, np.float64), parse_format(name))
+        return round_values(np.asarray(values, np.float64), parse_format(name))
 
     return in_numpy if request.param == "numpy" else in_kernel
 

@@ -126,7 +126,8 @@ def test_preset_cancels_on_an_offset_exactly_if_its_framework_does(name):
 
 
 ONNX_OPERATORS = {
-    f"{kind}Normalization" for kind in ("Layer", "RMS", "Instance", "Group", "Batch", "MeanVariance")
+    f"{kind}Normalization"
+    for kind in ("Layer", "RMS", "Instance", "Group", "Batch", "MeanVariance")
 }
 
 

@@ -6,9 +6,9 @@ from dataclasses import FrozenInstanceError, asdict, replace
 
 import numpy as np
 import pytest
-from drawing import assert_same_result, draw_problem, pick
 
 import normscope as ns
+from drawing import assert_same_result, draw_problem, pick
 from normscope.backends.threads import CancelledError, stoppable
 from normscope.normalization import reference
 from normscope.normalization.problem import pose

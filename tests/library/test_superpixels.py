@@ -4,10 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from drawing import assert_same_result, draw_segmentation, photograph
 from scipy import ndimage
 
 import normscope as ns
+from drawing import assert_same_result, draw_segmentation, photograph
 from normscope.backends.bass_model import SIMPLE
 from normscope.superpixels import color, scores
 from normscope.superpixels.reference import ReferenceSegmenter
@@ -62,9 +62,7 @@ def test_no_superpixel_crosses_a_sharp_edge():
 def test_flat_areas_merge_and_busy_ones_split():
     _, start = starting_tiling(CROP.shape[:2], 15, "hexagonal")
     busy = np.kron(np.random.default_rng(0).integers(0, 256, (20, 23, 3)), np.ones((7, 7, 1)))
-    assert (
-        ns.segment(np.zeros_like(CROP)).count < start < ns.segment(busy[:, :160]).count
-    )
+    assert ns.segment(np.zeros_like(CROP)).count < start < ns.segment(busy[:, :160]).count
 
 
 def test_priors_have_the_effect_that_their_help_promises():

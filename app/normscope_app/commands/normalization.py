@@ -5,14 +5,13 @@ from dataclasses import replace
 from pathlib import Path
 
 import normscope as ns
-from normscope.backends import choose
 from normscope.files import blaming
 from normscope.files.writers import save_array
 from normscope.formats import Array
 from normscope.normalization.diagnose import diagnose_problem
 from normscope.normalization.layers import PARAMETERS, onnx_layers
 from normscope.normalization.problem import Problem
-from normscope.normalization.run import solve
+from normscope.normalization.run import solve_on
 from normscope_app import opening
 from normscope_app.commands import flags, reports
 from normscope_app.inputs import Inputs, lacks_moments
@@ -153,14 +152,14 @@ def _labels(state: State, arguments: argparse.Namespace, inputs: Inputs) -> Arra
 
 def _normalize(arguments: argparse.Namespace) -> None:
     problem, note = _problem(arguments)
-    save_array(arguments.output, solve(problem, choose(arguments.backend)).output)
+    save_array(arguments.output, solve_on(arguments.backend, problem).output)
     if note:
         print(note)
 
 
 def _diagnose(arguments: argparse.Namespace) -> int:
     problem, note = _problem(arguments)
-    report = diagnose_problem(problem, choose(arguments.backend))
+    report = diagnose_problem(problem, arguments.backend)
     if arguments.json:
         print(reports.as_json(report))
     elif arguments.reproducer and report.reproducer:

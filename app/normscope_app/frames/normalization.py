@@ -7,7 +7,6 @@ import numpy as np
 
 from normscope import InputError, Normalization
 from normscope.arrays import describe_shape, label_array
-from normscope.backends import choose
 from normscope.normalization.accuracy import Reference
 from normscope.normalization.sets import LabelSets
 from normscope.normalization.sweep import measure
@@ -95,9 +94,7 @@ class NormalizationFrames:
 
     def measure(self, state: State) -> tuple[float, float]:
         """The error and the share of broken sets of a prepared state, for a cell of the sweep."""
-        return measure(
-            self._workshop.inputs.problem(state, self._labels(state)), choose(state.backend)
-        )
+        return measure(self._workshop.inputs.problem(state, self._labels(state)), state.backend)
 
     def _labels(self, state: State) -> LabelSets | None:
         if not state.settings.feed.per_superpixel:

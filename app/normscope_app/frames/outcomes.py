@@ -1,12 +1,14 @@
 """Normalizing for the window, redoing only what a change has touched."""
 
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from normscope.backends import choose
+from normscope.formats import Array
 from normscope.normalization.accuracy import Accuracy, Reference, exact_settings
 from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
 from normscope.normalization.problem import Normalized
+from normscope.normalization.run import downloaded, suits_gpu
 from normscope.normalization.sets import LabelSets
 from normscope.normalization.trials import Trials
 from normscope_app.frames.workshop import describe
@@ -33,6 +35,7 @@ class Outcomes:
     def __init__(self, inputs: Inputs) -> None:
         self._inputs = inputs
         self._latest: Memo[Outcome] = Memo()
+        self._resident: Memo[Array] = Memo()
         self._moments: Memo[Moments] = Memo()
         self._exact_moments: Memo[Moments] = Memo()
 
@@ -46,13 +49,17 @@ class Outcomes:
     def _compute(
         self, state: State, tensor: Tensor, labels: LabelSets | None, data: object
     ) -> Outcome:
-        problem, backend = self._inputs.problem(state, labels), choose(state.backend)
-        started, pipeline = time.perf_counter(), Pipeline(problem, backend)
-        key = data, what_moments_depend_on(problem), backend
-        result = pipeline.finish(self._moments(key, pipeline.moments))
+        problem = self._inputs.problem(state, labels)
+        backend, started = choose(state.backend, suits_gpu(problem)), time.perf_counter()
+        resident = self._resident((tensor, backend), lambda: backend.upload(tensor.floats))
+        pipeline = Pipeline(
+            replace(problem, values=resident.reshape(problem.values.shape)), backend
+        )
+        key: object = data, what_moments_depend_on(problem), backend
+        result = downloaded(pipeline.finish(self._moments(key, pipeline.moments)), backend)
         ran = describe(backend, time.perf_counter() - started)
         exact = problem.with_settings(exact_settings(problem.settings))
-        key = data, what_moments_depend_on(exact), None
+        key = data, what_moments_depend_on(exact)
         reference = Reference(exact, self._exact_moments(key, lambda: Reference(exact).moments))
         accuracy = reference.compare(result.output, problem.formats.output)
         return Outcome(tensor, data, Trials(problem, reference), result, accuracy, ran)

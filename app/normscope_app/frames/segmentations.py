@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from normscope.backends import choose
+from normscope.backends.protocol import Backend
 from normscope.formats import Array
 from normscope.superpixels.color import as_image, as_srgb, quantized_lab
-from normscope.superpixels.run import preview, segment_gradually
+from normscope.superpixels.run import preview, segment_gradually, suits_gpu
 from normscope.superpixels.schedule import Run, Segments
 from normscope_app.frames.workshop import Progress, Workshop, describe
 from normscope_app.memo import Memo
@@ -67,6 +68,9 @@ class Segmentations:
 
         return self._photo(tensor, compute)
 
+    def backend(self, state: State) -> Backend:
+        return choose(state.backend, suits_gpu(self.photo(state).colors))
+
     def is_slow(self, state: State) -> bool:
         """Whether the exact result is still to come, and will take long enough for a preview."""
         height, width, _ = self.photo(state).colors.shape
@@ -75,7 +79,7 @@ class Segmentations:
 
     def preview(self, state: State) -> Segmentation:
         def compute() -> Segmentation:
-            started, backend = time.perf_counter(), choose(state.backend)
+            started, backend = time.perf_counter(), self.backend(state)
             segments, stride = preview(
                 self.photo(state).colors, state.settings.superpixels, backend
             )
@@ -92,7 +96,7 @@ class Segmentations:
         while not work.finished:
             step = self._step(work)
             if isinstance(step, Segments):
-                work.finished = Segmentation(step, describe(choose(state.backend), work.seconds))
+                work.finished = Segmentation(step, describe(self.backend(state), work.seconds))
             elif slow:
                 yield Progress("Finding superpixels", step)
 
@@ -107,7 +111,7 @@ class Segmentations:
         final, colors = self.of(state), self.photo(state).colors
 
         def start() -> Run:
-            return Run(colors, final.segments.settings, choose(state.backend))
+            return Run(colors, final.segments.settings, self.backend(state))
 
         def compute() -> Segmentation:
             run = self._replay(final, start)
@@ -125,7 +129,7 @@ class Segmentations:
         return self.photo(state), state.settings.superpixels, state.backend
 
     def _work(self, state: State) -> _Underway:
-        arguments = self.photo(state).colors, state.settings.superpixels, choose(state.backend)
+        arguments = self.photo(state).colors, state.settings.superpixels, self.backend(state)
         return self._underway(self._key(state), lambda: _Underway(segment_gradually(*arguments)))
 
     def _step(self, work: _Underway) -> float | Segments:

@@ -8,7 +8,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from normscope import Superpixels
-from normscope.backends import choose
 from normscope.formats import Array
 from normscope.pictures import overlays
 from normscope.pictures.picture import Picture, mean_cells
@@ -93,7 +92,7 @@ class SuperpixelFrames:
             settings = replace(
                 state.settings.superpixels, **({"count": None} if "side" in fields else {}) | fields
             )
-            segments = segment_colors(photo.colors, settings, choose(state.backend))
+            segments = segment_colors(photo.colors, settings, self._segmentations.backend(state))
             rgba = self._photograph(photo, viewport)
             marks = overlays.borders(overlays.on_screen(segments.labels, viewport))
             overlays.tint(rgba, marks, BORDER, _BORDER_OPACITY)

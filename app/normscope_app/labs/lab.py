@@ -1,11 +1,13 @@
 """What the two labs have in common."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from PySide6.QtCore import QObject, QTimer, Signal
 from PySide6.QtWidgets import QWidget
 
+from normscope.errors import DeviceError
 from normscope.normalization.layouts import Layout
 from normscope.preset_table import Preset
 from normscope_app.controls.arrays import Slot
@@ -126,6 +128,10 @@ class Lab(QObject):
         self.shown.emit(frame)
 
     def _fail(self, error: Exception) -> None:
+        if isinstance(error, DeviceError) and self.desk.state.backend == "auto":
+            self.desk.session.set(replace(self.desk.state, backend="cpu"))
+            self.desk.notice.tell(f"Now on the CPU, because {str(error).removeprefix('backend: ')}")
+            return
         self._failure = error
         self.desk.notice.fail(error)
         self.filing.offer_to_locate()

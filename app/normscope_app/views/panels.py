@@ -51,6 +51,7 @@ class Panel(Card):
         self.wipe.hide()
         self.wipe.sigPositionChanged.connect(self._reveal_pinned)
         self._show_axes(False)
+        self.plot.view.setLimits(minXRange=0.5, maxXRange=1e11)
         self.setLayout(column(self.title, (self.plot, 1), self.bar, margin=7, spacing=4))
 
     def display(self, picture: Picture, mode: str, move: bool) -> None:

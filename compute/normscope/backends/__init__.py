@@ -1,11 +1,19 @@
 """The places where kernels run. Importing a back end is slow, so it waits for the first use."""
 
 import functools
+import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from normscope.backends.protocol import Backend
 from normscope.backends.threads import describe_threads
-from normscope.errors import SettingsError
+from normscope.errors import DeviceError, SettingsError
+from normscope.formats import Array, Format
+
+NAMES = ("auto", "cpu", "cuda")
+_INSTALL = 'install it with pip install ".[cuda]" in a clone of normscope'
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -24,9 +32,12 @@ class Availability:
 
 def backends() -> dict[str, Availability]:
     """For "cpu" and "cuda": whether it can run here, and why not."""
+    cuda = _cuda_or_why_not()
     return {
         "cpu": Availability(True, describe_threads()),
-        "cuda": Availability(False, "this version has no CUDA kernels"),
+        "cuda": Availability(False, cuda)
+        if isinstance(cuda, str)
+        else Availability(True, cuda.hardware),
     }
 
 
@@ -38,10 +49,60 @@ def cpu_backend() -> Backend:
     return CpuBackend()
 
 
-def choose(name: str) -> Backend:
-    """The back end of this name."""
-    if name not in ("auto", "cpu", "cuda"):
-        raise SettingsError(f"backend: {name!r} is not one of auto, cpu, cuda")
-    if name == "cuda":
-        raise SettingsError(f"backend: cuda cannot run here: {backends()['cuda'].detail}")
+def round_values(values: Array, number_format: Format) -> Array:
+    """`number_format.round` for an array of floats on the host, at the speed of a kernel."""
+    from normscope.backends.cpu.rounding import round_values
+
+    return round_values(values, number_format)
+
+
+@functools.cache
+def _cuda_or_why_not() -> Backend | str:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            from normscope.backends.cuda.gpu import Gpu
+    except ImportError as error:
+        cause = (
+            "is not installed"
+            if error.name == "cupy"
+            else f"cannot be loaded ({_first_line(error)})"
+        )
+        return f"CuPy {cause}; {_INSTALL}"
+    from normscope.backends.cuda import CudaBackend
+
+    try:
+        return CudaBackend(Gpu())
+    except DeviceError as error:
+        cause = _first_line(error.__cause__ or error)
+        if "nvrtc" in cause.lower():
+            return f"CUDA's compiler does not work ({cause}); {_INSTALL}"
+        return f"it needs an NVIDIA GPU with a driver for CUDA 12 ({cause})"
+
+
+def _first_line(error: BaseException) -> str:
+    return next(
+        (line for line in str(error).splitlines() if line.strip("= ")), type(error).__name__
+    )
+
+
+def choose(name: str, suits_gpu: bool = False) -> Backend:
+    """The back end of this name. "auto" is the GPU if the work suits it and there is one."""
+    if name not in NAMES:
+        raise SettingsError(f"backend: {name!r} is not one of {', '.join(NAMES)}")
+    if name == "cuda" or (name == "auto" and suits_gpu):
+        if not isinstance(cuda := _cuda_or_why_not(), str):
+            return cuda
+        if name == "cuda":
+            raise SettingsError(f"backend: cuda cannot run here: {cuda}")
     return cpu_backend()
+
+
+def run_on(name: str, suits_gpu: bool, work: Callable[[Backend], T]) -> T:
+    """Do some work. Under "auto", if the GPU fails, warn and do it on the CPU."""
+    try:
+        return work(choose(name, suits_gpu))
+    except DeviceError as error:
+        if name != "auto":
+            raise
+        warnings.warn(f"{error}; using the CPU", RuntimeWarning, stacklevel=2)
+    return work(cpu_backend())

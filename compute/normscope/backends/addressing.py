@@ -19,22 +19,24 @@ class Terms(NamedTuple):
     run_stride: int
 
 
-class _Dimension(NamedTuple):
+class Dimension(NamedTuple):
+    """One axis, or several that follow each other in memory."""
+
     length: int
     stride: int
 
 
 def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Terms]:
     """The flat values, the start of each set in them, and the way from there to its terms."""
-    if len(_dimensions(values.shape, axes)) > 2:
+    if len(joined_axes(values.shape, axes)) > 2:
         # Three separate stretches of summed axes are rare enough to afford a copy.
         last = tuple(range(values.ndim - len(axes), values.ndim))
         values, axes = np.moveaxis(values, axes, last).copy(), last
-    single = _Dimension(1, 1)
-    outer, inner = [single, single, *_dimensions(values.shape, axes)][-2:]
+    single = Dimension(1, 1)
+    outer, inner = [single, single, *joined_axes(values.shape, axes)][-2:]
     terms = Terms(outer.length * inner.length, inner.length, inner.stride, outer.stride)
     kept = tuple(axis for axis in range(values.ndim) if axis not in axes)
-    return values.reshape(-1), offsets(*_dimensions(values.shape, kept)), terms
+    return values.reshape(-1), offsets(*joined_axes(values.shape, kept)), terms
 
 
 def offsets(*dimensions: tuple[int, int]) -> Array:
@@ -48,7 +50,7 @@ def broadcast_strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape)]
 
 
-def _dimensions(shape: tuple[int, ...], axes: tuple[int, ...]) -> list[_Dimension]:
+def joined_axes(shape: tuple[int, ...], axes: tuple[int, ...]) -> list[Dimension]:
     """The chosen axes, with neighbours joined and those of length 1 left out."""
     strides = broadcast_strides(shape)
     long_axes = [axis for axis, length in enumerate(shape) if length > 1]
@@ -58,6 +60,6 @@ def _dimensions(shape: tuple[int, ...], axes: tuple[int, ...]) -> list[_Dimensio
         if chosen
     ]
     return [
-        _Dimension(math.prod(shape[axis] for axis in stretch), strides[stretch[-1]])
+        Dimension(math.prod(shape[axis] for axis in stretch), strides[stretch[-1]])
         for stretch in stretches
     ]

@@ -4,9 +4,9 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
-from normscope.formats import Array, Format, StageFormats
+from normscope.formats import Array, StageFormats
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Transform:
 
 @dataclass(frozen=True, eq=False)
 class RowNorm:
-    """Layer norm or RMS norm in plain fp32: two passes, 32 lanes, epsilon inside the root."""
+    """Layer norm or RMS norm in float32 throughout: two passes, 32 lanes, epsilon inside."""
 
     centred: bool
     ddof: int
@@ -104,7 +104,10 @@ class Segmenter(Protocol):
 
 
 class Backend(Protocol):
-    """Arrays are row-major float32 or float64. Per-set results keep each summed axis as 1."""
+    """Values are row-major float32 or float64, in host memory or in the back end's own.
+
+    Outputs stay in the back end's memory. Sums come to the host, with each summed axis as 1.
+    """
 
     name: str
 
@@ -112,8 +115,14 @@ class Backend(Protocol):
     def hardware(self) -> str:
         """What it runs on, in a few words."""
 
-    def round(self, values: Array, number_format: Format) -> Array:
-        """The nearest values of the format, as float64."""
+    def upload(self, array: Array) -> Array:
+        """The array in the back end's own memory; itself, if it is there already."""
+
+    def download(self, array: Array) -> Array:
+        """An array of the back end's in host memory."""
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """Zeros in the back end's memory."""
 
     def total(self, values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
         """The sum of each set."""
@@ -131,7 +140,10 @@ class Backend(Protocol):
     def transform(self, values: Array, steps: Transform) -> Array:
         """The output of every value."""
 
-    def normalize_rows(self, rows: Array, norm: RowNorm) -> tuple[Array, Array, Array]:
+    def fuses(self, n: int, block: int) -> bool:
+        """Whether `normalize_rows` can take rows of this length, cut into such blocks."""
+
+    def normalize_rows(self, rows: Array, norm: RowNorm) -> tuple[Array, ...]:
         """Output, mean and variance of a float32 matrix, reading it from memory once."""
 
     def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.backends import choose, cpu_backend
-from normscope.backends.protocol import Backend, Transform
+from normscope.backends import round_values
+from normscope.backends.protocol import Transform
 from normscope.formats import FP64, Array
 from normscope.normalization.accuracy import Accuracy, Reference
 from normscope.normalization.causes import stage_and_cause
 from normscope.normalization.fix import cheapest_fix
 from normscope.normalization.problem import Problem, pose
 from normscope.normalization.reproducer import reproducer
-from normscope.normalization.run import solve
+from normscope.normalization.run import solve_on
 from normscope.normalization.settings import STAGES, Normalization
 from normscope.normalization.trials import Trials
 
@@ -112,12 +112,12 @@ def diagnose(
     """
     settings = Normalization() if settings is None else settings
     problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
-    return diagnose_problem(problem, choose(backend))
+    return diagnose_problem(problem, backend)
 
 
-def diagnose_problem(problem: Problem, backend: Backend) -> Report:
+def diagnose_problem(problem: Problem, backend: str) -> Report:
     """`diagnose`, for arguments that are already checked."""
-    output, whole = solve(problem, backend).output, Trials(problem)
+    output, whole = solve_on(backend, problem).output, Trials(problem.on_host())
     return examine(whole, output, whole.reference.compare(output, problem.formats.output))
 
 
@@ -184,7 +184,7 @@ def _largest(per_set: Array, accuracy: Accuracy) -> float:
 
 def _split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[float, float]:
     problem = whole.problem
-    rounded = cpu_backend().round(problem.values, problem.formats.input)
+    rounded = round_values(problem.values, problem.formats.input)
     if np.array_equal(rounded, problem.values):
         return 0.0, _largest(accuracy.worst, accuracy)
     narrow = rounded.astype(problem.formats.input.dtype, copy=False)

@@ -13,7 +13,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from normscope.backends import round_values
 from normscope.backends.protocol import Backend, Summation, Transform
+from normscope.device_arrays import to_host
 from normscope.formats import Array, Format
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets, Batch
@@ -45,13 +47,14 @@ class Pipeline:
 
     @functools.cached_property
     def values(self) -> Array:
-        """The input after the cutoff. It is not rounded yet: kernels do that as they read it."""
+        """The input after the cutoff, in the back end's memory. Kernels round it as they read it."""
         x, I = self.problem.values, self.formats.input.round
         if self.settings.cutoff == 0:
-            return x
-        magnitude = np.abs(self.backend.round(x, self.formats.input))
+            return self.backend.upload(x)
+        x = to_host(x)
+        magnitude = np.abs(round_values(x, self.formats.input))
         threshold = float(I(float(magnitude.max()) * float(I(self.settings.cutoff))))
-        return np.where(magnitude < threshold, 0, x)
+        return self.backend.upload(np.where(magnitude < threshold, 0, x))
 
     @np.errstate(all="ignore")
     def moments(self) -> Moments:
@@ -60,13 +63,13 @@ class Pipeline:
         if self.settings.operator == "scale":
             return Moments()
         if problem.mean is not None and problem.var is not None:
-            m = self.backend.round(problem.mean, self.formats.sum)
-            v = self.backend.round(problem.var, self.formats.variance)
+            m = round_values(to_host(problem.mean), self.formats.sum)
+            v = round_values(to_host(problem.var), self.formats.variance)
             return Moments(m, self._clamped(v))
         if isinstance(self.sets, AxisSets):
             return self._moments_of(next(self.sets.batches(self.values)))
         whole: dict[str, Array] = {}
-        for batch in self.sets.batches(self.values):
+        for batch in self.sets.batches(self.backend.download(self.values)):
             for name, part in vars(self._moments_of(batch)).items():
                 if part is not None:
                     array = whole.setdefault(name, np.empty_like(part, shape=self.sets.shape))
@@ -76,7 +79,7 @@ class Pipeline:
     @np.errstate(all="ignore")
     def transform(self, moments: Moments) -> Transform:
         """What happens to each value, given the moments."""
-        problem, C = self.problem, self._rounder(self.formats.scale)
+        problem, C = self.problem, _rounder(self.formats.scale)
         given = self.settings.operator == "running"
         mean, variance = (
             self.sets.split(moment) if given and moment is not None else moment
@@ -89,34 +92,28 @@ class Pipeline:
             factor=factor,
             divides=divides,
             skip=None if moments.skipped is None else moments.skipped.astype(np.float64),
-            weight=None if problem.weight is None else C(self.sets.split(problem.weight)),
-            bias=None if problem.bias is None else C(self.sets.split(problem.bias)),
+            weight=None if problem.weight is None else C(self.sets.split(to_host(problem.weight))),
+            bias=None if problem.bias is None else C(self.sets.split(to_host(problem.bias))),
             lower=self.bounds[0],
             upper=self.bounds[1],
             lookup=None if given else self.sets.lookup,
         )
 
     def finish(self, moments: Moments) -> Normalized:
-        """The result, given the moments."""
+        """The result, given the moments. Its output is in the back end's memory."""
         output = self.backend.transform(self.values, self.transform(moments))
-        return self.result(output, moments)
-
-    def result(self, output: Array, moments: Moments) -> Normalized:
-        """Bring an output and its moments into the shapes and dtypes that callers get."""
         shape, given = self.sets.result_shape, self.settings.operator == "running"
 
         def published(moment: Array | None, number_format: Format) -> Array | None:
             if moment is None:
                 return None
-            moment = moment.astype(number_format.dtype, copy=False)
-            return moment if given else moment.reshape(shape)
+            return moment.astype(number_format.dtype).reshape(moment.shape if given else shape)
 
-        skipped = moments.skipped
         return Normalized(
             output.reshape(self.sets.tensor_shape),
             published(moments.mean, self.formats.sum),
             published(moments.variance, self.formats.variance),
-            np.zeros_like(output, bool, shape=shape) if skipped is None else skipped.reshape(shape),
+            np.zeros(shape, bool) if moments.skipped is None else moments.skipped.reshape(shape),
         )
 
     @functools.cached_property
@@ -133,15 +130,12 @@ class Pipeline:
             case _:
                 return -math.inf, math.inf
 
-    def _rounder(self, number_format: Format) -> Callable[[Array], Array]:
-        return functools.partial(self.backend.round, number_format=number_format)
-
     def _clamped(self, v: Array) -> Array:
         return np.maximum(v, 0.0) if self.settings.clamp_variance else v
 
     def _moments_of(self, batch: Batch) -> Moments:
         settings, backend, n = self.settings, self.backend, batch.n
-        S, V = self._rounder(self.formats.sum), self._rounder(self.formats.variance)
+        S, V = _rounder(self.formats.sum), _rounder(self.formats.variance)
         sets = batch.values, batch.axes, Summation(settings.lanes, settings.block, self.formats)
         total = functools.cache(lambda: backend.total(*sets))
         ddof = settings.ddof if n > 1 else 0
@@ -154,7 +148,7 @@ class Pipeline:
             m, squares = backend.welford(*sets)
             v = V(squares / (n - ddof))
         elif settings.variance == "one_pass":
-            m, Q = S(total() / n), self._rounder(self.formats.square)
+            m, Q = S(total() / n), _rounder(self.formats.square)
             v = V(V(backend.total_squares(*sets, None) / n) - Q(np.square(Q(m))))
             v = V(v * (n / (n - 1))) if ddof else v
         else:
@@ -168,7 +162,7 @@ class Pipeline:
     def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
         """What each centred value is multiplied by or, if the flag is set, divided by."""
         settings, formats = self.settings, self.formats
-        C, E = self._rounder(formats.scale), self._rounder(formats.eps)
+        C, E = _rounder(formats.scale), _rounder(formats.eps)
         strength = formats.scale.round([settings.strength])
         if v is None:
             return strength if settings.operator == "scale" else None, False
@@ -186,3 +180,7 @@ class Pipeline:
             return np.full(1, self.settings.eps)
         eps: Array = self.settings.eps / np.sqrt(self.sets.sizes)
         return self.sets.spread(eps) if self.settings.operator == "running" else eps
+
+
+def _rounder(number_format: Format) -> Callable[[Array], Array]:
+    return functools.partial(round_values, number_format=number_format)

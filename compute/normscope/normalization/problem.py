@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, replace
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.arrays import as_floats, label_array, real_array
+from normscope.arrays import as_floats, broadcasts, label_array, real_array
+from normscope.device_arrays import is_on_gpu, to_host
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array, StageFormats
 from normscope.normalization.sets import AxisSets, LabelSets, Sets
@@ -25,6 +25,11 @@ class Problem:
     bias: Array | None
     mean: Array | None
     var: Array | None
+
+    def on_host(self) -> "Problem":
+        """The same with every array in host memory."""
+        on_gpu = {name: to_host(a) for name, a in vars(self).items() if is_on_gpu(a)}
+        return replace(self, **on_gpu) if on_gpu else self
 
     def with_settings(self, settings: Normalization) -> "Problem":
         """The same data and sets under other settings."""
@@ -62,7 +67,7 @@ def pose(
     """Check the arguments of `normalize`. `dtype_name` is the stored type, if `x` was widened."""
     if not isinstance(settings, Normalization):
         raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
-    tensor = real_array(x, "the tensor")
+    tensor = real_array(x, "the tensor", may_stay_on_gpu=True)
     dtype_name = dtype_name or tensor.dtype.name
     sets = _sets(tensor.shape, settings, labels)
     if settings.operator != "running":
@@ -98,11 +103,9 @@ def _sets(
 def _parameter(values: ArrayLike | None, name: str, shape: tuple[int, ...]) -> Array | None:
     if values is None:
         return None
-    array = real_array(values, name)
-    try:
-        np.broadcast_to(array, shape)
-    except ValueError:
+    array = real_array(values, name, may_stay_on_gpu=True)
+    if not broadcasts(array.shape, shape):
         raise InputError(
             f"{name} has shape {array.shape}, which does not broadcast against the tensor's {shape}"
-        ) from None
+        )
     return as_floats(array)

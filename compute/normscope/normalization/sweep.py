@@ -9,13 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import as_floats
-from normscope.backends import choose
-from normscope.backends.protocol import Backend
 from normscope.errors import SettingsError
 from normscope.formats import Array
 from normscope.normalization.accuracy import Reference
 from normscope.normalization.problem import Problem, pose
-from normscope.normalization.run import solve
+from normscope.normalization.run import solve_on
 from normscope.normalization.settings import Normalization
 from normscope.settings import finite_number
 
@@ -56,18 +54,21 @@ def sweep(
     """
     settings = Normalization() if settings is None else settings
     problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
-    axes, chosen = {name: _values(name, values) for name, values in grid.items()}, choose(backend)
+    axes, problem = (
+        {name: _values(name, values) for name, values in grid.items()},
+        problem.on_host(),
+    )
     if len(axes) not in (1, 2):
         raise SettingsError(f"a sweep takes one or two of {', '.join(VARIABLES)}")
     points = (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))
-    measured = np.array([measure(_at(problem, **point), chosen) for point in points])
+    measured = np.array([measure(_at(problem, **point), backend) for point in points])
     return Sweep(axes, *measured.T.reshape(2, *map(len, axes.values())))
 
 
 @np.errstate(invalid="ignore")
-def measure(problem: Problem, backend: Backend) -> tuple[float, float]:
+def measure(problem: Problem, backend: str) -> tuple[float, float]:
     """The error and the share of broken sets, for one point of a sweep."""
-    accuracy = Reference(problem).compare(solve(problem, backend).output, problem.formats.output)
+    accuracy = Reference(problem).compare(solve_on(backend, problem).output, problem.formats.output)
     shares = np.where(accuracy.non_finite, np.inf, accuracy.worst / accuracy.peak)
     return float(shares.max()), float(accuracy.broken.mean())
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from normscope.backends import cpu_backend
+from normscope.backends import cpu_backend, round_values
 from normscope.backends.protocol import Summation
 from normscope.formats import Array, Format
 from normscope.normalization.causes import stage_and_cause
@@ -83,7 +83,7 @@ def _numbers(
         return float(values.flat[term if values.size > 1 else 0])
 
     operator, formats = pipeline.settings.operator, pipeline.formats
-    x, steps = cpu_backend().round(pipeline.values, formats.input), pipeline.transform(moments)
+    x, steps = round_values(pipeline.values, formats.input), pipeline.transform(moments)
     numbers = {"input": ("worst value", at(x))}
     if moments.mean is not None and operator != "rms":
         numbers["sum"] = "mean", at(moments.mean)

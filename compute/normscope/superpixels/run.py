@@ -3,11 +3,13 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from numpy.typing import ArrayLike
 
-from normscope.backends import choose
+from normscope.backends import run_on
 from normscope.backends.protocol import Backend
+from normscope.device_arrays import like
 from normscope.errors import SettingsError
 from normscope.formats import Array
 from normscope.superpixels.color import quantized_lab
@@ -16,6 +18,7 @@ from normscope.superpixels.settings import LARGEST_SIDE, SMALLEST_SIDE, Superpix
 
 COUNT_TOLERANCE = 0.05
 _MOST_RUNS = 6
+_FEWEST_FOR_GPU = 1 << 16
 _PREVIEW_PIXELS, _PREVIEW_ROUNDS = 90_000, 6
 _ROUNDS_WITH_COUNT = 15
 """Rounds that followed the side would make the count jump as the search moves it."""
@@ -40,7 +43,14 @@ def segment(
     settings = Superpixels() if settings is None else settings
     if not isinstance(settings, Superpixels):
         raise SettingsError(f"settings must be a Superpixels, not {type(settings).__name__}")
-    return segment_colors(quantized_lab(image), settings, choose(backend))
+    colors = quantized_lab(image)
+    segments = run_on(backend, suits_gpu(colors), partial(segment_colors, colors, settings))
+    return replace(segments, labels=like(segments.labels, image))
+
+
+def suits_gpu(colors: Array) -> bool:
+    """Whether an image is large enough to outweigh the GPU's hundreds of launches."""
+    return colors.shape[0] * colors.shape[1] >= _FEWEST_FOR_GPU
 
 
 def segment_colors(colors: Array, settings: Superpixels, backend: Backend) -> Segments:

@@ -1,6 +1,8 @@
 """The CPU back end: serial Numba kernels that release the GIL, run in chunks on a thread pool."""
 
-from normscope.backends.cpu import rounding, rows, sums, transform
+import numpy as np
+
+from normscope.backends.cpu import rows, sums, transform
 from normscope.backends.cpu.bass.segmenter import CpuSegmenter
 from normscope.backends.threads import describe_threads
 
@@ -9,7 +11,9 @@ class CpuBackend:
     """See `Backend`."""
 
     name = "cpu"
-    round = staticmethod(rounding.round_values)
+    upload = download = staticmethod(np.asarray)
+    zeros = staticmethod(np.zeros)
+    fuses = staticmethod(rows.fuses)
     total = staticmethod(sums.total)
     total_squares = staticmethod(sums.total_squares)
     welford = staticmethod(sums.welford)

@@ -19,7 +19,8 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 def _cache_folder() -> Path:
     """Numba notices only changes to a kernel's own file, so the folder is named after them all."""
-    sources = sorted(Path(__file__).parent.parent.rglob("*.py"))
+    here = Path(__file__).parent
+    sources = sorted([*here.rglob("*.py"), *here.parent.glob("*.py")])
     digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
     root = numba.config.CACHE_DIR or user_cache_dir("normscope", appauthor=False)
     return Path(root, f"kernels-{digest[:16]}")

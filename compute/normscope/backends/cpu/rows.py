@@ -84,6 +84,11 @@ def _normalize_rows(
         moments[0, index], moments[1, index] = mean, variance
 
 
+def fuses(n: int, _block: int) -> bool:
+    """A longer row would leave the cache between passes, and is better shared between threads."""
+    return n <= 1 << 17
+
+
 def normalize_rows(rows: Array, norm: RowNorm) -> tuple[Array, Array, Array]:
     """Output, mean and variance of a float32 matrix."""
     count, n = rows.shape

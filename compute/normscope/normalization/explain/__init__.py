@@ -79,7 +79,7 @@ def explain(
         raise InputError(
             f"the output has shape {output.shape}, but the input {problem.sets.tensor_shape}"
         )
-    seen = observe(problem, output)
+    seen = observe(problem.on_host(), output)
     found = {each: _candidates(seen, each) for each in _straight_structures(seen)}
     misfits = {s: _misfit(seen, _placed(found[s][0], s)) for s in found if found[s]}
     fitting = [s for s in misfits if misfits[s] <= 1.2 * min(misfits.values()) + 0.02]

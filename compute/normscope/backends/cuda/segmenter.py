@@ -1,0 +1,165 @@
+"""BASS on the GPU. A run's hundreds of launches are one graph, which the next run replays."""
+
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from normscope.backends.bass_model import SWEEPS, cost_unit
+from normscope.backends.cuda.device import Device
+from normscope.backends.protocol import SUMS, Priors, Snapshot, Step
+from normscope.formats import Array
+
+_RUN = np.dtype(
+    [(name, "i8") for name in ("colors", "labels", "keys", "queue")]
+    + [(name, "i8") for name in ("sums", "prior_count", "terms", "links")]
+    + [(name, "i8") for name in ("width", "height", "count", "queue_end", "stranger")]
+    + [(name, "f8") for name in ("unit", "color_std", "alpha")]
+)
+_THREADS, _FLOOD_THREADS, _MOST_BLOCKS, _MOST_GRAPHS = 256, 64, 2048, 8
+_DIRECTIONS = {Step.MERGE_DOWN: (0, 1), Step.MERGE_LEFT: (-1, 0)}
+_REACHES = {Step.SPLIT_X: (1, 0), Step.SPLIT_Y: (0, 2)}
+
+
+class Rig:
+    """The device arrays for images of one size and up to `capacity` labels, and their graphs."""
+
+    def __init__(self, device: Device, shape: tuple[int, ...], capacity: int) -> None:
+        self.device, self.shape, self.capacity = device, shape, capacity
+        self._arrays = {
+            "colors": device.empty((*shape, 3), np.int16),
+            **{name: device.empty(shape, np.int32) for name in ("labels", "keys", "queue")},
+            "sums": device.empty((capacity, SUMS), np.int64),
+            "prior_count": device.empty((capacity,), np.float64),
+            "terms": device.empty((capacity, 9), np.int64),
+            "links": device.empty((capacity, 4), np.int32),
+        }
+        self._run = device.empty((len(_RUN),), np.int64)
+        self._graphs: dict[tuple[Step, ...], Callable[[], None]] = {}
+
+    def load(self, colors: Array, labels: Array, prior_count: Array, priors: Priors) -> None:
+        device, arrays, unit = self.device, self._arrays, cost_unit(priors.color_std)
+        device.overwrite(arrays["colors"], colors)
+        device.overwrite(arrays["labels"], labels)
+        device.overwrite(arrays["prior_count"][: prior_count.size], prior_count)
+        sizes = (*labels.shape[::-1], prior_count.size, 0, math.floor(unit * priors.beta + 0.5))
+        fields = (
+            *map(device.address, arrays.values()),
+            *sizes,
+            unit,
+            priors.color_std,
+            priors.alpha,
+        )
+        device.overwrite(self._run, np.array([fields], _RUN).view(np.int64))
+        self._over(self.capacity, "clear_sums", self.capacity)
+        self._over(labels.size // 8, "count_pixels")
+
+    def run(self, steps: tuple[Step, ...]) -> None:
+        def launches() -> None:
+            for step in steps:
+                self._launch(step)
+
+        if steps not in self._graphs:
+            if len(self._graphs) == _MOST_GRAPHS:
+                self.count()  # Waits, so that no graph is dropped while it runs.
+                self._graphs.clear()
+            self._graphs[steps] = self.device.record(launches)
+        self._graphs[steps]()
+
+    def count(self) -> int:
+        return int(self.device.download(self._run).view(_RUN)["count"][0])
+
+    def snapshot(self) -> Snapshot:
+        download, arrays, count = self.device.download, self._arrays, self.count()
+        per_label = (download(arrays[name][:count]) for name in ("sums", "prior_count"))
+        return Snapshot(download(arrays["labels"]), *per_label)
+
+    def _over(self, items: int, kernel: str, *arguments: int) -> None:
+        blocks = min(items // _THREADS + 1, _MOST_BLOCKS)
+        self.device.launch(f"bass.{kernel}", blocks, _THREADS, self._run, *arguments)
+
+    def _launch(self, step: Step) -> None:
+        pixels, labels = math.prod(self.shape), self.capacity
+        if step is Step.SWEEP:
+            self._over(labels, "fit")
+            for _, x, y in itertools.product(range(SWEEPS), (0, 1), (0, 1)):
+                self._over(pixels // 4, "sweep", x, y)
+            return
+        self._over(labels, "clear_links")
+        if step in _DIRECTIONS:
+            self._over(pixels, "find_partners", *_DIRECTIONS[step])
+            self._over(labels, "find_winners")
+            self._over(labels, "join_winners")
+        else:
+            blocks = min(labels // 4 + 1, _MOST_BLOCKS)
+            self.device.launch(
+                "bass.try_splits", blocks, _FLOOD_THREADS, self._run, *_REACHES[step]
+            )
+            self._over(0, "number_splits")
+        self._over(pixels, "relabel", int(step in _REACHES))
+
+
+class Rigs:
+    """Keeps the rig that was used last, so that moving a prior allocates and captures nothing."""
+
+    def __init__(self, device: Device) -> None:
+        self._device = device
+        self._idle: list[Rig] = []
+
+    def borrow(self, shape: tuple[int, ...], capacity: int) -> Rig:
+        try:
+            rig = self._idle.pop()
+        except IndexError:
+            return Rig(self._device, shape, capacity)
+        fits = rig.shape == shape and rig.capacity >= capacity
+        return rig if fits else Rig(self._device, shape, capacity)
+
+    def give_back(self, rig: Rig) -> None:
+        self._idle = [rig]
+
+
+class CudaSegmenter:
+    """See `Segmenter`.
+
+    A split may double the labels, and there is room for several to do so. Only a run with more
+    splits than that has to ask the device, between two graphs, how many labels there really are.
+    """
+
+    def __init__(
+        self, rigs: Rigs, colors: Array, labels: Array, count: int, priors: Priors
+    ) -> None:
+        self._rigs, self._colors, self._priors = rigs, colors, priors
+        self._settle(labels, np.full(count, float(labels.size // count)))
+
+    def run(self, steps: Sequence[Step]) -> None:
+        batch: list[Step] = []
+        for step in steps:
+            if step in _REACHES:
+                if 2 * self._most_labels > self._rig.capacity:
+                    self._make_room(tuple(batch))
+                    batch = []
+                self._most_labels *= 2
+            batch.append(step)
+        if batch:
+            self._rig.run(tuple(batch))
+
+    def snapshot(self) -> Snapshot:
+        return self._rig.snapshot()
+
+    def _settle(self, labels: Array, prior_count: Array) -> None:
+        self._most_labels = prior_count.size
+        capacity = 1 << (max(8 * prior_count.size, labels.size // 16) - 1).bit_length()
+        self._rig = self._rigs.borrow(labels.shape, capacity)
+        self._rig.load(self._colors, labels, prior_count, self._priors)
+        self._release = weakref.finalize(self, self._rigs.give_back, self._rig)
+
+    def _make_room(self, batch: tuple[Step, ...]) -> None:
+        if batch:
+            self._rig.run(batch)
+        self._most_labels = self._rig.count()
+        if 2 * self._most_labels > self._rig.capacity:
+            labels, _, prior_count = self.snapshot()
+            self._release.detach()
+            self._settle(labels, prior_count)
