@@ -55,7 +55,8 @@ class User:
     def choose(self, name, text):
         """Pick from a drop-down with the keyboard."""
         box = self.find(name)
-        assert (index := box.findText(text)) >= 0, text
+        index = box.findText(text)
+        assert index >= 0, text
         box.showPopup()
         box.view().setCurrentIndex(box.model().index(index, 0))
         QTest.keyClick(box.view(), Qt.Key.Key_Return)

@@ -39,7 +39,7 @@ class Desk(QObject):
         deliver: Callable[[Any], object],
         fail: Callable[[Exception], object] | None = None,
     ) -> None:
-        """Start a job. Its progress goes to the status bar, and by default its error to a notice."""
+        """Start a job. Progress goes to the status bar, and by default an error to a notice."""
 
         def hear(result: object) -> None:
             self.progressed.emit(result if isinstance(result, Progress) else None)

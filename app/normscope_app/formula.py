@@ -48,7 +48,8 @@ def _variance(settings: Normalization) -> str:
             "one_pass": f"(Σ{X}² {MINUS} <i>n</i>{MU}²) / {count}"
             if settings.ddof
             else f"Σ{X}² / <i>n</i> {MINUS} {MU}²",
-            "welford": f"Σ({X} {MINUS} {MU}<sub>old</sub>)({X} {MINUS} {MU}<sub>new</sub>) / {count}",
+            "welford": f"Σ({X} {MINUS} {MU}<sub>old</sub>)"
+            f"({X} {MINUS} {MU}<sub>new</sub>) / {count}",
         }[settings.variance]
     )
 

@@ -31,6 +31,7 @@ class Start:
 
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments = arguments
+        self.error: Exception | None = None
         self.preset: Preset | None = preset_row(arguments.preset) if arguments.preset else None
         self.settings: Settings | None = flags.settings_file(arguments)
         self.lesson: Lesson | None = find_lesson(arguments.lesson) if arguments.lesson else None
@@ -88,7 +89,6 @@ class Start:
                 partial(fall_back, error=error),
             )
 
-        self.error: Exception | None = None
         if self.lesson:
             window.lessons.start(self.lesson, fail)
         else:

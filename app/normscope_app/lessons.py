@@ -13,7 +13,7 @@ from normscope import InputError, SettingsError
 from normscope.files import blaming
 from normscope.normalization.settings import STAGES
 from normscope.preset_table import preset_row
-from normscope.settings import from_fields, settings_of
+from normscope.settings import from_fields
 from normscope_app.inputs import Inputs
 from normscope_app.opening import with_input, with_preset
 from normscope_app.state import LABS, SAMPLE, Settings, Source, State
@@ -29,7 +29,7 @@ FIGURES = {
 _GROUPS = {name: type(value) for name, value in vars(Settings()).items()}
 _KEYS = {"text", "highlight", "input", "tensor", "lab", "preset", "view", *_GROUPS}
 _CONTROLS = {"preset", "round", "fix", *(f"{stage}_format" for stage in STAGES)}.union(
-    *map(settings_of, _GROUPS.values())
+    *(vars(group) for group in vars(Settings()).values())
 )
 _PLACEHOLDER = re.compile(r"\{(\w+)\}")
 _LARGEST = 1 << 20

@@ -30,7 +30,10 @@ def with_input(state: State, source: Source, inputs: Inputs, before: Layout | No
     tensor = inputs.input(source)
     state = replace(state, source=source)
     if before is None or before.shape != tensor.layout.shape:
-        state = _refitted(state, tensor.layout, before)
+        view = state.view.for_another_shape()
+        state = replace(state, device_output=None, truth=None, view=view)
+        if not (before and _is_another_batch(state, before, tensor, inputs)):
+            state = _refitted(state, tensor.layout, before)
     if (stored := native_name(tensor.dtype)) in _SELF_DESCRIBING:
         precision = replace(state.settings.normalization.precision, input=stored, output=stored)
         state = state.tuned("normalization", precision=precision)
@@ -47,8 +50,17 @@ def _refitted(state: State, layout: Layout, before: Layout | None) -> State:
     state = state.tuned("feed", gain=1.0, offset=0.0)
     if not layout.is_picture:
         state = state.tuned("feed", per_superpixel=False)
-    view = state.view.for_another_shape()
-    return replace(state, parameters=Parameters(), device_output=None, truth=None, view=view)
+    return replace(state, parameters=Parameters())
+
+
+def _is_another_batch(state: State, before: Layout, tensor: Tensor, inputs: Inputs) -> bool:
+    """Whether the layer in use still applies, because only the batch has another length."""
+    parameters = [inputs.other(source).stored for source in state.parameters.given.values()]
+    return (
+        bool(parameters)
+        and before.shape[1:] == tensor.layout.shape[1:]
+        and all(each.ndim < len(before.shape) and state.parameters.axis for each in parameters)
+    )
 
 
 def with_own_layer(state: State, inputs: Inputs) -> Change:

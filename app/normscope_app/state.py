@@ -184,6 +184,11 @@ class State:
         return replace(self, view=View())
 
     @property
+    def as_pinned(self) -> "State | None":
+        """The same under the pinned settings."""
+        return replace(self, settings=self.pinned) if self.pinned else None
+
+    @property
     def sources(self) -> list[Source]:
         others = (*self.parameters.given.values(), *self.parameters.joined)
         return [each for each in (self.source, *others, self.device_output, self.truth) if each]

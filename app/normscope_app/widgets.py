@@ -14,6 +14,7 @@ from PySide6.QtWidgets import (
     QLayout,
     QPushButton,
     QSizePolicy,
+    QSlider,
     QToolButton,
     QWidget,
 )
@@ -64,6 +65,14 @@ class Card(QFrame):
             self.setLayout(layout)
 
 
+def slider(page_step: int, maximum: int = 0) -> QSlider:
+    """A horizontal slider from 0."""
+    widget = QSlider(Qt.Orientation.Horizontal)
+    widget.setPageStep(page_step)
+    widget.setMaximum(maximum)
+    return widget
+
+
 def named(widget: W, name: str, accessible: str, tip: str = "") -> W:
     """Give a widget the names by which tests and screen readers find it."""
     widget.setObjectName(name)
@@ -111,14 +120,14 @@ class Line(QLabel):
 
 def button(text: str, name: str, action: Callable[[], object], tip: str = "") -> QPushButton:
     widget = named(QPushButton(text), name, text, tip)
-    widget.clicked.connect(lambda: action())  # noqa: PLW0108 (drops the `checked` argument)
+    widget.clicked.connect(lambda: action())
     return widget
 
 
 def icon_button(symbol: str, name: str, tip: str, action: Callable[[], object]) -> QToolButton:
     widget = named(QToolButton(autoRaise=True), name, tip, tip)
     widget.setText(symbol)
-    widget.clicked.connect(lambda: action())  # noqa: PLW0108
+    widget.clicked.connect(lambda: action())
     return widget
 
 

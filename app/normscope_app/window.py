@@ -37,7 +37,7 @@ from normscope_app.widgets import Line, button, column, holding, label, named, r
 from normscope_app.worker import Channel
 from normscope_resources import ICON
 
-SIZE = 1280, 720
+SIZE, _LEAST_SIZE = (1280, 720), (1000, 600)
 _SIDEBAR_WIDTH = 284
 _ANALYSES = Channel.TRACE, Channel.REPORT, Channel.LESSON, Channel.EXPLAIN, Channel.GRID
 
@@ -46,7 +46,10 @@ class Window(QMainWindow):
     """It computes nothing until `begin` is called or the session is first set."""
 
     def __init__(self, theme: str = "system", max_values: int = files.MAX_VALUES) -> None:
-        super().__init__(acceptDrops=True, windowTitle="normscope")
+        super().__init__()
+        self.setWindowTitle("normscope")
+        self.setAcceptDrops(True)
+        self.setMinimumSize(*_LEAST_SIZE)
         self.setWindowIcon(QIcon(str(ICON)))
         self.desk = desk = Desk(self, theme, max_values)
         self.filing, self.lessons = Filing(desk), LessonCard(desk)
@@ -58,7 +61,7 @@ class Window(QMainWindow):
             desk, self.filing, SuperpixelFrames(desk.workshop, segmentations)
         )
         self._labs = dict(zip(LABS, (self.normalization, self.superpixels), strict=True))
-        self._has_begun = False
+        self._has_begun = self._is_stopped = False
         self._lay_out()
         add_menus(self)
         self._connect()
@@ -76,7 +79,7 @@ class Window(QMainWindow):
 
     def begin(self) -> None:
         """Compute the session's state, even if it is the one that it started with."""
-        self._has_begun = True
+        self._has_begun, self._is_stopped = True, False
         self._sync()
         self.lab.request()
 
@@ -104,11 +107,14 @@ class Window(QMainWindow):
     def stop(self) -> None:
         """Give up the work in hand. What is on screen stays."""
         if not self.desk.worker.is_idle:
+            self._is_stopped = True
+            self.lab.settling.stop()
             self.desk.worker.cancel(Channel.FRAME, *_ANALYSES)
             self.desk.notice.tell("Stopped. What is shown may be older than the settings.")
 
     def show_page(self, title: str, text: str) -> None:
-        page = named(QTextBrowser(self, windowTitle=title), "help_page", title)
+        page = named(QTextBrowser(self), "help_page", title)
+        page.setWindowTitle(title)
         page.setWindowFlag(Qt.WindowType.Window)
         page.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
         page.setHtml(text)
@@ -123,7 +129,8 @@ class Window(QMainWindow):
         self.setStatusBar(self.status)
         self._switches = {name: self._switch(name) for name in LABS}
         labs = self._labs.values()
-        self._scroll = QScrollArea(widgetResizable=True, frameShape=QFrame.Shape.NoFrame)
+        self._scroll = QScrollArea(widgetResizable=True)
+        self._scroll.setFrameShape(QFrame.Shape.NoFrame)
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._scroll.setWidget(holding(column(*(lab.sidebar for lab in labs))))
         switches = row(*((switch, 1) for switch in self._switches.values()), spacing=4)
@@ -204,7 +211,7 @@ class Window(QMainWindow):
         self.setWindowTitle(f"{state.source} - normscope".replace("[*]", "[*][*]"))
 
     def _refit(self) -> None:
-        if self._has_begun and not self.lab.has_failed:
+        if self._has_begun and not (self._is_stopped or self.lab.has_failed):
             self.lab.request()
 
     def _show_progress(self, progress: Progress | None) -> None:
@@ -223,7 +230,7 @@ class Window(QMainWindow):
         self.begin()
 
     def eventFilter(self, _watched: QObject, event: QEvent) -> bool:
-        """B flips to the pinned result whichever control has the focus, unless text is being typed."""
+        """B flips to the pinned result wherever the focus is, unless text is being typed."""
         if not isinstance(event, QKeyEvent) or event.key() != Qt.Key.Key_B or event.modifiers():
             return False
         if not self.desk.state.pinned or isinstance(self.focusWidget(), QLineEdit):

@@ -67,6 +67,7 @@ def recipe(settings: Normalization) -> str:
 
 def fit(explanation: Explanation) -> str:
     """How well a recipe fits, and what is left open."""
-    text = f"largest residual {number(explanation.error, 2)}, {explanation.equal:.1%} equal in every bit"
+    text = f"largest residual {number(explanation.error, 2)}, "
+    text += f"{explanation.equal:.1%} equal in every bit"
     names = ", ".join(explanation.undetermined)
     return f"{text}; the data cannot tell: {names}" if names else text

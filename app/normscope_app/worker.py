@@ -70,7 +70,7 @@ class Worker(QObject):
         deliver: Callable[[Any], object],
         fail: Callable[[Exception], object],
     ) -> None:
-        """`deliver` gets each value that the job yields, and `fail` its error, on the GUI thread."""
+        """On the GUI thread, `deliver` gets what the job yields, and `fail` its error."""
         with self._wake:
             ahead = self._jobs[channel] if channel is Channel.FILES else []
             self._jobs[channel] = [*ahead, _Job(steps, deliver, fail, self._stops[channel])]

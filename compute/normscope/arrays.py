@@ -42,9 +42,9 @@ def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:
 def as_floats(array: Array) -> Array:
     """The same values as float32 where that is exact, else as float64; row-major and aligned."""
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
-    return (
-        array.astype(dtype, "C", copy=False) if is_on_gpu(array) else np.require(array, dtype, "CA")
-    )
+    if is_on_gpu(array):
+        return array.astype(dtype, "C", copy=False)
+    return np.require(array, dtype, ["C", "A"])
 
 
 def broadcasts(shape: tuple[int, ...], against: tuple[int, ...]) -> bool:

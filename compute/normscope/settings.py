@@ -97,7 +97,7 @@ def from_fields(cls: type[T], fields: Any) -> T:
     """Settings from a mapping that someone wrote."""
     if not isinstance(fields, Mapping):
         raise SettingsError(f"expected names and values, not {fields!r}")
-    for name in fields.keys() - settings_of(cls).keys():
+    for name in fields.keys() - settings_of(typing.cast(type, cls)).keys():
         raise SettingsError(f"{name}: there is no such setting")
     return cls(**fields)
 

@@ -116,7 +116,8 @@ class Warmup:
 
 
 def _start(first: tuple[str, ...]) -> dict[str, subprocess.Popen[bytes]]:
-    compilers, environment = {}, os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    compilers: dict[str, subprocess.Popen[bytes]] = {}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
     for share in _SHARES:
         if missing := [group for group in share if not _marker(group).exists()]:
             missing.sort(key=lambda group: group not in first)

@@ -1,4 +1,4 @@
-"""Sessions and settings files. Those in stored/ are as version 1 wrote them, and must always open."""
+"""Sessions and settings files. Those in stored/ are of version 1, and must always open."""
 
 import json
 import shutil
@@ -25,10 +25,10 @@ def session_in(folder):
         source=Source(str(folder / "dump.bin"), None, (4, -1, 8), "bf16"),
         settings=SETTINGS,
         parameters=Parameters(
-            weight=Source(str(folder / "deep" / "p.npz"), "γ"),
+            weight=Source(str(folder / "deep" / "p.npz"), "\N{GREEK SMALL LETTER GAMMA}"),
             axis=1,
             joined=(Source("sample:coffee"),),
-        ),  # noqa: RUF001
+        ),
         pinned=Settings(),
         view=View(
             axes=(2, 1),

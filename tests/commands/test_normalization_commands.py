@@ -93,7 +93,8 @@ def test_parameters_come_from_other_files(normscope):
     np.savetxt("var.txt", VAR.reshape(1, 6))
     np.savez("p.npz", var=VAR, other=X)
     normscope(
-        "normalize x.npy --operator running --weight two.npz:second --mean mean.npy --var p.npz -o y.npy"
+        "normalize x.npy --operator running --weight two.npz:second "
+        "--mean mean.npy --var p.npz -o y.npy"
     )
     np.testing.assert_allclose(np.load("y.npy"), batch_norm(1e-5), atol=1e-5)
 

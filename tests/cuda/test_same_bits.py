@@ -1,4 +1,4 @@
-"""The CUDA kernels and their launch code against the CPU: simulated, and on a GPU if there is one."""
+"""The CUDA kernels and their launch code against the CPU, both simulated and on any GPU."""
 
 from dataclasses import replace
 

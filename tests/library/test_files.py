@@ -151,7 +151,8 @@ def test_opening_never_runs_code(tmp_path):
 
 def test_checkpoints_open_without_importing_pytorch(tmp_path):
     with_torch()(tmp_path / "a.pt", FLOATS)
-    script = "import sys, normscope; normscope.load(sys.argv[1], 'model.x'); print('torch' in sys.modules)"
+    script = "import sys, normscope; normscope.load(sys.argv[1], 'model.x')"
+    script += "; print('torch' in sys.modules)"
     assert (
         subprocess.check_output([sys.executable, "-c", script, tmp_path / "a.pt"], text=True)
         == "False\n"

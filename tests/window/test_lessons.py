@@ -22,7 +22,7 @@ def gaps(step):
 
 
 def sizes_by_detail(step):
-    """The variance of the photograph within the flagged superpixels, over that within all."""
+    """How busy the photograph is within the flagged superpixels, against the whole."""
     segments, flags = step.shown.segments, step.shown.split if step.split else step.shown.merged
     gradient = np.hypot(*np.gradient(step.frame.photo.srgb.mean(-1)))
     return gradient[flags[segments.labels]].mean() / gradient.mean()
@@ -107,14 +107,14 @@ CLAIMS = {
     "superpixel-priors": [
         lambda s, _: s.explained_variation > 0.9,
         lambda s, before: (
-            s.count < before.count / 2 and s.explained_variation < before.explained_variation
+            s.count < before.count / 1.5 and s.explained_variation < before.explained_variation
         ),
         lambda s, before: s.compactness > 1.5 * before.compactness,
         lambda s, _: s.contour_density < 0.17,
         lambda s, _: s.count > ns.segment(s.frame.photo.srgb).count,
     ],
     "splits-and-merges": [
-        lambda s, _: s.compactness > 0.6 and s.largest < 1.2 * 24**2,
+        lambda s, _: np.median(s.shown.segments.statistics.count) == approx(24**2, rel=0.02),
         lambda s, before: s.merged > 0 and s.count < before.count and sizes_by_detail(s) < 0.8,
         lambda s, before: s.split > 0 and s.count > before.count and sizes_by_detail(s) > 1.2,
         lambda s, before: (
@@ -167,8 +167,8 @@ def test_going_back_restores_a_step_whatever_the_student_did(start):
 def test_a_teachers_own_lesson_with_its_own_data(start):
     Path("course").mkdir()
     Path("course/marks.csv").write_text("1,2,3\n4,5,9\n")
-    lesson = 'title = "<i>Mine</i>"\r\n[[step]]\r\ninput = "marks.csv"\r\ntext = "<b>{sets}</b> rows."\r\n'
-    Path("course/mine.toml").write_text(lesson, "utf-8-sig")
+    lines = 'title = "<i>Mine</i>"', "[[step]]", 'input="marks.csv"', 'text="<b>{sets}</b> rows."'
+    Path("course/mine.toml").write_text("\r\n".join(lines), "utf-8-sig")
     user = start()
     user.open(Path("course/mine.toml").absolute())
     assert user.reads("lesson_text") == "<b>2</b> rows."

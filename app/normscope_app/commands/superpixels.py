@@ -76,13 +76,13 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
     try:
         from distributed import Client
 
-        client = Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+        client = Client(address, set_as_default=False)
     except ModuleNotFoundError:
         raise ns.SettingsError('cluster: it needs Dask; pip install ".[cluster]"') from None
     except (OSError, ValueError) as error:
         raise ns.SettingsError(f"cluster: cannot reach {address}: {error}") from None
     with client:
-        yield client.get_executor(pure=False)  # type: ignore[no-untyped-call]
+        yield client.get_executor(pure=False)
 
 
 def _follow(outcomes: Iterator[Outcome], total: int, folder: Path) -> int:

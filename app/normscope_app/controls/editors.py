@@ -10,14 +10,13 @@ from PySide6.QtWidgets import (
     QFrame,
     QLineEdit,
     QSizePolicy,
-    QSlider,
     QToolButton,
     QWidget,
 )
 
 from normscope.normalization.layouts import Layout
 from normscope.settings import Setting
-from normscope_app.widgets import column, icon_button, label, named, restyle, row
+from normscope_app.widgets import column, icon_button, label, named, restyle, row, slider
 from normscope_app.wording import value_text
 
 LABEL_WIDTH = 104
@@ -90,7 +89,9 @@ class ChoiceEditor(Editor):
         box.textActivated.connect(self._report)
         if field := box.lineEdit():
             field.setPlaceholderText("mixed")
-            field.editingFinished.connect(lambda: field.isModified() and self._report(field.text()))
+            field.editingFinished.connect(
+                lambda: self._report(field.text()) if field.isModified() else None
+            )
         self.setLayout(row(self.title, (box, 1)))
 
     def display(self, value: Any) -> None:
@@ -109,7 +110,8 @@ class NumberEditor(Editor):
     def __init__(self, declared: Setting) -> None:
         super().__init__(declared)
         self._field = QLineEdit(alignment=Qt.AlignmentFlag.AlignRight, placeholderText=_UNSET)
-        self._slider = QSlider(Qt.Orientation.Horizontal, maximum=_STEPS, singleStep=2, pageStep=20)
+        self._slider = slider(20, _STEPS)
+        self._slider.setSingleStep(2)
         self._name(self._field, "value" if declared.slider else "")
         self._name(self._slider)
         tip = f"Reset {declared.label} to {value_text(declared.default)}"

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
 
 from normscope.normalization.layouts import Layout
 from normscope.pictures.planes import Plane
+from normscope_app import widgets
 from normscope_app.controls.editors import axis_name
 from normscope_app.session import Session
 from normscope_app.widgets import Choice, holding, label, named, row
@@ -65,7 +65,7 @@ class SliceBar(QWidget):
         self._sliders = {}
         for axis, length in enumerate(layout.shape):
             if length > 1:
-                slider = QSlider(Qt.Orientation.Horizontal, maximum=length - 1, pageStep=1)
+                slider = widgets.slider(1, length - 1)
                 named(slider, f"index_{axis}", f"Position along axis {axis}")
                 slider.valueChanged.connect(partial(self._slide, axis))
                 text = label(role="muted")
@@ -74,7 +74,8 @@ class SliceBar(QWidget):
         self._row.addStretch(1)
 
     def _turn(self, side: int, axis: int) -> None:
-        assert self._plane is not None and self._plane.rows is not None
+        assert self._plane is not None
+        assert self._plane.rows is not None
         axes = [self._plane.rows, self._plane.columns]
         if axis == axes[1 - side]:
             axes.reverse()

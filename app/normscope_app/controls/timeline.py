@@ -1,6 +1,6 @@
 """Scrubbing and playing the rounds of BASS."""
 
-from PySide6.QtCore import QRectF, Qt, QTimer
+from PySide6.QtCore import QRectF, QTimer
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QFrame, QSlider
 
@@ -9,7 +9,7 @@ from normscope_app.frames.segmentations import Segmentation
 from normscope_app.session import Session
 from normscope_app.theme import Colors, Theme
 from normscope_app.views.canvas import Canvas, write
-from normscope_app.widgets import Line, button, column, named, row
+from normscope_app.widgets import Line, button, column, named, row, slider
 
 _PAUSE_MS = 350
 _HANDLE = 8
@@ -48,8 +48,8 @@ class Timeline(QFrame):
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(lambda: self._go(self._slider.value() + 1))
         self._play = button("Play", "play", self._toggle, "Watch the superpixels form.")
-        self._slider = named(
-            QSlider(Qt.Orientation.Horizontal, pageStep=2),
+        self._slider: QSlider = named(
+            slider(2),
             "round",
             "Round",
             "How many rounds to show.",

@@ -1,7 +1,7 @@
 """The three pictures of the normalization lab, and its histograms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -38,7 +38,7 @@ class NormalizationFrame:
     broken: int
 
     def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
-        """The values at an index, in words; and, if that is a colour, the index of its worst channel."""
+        """The index, narrowed to the worst channel of a colour, and the values there in words."""
         outcome, color = self.outcome, self.plane.color
         indices = (
             [index]
@@ -75,10 +75,10 @@ class NormalizationFrames:
         self._output_levels: Memo[Levels] = Memo()
 
     def make(self, state: State, pixels: Pixels) -> Iterator[Progress | NormalizationFrame]:
-        pinned = state.pinned and replace(state, settings=state.pinned)
+        pinned = state.as_pinned
         for each in filter(None, (pinned, state)):
             yield from self.prepare(each)
-        behind = pinned and self._pinned.of(pinned, self._labels(pinned))
+        behind = self._pinned.of(pinned, self._labels(pinned)) if pinned else None
         yield self._frame(state, self.outcome(state), behind, pixels)
 
     def prepare(self, state: State) -> Iterator[Progress]:

@@ -79,7 +79,7 @@ def use(
 def use_layer(
     model: Source, layer: OnnxLayer, current: Current, inputs: Inputs, folder: Path
 ) -> Change:
-    """Run a node on the current input or, if that cannot be its input, on noise kept in `folder`."""
+    """Run a node on the current input or, if that does not fit it, on noise kept in `folder`."""
     before, wanted, note = inputs.last_layout(current().source), layer.input_shape, ""
     state = current()
     if wanted and not (before and _could_be(before.shape, wanted)):

@@ -65,16 +65,15 @@ class SuperpixelFrames:
         yield from self._workshop.kernels("pictures", "bass")
         if segmentations.is_slow(state):
             yield self._frame(state, segmentations.preview(state), None, pixels)
-        pinned = state.pinned and replace(state, settings=state.pinned)
+        pinned = state.as_pinned
         for each in filter(None, (pinned, state)):
             yield from segmentations.work_on(each)
         shown, number = segmentations.of(state), state.view.round
         if number is not None and number < rounds_of(shown.segments.settings):
             shown = segmentations.after_round(state, max(number, 0))
-        frame = self._frame(state, shown, pinned and segmentations.of(pinned), pixels)
-        if (
-            key := (shown, id(self._workshop.inputs.truths(state)), state.truth)
-        ) not in self._scores:
+        frame = self._frame(state, shown, segmentations.of(pinned) if pinned else None, pixels)
+        key = shown, id(self._workshop.inputs.truths(state)), state.truth
+        if key not in self._scores:
             yield frame
         yield replace(frame, scores=self._scores(key, lambda: self._score(frame)))
 
@@ -88,10 +87,10 @@ class SuperpixelFrames:
         for (row, first), (column, second) in itertools.product(
             enumerate(down[1]), enumerate(across[1])
         ):
-            fields = {down[0]: first, across[0]: second}
-            settings = replace(
-                state.settings.superpixels, **({"count": None} if "side" in fields else {}) | fields
-            )
+            fields: dict[str, Any] = {down[0]: first, across[0]: second}
+            if "side" in fields:
+                fields["count"] = None
+            settings = replace(state.settings.superpixels, **fields)
             segments = segment_colors(photo.colors, settings, self._segmentations.backend(state))
             rgba = self._photograph(photo, viewport)
             marks = overlays.borders(overlays.on_screen(segments.labels, viewport))

@@ -1,7 +1,5 @@
 """The page that shows the image under a grid of two priors."""
 
-from dataclasses import replace
-
 from normscope import Superpixels
 from normscope.settings import settings_of
 from normscope_app.desk import Desk
@@ -51,7 +49,9 @@ class ContactSheet(Card):
             (choice.value, _PRIORS[choice.value][i])
             for i, choice in enumerate((self._down, self._across))
         ]
-        others = replace(state.settings.superpixels, **{name: values[0] for name, values in grid})
+        others = state.tuned(
+            "superpixels", **{name: values[0] for name, values in grid}
+        ).settings.superpixels
         key = state.source, state.view.zoom, others, grid
         if key == self._finished:
             return

@@ -34,7 +34,8 @@ class DevicePane(Card):
         self._explained: object = None
         self._is_new = False
         self.status = named(label(_INVITATION, "muted", wrap=True), "device_status", "Status")
-        self._list = named(QListWidget(wordWrap=True), "recipes", "Recipes that fit")
+        self._list = named(QListWidget(), "recipes", "Recipes that fit")
+        self._list.setWordWrap(True)
         self._list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._list.itemClicked.connect(lambda item: self._adopt(self._list.row(item)))
         self._list.itemActivated.connect(lambda item: self._adopt(self._list.row(item)))

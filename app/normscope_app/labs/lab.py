@@ -86,7 +86,7 @@ class Lab(QObject):
         form.dragging.connect(session.set_dragging)
         self.spotlights |= {
             each.declared.name: each
-            for each in form.findChildren(Editor) + [*form.editors.values()]
+            for each in (*form.findChildren(Editor), *form.editors.values())
         }
         return form
 

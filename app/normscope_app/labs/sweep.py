@@ -71,7 +71,7 @@ class SweepPane(Card):
 
         def fill(result: Any) -> None:
             place, color, error, broken = result
-            self.grid.fill(*place, Cell(QColor(*color), number(error, 1), broken > 0))
+            self.grid.fill(place[0], place[1], Cell(QColor(*color), number(error, 1), broken > 0))
             self._finished = states if place == places[-1] else None
 
         self._desk.run(Channel.GRID, steps(), fill)

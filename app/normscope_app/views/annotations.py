@@ -14,8 +14,8 @@ _MARK = 7
 BROKEN = QColor("#ff2d2d")
 
 
-class Annotations(pg.GraphicsObject):  # type: ignore[misc]
-    """Placed in the picture's units, but drawn in the screen's, so lines and text keep their size."""
+class Annotations(pg.GraphicsObject):
+    """Placed in the picture's units, but drawn in the screen's, so that sizes stay."""
 
     def __init__(self) -> None:
         super().__init__()

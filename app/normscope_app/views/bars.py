@@ -33,7 +33,7 @@ class Notice(Card):
         self.text.setMinimumWidth(1)
         self.error: Exception | None = None
         self._action: Callable[[], object] = self.dismiss
-        self._button = button("", "notice_action", lambda: self._action())  # noqa: PLW0108
+        self._button = button("", "notice_action", lambda: self._action())
         close = icon_button("✕", "close_notice", "Dismiss", self.dismiss)
         self.setLayout(row((self.text, 1), self._button, close, margin=5))
         self.hide()

@@ -14,7 +14,7 @@ _MOST_CELLS = 6
 
 
 class SetDiagram(Canvas):
-    """The tensor as a block, with one set lit. Height and width share an edge if it has four axes."""
+    """The tensor as a block, with one set lit. With four axes, height and width share an edge."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)
@@ -79,7 +79,7 @@ def _edge(
 ) -> tuple[str, int, int]:
     has_roles = layout.is_picture or len(layout.shape) > 3
     name = ",".join(dict.fromkeys(layout.roles[axis] if has_roles else str(axis) for axis in part))
-    cells = int(min(np.prod([layout.shape[axis] for axis in part]), _MOST_CELLS))
+    cells = min(int(np.prod([layout.shape[axis] for axis in part])), _MOST_CELLS)
     share = (
         sum(axis in axes for axis in part) / len(part) / (groups if axes and axes[0] in part else 1)
     )

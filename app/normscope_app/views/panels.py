@@ -102,7 +102,8 @@ class Panel(Card):
         self._reveal_pinned()
 
     def _draw_curve(self, picture: Picture) -> None:
-        assert picture.cells is not None and picture.scale is not None
+        assert picture.cells is not None
+        assert picture.scale is not None
         edges, scale, y = picture.viewport.edges(1), picture.scale, picture.cells[0, :, 0]
         x, wild = (edges[:-1] + edges[1:]) / 2, ~np.isfinite(y)
         y = np.log10(np.maximum(y, 10**scale.low)) if scale.log else y
@@ -145,7 +146,7 @@ class Panels(QWidget):
                 lambda at, panel=panel: self.hovered.emit(_place(panel, at))
             )
             scene.sigMouseClicked.connect(lambda event, panel=panel: self._click(panel, event))
-        self.panels[0].plot.view.sigResized.connect(lambda: self.resized.emit())  # noqa: PLW0108
+        self.panels[0].plot.view.sigResized.connect(lambda: self.resized.emit())
 
     @property
     def pixels(self) -> Pixels:

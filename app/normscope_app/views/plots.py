@@ -8,12 +8,12 @@ from normscope_app.views.canvas import small_font
 from normscope_app.wording import number
 
 
-class _Axis(pg.AxisItem):  # type: ignore[misc]
+class _Axis(pg.AxisItem):
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
         return [number(value * scale, 7 if abs(value) > 1e3 * spacing else 4) for value in values]
 
 
-class Plot(pg.PlotWidget):  # type: ignore[misc]
+class Plot(pg.PlotWidget):
     """No menus, no buttons, and colours that follow the theme."""
 
     def __init__(self, theme: Theme) -> None:

@@ -81,7 +81,7 @@ class _Unpickler(pickle.Unpickler):
                 "save the state_dict() alone"
             )
         # A pickle can set attributes on what it is given, so it gets a wrapper of its own.
-        return (lambda *arguments: allowed(*arguments)) if callable(allowed) else allowed  # noqa: PLW0108
+        return (lambda *arguments: allowed(*arguments)) if callable(allowed) else allowed
 
     def persistent_load(self, saved: Any) -> _Storage:
         _, dtype, key, *_ = saved

@@ -39,7 +39,7 @@ def upright(pixels: Array, orientation: int, axis: int = 0) -> Array:
     if orientation in (5, 6, 7, 8):
         pixels = pixels.swapaxes(axis, axis + 1)
     flips = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
-    return np.ascontiguousarray(np.flip(pixels, [axis + flip for flip in flips]))
+    return np.ascontiguousarray(np.flip(pixels, tuple(axis + flip for flip in flips)))
 
 
 @contextlib.contextmanager

@@ -14,7 +14,7 @@ _DTYPES = {"double": "float64", "single": "float32", "logical": "bool"}
 
 
 def contents(path: Path) -> Contents:
-    entries = {}
+    entries: dict[str, Entry] = {}
     for name, shape, kind in scipy.io.whosmat(path, appendmat=False):
         if kind in ("cell", "struct"):
             entries |= dict(_inside(name, _variable(path, name)))

@@ -19,8 +19,8 @@ def contents(path: Path) -> Contents:
     kind, width, height, scale = header.groups()
     shape = (int(height), int(width), *((3,) if kind in b"6F" else ()))
     if kind in b"fF":
-        dtype, row_order = np.dtype("<f4" if float(scale) < 0 else ">f4"), -1
+        code, row_order = "<f4" if float(scale) < 0 else ">f4", -1
     else:
-        dtype, row_order = np.dtype("u1" if int(scale) < 256 else ">u2"), 1
-    start = header.end()
+        code, row_order = "u1" if int(scale) < 256 else ">u2", 1
+    start, dtype = header.end(), np.dtype(code)
     return {ONLY: Entry(shape, dtype.name, lambda: read_at(path, start, shape, dtype)[::row_order])}

@@ -65,7 +65,8 @@ def _png(path: Path, array: Array) -> None:
     if array.dtype != np.uint8:
         if array.dtype.kind not in "iu" or array.ndim != 2:
             raise InputError(
-                f"a PNG cannot hold {describe_shape(array.shape)} of {array.dtype}; use .tif or .npy"
+                f"a PNG cannot hold {describe_shape(array.shape)} of {array.dtype}; "
+                "use .tif or .npy"
             )
         if array.min() < 0 or array.max() > 65535:
             raise InputError(f"a 16-bit PNG cannot hold labels up to {array.max():,}; use .npy")

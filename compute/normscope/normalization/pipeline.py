@@ -47,7 +47,7 @@ class Pipeline:
 
     @functools.cached_property
     def values(self) -> Array:
-        """The input after the cutoff, in the back end's memory. Kernels round it as they read it."""
+        """The input after the cutoff, in the back end's memory. Kernels round it on reading."""
         x, I = self.problem.values, self.formats.input.round
         if self.settings.cutoff == 0:
             return self.backend.upload(x)
@@ -107,7 +107,7 @@ class Pipeline:
         def published(moment: Array | None, number_format: Format) -> Array | None:
             if moment is None:
                 return None
-            return moment.astype(number_format.dtype).reshape(moment.shape if given else shape)
+            return np.array(moment, number_format.dtype).reshape(moment.shape if given else shape)
 
         return Normalized(
             output.reshape(self.sets.tensor_shape),

@@ -1,6 +1,7 @@
 """`normalize`, and the choice between the fused kernel and the general pipeline."""
 
 import math
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -83,10 +84,8 @@ def solve(problem: Problem, backend: Backend, leave: bool = False) -> Normalized
 
 def downloaded(result: Normalized, backend: Backend) -> Normalized:
     """A result in host memory."""
-    arrays = vars(result).values()
-    return Normalized(
-        *(a if isinstance(a, np.ndarray | None) else backend.download(a) for a in arrays)
-    )  # type: ignore[arg-type]
+    away = {name: a for name, a in vars(result).items() if not isinstance(a, np.ndarray | None)}
+    return replace(result, **{name: backend.download(array) for name, array in away.items()})
 
 
 def _as_row_norm(pipeline: Pipeline) -> RowNorm | None:

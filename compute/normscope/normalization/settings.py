@@ -123,8 +123,8 @@ class Normalization:
         help="two_pass centres and then squares; one_pass subtracts the squared mean from the "
         "mean square, which cancels far from zero; welford updates both value by value.",
     )
-    precision: Precision = setting(
-        Precision(),  # noqa: RUF009 (it is frozen)
+    precision: Precision = setting(  # noqa: RUF009 (it is frozen)
+        Precision(),
         parse=Precision.of,
         choices=FORMAT_NAMES,
         label="Precision",

@@ -36,7 +36,10 @@ def stretched(cells: Array, viewport: Viewport) -> Array:
 def tint(rgba: Array, where: Array, color: tuple[int, ...], opacity: float) -> None:
     """Blend a colour into some pixels, in place."""
     pixels, chosen = rgba.reshape(-1, 4), np.flatnonzero(where)
-    blended = pixels.take(chosen, axis=0) * np.float32(1 - opacity) + np.float32(color) * opacity
+    blended = (
+        pixels.take(chosen, axis=0) * np.float32(1 - opacity)
+        + np.array(color, np.float32) * opacity
+    )
     pixels.view(np.uint32)[chosen] = np.rint(blended).astype(np.uint8).view(np.uint32)
 
 

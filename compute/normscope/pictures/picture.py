@@ -92,13 +92,14 @@ def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array
     flags = broken[tuple(slice(None if stride else 1) for stride in broken.strides)]
     rows, columns = flags.any(axis=(1, 2)), flags.any(axis=(0, 2))
 
-    def in_cells(line: Array, axis: int) -> Array:
+    def in_cells(line: Array | np.bool_, axis: int) -> Array:
         edges, line = viewport.edges(axis), np.broadcast_to(line, viewport.shape[axis])
         return np.logical_or.reduceat(line[: edges[-1]], edges[:-1])
 
     only_columns = rows.all() and not columns.all()
-    return None if only_columns else in_cells(rows, 0), None if columns.all() else in_cells(
-        columns, 1
+    return (
+        None if only_columns else in_cells(rows, 0),
+        None if columns.all() else in_cells(columns, 1),
     )
 
 

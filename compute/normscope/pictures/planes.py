@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -69,7 +70,8 @@ class Plane:
         """The plane of an array that broadcasts against the tensor, as H x W x channels."""
         shown = self.shown_axes
         cut = np.moveaxis(np.broadcast_to(array, self.tensor_shape), shown, range(len(shown)))
-        cut = cut[(..., *(i for axis, i in enumerate(self.index) if axis not in shown))]
+        others: tuple[Any, ...] = tuple(i for axis, i in enumerate(self.index) if axis not in shown)
+        cut = cut[..., *others]
         return cut.reshape(*self._grid, *self.cell, -1).swapaxes(1, 2).reshape(*self.shape, -1)
 
     def index_at(self, x: int, y: int) -> tuple[int, ...]:

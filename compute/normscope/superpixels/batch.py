@@ -175,7 +175,7 @@ def _process(task: _Task) -> Outcome:
     segments = segment(image, task.settings, backend=task.backend)
     mean = lab_to_srgb(segments.statistics.color_mean)[segments.labels]
     outlined = np.where(
-        borders(segments.labels)[..., None], np.uint8([255, 0, 0]), eight_bit(image)
+        borders(segments.labels)[..., None], np.array([255, 0, 0], np.uint8), eight_bit(image)
     )
     record.unlink(missing_ok=True)
     for output, array in zip(task.outputs, (segments.labels, mean, outlined), strict=True):

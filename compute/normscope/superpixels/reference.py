@@ -35,7 +35,8 @@ class ReferenceSegmenter:
     def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
         self._colors, self._labels, self._priors = colors.astype(np.int64), labels.copy(), priors
         self._prior_count = np.full(count, float(labels.size // count))
-        self._y, self._x = y, x = np.indices(labels.shape)
+        grid: Array = np.indices(labels.shape)
+        self._y, self._x = y, x = grid[0], grid[1]
         color = self._colors
         self._summands = np.dstack([np.ones_like(x), color, color**2, x, y, x * x, x * y, y * y])
 

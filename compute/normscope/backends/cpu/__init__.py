@@ -1,10 +1,13 @@
 """The CPU back end: serial Numba kernels that release the GIL, run in chunks on a thread pool."""
 
+from typing import Any
+
 import numpy as np
 
 from normscope.backends.cpu import rows, sums, transform
 from normscope.backends.cpu.bass.segmenter import CpuSegmenter
 from normscope.backends.threads import describe_threads
+from normscope.formats import Array
 
 
 class CpuBackend:
@@ -12,7 +15,6 @@ class CpuBackend:
 
     name = "cpu"
     upload = download = staticmethod(np.asarray)
-    zeros = staticmethod(np.zeros)
     fuses = staticmethod(rows.fuses)
     total = staticmethod(sums.total)
     total_squares = staticmethod(sums.total_squares)
@@ -24,3 +26,6 @@ class CpuBackend:
     @property
     def hardware(self) -> str:
         return describe_threads()
+
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.zeros(shape, dtype)

@@ -57,7 +57,7 @@ def _note(largest: Largest, j: int, values: Vector) -> None:
 def _maximum(magnitudes: Array, length: int) -> float:
     bits = 0  # As integers the loop vectorises; a float maximum would have to mind NaN.
     for j in range(length):
-        bits = max(bits, np.float64(magnitudes[j]).view(np.int64))
+        bits = max(bits, int(np.float64(magnitudes[j]).view(np.int64)))
     return np.int64(bits).view(np.float64)
 
 

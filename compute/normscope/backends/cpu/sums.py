@@ -164,7 +164,7 @@ def _sum_range(pieces: Pieces, arithmetic: Arithmetic, out: State, numbers: rang
     def task(first: int, last: int) -> None:
         starts, firsts = np.empty((2, WIDTH), np.int64)
         bench = Bench(scratch(TILE, dtype), starts, firsts, scratch(WIDTH, dtype))
-        state = out._make(scratch(pieces.lanes * pieces.abreast, dtype) for _ in out)
+        state = type(out)(*(scratch(pieces.lanes * pieces.abreast, dtype) for _ in out))
         first, last = numbers.start + first, numbers.start + last
         _sum_pieces(pieces, arithmetic, bench, state, out, first, last)
 

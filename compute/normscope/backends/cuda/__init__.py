@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from normscope.backends.addressing import broadcast_strides, joined_axes
+from normscope.backends.addressing import Dimension, broadcast_strides, joined_axes
 from normscope.backends.cuda.device import Device, DeviceArray
 from normscope.backends.cuda.segmenter import CudaSegmenter, Rigs
 from normscope.backends.protocol import Priors, RowNorm, Segmenter, Summation, Transform
@@ -104,7 +104,7 @@ class CudaBackend:
         return self._table(rules_for(formats), np.float64)
 
     def _axes(self, shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[DeviceArray, int]:
-        dimensions = joined_axes(shape, axes) or [(1, 1)]
+        dimensions = joined_axes(shape, axes) or [Dimension(1, 1)]
         return self._table(tuple(zip(*dimensions, strict=True)), np.int64), len(dimensions)
 
     def _accumulate(

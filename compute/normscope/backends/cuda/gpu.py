@@ -12,11 +12,12 @@ from normscope.backends.cuda.device import SOURCES, Argument, DeviceArray, kerne
 from normscope.errors import DeviceError
 from normscope.formats import Array
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 def _reporting(function: Callable[P, T]) -> Callable[P, T]:
-    """CuPy raises a RuntimeError for the driver's errors, and a MemoryError when the GPU is full."""
+    """CuPy raises RuntimeError for the driver's errors, and MemoryError when the GPU is full."""
 
     @functools.wraps(function)
     def reported(*arguments: P.args, **keywords: P.kwargs) -> T:

@@ -36,7 +36,7 @@ class Rig:
             "terms": device.empty((capacity, 9), np.int64),
             "links": device.empty((capacity, 4), np.int32),
         }
-        self._run = device.empty((len(_RUN),), np.int64)
+        self._run = device.empty((_RUN.itemsize // 8,), np.int64)
         self._graphs: dict[tuple[Step, ...], Callable[[], None]] = {}
 
     def load(self, colors: Array, labels: Array, prior_count: Array, priors: Priors) -> None:

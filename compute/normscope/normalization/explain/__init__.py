@@ -130,7 +130,9 @@ def _recipes(sets: Observation) -> Iterator[tuple[Normalization, Hypothesis, flo
                 lines = fit_lines(sets, x, centred, inner)
                 if not lines.straight:
                     continue
-                precision = Precision(input_format.name, *[inner.name] * 4, output.name)
+                precision = replace(
+                    Precision.of(inner.name), input=input_format.name, output=output.name
+                )
                 doubt = (inner != usual) * _DOUBT_OF_OTHER_FORMAT
                 for each in (h for op in operators for h in hypotheses(lines, op, inner)):
                     settings = Normalization(**each.fields, precision=precision)

@@ -1,6 +1,7 @@
 """What an output shows by itself: its number format, and which of its values carry information."""
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -27,7 +28,8 @@ class Observation:
         """The values at a matrix of flat positions."""
         index = np.unravel_index(positions, self.x.shape)
         arrays = {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}
-        return replace(self, **{name: array[index] for name, array in arrays.items()})
+        picked: dict[str, Any] = {name: array[index] for name, array in arrays.items()}
+        return replace(self, **picked)
 
     def without_affine(self) -> tuple[Array, Array]:
         """The outputs before weight and bias, and how far rounding may have moved each."""

@@ -27,8 +27,10 @@ _ORDERS = ((32, 1024), (1, 0), (8, 0), (4, 0), (16, 0), (1, 1024), (8, 1024), (6
 
 def output_of(seen: Observation, settings: Normalization) -> Array:
     """What a recipe makes of the observed input."""
-    parameters = {"weight": seen.weight, "bias": seen.bias, "mean": seen.mean, "var": seen.var}
-    return solve(pose(seen.x, settings, **parameters, labels=None), cpu_backend()).output
+    problem = pose(
+        seen.x, settings, weight=seen.weight, bias=seen.bias, mean=seen.mean, var=seen.var
+    )
+    return solve(problem, cpu_backend()).output
 
 
 def differing(output: Array, y: Array) -> Array:

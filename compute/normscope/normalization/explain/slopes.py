@@ -116,8 +116,8 @@ def fit_lines(
     surprise = (free + 4) * np.log1p(squares / (free + 4)) + np.log1p(centred * leeway * _sum(w))
     known = (free > 0) & (slope != 0) & np.isfinite(surprise + slope + v)
     slope_error = 1 / np.sqrt(weight_of_slope) / np.abs(slope)
-    per_set = (each[known] for each in (m, v, slope, slope_error, squares / free))
-    return Lines(x.shape[1], *per_set, surprise=float(surprise[known].sum()) / 2)
+    m, v, slope, slope_error, noise = (a[known] for a in (m, v, slope, slope_error, squares / free))
+    return Lines(x.shape[1], m, v, slope, slope_error, noise, float(surprise[known].sum()) / 2)
 
 
 def _sum(matrix: Array) -> Array:
