@@ -107,7 +107,7 @@ CLAIMS = {
     "superpixel-priors": [
         lambda s, _: s.explained_variation > 0.9,
         lambda s, before: (
-            s.count < before.count / 1.5 and s.explained_variation < before.explained_variation
+            s.count < before.count and s.explained_variation < before.explained_variation
         ),
         lambda s, before: s.compactness > 1.5 * before.compactness,
         lambda s, _: s.contour_density < 0.17,

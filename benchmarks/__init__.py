@@ -1,0 +1,1 @@
+"""Speed, memory and quality, beside the peers. `python -m benchmarks` prints them as Markdown."""
