@@ -29,7 +29,9 @@ LAYERS = (
     Layer("Layer norm", (4096, 768), {}, "LayerNormalization"),
     Layer("Instance norm", (1, 3, 1080, 1920), {"axes": (2, 3)}, "InstanceNormalization"),
     Layer("Batch norm", (8, 64, 56, 56), {"axes": (0, 2, 3)}, None),
-    Layer("Batch norm, given moments", (8, 64, 56, 56), {"operator": "running"}, "BatchNormalization"),
+    Layer(
+        "Batch norm, given moments", (8, 64, 56, 56), {"operator": "running"}, "BatchNormalization"
+    ),
 )
 
 

@@ -36,7 +36,17 @@ def _rows() -> Iterator[tuple[object, ...]]:
             each = [_times(image, asked, turns) for image in images]
             ms = {key: float(np.mean([times[key] for times in each])) for key in each[0]}
             slic, fast = ms["scikit-image SLIC"], ms.get("fast-slic", "not installed")
-            yield name, preset, round(ms["count"]), ms[1], ms[2], slic, fast, slic / ms[1], ms[1] / ms[2]
+            yield (
+                name,
+                preset,
+                round(ms["count"]),
+                ms[1],
+                ms[2],
+                slic,
+                fast,
+                slic / ms[1],
+                ms[1] / ms[2],
+            )
 
 
 def main() -> None:

@@ -144,9 +144,9 @@ def parse_format(name: str) -> Format:
     )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class StageFormats:
-    """The format that each stage of a normalization rounds to."""
+    """The format that each stage of a normalization rounds to. Caches know it by identity."""
 
     input: Format
     sum: Format
@@ -159,4 +159,4 @@ class StageFormats:
     @property
     def plain_fp32(self) -> bool:
         """Whether the hardware's own float32 arithmetic gives the right bits throughout."""
-        return all(stage == FP32 for stage in vars(self).values())
+        return all(stage is FP32 for stage in vars(self).values())

@@ -32,17 +32,17 @@ _EMULATED = stage_formats(replace(Normalization(), flush_to_zero=True), "float32
 
 def _sums() -> None:
     for formats in _PLAIN, _EMULATED:
-        cpu_backend().total(_X, (1,), Summation(32, 0, formats))
+        cpu_backend().total(_X, (1,), Summation(1, 4, formats))
 
 
 def _welford() -> None:
-    cpu_backend().welford(_X, (1,), Summation(32, 0, _PLAIN))
+    cpu_backend().welford(_X, (1,), Summation(1, 4, _PLAIN))
 
 
 def _values() -> None:
     from normscope.backends.cpu.comparison import compare
 
-    round_values(_X, _PLAIN.input)
+    round_values(_X, _EMULATED.input)
     for formats in _PLAIN, _EMULATED:
         cpu_backend().transform(_X, Transform(formats))
     compare(_X, _X, Transform(_EMULATED), (8, 1), None)

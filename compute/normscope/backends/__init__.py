@@ -6,10 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
+import numpy as np
+from numpy.typing import ArrayLike
+
 from normscope.backends.protocol import Backend
 from normscope.backends.threads import describe_threads
 from normscope.errors import DeviceError, SettingsError
-from normscope.formats import Array, Format
+from normscope.formats import FP32, FP64, Array, Format
 
 NAMES = ("auto", "cpu", "cuda")
 _INSTALL = 'install it with pip install ".[cuda]" in a clone of normscope'
@@ -49,11 +52,14 @@ def cpu_backend() -> Backend:
     return CpuBackend()
 
 
-def round_values(values: Array, number_format: Format) -> Array:
-    """`number_format.round` for an array of floats on the host, at the speed of a kernel."""
+@np.errstate(over="ignore")
+def round_values(values: ArrayLike, number_format: Format) -> Array:
+    """`number_format.round` on the host, at the speed of a kernel. The result may be `values`."""
+    if number_format is FP32 or number_format is FP64:
+        return np.asarray(np.asarray(values, number_format.dtype), np.float64)
     from normscope.backends.cpu.rounding import round_values
 
-    return round_values(values, number_format)
+    return round_values(np.asarray(values), number_format)
 
 
 @functools.cache

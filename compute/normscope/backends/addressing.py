@@ -41,8 +41,10 @@ def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Ter
 
 def offsets(*dimensions: tuple[int, int]) -> Array:
     """The offset of every position in a block of (length, stride) pairs, in row-major order."""
-    steps = (np.arange(length) * stride for length, stride in dimensions)
-    return functools.reduce(np.add.outer, steps, np.zeros((), np.int64)).reshape(-1)
+    steps = (
+        np.arange(length, dtype=np.int64) * stride for length, stride in dimensions or [(1, 0)]
+    )
+    return functools.reduce(np.add.outer, steps).reshape(-1)
 
 
 def broadcast_strides(shape: tuple[int, ...]) -> list[int]:
@@ -50,7 +52,8 @@ def broadcast_strides(shape: tuple[int, ...]) -> list[int]:
     return [math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape)]
 
 
-def joined_axes(shape: tuple[int, ...], axes: tuple[int, ...]) -> list[Dimension]:
+@functools.lru_cache(256)
+def joined_axes(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[Dimension, ...]:
     """The chosen axes, with neighbours joined and those of length 1 left out."""
     strides = broadcast_strides(shape)
     long_axes = [axis for axis, length in enumerate(shape) if length > 1]
@@ -59,7 +62,7 @@ def joined_axes(shape: tuple[int, ...], axes: tuple[int, ...]) -> list[Dimension
         for chosen, stretch in itertools.groupby(long_axes, lambda axis: axis in axes)
         if chosen
     ]
-    return [
+    return tuple(
         Dimension(math.prod(shape[axis] for axis in stretch), strides[stretch[-1]])
         for stretch in stretches
-    ]
+    )

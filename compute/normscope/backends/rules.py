@@ -4,7 +4,7 @@ import functools
 import math
 from typing import NamedTuple
 
-from normscope.formats import FP32, FP64, Fixed, Format, StageFormats
+from normscope.formats import FP32, FP64, Fixed, Floating, Format, StageFormats
 
 UNCHANGED, SINGLE, FLOATING, FIXED = range(4)
 
@@ -12,7 +12,7 @@ UNCHANGED, SINGLE, FLOATING, FIXED = range(4)
 class Rule(NamedTuple):
     """How to round to one format.
 
-    `scale` is 2^(52 - fraction bits) in floating point and 2^(fraction bits) in fixed point.
+    `scale` is 2^(bits that the carrier has to spare), or in fixed point 2^(fraction bits).
     `low` is the smallest normal number, or in fixed point the most negative one.
     """
 
@@ -36,14 +36,14 @@ class Rules(NamedTuple):
 
 
 @functools.cache
-def rule_for(number_format: Format) -> Rule:
-    """The rule of one format."""
+def rule_for(number_format: Format, carrier: Floating = FP64) -> Rule:
+    """The rule of one format, for values that are carried in another."""
     if isinstance(number_format, Fixed):
         scale = 2.0**number_format.fraction_bits
         return Rule(FIXED, scale, number_format.lowest, number_format.largest)
-    if number_format in (FP64, FP32):
-        return Rule(UNCHANGED if number_format == FP64 else SINGLE)
-    spare_bits = 52 - number_format.fraction_bits
+    if number_format in (carrier, FP32):
+        return Rule(UNCHANGED if number_format == carrier else SINGLE)
+    spare_bits = carrier.fraction_bits - number_format.fraction_bits
     return Rule(
         FLOATING,
         2.0**spare_bits if spare_bits else 0.0,
@@ -55,6 +55,6 @@ def rule_for(number_format: Format) -> Rule:
 
 
 @functools.lru_cache(256)
-def rules_for(formats: StageFormats) -> Rules:
+def rules_for(formats: StageFormats, carrier: Floating = FP64) -> Rules:
     """The rules of all stages."""
-    return Rules(*(rule_for(getattr(formats, stage)) for stage in Rules._fields))
+    return Rules(*(rule_for(getattr(formats, stage), carrier) for stage in Rules._fields))

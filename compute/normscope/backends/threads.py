@@ -4,7 +4,7 @@ import contextlib
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
 
 from normscope.errors import SettingsError
@@ -97,10 +97,9 @@ def run_each(task: Callable[[int], object], count: int) -> None:
     try:
         drain()
     finally:
-        started = [helper for helper in helpers if not helper.cancel()]
-        wait(started)
-    for helper in started:
-        helper.result()
+        errors = [helper.exception() for helper in helpers if not helper.cancel()]
+    for error in filter(None, errors):
+        raise error
     check_cancelled()
 
 
@@ -111,4 +110,8 @@ def run_chunks(task: Callable[[int, int], object], count: int, cost: int = 1) ->
     if chunks > _count:
         chunks += -chunks % _count
     chunks = min(chunks, count)
-    run_each(lambda i: task(count * i // chunks, count * (i + 1) // chunks), chunks)
+    if chunks == 1:
+        check_cancelled()
+        task(0, count)
+    else:
+        run_each(lambda i: task(count * i // chunks, count * (i + 1) // chunks), chunks)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from normscope.backends import round_values
 from normscope.backends.protocol import Backend, Summation, Transform
@@ -137,38 +138,38 @@ class Pipeline:
         settings, backend, n = self.settings, self.backend, batch.n
         S, V = _rounder(self.formats.sum), _rounder(self.formats.variance)
         sets = batch.values, batch.axes, Summation(settings.lanes, settings.block, self.formats)
-        total = functools.cache(lambda: backend.total(*sets))
         ddof = settings.ddof if n > 1 else 0
         if settings.operator == "center":
-            return Moments(S(total() / n))
+            return Moments(S(backend.total(*sets) / n))
         if settings.operator == "rms":
             v = V(backend.total_squares(*sets, None) / n)
             return Moments(np.zeros_like(v), v)
-        if settings.variance == "welford":
+        is_contrast, is_welford = settings.operator == "contrast", settings.variance == "welford"
+        total = backend.total(*sets) if is_contrast or not is_welford else np.empty(0)
+        if is_welford:
             m, squares = backend.welford(*sets)
             v = V(squares / (n - ddof))
         elif settings.variance == "one_pass":
-            m, Q = S(total() / n), _rounder(self.formats.square)
+            m, Q = S(total / n), _rounder(self.formats.square)
             v = V(V(backend.total_squares(*sets, None) / n) - Q(np.square(Q(m))))
             v = V(v * (n / (n - 1))) if ddof else v
         else:
-            m = S(total() / n)
+            m = S(total / n)
             v = V(backend.total_squares(*sets, m) / (n - ddof))
         moments = Moments(m, self._clamped(v))
-        if settings.operator == "contrast":
-            return replace(moments, skipped=(np.abs(total()) <= settings.min_sum) | (v <= 0))
+        if is_contrast:
+            return replace(moments, skipped=(np.abs(total) <= settings.min_sum) | (v <= 0))
         return moments
 
     def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
         """What each centred value is multiplied by or, if the flag is set, divided by."""
         settings, formats = self.settings, self.formats
         C, E = _rounder(formats.scale), _rounder(formats.eps)
-        strength = formats.scale.round([settings.strength])
         if v is None:
-            return strength if settings.operator == "scale" else None, False
+            return C([settings.strength]) if settings.operator == "scale" else None, False
         if settings.operator == "contrast":
-            return C(np.sqrt(v) / strength), True
-        e = formats.eps.round(self._eps())
+            return C(np.sqrt(v) / C([settings.strength])), True
+        e = E(self._eps())
         if settings.eps_at == "inside":
             return C(1 / np.sqrt(E(v + e))), False
         if settings.eps_at == "outside":
@@ -182,5 +183,5 @@ class Pipeline:
         return self.sets.spread(eps) if self.settings.operator == "running" else eps
 
 
-def _rounder(number_format: Format) -> Callable[[Array], Array]:
-    return functools.partial(round_values, number_format=number_format)
+def _rounder(number_format: Format) -> Callable[[ArrayLike], Array]:
+    return lambda values: round_values(values, number_format)

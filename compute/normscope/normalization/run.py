@@ -99,8 +99,8 @@ def _as_row_norm(pipeline: Pipeline) -> RowNorm | None:
         and (settings.eps_at, settings.lanes, settings.cutoff) == ("inside", 32, 0)
         and not settings.eps_over_root_n
         and isinstance(sets, AxisSets)
-        and pipeline.backend.fuses(sets.n, settings.block)
         and all(length == 1 for length in sets.shape[sets.axes[0] :])
+        and pipeline.backend.fuses(sets.n, settings.block)
     ):
         return None
     row_shape = (1,) * sets.axes[0] + sets.split_shape[sets.axes[0] :]

@@ -1,5 +1,6 @@
 """What a normalization computes, and in which formats."""
 
+import functools
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -262,12 +263,16 @@ def without_native(settings: Normalization, dtype_name: str) -> Normalization:
 
 def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
     """The formats that these settings mean for an input of this dtype."""
+    return _resolved(settings.precision, settings.eps_format, settings.flush_to_zero, dtype_name)
 
+
+@functools.lru_cache(256)
+def _resolved(precision: Precision, eps: str | None, flush: bool, dtype_name: str) -> StageFormats:
     def resolve(name: str) -> Format:
         found = parse_format(native_name(dtype_name) if name == NATIVE else name)
-        if settings.flush_to_zero and isinstance(found, Floating):
-            return replace(found, flush_to_zero=True)
-        return found
+        return (
+            replace(found, flush_to_zero=True) if flush and isinstance(found, Floating) else found
+        )
 
-    names = vars(settings.precision) | {"eps": settings.eps_format or settings.precision.variance}
+    names = vars(precision) | {"eps": eps or precision.variance}
     return StageFormats(**{stage: resolve(name) for stage, name in names.items()})

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 from numba.extending import overload
 
 from normscope.backends.cpu.jit import inline
-from normscope.backends.cpu.memory import store_up_to
-from normscope.backends.cpu.rounding import rounded
-from normscope.backends.cpu.simd import Vector, load, store
+from normscope.backends.cpu.memory import Floats, expect, read, store_up_to
+from normscope.backends.cpu.rounding import product, rounded
+from normscope.backends.cpu.simd import WIDTH, Vector, load, store
 from normscope.backends.rules import Rules
 from normscope.formats import Array
 
@@ -29,6 +29,14 @@ class Welford(NamedTuple):
 State = Totals | Welford
 
 
+class Places(NamedTuple):
+    """`number` vectors from `start` on, `step` apart. A `range` would cost a division."""
+
+    start: int
+    step: int
+    number: int
+
+
 class Arithmetic(NamedTuple):
     """With `squared`, totals add the squared distances from a centre in place of the values."""
 
@@ -37,13 +45,20 @@ class Arithmetic(NamedTuple):
 
 
 @inline
+def _term(terms: Floats, places: Places, turn: int, like: Vector, rules: Rules) -> Vector:
+    place = places.start + turn * places.step
+    expect(terms, place + places.number * places.step)
+    return rounded(read(terms, place, WIDTH, like), rules.input)
+
+
+@inline
 def _square(a: Vector, rules: Rules) -> Vector:
     a = rounded(a, rules.square)
-    return rounded(a * a, rules.square)
+    return rounded(product(a, a), rules.square)
 
 
 def take(
-    state: State, at: int, terms: Array, places: range, centres: Array, arithmetic: Arithmetic
+    state: State, at: int, terms: Floats, places: Places, centre: Vector, arithmetic: Arithmetic
 ) -> None:
     """Feed the accumulators from `at` with the vectors of `terms` that start at `places`."""
 
@@ -53,17 +68,16 @@ def merge(state: State, left: int, right: int, count: int, arithmetic: Arithmeti
 
 
 def _take_totals(
-    state: Totals, at: int, terms: Array, places: range, centres: Array, arithmetic: Arithmetic
+    state: Totals, at: int, terms: Floats, places: Places, centre: Vector, arithmetic: Arithmetic
 ) -> None:
     rules, total = arithmetic.rules, load(state.total, at)
     if arithmetic.squared:
-        centre = load(centres, 0)
-        for place in places:
-            x = rounded(load(terms, place), rules.input)
+        for turn in range(places.number):
+            x = _term(terms, places, turn, centre, rules)
             total = rounded(total + _square(x - centre, rules), rules.variance)
     else:
-        for place in places:
-            total = rounded(total + rounded(load(terms, place), rules.input), rules.sum)
+        for turn in range(places.number):
+            total = rounded(total + _term(terms, places, turn, centre, rules), rules.sum)
     store(state.total, at, total)
 
 
@@ -74,17 +88,17 @@ def _merge_totals(state: Totals, left: int, right: int, count: int, arithmetic: 
 
 
 def _take_welford(
-    state: Welford, at: int, terms: Array, places: range, centres: Array, arithmetic: Arithmetic
+    state: Welford, at: int, terms: Floats, places: Places, centre: Vector, arithmetic: Arithmetic
 ) -> None:
     rules = arithmetic.rules
     size, mean, squares = load(state.size, at), load(state.mean, at), load(state.squares, at)
-    for place in places:
-        x = rounded(load(terms, place), rules.input)
+    for turn in range(places.number):
+        x = _term(terms, places, turn, centre, rules)
         size = size + 1
         delta = rounded(x - mean, rules.sum)
         mean = rounded(mean + rounded(delta / size, rules.sum), rules.sum)
-        product = rounded(delta, rules.square) * rounded(x - mean, rules.square)
-        squares = rounded(squares + rounded(product, rules.square), rules.variance)
+        both = rounded(delta, rules.square) * rounded(x - mean, rules.square)
+        squares = rounded(squares + rounded(both, rules.square), rules.variance)
     store(state.size, at, size)
     store(state.mean, at, mean)
     store(state.squares, at, squares)
@@ -107,10 +121,10 @@ def _merge_welford(
 
 
 @overload(take, strict=False, jit_options={"_nrt": False})
-def _take(state: Any, at: Any, terms: Any, places: Any, centres: Any, arithmetic: Any) -> Any:
+def _take(state: Any, at: Any, terms: Any, places: Any, centre: Any, arithmetic: Any) -> Any:
     return _take_welford if state.instance_class is Welford else _take_totals
 
 
-@overload(merge, strict=False, jit_options={"_nrt": False})
+@overload(merge, strict=False, jit_options={"_nrt": False, "forceinline": True})
 def _merge(state: Any, left: Any, right: Any, count: Any, arithmetic: Any) -> Any:
     return _merge_welford if state.instance_class is Welford else _merge_totals

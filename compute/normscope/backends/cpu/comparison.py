@@ -1,6 +1,5 @@
 """Holding an output against its float64 reference, which is never stored."""
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,16 +8,16 @@ from numba import types, uintp
 from numba.extending import intrinsic
 
 from normscope.backends.cpu.jit import inline, kernel, subroutine
-from normscope.backends.cpu.memory import Floats, destination, read, scratch, source, write
-from normscope.backends.cpu.simd import WIDTH, Vector, load, store, where
+from normscope.backends.cpu.memory import Floats, destination, expect, read, scratch, source, write
+from normscope.backends.cpu.simd import WIDTH, Vector, larger, load, store
 from normscope.backends.cpu.tiles import TILE, UNIFORM, Operand, address, same_entries, tiling_of
 from normscope.backends.cpu.transform import (
     Operands,
     Steps,
     activated,
     line_up,
-    new_buffers,
     normalized,
+    operand_buffers,
     steps_for,
 )
 from normscope.backends.protocol import Difference, Transform
@@ -48,9 +47,7 @@ def _raise_to(_: Any, array: Any, index: Any, magnitude: Any) -> Any:
 
 @inline
 def _note(largest: Largest, j: int, values: Vector) -> None:
-    magnitude = where(values != values, math.inf, abs(values))
-    so_far = load(largest.pending, j)
-    store(largest.pending, j, where(magnitude > so_far, magnitude, so_far))
+    store(largest.pending, j, larger(abs(values), load(largest.pending, j)))
 
 
 @inline
@@ -69,7 +66,7 @@ def _count_pending(largest: Largest, edges: Array, tile: int) -> None:
         _raise_to(sets.values, base, _maximum(pending, length))
     else:
         for j in range(length):
-            if pending[j] > sets.values[uintp(base + pattern[j])]:
+            if not pending[j] <= sets.values[uintp(base + pattern[j])]:
                 _raise_to(sets.values, base + pattern[j], pending[j])
     for j in range(0, length, WIDTH):
         store(pending, j, 0.0)
@@ -91,6 +88,9 @@ def _compare_tiles(
         line_up(steps, buffers, tile, tile == first)
         start, stop = steps.edges[tile], steps.edges[tile + 1]
         for i in range(start, stop, WIDTH):
+            expect(values, i + TILE)
+            expect(output, i + TILE)
+            expect(error, i + TILE)
             z = normalized(read(values, i, stop - i, buffers.centre), steps, buffers, i - start)
             difference = read(output, i, stop - i, buffers.centre) - activated(z, steps)
             write(error, i, difference, stop - i)
@@ -115,8 +115,10 @@ def compare(
 
     def task(first: int, last: int) -> None:
         peak, worst = (Largest(each, scratch(TILE, np.float64)) for each in per_set)
-        buffers, error = new_buffers(np.float64), destination(result.error)
+        buffers, error = operand_buffers(np.float64), destination(result.error)
         _compare_tiles(*arguments, buffers, error, peak, worst, first, last)
 
     run_chunks(task, len(tiling), tiling.size)
+    for largest in result.peak, result.worst:
+        largest[np.isnan(largest)] = np.inf
     return result

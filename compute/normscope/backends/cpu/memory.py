@@ -1,12 +1,28 @@
 """Reading and writing tensors whose width, float32 or float64, is a run-time value."""
 
-from typing import NamedTuple
+import functools
+import threading
+from collections.abc import Callable
+from typing import NamedTuple, ParamSpec, TypeVar, cast
 
 import numpy as np
 
 from normscope.backends.cpu.jit import inline, read_only
-from normscope.backends.cpu.simd import WIDTH, Vector, convert, load, load_first, store, store_first
+from normscope.backends.cpu.simd import (
+    CACHE_LINE,
+    WIDTH,
+    Vector,
+    convert,
+    load,
+    load_first,
+    prefetch,
+    store,
+    store_first,
+)
 from normscope.formats import Array
+
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Floats(NamedTuple):
@@ -16,22 +32,34 @@ class Floats(NamedTuple):
     wide: Array
 
 
+_NOTHING = Floats(np.empty(0, np.float32), np.empty(0, np.float64))
+_NOTHING_TO_READ = Floats(*map(read_only, _NOTHING))
+
+
+def _in_its_field(flat: Array, others: Floats) -> Floats:
+    return Floats(flat, others.wide) if flat.itemsize == 4 else Floats(others.narrow, flat)
+
+
 def destination(array: Array) -> Floats:
     """A row-major array that a kernel writes."""
-    if array.dtype == np.float32:
-        return Floats(array.reshape(-1), np.empty(0, np.float64))
-    return Floats(np.empty(0, np.float32), array.reshape(-1))
+    return _in_its_field(array.reshape(-1), _NOTHING)
 
 
 def source(array: Array) -> Floats:
     """A row-major array that a kernel only reads."""
-    return Floats(*map(read_only, destination(array)))
+    return _in_its_field(read_only(array.reshape(-1)), _NOTHING_TO_READ)
 
 
 def scratch(size: int, dtype: type[np.generic]) -> Array:
     """Zeros that start on a cache line and have room to read one vector past the end."""
     padded = np.zeros(size + 2 * WIDTH, dtype)
-    return padded[-padded.__array_interface__["data"][0] % 64 // padded.itemsize :]
+    return padded[-padded.ctypes.data % CACHE_LINE // padded.itemsize :]
+
+
+def per_thread(make: Callable[P, T]) -> Callable[P, T]:
+    """Let each thread keep the working memory that a function makes, for its next call."""
+    kept = functools.lru_cache(256)(lambda _thread, *arguments: make(*arguments))
+    return cast(Callable[P, T], lambda *arguments: kept(threading.get_ident(), *arguments))
 
 
 @inline
@@ -61,3 +89,12 @@ def write(floats: Floats, index: int, vector: Vector, count: int) -> None:
         store_up_to(floats.narrow, index, vector, count)
     else:
         store_up_to(floats.wide, index, vector, count)
+
+
+@inline
+def expect(floats: Floats, index: int) -> None:
+    """Ask the cache for the vector at an index. The hardware's own guesses stop at each page."""
+    if floats.narrow.size:
+        prefetch(floats.narrow, index)
+    else:
+        prefetch(floats.wide, index)

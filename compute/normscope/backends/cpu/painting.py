@@ -7,9 +7,9 @@ import numpy as np
 from numba import uintp
 
 from normscope.backends.cpu.jit import inline, kernel, read_only
-from normscope.backends.cpu.memory import Floats, read, scratch, source
+from normscope.backends.cpu.memory import Floats, expect, read, scratch, source
 from normscope.backends.cpu.rounding import clamped
-from normscope.backends.cpu.simd import WIDTH, Vector, load, power_of_two, store, where
+from normscope.backends.cpu.simd import WIDTH, Vector, larger, load, power_of_two, store, where
 from normscope.backends.threads import run_chunks
 from normscope.formats import FP64, Array
 
@@ -48,6 +48,7 @@ def _size_of_error(error: Vector, output: Vector, measure: Measure) -> Vector:
 @inline
 def _fold_row(plane: _Plane, start: int, length: int, measure: Measure, line: Array) -> None:
     for j in range(0, length, WIDTH):
+        expect(plane.values, start + j + 32 * WIDTH)
         value, so_far = read(plane.values, start + j, length - j, line), load(line, j)
         if measure.kind == MEAN:
             # Infinities of both signs would add up to a NaN that is not there.
@@ -55,7 +56,7 @@ def _fold_row(plane: _Plane, start: int, length: int, measure: Measure, line: Ar
             continue
         if measure.kind != ABSOLUTE:
             value = _size_of_error(value, read(plane.output, start + j, length - j, line), measure)
-        store(line, j, where(value != value, value, where(abs(value) > so_far, abs(value), so_far)))
+        store(line, j, larger(abs(value), so_far))
 
 
 @inline

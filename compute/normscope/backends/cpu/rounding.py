@@ -1,5 +1,6 @@
 """Rounding a vector to a number format."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -13,18 +14,32 @@ from normscope.backends.cpu.simd import (
     Vector,
     copysign,
     floor,
+    has_tiny,
+    low_halves,
+    narrowed,
     power_of_two,
-    through_float32,
     where,
+    widened,
 )
-from normscope.backends.rules import FLOATING, SINGLE, UNCHANGED, Rule, rule_for
+from normscope.backends.rules import FLOATING, SINGLE, UNCHANGED, Rule, Rules, rule_for
 from normscope.backends.threads import run_chunks
-from normscope.formats import Array, Format, StageFormats
+from normscope.formats import FP32, Array, Floating, Format
+
+_INLINED = {"forceinline": True, "error_model": "numpy"}
+_LEAST_NORMAL = FP32.smallest_normal
 
 
-def carrier(formats: StageFormats) -> type[np.generic]:
-    """The dtype that kernels compute in. In float32 the hardware does all the rounding."""
-    return np.float32 if formats.plain_fp32 else np.float64
+@functools.cache
+def _record_type(dtype: type[np.generic]) -> np.dtype[np.void]:
+    rule = [(name, np.int32 if name == "kind" else dtype) for name in Rule._fields]
+    return np.dtype([(stage, rule) for stage in Rules._fields], align=True)
+
+
+@functools.lru_cache(256)
+@np.errstate(over="ignore")  # The rules of stages that a float32 kernel does not touch.
+def as_record(rules: Rules, carrier: Floating) -> Rules:
+    """The same fields in one record, which kernels pass on as a pointer and not as 36 numbers."""
+    return np.array(rules, _record_type(carrier.dtype))[()]
 
 
 @inline
@@ -52,21 +67,42 @@ def _to_fixed(x: Vector, rule: Rule) -> Vector:
 
 
 def rounded(x: Vector, rule: Rule) -> Vector:
-    """The nearest values of the format. Vectors of float32 occur only where that is fp32."""
+    """The nearest values of the format."""
     if rule.kind == UNCHANGED:
         return x
     if rule.kind == SINGLE:
-        return through_float32(x)
+        return widened(narrowed(x))
     return _to_floating(x, rule) if rule.kind == FLOATING else _to_fixed(x, rule)
 
 
-def _unchanged(x: Vector, rule: Rule) -> Vector:
-    return x
+def _rounded_in_float32(x: Vector, rule: Rule) -> Vector:
+    return _to_floating(x, rule) if rule.kind == FLOATING else x
 
 
-@overload(rounded, strict=False, jit_options={"forceinline": True, "error_model": "numpy"})
+@overload(rounded, strict=False, jit_options=_INLINED)
 def _rounded_by_carrier(x: Any, rule: Any) -> Any:
-    return _unchanged if x.dtype == types.float32 else rounded
+    return _rounded_in_float32 if x.dtype == types.float32 else rounded
+
+
+def product(a: Vector, b: Vector) -> Vector:
+    """`a * b`. In float32, x86 would take 40 times as long wherever a subnormal is involved."""
+    if not has_tiny(a):
+        return a * b
+    exact = abs(widened(a) * b)
+    is_subnormal = exact < _LEAST_NORMAL
+    # This sum's last bit is the step of float32's subnormals, so its low half is one of them.
+    subnormal = low_halves(exact + 2.0**-97)
+    size = where(is_subnormal, subnormal, narrowed(where(is_subnormal, 1.0, exact)))
+    return copysign(size, copysign(narrowed(1.0), a) * copysign(narrowed(1.0), b))
+
+
+def _plain_product(a: Vector, b: Vector) -> Vector:
+    return a * b
+
+
+@overload(product, strict=False, jit_options=_INLINED)
+def _product_by_carrier(a: Any, b: Any) -> Any:
+    return product if a.dtype == types.float32 else _plain_product
 
 
 @kernel

@@ -13,7 +13,8 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH = 32
+WIDTH, CACHE_LINE = 32, 64
+
 
 Vector = Any
 """What a kernel's annotations call a vector; the values exist only in compiled code."""
@@ -106,6 +107,7 @@ def _elementwise(name: str) -> Any:
 
 
 floor = _elementwise("floor")
+sqrt = _elementwise("sqrt")
 copysign = _elementwise("copysign")
 
 
@@ -119,26 +121,71 @@ def convert(_: Any, value: Any, like: Any) -> Any:
     return VectorType(like.dtype)(value, like), emit
 
 
-@intrinsic
-def through_float32(_: Any, vector: Any) -> Any:
-    """Each element rounded to float32 by the hardware."""
+def _converter(dtype: Any) -> Any:
+    @intrinsic
+    def converted(_: Any, value: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+            return _convert(context, builder, values[0], value, dtype)
 
-    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        narrow = _convert(context, builder, values[0], vector, types.float32)
-        return _convert(context, builder, narrow, VectorType(types.float32), vector.dtype)
+        return VectorType(dtype)(value), emit
 
-    return vector(vector), emit
+    return converted
+
+
+narrowed, widened = _converter(types.float32), _converter(types.float64)
+
+
+def _as_integers(builder: Any, vector: Any, dtype: Any) -> Any:
+    return builder.bitcast(vector, _of(ir.IntType(dtype.bitwidth)))
 
 
 @intrinsic
 def power_of_two(_: Any, vector: Any) -> Any:
-    """The power of two at or below each float64 magnitude: 0 for a subnormal, inf for NaN."""
+    """The power of two at or below each magnitude: 0 for a subnormal, inf for NaN."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        bits = builder.bitcast(values[0], _of(_I64))
-        return builder.bitcast(builder.and_(bits, _of(_I64)(0x7FF << 52)), values[0].type)
+        bits = _as_integers(builder, values[0], vector.dtype)
+        exponent = 0x7FF << 52 if vector.dtype.bitwidth == 64 else 0xFF << 23
+        return builder.bitcast(builder.and_(bits, bits.type(exponent)), values[0].type)
 
     return vector(vector), emit
+
+
+@intrinsic
+def larger(_: Any, a: Any, b: Any) -> Any:
+    """The larger of two magnitudes. They are ordered as their bits are, with NaN above infinity."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        first, second = (_as_integers(builder, value, a.dtype) for value in values)
+        chosen = builder.select(builder.icmp_signed(">", first, second), first, second)
+        return builder.bitcast(chosen, values[0].type)
+
+    return a(a, b), emit
+
+
+@intrinsic
+def has_tiny(_: Any, vector: Any) -> Any:
+    """Whether the square of any float32 element but 0 is too small to be a normal number."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        bits = _as_integers(builder, values[0], types.float32)
+        # Doubling drops the sign, and subtracting 1 wraps a zero round to the top.
+        ranks = builder.sub(builder.add(bits, bits), bits.type(1))
+        tiny = builder.icmp_unsigned("<", ranks, bits.type((127 - 63) << 24))
+        return builder.icmp_unsigned("!=", builder.bitcast(tiny, _I32), _I32(0))
+
+    return types.boolean(vector), emit
+
+
+@intrinsic
+def low_halves(_: Any, vector: Any) -> Any:
+    """The last 32 bits of each float64 element, as a float32."""
+
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        bits = builder.trunc(_as_integers(builder, values[0], types.float64), _of(_I32))
+        return builder.bitcast(bits, _of(ir.FloatType()))
+
+    return VectorType(types.float32)(vector), emit
 
 
 @intrinsic
@@ -225,3 +272,18 @@ def store_first(_: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
         _call(builder, "llvm.masked.store.{}.p0", vector_type, ir.VoidType(), arguments)
 
     return types.void(array, types.intp, value, types.intp), emit
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Ask the cache for the vector at a flat index, which may lie beyond the array."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        address, _ = _address(context, builder, array, *values)
+        first = builder.bitcast(address, cgutils.voidptr_t)
+        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+        for line in range(0, WIDTH * array.dtype.bitwidth // 8, CACHE_LINE):
+            builder.call(function, [builder.gep(first, [_I64(line)]), _I32(0), _I32(2), _I32(1)])
+
+    return types.void(array, types.intp), emit

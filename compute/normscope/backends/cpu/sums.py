@@ -1,8 +1,9 @@
 """Summing sets of any layout in the prescribed order.
 
 Each block of each set is a *piece*. A few pieces are summed side by side, so that pieces times
-lanes fill whole vectors: their terms are interleaved in a small tile, whose rows then line up
-with the accumulators. Pieces are independent, so any number of threads gives the same bits.
+lanes fill whole vectors. Rows, and sets that are neighbours in memory as channels last are, lie
+ready for that; the terms of others are first interleaved in a small tile. Pieces are independent,
+so any number of threads gives the same bits.
 """
 
 from typing import NamedTuple, TypeVar
@@ -11,17 +12,33 @@ import numpy as np
 from numba import uintp
 
 from normscope.backends.addressing import Terms, locate_sets
-from normscope.backends.cpu.accumulators import Arithmetic, State, Totals, Welford, merge, take
+from normscope.backends.cpu.accumulators import (
+    Arithmetic,
+    Places,
+    State,
+    Totals,
+    Welford,
+    merge,
+    take,
+)
+from normscope.backends.cpu.carriers import carrier
 from normscope.backends.cpu.jit import inline, kernel, read_only, subroutine
-from normscope.backends.cpu.memory import Floats, load_up_to, scratch, source, store_up_to
-from normscope.backends.cpu.rounding import carrier
+from normscope.backends.cpu.memory import (
+    Floats,
+    load_up_to,
+    per_thread,
+    scratch,
+    source,
+    store_up_to,
+)
+from normscope.backends.cpu.rounding import as_record
 from normscope.backends.cpu.simd import WIDTH, load, store
 from normscope.backends.protocol import Summation
 from normscope.backends.rules import rules_for
 from normscope.backends.threads import run_chunks
-from normscope.formats import Array
+from normscope.formats import FP64, Array, Floating
 
-TILE = 2048
+TILE = 8192
 SHORT_PIECE = 128
 """Below this length the rounds and the tail dominate, and they vectorise only across pieces."""
 
@@ -41,10 +58,19 @@ class Pieces(NamedTuple):
     abreast: int
 
 
+class Lines(NamedTuple):
+    """Pieces side by side: term t of piece p is at `start + t * stride + p`."""
+
+    values: Floats
+    start: int
+    stride: int
+
+
 class Bench(NamedTuple):
     """One thread's working memory: the tile, and start, first term and centre of its pieces."""
 
     tile: Array
+    tile_to_read: Floats
     starts: Array
     firsts: Array
     centres: Array
@@ -79,46 +105,89 @@ def _gather(pieces: Pieces, bench: Bench, count: int, first: int, length: int) -
 
 
 @inline
-def _seat(pieces: Pieces, bench: Bench, piece: int, count: int) -> None:
-    """Note where each of the next pieces starts, and line their centres up with the lanes."""
+def _in_place(terms: Terms, start: int, first: int, length: int, size: int) -> int:
+    """Where these terms of a set start, or -1 if they span two runs or end close to `size`."""
+    run, within = (0, first) if first < terms.run else divmod(first, terms.run)
+    start += run * terms.run_stride + within * terms.stride
+    fits = within + length <= terms.run and start + length * terms.stride + WIDTH <= size
+    return start if fits else -1
+
+
+@inline
+def _seat(pieces: Pieces, bench: Bench, piece: int, most: int) -> int:
+    """Note where the next pieces start, repeat their centres for each lane, and count them."""
     block, number = divmod(piece, pieces.starts.size)
-    for slot in range(count):
+    if pieces.terms.stride >= pieces.abreast > 1:
+        most = min(most, pieces.terms.stride - number % pieces.terms.stride)
+    for slot in range(most):
         bench.starts[slot], bench.firsts[slot] = pieces.starts[number], block * pieces.block
-        if pieces.centres.size:
-            for lane in range(slot, WIDTH, pieces.abreast):
-                bench.centres[lane] = pieces.centres[number]
+        bench.centres[slot] = pieces.centres[number] if pieces.centres.size else 0.0
         number += 1
         if number == pieces.starts.size:
             block, number = block + 1, 0
+    if pieces.abreast == 1:
+        store(bench.centres, 0, bench.centres[0])
+    elif pieces.abreast < WIDTH:
+        for lane in range(WIDTH):
+            bench.centres[uintp(pieces.abreast + lane)] = bench.centres[lane]
+    return most
+
+
+@inline
+def _clear(state: State, size: int) -> None:
+    for field in state:
+        for i in range(0, size, WIDTH):
+            store(field, i, 0.0)
 
 
 @subroutine
 def _merge_in_pairs(state: State, rows: int, width: int, arithmetic: Arithmetic) -> None:
     """Merge neighbouring rows of `width` accumulators in rounds, until the first holds them all."""
-    end, span = rows * width, width
+    end, span, divides = rows * width, width, width <= WIDTH and not width & (width - 1)
     while span < end:
         # One vector may cover several pairs. What it writes between them is never read again.
-        stride = max(2 * span, WIDTH) if WIDTH % width == 0 else 2 * span
-        for left in range(0, end - span, stride):
+        left, stride = 0, max(2 * span, WIDTH) if divides else 2 * span
+        while left < end - span:
             stop = min(left + stride - 2 * span + width, end - span)
             for i in range(left, stop, WIDTH):
                 merge(state, i, i + span, stop - i, arithmetic)
+            left += stride
         span *= 2
 
 
 @inline
-def _sum_body(
-    pieces: Pieces, bench: Bench, count: int, body: int, state: State, arithmetic: Arithmetic
+def _lined_up(pieces: Pieces, bench: Bench, count: int, first: int, length: int) -> Lines:
+    """Some terms of the seated pieces: where they lie if that will do, and else in the tile."""
+    terms, values, last = pieces.terms, pieces.values, count - 1
+    if (
+        (terms.stride == pieces.abreast or pieces.abreast == WIDTH)
+        and bench.starts[last] == bench.starts[0] + last
+        and bench.firsts[last] == bench.firsts[0]
+    ):
+        size = values.narrow.size + values.wide.size
+        start = _in_place(terms, bench.starts[0], bench.firsts[0] + first, length, size)
+        if start >= 0:
+            return Lines(values, start, terms.stride)
+    _gather(pieces, bench, count, first, length)
+    return Lines(bench.tile_to_read, 0, pieces.abreast)
+
+
+@inline
+def _deal(
+    lines: Lines,
+    turns: int,
+    lanes: int,
+    abreast: int,
+    centres: Array,
+    state: State,
+    arithmetic: Arithmetic,
 ) -> None:
-    row = pieces.lanes * pieces.abreast
-    terms_in_tile = TILE // pieces.abreast
-    for first in range(0, body, terms_in_tile):
-        length = min(terms_in_tile, body - first)
-        _gather(pieces, bench, count, first, length)
-        for column in range(0, row, WIDTH):
-            places = range(column, length * pieces.abreast, row)
-            take(state, column, bench.tile, places, bench.centres, arithmetic)
-    _merge_in_pairs(state, pieces.lanes, pieces.abreast, arithmetic)
+    """Give each lane of each piece some terms."""
+    for at in range(0, lanes * abreast, WIDTH):
+        offset = at if lines.stride == abreast else at // WIDTH * lines.stride
+        places = Places(lines.start + offset, lanes * lines.stride, turns)
+        centre = load(centres, at % abreast if abreast & (abreast - 1) else 0)
+        take(state, at, lines.values, places, centre, arithmetic)
 
 
 @kernel
@@ -128,25 +197,27 @@ def _sum_pieces(
     bench: Bench,
     state: State,
     out: State,
-    first: int,
+    piece: int,
     last: int,
 ) -> None:
-    tail = pieces.length % pieces.lanes
-    body = pieces.length - tail
-    for piece in range(first, last, pieces.abreast):
-        count = min(pieces.abreast, last - piece)
-        _seat(pieces, bench, piece, count)
-        for field in state:
-            for i in range(0, pieces.lanes * pieces.abreast if body else WIDTH, WIDTH):
-                store(field, i, 0.0)
-        if body:
-            _sum_body(pieces, bench, count, body, state, arithmetic)
-        if tail:
-            _gather(pieces, bench, count, body, tail)
-            places = range(0, tail * pieces.abreast, pieces.abreast)
-            take(state, 0, bench.tile, places, bench.centres, arithmetic)
+    abreast, most_turns = pieces.abreast, TILE // (pieces.lanes * pieces.abreast)
+    body = pieces.length - pieces.length % pieces.lanes
+    while piece < last:
+        count = _seat(pieces, bench, piece, min(abreast, last - piece))
+        _clear(state, pieces.lanes * abreast if body else WIDTH)
+        # The tail is dealt like the body, but to a single lane.
+        for lanes, start, stop in (pieces.lanes, 0, body), (1, body, pieces.length):
+            done = start
+            while done < stop:
+                length = min(stop - done, most_turns * pieces.lanes)
+                lines = _lined_up(pieces, bench, count, done, length)
+                _deal(lines, length // lanes, lanes, abreast, bench.centres, state, arithmetic)
+                done += length
+            if stop:
+                _merge_in_pairs(state, lanes, abreast, arithmetic)
         for index in range(len(state)):
             store_up_to(out[index], piece, load(state[index], 0), count)
+        piece += count
 
 
 @kernel
@@ -154,22 +225,27 @@ def _merge_blocks(state: State, blocks: int, sets: int, arithmetic: Arithmetic) 
     _merge_in_pairs(state, blocks, sets, arithmetic)
 
 
-def _abreast(lanes: int, length: int) -> int:
-    return min(WIDTH, TILE // lanes) if length < SHORT_PIECE else max(1, WIDTH // lanes)
+def _abreast(lanes: int, length: int, stride: int) -> int:
+    """How many pieces to sum side by side. `stride` of them are neighbours in memory."""
+    neighbours = min(stride, WIDTH)
+    if length < SHORT_PIECE:
+        return min(WIDTH, TILE // lanes)
+    return neighbours if WIDTH <= neighbours * lanes <= TILE else max(1, WIDTH // lanes)
 
 
-def _sum_range(pieces: Pieces, arithmetic: Arithmetic, out: State, numbers: range) -> None:
-    dtype = out[0].dtype.type
+@per_thread
+def _bench_and_state(kind: type[AnyState], dtype: type[np.generic]) -> tuple[Bench, AnyState]:
+    tile, (starts, firsts) = scratch(TILE, dtype), np.empty((2, WIDTH), np.int64)
+    bench = Bench(tile, source(tile), starts, firsts, scratch(2 * WIDTH, dtype))
+    return bench, kind._make(scratch(TILE, dtype) for _ in kind._fields)
 
+
+def _sum_range(pieces: Pieces, arithmetic: Arithmetic, out: AnyState, numbers: range) -> None:
     def task(first: int, last: int) -> None:
-        starts, firsts = np.empty((2, WIDTH), np.int64)
-        bench = Bench(scratch(TILE, dtype), starts, firsts, scratch(WIDTH, dtype))
-        state = type(out)(*(scratch(pieces.lanes * pieces.abreast, dtype) for _ in out))
-        first, last = numbers.start + first, numbers.start + last
-        _sum_pieces(pieces, arithmetic, bench, state, out, first, last)
+        memory = _bench_and_state(type(out), out[0].dtype.type)
+        _sum_pieces(pieces, arithmetic, *memory, out, numbers.start + first, numbers.start + last)
 
-    if numbers:
-        run_chunks(task, len(numbers), pieces.length)
+    run_chunks(task, len(numbers), pieces.length)
 
 
 def _accumulate(
@@ -177,6 +253,7 @@ def _accumulate(
     values: Array,
     axes: tuple[int, ...],
     summation: Summation,
+    carried_in: Floating,
     squared: bool = False,
     centres: Array | None = None,
 ) -> AnyState:
@@ -184,33 +261,39 @@ def _accumulate(
     block, lanes, sets = min(summation.block or terms.n, terms.n), summation.lanes, starts.size
     whole, rest = divmod(terms.n, block)
     blocks = whole + (rest > 0)
-    # Welford's merge multiplies by a float64 share, so float32 arithmetic would round twice.
-    dtype = np.float64 if kind is Welford else carrier(summation.formats)
-    out = kind._make(scratch(blocks * sets, dtype) for _ in kind._fields)
-    arithmetic = Arithmetic(rules_for(summation.formats), squared)
+    out = kind._make(scratch(blocks * sets, carried_in.dtype) for _ in kind._fields)
+    arithmetic = Arithmetic(
+        as_record(rules_for(summation.formats, carried_in), carried_in), squared
+    )
     centres = read_only(np.empty(0) if centres is None else centres.reshape(-1))
     for length, first, last in (block, 0, whole), (rest, whole, blocks):
-        abreast = _abreast(lanes, length)
-        pieces = Pieces(source(flat), starts, centres, terms, block, length, lanes, abreast)
-        _sum_range(pieces, arithmetic, out, range(first * sets, last * sets))
-    _merge_blocks(out, blocks, sets, arithmetic)
+        if length:
+            abreast = _abreast(lanes, length, terms.stride)
+            pieces = Pieces(source(flat), starts, centres, terms, block, length, lanes, abreast)
+            _sum_range(pieces, arithmetic, out, range(first * sets, last * sets))
+    if blocks > 1:
+        _merge_blocks(out, blocks, sets, arithmetic)
     shape = [1 if axis in axes else length for axis, length in enumerate(values.shape)]
     return kind._make(np.asarray(field[:sets], np.float64).reshape(shape) for field in out)
 
 
 def total(values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
     """The sum of each set."""
-    return _accumulate(Totals, values, axes, summation).total
+    carried_in = carrier(values, summation.formats.input, summation.formats.sum)
+    return _accumulate(Totals, values, axes, summation, carried_in).total
 
 
 def total_squares(
     values: Array, axes: tuple[int, ...], summation: Summation, centre: Array | None
 ) -> Array:
     """The sum of the squared distances from each set's centre, or from zero."""
-    return _accumulate(Totals, values, axes, summation, True, centre).total
+    formats = summation.formats
+    carried_in = carrier(values, formats.input, formats.sum, formats.square, formats.variance)
+    return _accumulate(Totals, values, axes, summation, carried_in, True, centre).total
 
 
 def welford(values: Array, axes: tuple[int, ...], summation: Summation) -> tuple[Array, Array]:
     """The mean of each set and the sum of its squared deviations."""
-    state = _accumulate(Welford, values, axes, summation)
+    # The merge multiplies by a float64 share, so float32 arithmetic would round twice.
+    state = _accumulate(Welford, values, axes, summation, FP64)
     return state.mean, state.squares

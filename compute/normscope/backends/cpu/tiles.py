@@ -13,7 +13,7 @@ import numpy as np
 from numba import uintp
 
 from normscope.backends.addressing import broadcast_strides, offsets
-from normscope.backends.cpu.jit import inline, subroutine
+from normscope.backends.cpu.jit import inline, read_only, subroutine
 from normscope.backends.cpu.simd import WIDTH, store
 from normscope.formats import Array
 
@@ -33,6 +33,16 @@ class Operand(NamedTuple):
     offsets: Array
 
 
+_NOWHERE = np.empty(0, np.int64)
+_ABSENT = Operand(ABSENT, read_only(np.empty(0)), _NOWHERE, _NOWHERE)
+
+
+def _rows_in_tile(length: int, most: int) -> int:
+    """A divisor, if there is a large one: a shorter last tile would have to be spread anew."""
+    divisors = (rows for rows in range(most, most // 2, -1) if length % rows == 0)
+    return length if length <= most else next(divisors, most)
+
+
 class Tiling:
     """Tiles of some whole trailing axes and a stretch of the axis before them."""
 
@@ -40,7 +50,7 @@ class Tiling:
         self._shape = shape
         self._axis = next(a for a in range(len(shape)) if math.prod(shape[a + 1 :]) <= TILE)
         row = math.prod(shape[self._axis + 1 :])
-        self._rows = 1 if row >= LONG_ROW else min(TILE // row, shape[self._axis])
+        self._rows = 1 if row >= LONG_ROW else _rows_in_tile(shape[self._axis], TILE // row)
         self.size = self._rows * row
         self.edges = np.append(self._place(shape)[0], math.prod(shape))
         self._places: dict[tuple[int, ...], tuple[Array, Array]] = {}
@@ -50,11 +60,11 @@ class Tiling:
 
     def operand(self, values: Array | None, lookup: Array | None = None) -> Operand:
         """Address float64 `values` that broadcast against the tensor, or that `lookup` indexes."""
-        nowhere = np.empty(0, np.int64)
         if values is None:
-            return Operand(ABSENT, np.empty(0), nowhere, nowhere)
+            return _ABSENT
+        values = read_only(values)
         if lookup is not None and values.size > 1:
-            return Operand(LOOKUP, values.reshape(-1), nowhere, lookup.reshape(-1))
+            return Operand(LOOKUP, values.reshape(-1), _NOWHERE, lookup.reshape(-1))
         shape = values.shape if values.size > 1 else (1,) * len(self._shape)
         if shape not in self._places:
             self._places[shape] = self._place(shape)

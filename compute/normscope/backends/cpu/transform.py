@@ -5,9 +5,19 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from normscope.backends.cpu.carriers import carrier
 from normscope.backends.cpu.jit import inline, kernel
-from normscope.backends.cpu.memory import Floats, destination, read, scratch, source, write
-from normscope.backends.cpu.rounding import carrier, clamped, rounded
+from normscope.backends.cpu.memory import (
+    Floats,
+    destination,
+    expect,
+    per_thread,
+    read,
+    scratch,
+    source,
+    write,
+)
+from normscope.backends.cpu.rounding import as_record, clamped, product, rounded
 from normscope.backends.cpu.simd import WIDTH, Vector, load, where
 from normscope.backends.cpu.tiles import (
     ABSENT,
@@ -19,9 +29,9 @@ from normscope.backends.cpu.tiles import (
     tiling_of,
 )
 from normscope.backends.protocol import Transform
-from normscope.backends.rules import Rules, rules_for
+from normscope.backends.rules import UNCHANGED, Rule, Rules, rules_for
 from normscope.backends.threads import run_chunks
-from normscope.formats import Array
+from normscope.formats import FP64, Array, Floating
 
 T = TypeVar("T")
 
@@ -45,16 +55,26 @@ class Steps(NamedTuple):
     upper: float
 
 
-def steps_for(steps: Transform, tiling: Tiling) -> Steps:
+def steps_for(steps: Transform, tiling: Tiling, carried_in: Floating = FP64) -> Steps:
     operands = Operands(
         *(tiling.operand(each, steps.lookup) for each in (steps.centre, steps.factor, steps.skip)),
         *(tiling.operand(each) for each in (steps.weight, steps.bias)),
     )
-    rules = rules_for(steps.formats)
-    return Steps(tiling.edges, operands, rules, steps.divides, steps.lower, steps.upper)
+    rules = rules_for(steps.formats, carried_in)
+    if rules.output == rules.scale and steps.factor is not None and steps.skip is None:
+        rules = rules._replace(output=Rule(UNCHANGED))
+    return Steps(
+        tiling.edges,
+        operands,
+        as_record(rules, carried_in),
+        steps.divides,
+        steps.lower,
+        steps.upper,
+    )
 
 
-def new_buffers(dtype: type[np.generic]) -> Operands[Array]:
+@per_thread
+def operand_buffers(dtype: type[np.generic]) -> Operands[Array]:
     return Operands._make(scratch(TILE, dtype) for _ in Operands._fields)
 
 
@@ -78,7 +98,7 @@ def normalized(x: Vector, steps: Steps, buffers: Operands[Array], j: int) -> Vec
         z = rounded(z - load(buffers.centre, j), rule)
     if operands.factor.kind != ABSENT:
         factor = load(buffers.factor, j)
-        z = rounded(z / factor if steps.divides else z * factor, rule)
+        z = rounded(z / factor if steps.divides else product(z, factor), rule)
     if operands.skip.kind != ABSENT:
         z = where(load(buffers.skip, j) > 0, x, z)
     if operands.weight.kind != ABSENT:
@@ -98,25 +118,27 @@ def activated(y: Vector, steps: Steps) -> Vector:
 
 @kernel
 def _transform_tiles(
-    values: Floats, steps: Steps, buffers: Operands[Array], out: Floats, first: int, last: int
+    values: Floats, out: Floats, steps: Steps, buffers: Operands[Array], first: int, last: int
 ) -> None:
     for tile in range(first, last):
         line_up(steps, buffers, tile, tile == first)
         start, stop = steps.edges[tile], steps.edges[tile + 1]
         for i in range(start, stop, WIDTH):
+            expect(values, i + TILE)
+            expect(out, i + TILE)
             z = normalized(read(values, i, stop - i, buffers.centre), steps, buffers, i - start)
             write(out, i, activated(rounded(z, steps.rules.output), steps), stop - i)
 
 
 def transform(values: Array, steps: Transform) -> Array:
     """The output of every value."""
-    out = np.empty(values.shape, steps.formats.output.dtype)
-    tiling = tiling_of(values.shape)
-    addressed, dtype = steps_for(steps, tiling), carrier(steps.formats)
+    formats, tiling = steps.formats, tiling_of(values.shape)
+    out = np.empty(values.shape, formats.output.dtype)
+    carried_in = carrier(values, formats.input, formats.scale, stored=formats.output)
+    arguments = source(values), destination(out), steps_for(steps, tiling, carried_in)
 
     def task(first: int, last: int) -> None:
-        buffers = new_buffers(dtype)
-        _transform_tiles(source(values), addressed, buffers, destination(out), first, last)
+        _transform_tiles(*arguments, operand_buffers(carried_in.dtype), first, last)
 
     run_chunks(task, len(tiling), tiling.size)
     return out
