@@ -15,7 +15,7 @@ run: $(VENV)/.installed-files
 
 test: lint system
 	$(BIN)/python -m normscope.warmup
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff check .

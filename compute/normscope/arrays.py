@@ -41,6 +41,8 @@ def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 def as_floats(array: Array) -> Array:
     """The same values as float32 where that is exact, else as float64; row-major and aligned."""
+    if not is_on_gpu(array) and array.dtype == np.float32 and array.flags.carray:
+        return array
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     if is_on_gpu(array):
         return array.astype(dtype, "C", copy=False)

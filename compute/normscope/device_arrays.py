@@ -12,7 +12,7 @@ _DLPACK_CUDA = 2, 13
 
 def is_on_gpu(array: Any) -> bool:
     """Whether this is an array in CUDA memory."""
-    if isinstance(array, np.ndarray):
+    if array is None or isinstance(array, np.ndarray):
         return False
     if hasattr(array, "__dlpack_device__"):
         return array.__dlpack_device__()[0] in _DLPACK_CUDA

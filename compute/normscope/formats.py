@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -156,7 +157,7 @@ class StageFormats:
     scale: Format
     output: Format
 
-    @property
+    @cached_property
     def plain_fp32(self) -> bool:
         """Whether the hardware's own float32 arithmetic gives the right bits throughout."""
-        return all(stage is FP32 for stage in vars(self).values())
+        return all(getattr(self, stage.name) is FP32 for stage in fields(self))

@@ -17,8 +17,9 @@ from pathlib import Path
 import numpy as np
 
 from normscope.backends import cpu_backend, round_values
-from normscope.backends.protocol import RowNorm, Summation, Transform
+from normscope.backends.protocol import Summation, Transform
 from normscope.backends.threads import check_cancelled
+from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, stage_formats
 from normscope.pictures.picture import mean_cells
 from normscope.pictures.scales import Scale
@@ -53,8 +54,11 @@ def _pictures() -> None:
     Scale(0, 1, np.zeros((256, 4))).paint(cells)
 
 
-def _rows() -> None:
-    cpu_backend().normalize_rows(_X, RowNorm(True, 0, 0, 1.0, None, None, -1.0, 1.0))
+def _fused() -> None:
+    x = np.ones((2, 2, 128), np.float32)
+    normalize(x, backend="cpu")
+    normalize(x, Normalization(axes=(0, 2)), backend="cpu")
+    normalize(x, Normalization(operator="running"), mean=0, var=1, backend="cpu")
 
 
 def _bass() -> None:
@@ -66,12 +70,12 @@ def _bass() -> None:
 _GROUPS: dict[str, Callable[[], None]] = {
     "sums": _sums,
     "welford": _welford,
-    "rows": _rows,
+    "fused": _fused,
     "values": _values,
     "pictures": _pictures,
     "bass": _bass,
 }
-_SHARES = ("sums", "rows", "welford"), ("pictures", "values", "bass")
+_SHARES = ("sums", "fused", "welford"), ("pictures", "values", "bass")
 ALL = tuple(_GROUPS)
 
 

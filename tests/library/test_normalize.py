@@ -52,7 +52,57 @@ def test_the_fused_fp32_kernel_equals_the_twin(seed, many_threads):
     )
 
 
-@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+@pytest.mark.parametrize("seed", range(80))
+def test_fused_batch_instance_and_group_norms_equal_the_twin(seed, many_threads):
+    rng = np.random.default_rng(seed)
+    shape = pick(rng, [1, 3]), 6, pick(rng, [9, 16, 37]), pick(rng, [16, 31])
+    x = (rng.normal(1, 2, shape) * pick(rng, [1e-41, 1e-21, 1, 1])).astype(np.float32)
+    axes, groups = pick(rng, [((2, 3), 1), ((0, 2, 3), 1), ((1, 2, 3), 1), ((1, 2, 3), 3)])
+    operator = pick(rng, ["standardize", "standardize", "rms", "running"])
+    settings = ns.Normalization(
+        operator=operator,
+        axes=axes,
+        groups=groups,
+        block=pick(rng, [0, 64, 1024]),
+        activation="brelu",
+    )
+    names = [name for name in ("weight", "bias") if rng.random() < 0.6] + ["mean", "var"]
+    given = {name: rng.uniform(-0.2, 2, (6, 1, 1)) for name in names}
+    many_threads(1 + seed % 3)
+    assert_same_result(
+        ns.normalize(x, settings, **given), reference.normalize(pose(x, settings, **given))
+    )
+
+
+@pytest.mark.parametrize("seed", range(150))
+def test_narrow_formats_beside_fp32_are_rounded_only_once(seed):
+    rng = np.random.default_rng(seed)
+    narrow, count = pick(rng, ["fp16", "fp16", "fp8_e4m3", "fp8_e5m2"]), rng.integers(1, 7)
+    stages = rng.permutation(6) < count if seed % 2 else np.arange(6) < count
+    settings = ns.Normalization(
+        precision=ns.Precision(*np.where(stages, narrow, "fp32").tolist()),
+        eps_at=pick(rng, ["inside", "outside"]),
+        flush_to_zero=rng.random() < 0.2,
+        lanes=pick(rng, [1, 32]),
+    )
+    x = rng.normal(1, 1, (400, 70)) * 10.0 ** rng.integers(-6, 3, (400, 1))
+    x, given = x.astype(pick(rng, ["f4", "f4", "f8"])), {"weight": x[0] / x[0].std(), "bias": 0.3}
+    assert_same_result(
+        ns.normalize(x, settings, **given), reference.normalize(pose(x, settings, **given))
+    )
+
+
+@pytest.mark.parametrize("lanes", [1, 8, 32, 512])
+@pytest.mark.parametrize("channels", [2, 3, 20, 32, 45])
+def test_sets_that_are_neighbours_in_memory_equal_the_twin(channels, lanes, many_threads):
+    x = np.random.default_rng(lanes).normal(1, 2, (2, 1300, channels)).astype(np.float32)
+    many_threads(3)
+    for variance in "two_pass", "welford":
+        settings = ns.Normalization(axes=(1,), lanes=lanes, variance=variance)
+        assert_same_result(ns.normalize(x, settings), reference.normalize(pose(x, settings)))
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
 @pytest.mark.parametrize(
     ("shape", "axes"),
     [

@@ -38,18 +38,38 @@ class Transform:
     lookup: Array | None = None
 
 
-@dataclass(frozen=True, eq=False)
-class RowNorm:
-    """Layer norm or RMS norm in float32 throughout: two passes, 32 lanes, epsilon inside."""
+class Recipe(NamedTuple):
+    """What fused kernels compute: float32 throughout, two passes, 32 lanes, epsilon inside."""
 
     centred: bool
     ddof: int
     block: int
     eps: float
-    weight: Array | None
-    bias: Array | None
     lower: float
     upper: float
+
+
+class Rows(NamedTuple):
+    """Layer norm or RMS norm. The float32 weight and bias have an entry for each column."""
+
+    recipe: Recipe
+    values: Array
+    weight: Array | None
+    bias: Array | None
+
+
+class Planes(NamedTuple):
+    """Batch, instance or group norm. Each row of `values` is a plane, such as one channel.
+
+    Attributes:
+        sets: The planes of each set; None if the moments are given.
+        parameters: In float32, a row each for the planes' weight, bias, mean and variance.
+    """
+
+    recipe: Recipe
+    values: Array
+    sets: Array | None
+    parameters: Array
 
 
 class Difference(NamedTuple):
@@ -140,11 +160,8 @@ class Backend(Protocol):
     def transform(self, values: Array, steps: Transform) -> Array:
         """The output of every value."""
 
-    def fuses(self, n: int, block: int) -> bool:
-        """Whether `normalize_rows` can take rows of this length, cut into such blocks."""
-
-    def normalize_rows(self, rows: Array, norm: RowNorm) -> tuple[Array, ...]:
-        """Output, mean and variance of a float32 matrix, reading it from memory once."""
+    def fused(self, work: Rows | Planes) -> tuple[Array, ...] | None:
+        """Output, mean and variance from one kernel; None if the steps above are the better way."""
 
     def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:
         """Start BASS on H x W x 3 quantized colours, from a tiling with `count` labels."""

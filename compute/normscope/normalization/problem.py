@@ -1,5 +1,7 @@
 """A tensor, its parameters and its settings, checked against each other."""
 
+import functools
+import operator
 from dataclasses import dataclass, replace
 
 from numpy.typing import ArrayLike
@@ -10,6 +12,11 @@ from normscope.errors import InputError, SettingsError
 from normscope.formats import Array, StageFormats
 from normscope.normalization.sets import AxisSets, LabelSets, Sets
 from normscope.normalization.settings import Normalization, stage_formats
+
+_ARRAYS = "values", "weight", "bias", "mean", "var"
+# After a pass over a large tensor, no Python is left in the CPU's cache and every step of it shows.
+_axis_sets = functools.lru_cache(64)(AxisSets)
+_name_of = functools.lru_cache(64)(operator.attrgetter("name"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +35,7 @@ class Problem:
 
     def on_host(self) -> "Problem":
         """The same with every array in host memory."""
-        on_gpu = {name: to_host(a) for name, a in vars(self).items() if is_on_gpu(a)}
+        on_gpu = {name: to_host(a) for name in _ARRAYS if is_on_gpu(a := getattr(self, name))}
         return replace(self, **on_gpu) if on_gpu else self
 
     def with_settings(self, settings: Normalization) -> "Problem":
@@ -68,7 +75,7 @@ def pose(
     if not isinstance(settings, Normalization):
         raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
     tensor = real_array(x, "the tensor", may_stay_on_gpu=True)
-    dtype_name = dtype_name or tensor.dtype.name
+    dtype_name = dtype_name or _name_of(tensor.dtype)
     sets = _sets(tensor.shape, settings, labels)
     if settings.operator != "running":
         mean = var = None
@@ -94,7 +101,7 @@ def _sets(
         return labels
     if labels is not None:
         return LabelSets(shape, label_array(labels, shape))
-    sets = AxisSets(shape, settings.axes, settings.groups)
+    sets = _axis_sets(shape, settings.axes, settings.groups)
     if settings.operator in ("standardize", "contrast") and sets.n <= settings.ddof:
         raise SettingsError("ddof: 1 needs at least two values in a set, and these have one")
     return sets

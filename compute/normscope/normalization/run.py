@@ -1,6 +1,5 @@
 """`normalize`, and the choice between the fused kernel and the general pipeline."""
 
-import math
 from dataclasses import replace
 from functools import partial
 
@@ -8,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.backends import run_on
-from normscope.backends.protocol import Backend, RowNorm
-from normscope.device_arrays import is_on_gpu, like, to_host
-from normscope.formats import Array
+from normscope.backends.protocol import Backend
+from normscope.device_arrays import is_on_gpu, like
+from normscope.normalization.fusion import as_fused
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.problem import Normalized, Problem, pose
 from normscope.normalization.sets import AxisSets
@@ -50,7 +49,9 @@ def normalize(
     """
     settings = Normalization() if settings is None else settings
     problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
-    result = run_on(backend, suits_gpu(problem), partial(solve, problem, leave=is_on_gpu(x)))
+    if not is_on_gpu(x):
+        return solve_on(backend, problem)
+    result = run_on(backend, suits_gpu(problem), partial(solve, problem, leave=True))
     return Normalized(*(like(array, x) for array in vars(result).values()))
 
 
@@ -69,17 +70,9 @@ def solve(problem: Problem, backend: Backend, leave: bool = False) -> Normalized
     """The result of a checked problem: on the host, or with `leave` wherever it was made."""
     if backend.name == "cpu":
         problem = problem.on_host()
-    pipeline, sets = Pipeline(problem, backend), problem.sets
-    if norm := _as_row_norm(pipeline):
-        output, *moments = backend.normalize_rows(
-            pipeline.values.reshape(math.prod(sets.shape), -1), norm
-        )
-        mean, variance = (moment.reshape(sets.result_shape) for moment in moments)
-        skipped = backend.zeros(sets.result_shape, bool)
-        result = Normalized(output.reshape(sets.tensor_shape), mean, variance, skipped)
-    else:
-        result = pipeline.finish(pipeline.moments())
-    return result if leave else downloaded(result, backend)
+    pipeline = Pipeline(problem, backend)
+    result = _fused(pipeline) or pipeline.finish(pipeline.moments())
+    return result if leave or backend.name == "cpu" else downloaded(result, backend)
 
 
 def downloaded(result: Normalized, backend: Backend) -> Normalized:
@@ -88,30 +81,14 @@ def downloaded(result: Normalized, backend: Backend) -> Normalized:
     return replace(result, **{name: backend.download(array) for name, array in away.items()})
 
 
-def _as_row_norm(pipeline: Pipeline) -> RowNorm | None:
-    """The problem as one for the fused kernel, if it is one."""
-    problem, settings, sets = pipeline.problem, pipeline.settings, pipeline.sets
-    centred = settings.operator == "standardize" and settings.variance == "two_pass"
-    if not (
-        (centred or settings.operator == "rms")
-        and problem.formats.plain_fp32
-        and problem.values.dtype == np.float32
-        and (settings.eps_at, settings.lanes, settings.cutoff) == ("inside", 32, 0)
-        and not settings.eps_over_root_n
-        and isinstance(sets, AxisSets)
-        and all(length == 1 for length in sets.shape[sets.axes[0] :])
-        and pipeline.backend.fuses(sets.n, settings.block)
-    ):
+def _fused(pipeline: Pipeline) -> Normalized | None:
+    backend, problem, sets = pipeline.backend, pipeline.problem, pipeline.sets
+    if not ((work := as_fused(pipeline)) and (arrays := backend.fused(work))):
         return None
-    row_shape = (1,) * sets.axes[0] + sets.split_shape[sets.axes[0] :]
-    weight, bias = (p if p is None else sets.split(p) for p in (problem.weight, problem.bias))
-    if any(p is not None and p.shape != row_shape for p in (weight, bias)):
-        return None
-    weight, bias = (p if p is None else _as_float32(p) for p in (weight, bias))
-    ddof = settings.ddof if centred else 0
-    return RowNorm(centred, ddof, settings.block, settings.eps, weight, bias, *pipeline.bounds)
-
-
-@np.errstate(over="ignore")
-def _as_float32(parameter: Array) -> Array:
-    return parameter if parameter.dtype == np.float32 else to_host(parameter).astype(np.float32)
+    if problem.mean is not None and problem.var is not None:
+        with np.errstate(over="ignore"):
+            mean, variance = problem.mean.astype(np.float32), problem.var.astype(np.float32)
+    else:
+        mean, variance = (moment.reshape(sets.result_shape) for moment in arrays[1:])
+    skipped = backend.zeros(sets.result_shape, bool)
+    return Normalized(arrays[0].reshape(sets.tensor_shape), mean, variance, skipped)

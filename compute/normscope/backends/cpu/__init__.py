@@ -4,8 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from normscope.backends.cpu import rows, sums, transform
+from normscope.backends.cpu import planes, rows, sums, transform
 from normscope.backends.cpu.bass.segmenter import CpuSegmenter
+from normscope.backends.protocol import Planes, Rows
 from normscope.backends.threads import describe_threads
 from normscope.formats import Array
 
@@ -15,12 +16,10 @@ class CpuBackend:
 
     name = "cpu"
     upload = download = staticmethod(np.asarray)
-    fuses = staticmethod(rows.fuses)
     total = staticmethod(sums.total)
     total_squares = staticmethod(sums.total_squares)
     welford = staticmethod(sums.welford)
     transform = staticmethod(transform.transform)
-    normalize_rows = staticmethod(rows.normalize_rows)
     segmenter = staticmethod(CpuSegmenter)
 
     @property
@@ -29,3 +28,6 @@ class CpuBackend:
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.zeros(shape, dtype)
+
+    def fused(self, work: Rows | Planes) -> tuple[Array, ...] | None:
+        return rows.normalize(work) if isinstance(work, Rows) else planes.normalize(work)

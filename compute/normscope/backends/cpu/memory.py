@@ -58,7 +58,8 @@ def scratch(size: int, dtype: type[np.generic]) -> Array:
 
 def per_thread(make: Callable[P, T]) -> Callable[P, T]:
     """Let each thread keep the working memory that a function makes, for its next call."""
-    kept = functools.lru_cache(256)(lambda _thread, *arguments: make(*arguments))
+    untyped: Callable[..., T] = make
+    kept = functools.lru_cache(256)(lambda _thread, *arguments: untyped(*arguments))
     return cast(Callable[P, T], lambda *arguments: kept(threading.get_ident(), *arguments))
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from normscope.backends.addressing import Dimension, broadcast_strides, joined_axes
 from normscope.backends.cuda.device import Device, DeviceArray
 from normscope.backends.cuda.segmenter import CudaSegmenter, Rigs
-from normscope.backends.protocol import Priors, RowNorm, Segmenter, Summation, Transform
+from normscope.backends.protocol import Planes, Priors, Rows, Segmenter, Summation, Transform
 from normscope.backends.rules import rules_for
 from normscope.formats import Array, StageFormats
 
@@ -72,11 +72,11 @@ class CudaBackend:
         )
         return out
 
-    def fuses(self, n: int, block: int) -> bool:
-        return n <= _PIECE * _MOST_PIECES and min(block or n, n) == min(_PIECE, n)
-
-    def normalize_rows(self, rows: DeviceArray, norm: RowNorm) -> tuple[DeviceArray, ...]:
-        (count, n), pieces = rows.shape, _blocks(rows.shape[1], _PIECE)
+    def fused(self, work: Rows | Planes) -> tuple[DeviceArray, ...] | None:
+        norm, rows, (count, n) = work.recipe, work.values, work.values.shape
+        pieces = _blocks(n, _PIECE)
+        if isinstance(work, Planes) or pieces > _MOST_PIECES or norm.block != min(_PIECE, n):
+            return None
         rows_in_block = max(1, _THREADS // _WARP // pieces)
         results = [
             self.device.empty(shape, np.float32) for shape in (rows.shape, (count,), (count,))
@@ -86,7 +86,7 @@ class CudaBackend:
             _blocks(count, rows_in_block),
             rows_in_block * pieces * _WARP,
             *(self.upload(rows), count, n, int(norm.centred), norm.ddof, norm.eps),
-            *(self._optional(norm.weight), self._optional(norm.bias), norm.lower, norm.upper),
+            *(self._optional(work.weight), self._optional(work.bias), norm.lower, norm.upper),
             *results,
         )
         return tuple(results)

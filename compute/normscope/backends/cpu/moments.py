@@ -1,0 +1,108 @@
+"""The mean and variance of up to 32 rows in plain fp32, for the fused kernels.
+
+Adding, subtracting or multiplying two float32 values in float64 and then rounding gives the same
+bits as doing it in float32, so only the few operations per row are spelt out in float64.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import uintp
+
+from normscope.backends.cpu.jit import inline, subroutine
+from normscope.backends.cpu.memory import load_up_to, store_up_to
+from normscope.backends.cpu.rounding import product
+from normscope.backends.cpu.simd import (
+    WIDTH,
+    Vector,
+    load,
+    narrowed,
+    prefetch,
+    sqrt,
+    store,
+    sum_in_pairs,
+    widened,
+)
+from normscope.backends.protocol import Recipe
+from normscope.formats import Array
+
+AHEAD = 1024
+"""How many values ahead of their use the kernels ask the cache for them."""
+
+
+class Bench(NamedTuple):
+    """Rows of `WIDTH` numbers, one for each row in hand: its blocks' totals, and its tail."""
+
+    totals: Array
+    tails: Array
+
+
+def new_bench(n: int, block: int) -> Bench:
+    """Working memory for rows of this length."""
+    pieces = -(-n // block)
+    both = np.zeros((pieces + n % WIDTH, WIDTH), np.float32)
+    return Bench(both[:pieces], both[pieces:])
+
+
+@inline
+def _term(x: Vector, centre: Vector, squared: bool) -> Vector:
+    return product(x - centre, x - centre) if squared else x
+
+
+@inline
+def _in_pairs(totals: Array) -> Vector:
+    span = WIDTH
+    while span < totals.size:
+        for left in range(0, totals.size - span, 2 * span):
+            store(totals, left, load(totals, left) + load(totals, left + span))
+        span *= 2
+    return load(totals, 0)
+
+
+@inline
+def _stand_up_tails(rows: Array, tails: Array) -> None:
+    """Each addition in a tail waits for the one before, so tails are added side by side."""
+    body = rows.shape[1] - len(tails)
+    for row in range(len(rows)):
+        for column in range(len(tails)):
+            tails[column, row] = rows[row, uintp(body + column)]
+
+
+@subroutine
+def _add_up(rows: Array, centres: Array, squared: bool, block: int, bench: Bench) -> Vector:
+    """The total of each row."""
+    (count, n), (totals, tails) = rows.shape, bench
+    body, last = n & -WIDTH, (len(totals) - 1) * WIDTH
+    store(totals, last, 0.0)
+    for row in range(count if body else 0):
+        centre = narrowed(centres[row])
+        for piece in range(len(totals)):
+            lanes = narrowed(0.0)
+            for i in range(
+                row * n + piece * block, row * n + min((piece + 1) * block, body), WIDTH
+            ):
+                prefetch(rows, i + AHEAD)
+                lanes = lanes + _term(load(rows, i), centre, squared)
+            totals[piece, row] = sum_in_pairs(lanes)
+    for column in range(len(tails)):
+        term = _term(load(tails, column * WIDTH), load_up_to(centres, 0, count), squared)
+        store(totals, last, load(totals, last) + term)
+    return _in_pairs(totals)
+
+
+@inline
+def find_moments(rows: Array, recipe: Recipe, bench: Bench, means: Array, variances: Array) -> None:
+    """Fill in an entry of each for every row. Without centring, the means are left at zero."""
+    count, n = rows.shape
+    _stand_up_tails(rows, bench.tails)
+    if recipe.centred:
+        total = _add_up(rows, means, False, recipe.block, bench)
+        store_up_to(means, 0, widened(total) / n, count)
+    squares = _add_up(rows, means, True, recipe.block, bench)
+    store_up_to(variances, 0, widened(squares) / (n - recipe.ddof), count)
+
+
+@inline
+def scale_for(variance: Vector, recipe: Recipe) -> Vector:
+    """One over the deviation."""
+    return narrowed(widened(1.0) / sqrt(widened(variance + recipe.eps)))

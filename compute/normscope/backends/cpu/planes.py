@@ -1,0 +1,96 @@
+"""Batch, instance and group norm in plain fp32, fused: one set at a time, while it is cached."""
+
+from functools import partial
+
+import numpy as np
+
+from normscope.backends.cpu.jit import inline, kernel, read_only
+from normscope.backends.cpu.memory import load_up_to, store_up_to
+from normscope.backends.cpu.moments import AHEAD, Bench, find_moments, new_bench, scale_for
+from normscope.backends.cpu.rounding import clamped, product
+from normscope.backends.cpu.simd import WIDTH, narrowed, prefetch
+from normscope.backends.protocol import Planes, Recipe
+from normscope.backends.threads import run_chunks, threads_worth
+from normscope.formats import Array
+
+_MOST_GATHERED = 1 << 18
+"""A larger set whose planes lie apart would not stay in the cache."""
+
+
+@inline
+def _write(plane: Array, parameters: Array, recipe: Recipe, out: Array) -> None:
+    weight, bias, mean = parameters[0], parameters[1], parameters[2]
+    scale = scale_for(narrowed(parameters[3]), recipe)
+    for i in range(0, plane.size, WIDTH):
+        prefetch(plane, i + AHEAD)
+        prefetch(out, i + AHEAD)
+        z = product(load_up_to(plane, i, plane.size - i) - mean, scale)
+        z = (z if weight == 1 else z * weight) + bias
+        store_up_to(out, i, clamped(z, recipe.lower, recipe.upper), plane.size - i)
+
+
+@inline
+def _gather(values: Array, planes: Array, together: Array) -> None:
+    size = values.shape[1]
+    for place, plane in enumerate(planes):
+        for i in range(0, size, WIDTH):
+            prefetch(values[plane], i + AHEAD)
+            vector = load_up_to(values[plane], i, size - i)
+            store_up_to(together, place * size + i, vector, size - i)
+
+
+@kernel
+def _apply_moments(
+    values: Array, parameters: Array, recipe: Recipe, out: Array, first: int, last: int
+) -> None:
+    for plane in range(first, last):
+        _write(values[plane], parameters[:, plane], recipe, out[plane])
+
+
+@kernel
+def _normalize_sets(
+    values: Array,
+    sets: Array,
+    parameters: Array,
+    recipe: Recipe,
+    bench: Bench,
+    together: Array,
+    to_read: Array,
+    out: Array,
+    first: int,
+    last: int,
+) -> None:
+    """`to_read` is `together` if sets have to be gathered there, and else has a row for each."""
+    for number in range(first, last):
+        planes = sets[number]
+        if together.size:
+            _gather(values, planes, together)
+        row, head = 0 if together.size else number, slice(planes[0], planes[0] + 1)
+        find_moments(
+            to_read[row : row + 1], recipe, bench, parameters[2][head], parameters[3][head]
+        )
+        for plane in planes:
+            for moment in 2, 3:
+                parameters[moment, plane] = parameters[moment, planes[0]]
+            _write(values[plane], parameters[:, plane], recipe, out[plane])
+
+
+def normalize(work: Planes) -> tuple[Array, ...] | None:
+    """Output, mean and variance."""
+    recipe, values, sets, parameters = work._replace(values=read_only(work.values))
+    out = np.empty_like(values)
+    if sets is None:
+        run_chunks(partial(_apply_moments, values, parameters, recipe, out), *values.shape)
+        return out, parameters[2], parameters[3]
+    n, is_scattered = values.size // len(sets), sets[0, -1] >= sets.shape[1]
+    if len(sets) < threads_worth(values.size) or (is_scattered and n > _MOST_GATHERED):
+        return None
+
+    def task(first: int, last: int) -> None:
+        together = np.empty((1, n if is_scattered else 0), np.float32)
+        to_read = read_only(together) if is_scattered else values.reshape(-1, n)
+        memory = new_bench(n, recipe.block), together, to_read
+        _normalize_sets(values, sets, parameters, recipe, *memory, out, first, last)
+
+    run_chunks(task, len(sets), n)
+    return out, parameters[2, sets[:, 0]], parameters[3, sets[:, 0]]

@@ -1,0 +1,86 @@
+"""Recognising the everyday fp32 layers, for which back ends have a single kernel."""
+
+import functools
+import math
+
+import numpy as np
+
+from normscope.backends.protocol import Planes, Recipe, Rows
+from normscope.device_arrays import is_on_gpu, to_host
+from normscope.formats import Array
+from normscope.normalization.pipeline import Pipeline
+from normscope.normalization.sets import AxisSets
+
+_LONGEST_ROW, _LEAST_PLANE = 1 << 17, 128
+_UNLESS_GIVEN = 1.0, -0.0, 0.0, 0.0
+"""A weight, bias, mean and variance that change no bit."""
+
+
+@np.errstate(over="ignore")
+def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
+    """The problem as rows or planes, if it is one of those."""
+    problem, settings, sets = pipeline.problem, pipeline.settings, pipeline.sets
+    is_given = settings.operator == "running"
+    centred = settings.operator == "standardize" and settings.variance == "two_pass"
+    if not (
+        (is_given or ((centred or settings.operator == "rms") and settings.lanes == 32))
+        and problem.formats.plain_fp32
+        and problem.values.dtype == np.float32
+        and (settings.eps_at, settings.cutoff, settings.eps_over_root_n) == ("inside", 0, False)
+        and not (is_given and settings.clamp_variance)
+        and isinstance(sets, AxisSets)
+    ):
+        return None
+    block, ddof = min(settings.block or sets.n, sets.n), settings.ddof if centred else 0
+    recipe = Recipe(centred, ddof, block, settings.eps, *pipeline.bounds)
+    given = problem.weight, problem.bias, problem.mean, problem.var
+    parameters = [each if each is None else sets.split(each) for each in given]
+    rows = None if is_given else _as_rows(recipe, problem.values, sets, *parameters[:2])
+    if rows or is_on_gpu(problem.values):
+        return rows
+    return _as_planes(recipe, problem.values, None if is_given else sets.axes, parameters)
+
+
+def _as_rows(
+    recipe: Recipe, values: Array, sets: AxisSets, *parameters: Array | None
+) -> Rows | None:
+    first = sets.axes[0]
+    row = (1,) * first + sets.split_shape[first:]
+    if math.prod(row) != sets.n or sets.n > _LONGEST_ROW:
+        return None
+    if any(p is not None and p.shape != row for p in parameters):
+        return None
+    weight, bias = (p if p is None else _as_float32(p).reshape(-1) for p in parameters)
+    return Rows(recipe, values.reshape(-1, sets.n), weight, bias)
+
+
+def _as_float32(parameter: Array) -> Array:
+    return parameter if parameter.dtype == np.float32 else to_host(parameter).astype(np.float32)
+
+
+def _as_planes(
+    recipe: Recipe, values: Array, axes: tuple[int, ...] | None, parameters: list[Array | None]
+) -> Planes | None:
+    """A plane spans the last axes, as far as they are summed and no parameter varies."""
+    shapes = [each.shape for each in parameters if each is not None]
+    cut = values.ndim
+    while cut and (axes is None or cut - 1 in axes or values.shape[cut - 1] == 1):
+        if any(shape[cut - 1] > 1 for shape in shapes):
+            break
+        cut -= 1
+    leading, size = values.shape[:cut], math.prod(values.shape[cut:])
+    if size < _LEAST_PLANE:
+        return None
+    table = np.empty((4, *leading), np.float32)
+    for row, (each, neutral) in enumerate(zip(parameters, _UNLESS_GIVEN, strict=True)):
+        table[row] = neutral if each is None else to_host(each).reshape(each.shape[:cut])
+    sets = None if axes is None else _planes_of_sets(leading, axes)
+    return Planes(recipe, values.reshape(-1, size), sets, table.reshape(4, -1))
+
+
+@functools.lru_cache(8)
+def _planes_of_sets(leading: tuple[int, ...], axes: tuple[int, ...]) -> Array:
+    summed = [axis for axis in axes if axis < len(leading)]
+    numbers = np.arange(math.prod(leading)).reshape(leading)
+    by_set = np.moveaxis(numbers, summed, range(-len(summed), 0))
+    return by_set.reshape(-1, math.prod(leading[axis] for axis in summed)).copy()
