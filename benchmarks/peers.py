@@ -40,7 +40,7 @@ def _lsc(image: np.ndarray, count: int, smoothness: float) -> np.ndarray:
 
 
 def _seeds(image: np.ndarray, count: int, smoothness: float) -> np.ndarray:
-    prior = min(5, round(math.log2(smoothness)))
+    prior = min(5, max(0, round(math.log2(smoothness))))
     method = cv2.ximgproc.createSuperpixelSEEDS(*image.shape[1::-1], 3, count, 2, prior)
     method.iterate(_lab(image), 10)
     return method.getLabels()
@@ -64,8 +64,8 @@ METHODS: dict[str, Callable[[np.ndarray, int, float], np.ndarray]] = {
     "OpenCV ScanSegment": _scan_segment,
 }
 with contextlib.suppress(ImportError):
-    import fast_slic
+    from fast_slic import Slic, supported_archs
+    from fast_slic.avx2 import SlicAvx2
 
-    has_avx2 = "x64/avx2" in fast_slic.supported_archs
-    FastSlic = __import__("fast_slic.avx2").avx2.SlicAvx2 if has_avx2 else fast_slic.Slic
+    FastSlic = SlicAvx2 if "x64/avx2" in supported_archs else Slic
     METHODS["fast-slic"] = _fast_slic

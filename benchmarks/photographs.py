@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 
 import normscope as ns
-from normscope_resources import SAMPLES
 
-BSDS = Path(__file__).resolve().parents[2] / "shared/bsds500"
+_ROOT = Path(__file__).resolve().parents[1]
+BSDS = _ROOT.parent / "shared/bsds500"
 
 
 def bsds(folder: Path = BSDS) -> dict[Path, np.ndarray]:
@@ -17,5 +17,5 @@ def bsds(folder: Path = BSDS) -> dict[Path, np.ndarray]:
 
 def photograph(height: int, width: int) -> np.ndarray:
     """A sample, mirrored until it fills any size, so that every size has the same detail."""
-    coffee = ns.load(SAMPLES["coffee"].path)
+    coffee = ns.load(_ROOT / "resources/normscope_resources/samples/coffee.png")
     return np.pad(coffee, ((0, height), (0, width), (0, 0)), "symmetric")[:height, :width].copy()

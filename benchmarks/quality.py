@@ -1,0 +1,92 @@
+"""The scores of BASS and its peers on BSDS500, by the scorer that lies beside that data."""
+
+import math
+import runpy
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+import normscope as ns
+from benchmarks import peers
+from benchmarks.measuring import table
+from benchmarks.photographs import BSDS, bsds
+
+Images = dict[Path, np.ndarray]
+_SCORES = {
+    "K": "Count",
+    "contour_density": "Contour density",
+    "boundary_recall": "Boundary recall",
+    "explained_variation": "Explained variation",
+    "undersegmentation_error": "Undersegmentation",
+    "disconnected": "Disconnected",
+}
+_SMOOTHNESS, _TUNING_STEPS = (1.0, 100.0), 7
+
+
+def _scores(images: Images, labels_of: Callable[[Path], np.ndarray]) -> dict[str, float]:
+    scorer = runpy.run_path(str(BSDS / "score.py"))
+    each = [
+        scorer["score"](labels_of(path), image, ns.load(path.with_suffix(".npz"), "labels"))
+        for path, image in images.items()
+    ]
+    return {name: scorer["means"](each)[name] for name in _SCORES}
+
+
+def _bass(images: Images, settings: ns.Superpixels) -> dict[str, float]:
+    return _scores(images, lambda path: ns.segment(images[path], settings).labels)
+
+
+def _tuned(images: Images, name: str, count: int, density: float) -> dict[str, float]:
+    """A peer at our count and contour density, as nearly as its settings allow.
+
+    Ragged borders raise recall for nothing, so scores compare only at equal density. The tuning
+    bisects the smoothness on every third image, and corrects the count that is asked for.
+    """
+
+    def labels_of(asked: float, smoothness: float, path: Path) -> np.ndarray:
+        return peers.METHODS[name](images[path], round(asked), smoothness)
+
+    few, (low, high), asked = dict([*images.items()][::3]), _SMOOTHNESS, float(count)
+    tried = []
+    for _ in range(_TUNING_STEPS):
+        smoothness = math.sqrt(low * high)
+        scores = _scores(few, partial(labels_of, asked, smoothness))
+        miss = abs(scores["K"] / count - 1) + abs(scores["contour_density"] / density - 1)
+        tried.append((miss, asked, smoothness))
+        asked *= count / scores["K"]
+        is_ragged = scores["contour_density"] * math.sqrt(count / scores["K"]) > density
+        low, high = (smoothness, high) if is_ragged else (low, smoothness)
+    return _scores(images, partial(labels_of, *min(tried)[1:]))
+
+
+def _row(name: str, scores: dict[str, float]) -> tuple[object, ...]:
+    count, *shares, disconnected = scores.values()
+    return name, round(count), *(f"{share:.4f}" for share in shares), round(disconnected)
+
+
+def _against_peers(images: Images, count: int) -> Iterator[tuple[object, ...]]:
+    ours = _bass(images, replace(ns.preset("superpixels-smooth"), count=count))
+    yield _row("superpixels-smooth", ours)
+    for name in peers.METHODS:
+        yield _row(name, _tuned(images, name, count, ours["contour_density"]))
+
+
+def _against_published() -> Iterator[tuple[object, ...]]:
+    images = bsds(BSDS / "bass_published")
+    yield _row("normscope", _bass(images, ns.Superpixels(side=15, color_std=0.03)))
+    stored = _scores(images, lambda path: ns.load(path.with_name(f"{path.stem}_bass.npz")))
+    yield _row("The authors' labels", stored)
+
+
+def main() -> None:
+    if not (images := bsds()):
+        print(f"\nQuality is left out: BSDS500 is not in {BSDS}")
+        return
+    ns.set_threads()
+    headings = " | ".join(["Method", *_SCORES.values()])
+    table("The three published images", headings, _against_published())
+    for count in 300, 600, 1200:
+        table(f"{len(images)} images at {count:,}", headings, _against_peers(images, count))

@@ -1,0 +1,61 @@
+"""From starting the process to the window, and to its first result."""
+
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+
+from benchmarks.measuring import table
+
+# The real command, with the times at which it has painted the window and then a result.
+_SPY = """
+import sys, time
+from PySide6.QtCore import QTimer
+from normscope_app import cli, launch
+
+def begin_in(start, window, begin_in=launch.Start.begin_in):
+    def note(then=lambda: None):
+        window.repaint()
+        print(time.time())
+        then()
+
+    QTimer.singleShot(0, note)
+    for lab in window.normalization, window.superpixels:
+        lab.shown.connect(lambda: note(window.close))
+    begin_in(start, window)
+
+launch.Start.begin_in = begin_in
+cli.main(sys.argv[1:])
+"""
+
+
+def _seconds(lab: str, cache: str | None) -> tuple[float, float]:
+    environment = {} if "DISPLAY" in os.environ else {"QT_QPA_PLATFORM": "offscreen"}
+    environment |= os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
+    command, started = [sys.executable, "-c", _SPY, "--lab", lab], time.time()
+    said = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
+    window, result, *_ = (float(word) - started for word in said.split())
+    return window, result
+
+
+def _first_ever(lab: str) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as empty_cache:
+        return _seconds(lab, empty_cache)
+
+
+def _rows() -> Iterator[tuple[object, ...]]:
+    subprocess.run([sys.executable, "-m", "normscope.warmup"], check=True)
+    for lab in "normalization", "superpixels":
+        cached, first = (
+            [_seconds(lab, None) for _ in range(7)],
+            [_first_ever(lab) for _ in range(3)],
+        )
+        for name, runs in ("Kernels cached", cached), ("First start ever", first):
+            yield name, lab, *map(statistics.median, zip(*runs, strict=True))
+
+
+def main() -> None:
+    table("Starting", "Start | Lab | Seconds to the window | To the first result", _rows())

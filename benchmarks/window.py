@@ -1,0 +1,125 @@
+"""The real window under the hand: from a slider's move to the painted frame."""
+
+import itertools
+import os
+import statistics
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PySide6.QtCore import QEvent, QEventLoop, QObject, Qt, QTimer
+from PySide6.QtWidgets import QApplication, QSlider
+
+import normscope as ns
+from benchmarks.measuring import table
+from benchmarks.photographs import photograph
+from normscope.warmup import ALL, Warmup
+from normscope_app.cli import parser_for
+from normscope_app.launch import Start, settle
+from normscope_app.window import Window
+
+
+class Hand(QObject):
+    """Holds a slider. It notes each wait for a frame, and each time that a 1 ms timer is late."""
+
+    def __init__(self, window: Window, name: str) -> None:
+        super().__init__()
+        self._window, self._loop = window, QEventLoop()
+        (self._slider,) = (s for s in window.findChildren(QSlider, name) if s.isVisible())
+        self._is_answered, self._ticks = False, []
+        self._timer = QTimer(self, interval=1, timerType=Qt.TimerType.PreciseTimer)
+        self._timer.timeout.connect(lambda: self._ticks.append(time.perf_counter()))
+        window.lab.shown.connect(self._hear)
+        window.lab.panels.panels[1].plot.viewport().installEventFilter(self)
+
+    def drag(self, moves: int) -> tuple[list[float], float]:
+        """The milliseconds that each move took to show, and the GUI thread's longest pause."""
+        sweep = itertools.cycle([*range(60, 140), *range(140, 60, -1)])
+        self._slider.setSliderDown(True)
+        self._ticks.clear()
+        self._timer.start()
+        waits = [self._move(position) for position in itertools.islice(sweep, moves)]
+        self._timer.stop()
+        self._slider.setSliderDown(False)
+        settle(self._window)
+        return waits, 1000 * float(np.diff(self._ticks).max())
+
+    def _move(self, position: int) -> float:
+        started, self._is_answered = time.perf_counter(), False
+        self._slider.setValue(position)
+        self._loop.exec()
+        return 1000 * (time.perf_counter() - started)
+
+    def _hear(self, frame: Any) -> None:
+        self._is_answered = frame.state == self._window.desk.state
+
+    def eventFilter(self, _watched: QObject, event: QEvent) -> bool:
+        if event.type() == QEvent.Type.Paint and self._is_answered:
+            self._loop.quit()  # The loop ends once this whole paint of the window is done.
+        return False
+
+
+def _with_window(path: Path, lab: str, precision: str, use: Callable[[Window], tuple]) -> tuple:
+    window = Window()
+    window.show()
+    Start(parser_for(None).parse_args([str(path), "--lab", lab])).begin_in(window)
+    settle(window)
+    window.desk.session.set(window.desk.state.tuned("normalization", precision=precision))
+    settle(window)
+    try:
+        return use(window)
+    finally:
+        window.close()
+
+
+def _drags(folder: Path) -> Iterator[tuple[object, ...]]:
+    def drag(name: str, moves: int, window: Window) -> tuple[float, ...]:
+        waits, pause = Hand(window, name).drag(moves)
+        return statistics.median(waits), float(np.quantile(waits, 0.95)), pause
+
+    for size, lab, precision, name, moves in (
+        ("1080p", "normalization", "fp32", "eps", 100),
+        ("1080p", "normalization", "fp16", "eps", 100),
+        ("1080p", "superpixels", "fp32", "color_std", 60),
+        ("50 megapixels", "normalization", "fp32", "eps", 10),
+        ("50 megapixels", "superpixels", "fp32", "color_std", 10),
+    ):
+        what = f"{name}, {'preview' if lab == 'superpixels' else precision}"
+        use = lambda window: drag(name, moves, window)  # noqa: B023, E731
+        yield size, what, *_with_window(folder / f"{size}.npy", lab, precision, use)
+
+
+def _resident_megabytes() -> float:
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE") / 1e6
+
+
+def _memory(window: Window) -> tuple[float, ...]:
+    hand, sizes = Hand(window, "eps"), []
+    for moves in 100, 400, 600:
+        hand.drag(moves)
+        sizes.append(_resident_megabytes())
+    return tuple(sizes)
+
+
+def main() -> None:
+    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    application = QApplication(["normscope"])
+    application.setStyle("Fusion")
+    ns.set_threads()
+    Warmup().wait(ALL)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        np.save(folder / "1080p.npy", photograph(1080, 1920))
+        np.save(folder / "50 megapixels.npy", photograph(5780, 8660))
+        if Path("/proc/self/statm").exists():
+            sizes = _with_window(folder / "1080p.npy", "normalization", "fp16", _memory)
+            table("Resident megabytes", "After 100 changes | 500 | 1,100", [sizes])
+        table(
+            f"From a slider's move to the painted frame, on {application.platformName()}",
+            "Photograph | Slider | Median ms | 95th percentile | Longest pause of the GUI thread",
+            _drags(folder),
+        )
