@@ -1,6 +1,5 @@
 """The scores of BASS and its peers on BSDS500, by the scorer that lies beside that data."""
 
-import math
 import runpy
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -23,7 +22,7 @@ _SCORES = {
     "undersegmentation_error": "Undersegmentation",
     "disconnected": "Disconnected",
 }
-_SMOOTHNESS, _TUNING_STEPS = (1.0, 100.0), 7
+_SMOOTHNESS, _CORRECTIONS, _ALLOWANCE = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50), 2, 1.05
 
 
 def _scores(images: Images, labels_of: Callable[[Path], np.ndarray]) -> dict[str, float]:
@@ -40,26 +39,24 @@ def _bass(images: Images, settings: ns.Superpixels) -> dict[str, float]:
 
 
 def _tuned(images: Images, name: str, count: int, density: float) -> dict[str, float]:
-    """A peer at our count and contour density, as nearly as its settings allow.
+    """A peer at the smoothness that gives its best recall without exceeding our count or density.
 
-    Ragged borders raise recall for nothing, so scores compare only at equal density. The tuning
-    bisects the smoothness on every third image, and corrects the count that is asked for.
+    More superpixels and ragged borders both raise recall for nothing. The tuning looks at every
+    third image, and corrects the count that is asked for. If nothing qualifies, the nearest counts.
     """
 
     def labels_of(asked: float, smoothness: float, path: Path) -> np.ndarray:
         return peers.METHODS[name](images[path], round(asked), smoothness)
 
-    few, (low, high), asked = dict([*images.items()][::3]), _SMOOTHNESS, float(count)
-    tried = []
-    for _ in range(_TUNING_STEPS):
-        smoothness = math.sqrt(low * high)
-        scores = _scores(few, partial(labels_of, asked, smoothness))
-        miss = abs(scores["K"] / count - 1) + abs(scores["contour_density"] / density - 1)
-        tried.append((miss, asked, smoothness))
-        asked *= count / scores["K"]
-        is_ragged = scores["contour_density"] * math.sqrt(count / scores["K"]) > density
-        low, high = (smoothness, high) if is_ragged else (low, smoothness)
-    return _scores(images, partial(labels_of, *min(tried)[1:]))
+    few, tried = dict([*images.items()][::3]), []
+    for smoothness in _SMOOTHNESS:
+        asked = float(count)
+        for _ in range(_CORRECTIONS):
+            scores = _scores(few, partial(labels_of, asked, smoothness))
+            excess = max(scores["K"] / count, scores["contour_density"] / density, _ALLOWANCE)
+            tried.append((excess, -scores["boundary_recall"], asked, smoothness))
+            asked *= count / scores["K"]
+    return _scores(images, partial(labels_of, *min(tried)[2:]))
 
 
 def _row(name: str, scores: dict[str, float]) -> tuple[object, ...]:

@@ -56,11 +56,12 @@ def _variance(settings: Normalization) -> str:
 
 def normalization_formula(settings: Normalization, weight: bool, bias: bool, ink: str) -> str:
     """`ink` is the colour of the fraction bar."""
-    centred, strength = f"{X} {MINUS} {MU}", number(settings.strength)
+    centred = f"{X} {MINUS} {MU}"
+    strength = "" if settings.strength == 1 else f"{number(settings.strength)} "
     top, bottom = {
         "center": (f"({centred})" if weight else centred, None),
-        "scale": (f"{strength} {X}", None),
-        "contrast": (f"{strength} ({centred})", SIGMA),
+        "scale": (f"{strength}{X}", None),
+        "contrast": (f"{strength}({centred})" if strength else centred, SIGMA),
         "rms": (X, _divisor(settings)),
     }.get(settings.operator, (centred, _divisor(settings)))
     lower = number(settings.lower) if settings.activation == "lu_brelu" else "0"

@@ -54,7 +54,6 @@ _STYLE = """
 [tone="good"] {{ border-left: 4px solid {good}; }}
 [tone="bad"] {{ border-left: 4px solid {bad}; }}
 [tone="info"] {{ border-left: 4px solid {accent}; }}
-[tone] > QLabel {{ margin-left: 3px; }}
 [role="muted"] {{ color: {muted}; }}
 [role="title"] {{ font-weight: 600; }}
 [role="row"] {{ border: 2px solid transparent; border-radius: 5px; }}
@@ -69,6 +68,9 @@ QToolButton[role="chip"]:checked {{ background: {accent}; border-color: {accent}
 QToolButton[role="chip"]:focus {{ border-color: {text}; }}
 QToolButton[role="fold"] {{ border: none; color: {muted}; font-weight: 600; padding: 3px 0; }}
 QToolButton[role="fold"]:focus {{ color: {accent}; }}
+QCheckBox::indicator:unchecked {{
+    width: 12px; height: 12px; background: {card}; border: 1px solid {muted}; border-radius: 2px;
+}}
 QTabWidget::pane {{ border: none; }}
 QTabBar::tab {{ padding: 4px 12px; color: {muted}; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}

@@ -1,5 +1,6 @@
 """The main window: it lays the parts out, and passes each new state to the lab on show."""
 
+import html
 from dataclasses import replace
 
 from PySide6.QtCore import QEvent, QObject, Qt, QTimer
@@ -206,7 +207,8 @@ class Window(QMainWindow):
                 widget.setVisible(name == state.lab)
         self.lab.sync()
         self._pin_bar.display(state)
-        self._input_name.setText(state.source.name or str(state.source))
+        self._input_name.setText(str(state.source))
+        self._input_name.setToolTip(f"<p>{html.escape(str(state.source))}</p>")
         self.status.backend.display(state.backend)
         self.setWindowTitle(f"{state.source} - normscope".replace("[*]", "[*][*]"))
 

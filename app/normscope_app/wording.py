@@ -34,6 +34,10 @@ def value_text(value: Any) -> str:
     )
 
 
+def _listed(words: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+
+
 def fix(report: Report, settings: Normalization) -> str:
     """What to change."""
     if report.fix is None:
@@ -41,7 +45,7 @@ def fix(report: Report, settings: Normalization) -> str:
     fields = changes(settings, report.fix)
     stages = changes(settings.precision, fields.pop("precision", settings.precision))
     parts = [
-        f"{' and '.join(stage for stage in stages if stages[stage] == name)} in {name}"
+        f"{_listed([stage for stage in stages if stages[stage] == name])} in {name}"
         for name in dict.fromkeys(stages.values())
     ]
     return ", ".join(parts + [f"{name} {value_text(value)}" for name, value in fields.items()])

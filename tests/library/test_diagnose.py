@@ -165,6 +165,11 @@ def test_the_trace_shows_a_sum_that_stalls():
     assert [(s.value, s.exact) for s in found.stages if s.stage == "sum"] == [(0.1279296875, 0.5)]
 
 
+def test_one_pass_squares_stand_beside_exact_squares_of_the_same_values():
+    found = trace(Trials(pose([1000.0, 1001.0], ns.Normalization(variance="one_pass"))), 0)
+    assert [(s.value, s.exact) for s in found.stages if s.stage == "square"] == [(1001**2,) * 2]
+
+
 def test_the_reproducer_is_short_and_shows_the_failure(capsys):
     script = ns.diagnose(rows((2, 9)), FP16, weight=np.linspace(1, 2, 64)).reproducer
     variables = {}

@@ -59,8 +59,8 @@ def trace(whole: Trials, number: int) -> Trace:
     accuracy = exact.compare(output, problem.formats.output)
     failure = stage_and_cause(alone) if accuracy.broken.any() else None
     term = int(np.argmax(np.abs(accuracy.error)))
-    ours = _numbers(real, moments, term, output[term])
-    right = _numbers(exact.pipeline, exact.moments, term, exact.at(np.array([term]))[0])
+    ours = _numbers(alone, real, moments, term, output[term])
+    right = _numbers(alone, exact.pipeline, exact.moments, term, exact.at(np.array([term]))[0])
     stages = tuple(
         StageValue(stage, meaning, value, right[stage][1], getattr(problem.formats, stage))
         for stage, (meaning, value) in ours.items()
@@ -72,12 +72,13 @@ def trace(whole: Trials, number: int) -> Trace:
     return Trace(number, problem.values.size, stages, running_sum, failure)
 
 
-def _centre(pipeline: Pipeline, moments: Moments) -> Array | None:
-    return None if pipeline.settings.variance == "one_pass" else moments.mean
+def _centre(alone: Trials, moments: Moments) -> Array | None:
+    """What the chosen algorithm subtracts before it squares; the exact values must do the same."""
+    return None if alone.problem.settings.variance == "one_pass" else moments.mean
 
 
 def _numbers(
-    pipeline: Pipeline, moments: Moments, term: int, output: float
+    alone: Trials, pipeline: Pipeline, moments: Moments, term: int, output: float
 ) -> dict[str, tuple[str, float]]:
     def at(values: Array) -> float:
         return float(values.flat[term if values.size > 1 else 0])
@@ -89,7 +90,7 @@ def _numbers(
         numbers["sum"] = "mean", at(moments.mean)
     if moments.variance is not None:
         if operator != "running":
-            centre = _centre(pipeline, moments)
+            centre = _centre(alone, moments)
             furthest = formats.square.round(np.abs(x if centre is None else x - centre).max())
             numbers["square"] = "largest", at(formats.square.round(furthest * furthest))
         numbers["variance"] = (
@@ -113,7 +114,7 @@ def _running_sum(alone: Trials, moments: Moments, squares: bool) -> RunningSum:
         summation = Summation(settings.lanes, settings.block, pipeline.formats)
         prefixes = (pipeline.values[:, :count] for count in terms)
         if squares:
-            centre = _centre(pipeline, moments)
+            centre = _centre(alone, moments)
             return np.ravel([backend.total_squares(x, (1,), summation, centre) for x in prefixes])
         return np.ravel([backend.total(x, (1,), summation) for x in prefixes])
 

@@ -1,0 +1,70 @@
+"""Every code block of the README and the docs runs, and prints what the page says it does."""
+
+import re
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def run_command(line):
+    from normscope_app.cli import COMMANDS, main
+
+    program, *words = shlex.split(line, comments=True)
+    if program == "make":  # A real run would install packages, and start these very tests.
+        subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)
+        return
+    assert program == "normscope"
+    if not (words and words[0] in COMMANDS) and "--screenshot" not in words:
+        words += ["--screenshot", "window.png"]
+    assert main(words) == int(line.endswith("# exits 1")), line
+
+
+def run_block(language, code, namespace):
+    match language:
+        case "python":
+            exec(code, namespace)
+        case "sh":
+            for line in code.splitlines():
+                run_command(line)
+        case "json":
+            Path("settings.json").write_text(code)
+            run_command("normscope settings.json")
+        case "toml":
+            from normscope_app.inputs import Inputs
+            from normscope_app.lessons import load_lesson
+
+            Path("lesson.toml").write_text(code)
+            run_command("normscope lesson.toml")
+            lesson = load_lesson(Path("lesson.toml"))
+            lesson.state_at(len(lesson.steps) - 1, Inputs())
+        case _:
+            pytest.fail(f"nothing runs a block of {language!r}")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_code_blocks(page, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
+    assert blocks
+    namespace, printed = {}, None
+    for language, code in blocks:
+        if language == "text":
+            assert printed == code
+        else:
+            run_block(language, code, namespace)
+            printed = capsys.readouterr().out
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.M)
+            assert anchor in [heading.lower().replace(" ", "-") for heading in headings]

@@ -1,0 +1,85 @@
+"""Write the pictures of the docs. With --all FOLDER, one of every lesson step, lab and theme."""
+
+import argparse
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+
+from PySide6.QtWidgets import QApplication
+
+from normscope_app.cli import parser_for
+from normscope_app.launch import Start, settle
+from normscope_app.lessons import built_in_lessons
+from normscope_app.state import LABS
+from normscope_app.window import Window
+
+PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
+
+
+def _opened(*words: str) -> Window:
+    arguments = parser_for(None).parse_args(words)
+    window = Window(arguments.theme)
+    window.show()
+    Start(arguments).begin_in(window)
+    settle(window)
+    return window
+
+
+def _in_fp16(window: Window) -> None:
+    window.desk.session.set(window.desk.state.tuned("normalization", precision="fp16"))
+
+
+def _inspect_one(window: Window) -> None:
+    window.desk.session.look(selected=(215, 120))
+
+
+def _turn_page(window: Window) -> None:
+    window.lessons.turn(1)
+
+
+_FOR_THE_DOCS: dict[str, tuple[str, Callable[[Window], None]]] = {
+    "normalization": ("sample:growing-rows --theme light", _in_fp16),
+    "superpixels": ("sample:astronaut --preset superpixels-smooth --theme dark", _inspect_one),
+    "lesson": ("--lesson fp16-overflow --theme light", _turn_page),
+}
+
+
+def _for_the_docs() -> Iterator[tuple[str, Window]]:
+    for name, (words, act) in _FOR_THE_DOCS.items():
+        window = _opened(*words.split())
+        act(window)
+        yield name, window
+        window.close()
+
+
+def _everything() -> Iterator[tuple[str, Window]]:
+    for lab in LABS:
+        for theme in "light", "dark":
+            window = _opened("--lab", lab, "--theme", theme)
+            yield f"{lab}-{theme}", window
+            window.close()
+    for name, lesson in built_in_lessons().items():
+        window = _opened("--lesson", name)
+        for step in range(len(lesson.steps)):
+            yield f"{name}-{step + 1}", window
+            _turn_page(window)
+        window.close()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", type=Path, metavar="FOLDER")
+    folder = parser.parse_args().all
+    application = QApplication(["normscope"])
+    application.setStyle("Fusion")
+    shots, folder = (_everything(), folder) if folder else (_for_the_docs(), PICTURES)
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, window in shots:
+        settle(window)
+        window.grab().save(str(folder / f"{name}.png"))
+
+
+if __name__ == "__main__":
+    main()
