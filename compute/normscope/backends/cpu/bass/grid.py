@@ -2,21 +2,18 @@
 
 from typing import NamedTuple
 
-from numba import uintp
+from numba import int64, uintp
 
+from normscope.backends.cpu.bass.verdicts import STALE
 from normscope.backends.cpu.jit import inline, kernel
 from normscope.backends.protocol import COLOR, COLOR_SQUARED, COUNT, XX, XY, YY, X, Y
 from normscope.formats import Array
 
 OUTSIDE = -1
 
-# A pixel is examined again only if it may move and the parameters are new (bit 0), or if a
-# neighbour has changed (bit 1). Marking is a plain store, so threads may mark the same pixel.
-STUCK, SETTLED, STALE = 0, 1, 3
-
 
 class Grid(NamedTuple):
-    """Flat arrays with a margin around the image. `stride` is a multiple of 8."""
+    """Flat arrays with a margin around the image. `states` holds each pixel's verdict."""
 
     labels: Array
     colors: Array
@@ -39,7 +36,7 @@ def label_of(grid: Grid, pixel: int) -> int:
 @inline
 def color_of(grid: Grid, pixel: int) -> tuple[int, int, int]:
     color = grid.colors[uintp(pixel)]
-    return int(color[0]), int(color[1]), int(color[2])
+    return int64(color[0]), int64(color[1]), int64(color[2])
 
 
 @inline
@@ -94,3 +91,16 @@ def relabel_rows(
             target = targets[uintp(label), parts[uintp(pixel)]]
             if target != label:
                 move(grid, changes, x, y, target)
+
+
+@kernel
+def calm_rows(grid: Grid, top: int, bottom: int) -> None:
+    """Give their verdict to the pixels that are on no border, which spares a look at each."""
+    for y in range(top, bottom):
+        start = pixel_at(grid, 0, y)
+        for x in range(grid.width):
+            pixel = start + x
+            label = label_of(grid, pixel)
+            across = (label_of(grid, pixel - 1) ^ label) | (label_of(grid, pixel + 1) ^ label)
+            above, below = label_of(grid, pixel - grid.stride), label_of(grid, pixel + grid.stride)
+            grid.states[uintp(pixel)] *= across | (above ^ label) | (below ^ label) != 0

@@ -18,8 +18,17 @@ from normscope.backends.protocol import (
 )
 from normscope.formats import Array
 
-MEAN_COLOR, MEAN_X, MEAN_Y, J_XX, J_XY, J_YY, LOG_DET, TERMS = 0, 3, 4, 5, 6, 7, 8, 9
-"""The columns of a superpixel's integer cost terms, and their number."""
+ONE, BY_COLOR, BY_X, BY_XX, BY_XY, BY_Y, BY_YY, TERMS = 0, 1, 4, 5, 6, 7, 8, 9
+"""The coefficients of a superpixel's cost as a polynomial, and their number."""
+
+COST_SHIFT = 16
+"""The polynomial is the cost with this many more bits."""
+
+
+@inline
+def monomials(color: tuple[int, int, int], x: int, y: int) -> tuple[int, ...]:
+    """What each coefficient multiplies."""
+    return 1, color[0], color[1], color[2], x, x * x, x * y, y, y * y
 
 
 @subroutine
@@ -68,16 +77,23 @@ def _covariance(sums: Array, prior: float) -> tuple[float, float, float, float]:
 
 @inline
 def _fit(sums: Array, prior: float, unit: float, terms: Array) -> None:
+    """Multiply out the cost, before its shift and without the |colour|² that all labels share.
+
+    The integers may wrap round on the way; the polynomial's value is exact all the same.
+    """
     count = float(sums[COUNT])
-    for channel in range(3):
-        terms[MEAN_COLOR + channel] = _nearest(sums[COLOR + channel] / count)
-    terms[MEAN_X] = _nearest(16 * (sums[X] / count))
-    terms[MEAN_Y] = _nearest(16 * (sums[Y] / count))
     xx, xy, yy, det = _covariance(sums, prior)
-    terms[J_XX] = _nearest(256 * unit * (yy / det))
-    terms[J_XY] = _nearest(256 * unit * (-xy / det))
-    terms[J_YY] = _nearest(256 * unit * (xx / det))
-    terms[LOG_DET] = _nearest(unit * logarithm(det))
+    constant = _nearest(unit * logarithm(det))
+    for channel in range(3):
+        mean = _nearest(sums[COLOR + channel] / count)
+        terms[BY_COLOR + channel] = -2 * mean << COST_SHIFT
+        constant += mean * mean
+    x, y = _nearest(16 * (sums[X] / count)), _nearest(16 * (sums[Y] / count))
+    j_xx, j_yy = _nearest(256 * unit * (yy / det)), _nearest(256 * unit * (xx / det))
+    j_xy = _nearest(256 * unit * (-xy / det))
+    terms[ONE] = (constant << COST_SHIFT) + j_xx * x * x + 2 * j_xy * x * y + j_yy * y * y
+    terms[BY_X], terms[BY_Y] = -32 * (j_xx * x + j_xy * y), -32 * (j_xy * x + j_yy * y)
+    terms[BY_XX], terms[BY_XY], terms[BY_YY] = 256 * j_xx, 512 * j_xy, 256 * j_yy
 
 
 @inline

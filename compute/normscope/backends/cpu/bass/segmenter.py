@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from normscope.backends.bass_model import cost_unit
-from normscope.backends.cpu.bass import parameters, proposals, sweeps
-from normscope.backends.cpu.bass.grid import OUTSIDE, STALE, Grid, count_rows, relabel_rows
+from normscope.backends.cpu.bass import parameters, proposals, sweeps, verdicts
+from normscope.backends.cpu.bass.grid import OUTSIDE, Grid, calm_rows, count_rows, relabel_rows
+from normscope.backends.cpu.bass.masks import SPAN
 from normscope.backends.cpu.bass.proposals import NOBODY, PART_B, PARTS, UNREACHED
 from normscope.backends.cpu.bass.sweeps import LEAST_BAND, Costs, Wedge
 from normscope.backends.protocol import COUNT, SUMS, Priors, Snapshot, Step
@@ -32,7 +33,9 @@ class CpuSegmenter:
         self._sums = np.zeros((count, SUMS), np.int64)
         self._terms = np.zeros((count, parameters.TERMS), np.int64)
         self._prior_count = np.full(count, float(labels.size // count))
+        self._costs = _costs(self._terms, self._unit * priors.beta, self._grid.stride)
         self._in_bands(lambda band, *rows: count_rows(self._grid, self._changes[band], *rows))
+        self._in_bands(lambda _, *rows: calm_rows(self._grid, *rows))
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -52,7 +55,7 @@ class CpuSegmenter:
     def snapshot(self) -> Snapshot:
         self._update()
         grid = self._grid
-        labels = grid.labels.reshape(-1, grid.stride)[1:-1, 1 : grid.width + 1]
+        labels = grid.labels.reshape(-1, grid.stride)[1 : grid.height + 1, 1 : grid.width + 1]
         return Snapshot(labels.copy(), self._sums.copy(), self._prior_count.copy())
 
     def _in_bands(self, task: Callable[[int, int, int], object]) -> None:
@@ -63,13 +66,10 @@ class CpuSegmenter:
         run_chunks(lambda *span: parameters.update(*arguments, *span), len(self._sums), _FIT_COST)
 
     def _sweep(self) -> None:
-        grid, costs = (
-            self._grid,
-            Costs(self._terms, math.floor(self._unit * self._priors.beta + 0.5)),
-        )
+        grid, costs = self._grid, self._costs._replace(terms=self._terms)
 
         def sweep(band: int, wedge: Wedge) -> None:
-            columns = np.empty(grid.stride, np.int64)
+            columns = np.empty(grid.stride + SPAN, np.int32)
             sweeps.sweep_wedge(grid, costs, self._changes[band], wedge, columns)
 
         def sweep_band(band: int, top: int, bottom: int) -> None:
@@ -121,15 +121,23 @@ class CpuSegmenter:
             relabel_rows(self._grid, self._changes[band], self._parts, targets, top, bottom)
 
         self._in_bands(task)
+        self._in_bands(lambda _, *rows: calm_rows(self._grid, *rows))
+
+
+def _costs(terms: Array, border_price: float, stride: int) -> Costs:
+    stranger = math.floor(border_price + 0.5)
+    rivals, leads = verdicts.duels(stride)
+    handicaps = leads * stranger << parameters.COST_SHIFT
+    return Costs(terms, stranger, verdicts.side_offsets(stride), rivals, handicaps)
 
 
 def _with_margin(colors: Array, labels: Array) -> Grid:
     height, width = labels.shape
-    shape = height + 2, (width + 2 + 7) // 8 * 8
-    inside = np.s_[1:-1, 1 : width + 1]
+    shape = height + 2 + math.ceil(SPAN / (width + 2)), width + 2
+    inside = np.s_[1 : height + 1, 1 : width + 1]
     all_labels, all_colors = np.full(shape, OUTSIDE, np.int32), np.zeros((*shape, 3), np.int16)
     all_labels[inside], all_colors[inside] = labels, colors
-    states = np.full(all_labels.size, STALE, np.uint8)
+    states = np.full(all_labels.size, verdicts.STALE, np.uint8)
     return Grid(all_labels.reshape(-1), all_colors.reshape(-1, 3), states, width, height, shape[1])
 
 

@@ -6,33 +6,22 @@ last, while those rows are in the cache. Bands of rows are independent if each p
 further from the seam; the triangles left at the seams are filled in afterwards.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types, uintp
-from numba.cpython.unsafe.numbers import trailing_zeros
-from numba.extending import intrinsic
+from numba import int64, uintp
 
-from normscope.backends.bass_model import SIMPLE, SWEEPS
-from normscope.backends.cpu.bass.grid import (
-    OUTSIDE,
-    SETTLED,
+from normscope.backends.bass_model import SWEEPS
+from normscope.backends.cpu.bass.grid import OUTSIDE, Grid, color_of, label_of, move, pixel_at
+from normscope.backends.cpu.bass.masks import SPAN, list_flagged, ring_pattern
+from normscope.backends.cpu.bass.parameters import COST_SHIFT, TERMS, monomials
+from normscope.backends.cpu.bass.verdicts import (
+    MOVABLE,
+    RIVAL_SIDE,
+    STALE,
+    STRANGERS,
     STUCK,
-    Grid,
-    color_of,
-    label_of,
-    move,
-    pixel_at,
-)
-from normscope.backends.cpu.bass.parameters import (
-    J_XX,
-    J_XY,
-    J_YY,
-    LOG_DET,
-    MEAN_COLOR,
-    MEAN_X,
-    MEAN_Y,
+    VERDICTS,
 )
 from normscope.backends.cpu.jit import inline, kernel
 from normscope.formats import Array
@@ -41,8 +30,6 @@ PASSES = 4 * SWEEPS
 LEAST_BAND = 2 * PASSES + 2
 """The fewest rows between two seams for their triangles not to touch."""
 
-_STRANGERS = np.array([8 - i.bit_count() if SIMPLE[i] else -1 for i in range(256)], np.int8)
-"""For each pattern of neighbours, how many have another label; -1 if it is not simple."""
 _NO_COST = np.iinfo(np.int64).max
 
 
@@ -56,97 +43,110 @@ class Wedge(NamedTuple):
 
 
 class Costs(NamedTuple):
-    """The terms of each superpixel, and the price of a neighbour with another label."""
+    """What a pixel pays for each label.
+
+    Attributes:
+        terms: For each label, the coefficients of `monomials`.
+        stranger: The price of a neighbour with another label.
+        sides: The offset of the neighbour on each side.
+        rivals: For each verdict, the offset of the rival.
+        handicaps: For each verdict, what the rival pays more for its neighbours, before the shift.
+    """
 
     terms: Array
     stranger: int
-
-
-@intrinsic
-def _pattern(_: Any, ring: Any, label: Any) -> Any:
-    """A bit for each of eight labels that equals `label`, from one vector comparison."""
-
-    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        labels = wanted = ir.VectorType(ir.IntType(32), 8)(None)
-        for place in range(8):
-            index = ir.IntType(32)(place)
-            labels = builder.insert_element(labels, builder.extract_value(values[0], place), index)
-            wanted = builder.insert_element(wanted, values[1], index)
-        return builder.bitcast(builder.icmp_signed("==", labels, wanted), ir.IntType(8))
-
-    return types.uint8(ring, types.int32), emit
+    sides: Array
+    rivals: Array
+    handicaps: Array
 
 
 @inline
-def _ring(grid: Grid, pixel: int) -> tuple[int, ...]:
-    """The labels of the eight neighbours, clockwise from north."""
-    above, below = pixel - grid.stride, pixel + grid.stride
-    return (
-        label_of(grid, above),
-        label_of(grid, above + 1),
-        label_of(grid, pixel + 1),
-        label_of(grid, below + 1),
-        label_of(grid, below),
-        label_of(grid, below - 1),
-        label_of(grid, pixel - 1),
-        label_of(grid, above - 1),
-    )
+def _cost(costs: Costs, label: int, powers: tuple[int, ...]) -> int:
+    total = 0
+    for term in range(TERMS):
+        total += costs.terms[uintp(label), term] * powers[term]
+    return total >> COST_SHIFT
 
 
 @inline
-def _cost(terms: Array, color: tuple[int, int, int], x: int, y: int) -> int:
-    cost = terms[LOG_DET]
-    for channel in range(3):
-        difference = color[channel] - terms[MEAN_COLOR + channel]
-        cost += difference * difference
-    dx, dy = 16 * x - terms[MEAN_X], 16 * y - terms[MEAN_Y]
-    return cost + ((terms[J_XX] * dx + 2 * terms[J_XY] * dy) * dx + terms[J_YY] * dy * dy >> 16)
+def _excess(costs: Costs, rival: int, label: int, powers: tuple[int, ...]) -> int:
+    """How much more the rival costs, before the shift, for the price of one polynomial."""
+    total = 0
+    for term in range(TERMS):
+        total += (costs.terms[uintp(rival), term] - costs.terms[uintp(label), term]) * powers[term]
+    return total
 
 
 @inline
 def _best_label(grid: Grid, costs: Costs, x: int, y: int) -> int:
     """The cheapest label of north, south, west and east, or OUTSIDE if the pixel may not move."""
     pixel = pixel_at(grid, x, y)
-    ring, color = _ring(grid, pixel), color_of(grid, pixel)
+    powers = monomials(color_of(grid, pixel), x, y)
     best, lowest, seen = OUTSIDE, _NO_COST, 0
-    for place in (0, 4, 6, 2):
-        label = ring[place]
-        if label == OUTSIDE or seen >> place & 1:
+    for side in 0, 2, 3, 1:
+        label = label_of(grid, pixel + costs.sides[side])
+        if label == OUTSIDE or seen >> 2 * side & 1:
             continue
-        pattern = _pattern(ring, label)
-        if _STRANGERS[pattern] < 0:
+        pattern = ring_pattern(grid.labels, pixel, grid.stride, label)
+        if STRANGERS[pattern] < 0:
             return OUTSIDE
-        seen |= pattern
-        cost = _cost(costs.terms[uintp(label)], color, x, y) + costs.stranger * _STRANGERS[pattern]
+        seen |= int(pattern)
+        cost = _cost(costs, label, powers) + costs.stranger * STRANGERS[pattern]
         if cost < lowest:
             best, lowest = label, cost
     return best
 
 
 @inline
-def _waiting(grid: Grid, y: int, number: int, columns: Array) -> int:
-    """List the columns that pass `number` must examine in a row, reading eight states at a time."""
-    parity, state_bit = number >> 1 & 1, int(number >= 4)
-    wanted = 0x0001_0001_0001_0001 << (8 * (1 - parity) + state_bit)
-    words = grid.states[(y + 1) * grid.stride : (y + 2) * grid.stride].view(np.int64)
+def _listed(grid: Grid, y: int, parity: int, flag: int, columns: Array) -> int:
+    """Put in `columns` each x of this parity whose verdict has the flag, and count them."""
     count = 0
-    for index in range(words.size):
-        bits = words[index] & wanted
-        while bits:
-            columns[uintp(count)] = 8 * index + (trailing_zeros(bits) >> 3) - 1
-            count += 1
-            bits &= bits - 1
+    for x in range(parity, grid.width, SPAN):
+        count = list_flagged(grid.states, pixel_at(grid, x, y), flag, x, columns, count)
+    while count and columns[uintp(count - 1)] >= grid.width:
+        count -= 1
     return count
 
 
 @inline
+def _judge(grid: Grid, costs: Costs, pixel: int) -> None:
+    own = ring_pattern(grid.labels, pixel, grid.stride, label_of(grid, pixel))
+    rival = label_of(grid, pixel + costs.sides[uintp(RIVAL_SIDE[own])])
+    verdict = VERDICTS[uintp(256) * own + ring_pattern(grid.labels, pixel, grid.stride, rival)]
+    grid.states[uintp(pixel)] = MOVABLE if rival == OUTSIDE else verdict
+
+
+@inline
 def _examine(grid: Grid, costs: Costs, changes: Array, x: int, y: int) -> None:
+    """Move a pixel if that pays. A duel needs no look at the ring, unless rounding could tip it."""
     pixel = pixel_at(grid, x, y)
-    label = label_of(grid, pixel)
-    best = OUTSIDE if label == OUTSIDE else _best_label(grid, costs, x, y)
-    if best != label and best != OUTSIDE:
+    verdict = grid.states[uintp(pixel)]
+    if verdict == STUCK:
+        return
+    label, best = label_of(grid, pixel), label_of(grid, pixel + costs.rivals[verdict])
+    powers = monomials(color_of(grid, pixel), x, y)
+    margin = _excess(costs, best, label, powers) + costs.handicaps[verdict]
+    if margin >= 1 << COST_SHIFT:
+        return
+    if margin > -1 << COST_SHIFT:
+        best = _best_label(grid, costs, x, y)
+    if best == OUTSIDE:
+        grid.states[uintp(pixel)] = STUCK
+    elif best != label:
         move(grid, changes, x, y, best)
-    grid.states[uintp(pixel)] = STUCK if best == OUTSIDE else SETTLED
+
+
+@inline
+def _pass(grid: Grid, costs: Costs, changes: Array, y: int, number: int, columns: Array) -> None:
+    """Only the first sweep meets new parameters; the others look only where a ring has changed."""
+    parity = number >> 1 & 1
+    count = _listed(grid, y, parity, STALE, columns)
+    for index in range(count):
+        _judge(grid, costs, pixel_at(grid, columns[uintp(index)], y))
+    if number < 4:
+        count = _listed(grid, y, parity, MOVABLE, columns)
+    for index in range(count):
+        _examine(grid, costs, changes, int64(columns[uintp(index)]), y)
 
 
 @kernel
@@ -157,5 +157,4 @@ def sweep_wedge(grid: Grid, costs: Costs, changes: Array, wedge: Wedge, columns:
             y = front - number
             top, bottom = number * wedge.top_slope, number * wedge.bottom_slope
             if wedge.top + top <= y < wedge.bottom + bottom:
-                for index in range(_waiting(grid, y, number, columns)):
-                    _examine(grid, costs, changes, columns[index], y)
+                _pass(grid, costs, changes, y, number, columns)
