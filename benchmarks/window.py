@@ -6,6 +6,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -88,7 +89,7 @@ def _drags(folder: Path) -> Iterator[tuple[object, ...]]:
         ("50 megapixels", "superpixels", "fp32", "color_std", 10),
     ):
         what = f"{name}, {'preview' if lab == 'superpixels' else precision}"
-        use = lambda window: drag(name, moves, window)  # noqa: B023, E731
+        use = partial(drag, name, moves)
         yield size, what, *_with_window(folder / f"{size}.npy", lab, precision, use)
 
 
@@ -98,7 +99,7 @@ def _resident_megabytes() -> float:
 
 def _memory(window: Window) -> tuple[float, ...]:
     hand, sizes = Hand(window, "eps"), []
-    for moves in 100, 400, 600:
+    for moves in 100, 1000, 1000:
         hand.drag(moves)
         sizes.append(_resident_megabytes())
     return tuple(sizes)
@@ -117,7 +118,7 @@ def main() -> None:
         np.save(folder / "50 megapixels.npy", photograph(5780, 8660))
         if Path("/proc/self/statm").exists():
             sizes = _with_window(folder / "1080p.npy", "normalization", "fp16", _memory)
-            table("Resident megabytes", "After 100 changes | 500 | 1,100", [sizes])
+            table("Resident megabytes", "After 100 changes | 1,100 | 2,100", [sizes])
         table(
             f"From a slider's move to the painted frame, on {application.platformName()}",
             "Photograph | Slider | Median ms | 95th percentile | Longest pause of the GUI thread",

@@ -17,6 +17,8 @@ from normscope_app.state import State
 _QUICK_PIXELS = 300_000
 """An image up to this size is done in one step, without a preview."""
 
+_FINDING = "Finding superpixels"
+
 
 @dataclass(frozen=True, eq=False)
 class Photo:
@@ -89,6 +91,13 @@ class Segmentations:
 
         return self._preview(self._key(state), compute)
 
+    def hesitate(self, state: State) -> Iterator[Progress]:
+        """Wait about as long as a round takes, since a drag's next preview would wait for one."""
+        height, width, _ = self.photo(state).colors.shape
+        for _ in range(0 if self._work(state).seconds else 4 + height * width // 1_000_000):
+            time.sleep(0.01)
+            yield Progress(_FINDING, 0)
+
     def work_on(self, state: State) -> Iterator[Progress]:
         """Finish the exact result, going on from wherever an earlier job left it."""
         yield from self._workshop.kernels("bass")
@@ -98,7 +107,7 @@ class Segmentations:
             if isinstance(step, Segments):
                 work.finished = Segmentation(step, describe(self.backend(state), work.seconds))
             elif slow:
-                yield Progress("Finding superpixels", step)
+                yield Progress(_FINDING, step)
 
     def of(self, state: State) -> Segmentation:
         """The exact result, after `work_on`."""

@@ -65,6 +65,7 @@ class SuperpixelFrames:
         yield from self._workshop.kernels("pictures", "bass")
         if segmentations.is_slow(state):
             yield self._frame(state, segmentations.preview(state), None, pixels)
+            yield from segmentations.hesitate(state)
         pinned = state.as_pinned
         for each in filter(None, (pinned, state)):
             yield from segmentations.work_on(each)

@@ -7,7 +7,7 @@ import numpy as np
 
 from normscope.backends import cpu_backend
 from normscope.backends.protocol import Transform
-from normscope.formats import Array, Format
+from normscope.formats import FP64, Array, Format
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
 from normscope.normalization.settings import Normalization, Precision
@@ -22,7 +22,7 @@ class Accuracy:
     """An output held against the reference. All but `error` have an entry for each set.
 
     Attributes:
-        error: The output minus the reference, in the tensor's shape.
+        error: The output minus the reference, in the tensor's shape; empty if it was not kept.
         peak: The largest reference magnitude before the activation; inf if one is not finite.
         worst: The largest error; inf if one is not finite.
         limit: The largest error that still counts as right.
@@ -63,19 +63,25 @@ class Reference:
         self.steps, self.zero_divisor = self._steps()
 
     @np.errstate(all="ignore")
-    def compare(self, output: Array, output_format: Format) -> Accuracy:
+    def compare(self, output: Array, output_format: Format, keep_error: bool = True) -> Accuracy:
         """Hold an output against the reference."""
         from normscope.backends.cpu.comparison import compare
 
         sets = self.problem.sets
         error, peak, worst = compare(
-            self.pipeline.values, output, self.steps, sets.shape, sets.lookup
+            self.pipeline.values, output, self.steps, sets.shape, sets.lookup, keep_error
         )
         peak[peak == 0] = 1
         if self.problem.settings.operator == "standardize":
             peak = np.maximum(peak, _LEAST_STANDARDIZED_PEAK)
         limit = np.maximum(SHARE_OF_PEAK * peak, OUTPUT_STEPS * output_format.step(peak))
-        return Accuracy(error.reshape(sets.tensor_shape), peak, worst, limit)
+        return Accuracy(
+            error.reshape(sets.tensor_shape) if keep_error else error, peak, worst, limit
+        )
+
+    def distance(self, output: Array) -> Accuracy:
+        """The largest errors of an output that is meant to be exact."""
+        return self.compare(output, FP64, keep_error=False)
 
     def output(self) -> Array:
         """Every value, in the split shape."""

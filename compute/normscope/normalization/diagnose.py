@@ -6,15 +6,16 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.backends import round_values
+from normscope.backends import cpu_backend
 from normscope.backends.protocol import Transform
-from normscope.formats import FP64, Array
+from normscope.formats import Array
 from normscope.normalization.accuracy import Accuracy, Reference
 from normscope.normalization.causes import stage_and_cause
 from normscope.normalization.fix import cheapest_fix
 from normscope.normalization.problem import Problem, pose
 from normscope.normalization.reproducer import reproducer
 from normscope.normalization.run import solve_on
+from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import STAGES, Normalization
 from normscope.normalization.trials import Trials
 
@@ -138,7 +139,7 @@ def examine(whole: Trials, output: Array, accuracy: Accuracy) -> Report:
     if not report.broken:
         return report
     number = int(np.argmax(accuracy.broken))
-    alone = whole.one_set(number)
+    alone = whole.only(number)
     stage, cause = stage_and_cause(alone)
     term = int(np.argmax(_misses(whole, accuracy, number) > accuracy.limit.flat[number]))
     failure = Failure(
@@ -149,7 +150,7 @@ def examine(whole: Trials, output: Array, accuracy: Accuracy) -> Report:
         _count_alike(whole, accuracy, stage, cause),
     )
     fix = None if accuracy.non_finite.any() else cheapest_fix(whole, alone)
-    script = reproducer(alone, str(failure), fix)
+    script = reproducer(alone, (stage, cause), str(failure), fix)
     return replace(report, first_failure=failure, fix=fix, reproducer=script)
 
 
@@ -168,12 +169,15 @@ def _index(whole: Trials, number: int, term: int) -> tuple[int, ...]:
 def _count_alike(whole: Trials, accuracy: Accuracy, stage: str, cause: str) -> int:
     if cause == "non_finite":
         return int(accuracy.non_finite.sum())
-    alike = accuracy.broken & ~accuracy.non_finite
-    if alike.sum() > 1:
-        kept = 0 if cause == "zero_variance" else STAGES.index(stage) + 1
-        alike &= whole.judge(*whole.keeping(kept)).broken
-        if kept > 1:
-            alike &= ~whole.judge(*whole.keeping(kept - 1)).broken
+    suspects = np.flatnonzero(accuracy.broken & ~accuracy.non_finite)
+    if suspects.size <= 1:
+        return 1
+    if isinstance(whole.problem.sets, AxisSets) and 2 * suspects.size < accuracy.broken.size:
+        whole, suspects = whole.only(suspects), np.arange(suspects.size)
+    kept = 0 if cause == "zero_variance" else STAGES.index(stage) + 1
+    alike = whole.judge(*whole.keeping(kept)).broken.flat[suspects]
+    if kept > 1:
+        alike &= ~whole.judge(*whole.keeping(kept - 1)).broken.flat[suspects]
     return max(1, int(alike.sum()))
 
 
@@ -184,14 +188,15 @@ def _largest(per_set: Array, accuracy: Accuracy) -> float:
 
 def _split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[float, float]:
     problem = whole.problem
-    rounded = round_values(problem.values, problem.formats.input)
+    stored = problem.formats.input
+    only_rounding = Transform(replace(problem.formats, scale=stored, output=stored))
+    rounded = cpu_backend().transform(problem.values, only_rounding)
     if np.array_equal(rounded, problem.values):
         return 0.0, _largest(accuracy.worst, accuracy)
-    narrow = rounded.astype(problem.formats.input.dtype, copy=False)
-    from_rounded = Reference(replace(problem, values=narrow))
+    from_rounded = Reference(replace(problem, values=rounded))
     return (
-        _largest(whole.reference.compare(from_rounded.output(), FP64).worst, accuracy),
-        _largest(from_rounded.compare(output, FP64).worst, accuracy),
+        _largest(whole.reference.distance(from_rounded.output()).worst, accuracy),
+        _largest(from_rounded.distance(output).worst, accuracy),
     )
 
 
@@ -200,7 +205,7 @@ def _eps_effect(reference: Reference) -> float:
     without = Reference(
         problem.with_settings(replace(problem.settings, eps=0.0)), reference.moments
     )
-    difference = reference.compare(without.output(), FP64)
+    difference = reference.distance(without.output())
     return _largest(difference.worst, difference)
 
 
@@ -219,12 +224,10 @@ def _needs(whole: Trials, accuracy: Accuracy) -> dict[str, Array]:
 
     settings, sets, reference = whole.problem.settings, whole.problem.sets, whole.reference
     m, v, values = reference.moments.mean, reference.moments.variance, reference.pipeline.values
-
-    def peak_of(steps: Transform) -> Array:
-        return compare(values, values, steps, sets.shape, sets.lookup).peak
-
-    plain = Transform(reference.problem.formats, lookup=reference.steps.lookup)
-    x, d = peak_of(plain), peak_of(replace(plain, centre=reference.steps.centre))
+    # One pass finds both: with the output bounded to zero, the error is the value itself.
+    centre, lookup = reference.steps.centre, reference.steps.lookup
+    centred = Transform(reference.problem.formats, centre, lower=0.0, upper=0.0, lookup=lookup)
+    _, d, x = compare(values, values, centred, sets.shape, sets.lookup)
     needs = {"input": x}
     if m is not None and settings.operator != "running":
         if settings.operator != "rms":

@@ -113,7 +113,7 @@ def cheapest_fix(whole: Trials, witness: Trials) -> Normalization | None:
         broken = whole.judge(settings, formats, formats.output).broken
         if not broken.any():
             return settings
-        witnesses.insert(0, whole.one_set(int(np.argmax(broken))))
+        witnesses.insert(0, whole.only(int(np.argmax(broken))))
     return None
 
 

@@ -33,9 +33,11 @@ print("fixed", ns.normalize(x, fix{keywords}).output[:8])
 """
 
 
-def reproducer(alone: Trials, story: str, fix: Normalization | None) -> str | None:
+def reproducer(
+    alone: Trials, verdict: tuple[str, str], story: str, fix: Normalization | None
+) -> str | None:
     """The script for a broken set, or None if it takes too many values to write out."""
-    problem = _smallest(alone).problem
+    problem = _smallest(alone, verdict).problem
     if problem.values.size > MOST_VALUES:
         return None
     given = {name: array for name in PARAMETERS if (array := getattr(problem, name)) is not None}
@@ -55,9 +57,8 @@ def _source(settings: Normalization, alone: Problem) -> str:
     return settings_source(without_native(for_one_set(settings, alone), alone.dtype_name))
 
 
-def _smallest(alone: Trials) -> Trials:
-    """Halve the set for as long as one half fails in the same way."""
-    verdict = stage_and_cause(alone)
+def _smallest(alone: Trials, verdict: tuple[str, str]) -> Trials:
+    """Halve the set for as long as one half fails at the same stage, of the same cause."""
     while (n := alone.problem.values.size) >= 2 * FEWEST_VALUES:
         halves = (Trials(_part(alone.problem, part)) for part in (slice(n // 2), slice(n // 2, n)))
         half = next((half for half in halves if _fails_so(half, verdict)), None)

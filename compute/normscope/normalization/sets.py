@@ -77,6 +77,12 @@ class AxisSets:
         index = np.unravel_index(number, self.shape)
         return tuple(slice(None) if axis in self.axes else i for axis, i in enumerate(index))
 
+    def gather(self, array: Array, numbers: int | Array) -> Array:
+        """A copy of one set's values as a vector, or of those of several as rows."""
+        sets_first = np.moveaxis(array, self.axes, range(-len(self.axes), 0))
+        index = np.unravel_index(numbers, sets_first.shape[: -len(self.axes)])
+        return np.array(sets_first[index], order="C").reshape(*np.shape(numbers), self.n)
+
     def position(self, number: int, term: int) -> int:
         """The flat position of one value of a set."""
         within = np.unravel_index(term, np.floor_divide(self.split_shape, self.shape))
@@ -128,6 +134,10 @@ class LabelSets:
         """An index that picks the values of one set."""
         label, *channel = np.unravel_index(number, self.shape)
         return (*np.nonzero(self._ranks == label), *channel)
+
+    def gather(self, array: Array, numbers: int | Array) -> Array:
+        """A copy of one set's values. These sets differ in size, so several make no rows."""
+        return array[self.members(int(numbers))]
 
     def position(self, number: int, term: int) -> int:
         """The flat position of one value of a set."""

@@ -51,7 +51,7 @@ class Trace:
 @np.errstate(all="ignore")
 def trace(whole: Trials, number: int) -> Trace:
     """Follow one set. Input and output are those of its worst value."""
-    alone = whole.one_set(number)
+    alone = whole.only(number)
     problem, exact = alone.problem, alone.reference
     real = Pipeline(problem, cpu_backend())
     moments = real.moments()

@@ -39,7 +39,9 @@ class Trials:
     ) -> Accuracy:
         """How right that result is, by the limit of the problem's output format or of another."""
         output = self.run(settings, formats).output
-        return self.reference.compare(output, output_format or self.problem.formats.output)
+        return self.reference.compare(
+            output, output_format or self.problem.formats.output, keep_error=False
+        )
 
     def keeping(self, kept: int) -> tuple[Normalization, StageFormats]:
         """The trial that keeps the first stages as chosen. The very first uses two passes."""
@@ -48,27 +50,31 @@ class Trials:
             settings = replace(settings, variance="two_pass")
         return settings, exact_after(self.problem.formats, kept)
 
-    def one_set(self, number: int) -> "Trials":
-        """The same for one set alone, as a vector that has already had its cutoff."""
-        alone = _alone(self.problem, Pipeline(self.problem, cpu_backend()).values, number)
-        exact = _alone(self.problem, self.reference.pipeline.values, number)
+    def only(self, numbers: int | Array) -> "Trials":
+        """The same for one set, as a vector, or for several along axes, as rows.
+
+        They have already had their cutoff.
+        """
+        alone = _alone(self.problem, Pipeline(self.problem, cpu_backend()).values, numbers)
+        exact = _alone(self.problem, self.reference.pipeline.values, numbers)
         return Trials(alone, Reference(exact))
 
 
-def _alone(problem: Problem, values: Array, number: int) -> Problem:
-    sets, members = problem.sets, problem.sets.members(number)
-    vector = np.ascontiguousarray(values[members]).reshape(1, -1)
+def _alone(problem: Problem, values: Array, numbers: int | Array) -> Problem:
+    sets = problem.sets
 
     def picked(parameter: Array | None) -> Array | None:
         if parameter is None:
             return None
-        entries = np.broadcast_to(sets.split(parameter), sets.split_shape)[members].flatten()
-        return entries[:1].copy() if (entries == entries[0]).all() else entries
+        entries = sets.gather(np.broadcast_to(sets.split(parameter), sets.split_shape), numbers)
+        return entries.flat[:1] if (entries == entries.flat[0]).all() else entries
 
+    rows = sets.gather(values, numbers)
+    own_sets = AxisSets(rows.shape, (-1,), 1)
     alone = replace(
         problem,
-        values=vector,
-        sets=AxisSets((vector.size,), (0,), 1),
+        values=rows.reshape(own_sets.split_shape),
+        sets=own_sets,
         weight=picked(problem.weight),
         bias=picked(problem.bias),
         mean=picked(problem.mean),
@@ -79,5 +85,5 @@ def _alone(problem: Problem, values: Array, number: int) -> Problem:
 
 def for_one_set(settings: Normalization, alone: Problem) -> Normalization:
     """What settings mean for a set that has been taken out of its tensor."""
-    ddof = settings.ddof if alone.values.size > 1 else 0
+    ddof = settings.ddof if alone.values.shape[-1] > 1 else 0
     return replace(settings, axes=(-1,), groups=1, cutoff=0.0, ddof=ddof)

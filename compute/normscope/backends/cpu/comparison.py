@@ -90,10 +90,11 @@ def _compare_tiles(
         for i in range(start, stop, WIDTH):
             expect(values, i + TILE)
             expect(output, i + TILE)
-            expect(error, i + TILE)
             z = normalized(read(values, i, stop - i, buffers.centre), steps, buffers, i - start)
             difference = read(output, i, stop - i, buffers.centre) - activated(z, steps)
-            write(error, i, difference, stop - i)
+            if error.narrow.size or error.wide.size:
+                expect(error, i + TILE)
+                write(error, i, difference, stop - i)
             _note(peak, i - start, z)
             _note(worst, i - start, difference)
         if tile + 1 == last or not same_entries(peak.of_sets, steps.edges, tile, tile + 1):
@@ -102,13 +103,20 @@ def _compare_tiles(
 
 
 def compare(
-    values: Array, output: Array, exact: Transform, sets: tuple[int, ...], lookup: Array | None
+    values: Array,
+    output: Array,
+    exact: Transform,
+    sets: tuple[int, ...],
+    lookup: Array | None,
+    keep_error: bool = False,
 ) -> Difference:
     """Subtract from `output` what `exact` makes of `values`.
 
-    The per-set results have the shape `sets`, which broadcasts or is indexed by `lookup`.
+    The per-set results have the shape `sets`, which broadcasts or is indexed by `lookup`. The
+    error of each value takes as long to store as to find, so it is empty unless it is asked for.
     """
-    result = Difference(np.empty_like(output), np.zeros(sets), np.zeros(sets))
+    errors = np.empty(output.shape if keep_error else 0, output.dtype)
+    result = Difference(errors, np.zeros(sets), np.zeros(sets))
     tiling = tiling_of(values.shape)
     arguments = source(values), source(output), steps_for(exact, tiling)
     per_set = [tiling.operand(each, lookup) for each in (result.peak, result.worst)]
