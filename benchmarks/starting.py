@@ -32,30 +32,28 @@ cli.main(sys.argv[1:])
 """
 
 
-def _seconds(lab: str, cache: str | None) -> tuple[float, float]:
+def _seconds(flags: str, cache: str | None) -> tuple[float, float]:
     environment = {} if "DISPLAY" in os.environ else {"QT_QPA_PLATFORM": "offscreen"}
     environment |= os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
-    command, started = [sys.executable, "-c", _SPY, "--lab", lab], time.time()
+    command, started = [sys.executable, "-c", _SPY, *flags.split()], time.time()
     said = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
     window, result, *_ = (float(word) - started for word in said.split())
     return window, result
 
 
-def _first_ever(lab: str) -> tuple[float, float]:
+def _first_ever(flags: str) -> tuple[float, float]:
     with tempfile.TemporaryDirectory() as empty_cache:
-        return _seconds(lab, empty_cache)
+        return _seconds(flags, empty_cache)
 
 
 def _rows() -> Iterator[tuple[object, ...]]:
     subprocess.run([sys.executable, "-m", "normscope.warmup"], check=True)
-    for lab in "normalization", "superpixels":
-        cached, first = (
-            [_seconds(lab, None) for _ in range(7)],
-            [_first_ever(lab) for _ in range(3)],
-        )
+    for flags in "--lab normalization", "--lab superpixels", "--lab superpixels --backend cpu":
+        cached = [_seconds(flags, None) for _ in range(7)]
+        first = [_first_ever(flags) for _ in range(3)]
         for name, runs in ("Kernels cached", cached), ("First start ever", first):
-            yield name, lab, *map(statistics.median, zip(*runs, strict=True))
+            yield name, f"`{flags}`", *map(statistics.median, zip(*runs, strict=True))
 
 
 def main() -> None:
-    table("Starting", "Start | Lab | Seconds to the window | To the first result", _rows())
+    table("Starting", "Start | Flags | Seconds to the window | To the first result", _rows())

@@ -70,7 +70,8 @@ class CpuSegmenter:
 
         def sweep(band: int, wedge: Wedge) -> None:
             columns = np.empty(grid.stride + SPAN, np.int32)
-            sweeps.sweep_wedge(grid, costs, self._changes[band], wedge, columns)
+            margins = np.empty(grid.stride, np.int64)
+            sweeps.sweep_wedge(grid, costs, self._changes[band], wedge, columns, margins)
 
         def sweep_band(band: int, top: int, bottom: int) -> None:
             sweep(band, Wedge(top, bottom, int(top > 0), -int(bottom < grid.height)))

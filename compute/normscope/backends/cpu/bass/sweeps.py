@@ -109,52 +109,75 @@ def _listed(grid: Grid, y: int, parity: int, flag: int, columns: Array) -> int:
 
 
 @inline
-def _judge(grid: Grid, costs: Costs, pixel: int) -> None:
+def _judge(grid: Grid, costs: Costs, pixel: int) -> int:
+    """Renew a pixel's verdict, and return it."""
     own = ring_pattern(grid.labels, pixel, grid.stride, label_of(grid, pixel))
     rival = label_of(grid, pixel + costs.sides[uintp(RIVAL_SIDE[own])])
     verdict = VERDICTS[uintp(256) * own + ring_pattern(grid.labels, pixel, grid.stride, rival)]
     grid.states[uintp(pixel)] = MOVABLE if rival == OUTSIDE else verdict
+    return grid.states[uintp(pixel)]
 
 
 @inline
-def _examine(grid: Grid, costs: Costs, changes: Array, x: int, y: int) -> None:
+def _challenged(
+    grid: Grid, costs: Costs, y: int, columns: Array, margins: Array, count: int
+) -> int:
+    """Keep those of the listed pixels that may lose their label, with how much a rival costs more.
+
+    Most win their duel. The pixels of a pass are independent, so this loop needs no branch.
+    """
+    kept = 0
+    for index in range(count):
+        x = int64(columns[uintp(index)])
+        pixel = pixel_at(grid, x, y)
+        verdict = grid.states[uintp(pixel)]
+        label, rival = label_of(grid, pixel), label_of(grid, pixel + costs.rivals[verdict])
+        powers = monomials(color_of(grid, pixel), x, y)
+        margin = _excess(costs, rival, label, powers) + costs.handicaps[verdict]
+        columns[uintp(kept)], margins[uintp(kept)] = x, margin
+        kept += margin < 1 << COST_SHIFT
+    return kept
+
+
+@inline
+def _examine(grid: Grid, costs: Costs, changes: Array, x: int, y: int, margin: int) -> None:
     """Move a pixel if that pays. A duel needs no look at the ring, unless rounding could tip it."""
     pixel = pixel_at(grid, x, y)
-    verdict = grid.states[uintp(pixel)]
-    if verdict == STUCK:
-        return
-    label, best = label_of(grid, pixel), label_of(grid, pixel + costs.rivals[verdict])
-    powers = monomials(color_of(grid, pixel), x, y)
-    margin = _excess(costs, best, label, powers) + costs.handicaps[verdict]
-    if margin >= 1 << COST_SHIFT:
-        return
-    if margin > -1 << COST_SHIFT:
+    if margin <= -1 << COST_SHIFT:
+        best = label_of(grid, pixel + costs.rivals[grid.states[uintp(pixel)]])
+    else:
         best = _best_label(grid, costs, x, y)
     if best == OUTSIDE:
         grid.states[uintp(pixel)] = STUCK
-    elif best != label:
+    elif best != label_of(grid, pixel):
         move(grid, changes, x, y, best)
 
 
 @inline
-def _pass(grid: Grid, costs: Costs, changes: Array, y: int, number: int, columns: Array) -> None:
+def _pass(
+    grid: Grid, costs: Costs, changes: Array, y: int, number: int, columns: Array, margins: Array
+) -> None:
     """Only the first sweep meets new parameters; the others look only where a ring has changed."""
     parity = number >> 1 & 1
-    count = _listed(grid, y, parity, STALE, columns)
-    for index in range(count):
-        _judge(grid, costs, pixel_at(grid, columns[uintp(index)], y))
+    count = 0
+    for index in range(_listed(grid, y, parity, STALE, columns)):
+        x = columns[uintp(index)]
+        columns[uintp(count)] = x
+        count += _judge(grid, costs, pixel_at(grid, x, y)) != STUCK
     if number < 4:
         count = _listed(grid, y, parity, MOVABLE, columns)
-    for index in range(count):
-        _examine(grid, costs, changes, int64(columns[uintp(index)]), y)
+    for index in range(_challenged(grid, costs, y, columns, margins, count)):
+        _examine(grid, costs, changes, int64(columns[uintp(index)]), y, margins[uintp(index)])
 
 
 @kernel
-def sweep_wedge(grid: Grid, costs: Costs, changes: Array, wedge: Wedge, columns: Array) -> None:
-    """Do all 16 passes within a wedge. `columns` is scratch space for one row."""
+def sweep_wedge(
+    grid: Grid, costs: Costs, changes: Array, wedge: Wedge, columns: Array, margins: Array
+) -> None:
+    """Do all 16 passes within a wedge. `columns` and `margins` are scratch space for a row."""
     for front in range(wedge.top & -2, wedge.bottom + 2 * PASSES, 2):
         for number in range(PASSES):
             y = front - number
             top, bottom = number * wedge.top_slope, number * wedge.bottom_slope
             if wedge.top + top <= y < wedge.bottom + bottom:
-                _pass(grid, costs, changes, y, number, columns)
+                _pass(grid, costs, changes, y, number, columns, margins)
