@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 
 from normscope import SettingsError
 from normscope.preset_table import Preset, preset_row
+from normscope.warmup import lasting
 from normscope_app import documents
 from normscope_app.commands import flags
 from normscope_app.frames import reading
@@ -112,7 +113,8 @@ def launch(arguments: argparse.Namespace) -> int:
         ) from None
     application = QApplication.instance() or QApplication(["normscope"])
     QApplication.setStyle("Fusion")
-    from normscope_app.window import Window
+    with lasting():
+        from normscope_app.window import Window
 
     window = Window(arguments.theme, arguments.max_values)
     # Off the screen, no window manager can shrink it.

@@ -5,12 +5,14 @@ processes, which also halves the wait. No two compile the same kernel, because N
 is not safe against that.
 """
 
+import contextlib
 import functools
+import gc
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,13 +81,27 @@ _SHARES = ("sums", "fused", "welford"), ("pictures", "values", "bass")
 ALL = tuple(_GROUPS)
 
 
+@contextlib.contextmanager
+def lasting() -> Iterator[None]:
+    """Hide what is loaded here from the cycle collector, whose walk over it would stall a drag."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 @functools.cache
 def _load(group: str) -> None:
-    _GROUPS[group]()
+    with lasting():
+        _GROUPS[group]()
 
 
+@functools.cache
 def _marker(group: str) -> Path:
-    from normscope.backends.cpu.jit import CACHE_FOLDER
+    with lasting():
+        from normscope.backends.cpu.jit import CACHE_FOLDER
 
     return CACHE_FOLDER / f"{group}.ready"
 
