@@ -5,7 +5,16 @@ import importlib
 
 from benchmarks.measuring import machine
 
-SECTIONS = ("normalization", "layouts", "superpixels", "quality", "growth", "window", "starting")
+SECTIONS = (
+    "normalization",
+    "layouts",
+    "superpixels",
+    "quality",
+    "growth",
+    "window",
+    "starting",
+    "profiles",
+)
 
 parser = argparse.ArgumentParser("python -m benchmarks")
 parser.add_argument("sections", nargs="*", help=f"any of {', '.join(SECTIONS)} and gpu")
