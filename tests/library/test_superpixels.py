@@ -289,7 +289,7 @@ def test_scores_on_the_published_images(judged):
 
 def test_the_smooth_preset_on_bsds500(judged):
     each, means = judged("bsds500", replace(ns.preset("superpixels-smooth"), count=600))
-    assert np.mean([abs(one["K"] - 600) <= 30 for one in each]) >= 0.9
+    assert all(abs(one["K"] - 600) <= 30 for one in each)
     assert means["disconnected"] == 0
     assert means["contour_density"] <= 0.185
     assert means["boundary_recall"] >= 0.90

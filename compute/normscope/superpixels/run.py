@@ -17,7 +17,7 @@ from normscope.superpixels.schedule import Run, Segments, rounds_of
 from normscope.superpixels.settings import LARGEST_SIDE, SMALLEST_SIDE, Superpixels
 
 COUNT_TOLERANCE = 0.05
-_MOST_RUNS = 6
+_MOST_RUNS = 8
 _FEWEST_FOR_GPU = 1 << 16
 _PREVIEW_PIXELS, _PREVIEW_ROUNDS = 90_000, 6
 _ROUNDS_WITH_COUNT = 15
@@ -65,6 +65,7 @@ def segment_gradually(
 ) -> Iterator[float | Segments]:
     """Yield how far the current run is, from 0 to 1, after each round; and at last the result."""
     trial, wanted, best = first_guess(colors.shape, settings), settings.count, None
+    tried: list[tuple[float, int]] = []
     for _ in range(_MOST_RUNS):
         run, rounds = Run(colors, trial, backend), rounds_of(trial)
         for done in range(rounds if in_one_go else 1, rounds + 1):
@@ -74,12 +75,24 @@ def segment_gradually(
         wanted = wanted or latest.count
         if best is None or abs(latest.count - wanted) < abs(best.count - wanted):
             best = latest
-        side = _allowed(trial.side * (latest.count / wanted) ** 0.65)
+        tried.append((trial.side, latest.count))
+        side = _allowed(_next_side(tried, wanted))
         if abs(best.count - wanted) <= COUNT_TOLERANCE * wanted or side == trial.side:
             break
         trial = replace(trial, side=side)
     assert best is not None
     yield best
+
+
+def _next_side(tried: list[tuple[float, int]], wanted: int) -> float:
+    """Take the count for a power of the side. Splits and merges make the exponent vary widely."""
+    side, count = tried[-1]
+    across = [each for each in tried if (each[1] - wanted) * (count - wanted) < 0]
+    if not across:
+        return float(side * (count / wanted) ** (0.4 + 0.25 * len(tried)))
+    other_side, other_count = across[-1]
+    share = math.log(wanted / count) / math.log(other_count / count)
+    return float(side * (other_side / side) ** share)
 
 
 def first_guess(shape: tuple[int, ...], settings: Superpixels) -> Superpixels:
