@@ -119,7 +119,7 @@ _TABLE = (
     _row("llama-rms-norm", "modelled", "Llama's RMSNorm; a checkpoint may set another epsilon",
          _ROWS, _NATIVE, operator="rms", eps=1e-6),
     Preset("superpixels-smooth", "tuned", "BASS with smooth borders that still follow edges",
-           Superpixels(color_std=0.022, beta=15.0)),
+           Superpixels(color_std=0.019, beta=22.0)),
 )
 # fmt: on
 PRESETS = {row.name: row for row in _TABLE}

@@ -43,7 +43,7 @@ class Superpixels:
         0.5,
         low=0.0,
         high=1e6,
-        slider=(0.0, 20.0),
+        slider=(0.0, 30.0),
         label="Beta",
         help="The price of each neighbour with another label. Higher gives smoother borders.",
     )
