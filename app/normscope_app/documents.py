@@ -3,7 +3,7 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 import cattrs
 
@@ -18,7 +18,15 @@ SESSION, SETTINGS = "normscope-session", "normscope-settings"
 _LARGEST = 1 << 20
 T = TypeVar("T")
 
+
+def _chosen(value: Any, choices: Any) -> Any:
+    if value not in get_args(choices):
+        raise SettingsError(f"{value!r} is not one of {', '.join(get_args(choices))}")
+    return value
+
+
 _converter = cattrs.Converter(forbid_extra_keys=True)
+_converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal, _chosen)
 for _cls in Normalization, Superpixels, Feed:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
 
@@ -43,7 +51,7 @@ def load(path: Path) -> State | Settings:
         if kind not in (SESSION, SETTINGS):
             raise InputError(f'its "format" is neither {SESSION} nor {SETTINGS}')
         if version != VERSION:
-            raise InputError(f"it has version {version}, and this normscope reads {VERSION}")
+            raise InputError(f"it has version {version!r}, and this normscope reads {VERSION}")
         if kind == SETTINGS:
             return _structured(fields, Settings)
         state, folder = _structured(fields, State), path.absolute().parent

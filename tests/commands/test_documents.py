@@ -67,6 +67,7 @@ def test_a_short_file_written_by_hand(tmp_path, encoding):
     [
         ({"version": 2}, "version 2"),
         ({"format": "other"}, "neither"),
+        ({"format": "normscope-session", "lab": "x"}, "not one of normalization, superpixels"),
         ({"settings": {"normalization": {"epsilon": 1}}}, "epsilon: there is no such setting"),
         ({"settings": {"normalization": {"eps": -1}}}, "eps: must be at least 0"),
         ({"lab": "geometry"}, "lab"),

@@ -19,6 +19,8 @@ _NAN = r"[-+]?(?:nan(?:\(\w*\))?|#?n/?a|1\.#(?:qnan|ind)0*)"
 _INFINITY = r"([-+]?)(?:inf(?:inity)?|1\.#inf0*|∞)"
 _SPECIAL = re.compile(f"{_NAN}|{_INFINITY}", re.I)
 _NUMBERS_ONLY = re.compile(rf"(?>{_NAN}|{_INFINITY}|\de|[-+\d\s.,;|\"'’])++", re.I)  # noqa: RUF001
+_FAILED_FORMULA = re.compile(r"#¡?[A-Z][A-Z/0]+[!?]|#N/?[ADV]\b|#{3,}(?=[,;\t])")
+_COMMENT = re.compile(rf"\s*(?!{_FAILED_FORMULA.pattern})(?:#|%|//)")
 
 
 def _number_pattern(point: str, thousands: str) -> re.Pattern[str]:
@@ -48,7 +50,7 @@ def _rows(text: str) -> list[_Row]:
     lines = {
         number: line
         for number, line in enumerate(text.split("\n"), 1)
-        if line.strip() and not re.match(r"\s*(?:#(?!N/A)|%|//)", line)
+        if line.strip() and not _COMMENT.match(line)
     }
     numeric = [line for line in lines.values() if _NUMBERS_ONLY.fullmatch(line)]
     sample = re.sub(r'"[^"]*"', "", "\n".join(map(str.strip, numeric or lines.values())))
@@ -75,7 +77,8 @@ def _is_number(cell: str) -> bool:
 def _is_heading(row: _Row) -> bool:
     """Only text, or what pandas writes over unnamed columns."""
     unnamed = row.cells == ["", *map(str, range(len(row.cells) - 1))]
-    return (unnamed and len(row.cells) > 2) or not any(map(_is_number, row.cells))
+    has_data = any(_is_number(cell) or _FAILED_FORMULA.fullmatch(cell) for cell in row.cells)
+    return (unnamed and len(row.cells) > 2) or not has_data
 
 
 def _body(rows: list[_Row]) -> list[_Row]:
