@@ -3,9 +3,10 @@
 import json
 import os
 from pathlib import Path
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args
 
 import cattrs
+from cattrs.literals import is_literal
 
 from normscope import InputError, Normalization, SettingsError, Superpixels
 from normscope.files import blaming
@@ -26,7 +27,7 @@ def _chosen(value: Any, choices: Any) -> Any:
 
 
 _converter = cattrs.Converter(forbid_extra_keys=True)
-_converter.register_structure_hook_func(lambda kind: get_origin(kind) is Literal, _chosen)
+_converter.register_structure_hook_func(is_literal, _chosen)
 for _cls in Normalization, Superpixels, Feed:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
 

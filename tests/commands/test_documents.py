@@ -67,10 +67,9 @@ def test_a_short_file_written_by_hand(tmp_path, encoding):
     [
         ({"version": 2}, "version 2"),
         ({"format": "other"}, "neither"),
-        ({"format": "normscope-session", "lab": "x"}, "not one of normalization, superpixels"),
         ({"settings": {"normalization": {"epsilon": 1}}}, "epsilon: there is no such setting"),
         ({"settings": {"normalization": {"eps": -1}}}, "eps: must be at least 0"),
-        ({"lab": "geometry"}, "lab"),
+        ({"lab": "geometry"}, "not one of normalization, superpixels in lab"),
         ({"view": {"zoom": [1, 2]}}, "zoom"),
         ({"view": {"zoom": [1, 2, 1, 2]}}, "zoom"),
         ({"view": {"levels": [[0, 0], [0, 1]]}}, "levels"),
