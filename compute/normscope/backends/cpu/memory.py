@@ -50,10 +50,19 @@ def source(array: Array) -> Floats:
     return _in_its_field(read_only(array.reshape(-1)), _NOTHING_TO_READ)
 
 
+def _from_cache_line(flat: Array) -> Array:
+    return flat[-flat.ctypes.data % CACHE_LINE // flat.itemsize :]
+
+
 def scratch(size: int, dtype: type[np.generic]) -> Array:
     """Zeros that start on a cache line and have room to read one vector past the end."""
-    padded = np.zeros(size + 2 * WIDTH, dtype)
-    return padded[-padded.ctypes.data % CACHE_LINE // padded.itemsize :]
+    return _from_cache_line(np.zeros(size + 2 * WIDTH, dtype))
+
+
+def aligned_like(array: Array) -> Array:
+    """`np.empty_like`, but starting on a cache line, so that no store has to touch two."""
+    padded = np.empty(array.size + WIDTH, array.dtype)
+    return _from_cache_line(padded)[: array.size].reshape(array.shape)
 
 
 def per_thread(make: Callable[P, T]) -> Callable[P, T]:

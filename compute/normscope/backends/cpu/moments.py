@@ -45,8 +45,16 @@ def new_bench(n: int, block: int) -> Bench:
 
 
 @inline
-def _term(x: Vector, centre: Vector, squared: bool) -> Vector:
-    return product(x - centre, x - centre) if squared else x
+def is_coarse(centre: float) -> bool:
+    """Whether no value can lie so near this centre that the difference needs `product`."""
+    return abs(centre) > 2.0**-30
+
+
+@inline
+def _term(x: Vector, centre: Vector, squared: bool, coarse: bool) -> Vector:
+    if not squared:
+        return x
+    return (x - centre) * (x - centre) if coarse else product(x - centre, x - centre)
 
 
 @inline
@@ -75,17 +83,17 @@ def _add_up(rows: Array, centres: Array, squared: bool, block: int, bench: Bench
     body, last = n & -WIDTH, (len(totals) - 1) * WIDTH
     store(totals, last, 0.0)
     for row in range(count if body else 0):
-        centre = narrowed(centres[row])
+        centre, coarse = narrowed(centres[row]), is_coarse(centres[row])
         for piece in range(len(totals)):
             lanes = narrowed(0.0)
             for i in range(
                 row * n + piece * block, row * n + min((piece + 1) * block, body), WIDTH
             ):
                 prefetch(rows, i + AHEAD)
-                lanes = lanes + _term(load(rows, i), centre, squared)
+                lanes = lanes + _term(load(rows, i), centre, squared, coarse)
             totals[piece, row] = sum_in_pairs(lanes)
     for column in range(len(tails)):
-        term = _term(load(tails, column * WIDTH), load_up_to(centres, 0, count), squared)
+        term = _term(load(tails, column * WIDTH), load_up_to(centres, 0, count), squared, False)
         store(totals, last, load(totals, last) + term)
     return _in_pairs(totals)
 

@@ -5,8 +5,15 @@ from functools import partial
 import numpy as np
 
 from normscope.backends.cpu.jit import inline, kernel, read_only
-from normscope.backends.cpu.memory import load_up_to, store_up_to
-from normscope.backends.cpu.moments import AHEAD, Bench, find_moments, new_bench, scale_for
+from normscope.backends.cpu.memory import aligned_like, load_up_to, store_up_to
+from normscope.backends.cpu.moments import (
+    AHEAD,
+    Bench,
+    find_moments,
+    is_coarse,
+    new_bench,
+    scale_for,
+)
 from normscope.backends.cpu.rounding import clamped, product
 from normscope.backends.cpu.simd import WIDTH, narrowed, prefetch
 from normscope.backends.protocol import Planes, Recipe
@@ -24,7 +31,8 @@ def _write(plane: Array, parameters: Array, recipe: Recipe, out: Array) -> None:
     for i in range(0, plane.size, WIDTH):
         prefetch(plane, i + AHEAD)
         prefetch(out, i + AHEAD)
-        z = product(load_up_to(plane, i, plane.size - i) - mean, scale)
+        z = load_up_to(plane, i, plane.size - i) - mean
+        z = z * scale if is_coarse(mean) else product(z, scale)
         z = (z if weight == 1 else z * weight) + bias
         store_up_to(out, i, clamped(z, recipe.lower, recipe.upper), plane.size - i)
 
@@ -78,7 +86,7 @@ def _normalize_sets(
 def normalize(work: Planes) -> tuple[Array, ...] | None:
     """Output, mean and variance."""
     recipe, values, sets, parameters = work._replace(values=read_only(work.values))
-    out = np.empty_like(values)
+    out = aligned_like(values)
     if sets is None:
         run_chunks(partial(_apply_moments, values, parameters, recipe, out), *values.shape)
         return out, parameters[2], parameters[3]

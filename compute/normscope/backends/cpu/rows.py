@@ -5,8 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.backends.cpu.jit import inline, kernel, read_only
-from normscope.backends.cpu.memory import load_up_to, scratch, store_up_to
-from normscope.backends.cpu.moments import AHEAD, Bench, find_moments, new_bench, scale_for
+from normscope.backends.cpu.memory import aligned_like, load_up_to, scratch, store_up_to
+from normscope.backends.cpu.moments import (
+    AHEAD,
+    Bench,
+    find_moments,
+    is_coarse,
+    new_bench,
+    scale_for,
+)
 from normscope.backends.cpu.rounding import clamped, product
 from normscope.backends.cpu.simd import WIDTH, load, narrowed, prefetch, store
 from normscope.backends.protocol import Recipe, Rows
@@ -32,11 +39,13 @@ def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> 
     (count, n), (recipe, _, weight, bias) = rows.shape, work
     for row in range(count):
         mean, scale = narrowed(means[row]), narrowed(scales[row])
+        coarse = is_coarse(means[row])
         for column in range(0, n, WIDTH):
             i = row * n + column
             prefetch(rows, i + rows.size)
             prefetch(out, i + AHEAD)
-            z = product(load_up_to(rows, i, rows.size - i) - mean, scale)
+            z = load_up_to(rows, i, rows.size - i) - mean
+            z = z * scale if coarse else product(z, scale)
             z = z * load(weight, column) if weight.size else z
             z = z + load(bias, column) if bias.size else z
             store_up_to(out, i, clamped(z, recipe.lower, recipe.upper), rows.size - i)
@@ -66,7 +75,7 @@ def _padded(parameter: Array | None) -> Array:
 def normalize(work: Rows) -> tuple[Array, ...]:
     """Output, mean and variance."""
     recipe, (count, n) = work.recipe, work.values.shape
-    out, moments = np.empty_like(work.values), np.zeros((2, count), np.float32)
+    out, moments = aligned_like(work.values), np.zeros((2, count), np.float32)
     filled = Work(recipe, read_only(work.values), _padded(work.weight), _padded(work.bias))
 
     def task(first: int, last: int) -> None:
