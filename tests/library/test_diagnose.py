@@ -232,3 +232,15 @@ def test_a_sweep_maps_the_error_in_the_order_given():
 def test_bad_grids_are_refused(grid):
     with pytest.raises(ns.SettingsError, match=r"sweep|eps"):
         ns.sweep(rows(), **grid)
+
+
+@pytest.mark.parametrize("axes", [(0,), (1,), (0, 2)])
+def test_a_few_broken_sets_are_counted_by_stage_in_any_layout(axes):
+    x = np.random.default_rng(0).normal(size=(40, 40, 40))
+    sets_first = np.moveaxis(x, axes, range(-len(axes), 0))
+    for number, outlier in (2, 1e3), (5, 1e6), (7, 1e3), (11, 1e3):  # 1e6 fails at the input.
+        sets_first[np.unravel_index(number, sets_first.shape[: -len(axes)])].flat[3] = outlier
+    weight = np.linspace(1, 2, 40)
+    report = ns.diagnose(x, replace(FP16, axes=axes), weight=weight)
+    assert (report.first_failure.stage, report.first_failure.count) == ("square", 3)
+    assert report.broken == 4
