@@ -1,6 +1,7 @@
 """The speed of `segment` beside scikit-image's SLIC and fast-slic."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -32,7 +33,7 @@ def _rows() -> Iterator[tuple[object, ...]]:
     priors = {"default": ns.Superpixels(), "smooth": ns.preset("superpixels-smooth")}
     for name, (images, turns) in sets.items():
         for preset, settings in priors.items() if images else ():
-            asked = ns.Superpixels(**vars(settings) | {"count": COUNT})
+            asked = replace(settings, count=COUNT)
             each = [_times(image, asked, turns) for image in images]
             ms = {key: float(np.mean([times[key] for times in each])) for key in each[0]}
             slic, fast = ms["scikit-image SLIC"], ms.get("fast-slic", "not installed")

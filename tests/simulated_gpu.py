@@ -62,14 +62,14 @@ class SimulatedArray:
 
 
 class SimulatedGpu:
-    """New memory holds junk, and every other launch runs its threads backwards."""
+    """New memory holds junk, and two launches in three run their threads backwards."""
 
     name = "simulated GPU"
 
     def __init__(self, libraries):
         self._libraries, self._recording = libraries, None
         self._backwards = itertools.cycle([False, True, True])
-        self.uploaded = self.downloads = self.graphs = 0
+        self.downloads = self.graphs = 0
 
     def empty(self, shape, dtype):
         assert self._recording is None, "nothing may be allocated or copied during a capture"
@@ -90,7 +90,6 @@ class SimulatedGpu:
     def overwrite(self, target, array):
         assert (target.shape, target.dtype, self._recording) == (array.shape, array.dtype, None)
         target.values[...] = array
-        self.uploaded += array.nbytes
 
     def download(self, array):
         assert self._recording is None

@@ -113,19 +113,22 @@ def a_bf16_layer(start):
     return user
 
 
-def running_on_a_photograph(start):
+def feeding_a_photograph(start, preset):
     np.save("photo.npy", photograph()[:50, :70])
-    user = start("photo.npy", "--preset", "acl-batchnorm-f16")
+    user = start("photo.npy", "--preset", preset)
     user.click("feed")
+    return user
+
+
+def running_on_a_photograph(start):
+    user = feeding_a_photograph(start, "acl-batchnorm-f16")
     user.type("gain_value", "0.1")
     user.type("offset_value", "-3")
     return user
 
 
 def each_superpixel(start):
-    np.save("photo.npy", photograph()[:50, :70])
-    user = start("photo.npy", "--preset", "acl-msdn-f16")
-    user.click("feed")
+    user = feeding_a_photograph(start, "acl-msdn-f16")
     user.click("per_superpixel")
     user.type("beta_value", "7")
     return user

@@ -244,7 +244,7 @@ def test_locked_levels_keep_a_change_of_scale_visible(start):
 
 def test_a_pinned_result_can_be_flipped_wiped_and_subtracted(start):
     user = start("sample:fading-rows")
-    pinned, pinned_output = user.looks_at("output_view"), user.output
+    pinned_output = user.output
     user.press("Ctrl+P")
     pinned = user.looks_at("output_view")
     user.type("eps_value", "0.1")

@@ -34,3 +34,8 @@ def cost_unit(color_std: float) -> float:
     """How many integer units make one unit of cost."""
     deviation = 1600 * color_std
     return deviation * deviation
+
+
+def stranger_price(color_std: float, beta: float) -> int:
+    """What a pixel pays, in those units, for each neighbour with another label."""
+    return math.floor(cost_unit(color_std) * beta + 0.5)

@@ -45,16 +45,15 @@ def new_bench(n: int, block: int) -> Bench:
 
 
 @inline
-def is_coarse(centre: float) -> bool:
-    """Whether no value can lie so near this centre that the difference needs `product`."""
-    return abs(centre) > 2.0**-30
+def deviation_times(deviation: Vector, factor: Vector, centre: float) -> Vector:
+    """`product`, without its test where the centre is too large for a deviation to be tiny."""
+    return deviation * factor if abs(centre) > 2.0**-30 else product(deviation, factor)
 
 
 @inline
-def _term(x: Vector, centre: Vector, squared: bool, coarse: bool) -> Vector:
-    if not squared:
-        return x
-    return (x - centre) * (x - centre) if coarse else product(x - centre, x - centre)
+def _term(x: Vector, centre: float, squared: bool) -> Vector:
+    deviation = x - narrowed(centre)
+    return deviation_times(deviation, deviation, centre) if squared else x
 
 
 @inline
@@ -83,17 +82,19 @@ def _add_up(rows: Array, centres: Array, squared: bool, block: int, bench: Bench
     body, last = n & -WIDTH, (len(totals) - 1) * WIDTH
     store(totals, last, 0.0)
     for row in range(count if body else 0):
-        centre, coarse = narrowed(centres[row]), is_coarse(centres[row])
+        centre = centres[row]
         for piece in range(len(totals)):
             lanes = narrowed(0.0)
             for i in range(
                 row * n + piece * block, row * n + min((piece + 1) * block, body), WIDTH
             ):
                 prefetch(rows, i + AHEAD)
-                lanes = lanes + _term(load(rows, i), centre, squared, coarse)
+                lanes = lanes + _term(load(rows, i), centre, squared)
             totals[piece, row] = sum_in_pairs(lanes)
     for column in range(len(tails)):
-        term = _term(load(tails, column * WIDTH), load_up_to(centres, 0, count), squared, False)
+        x = load(tails, column * WIDTH)
+        deviation = x - load_up_to(centres, 0, count)
+        term = product(deviation, deviation) if squared else x
         store(totals, last, load(totals, last) + term)
     return _in_pairs(totals)
 

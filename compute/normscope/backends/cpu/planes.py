@@ -9,12 +9,12 @@ from normscope.backends.cpu.memory import aligned_like, load_up_to, store_up_to
 from normscope.backends.cpu.moments import (
     AHEAD,
     Bench,
+    deviation_times,
     find_moments,
-    is_coarse,
     new_bench,
     scale_for,
 )
-from normscope.backends.cpu.rounding import clamped, product
+from normscope.backends.cpu.rounding import clamped
 from normscope.backends.cpu.simd import WIDTH, narrowed, prefetch
 from normscope.backends.protocol import Planes, Recipe
 from normscope.backends.threads import run_chunks, threads_worth
@@ -31,8 +31,7 @@ def _write(plane: Array, parameters: Array, recipe: Recipe, out: Array) -> None:
     for i in range(0, plane.size, WIDTH):
         prefetch(plane, i + AHEAD)
         prefetch(out, i + AHEAD)
-        z = load_up_to(plane, i, plane.size - i) - mean
-        z = z * scale if is_coarse(mean) else product(z, scale)
+        z = deviation_times(load_up_to(plane, i, plane.size - i) - mean, scale, mean)
         z = (z if weight == 1 else z * weight) + bias
         store_up_to(out, i, clamped(z, recipe.lower, recipe.upper), plane.size - i)
 

@@ -9,12 +9,12 @@ from normscope.backends.cpu.memory import aligned_like, load_up_to, scratch, sto
 from normscope.backends.cpu.moments import (
     AHEAD,
     Bench,
+    deviation_times,
     find_moments,
-    is_coarse,
     new_bench,
     scale_for,
 )
-from normscope.backends.cpu.rounding import clamped, product
+from normscope.backends.cpu.rounding import clamped
 from normscope.backends.cpu.simd import WIDTH, load, narrowed, prefetch, store
 from normscope.backends.protocol import Recipe, Rows
 from normscope.backends.threads import run_chunks
@@ -38,14 +38,12 @@ def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> 
     """A vector that reaches into the next row is overwritten when that row's turn comes."""
     (count, n), (recipe, _, weight, bias) = rows.shape, work
     for row in range(count):
-        mean, scale = narrowed(means[row]), narrowed(scales[row])
-        coarse = is_coarse(means[row])
+        mean, scale = means[row], narrowed(scales[row])
         for column in range(0, n, WIDTH):
             i = row * n + column
             prefetch(rows, i + rows.size)
             prefetch(out, i + AHEAD)
-            z = load_up_to(rows, i, rows.size - i) - mean
-            z = z * scale if coarse else product(z, scale)
+            z = deviation_times(load_up_to(rows, i, rows.size - i) - mean, scale, mean)
             z = z * load(weight, column) if weight.size else z
             z = z + load(bias, column) if bias.size else z
             store_up_to(out, i, clamped(z, recipe.lower, recipe.upper), rows.size - i)

@@ -46,15 +46,16 @@ def _indices(numbers: Any) -> Any:
     return ir.Constant(ir.VectorType(_I32, len(numbers)), numbers)
 
 
-def _repeat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.Constant(_of(scalar.type), None), scalar, _I32(0))
-    return builder.shuffle_vector(first, first, _indices([0] * WIDTH))
+def repeated(builder: Any, scalar: Any, count: int = WIDTH) -> Any:
+    """For intrinsics: a vector that holds one scalar throughout."""
+    first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _I32(0))
+    return builder.shuffle_vector(first, first, _indices([0] * count))
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, dtype: Any) -> Any:
     """A scalar or a vector as a vector of `dtype`."""
     if not isinstance(source, VectorType):
-        return _repeat(builder, context.cast(builder, value, source, dtype))
+        return repeated(builder, context.cast(builder, value, source, dtype))
     if source.dtype == dtype:
         return value
     resize = builder.fpext if dtype.bitwidth > source.dtype.bitwidth else builder.fptrunc
@@ -216,14 +217,17 @@ def sum_in_pairs(_: Any, vector: Any) -> Any:
     return vector.dtype(vector), emit
 
 
-def _address(context: Any, builder: Any, array_type: Any, array: Any, index: Any) -> Any:
+def vector_at(
+    context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int = WIDTH
+) -> Any:
+    """For intrinsics: the address and the type of the vector at a flat index."""
     data = context.make_array(array_type)(context, builder, array).data
-    vector_type = _of(context.get_value_type(array_type.dtype))
+    vector_type = ir.VectorType(context.get_value_type(array_type.dtype), count)
     return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer()), vector_type
 
 
 def _first(builder: Any, count: Any) -> Any:
-    count = _repeat(builder, builder.trunc(count, _I32))
+    count = repeated(builder, builder.trunc(count, _I32))
     return builder.icmp_signed("<", _indices(range(WIDTH)), count)
 
 
@@ -232,7 +236,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The vector that starts at a flat index of a contiguous array."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        address, vector_type = _address(context, builder, array, *values)
+        address, vector_type = vector_at(context, builder, array, *values)
         return builder.load(address, align=1, typ=vector_type)
 
     return VectorType(array.dtype)(array, types.intp), emit
@@ -243,7 +247,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
     """Write a vector, or a repeated scalar, from a flat index of a contiguous array."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        address, _ = _address(context, builder, array, *values[:2])
+        address, _ = vector_at(context, builder, array, *values[:2])
         builder.store(_convert(context, builder, values[2], value, array.dtype), address, align=1)
 
     return types.void(array, types.intp, value), emit
@@ -254,7 +258,7 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Like `load`, but reads only `count` elements; the others are 0."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        address, vector_type = _address(context, builder, array, *values[:2])
+        address, vector_type = vector_at(context, builder, array, *values[:2])
         arguments = [address, _I32(1), _first(builder, values[2]), vector_type(None)]
         return _call(builder, "llvm.masked.load.{}.p0", vector_type, vector_type, arguments)
 
@@ -266,7 +270,7 @@ def store_first(_: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
     """Like `store`, but writes only `count` elements."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        address, vector_type = _address(context, builder, array, *values[:2])
+        address, vector_type = vector_at(context, builder, array, *values[:2])
         vector = _convert(context, builder, values[2], value, array.dtype)
         arguments = [vector, address, _I32(1), _first(builder, values[3])]
         _call(builder, "llvm.masked.store.{}.p0", vector_type, ir.VoidType(), arguments)
@@ -279,7 +283,7 @@ def prefetch(_: Any, array: Any, index: Any) -> Any:
     """Ask the cache for the vector at a flat index, which may lie beyond the array."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        address, _ = _address(context, builder, array, *values)
+        address, _ = vector_at(context, builder, array, *values)
         first = builder.bitcast(address, cgutils.voidptr_t)
         signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
         function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from normscope.backends.bass_model import SWEEPS, cost_unit
+from normscope.backends.bass_model import SWEEPS, cost_unit, stranger_price
 from normscope.backends.cuda.device import Device
 from normscope.backends.protocol import SUMS, Priors, Snapshot, Step
 from normscope.formats import Array
@@ -44,7 +44,8 @@ class Rig:
         device.overwrite(arrays["colors"], colors)
         device.overwrite(arrays["labels"], labels)
         device.overwrite(arrays["prior_count"][: prior_count.size], prior_count)
-        sizes = (*labels.shape[::-1], prior_count.size, 0, math.floor(unit * priors.beta + 0.5))
+        stranger = stranger_price(priors.color_std, priors.beta)
+        sizes = (*labels.shape[::-1], prior_count.size, 0, stranger)
         fields = (
             *map(device.address, arrays.values()),
             *sizes,

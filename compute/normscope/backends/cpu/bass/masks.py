@@ -8,6 +8,7 @@ from numba import types
 from numba.extending import intrinsic
 
 from normscope.backends.bass_model import RING
+from normscope.backends.cpu.simd import repeated, vector_at
 
 SPAN = 16
 """How many pixels are read at once. Arrays need this much room beyond their last pixel."""
@@ -20,24 +21,13 @@ _EVEN_PLACES = np.array(
 """Eight entries for each byte, which start with twice the places of its set bits."""
 
 
-def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
-    vector = ir.VectorType(context.get_value_type(kind.dtype), count)
-    address = builder.gep(context.make_array(kind)(context, builder, array).data, [index])
-    return builder.bitcast(address, vector.as_pointer())
-
-
 def _load(context: Any, builder: Any, kind: Any, array: Any, index: Any, count: int) -> Any:
-    vector = ir.VectorType(context.get_value_type(kind.dtype), count)
-    return builder.load(_address(context, builder, kind, array, index, count), align=1, typ=vector)
+    address, vector_type = vector_at(context, builder, kind, array, index, count)
+    return builder.load(address, align=1, typ=vector_type)
 
 
 def _shuffle(builder: Any, first: Any, second: Any, places: list[int]) -> Any:
     return builder.shuffle_vector(first, second, ir.VectorType(_I32, len(places))(places))
-
-
-def _repeat(builder: Any, scalar: Any, count: int) -> Any:
-    vector = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _I32(0))
-    return _shuffle(builder, vector, vector, [0] * count)
 
 
 def _bits(builder: Any, flags: Any) -> Any:
@@ -59,7 +49,7 @@ def ring_pattern(_: Any, labels: Any, pixel: Any, stride: Any, label: Any) -> An
             _shuffle(builder, *rows, list(range(8))) for rows in ((above, beside), (below, below))
         )
         ring = _shuffle(builder, upper, lower, [4 * (y + 1) + x + 1 for x, y in RING])
-        return _bits(builder, builder.icmp_signed("==", ring, _repeat(builder, wanted, 8)))
+        return _bits(builder, builder.icmp_signed("==", ring, repeated(builder, wanted, 8)))
 
     return types.uint64(labels, types.intp, types.intp, types.int32), emit
 
@@ -77,12 +67,13 @@ def list_flagged(
         source, start, wanted, first, target, listed = values
         span = _load(context, builder, states, source, start, SPAN)
         pairs = builder.bitcast(span, ir.VectorType(_I16, 8))
-        kept = builder.and_(pairs, _repeat(builder, wanted, 8))
+        kept = builder.and_(pairs, repeated(builder, wanted, 8))
         bits = _bits(builder, builder.icmp_unsigned("!=", kept, pairs.type(None)))
         table = context.make_constant_array(builder, columns, _EVEN_PLACES)
         places = _load(context, builder, columns, table, builder.mul(bits, bits.type(8)), 8)
-        places = builder.add(places, _repeat(builder, first, 8))
-        builder.store(places, _address(context, builder, columns, target, listed, 8), align=1)
+        places = builder.add(places, repeated(builder, first, 8))
+        address, _ = vector_at(context, builder, columns, target, listed, 8)
+        builder.store(places, address, align=1)
         return builder.add(listed, builder.ctpop(bits))
 
     return types.intp(states, types.intp, types.uint16, types.int32, columns, types.intp), emit

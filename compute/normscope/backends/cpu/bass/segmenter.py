@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from normscope.backends.bass_model import cost_unit
+from normscope.backends.bass_model import cost_unit, stranger_price
 from normscope.backends.cpu.bass import parameters, proposals, sweeps, verdicts
 from normscope.backends.cpu.bass.grid import OUTSIDE, Grid, calm_rows, count_rows, relabel_rows
 from normscope.backends.cpu.bass.masks import SPAN
@@ -33,7 +33,7 @@ class CpuSegmenter:
         self._sums = np.zeros((count, SUMS), np.int64)
         self._terms = np.zeros((count, parameters.TERMS), np.int64)
         self._prior_count = np.full(count, float(labels.size // count))
-        self._costs = _costs(self._terms, self._unit * priors.beta, self._grid.stride)
+        self._costs_with = _costs_with(priors, self._grid.stride)
         self._in_bands(lambda band, *rows: count_rows(self._grid, self._changes[band], *rows))
         self._in_bands(lambda _, *rows: calm_rows(self._grid, *rows))
 
@@ -66,7 +66,7 @@ class CpuSegmenter:
         run_chunks(lambda *span: parameters.update(*arguments, *span), len(self._sums), _FIT_COST)
 
     def _sweep(self) -> None:
-        grid, costs = self._grid, self._costs._replace(terms=self._terms)
+        grid, costs = self._grid, self._costs_with(self._terms)
 
         def sweep(band: int, wedge: Wedge) -> None:
             columns = np.empty(grid.stride + SPAN, np.int32)
@@ -125,11 +125,12 @@ class CpuSegmenter:
         self._in_bands(lambda _, *rows: calm_rows(self._grid, *rows))
 
 
-def _costs(terms: Array, border_price: float, stride: int) -> Costs:
-    stranger = math.floor(border_price + 0.5)
+def _costs_with(priors: Priors, stride: int) -> Callable[[Array], Costs]:
+    """All of the costs but the terms, which every split replaces with a longer table."""
+    stranger, sides = stranger_price(priors.color_std, priors.beta), verdicts.side_offsets(stride)
     rivals, leads = verdicts.duels(stride)
     handicaps = leads * stranger << parameters.COST_SHIFT
-    return Costs(terms, stranger, verdicts.side_offsets(stride), rivals, handicaps)
+    return lambda terms: Costs(terms, stranger, sides, rivals, handicaps)
 
 
 def _with_margin(colors: Array, labels: Array) -> Grid:
