@@ -35,6 +35,7 @@ class Notice(Card):
         self._action: Callable[[], object] = self.dismiss
         self._button = button("", "notice_action", lambda: self._action())
         close = icon_button("✕", "close_notice", "Dismiss", self.dismiss)
+        self.text.setContentsMargins(4, 0, 0, 0)
         self.setLayout(row((self.text, 1), self._button, close, margin=5))
         self.hide()
 
