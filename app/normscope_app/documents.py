@@ -9,7 +9,7 @@ import cattrs
 from cattrs.literals import is_literal
 
 from normscope import InputError, Normalization, SettingsError, Superpixels
-from normscope.files import blaming
+from normscope.files import errors_naming
 from normscope.files.writers import write_text
 from normscope.settings import from_fields
 from normscope_app.state import SAMPLE, Feed, Settings, State, View
@@ -46,7 +46,7 @@ def save_session(path: Path, state: State) -> None:
 
 def load(path: Path) -> State | Settings:
     """A session or a settings file, whichever it is."""
-    with blaming(path):
+    with errors_naming(path):
         fields = _parsed(path)
         kind, version = fields.pop("format", None), fields.pop("version", None)
         if kind not in (SESSION, SETTINGS):

@@ -216,7 +216,7 @@ def _data_folder() -> Path:
     """Where inputs that have no file of their own are kept, so that sessions can refer to them."""
     base = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
     folder = Path(base, "normscope")
-    with files.blaming(folder):
+    with files.errors_naming(folder):
         folder.mkdir(parents=True, exist_ok=True)
     return folder
 

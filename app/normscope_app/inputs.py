@@ -9,14 +9,14 @@ import numpy as np
 
 from normscope import InputError, Normalization, Precision, files
 from normscope.arrays import as_floats, describe_shape, real_array
+from normscope.diagnosis.sweep import shifted
 from normscope.files.entry import Contents
 from normscope.formats import Array
 from normscope.normalization.connections import join
 from normscope.normalization.layouts import Layout, along
-from normscope.normalization.problem import Problem, pose
+from normscope.normalization.problem import Problem
 from normscope.normalization.run import normalize
 from normscope.normalization.sets import LabelSets
-from normscope.normalization.sweep import shifted
 from normscope.superpixels.color import as_image
 from normscope.superpixels.scores import load_truths
 from normscope_app.memo import Memo
@@ -144,7 +144,9 @@ class Inputs:
         parameters: dict[str, Array | None] = {**self.parameters(state)}
         if lacks_moments(state):
             parameters = self._own_moments(tensor, moments_settings(settings)) | parameters
-        return pose(tensor.floats, settings, **parameters, labels=labels, dtype_name=tensor.dtype)
+        return Problem.of(
+            tensor.floats, settings, **parameters, labels=labels, dtype_name=tensor.dtype
+        )
 
     def _own_moments(self, tensor: Tensor, settings: Normalization) -> dict[str, Array | None]:
         def compute() -> dict[str, Array | None]:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from normscope import SettingsError
 from normscope.preset_table import Preset, preset_row
-from normscope.warmup import lasting
+from normscope.warmup import gc_frozen
 from normscope_app import documents
 from normscope_app.commands import flags
 from normscope_app.frames import reading
@@ -113,7 +113,7 @@ def launch(arguments: argparse.Namespace) -> int:
         ) from None
     application = QApplication.instance() or QApplication(["normscope"])
     QApplication.setStyle("Fusion")
-    with lasting():
+    with gc_frozen():
         from normscope_app.window import Window
 
     window = Window(arguments.theme, arguments.max_values)

@@ -10,7 +10,7 @@ from typing import Any
 
 import normscope_resources
 from normscope import InputError, SettingsError
-from normscope.files import blaming
+from normscope.files import errors_naming
 from normscope.normalization.settings import STAGES
 from normscope.preset_table import preset_row
 from normscope.settings import from_fields
@@ -82,7 +82,7 @@ def _with_fields(state: State, step: dict[str, Any]) -> State:
 
 def load_lesson(path: Path) -> Lesson:
     """Read a lesson, and check what can be checked without its inputs."""
-    with blaming(path):
+    with errors_naming(path):
         if path.stat().st_size > _LARGEST:
             raise InputError("it is too large to be a lesson")
         try:

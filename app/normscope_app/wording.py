@@ -3,8 +3,8 @@
 from typing import Any
 
 from normscope import Normalization, Precision
-from normscope.normalization.diagnose import Report
-from normscope.normalization.explain import Explanation
+from normscope.diagnosis.diagnose import Report
+from normscope.diagnosis.explain import Explanation
 from normscope.settings import changes, settings_of
 
 ALL_RIGHT = "No set is broken."

@@ -5,14 +5,14 @@ The names in `__all__` are the public interface. The modules behind them may cha
 
 from normscope.backends import backends
 from normscope.backends.threads import set_threads
+from normscope.diagnosis.diagnose import diagnose
+from normscope.diagnosis.explain import explain
+from normscope.diagnosis.sweep import sweep
 from normscope.errors import InputError, SettingsError
 from normscope.files import load
 from normscope.normalization.connections import normalize_together
-from normscope.normalization.diagnose import diagnose
-from normscope.normalization.explain import explain
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, Precision
-from normscope.normalization.sweep import sweep
 from normscope.preset_table import preset, presets
 from normscope.superpixels.batch import segment_files
 from normscope.superpixels.run import segment

@@ -2,9 +2,9 @@
 
 import math
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -19,12 +19,20 @@ NATIVE = "native"
 
 @dataclass(frozen=True)
 class Floating:
-    """A binary floating-point format with subnormals, rounding to nearest with ties to even."""
+    """A binary floating-point format with subnormals, rounding to nearest with ties to even.
+
+    Attributes:
+        stored_as: The dtype of NumPy or ml_dtypes that holds it, if there is one.
+        overflow: What a magnitude beyond the largest becomes.
+    """
+
+    has_exponent: ClassVar[bool] = True
 
     name: str
     fraction_bits: int
     smallest_normal: float
     largest: float
+    stored_as: str | None = None
     overflow: float = math.inf
     flush_to_zero: bool = False
 
@@ -55,10 +63,28 @@ class Floating:
             magnitude = np.where(magnitude < self.smallest_normal, 0.0, magnitude)
         return np.copysign(magnitude, values)
 
+    def wider(self) -> "list[Format]":
+        """The formats to try in its place, the cheapest first."""
+        return [each for each in (FP16, FP32, FP64) if each.bits > self.bits]
+
+    def flushing(self) -> "Floating":
+        """The same, with subnormal results turned into zero."""
+        return replace(self, flush_to_zero=True)
+
+    def without_top(self) -> "Floating":
+        """The same steps, with no overflow."""
+        return replace(self, largest=max(self.largest, 2.0**960))
+
+    def without_bottom(self) -> "Floating":
+        """The same fraction bits, with no smallest exponent."""
+        return replace(self, smallest_normal=FP64.smallest_normal, flush_to_zero=False)
+
 
 @dataclass(frozen=True)
 class Fixed:
     """Signed fixed point. Ties round up, the ends saturate and NaN becomes zero."""
+
+    has_exponent: ClassVar[bool] = False
 
     integer_bits: int
     fraction_bits: int
@@ -76,6 +102,11 @@ class Fixed:
     def bits(self) -> int:
         """The width, with the sign."""
         return 1 + self.integer_bits + self.fraction_bits
+
+    @property
+    def smallest_normal(self) -> float:
+        """The smallest magnitude above zero."""
+        return 2.0**-self.fraction_bits
 
     @property
     def lowest(self) -> float:
@@ -96,31 +127,45 @@ class Fixed:
         steps = np.floor(np.asarray(values, np.float64) * scale + 0.5)
         return np.where(np.isnan(steps), 0.0, np.clip(steps / scale, self.lowest, self.largest))
 
+    def wider(self) -> "list[Format]":
+        """The formats to try in its place, the cheapest first."""
+        m, n = self.integer_bits, self.fraction_bits
+        doubled = (Fixed((m + 1) * times - 1, n * times) for times in (2, 4))
+        ladder: list[Format] = [*(f for f in doubled if f.bits <= _MOST_FIXED_BITS), FP32, FP64]
+        return [each for each in ladder if each.bits > self.bits]
+
+    def flushing(self) -> "Fixed":
+        """Itself: it has no subnormals."""
+        return self
+
+    def without_top(self) -> "Fixed":
+        """The same steps, with no saturation."""
+        return replace(self, integer_bits=900)
+
+    def without_bottom(self) -> "Fixed":
+        """Itself: it has no exponent that could run out."""
+        return self
+
 
 Format = Floating | Fixed
 
 FLOATING = {
     row.name: row
     for row in (
-        Floating("fp64", 52, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023),
-        Floating("fp32", 23, 2.0**-126, (2 - 2.0**-23) * 2.0**127),
+        Floating("fp64", 52, 2.0**-1022, (2 - 2.0**-52) * 2.0**1023, "float64"),
+        Floating("fp32", 23, 2.0**-126, (2 - 2.0**-23) * 2.0**127, "float32"),
         Floating("tf32", 10, 2.0**-126, (2 - 2.0**-10) * 2.0**127),
-        Floating("bf16", 7, 2.0**-126, (2 - 2.0**-7) * 2.0**127),
-        Floating("fp16", 10, 2.0**-14, 65504.0),
-        Floating("fp8_e5m2", 2, 2.0**-14, 57344.0),
-        Floating("fp8_e4m3", 3, 2.0**-6, 448.0, overflow=math.nan),
+        Floating("bf16", 7, 2.0**-126, (2 - 2.0**-7) * 2.0**127, "bfloat16"),
+        Floating("fp16", 10, 2.0**-14, 65504.0, "float16"),
+        Floating("fp8_e5m2", 2, 2.0**-14, 57344.0, "float8_e5m2"),
+        Floating("fp8_e4m3", 3, 2.0**-6, 448.0, "float8_e4m3fn", overflow=math.nan),
     )
 }
-FP64, FP32 = FLOATING["fp64"], FLOATING["fp32"]
+FP64, FP32, FP16 = FLOATING["fp64"], FLOATING["fp32"], FLOATING["fp16"]
+HALVES = sorted((f for f in FLOATING.values() if f.bits == 16), key=lambda f: -f.fraction_bits)
+"""The formats of 16 bits, the finest first."""
 
-DTYPE_OF_FORMAT = {
-    "fp64": "float64",
-    "fp32": "float32",
-    "fp16": "float16",
-    "bf16": "bfloat16",
-    "fp8_e5m2": "float8_e5m2",
-    "fp8_e4m3": "float8_e4m3fn",
-}
+DTYPE_OF_FORMAT = {row.name: row.stored_as for row in FLOATING.values() if row.stored_as}
 _FORMAT_OF_DTYPE = {dtype: name for name, dtype in DTYPE_OF_FORMAT.items()}
 _MOST_FIXED_BITS = 32
 

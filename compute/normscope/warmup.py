@@ -43,12 +43,10 @@ def _welford() -> None:
 
 
 def _values() -> None:
-    from normscope.backends.cpu.comparison import compare
-
     round_values(_X, _EMULATED.input)
     for formats in _PLAIN, _EMULATED:
         cpu_backend().transform(_X, Transform(formats))
-    compare(_X, _X, Transform(_EMULATED), (8, 1), None)
+    cpu_backend().compare(_X, _X, Transform(_EMULATED), (8, 1), None)
 
 
 def _pictures() -> None:
@@ -82,7 +80,7 @@ ALL = tuple(_GROUPS)
 
 
 @contextlib.contextmanager
-def lasting() -> Iterator[None]:
+def gc_frozen() -> Iterator[None]:
     """Hide what is loaded here from the cycle collector, whose walk over it would stall a drag."""
     gc.disable()
     try:
@@ -94,16 +92,14 @@ def lasting() -> Iterator[None]:
 
 @functools.cache
 def _load(group: str) -> None:
-    with lasting():
+    with gc_frozen():
         _GROUPS[group]()
 
 
 @functools.cache
 def _marker(group: str) -> Path:
-    with lasting():
-        from normscope.backends.cpu.jit import CACHE_FOLDER
-
-    return CACHE_FOLDER / f"{group}.ready"
+    with gc_frozen():
+        return cpu_backend().cache_folder / f"{group}.ready"
 
 
 class Warmup:

@@ -9,7 +9,7 @@ import normscope as ns
 from drawing import assert_same_result, draw_problem, draw_segmentation, photograph
 from normscope.backends.cuda import CudaBackend
 from normscope.backends.cuda.device import SOURCES
-from normscope.normalization.problem import pose
+from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve
 from normscope.superpixels.color import quantized_lab
 from normscope.superpixels.run import segment_colors
@@ -18,7 +18,7 @@ from simulated_gpu import SimulatedGpu, build
 
 def check_normalization(backend, x, settings, given):
     assert_same_result(
-        solve(pose(x, settings, **given), backend),
+        solve(Problem.of(x, settings, **given), backend),
         ns.normalize(x, settings, **given, backend="cpu"),
     )
 

@@ -5,12 +5,12 @@ import pytest
 
 import normscope as ns
 from drawing import draw_problem, photograph, pick
+from normscope.diagnosis.accuracy import Reference
+from normscope.diagnosis.trace import trace
+from normscope.diagnosis.trials import Trials
 from normscope.formats import parse_format
-from normscope.normalization.accuracy import Reference
-from normscope.normalization.problem import pose
+from normscope.normalization.problem import Problem
 from normscope.normalization.settings import STAGES
-from normscope.normalization.trace import trace
-from normscope.normalization.trials import Trials
 
 FP16 = ns.Normalization(precision="fp16")
 
@@ -90,7 +90,7 @@ def test_nan_or_infinity_that_was_given_has_no_fix(given):
 def test_a_constant_float64_set_has_that_constant_as_its_reference_mean():
     report = ns.diagnose(np.full(1000, 0.1), ns.Normalization(eps=0))
     assert report.first_failure.cause == "zero_variance"
-    assert not Reference(pose(np.full(1000, 0.1), ns.Normalization(eps=0))).output().any()
+    assert not Reference(Problem.of(np.full(1000, 0.1), ns.Normalization(eps=0))).output().any()
 
 
 def test_healthy_data_gets_no_alarm_and_its_headroom():
@@ -150,7 +150,7 @@ def test_large_errors_are_always_reported_and_small_ones_never(seed):
 def test_any_problem_can_be_diagnosed_and_traced(seed):
     x, settings, given = draw_problem(seed)
     report = ns.diagnose(x, settings, **given)
-    whole = Trials(pose(x, settings, **given))
+    whole = Trials(Problem.of(x, settings, **given))
     index = report.first_failure.index if report.first_failure else report.worst_index
     found = trace(whole, whole.problem.sets.number_at(np.ravel_multi_index(index, x.shape)))
     assert found.failure == (
@@ -160,13 +160,13 @@ def test_any_problem_can_be_diagnosed_and_traced(seed):
 
 def test_the_trace_shows_a_sum_that_stalls():
     settings = ns.Normalization(operator="center", precision="bf16", lanes=1, block=0)
-    found = trace(Trials(pose(np.tile([0.25, 0.75], 1000), settings)), 0)
+    found = trace(Trials(Problem.of(np.tile([0.25, 0.75], 1000), settings)), 0)
     assert (found.running_sum.value[-1], found.running_sum.exact[-1]) == (256, 1000)
     assert [(s.value, s.exact) for s in found.stages if s.stage == "sum"] == [(0.1279296875, 0.5)]
 
 
 def test_one_pass_squares_stand_beside_exact_squares_of_the_same_values():
-    found = trace(Trials(pose([1000.0, 1001.0], ns.Normalization(variance="one_pass"))), 0)
+    found = trace(Trials(Problem.of([1000.0, 1001.0], ns.Normalization(variance="one_pass"))), 0)
     assert [(s.value, s.exact) for s in found.stages if s.stage == "square"] == [(1001**2,) * 2]
 
 

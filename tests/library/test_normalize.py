@@ -11,7 +11,7 @@ import normscope as ns
 from drawing import assert_same_result, draw_problem, pick
 from normscope.backends.threads import CancelledError, stoppable
 from normscope.normalization import reference
-from normscope.normalization.problem import pose
+from normscope.normalization.problem import Problem
 
 rng = np.random.default_rng(0)
 X = rng.normal(2, 3, (2, 6, 5, 4)).astype(np.float32)
@@ -28,7 +28,8 @@ def test_kernels_equal_their_twin_on_any_number_of_threads(first_seed, many_thre
         x, settings, given = draw_problem(seed)
         many_threads(1 + seed % 5)
         assert_same_result(
-            ns.normalize(x, settings, **given), reference.normalize(pose(x, settings, **given))
+            ns.normalize(x, settings, **given),
+            reference.normalize(Problem.of(x, settings, **given)),
         )
 
 
@@ -48,7 +49,7 @@ def test_the_fused_fp32_kernel_equals_the_twin(seed, many_threads):
     given = {name: rng.normal(size=n) for name in ("weight", "bias") if rng.random() < 0.5}
     many_threads(1 + seed % 3)
     assert_same_result(
-        ns.normalize(x, settings, **given), reference.normalize(pose(x, settings, **given))
+        ns.normalize(x, settings, **given), reference.normalize(Problem.of(x, settings, **given))
     )
 
 
@@ -70,7 +71,7 @@ def test_fused_batch_instance_and_group_norms_equal_the_twin(seed, many_threads)
     given = {name: rng.uniform(-0.2, 2, (6, 1, 1)) for name in names}
     many_threads(1 + seed % 3)
     assert_same_result(
-        ns.normalize(x, settings, **given), reference.normalize(pose(x, settings, **given))
+        ns.normalize(x, settings, **given), reference.normalize(Problem.of(x, settings, **given))
     )
 
 
@@ -88,7 +89,7 @@ def test_narrow_formats_beside_fp32_are_rounded_only_once(seed):
     x = rng.normal(1, 1, (400, 70)) * 10.0 ** rng.integers(-6, 3, (400, 1))
     x, given = x.astype(pick(rng, ["f4", "f4", "f8"])), {"weight": x[0] / x[0].std(), "bias": 0.3}
     assert_same_result(
-        ns.normalize(x, settings, **given), reference.normalize(pose(x, settings, **given))
+        ns.normalize(x, settings, **given), reference.normalize(Problem.of(x, settings, **given))
     )
 
 
@@ -99,7 +100,7 @@ def test_sets_that_are_neighbours_in_memory_equal_the_twin(channels, lanes, many
     many_threads(3)
     for variance in "two_pass", "welford":
         settings = ns.Normalization(axes=(1,), lanes=lanes, variance=variance)
-        assert_same_result(ns.normalize(x, settings), reference.normalize(pose(x, settings)))
+        assert_same_result(ns.normalize(x, settings), reference.normalize(Problem.of(x, settings)))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "fp16", "bf16"])
@@ -117,7 +118,7 @@ def test_sets_that_are_neighbours_in_memory_equal_the_twin(channels, lanes, many
 def test_large_layouts_equal_the_twin(shape, axes, precision):
     x = np.random.default_rng(1).normal(1, 2, shape).astype(np.float32)
     settings = ns.Normalization(axes=axes, precision=precision, activation="relu")
-    assert_same_result(ns.normalize(x, settings), reference.normalize(pose(x, settings)))
+    assert_same_result(ns.normalize(x, settings), reference.normalize(Problem.of(x, settings)))
 
 
 @pytest.mark.parametrize("axes", [(-1,), (0,), (2, 3), (0, 2, 3), (3, 1)])
@@ -274,7 +275,7 @@ def test_many_callers_at_once_get_the_same_bits(many_threads):
     settings = ns.Normalization(axes=(0, 2), precision="fp16")
     with ThreadPoolExecutor(6) as callers:
         for result in callers.map(lambda _: ns.normalize(X, settings), range(40)):
-            assert_same_result(result, reference.normalize(pose(X, settings)))
+            assert_same_result(result, reference.normalize(Problem.of(X, settings)))
 
 
 def test_work_can_be_stopped():

@@ -9,7 +9,7 @@ import pytest
 import normscope as ns
 from normscope.formats import parse_format
 from normscope.normalization import reference
-from normscope.normalization.problem import pose
+from normscope.normalization.problem import Problem
 
 NAN = np.nan
 FOUR = np.arange(1.0, 5.0)
@@ -75,7 +75,7 @@ CASES = [
 @pytest.fixture(params=["kernels", "twin"])
 def normalize(request):
     def twin(x, settings, **given):
-        return reference.normalize(pose(x, settings, **given))
+        return reference.normalize(Problem.of(x, settings, **given))
 
     return ns.normalize if request.param == "kernels" else twin
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 
 import normscope as ns
-from normscope.files import blaming
+from normscope.diagnosis.diagnose import diagnose_problem
+from normscope.files import errors_naming
 from normscope.files.writers import save_array
 from normscope.formats import Array
-from normscope.normalization.diagnose import diagnose_problem
 from normscope.normalization.layers import PARAMETERS, onnx_layers
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
@@ -104,7 +104,7 @@ def _with_parameters(state: State, arguments: argparse.Namespace, inputs: Inputs
 
 def _with_node(state: State, text: str, inputs: Inputs) -> State:
     model = _in_file(text)
-    with blaming(model.file):
+    with errors_naming(model.file):
         layers = {layer.name: layer for layer in onnx_layers(model.file)}
     name = next(iter(layers)) if model.name is None and len(layers) == 1 else model.name
     if name not in layers:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from normscope import Normalization
-from normscope.normalization.diagnose import Report
-from normscope.normalization.explain import Explanation
+from normscope.diagnosis.diagnose import Report
+from normscope.diagnosis.explain import Explanation
 from normscope_app import wording
 
 

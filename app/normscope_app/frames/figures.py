@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from normscope.normalization.diagnose import Report
+from normscope.diagnosis.diagnose import Report
 from normscope_app.frames.normalization import NormalizationFrame
 from normscope_app.frames.superpixels import SuperpixelFrame
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from normscope import InputError, Normalization
 from normscope.arrays import describe_shape, label_array
-from normscope.normalization.accuracy import Reference
+from normscope.diagnosis.accuracy import Reference
+from normscope.diagnosis.sweep import measure
 from normscope.normalization.sets import LabelSets
-from normscope.normalization.sweep import measure
 from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram, levels_of, sample_positions

@@ -4,13 +4,13 @@ import time
 from dataclasses import dataclass, replace
 
 from normscope.backends import choose
+from normscope.diagnosis.accuracy import Accuracy, Reference, exact_settings
+from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
-from normscope.normalization.accuracy import Accuracy, Reference, exact_settings
 from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
 from normscope.normalization.problem import Normalized
 from normscope.normalization.run import downloaded, suits_gpu
 from normscope.normalization.sets import LabelSets
-from normscope.normalization.trials import Trials
 from normscope_app.frames.workshop import describe
 from normscope_app.inputs import Inputs, Tensor
 from normscope_app.memo import Memo

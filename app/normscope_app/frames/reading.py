@@ -118,7 +118,7 @@ def _could_be(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
 def _listing(file: Source, inputs: Inputs) -> Listing:
     items: list[tuple[str, Source | OnnxLayer]] = []
     if file.file.suffix.lower() == ".onnx":
-        with files.blaming(file.file):
+        with files.errors_naming(file.file):
             items += [
                 (f"{each.name}  {each.kind}, ε {each.eps:g}", each)
                 for each in onnx_layers(file.file)

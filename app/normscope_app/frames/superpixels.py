@@ -13,6 +13,7 @@ from normscope.pictures import overlays
 from normscope.pictures.picture import Picture, mean_cells
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
+from normscope.superpixels.borders import borders
 from normscope.superpixels.color import eight_bit, lab_to_srgb
 from normscope.superpixels.run import segment_colors
 from normscope.superpixels.schedule import rounds_of
@@ -94,7 +95,7 @@ class SuperpixelFrames:
             settings = replace(state.settings.superpixels, **fields)
             segments = segment_colors(photo.colors, settings, self._segmentations.backend(state))
             rgba = self._photograph(photo, viewport)
-            marks = overlays.borders(overlays.on_screen(segments.labels, viewport))
+            marks = borders(overlays.on_screen(segments.labels, viewport))
             overlays.tint(rgba, marks, BORDER, _BORDER_OPACITY)
             yield Thumbnail(row, column, settings, segments.count, rgba)
 
@@ -145,9 +146,9 @@ class SuperpixelFrames:
                 overlays.tint(rgba, flags[labels], color, 0.5)
         if pinned:
             behind = rgba if view.compare == "difference" else self._photograph(photo, viewport)
-            behind[overlays.borders(overlays.on_screen(pinned.segments.labels, viewport))] = PINNED
+            behind[borders(overlays.on_screen(pinned.segments.labels, viewport))] = PINNED
         if view.borders:
-            overlays.tint(rgba, overlays.borders(labels), BORDER, _BORDER_OPACITY)
+            overlays.tint(rgba, borders(labels), BORDER, _BORDER_OPACITY)
         if (label := selected_label(state, shown, photo)) is not None:
             overlays.tint(rgba, labels == label, SELECTED, 0.6)
         lines = (
@@ -176,7 +177,7 @@ class SuperpixelFrames:
             and (truths := self._workshop.inputs.truths(state)) is not None
         ):
             for truth in truths:
-                rgba[overlays.borders(overlays.on_screen(truth, viewport))] = SELECTED
+                rgba[borders(overlays.on_screen(truth, viewport))] = SELECTED
             return Picture(title="Ground truth on mean colours", viewport=viewport, rgba=rgba)
         return Picture(title="Mean colours", viewport=viewport, rgba=rgba)
 

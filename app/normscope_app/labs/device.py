@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QListWidget
 
 from normscope import explain
-from normscope.normalization.explain import Explanation
+from normscope.diagnosis.explain import Explanation
 from normscope.warmup import ALL
 from normscope_app import wording
 from normscope_app.controls.arrays import Slot

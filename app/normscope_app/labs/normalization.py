@@ -7,9 +7,9 @@ import numpy as np
 from PySide6.QtWidgets import QTabWidget
 
 from normscope import Normalization
-from normscope.normalization.diagnose import Report, examine
+from normscope.diagnosis.diagnose import Report, examine
+from normscope.diagnosis.trace import trace
 from normscope.normalization.layers import PARAMETERS
-from normscope.normalization.trace import trace
 from normscope_app import wording
 from normscope_app.controls.editors import AxesEditor
 from normscope_app.controls.slices import SliceBar

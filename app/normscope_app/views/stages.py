@@ -8,8 +8,7 @@ from PySide6.QtCore import QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import QWidget
 
-from normscope.formats import Fixed
-from normscope.normalization.trace import StageValue, Trace
+from normscope.diagnosis.trace import StageValue, Trace
 from normscope_app.theme import Colors, Theme
 from normscope_app.views.canvas import LEFT, RIGHT, Canvas, write
 from normscope_app.views.plots import Plot
@@ -72,7 +71,7 @@ def _draw_range(
 ) -> None:
     """The format's normal range on a log scale, with a dot at the exact value."""
     form, size = stage.format, abs(stage.exact)
-    low = 2.0**-form.fraction_bits if isinstance(form, Fixed) else form.smallest_normal
+    low = form.smallest_normal
     track = QRectF(bar.left() + 6, bar.center().y() - 2, bar.width() - 12, 4)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(QColor(colors.line))

@@ -2,14 +2,14 @@
 
 import functools
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.backends.protocol import Backend
+from normscope.backends.protocol import Backend, HostBackend
 from normscope.backends.threads import describe_threads
 from normscope.errors import DeviceError, SettingsError
 from normscope.formats import FP32, FP64, Array, Format
@@ -45,7 +45,7 @@ def backends() -> dict[str, Availability]:
 
 
 @functools.cache
-def cpu_backend() -> Backend:
+def cpu_backend() -> HostBackend:
     """The CPU back end."""
     from normscope.backends.cpu import CpuBackend
 
@@ -57,9 +57,7 @@ def round_values(values: ArrayLike, number_format: Format) -> Array:
     """`number_format.round` on the host, at the speed of a kernel. The result may be `values`."""
     if number_format is FP32 or number_format is FP64:
         return np.asarray(np.asarray(values, number_format.dtype), np.float64)
-    from normscope.backends.cpu.rounding import round_values
-
-    return round_values(np.asarray(values), number_format)
+    return cpu_backend().round_values(np.asarray(values), number_format)
 
 
 @functools.cache
@@ -103,12 +101,27 @@ def choose(name: str, suits_gpu: bool = False) -> Backend:
     return cpu_backend()
 
 
-def run_on(name: str, suits_gpu: bool, work: Callable[[Backend], T]) -> T:
-    """Do some work. Under "auto", if the GPU fails, warn and do it on the CPU."""
+@dataclass(frozen=True)
+class Fallback:
+    """The GPU has failed under "auto", and the work starts again on the CPU."""
+
+    error: DeviceError
+
+
+def falling_back(name: str, work: Callable[[str], Iterable[T]]) -> Iterator[T | Fallback]:
+    """What some work yields when it is given the name of a back end, or the CPU's if that fails."""
     try:
-        return work(choose(name, suits_gpu))
+        yield from work(name)
     except DeviceError as error:
         if name != "auto":
             raise
-        warnings.warn(f"{error}; using the CPU", RuntimeWarning, stacklevel=2)
-    return work(cpu_backend())
+        yield Fallback(error)
+        yield from work("cpu")
+
+
+def run_on(name: str, suits_gpu: bool, work: Callable[[Backend], T]) -> T:
+    """Do some work in one step. A fallback to the CPU gives a warning."""
+    results = falling_back(name, lambda name: [work(choose(name, suits_gpu))])
+    while isinstance(result := next(results), Fallback):
+        warnings.warn(f"{result.error}; using the CPU", RuntimeWarning, stacklevel=2)
+    return result

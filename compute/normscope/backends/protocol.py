@@ -4,9 +4,10 @@ import enum
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from normscope.formats import Array, StageFormats
+from normscope.formats import Array, Format, StageFormats
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,21 @@ class Difference(NamedTuple):
     error: Array
     peak: Array
     worst: Array
+
+
+MEAN, ABSOLUTE, RELATIVE, STEPS = range(4)
+
+
+class Measure(NamedTuple):
+    """What a cell shows: the mean of its values, or the largest of its errors in some unit.
+
+    A step is `scale` times the power of two below the true value, kept within `low` and `high`.
+    """
+
+    kind: int
+    low: float = 0.0
+    high: float = math.inf
+    scale: float = 1.0
 
 
 COLOR_UNIT = 3200
@@ -165,3 +181,54 @@ class Backend(Protocol):
 
     def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:
         """Start BASS on H x W x 3 quantized colours, from a tiling with `count` labels."""
+
+
+class HostBackend(Backend, Protocol):
+    """The CPU. It also does the work that stays on the host whichever back end computes."""
+
+    cache_folder: Path
+    """Where its compiled kernels are kept."""
+
+    def round_values(self, values: Array, number_format: Format) -> Array:
+        """The nearest values of the format, as float64."""
+
+    def compare(
+        self,
+        values: Array,
+        output: Array,
+        exact: Transform,
+        sets: tuple[int, ...],
+        lookup: Array | None,
+        keep_error: bool = False,
+    ) -> Difference:
+        """Subtract from `output` what `exact` makes of `values`.
+
+        The per-set results have the shape `sets`, which broadcasts or is indexed by `lookup`. The
+        error of each value takes as long to store as to find, so it is empty unless asked for.
+        """
+
+    def shrink(
+        self, values: Array, rows: Array, columns: Array, measure: Measure, output: Array | None
+    ) -> Array:
+        """Reduce the cells between these edges of an H x W x C array. Errors need the `output`."""
+
+    def colorize(self, cells: Array, low: float, high: float, table: Array) -> Array:
+        """RGBA for cells of one or three channels. `table` has 256 colours, NaN's and inf's."""
+
+    def to_lab(self, srgb: Array, linear: Array, matrix: Array, curve: Array) -> Array:
+        """Look up quantized CIELAB for an H x W x 3 image of uint8 or uint16."""
+
+    def nearest_cells(
+        self, height: int, columns: Array, across: Array, pitch: float, per_row: int
+    ) -> Array:
+        """For a hexagonal tiling, the nearest centre of the two rows of centres around each pixel.
+
+        Rows are `pitch` apart. For even and odd ones, `columns` holds the nearest centre to each x
+        and `across` the squared distance to it.
+        """
+
+    def used_labels(self, labels: Array, count: int) -> Array:
+        """Which of the int32 labels below `count` occur."""
+
+    def close_gaps(self, labels: Array, used: Array) -> None:
+        """Renumber the used labels from 0 in rising order, in place."""

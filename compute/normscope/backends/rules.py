@@ -2,7 +2,7 @@
 
 import functools
 import math
-from typing import NamedTuple
+from typing import NamedTuple, assert_never
 
 from normscope.formats import FP32, FP64, Fixed, Floating, Format, StageFormats
 
@@ -38,9 +38,17 @@ class Rules(NamedTuple):
 @functools.cache
 def rule_for(number_format: Format, carrier: Floating = FP64) -> Rule:
     """The rule of one format, for values that are carried in another."""
-    if isinstance(number_format, Fixed):
-        scale = 2.0**number_format.fraction_bits
-        return Rule(FIXED, scale, number_format.lowest, number_format.largest)
+    match number_format:
+        case Floating():
+            return _floating_rule(number_format, carrier)
+        case Fixed():
+            scale = 2.0**number_format.fraction_bits
+            return Rule(FIXED, scale, number_format.lowest, number_format.largest)
+        case _:
+            assert_never(number_format)
+
+
+def _floating_rule(number_format: Floating, carrier: Floating) -> Rule:
     if number_format in (carrier, FP32):
         return Rule(UNCHANGED if number_format == carrier else SINGLE)
     spare_bits = carrier.fraction_bits - number_format.fraction_bits

@@ -79,7 +79,7 @@ def load(
 
 def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None = None) -> Contents:
     """The arrays in a file by name, from its header where the format has one."""
-    with blaming(path):
+    with errors_naming(path):
         if shape is not None or dtype is not None:
             return {ONLY: raw_entry(path, shape, dtype)}
         reader = importlib.import_module(f"{__name__}.{reader_of(path)}")
@@ -103,7 +103,7 @@ def choose(path: Path, entries: Contents, name: str | None) -> str:
 
 def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
     """The values of an entry, in native byte order; bf16 and fp8 as float32."""
-    with blaming(path):
+    with errors_naming(path):
         if math.prod(entry.shape) > max_values:
             raise InputError(
                 f"{describe_shape(entry.shape)} is over the limit of {max_values:,} values; "
@@ -139,7 +139,7 @@ def reader_of(path: Path) -> str:
 
 
 @contextlib.contextmanager
-def blaming(path: Path) -> Iterator[None]:
+def errors_naming(path: Path) -> Iterator[None]:
     """Turn whatever a decoder raises into an `InputError` that names the file."""
     try:
         yield

@@ -20,10 +20,12 @@ _UNLESS_GIVEN = 1.0, -0.0, 0.0, 0.0
 def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
     """The problem as rows or planes, if it is one of those."""
     problem, settings, sets = pipeline.problem, pipeline.settings, pipeline.sets
-    is_given = settings.operator == "running"
-    centred = settings.operator == "standardize" and settings.variance == "two_pass"
+    operator = problem.operator
+    is_given, centred = operator.takes_moments, operator.has_own_mean
     if not (
-        (is_given or ((centred or settings.operator == "rms") and settings.lanes == 32))
+        operator.is_fused
+        and (is_given or settings.lanes == 32)
+        and (not centred or settings.variance == "two_pass")
         and problem.formats.plain_fp32
         and problem.values.dtype == np.float32
         and (settings.eps_at, settings.cutoff, settings.eps_over_root_n) == ("inside", 0, False)

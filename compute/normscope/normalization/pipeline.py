@@ -9,7 +9,8 @@ scale and output, as in docs/arithmetic.md.
 import functools
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import assert_never
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -18,8 +19,11 @@ from normscope.backends import round_values
 from normscope.backends.protocol import Backend, Summation, Transform
 from normscope.device_arrays import to_host
 from normscope.formats import Array, Format
+from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets, Batch
+
+_Summands = tuple[Array, tuple[int, ...], Summation]
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,12 +65,12 @@ class Pipeline:
     def moments(self) -> Moments:
         """The mean and variance of every set."""
         problem = self.problem
-        if self.settings.operator == "scale":
-            return Moments()
         if problem.mean is not None and problem.var is not None:
             m = round_values(to_host(problem.mean), self.formats.sum)
             v = round_values(to_host(problem.var), self.formats.variance)
             return Moments(m, self._clamped(v))
+        if not problem.operator.has_sums:
+            return Moments()
         if isinstance(self.sets, AxisSets):
             return self._moments_of(next(self.sets.batches(self.values)))
         whole: dict[str, Array] = {}
@@ -81,7 +85,7 @@ class Pipeline:
     def transform(self, moments: Moments) -> Transform:
         """What happens to each value, given the moments."""
         problem, C = self.problem, _rounder(self.formats.scale)
-        given = self.settings.operator == "running"
+        given = problem.operator.takes_moments
         mean, variance = (
             self.sets.split(moment) if given and moment is not None else moment
             for moment in (moments.mean, moments.variance)
@@ -103,7 +107,7 @@ class Pipeline:
     def finish(self, moments: Moments) -> Normalized:
         """The result, given the moments. Its output is in the back end's memory."""
         output = self.backend.transform(self.values, self.transform(moments))
-        shape, given = self.sets.result_shape, self.settings.operator == "running"
+        shape, given = self.sets.result_shape, self.problem.operator.takes_moments
 
         def published(moment: Array | None, number_format: Format) -> Array | None:
             if moment is None:
@@ -121,15 +125,11 @@ class Pipeline:
     def bounds(self) -> tuple[float, float]:
         """The activation, as the lowest and the highest output."""
         settings, O = self.settings, self.formats.output.round
-        match settings.activation:
-            case "relu":
-                return 0.0, math.inf
-            case "brelu":
-                return 0.0, float(O(settings.upper))
-            case "lu_brelu":
-                return float(O(settings.lower)), float(O(settings.upper))
-            case _:
-                return -math.inf, math.inf
+        activation = ACTIVATIONS[settings.activation]
+        return (
+            float(O(settings.lower)) if activation.has_lower else activation.floor,
+            float(O(settings.upper)) if activation.has_upper else math.inf,
+        )
 
     def _clamped(self, v: Array) -> Array:
         return np.maximum(v, 0.0) if self.settings.clamp_variance else v
@@ -138,49 +138,79 @@ class Pipeline:
         settings, backend, n = self.settings, self.backend, batch.n
         S, V = _rounder(self.formats.sum), _rounder(self.formats.variance)
         sets = batch.values, batch.axes, Summation(settings.lanes, settings.block, self.formats)
-        ddof = settings.ddof if n > 1 else 0
-        if settings.operator == "center":
-            return Moments(S(backend.total(*sets) / n))
-        if settings.operator == "rms":
-            v = V(backend.total_squares(*sets, None) / n)
-            return Moments(np.zeros_like(v), v)
-        is_contrast, is_welford = settings.operator == "contrast", settings.variance == "welford"
-        total = backend.total(*sets) if is_contrast or not is_welford else np.empty(0)
-        if is_welford:
+        match settings.operator:
+            case "standardize":
+                m, v = self._mean_and_variance(sets, n)
+                return Moments(m, self._clamped(v))
+            case "center":
+                return Moments(S(backend.total(*sets) / n))
+            case "rms":
+                v = V(backend.total_squares(*sets, None) / n)
+                return Moments(np.zeros_like(v), v)
+            case "contrast":
+                total = backend.total(*sets)
+                m, v = self._mean_and_variance(sets, n, total)
+                return Moments(m, self._clamped(v), (np.abs(total) <= settings.min_sum) | (v <= 0))
+            case "running" | "scale":
+                return Moments()
+            case _:
+                assert_never(settings.operator)
+
+    def _mean_and_variance(
+        self, sets: _Summands, n: int, total: Array | None = None
+    ) -> tuple[Array, Array]:
+        """By the chosen algorithm. `total` is the sum of each set, if that is known already."""
+        backend, algorithm = self.backend, self.settings.variance
+        S, Q, V = map(_rounder, (self.formats.sum, self.formats.square, self.formats.variance))
+        ddof = self.settings.ddof if n > 1 else 0
+        if algorithm == "welford":
             m, squares = backend.welford(*sets)
-            v = V(squares / (n - ddof))
-        elif settings.variance == "one_pass":
-            m, Q = S(total / n), _rounder(self.formats.square)
-            v = V(V(backend.total_squares(*sets, None) / n) - Q(np.square(Q(m))))
-            v = V(v * (n / (n - 1))) if ddof else v
-        else:
-            m = S(total / n)
-            v = V(backend.total_squares(*sets, m) / (n - ddof))
-        moments = Moments(m, self._clamped(v))
-        if is_contrast:
-            return replace(moments, skipped=(np.abs(total) <= settings.min_sum) | (v <= 0))
-        return moments
+            return m, V(squares / (n - ddof))
+        m = S((backend.total(*sets) if total is None else total) / n)
+        match algorithm:
+            case "two_pass":
+                return m, V(backend.total_squares(*sets, m) / (n - ddof))
+            case "one_pass":
+                v = V(V(backend.total_squares(*sets, None) / n) - Q(np.square(Q(m))))
+                return m, V(v * (n / (n - 1))) if ddof else v
+            case _:
+                assert_never(algorithm)
 
     def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
         """What each centred value is multiplied by or, if the flag is set, divided by."""
-        settings, formats = self.settings, self.formats
-        C, E = _rounder(formats.scale), _rounder(formats.eps)
-        if v is None:
-            return C([settings.strength]) if settings.operator == "scale" else None, False
-        if settings.operator == "contrast":
-            return C(np.sqrt(v) / C([settings.strength])), True
+        settings, C = self.settings, _rounder(self.formats.scale)
+        match settings.operator:
+            case "standardize" | "rms" | "running":
+                assert v is not None
+                return self._factor_with_eps(v)
+            case "contrast":
+                assert v is not None
+                return C(np.sqrt(v) / C([settings.strength])), True
+            case "scale":
+                return C([settings.strength]), False
+            case "center":
+                return None, False
+            case _:
+                assert_never(settings.operator)
+
+    def _factor_with_eps(self, v: Array) -> tuple[Array, bool]:
+        C, E = _rounder(self.formats.scale), _rounder(self.formats.eps)
         e = E(self._eps())
-        if settings.eps_at == "inside":
-            return C(1 / np.sqrt(E(v + e))), False
-        if settings.eps_at == "outside":
-            return C(E(E(np.sqrt(v)) + e)), True
-        return C(np.maximum(E(np.sqrt(v)), e)), True
+        match self.settings.eps_at:
+            case "inside":
+                return C(1 / np.sqrt(E(v + e))), False
+            case "outside":
+                return C(E(E(np.sqrt(v)) + e)), True
+            case "floor":
+                return C(np.maximum(E(np.sqrt(v)), e)), True
+            case _:
+                assert_never(self.settings.eps_at)
 
     def _eps(self) -> Array:
         if not self.settings.eps_over_root_n:
             return np.full(1, self.settings.eps)
         eps: Array = self.settings.eps / np.sqrt(self.sets.sizes)
-        return self.sets.spread(eps) if self.settings.operator == "running" else eps
+        return self.sets.spread(eps) if self.problem.operator.takes_moments else eps
 
 
 def _rounder(number_format: Format) -> Callable[[ArrayLike], Array]:

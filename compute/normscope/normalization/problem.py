@@ -1,8 +1,8 @@
 """A tensor, its parameters and its settings, checked against each other."""
 
 import functools
-import operator
 from dataclasses import dataclass, replace
+from operator import attrgetter
 
 from numpy.typing import ArrayLike
 
@@ -10,13 +10,14 @@ from normscope.arrays import as_floats, broadcasts, label_array, real_array
 from normscope.device_arrays import is_on_gpu, to_host
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array, StageFormats
+from normscope.normalization.operators import OPERATORS, Operator
 from normscope.normalization.sets import AxisSets, LabelSets, Sets
 from normscope.normalization.settings import Normalization, stage_formats
 
 _ARRAYS = "values", "weight", "bias", "mean", "var"
 # After a pass over a large tensor, no Python is left in the CPU's cache and every step of it shows.
 _axis_sets = functools.lru_cache(64)(AxisSets)
-_name_of = functools.lru_cache(64)(operator.attrgetter("name"))
+_name_of = functools.lru_cache(64)(attrgetter("name"))
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +33,46 @@ class Problem:
     bias: Array | None
     mean: Array | None
     var: Array | None
+
+    @classmethod
+    def of(
+        cls,
+        x: ArrayLike,
+        settings: Normalization,
+        *,
+        weight: ArrayLike | None = None,
+        bias: ArrayLike | None = None,
+        mean: ArrayLike | None = None,
+        var: ArrayLike | None = None,
+        labels: ArrayLike | LabelSets | None = None,
+        dtype_name: str | None = None,
+    ) -> "Problem":
+        """Check the arguments of `normalize`. `dtype_name` is how a widened `x` was stored."""
+        if not isinstance(settings, Normalization):
+            raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
+        tensor = real_array(x, "the tensor", may_stay_on_gpu=True)
+        dtype_name = dtype_name or _name_of(tensor.dtype)
+        sets = _sets(tensor.shape, settings, labels)
+        if not OPERATORS[settings.operator].takes_moments:
+            mean = var = None
+        elif mean is None or var is None:
+            raise SettingsError(f"operator: {settings.operator} needs both mean and var")
+        return cls(
+            values=as_floats(tensor).reshape(sets.split_shape),
+            dtype_name=dtype_name,
+            settings=settings,
+            formats=stage_formats(settings, dtype_name),
+            sets=sets,
+            weight=_parameter(weight, "weight", tensor.shape),
+            bias=_parameter(bias, "bias", tensor.shape),
+            mean=_parameter(mean, "mean", tensor.shape),
+            var=_parameter(var, "var", tensor.shape),
+        )
+
+    @property
+    def operator(self) -> Operator:
+        """The traits of its operator."""
+        return OPERATORS[self.settings.operator]
 
     def on_host(self) -> "Problem":
         """The same with every array in host memory."""
@@ -60,40 +101,6 @@ class Normalized:
     skipped: Array
 
 
-def pose(
-    x: ArrayLike,
-    settings: Normalization,
-    *,
-    weight: ArrayLike | None = None,
-    bias: ArrayLike | None = None,
-    mean: ArrayLike | None = None,
-    var: ArrayLike | None = None,
-    labels: ArrayLike | LabelSets | None = None,
-    dtype_name: str | None = None,
-) -> Problem:
-    """Check the arguments of `normalize`. `dtype_name` is the stored type, if `x` was widened."""
-    if not isinstance(settings, Normalization):
-        raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
-    tensor = real_array(x, "the tensor", may_stay_on_gpu=True)
-    dtype_name = dtype_name or _name_of(tensor.dtype)
-    sets = _sets(tensor.shape, settings, labels)
-    if settings.operator != "running":
-        mean = var = None
-    elif mean is None or var is None:
-        raise SettingsError("operator: running needs both mean and var")
-    return Problem(
-        values=as_floats(tensor).reshape(sets.split_shape),
-        dtype_name=dtype_name,
-        settings=settings,
-        formats=stage_formats(settings, dtype_name),
-        sets=sets,
-        weight=_parameter(weight, "weight", tensor.shape),
-        bias=_parameter(bias, "bias", tensor.shape),
-        mean=_parameter(mean, "mean", tensor.shape),
-        var=_parameter(var, "var", tensor.shape),
-    )
-
-
 def _sets(
     shape: tuple[int, ...], settings: Normalization, labels: ArrayLike | LabelSets | None
 ) -> Sets:
@@ -102,7 +109,7 @@ def _sets(
     if labels is not None:
         return LabelSets(shape, label_array(labels, shape))
     sets = _axis_sets(shape, settings.axes, settings.groups)
-    if settings.operator in ("standardize", "contrast") and sets.n <= settings.ddof:
+    if sets.n <= settings.ddof and OPERATORS[settings.operator].has_algorithm:
         raise SettingsError("ddof: 1 needs at least two values in a set, and these have one")
     return sets
 

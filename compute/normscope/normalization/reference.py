@@ -7,6 +7,7 @@ sum, square, variance, epsilon, scale and output, as in docs/arithmetic.md.
 # ruff: noqa: E741, N806
 
 from collections.abc import Callable, Iterator
+from typing import assert_never
 
 import numpy as np
 
@@ -21,7 +22,7 @@ Fold = Callable[[Array, Array], Array]
 def normalize(problem: Problem) -> Normalized:
     """What `normscope.normalize` must give, bit for bit."""
     settings, formats, sets = problem.settings, problem.formats, problem.sets
-    C = formats.scale.round
+    operator, C = problem.operator, formats.scale.round
     x = _load(problem.values, settings, formats).reshape(sets.tensor_shape)
     if problem.mean is not None and problem.var is not None:
         m = formats.sum.round(problem.mean)
@@ -40,8 +41,8 @@ def normalize(problem: Problem) -> Normalized:
         z = C(z + C(problem.bias))
     return Normalized(
         _stored(z, settings, formats).astype(formats.output.dtype),
-        None if settings.operator == "scale" else m.astype(formats.sum.dtype),
-        None if settings.operator in ("scale", "center") else v.astype(formats.variance.dtype),
+        m.astype(formats.sum.dtype) if operator.has_mean or operator.spread else None,
+        v.astype(formats.variance.dtype) if operator.spread else None,
         skipped.reshape(sets.result_shape),
     )
 
@@ -77,7 +78,7 @@ def _moments_of_sets(problem: Problem, x: Array) -> tuple[Array, Array, Array]:
     for numbers, rows in _sets_as_rows(problem, x):
         mean, variance = _moments(rows, settings, formats)
         m.flat[numbers], v.flat[numbers] = mean, _clamped(variance, settings)
-        if settings.operator == "contrast":
+        if problem.operator.skips_sets:
             near_zero = np.abs(total(rows, formats.sum, settings)) <= settings.min_sum
             skipped.flat[numbers] = near_zero | (variance <= 0)
     return m, v, skipped
@@ -85,26 +86,43 @@ def _moments_of_sets(problem: Problem, x: Array) -> tuple[Array, Array, Array]:
 
 def _moments(x: Array, settings: Normalization, formats: StageFormats) -> tuple[Array, Array]:
     S, V = formats.sum.round, formats.variance.round
+    n, zeros = x.shape[1], np.zeros(len(x))
+    match settings.operator:
+        case "standardize" | "contrast":
+            return _mean_and_variance(x, settings, formats)
+        case "center":
+            return S(total(x, formats.sum, settings) / n), zeros
+        case "rms":
+            return zeros, V(_total_squares(x, settings, formats) / n)
+        case "running" | "scale":
+            return zeros, zeros
+        case _:
+            assert_never(settings.operator)
+
+
+def _mean_and_variance(
+    x: Array, settings: Normalization, formats: StageFormats
+) -> tuple[Array, Array]:
+    S, V = formats.sum.round, formats.variance.round
     n = x.shape[1]
     ddof = settings.ddof if n > 1 else 0
+    match settings.variance:
+        case "two_pass":
+            m = S(total(x, formats.sum, settings) / n)
+            return m, V(_total_squares(x - m[:, None], settings, formats) / (n - ddof))
+        case "one_pass":
+            m = S(total(x, formats.sum, settings) / n)
+            v = V(V(_total_squares(x, settings, formats) / n) - _square(m, formats))
+            return m, V(v * (n / (n - 1))) if ddof else v
+        case "welford":
+            _, m, M = _welford(x, settings, formats)
+            return m, V(M / (n - ddof))
+        case _:
+            assert_never(settings.variance)
 
-    def squares(a: Array) -> Array:
-        return total(_square(a, formats), formats.variance, settings)
 
-    if settings.operator == "scale":
-        return np.zeros(len(x)), np.zeros(len(x))
-    if settings.operator == "rms":
-        return np.zeros(len(x)), V(squares(x) / n)
-    if settings.operator == "center":
-        return S(total(x, formats.sum, settings) / n), np.zeros(len(x))
-    if settings.variance == "welford":
-        _, m, M = _welford(x, settings, formats)
-        return m, V(M / (n - ddof))
-    m = S(total(x, formats.sum, settings) / n)
-    if settings.variance == "one_pass":
-        v = V(V(squares(x) / n) - _square(m, formats))
-        return m, V(v * (n / (n - 1))) if ddof else v
-    return m, V(squares(x - m[:, None]) / (n - ddof))
+def _total_squares(a: Array, settings: Normalization, formats: StageFormats) -> Array:
+    return total(_square(a, formats), formats.variance, settings)
 
 
 def _square(a: Array, formats: StageFormats) -> Array:
@@ -177,20 +195,35 @@ def _reduce(rows: Array, fields: int, take: Fold, merge: Fold, settings: Normali
 def _scaled(
     x: Array, m: Array, v: Array, n: Array, settings: Normalization, formats: StageFormats
 ) -> Array:
-    C, E = formats.scale.round, formats.eps.round
-    if settings.operator == "scale":
-        return C(x * C(settings.strength))
+    C = formats.scale.round
     d = C(x - C(m))
-    if settings.operator == "center":
-        return d
-    if settings.operator == "contrast":
-        return C(d / C(np.sqrt(v) / C(settings.strength)))
+    match settings.operator:
+        case "standardize" | "rms" | "running":
+            return _over_root(d, v, n, settings, formats)
+        case "center":
+            return d
+        case "scale":
+            return C(x * C(settings.strength))
+        case "contrast":
+            return C(d / C(np.sqrt(v) / C(settings.strength)))
+        case _:
+            assert_never(settings.operator)
+
+
+def _over_root(
+    d: Array, v: Array, n: Array, settings: Normalization, formats: StageFormats
+) -> Array:
+    C, E = formats.scale.round, formats.eps.round
     e = E(settings.eps / np.sqrt(n) if settings.eps_over_root_n else settings.eps)
-    if settings.eps_at == "inside":
-        return C(d * C(1 / np.sqrt(E(v + e))))
-    if settings.eps_at == "outside":
-        return C(d / C(E(E(np.sqrt(v)) + e)))
-    return C(d / C(np.maximum(E(np.sqrt(v)), e)))
+    match settings.eps_at:
+        case "inside":
+            return C(d * C(1 / np.sqrt(E(v + e))))
+        case "outside":
+            return C(d / C(E(E(np.sqrt(v)) + e)))
+        case "floor":
+            return C(d / C(np.maximum(E(np.sqrt(v)), e)))
+        case _:
+            assert_never(settings.eps_at)
 
 
 def _stored(z: Array, settings: Normalization, formats: StageFormats) -> Array:
@@ -203,5 +236,7 @@ def _stored(z: Array, settings: Normalization, formats: StageFormats) -> Array:
             return np.minimum(np.maximum(y, 0.0), O(settings.upper))
         case "lu_brelu":
             return np.minimum(np.maximum(y, O(settings.lower)), O(settings.upper))
-        case _:
+        case "none":
             return y
+        case _:
+            assert_never(settings.activation)

@@ -11,7 +11,7 @@ from normscope.backends.protocol import Backend
 from normscope.device_arrays import is_on_gpu, like
 from normscope.normalization.fusion import as_fused
 from normscope.normalization.pipeline import Pipeline
-from normscope.normalization.problem import Normalized, Problem, pose
+from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization
 
@@ -48,7 +48,7 @@ def normalize(
         SettingsError: A setting does not fit the tensor, or the back end cannot run here.
     """
     settings = Normalization() if settings is None else settings
-    problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
+    problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
     if not is_on_gpu(x):
         return solve_on(backend, problem)
     result = run_on(backend, suits_gpu(problem), partial(solve, problem, leave=True))

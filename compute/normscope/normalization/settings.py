@@ -9,12 +9,13 @@ from normscope.errors import SettingsError
 from normscope.formats import (
     FLOATING,
     NATIVE,
-    Floating,
     Format,
     StageFormats,
     native_name,
     parse_format,
 )
+from normscope.normalization.activations import ACTIVATIONS, ActivationName
+from normscope.normalization.operators import OPERATORS, Operator, OperatorName
 from normscope.settings import check_fields, setting, settings_of, whole_number
 
 FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
@@ -75,25 +76,23 @@ def _axes(value: Any) -> tuple[int, ...]:
     return axes
 
 
-def _for(*operators: str) -> Callable[["Normalization"], bool]:
-    return lambda settings: settings.operator in operators
+def _for_operators(has: Callable[[Operator], bool]) -> Callable[["Normalization"], bool]:
+    return lambda settings: has(OPERATORS[settings.operator])
 
 
-_has_eps = _for("standardize", "rms", "running")
-_has_algorithm = _for("standardize", "contrast")
-_has_sums = _for("standardize", "center", "rms", "contrast")
+_has_eps = _for_operators(lambda operator: operator.has_eps)
+_has_algorithm = _for_operators(lambda operator: operator.has_algorithm)
+_has_sums = _for_operators(lambda operator: operator.has_sums)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Normalization:
     """Settings for `normalize`. The defaults are an fp32 layer norm over the last axis."""
 
-    operator: Literal["standardize", "center", "rms", "running", "scale", "contrast"] = setting(
+    operator: OperatorName = setting(
         "standardize",
         label="Operator",
-        help="standardize gives mean 0 and variance 1; center only subtracts the mean; rms "
-        "divides by the root mean square; running uses a given mean and variance; scale "
-        "multiplies by the strength; contrast gives mean 0 and the strength as deviation.",
+        help="; ".join(f"{row.name} {row.effect}" for row in OPERATORS.values()) + ".",
     )
     axes: tuple[int, ...] = setting(
         (-1,),
@@ -124,7 +123,7 @@ class Normalization:
         help="two_pass centres and then squares; one_pass subtracts the squared mean from the "
         "mean square, which cancels far from zero; welford updates both value by value.",
     )
-    precision: Precision = setting(  # noqa: RUF009 (it is frozen)
+    precision: Precision = setting(
         Precision(),
         parse=Precision.of,
         choices=FORMAT_NAMES,
@@ -132,22 +131,22 @@ class Normalization:
         help="The number format of every stage. qM.N is fixed point with M integer bits and N "
         "fraction bits; native is the format that the input is stored in.",
     )
-    activation: Literal["none", "relu", "brelu", "lu_brelu"] = setting(
+    activation: ActivationName = setting(
         "none",
         label="Activation",
-        help="relu clips below 0, brelu also above the upper bound, lu_brelu at both bounds.",
+        help=", ".join(f"{a.name} {a.effect}" for a in ACTIVATIONS.values() if a.effect) + ".",
     )
     upper: float = setting(
         6.0,
         slider=(0.0, 8.0),
-        applies=lambda settings: settings.activation in ("brelu", "lu_brelu"),
+        applies=lambda settings: ACTIVATIONS[settings.activation].has_upper,
         label="Upper bound",
         help="The largest output. Higher clips fewer values.",
     )
     lower: float = setting(
         0.0,
         slider=(-4.0, 4.0),
-        applies=lambda settings: settings.activation == "lu_brelu",
+        applies=lambda settings: ACTIVATIONS[settings.activation].has_lower,
         label="Lower bound",
         help="The smallest output. Higher clips more values.",
     )
@@ -155,7 +154,7 @@ class Normalization:
         1.0,
         slider=(0.01, 100.0),
         scale="log",
-        applies=_for("scale", "contrast"),
+        applies=_for_operators(lambda operator: operator.has_strength),
         label="Strength",
         help="The factor of scale, or the deviation after contrast. Higher gives larger outputs.",
     )
@@ -164,7 +163,7 @@ class Normalization:
         low=0.0,
         slider=(1e-6, 1e3),
         scale="log",
-        applies=_for("contrast"),
+        applies=_for_operators(lambda operator: operator.skips_sets),
         label="Minimum sum",
         help="A set whose sum is this close to zero is left as it is. Higher skips more sets.",
     )
@@ -228,7 +227,7 @@ class Normalization:
     )
     clamp_variance: bool = setting(
         False,
-        applies=_for("standardize", "contrast", "running"),
+        applies=_for_operators(lambda operator: operator.has_variance),
         advanced=True,
         label="Clamp variance",
         help="Turns a negative variance into 0, where it would otherwise give NaN.",
@@ -244,10 +243,19 @@ class Normalization:
         check_fields(self)
         if 0 < self.block < self.lanes:
             raise SettingsError(f"block: must be 0 or at least the {self.lanes} lanes")
-        if self.activation == "brelu" and self.upper < 0:
-            raise SettingsError(f"upper: must be at least 0 for brelu, not {self.upper:g}")
-        if self.activation == "lu_brelu" and self.lower > self.upper:
+        activation = ACTIVATIONS[self.activation]
+        if activation.has_upper and self.upper < activation.floor:
+            raise SettingsError(
+                f"upper: must be at least {activation.floor:g} for {activation.name}, "
+                f"not {self.upper:g}"
+            )
+        if activation.has_lower and self.lower > self.upper:
             raise SettingsError(f"lower: {self.lower:g} is above upper, {self.upper:g}")
+
+
+def applies(name: str, settings: Normalization) -> bool:
+    """Whether a setting plays any part beside these others."""
+    return settings_of(Normalization)[name].applies(settings)
 
 
 def without_native(settings: Normalization, dtype_name: str) -> Normalization:
@@ -270,9 +278,7 @@ def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
 def _resolved(precision: Precision, eps: str | None, flush: bool, dtype_name: str) -> StageFormats:
     def resolve(name: str) -> Format:
         found = parse_format(native_name(dtype_name) if name == NATIVE else name)
-        return (
-            replace(found, flush_to_zero=True) if flush and isinstance(found, Floating) else found
-        )
+        return found.flushing() if flush else found
 
     names = vars(precision) | {"eps": eps or precision.variance}
     return StageFormats(**{stage: resolve(name) for stage, name in names.items()})

@@ -10,15 +10,6 @@ _MOST_ELLIPSES, _CORNERS = 3000, 20
 ELLIPSE_DEVIATIONS = 2
 
 
-def borders(labels: Array) -> Array:
-    """The pixels that have a 4-neighbour with a lower label: a line one pixel thick."""
-    marks = np.zeros(labels.shape, bool)
-    for marked, own in (marks, labels), (marks.T, labels.T):
-        marked[1:] |= own[:-1] < own[1:]
-        marked[:-1] |= own[1:] < own[:-1]
-    return marks
-
-
 def on_screen(labels: Array, viewport: Viewport, stride: int = 1) -> Array:
     """The label under each screen pixel. `labels` may cover only every `stride`-th pixel."""
     rows, columns = viewport.samples(0) // stride, viewport.samples(1) // stride

@@ -1,17 +1,15 @@
 """A finished picture, and the painting of planes of values and of errors."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from normscope.arrays import as_floats
-from normscope.formats import Array, Fixed, Format
+from normscope.backends import cpu_backend
+from normscope.backends.protocol import ABSOLUTE, MEAN, RELATIVE, STEPS, Measure
+from normscope.formats import Array, Format
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
-
-if TYPE_CHECKING:
-    from normscope.backends.cpu.painting import Measure
 
 _ROOM_FOR_NUMBERS = 15, 52
 """The screen pixels, down and across, that a value needs to have its number written on it."""
@@ -53,8 +51,6 @@ class Picture:
 
 def mean_cells(plane: Array, viewport: Viewport) -> Array:
     """The mean of the values in each cell of the screen. NaN and infinity take a cell over."""
-    from normscope.backends.cpu.painting import MEAN, Measure
-
     return _cells(plane, viewport, Measure(MEAN))
 
 
@@ -62,14 +58,12 @@ def error_cells(
     error: Array, output: Array, viewport: Viewport, unit: str, output_format: Format
 ) -> Array:
     """The largest error in each cell: "absolute", "relative", or in "ulp" of the output format."""
-    from normscope.backends.cpu.painting import ABSOLUTE, RELATIVE, STEPS, Measure
-
     if unit == "absolute":
         return _cells(error, viewport, Measure(ABSOLUTE))
     step = 2.0**-output_format.fraction_bits
     if unit == "relative":
         measure = Measure(RELATIVE, 1e-30)
-    elif isinstance(output_format, Fixed):
+    elif not output_format.has_exponent:
         measure = Measure(STEPS, 1.0, 1.0, step)
     else:
         measure = Measure(STEPS, output_format.smallest_normal, np.inf, step)
@@ -77,11 +71,11 @@ def error_cells(
 
 
 def _cells(
-    plane: Array, viewport: Viewport, measure: "Measure", output: Array | None = None
+    plane: Array, viewport: Viewport, measure: Measure, output: Array | None = None
 ) -> Array:
-    from normscope.backends.cpu.painting import shrink
-
-    return shrink(as_floats(plane), viewport.edges(0), viewport.edges(1), measure, output)
+    return cpu_backend().shrink(
+        as_floats(plane), viewport.edges(0), viewport.edges(1), measure, output
+    )
 
 
 def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array | None]:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from normscope.backends import cpu_backend
 from normscope.formats import Array
 
 NAN_COLOR, INF_COLOR = (255, 0, 255, 255), (0, 230, 255, 255)
@@ -24,12 +25,10 @@ class Scale:
 
     def paint(self, cells: Array) -> Array:
         """RGBA for an H x W x 1 or H x W x 3 array."""
-        from normscope.backends.cpu.painting import colorize
-
         table = np.vstack([self.colors, NAN_COLOR, INF_COLOR]).astype(np.uint8)
         if self.log:
             cells = np.log10(np.maximum(cells, 1e-300))
-        return colorize(cells, float(self.low), float(self.high), table)
+        return cpu_backend().colorize(cells, float(self.low), float(self.high), table)
 
 
 @dataclass(frozen=True, eq=False)

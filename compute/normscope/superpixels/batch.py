@@ -18,7 +18,7 @@ from normscope.backends.threads import thread_count
 from normscope.errors import InputError, SettingsError
 from normscope.files.writers import save_array, write_text
 from normscope.formats import Array
-from normscope.pictures.overlays import borders
+from normscope.superpixels.borders import borders
 from normscope.superpixels.color import as_image, as_srgb, eight_bit, lab_to_srgb
 from normscope.superpixels.run import segment
 from normscope.superpixels.settings import Superpixels
@@ -154,7 +154,7 @@ def _describe(error: BaseException, path: Path) -> str:
 
 
 def _process(task: _Task) -> Outcome:
-    with files.blaming(task.path):
+    with files.errors_naming(task.path):
         stat = task.path.stat()
     recipe = [
         vars(task.settings),

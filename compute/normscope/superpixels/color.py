@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import real_array
+from normscope.backends import cpu_backend
 from normscope.errors import InputError
 from normscope.formats import Array
 
@@ -93,10 +94,8 @@ def tables(white: int) -> tuple[Array, Array, Array]:
 
 def quantized_lab(image: ArrayLike) -> Array:
     """The colours of an image as int16 multiples of 1 / `COLOR_UNIT`."""
-    from normscope.backends.cpu.bass.start import to_lab
-
     srgb = as_srgb(image)
-    return to_lab(srgb, *tables(np.iinfo(srgb.dtype).max))
+    return cpu_backend().to_lab(srgb, *tables(np.iinfo(srgb.dtype).max))
 
 
 def lab_to_srgb(lab: Array) -> Array:

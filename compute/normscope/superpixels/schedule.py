@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from normscope.backends import cpu_backend
 from normscope.backends.protocol import COUNT, Backend, Priors, Step
 from normscope.formats import Array
 from normscope.superpixels.settings import Superpixels
@@ -75,9 +76,7 @@ class Run:
 
     def segments(self) -> Segments:
         """The superpixels as they are now, numbered without gaps."""
-        from normscope.backends.cpu.bass.start import close_gaps
-
         labels, sums, prior_count = self.segmenter.snapshot()
         alive = sums[:, COUNT] > 0
-        close_gaps(labels, alive)
+        cpu_backend().close_gaps(labels, alive)
         return Segments(labels, fit(sums[alive], prior_count[alive]), self.settings)

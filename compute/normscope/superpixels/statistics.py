@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import label_array, real_array
+from normscope.backends import cpu_backend
 from normscope.backends.bass_model import LN2, LOG_TERMS, PRIOR_WEIGHT, ROOT_HALF
 from normscope.backends.protocol import COLOR, COLOR_UNIT, COUNT, XX, XY, YY, Priors, X, Y
 from normscope.errors import InputError, SettingsError
@@ -48,8 +49,6 @@ def superpixel_statistics(
         labels: H x W integers from 0. The result has a row for each up to the largest.
         prior_count: The size that the prior expects: one number, or one for each label.
     """
-    from normscope.backends.cpu.bass.segmenter import CpuSegmenter
-
     colors = real_array(lab, "lab")
     if colors.ndim != 3 or colors.shape[2] != 3:
         raise InputError(f"lab must be H x W x 3, not {colors.shape}")
@@ -60,7 +59,8 @@ def superpixel_statistics(
         )
     labels, count = labels.astype(np.int32), int(labels.max()) + 1
     prior = _prior_counts(prior_count, count)
-    sums = CpuSegmenter(np.zeros(3), labels, count, Priors(1.0, 0.0, 1.0)).snapshot().sums
+    segmenter = cpu_backend().segmenter(np.zeros(3), labels, count, Priors(1.0, 0.0, 1.0))
+    sums = segmenter.snapshot().sums
     if np.any((sums[:, COUNT] > 0) & (sums[:, COUNT] + PRIOR_WEIGHT * prior <= 3)):
         raise SettingsError("prior_count: too small to give a superpixel of 3 pixels a covariance")
     channels = colors.reshape(-1, 3).T.astype(np.float64)

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from normscope.backends import cpu_backend
 from normscope.formats import Array
 
 
@@ -20,15 +21,14 @@ def _squares(height: int, width: int, side: float) -> tuple[Array, int]:
 
 
 def _hexagons(height: int, width: int, side: float) -> tuple[Array, int]:
-    from normscope.backends.cpu.bass import start
-
     edge = side / math.sqrt(1.5 * math.sqrt(3))
     pitch = math.sqrt(3) * edge
     rows, per_row = math.floor(height / (1.5 * edge)) + 2, math.floor(width / pitch) + 1
     x, shift = np.arange(width), np.array([[0.5], [0.0]])
     columns = np.floor(x / pitch - shift + 0.5).clip(0, per_row - 1).astype(np.int64)
     across = (x - (columns + shift) * pitch) ** 2
-    labels = start.nearest_cells(height, columns, across, 1.5 * edge, per_row)
-    used = start.used_labels(labels, rows * per_row)
-    start.close_gaps(labels, used)
+    host = cpu_backend()
+    labels = host.nearest_cells(height, columns, across, 1.5 * edge, per_row)
+    used = host.used_labels(labels, rows * per_row)
+    host.close_gaps(labels, used)
     return labels, int(used.sum())

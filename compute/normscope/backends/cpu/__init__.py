@@ -4,7 +4,17 @@ from typing import Any
 
 import numpy as np
 
-from normscope.backends.cpu import planes, rows, sums, transform
+from normscope.backends.cpu import (
+    comparison,
+    jit,
+    painting,
+    planes,
+    rounding,
+    rows,
+    sums,
+    transform,
+)
+from normscope.backends.cpu.bass import start
 from normscope.backends.cpu.bass.segmenter import CpuSegmenter
 from normscope.backends.protocol import Planes, Rows
 from normscope.backends.threads import describe_threads
@@ -12,15 +22,24 @@ from normscope.formats import Array
 
 
 class CpuBackend:
-    """See `Backend`."""
+    """See `HostBackend`."""
 
     name = "cpu"
+    cache_folder = jit.CACHE_FOLDER
     upload = download = staticmethod(np.asarray)
     total = staticmethod(sums.total)
     total_squares = staticmethod(sums.total_squares)
     welford = staticmethod(sums.welford)
     transform = staticmethod(transform.transform)
     segmenter = staticmethod(CpuSegmenter)
+    round_values = staticmethod(rounding.round_values)
+    compare = staticmethod(comparison.compare)
+    shrink = staticmethod(painting.shrink)
+    colorize = staticmethod(painting.colorize)
+    to_lab = staticmethod(start.to_lab)
+    nearest_cells = staticmethod(start.nearest_cells)
+    used_labels = staticmethod(start.used_labels)
+    close_gaps = staticmethod(start.close_gaps)
 
     @property
     def hardware(self) -> str:

@@ -5,9 +5,7 @@ begins and ends in one format of at most 11 bits: rounding twice is then the sam
 (S. Figueroa, "When is double rounding innocuous?", 1995).
 """
 
-from normscope.formats import FLOATING, FP32, FP64, Array, Floating, Format
-
-_HALF = FLOATING["fp16"]
+from normscope.formats import FP16, FP32, FP64, Array, Floating, Format
 
 
 def carrier(values: Array, loaded: Format, *stages: Format, stored: Format = FP32) -> Floating:
@@ -21,7 +19,7 @@ def carrier(values: Array, loaded: Format, *stages: Format, stored: Format = FP3
 def _is_small(number_format: Format) -> bool:
     """Whether it lies within fp16. The range of bf16 leaves float32 no room to round in."""
     return (
-        isinstance(number_format, Floating)
-        and number_format.fraction_bits <= _HALF.fraction_bits
-        and number_format.smallest_normal >= _HALF.smallest_normal
+        number_format.has_exponent
+        and number_format.fraction_bits <= FP16.fraction_bits
+        and number_format.smallest_normal >= FP16.smallest_normal
     )

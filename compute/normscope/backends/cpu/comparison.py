@@ -110,11 +110,7 @@ def compare(
     lookup: Array | None,
     keep_error: bool = False,
 ) -> Difference:
-    """Subtract from `output` what `exact` makes of `values`.
-
-    The per-set results have the shape `sets`, which broadcasts or is indexed by `lookup`. The
-    error of each value takes as long to store as to find, so it is empty unless it is asked for.
-    """
+    """See `HostBackend`."""
     errors = np.empty(output.shape if keep_error else 0, output.dtype)
     result = Difference(errors, np.zeros(sets), np.zeros(sets))
     tiling = tiling_of(values.shape)

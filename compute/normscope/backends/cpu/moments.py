@@ -30,18 +30,18 @@ AHEAD = 1024
 """How many values ahead of their use the kernels ask the cache for them."""
 
 
-class Bench(NamedTuple):
+class PartialSums(NamedTuple):
     """Rows of `WIDTH` numbers, one for each row in hand: its blocks' totals, and its tail."""
 
     totals: Array
     tails: Array
 
 
-def new_bench(n: int, block: int) -> Bench:
+def partial_sums_for(n: int, block: int) -> PartialSums:
     """Working memory for rows of this length."""
     pieces = -(-n // block)
     both = np.zeros((pieces + n % WIDTH, WIDTH), np.float32)
-    return Bench(both[:pieces], both[pieces:])
+    return PartialSums(both[:pieces], both[pieces:])
 
 
 @inline
@@ -67,7 +67,7 @@ def _in_pairs(totals: Array) -> Vector:
 
 
 @inline
-def _stand_up_tails(rows: Array, tails: Array) -> None:
+def _transpose_tails(rows: Array, tails: Array) -> None:
     """Each addition in a tail waits for the one before, so tails are added side by side."""
     body = rows.shape[1] - len(tails)
     for row in range(len(rows)):
@@ -76,9 +76,11 @@ def _stand_up_tails(rows: Array, tails: Array) -> None:
 
 
 @subroutine
-def _add_up(rows: Array, centres: Array, squared: bool, block: int, bench: Bench) -> Vector:
+def _add_up(
+    rows: Array, centres: Array, squared: bool, block: int, partials: PartialSums
+) -> Vector:
     """The total of each row."""
-    (count, n), (totals, tails) = rows.shape, bench
+    (count, n), (totals, tails) = rows.shape, partials
     body, last = n & -WIDTH, (len(totals) - 1) * WIDTH
     store(totals, last, 0.0)
     for row in range(count if body else 0):
@@ -100,14 +102,16 @@ def _add_up(rows: Array, centres: Array, squared: bool, block: int, bench: Bench
 
 
 @inline
-def find_moments(rows: Array, recipe: Recipe, bench: Bench, means: Array, variances: Array) -> None:
+def find_moments(
+    rows: Array, recipe: Recipe, partials: PartialSums, means: Array, variances: Array
+) -> None:
     """Fill in an entry of each for every row. Without centring, the means are left at zero."""
     count, n = rows.shape
-    _stand_up_tails(rows, bench.tails)
+    _transpose_tails(rows, partials.tails)
     if recipe.centred:
-        total = _add_up(rows, means, False, recipe.block, bench)
+        total = _add_up(rows, means, False, recipe.block, partials)
         store_up_to(means, 0, widened(total) / n, count)
-    squares = _add_up(rows, means, True, recipe.block, bench)
+    squares = _add_up(rows, means, True, recipe.block, partials)
     store_up_to(variances, 0, widened(squares) / (n - recipe.ddof), count)
 
 

@@ -10,23 +10,11 @@ from normscope.backends.cpu.jit import inline, kernel, read_only
 from normscope.backends.cpu.memory import Floats, expect, read, scratch, source
 from normscope.backends.cpu.rounding import clamped
 from normscope.backends.cpu.simd import WIDTH, Vector, larger, load, power_of_two, store, where
+from normscope.backends.protocol import ABSOLUTE, MEAN, STEPS, Measure
 from normscope.backends.threads import run_chunks
 from normscope.formats import FP64, Array
 
-MEAN, ABSOLUTE, RELATIVE, STEPS = range(4)
 _LARGEST = FP64.largest
-
-
-class Measure(NamedTuple):
-    """What a cell shows: the mean of its values, or the largest of its errors in some unit.
-
-    A step is `scale` times the power of two below the true value, kept within `low` and `high`.
-    """
-
-    kind: int
-    low: float = 0.0
-    high: float = math.inf
-    scale: float = 1.0
 
 
 class _Plane(NamedTuple):
@@ -107,9 +95,9 @@ def _shrink(
 
 
 def shrink(
-    values: Array, rows: Array, columns: Array, measure: Measure, output: Array | None = None
+    values: Array, rows: Array, columns: Array, measure: Measure, output: Array | None
 ) -> Array:
-    """Reduce the cells between these edges of an H x W x C array. Errors need their `output`."""
+    """See `HostBackend`."""
     _, width, channels = values.shape
     shown = min(channels, 3) if measure.kind == MEAN else 1
     out = np.empty((len(rows) - 1, len(columns) - 1, shown))
@@ -145,7 +133,7 @@ def _colorize(cells: Array, low: float, high: float, table: Array, out: Array) -
 
 
 def colorize(cells: Array, low: float, high: float, table: Array) -> Array:
-    """RGBA for cells of one or three channels. `table` has 256 colours, then NaN's and inf's."""
+    """See `HostBackend`."""
     out = np.empty(cells.shape[:2], "<u4")
     colors = read_only(table.view("<u4").reshape(-1))
     _colorize(cells.reshape(out.size, -1), low, high, colors, out.reshape(-1))

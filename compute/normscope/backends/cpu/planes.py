@@ -8,10 +8,10 @@ from normscope.backends.cpu.jit import inline, kernel, read_only
 from normscope.backends.cpu.memory import aligned_like, load_up_to, store_up_to
 from normscope.backends.cpu.moments import (
     AHEAD,
-    Bench,
+    PartialSums,
     deviation_times,
     find_moments,
-    new_bench,
+    partial_sums_for,
     scale_for,
 )
 from normscope.backends.cpu.rounding import clamped
@@ -60,7 +60,7 @@ def _normalize_sets(
     sets: Array,
     parameters: Array,
     recipe: Recipe,
-    bench: Bench,
+    partials: PartialSums,
     together: Array,
     to_read: Array,
     out: Array,
@@ -74,7 +74,7 @@ def _normalize_sets(
             _gather(values, planes, together)
         row, head = 0 if together.size else number, slice(planes[0], planes[0] + 1)
         find_moments(
-            to_read[row : row + 1], recipe, bench, parameters[2][head], parameters[3][head]
+            to_read[row : row + 1], recipe, partials, parameters[2][head], parameters[3][head]
         )
         for plane in planes:
             for moment in 2, 3:
@@ -96,7 +96,7 @@ def normalize(work: Planes) -> tuple[Array, ...] | None:
     def task(first: int, last: int) -> None:
         together = np.empty((1, n if is_scattered else 0), np.float32)
         to_read = read_only(together) if is_scattered else values.reshape(-1, n)
-        memory = new_bench(n, recipe.block), together, to_read
+        memory = partial_sums_for(n, recipe.block), together, to_read
         _normalize_sets(values, sets, parameters, recipe, *memory, out, first, last)
 
     run_chunks(task, len(sets), n)

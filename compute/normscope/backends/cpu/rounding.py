@@ -112,7 +112,7 @@ def _round_range(values: Floats, rule: Rule, out: Array, first: int, last: int) 
 
 
 def round_values(values: Array, number_format: Format) -> Array:
-    """The nearest values of the format, as float64."""
+    """See `HostBackend`."""
     out = np.empty(values.shape)
     arguments = source(np.ascontiguousarray(values)), rule_for(number_format), out.reshape(-1)
     run_chunks(lambda first, last: _round_range(*arguments, first, last), out.size)

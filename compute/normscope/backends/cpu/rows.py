@@ -8,10 +8,10 @@ from normscope.backends.cpu.jit import inline, kernel, read_only
 from normscope.backends.cpu.memory import aligned_like, load_up_to, scratch, store_up_to
 from normscope.backends.cpu.moments import (
     AHEAD,
-    Bench,
+    PartialSums,
     deviation_times,
     find_moments,
-    new_bench,
+    partial_sums_for,
     scale_for,
 )
 from normscope.backends.cpu.rounding import clamped
@@ -51,15 +51,15 @@ def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> 
 
 @kernel
 def _normalize_rows(
-    work: Work, bench: Bench, out: Array, moments: Array, first: int, last: int
+    work: Work, partials: PartialSums, out: Array, moments: Array, first: int, last: int
 ) -> None:
     together = max(1, min(WIDTH, _TOGETHER // out.shape[1]))
     for top in range(first, last, together):
         few = slice(top, min(top + together, last))
         rows, means, variances = work.values[few], moments[0][few], moments[1][few]
-        find_moments(rows, work.recipe, bench, means, variances)
-        store(bench.totals, 0, scale_for(load_up_to(variances, 0, len(rows)), work.recipe))
-        _write(rows, means, bench.totals[0], work, out[few])
+        find_moments(rows, work.recipe, partials, means, variances)
+        store(partials.totals, 0, scale_for(load_up_to(variances, 0, len(rows)), work.recipe))
+        _write(rows, means, partials.totals[0], work, out[few])
 
 
 def _padded(parameter: Array | None) -> Array:
@@ -77,7 +77,7 @@ def normalize(work: Rows) -> tuple[Array, ...]:
     filled = Work(recipe, read_only(work.values), _padded(work.weight), _padded(work.bias))
 
     def task(first: int, last: int) -> None:
-        _normalize_rows(filled, new_bench(n, recipe.block), out, moments, first, last)
+        _normalize_rows(filled, partial_sums_for(n, recipe.block), out, moments, first, last)
 
     run_chunks(task, count, n)
     return out, moments[0], moments[1]

@@ -66,7 +66,7 @@ class Lines(NamedTuple):
     stride: int
 
 
-class Bench(NamedTuple):
+class Scratch(NamedTuple):
     """One thread's working memory: the tile, and start, first term and centre of its pieces."""
 
     tile: Array
@@ -87,20 +87,20 @@ def _copy(values: Array, start: int, stride: int, tile: Array, at: int, step: in
 
 
 @subroutine
-def _gather(pieces: Pieces, bench: Bench, count: int, first: int, length: int) -> None:
+def _gather(pieces: Pieces, memory: Scratch, count: int, first: int, length: int) -> None:
     """Interleave `length` terms of each piece in the tile, from its term `first` on."""
     terms, values, abreast = pieces.terms, pieces.values, pieces.abreast
     for slot in range(count):
-        term, done = bench.firsts[slot] + first, 0
+        term, done = memory.firsts[slot] + first, 0
         run, within = (0, term) if term < terms.run else divmod(term, terms.run)
         while done < length:
             n = min(terms.run - within, length - done)
-            start = bench.starts[slot] + run * terms.run_stride + within * terms.stride
+            start = memory.starts[slot] + run * terms.run_stride + within * terms.stride
             at = done * abreast + slot
             if values.narrow.size:
-                _copy(values.narrow, start, terms.stride, bench.tile, at, abreast, n)
+                _copy(values.narrow, start, terms.stride, memory.tile, at, abreast, n)
             else:
-                _copy(values.wide, start, terms.stride, bench.tile, at, abreast, n)
+                _copy(values.wide, start, terms.stride, memory.tile, at, abreast, n)
             run, within, done = run + 1, 0, done + n
 
 
@@ -114,22 +114,22 @@ def _in_place(terms: Terms, start: int, first: int, length: int, size: int) -> i
 
 
 @inline
-def _seat(pieces: Pieces, bench: Bench, piece: int, most: int) -> int:
+def _locate_pieces(pieces: Pieces, memory: Scratch, piece: int, most: int) -> int:
     """Note where the next pieces start, repeat their centres for each lane, and count them."""
     block, number = divmod(piece, pieces.starts.size)
     if pieces.terms.stride >= pieces.abreast > 1:
         most = min(most, pieces.terms.stride - number % pieces.terms.stride)
     for slot in range(most):
-        bench.starts[slot], bench.firsts[slot] = pieces.starts[number], block * pieces.block
-        bench.centres[slot] = pieces.centres[number] if pieces.centres.size else 0.0
+        memory.starts[slot], memory.firsts[slot] = pieces.starts[number], block * pieces.block
+        memory.centres[slot] = pieces.centres[number] if pieces.centres.size else 0.0
         number += 1
         if number == pieces.starts.size:
             block, number = block + 1, 0
     if pieces.abreast == 1:
-        store(bench.centres, 0, bench.centres[0])
+        store(memory.centres, 0, memory.centres[0])
     elif pieces.abreast < WIDTH:
         for lane in range(WIDTH):
-            bench.centres[uintp(pieces.abreast + lane)] = bench.centres[lane]
+            memory.centres[uintp(pieces.abreast + lane)] = memory.centres[lane]
     return most
 
 
@@ -156,24 +156,24 @@ def _merge_in_pairs(state: State, rows: int, width: int, arithmetic: Arithmetic)
 
 
 @inline
-def _lined_up(pieces: Pieces, bench: Bench, count: int, first: int, length: int) -> Lines:
+def _lined_up(pieces: Pieces, memory: Scratch, count: int, first: int, length: int) -> Lines:
     """Some terms of the seated pieces: where they lie if that will do, and else in the tile."""
     terms, values, last = pieces.terms, pieces.values, count - 1
     if (
         (terms.stride == pieces.abreast or pieces.abreast == WIDTH)
-        and bench.starts[last] == bench.starts[0] + last
-        and bench.firsts[last] == bench.firsts[0]
+        and memory.starts[last] == memory.starts[0] + last
+        and memory.firsts[last] == memory.firsts[0]
     ):
         size = values.narrow.size + values.wide.size
-        start = _in_place(terms, bench.starts[0], bench.firsts[0] + first, length, size)
+        start = _in_place(terms, memory.starts[0], memory.firsts[0] + first, length, size)
         if start >= 0:
             return Lines(values, start, terms.stride)
-    _gather(pieces, bench, count, first, length)
-    return Lines(bench.tile_to_read, 0, pieces.abreast)
+    _gather(pieces, memory, count, first, length)
+    return Lines(memory.tile_to_read, 0, pieces.abreast)
 
 
 @inline
-def _deal(
+def _add_to_lanes(
     lines: Lines,
     turns: int,
     lanes: int,
@@ -194,7 +194,7 @@ def _deal(
 def _sum_pieces(
     pieces: Pieces,
     arithmetic: Arithmetic,
-    bench: Bench,
+    memory: Scratch,
     state: State,
     out: State,
     piece: int,
@@ -203,15 +203,17 @@ def _sum_pieces(
     abreast, most_turns = pieces.abreast, TILE // (pieces.lanes * pieces.abreast)
     body = pieces.length - pieces.length % pieces.lanes
     while piece < last:
-        count = _seat(pieces, bench, piece, min(abreast, last - piece))
+        count = _locate_pieces(pieces, memory, piece, min(abreast, last - piece))
         _clear(state, pieces.lanes * abreast if body else WIDTH)
-        # The tail is dealt like the body, but to a single lane.
+        # The tail is added like the body, but to a single lane.
         for lanes, start, stop in (pieces.lanes, 0, body), (1, body, pieces.length):
             done = start
             while done < stop:
                 length = min(stop - done, most_turns * pieces.lanes)
-                lines = _lined_up(pieces, bench, count, done, length)
-                _deal(lines, length // lanes, lanes, abreast, bench.centres, state, arithmetic)
+                lines = _lined_up(pieces, memory, count, done, length)
+                _add_to_lanes(
+                    lines, length // lanes, lanes, abreast, memory.centres, state, arithmetic
+                )
                 done += length
             if stop:
                 _merge_in_pairs(state, lanes, abreast, arithmetic)
@@ -234,15 +236,15 @@ def _abreast(lanes: int, length: int, stride: int) -> int:
 
 
 @per_thread
-def _bench_and_state(kind: type[AnyState], dtype: type[np.generic]) -> tuple[Bench, AnyState]:
+def _scratch_and_state(kind: type[AnyState], dtype: type[np.generic]) -> tuple[Scratch, AnyState]:
     tile, (starts, firsts) = scratch(TILE, dtype), np.empty((2, WIDTH), np.int64)
-    bench = Bench(tile, source(tile), starts, firsts, scratch(2 * WIDTH, dtype))
-    return bench, kind._make(scratch(TILE, dtype) for _ in kind._fields)
+    memory = Scratch(tile, source(tile), starts, firsts, scratch(2 * WIDTH, dtype))
+    return memory, kind._make(scratch(TILE, dtype) for _ in kind._fields)
 
 
 def _sum_range(pieces: Pieces, arithmetic: Arithmetic, out: AnyState, numbers: range) -> None:
     def task(first: int, last: int) -> None:
-        memory = _bench_and_state(type(out), out[0].dtype.type)
+        memory = _scratch_and_state(type(out), out[0].dtype.type)
         _sum_pieces(pieces, arithmetic, *memory, out, numbers.start + first, numbers.start + last)
 
     run_chunks(task, len(numbers), pieces.length)

@@ -8,7 +8,7 @@ import numpy as np
 
 from normscope.backends.addressing import Dimension, broadcast_strides, joined_axes
 from normscope.backends.cuda.device import Device, DeviceArray
-from normscope.backends.cuda.segmenter import CudaSegmenter, Rigs
+from normscope.backends.cuda.segmenter import BufferPool, CudaSegmenter
 from normscope.backends.protocol import Planes, Priors, Rows, Segmenter, Summation, Transform
 from normscope.backends.rules import rules_for
 from normscope.formats import Array, StageFormats
@@ -33,7 +33,7 @@ class CudaBackend:
     def __init__(self, device: Device) -> None:
         self.device, self.hardware = device, device.name
         self.upload, self.download, self.zeros = device.upload, device.download, device.zeros
-        self._rigs = Rigs(device)
+        self._pool = BufferPool(device)
         self._table = functools.lru_cache(256)(self._upload_table)
 
     def total(self, values: DeviceArray, axes: tuple[int, ...], summation: Summation) -> Array:
@@ -92,7 +92,7 @@ class CudaBackend:
         return tuple(results)
 
     def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:
-        return CudaSegmenter(self._rigs, colors, labels, count, priors)
+        return CudaSegmenter(self._pool, colors, labels, count, priors)
 
     def _optional(self, array: Array | None) -> DeviceArray | None:
         return None if array is None else self.upload(array)

@@ -23,7 +23,7 @@ _DIRECTIONS = {Step.MERGE_DOWN: (0, 1), Step.MERGE_LEFT: (-1, 0)}
 _REACHES = {Step.SPLIT_X: (1, 0), Step.SPLIT_Y: (0, 2)}
 
 
-class Rig:
+class DeviceBuffers:
     """The device arrays for images of one size and up to `capacity` labels, and their graphs."""
 
     def __init__(self, device: Device, shape: tuple[int, ...], capacity: int) -> None:
@@ -102,23 +102,23 @@ class Rig:
         self._over(pixels, "relabel", int(step in _REACHES))
 
 
-class Rigs:
-    """Keeps the rig that was used last, so that moving a prior allocates and captures nothing."""
+class BufferPool:
+    """Keeps the latest buffers, so that moving a prior allocates and captures nothing."""
 
     def __init__(self, device: Device) -> None:
         self._device = device
-        self._idle: list[Rig] = []
+        self._idle: list[DeviceBuffers] = []
 
-    def borrow(self, shape: tuple[int, ...], capacity: int) -> Rig:
+    def borrow(self, shape: tuple[int, ...], capacity: int) -> DeviceBuffers:
         try:
-            rig = self._idle.pop()
+            buffers = self._idle.pop()
         except IndexError:
-            return Rig(self._device, shape, capacity)
-        fits = rig.shape == shape and rig.capacity >= capacity
-        return rig if fits else Rig(self._device, shape, capacity)
+            return DeviceBuffers(self._device, shape, capacity)
+        fits = buffers.shape == shape and buffers.capacity >= capacity
+        return buffers if fits else DeviceBuffers(self._device, shape, capacity)
 
-    def give_back(self, rig: Rig) -> None:
-        self._idle = [rig]
+    def give_back(self, buffers: DeviceBuffers) -> None:
+        self._idle = [buffers]
 
 
 class CudaSegmenter:
@@ -129,38 +129,38 @@ class CudaSegmenter:
     """
 
     def __init__(
-        self, rigs: Rigs, colors: Array, labels: Array, count: int, priors: Priors
+        self, pool: BufferPool, colors: Array, labels: Array, count: int, priors: Priors
     ) -> None:
-        self._rigs, self._colors, self._priors = rigs, colors, priors
+        self._pool, self._colors, self._priors = pool, colors, priors
         self._settle(labels, np.full(count, float(labels.size // count)))
 
     def run(self, steps: Sequence[Step]) -> None:
         batch: list[Step] = []
         for step in steps:
             if step in _REACHES:
-                if 2 * self._most_labels > self._rig.capacity:
+                if 2 * self._most_labels > self._buffers.capacity:
                     self._make_room(tuple(batch))
                     batch = []
                 self._most_labels *= 2
             batch.append(step)
         if batch:
-            self._rig.run(tuple(batch))
+            self._buffers.run(tuple(batch))
 
     def snapshot(self) -> Snapshot:
-        return self._rig.snapshot()
+        return self._buffers.snapshot()
 
     def _settle(self, labels: Array, prior_count: Array) -> None:
         self._most_labels = prior_count.size
         capacity = 1 << (max(8 * prior_count.size, labels.size // 16) - 1).bit_length()
-        self._rig = self._rigs.borrow(labels.shape, capacity)
-        self._rig.load(self._colors, labels, prior_count, self._priors)
-        self._release = weakref.finalize(self, self._rigs.give_back, self._rig)
+        self._buffers = self._pool.borrow(labels.shape, capacity)
+        self._buffers.load(self._colors, labels, prior_count, self._priors)
+        self._release = weakref.finalize(self, self._pool.give_back, self._buffers)
 
     def _make_room(self, batch: tuple[Step, ...]) -> None:
         if batch:
-            self._rig.run(batch)
-        self._most_labels = self._rig.count()
-        if 2 * self._most_labels > self._rig.capacity:
+            self._buffers.run(batch)
+        self._most_labels = self._buffers.count()
+        if 2 * self._most_labels > self._buffers.capacity:
             labels, _, prior_count = self.snapshot()
             self._release.detach()
             self._settle(labels, prior_count)

@@ -3,7 +3,7 @@
 from numba import uintp
 
 from normscope.backends.bass_model import LEAST_LOG_RATIO
-from normscope.backends.cpu.bass.grid import Grid, add_color, color_of, label_of, pixel_at
+from normscope.backends.cpu.bass.image import PaddedImage, add_color, color_of, label_of, pixel_at
 from normscope.backends.cpu.bass.parameters import evidence, logarithm
 from normscope.backends.cpu.jit import inline, kernel
 from normscope.backends.protocol import COUNT, SUMS, Priors, X, Y
@@ -14,11 +14,11 @@ NOBODY = -1
 
 
 @kernel
-def find_partners(grid: Grid, offset: int, partners: Array, top: int, bottom: int) -> None:
+def find_partners(image: PaddedImage, offset: int, partners: Array, top: int, bottom: int) -> None:
     """For each label, the highest other one that lies `offset` from one of its pixels."""
     for y in range(top, bottom):
-        for pixel in range(pixel_at(grid, 0, y), pixel_at(grid, grid.width, y)):
-            label, other = label_of(grid, pixel), label_of(grid, pixel + offset)
+        for pixel in range(pixel_at(image, 0, y), pixel_at(image, image.width, y)):
+            label, other = label_of(image, pixel), label_of(image, pixel + offset)
             if other != label and other > partners[uintp(label)]:
                 partners[uintp(label)] = other
 
@@ -38,14 +38,14 @@ def find_winners(sums: Array, partners: Array, priors: Priors, winners: Array, b
 
 
 @inline
-def _seed(grid: Grid, label: int, x: int, y: int) -> int:
-    inside = 0 <= x < grid.width and 0 <= y < grid.height
-    pixel = pixel_at(grid, x, y)
-    return pixel if inside and label_of(grid, pixel) == label else NOBODY
+def _seed(image: PaddedImage, label: int, x: int, y: int) -> int:
+    inside = 0 <= x < image.width and 0 <= y < image.height
+    pixel = pixel_at(image, x, y)
+    return pixel if inside and label_of(image, pixel) == label else NOBODY
 
 
 @inline
-def _flood(grid: Grid, label: int, parts: Array, queue: Array, of_b: Array) -> None:
+def _flood(image: PaddedImage, label: int, parts: Array, queue: Array, of_b: Array) -> None:
     """Grow both parts from the seeds in the queue. A is ahead of B, so it takes the ties."""
     parts[queue[0]], parts[queue[1]] = PART_A, PART_B
     head, tail = 0, 2
@@ -53,16 +53,16 @@ def _flood(grid: Grid, label: int, parts: Array, queue: Array, of_b: Array) -> N
         pixel = queue[uintp(head)]
         part = parts[uintp(pixel)]
         head += 1
-        add_color(of_b, color_of(grid, pixel), int(part == PART_B))
-        for other in (pixel - grid.stride, pixel - 1, pixel + 1, pixel + grid.stride):
-            if label_of(grid, other) == label and parts[uintp(other)] == UNREACHED:
+        add_color(of_b, color_of(image, pixel), int(part == PART_B))
+        for other in (pixel - image.stride, pixel - 1, pixel + 1, pixel + image.stride):
+            if label_of(image, other) == label and parts[uintp(other)] == UNREACHED:
                 parts[uintp(other)], queue[uintp(tail)] = part, other
                 tail += 1
 
 
 @kernel
 def try_splits(
-    grid: Grid,
+    image: PaddedImage,
     sums: Array,
     reach: tuple[int, int],
     color_std: float,
@@ -80,13 +80,13 @@ def try_splits(
         if whole[COUNT] < 2:
             continue
         x, y = whole[X] // whole[COUNT], whole[Y] // whole[COUNT]
-        queue[0] = _seed(grid, label, x + reach[0], y + reach[1])
-        queue[1] = _seed(grid, label, x - reach[0], y - reach[1])
+        queue[0] = _seed(image, label, x + reach[0], y + reach[1])
+        queue[1] = _seed(image, label, x - reach[0], y - reach[1])
         if queue[0] == NOBODY or queue[1] == NOBODY:
             continue
         for column in range(SUMS):
             of_b[column] = 0
-        _flood(grid, label, parts, queue, of_b)
+        _flood(image, label, parts, queue, of_b)
         for column in range(SUMS):
             of_a[column] = whole[column] - of_b[column]
         gain = evidence(of_a, color_std) + evidence(of_b, color_std) - evidence(whole, color_std)

@@ -6,8 +6,14 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from normscope.backends.bass_model import cost_unit, stranger_price
-from normscope.backends.cpu.bass import parameters, proposals, sweeps, verdicts
-from normscope.backends.cpu.bass.grid import OUTSIDE, Grid, calm_rows, count_rows, relabel_rows
+from normscope.backends.cpu.bass import parameters, pixel_states, proposals, sweeps
+from normscope.backends.cpu.bass.image import (
+    OUTSIDE,
+    PaddedImage,
+    count_rows,
+    mark_interior,
+    relabel_rows,
+)
 from normscope.backends.cpu.bass.masks import SPAN
 from normscope.backends.cpu.bass.proposals import NOBODY, PART_B, PARTS, UNREACHED
 from normscope.backends.cpu.bass.sweeps import LEAST_BAND, Costs, Wedge
@@ -23,9 +29,9 @@ class CpuSegmenter:
     """See `Segmenter`. Each band of rows has a thread, and its own notes of changes to the sums."""
 
     def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
-        self._grid, self._priors = _with_margin(colors, labels), priors
+        self._image, self._priors = _with_margin(colors, labels), priors
         self._unit = cost_unit(priors.color_std)
-        self._parts = np.zeros_like(self._grid.states)
+        self._parts = np.zeros_like(self._image.states)
         height = len(labels)
         bands = max(1, min(threads_worth(labels.size), height // LEAST_BAND))
         self._seams = [height * band // bands for band in range(bands + 1)]
@@ -33,9 +39,9 @@ class CpuSegmenter:
         self._sums = np.zeros((count, SUMS), np.int64)
         self._terms = np.zeros((count, parameters.TERMS), np.int64)
         self._prior_count = np.full(count, float(labels.size // count))
-        self._costs_with = _costs_with(priors, self._grid.stride)
-        self._in_bands(lambda band, *rows: count_rows(self._grid, self._changes[band], *rows))
-        self._in_bands(lambda _, *rows: calm_rows(self._grid, *rows))
+        self._costs_with = _costs_with(priors, self._image.stride)
+        self._in_bands(lambda band, *rows: count_rows(self._image, self._changes[band], *rows))
+        self._in_bands(lambda _, *rows: mark_interior(self._image, *rows))
 
     def run(self, steps: Sequence[Step]) -> None:
         for step in steps:
@@ -44,7 +50,7 @@ class CpuSegmenter:
                 case Step.SWEEP:
                     self._sweep()
                 case Step.MERGE_DOWN:
-                    self._merge(self._grid.stride)
+                    self._merge(self._image.stride)
                 case Step.MERGE_LEFT:
                     self._merge(-1)
                 case Step.SPLIT_X:
@@ -54,8 +60,8 @@ class CpuSegmenter:
 
     def snapshot(self) -> Snapshot:
         self._update()
-        grid = self._grid
-        labels = grid.labels.reshape(-1, grid.stride)[1 : grid.height + 1, 1 : grid.width + 1]
+        image = self._image
+        labels = image.labels.reshape(-1, image.stride)[1 : image.height + 1, 1 : image.width + 1]
         return Snapshot(labels.copy(), self._sums.copy(), self._prior_count.copy())
 
     def _in_bands(self, task: Callable[[int, int, int], object]) -> None:
@@ -66,15 +72,15 @@ class CpuSegmenter:
         run_chunks(lambda *span: parameters.update(*arguments, *span), len(self._sums), _FIT_COST)
 
     def _sweep(self) -> None:
-        grid, costs = self._grid, self._costs_with(self._terms)
+        image, costs = self._image, self._costs_with(self._terms)
 
         def sweep(band: int, wedge: Wedge) -> None:
-            columns = np.empty(grid.stride + SPAN, np.int32)
-            margins = np.empty(grid.stride, np.int64)
-            sweeps.sweep_wedge(grid, costs, self._changes[band], wedge, columns, margins)
+            columns = np.empty(image.stride + SPAN, np.int32)
+            margins = np.empty(image.stride, np.int64)
+            sweeps.sweep_wedge(image, costs, self._changes[band], wedge, columns, margins)
 
         def sweep_band(band: int, top: int, bottom: int) -> None:
-            sweep(band, Wedge(top, bottom, int(top > 0), -int(bottom < grid.height)))
+            sweep(band, Wedge(top, bottom, int(top > 0), -int(bottom < image.height)))
 
         self._in_bands(sweep_band)
         seams = self._seams[1:-1]
@@ -83,7 +89,9 @@ class CpuSegmenter:
     def _merge(self, offset: int) -> None:
         count = len(self._sums)
         seen = np.full((len(self._changes), count), NOBODY)
-        self._in_bands(lambda i, *rows: proposals.find_partners(self._grid, offset, seen[i], *rows))
+        self._in_bands(
+            lambda i, *rows: proposals.find_partners(self._image, offset, seen[i], *rows)
+        )
         winners, scratch = np.full(count, NOBODY), np.empty(SUMS, np.int64)
         proposals.find_winners(self._sums, seen.max(axis=0), self._priors, winners, scratch)
         stays = winners != NOBODY
@@ -93,16 +101,16 @@ class CpuSegmenter:
         self._relabel(winners[hosts], slice(None), hosts[:, None])
 
     def _split(self, reach: tuple[int, int]) -> None:
-        grid, count, largest = self._grid, len(self._sums), self._sums[:, COUNT].max()
+        image, count, largest = self._image, len(self._sums), self._sums[:, COUNT].max()
         accepted = np.zeros(count, bool)
         self._parts.fill(UNREACHED)
-        arguments = grid, self._sums, reach, self._priors.color_std, self._parts, accepted
+        arguments = image, self._sums, reach, self._priors.color_std, self._parts, accepted
 
         def task(first: int, last: int) -> None:
             queue, halves = np.empty(largest, np.int64), np.empty((2, SUMS), np.int64)
             proposals.try_splits(*arguments, queue, halves, first, last)
 
-        run_chunks(task, count, grid.labels.size // count)
+        run_chunks(task, count, image.labels.size // count)
         parents = np.flatnonzero(accepted)
         self._prior_count[parents] = np.maximum(self._prior_count[parents] / 2, 1)
         self._prior_count = np.append(self._prior_count, self._prior_count[parents])
@@ -119,28 +127,33 @@ class CpuSegmenter:
         targets[labels, parts] = new_labels
 
         def task(band: int, top: int, bottom: int) -> None:
-            relabel_rows(self._grid, self._changes[band], self._parts, targets, top, bottom)
+            relabel_rows(self._image, self._changes[band], self._parts, targets, top, bottom)
 
         self._in_bands(task)
-        self._in_bands(lambda _, *rows: calm_rows(self._grid, *rows))
+        self._in_bands(lambda _, *rows: mark_interior(self._image, *rows))
 
 
 def _costs_with(priors: Priors, stride: int) -> Callable[[Array], Costs]:
     """All of the costs but the terms, which every split replaces with a longer table."""
-    stranger, sides = stranger_price(priors.color_std, priors.beta), verdicts.side_offsets(stride)
-    rivals, leads = verdicts.duels(stride)
+    stranger, sides = (
+        stranger_price(priors.color_std, priors.beta),
+        pixel_states.side_offsets(stride),
+    )
+    rivals, leads = pixel_states.rivals_and_leads(stride)
     handicaps = leads * stranger << parameters.COST_SHIFT
     return lambda terms: Costs(terms, stranger, sides, rivals, handicaps)
 
 
-def _with_margin(colors: Array, labels: Array) -> Grid:
+def _with_margin(colors: Array, labels: Array) -> PaddedImage:
     height, width = labels.shape
     shape = height + 2 + math.ceil(SPAN / (width + 2)), width + 2
     inside = np.s_[1 : height + 1, 1 : width + 1]
     all_labels, all_colors = np.full(shape, OUTSIDE, np.int32), np.zeros((*shape, 3), np.int16)
     all_labels[inside], all_colors[inside] = labels, colors
-    states = np.full(all_labels.size, verdicts.STALE, np.uint8)
-    return Grid(all_labels.reshape(-1), all_colors.reshape(-1, 3), states, width, height, shape[1])
+    states = np.full(all_labels.size, pixel_states.STALE, np.uint8)
+    return PaddedImage(
+        all_labels.reshape(-1), all_colors.reshape(-1, 3), states, width, height, shape[1]
+    )
 
 
 def _with_more_rows(table: Array, count: int) -> Array:

@@ -29,7 +29,7 @@ def _to_lab(
 
 
 def to_lab(srgb: Array, linear: Array, matrix: Array, curve: Array) -> Array:
-    """Look up quantized CIELAB for an H x W x 3 image of uint8 or uint16."""
+    """See `HostBackend`."""
     out = np.empty(srgb.shape, np.int16)
     pixels = read_only(np.ascontiguousarray(srgb).reshape(-1, 3))
     arguments = pixels, linear, matrix, curve, out.reshape(-1, 3)
@@ -51,11 +51,7 @@ def _nearest_cells(
 
 
 def nearest_cells(height: int, columns: Array, across: Array, pitch: float, per_row: int) -> Array:
-    """The nearest centre of the two rows of centres around each pixel.
-
-    Rows are `pitch` apart. For even and odd ones, `columns` holds the nearest centre to each x and
-    `across` the squared distance to it.
-    """
+    """See `HostBackend`."""
     out = np.empty((height, columns.shape[1]), np.int32)
     arguments = columns, across, pitch, per_row, out
     run_chunks(lambda top, bottom: _nearest_cells(*arguments, top, bottom), height, out.shape[1])
@@ -75,14 +71,14 @@ def _look_up(labels: Array, table: Array, first: int, last: int) -> None:
 
 
 def used_labels(labels: Array, count: int) -> Array:
-    """Which of the int32 labels below `count` occur."""
+    """See `HostBackend`."""
     flat, used = labels.reshape(-1), np.zeros(count, bool)
     run_chunks(lambda first, last: _mark_used(flat, used, first, last), flat.size)
     return used
 
 
 def close_gaps(labels: Array, used: Array) -> None:
-    """Renumber the used labels from 0 in rising order, in place."""
+    """See `HostBackend`."""
     flat, table = labels.reshape(-1), np.cumsum(used, dtype=np.int32) - 1
     if not used.all():
         run_chunks(lambda first, last: _look_up(flat, table, first, last), flat.size)

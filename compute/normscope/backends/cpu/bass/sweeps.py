@@ -12,16 +12,23 @@ import numpy as np
 from numba import int64, uintp
 
 from normscope.backends.bass_model import SWEEPS
-from normscope.backends.cpu.bass.grid import OUTSIDE, Grid, color_of, label_of, move, pixel_at
+from normscope.backends.cpu.bass.image import (
+    OUTSIDE,
+    PaddedImage,
+    color_of,
+    label_of,
+    move,
+    pixel_at,
+)
 from normscope.backends.cpu.bass.masks import SPAN, list_flagged, ring_pattern
 from normscope.backends.cpu.bass.parameters import COST_SHIFT, TERMS, monomials
-from normscope.backends.cpu.bass.verdicts import (
+from normscope.backends.cpu.bass.pixel_states import (
     MOVABLE,
     RIVAL_SIDE,
     STALE,
+    STATES,
     STRANGERS,
     STUCK,
-    VERDICTS,
 )
 from normscope.backends.cpu.jit import inline, kernel
 from normscope.formats import Array
@@ -49,8 +56,8 @@ class Costs(NamedTuple):
         terms: For each label, the coefficients of `monomials`.
         stranger: The price of a neighbour with another label.
         sides: The offset of the neighbour on each side.
-        rivals: For each verdict, the offset of the rival.
-        handicaps: For each verdict, what the rival pays more for its neighbours, before the shift.
+        rivals: For each state, the offset of the rival.
+        handicaps: For each state, what the rival pays more for its neighbours, before the shift.
     """
 
     terms: Array
@@ -78,16 +85,16 @@ def _excess(costs: Costs, rival: int, label: int, powers: tuple[int, ...]) -> in
 
 
 @inline
-def _best_label(grid: Grid, costs: Costs, x: int, y: int) -> int:
+def _best_label(image: PaddedImage, costs: Costs, x: int, y: int) -> int:
     """The cheapest label of north, south, west and east, or OUTSIDE if the pixel may not move."""
-    pixel = pixel_at(grid, x, y)
-    powers = monomials(color_of(grid, pixel), x, y)
+    pixel = pixel_at(image, x, y)
+    powers = monomials(color_of(image, pixel), x, y)
     best, lowest, seen = OUTSIDE, _NO_COST, 0
     for side in 0, 2, 3, 1:
-        label = label_of(grid, pixel + costs.sides[side])
+        label = label_of(image, pixel + costs.sides[side])
         if label == OUTSIDE or seen >> 2 * side & 1:
             continue
-        pattern = ring_pattern(grid.labels, pixel, grid.stride, label)
+        pattern = ring_pattern(image.labels, pixel, image.stride, label)
         if STRANGERS[pattern] < 0:
             return OUTSIDE
         seen |= int(pattern)
@@ -98,81 +105,87 @@ def _best_label(grid: Grid, costs: Costs, x: int, y: int) -> int:
 
 
 @inline
-def _listed(grid: Grid, y: int, parity: int, flag: int, columns: Array) -> int:
-    """Put in `columns` each x of this parity whose verdict has the flag, and count them."""
+def _listed(image: PaddedImage, y: int, parity: int, flag: int, columns: Array) -> int:
+    """Put in `columns` each x of this parity whose state has the flag, and count them."""
     count = 0
-    for x in range(parity, grid.width, SPAN):
-        count = list_flagged(grid.states, pixel_at(grid, x, y), flag, x, columns, count)
-    while count and columns[uintp(count - 1)] >= grid.width:
+    for x in range(parity, image.width, SPAN):
+        count = list_flagged(image.states, pixel_at(image, x, y), flag, x, columns, count)
+    while count and columns[uintp(count - 1)] >= image.width:
         count -= 1
     return count
 
 
 @inline
-def _judge(grid: Grid, costs: Costs, pixel: int) -> int:
-    """Renew a pixel's verdict, and return it."""
-    own = ring_pattern(grid.labels, pixel, grid.stride, label_of(grid, pixel))
-    rival = label_of(grid, pixel + costs.sides[uintp(RIVAL_SIDE[own])])
-    verdict = VERDICTS[uintp(256) * own + ring_pattern(grid.labels, pixel, grid.stride, rival)]
-    grid.states[uintp(pixel)] = MOVABLE if rival == OUTSIDE else verdict
-    return grid.states[uintp(pixel)]
+def _renew_state(image: PaddedImage, costs: Costs, pixel: int) -> int:
+    """Renew a pixel's state, and return it."""
+    own = ring_pattern(image.labels, pixel, image.stride, label_of(image, pixel))
+    rival = label_of(image, pixel + costs.sides[uintp(RIVAL_SIDE[own])])
+    state = STATES[uintp(256) * own + ring_pattern(image.labels, pixel, image.stride, rival)]
+    image.states[uintp(pixel)] = MOVABLE if rival == OUTSIDE else state
+    return image.states[uintp(pixel)]
 
 
 @inline
-def _challenged(
-    grid: Grid, costs: Costs, y: int, columns: Array, margins: Array, count: int
+def _keep_contested(
+    image: PaddedImage, costs: Costs, y: int, columns: Array, margins: Array, count: int
 ) -> int:
     """Keep those of the listed pixels that may lose their label, with how much a rival costs more.
 
-    Most win their duel. The pixels of a pass are independent, so this loop needs no branch.
+    Most keep their label. The pixels of a pass are independent, so this loop needs no branch.
     """
     kept = 0
     for index in range(count):
         x = int64(columns[uintp(index)])
-        pixel = pixel_at(grid, x, y)
-        verdict = grid.states[uintp(pixel)]
-        label, rival = label_of(grid, pixel), label_of(grid, pixel + costs.rivals[verdict])
-        powers = monomials(color_of(grid, pixel), x, y)
-        margin = _excess(costs, rival, label, powers) + costs.handicaps[verdict]
+        pixel = pixel_at(image, x, y)
+        state = image.states[uintp(pixel)]
+        label, rival = label_of(image, pixel), label_of(image, pixel + costs.rivals[state])
+        powers = monomials(color_of(image, pixel), x, y)
+        margin = _excess(costs, rival, label, powers) + costs.handicaps[state]
         columns[uintp(kept)], margins[uintp(kept)] = x, margin
         kept += margin < 1 << COST_SHIFT
     return kept
 
 
 @inline
-def _examine(grid: Grid, costs: Costs, changes: Array, x: int, y: int, margin: int) -> None:
-    """Move a pixel if that pays. A duel needs no look at the ring, unless rounding could tip it."""
-    pixel = pixel_at(grid, x, y)
+def _examine(image: PaddedImage, costs: Costs, changes: Array, x: int, y: int, margin: int) -> None:
+    """Move a pixel if that pays. A clear two-way choice needs no look at the ring."""
+    pixel = pixel_at(image, x, y)
     if margin <= -1 << COST_SHIFT:
-        best = label_of(grid, pixel + costs.rivals[grid.states[uintp(pixel)]])
+        best = label_of(image, pixel + costs.rivals[image.states[uintp(pixel)]])
     else:
-        best = _best_label(grid, costs, x, y)
+        best = _best_label(image, costs, x, y)
     if best == OUTSIDE:
-        grid.states[uintp(pixel)] = STUCK
-    elif best != label_of(grid, pixel):
-        move(grid, changes, x, y, best)
+        image.states[uintp(pixel)] = STUCK
+    elif best != label_of(image, pixel):
+        move(image, changes, x, y, best)
 
 
 @inline
 def _pass(
-    grid: Grid, costs: Costs, changes: Array, y: int, number: int, columns: Array, margins: Array
+    image: PaddedImage,
+    costs: Costs,
+    changes: Array,
+    y: int,
+    number: int,
+    columns: Array,
+    margins: Array,
 ) -> None:
     """Only the first sweep meets new parameters; the others look only where a ring has changed."""
     parity = number >> 1 & 1
     count = 0
-    for index in range(_listed(grid, y, parity, STALE, columns)):
+    for index in range(_listed(image, y, parity, STALE, columns)):
         x = columns[uintp(index)]
         columns[uintp(count)] = x
-        count += _judge(grid, costs, pixel_at(grid, x, y)) != STUCK
+        count += _renew_state(image, costs, pixel_at(image, x, y)) != STUCK
     if number < 4:
-        count = _listed(grid, y, parity, MOVABLE, columns)
-    for index in range(_challenged(grid, costs, y, columns, margins, count)):
-        _examine(grid, costs, changes, int64(columns[uintp(index)]), y, margins[uintp(index)])
+        count = _listed(image, y, parity, MOVABLE, columns)
+    for index in range(_keep_contested(image, costs, y, columns, margins, count)):
+        _examine(image, costs, changes, int64(columns[uintp(index)]), y, margins[uintp(index)])
 
 
 @kernel
 def sweep_wedge(
-    grid: Grid, costs: Costs, changes: Array, wedge: Wedge, columns: Array, margins: Array
+    image: PaddedImage, costs: Costs, changes: Array, wedge: Wedge, columns: Array, margins: Array
 ) -> None:
     """Do all 16 passes within a wedge. `columns` and `margins` are scratch space for a row."""
     for front in range(wedge.top & -2, wedge.bottom + 2 * PASSES, 2):
@@ -180,4 +193,4 @@ def sweep_wedge(
             y = front - number
             top, bottom = number * wedge.top_slope, number * wedge.bottom_slope
             if wedge.top + top <= y < wedge.bottom + bottom:
-                _pass(grid, costs, changes, y, number, columns, margins)
+                _pass(image, costs, changes, y, number, columns, margins)

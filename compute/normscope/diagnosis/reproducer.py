@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
+from normscope.diagnosis.causes import stage_and_cause
+from normscope.diagnosis.trials import Trials, for_one_set
 from normscope.formats import Array
-from normscope.normalization.causes import stage_and_cause
 from normscope.normalization.layers import PARAMETERS
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization, without_native
-from normscope.normalization.trials import Trials, for_one_set
 from normscope.source_code import array_source, settings_source
 
 FEWEST_VALUES, MOST_VALUES = 8, 1 << 14
@@ -34,10 +34,10 @@ print("fixed", ns.normalize(x, fix{keywords}).output[:8])
 
 
 def reproducer(
-    alone: Trials, verdict: tuple[str, str], story: str, fix: Normalization | None
+    alone: Trials, failure: tuple[str, str], story: str, fix: Normalization | None
 ) -> str | None:
     """The script for a broken set, or None if it takes too many values to write out."""
-    problem = _smallest(alone, verdict).problem
+    problem = _smallest(alone, failure).problem
     if problem.values.size > MOST_VALUES:
         return None
     given = {name: array for name in PARAMETERS if (array := getattr(problem, name)) is not None}
@@ -57,20 +57,20 @@ def _source(settings: Normalization, alone: Problem) -> str:
     return settings_source(without_native(for_one_set(settings, alone), alone.dtype_name))
 
 
-def _smallest(alone: Trials, verdict: tuple[str, str]) -> Trials:
+def _smallest(alone: Trials, failure: tuple[str, str]) -> Trials:
     """Halve the set for as long as one half fails at the same stage, of the same cause."""
     while (n := alone.problem.values.size) >= 2 * FEWEST_VALUES:
         halves = (Trials(_part(alone.problem, part)) for part in (slice(n // 2), slice(n // 2, n)))
-        half = next((half for half in halves if _fails_so(half, verdict)), None)
+        half = next((half for half in halves if _fails_so(half, failure)), None)
         if half is None:
             break
         alone = half
     return alone
 
 
-def _fails_so(alone: Trials, verdict: tuple[str, str]) -> bool:
+def _fails_so(alone: Trials, failure: tuple[str, str]) -> bool:
     broken = alone.judge(alone.problem.settings, alone.problem.formats).broken.any()
-    return bool(broken) and stage_and_cause(alone) == verdict
+    return bool(broken) and stage_and_cause(alone) == failure
 
 
 def _part(alone: Problem, part: slice) -> Problem:

@@ -1,7 +1,7 @@
 """What its ring of neighbours allows a pixel to do, kept in a byte until one of them changes.
 
-Most pixels that may move lie between just two superpixels. For such a duel the byte also holds the
-side on which the rival lies, and by how many neighbours the pixel's own label leads.
+Most pixels that may move lie between just two superpixels. For such a two-way choice, the
+state also holds the side on which the rival label lies, and by how many neighbours its own leads.
 """
 
 import numpy as np
@@ -10,7 +10,7 @@ from normscope.backends.bass_model import RING, SIMPLE
 from normscope.formats import Array
 
 STUCK, MOVABLE, STALE = 0, 1, 2
-"""A verdict of MOVABLE alone is no duel. Marking as STALE is a plain store, so threads may race."""
+"""MOVABLE alone is no two-way choice. Marking as STALE is a plain store, so threads may race."""
 
 SIDES = 0b01010101
 STRANGERS = np.array([8 - i.bit_count() if SIMPLE[i] else -1 for i in range(256)], np.int8)
@@ -22,17 +22,17 @@ RIVAL_SIDE = np.array([next((s for s in range(4) if not i >> 2 * s & 1), 0) for 
 _SIDE_SHIFT, _LEAD_SHIFT, _NO_LEAD = 2, 4, 8
 
 
-def _verdicts() -> Array:
+def _states() -> Array:
     own, rival = np.ogrid[:256, :256]
     lead = STRANGERS[rival].astype(int) - STRANGERS[own]
-    duel = MOVABLE | RIVAL_SIDE[own] << _SIDE_SHIFT | (lead + _NO_LEAD) << _LEAD_SHIFT
+    two_way = MOVABLE | RIVAL_SIDE[own] << _SIDE_SHIFT | (lead + _NO_LEAD) << _LEAD_SHIFT
     is_candidate = own & SIDES != 0
     is_stuck = (is_candidate & (STRANGERS[own] < 0)) | (STRANGERS[rival] < 0)
-    is_duel = is_candidate & ((own | rival) & SIDES == SIDES)
-    return np.select([is_stuck, is_duel], [STUCK, duel], MOVABLE).astype(np.uint8).reshape(-1)
+    is_two_way = is_candidate & ((own | rival) & SIDES == SIDES)
+    return np.select([is_stuck, is_two_way], [STUCK, two_way], MOVABLE).astype(np.uint8).reshape(-1)
 
 
-VERDICTS = _verdicts()
+STATES = _states()
 """Indexed by 256 times the pattern of the pixel's own label, plus that of the rival's."""
 
 
@@ -41,9 +41,9 @@ def side_offsets(stride: int) -> Array:
     return np.array([y * stride + x for x, y in RING[::2]])
 
 
-def duels(stride: int) -> tuple[Array, Array]:
-    """For each verdict, the offset of the rival and the lead. Both are 0 if it is no duel."""
-    verdicts = np.arange(256)
-    is_duel = verdicts >> _LEAD_SHIFT != 0
-    offsets = side_offsets(stride)[verdicts >> _SIDE_SHIFT & 3]
-    return offsets * is_duel, ((verdicts >> _LEAD_SHIFT) - _NO_LEAD) * is_duel
+def rivals_and_leads(stride: int) -> tuple[Array, Array]:
+    """For each state, the rival's offset and the lead; both 0 if it is no two-way choice."""
+    states = np.arange(256)
+    is_two_way = states >> _LEAD_SHIFT != 0
+    offsets = side_offsets(stride)[states >> _SIDE_SHIFT & 3]
+    return offsets * is_two_way, ((states >> _LEAD_SHIFT) - _NO_LEAD) * is_two_way

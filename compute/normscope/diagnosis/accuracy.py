@@ -14,7 +14,6 @@ from normscope.normalization.settings import Normalization, Precision
 
 SHARE_OF_PEAK, OUTPUT_STEPS = 0.01, 4
 """An output is wrong if it misses by more than this share of the peak and this many steps."""
-_LEAST_STANDARDIZED_PEAK = 0.01
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,15 +64,12 @@ class Reference:
     @np.errstate(all="ignore")
     def compare(self, output: Array, output_format: Format, keep_error: bool = True) -> Accuracy:
         """Hold an output against the reference."""
-        from normscope.backends.cpu.comparison import compare
-
         sets = self.problem.sets
-        error, peak, worst = compare(
+        error, peak, worst = cpu_backend().compare(
             self.pipeline.values, output, self.steps, sets.shape, sets.lookup, keep_error
         )
         peak[peak == 0] = 1
-        if self.problem.settings.operator == "standardize":
-            peak = np.maximum(peak, _LEAST_STANDARDIZED_PEAK)
+        peak = np.maximum(peak, self.problem.operator.least_peak)
         limit = np.maximum(SHARE_OF_PEAK * peak, OUTPUT_STEPS * output_format.step(peak))
         return Accuracy(
             error.reshape(sets.tensor_shape) if keep_error else error, peak, worst, limit
@@ -113,7 +109,7 @@ class Reference:
     def _moments(self) -> Moments:
         """Sums of float32 values that are all equal are exact; those of float64 need mending."""
         moments, values, sets = self.pipeline.moments(), self.pipeline.values, self.problem.sets
-        own_mean = self.problem.settings.operator in ("standardize", "center", "contrast")
+        own_mean = self.problem.operator.has_own_mean
         if moments.mean is None or not own_mean or values.dtype == np.float32:
             return moments
         low, high = np.empty(sets.shape), np.empty(sets.shape)
@@ -131,7 +127,7 @@ class Reference:
     def _steps(self) -> tuple[Transform, bool]:
         """A zero divisor gives zero, and an infinite given variance counts as not finite."""
         steps = self.pipeline.transform(self.moments)
-        if steps.factor is None or self.problem.settings.operator == "scale":
+        if steps.factor is None or self.problem.operator.spread is None:
             return steps, False
         by_zero, to_zero = (0.0, np.inf) if steps.divides else (np.inf, 0.0)
         zero_divisor = steps.factor == by_zero

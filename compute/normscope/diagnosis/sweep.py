@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import as_floats
+from normscope.diagnosis.accuracy import Reference
 from normscope.errors import SettingsError
 from normscope.formats import Array
-from normscope.normalization.accuracy import Reference
-from normscope.normalization.problem import Problem, pose
+from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.settings import Normalization
 from normscope.settings import finite_number
@@ -53,7 +53,7 @@ def sweep(
     input becomes `x * gain + offset`. Each point is held against its own float64 result.
     """
     settings = Normalization() if settings is None else settings
-    problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
+    problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
     axes, problem = (
         {name: _values(name, values) for name, values in grid.items()},
         problem.on_host(),

@@ -13,19 +13,19 @@ from numpy.typing import ArrayLike
 
 from normscope.arrays import real_array
 from normscope.backends.threads import check_cancelled
+from normscope.diagnosis.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
+from normscope.diagnosis.explain.observation import Observation, observe
+from normscope.diagnosis.explain.replay import CHANCE, Replay, differing, output_of
+from normscope.diagnosis.explain.slopes import Structure, fit_lines, glance, sample, structures
 from normscope.errors import InputError
-from normscope.formats import FLOATING, FP32, FP64, Array, Format
-from normscope.normalization.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
-from normscope.normalization.explain.observation import Observation, observe
-from normscope.normalization.explain.replay import CHANCE, Replay, differing, output_of
-from normscope.normalization.explain.slopes import Structure, fit_lines, glance, sample, structures
-from normscope.normalization.problem import pose
+from normscope.formats import FP32, FP64, HALVES, Array, Format
+from normscope.normalization.operators import OPERATORS
+from normscope.normalization.problem import Problem
 from normscope.normalization.settings import Normalization, Precision
 from normscope.settings import changes, settings_of
 
 _MOST_ANSWERS = 8
 _DOUBT_OF_OTHER_FORMAT = 1.5
-_HALVES = FLOATING["fp16"], FLOATING["bf16"]
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def explain(
     output = real_array(y, "the output")
     operator = "standardize" if mean is None and var is None else "running"
     settings = replace(Normalization(), operator=operator)  # type: ignore[arg-type]
-    problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var)
+    problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var)
     if output.shape != problem.sets.tensor_shape:
         raise InputError(
             f"the output has shape {output.shape}, but the input {problem.sets.tensor_shape}"
@@ -95,7 +95,7 @@ def explain(
 def _inputs(sets: Observation) -> Iterator[tuple[Format, Array]]:
     """The input as the device may have rounded it, once for each different outcome."""
     before: list[Array] = []
-    for number_format in (sets.output_format, FP32, FP64, *_HALVES):
+    for number_format in (sets.output_format, FP32, FP64, *HALVES):
         x = number_format.round(sets.x)
         if not any(np.array_equal(x, other, equal_nan=True) for other in before):
             before.append(x)
@@ -115,7 +115,7 @@ def _straight_structures(seen: Observation) -> Iterator[Structure]:
     for structure in structures(seen.x.shape):
         check_cancelled()
         few = glance(seen, structure)
-        if any(fit_lines(few, x, True, _HALVES[1], 1e4).straight for _, x in _inputs(few)):
+        if any(fit_lines(few, x, True, HALVES[-1], 1e4).straight for _, x in _inputs(few)):
             yield structure
 
 
@@ -123,10 +123,11 @@ def _recipes(sets: Observation) -> Iterator[tuple[Normalization, Hypothesis, flo
     """Each recipe that fits the lines, with its hypothesis and its surprise."""
     output = sets.output_format
     usual = FP64 if output == FP64 else FP32
-    families = {True: ("standardize", "center", "contrast"), False: ("rms", "scale")}
+    possible = [row for row in OPERATORS.values() if row.takes_moments == (sets.mean is not None)]
     for input_format, x in _inputs(sets):
-        for centred, operators in families.items() if sets.mean is None else [(True, ("running",))]:
-            for inner in dict.fromkeys((usual, output, FP32, *_HALVES)):
+        for centred in dict.fromkeys(row.has_mean for row in possible):
+            operators = [row for row in possible if row.has_mean == centred]
+            for inner in dict.fromkeys((usual, output, FP32, *HALVES)):
                 lines = fit_lines(sets, x, centred, inner)
                 if not lines.straight:
                     continue

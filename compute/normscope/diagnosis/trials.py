@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from normscope.backends import cpu_backend
+from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.formats import FP64, Array, Format, StageFormats
-from normscope.normalization.accuracy import Accuracy, Reference
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.run import solve

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.formats import FP64, Array, Fixed, Format, StageFormats
+from normscope.diagnosis.trials import Trials, stage_fields
+from normscope.formats import Array, Fixed, Format, StageFormats
 from normscope.normalization import reference as twin
 from normscope.normalization.settings import STAGES, Normalization
-from normscope.normalization.trials import Trials, stage_fields
 
 
 def stage_and_cause(alone: Trials) -> tuple[str, str]:
@@ -37,7 +37,7 @@ def _cause(alone: Trials, stage: str, settings: Normalization, formats: StageFor
     two_pass = replace(settings, variance="two_pass")
     if settings.variance == "one_pass" and not alone.judge(two_pass, formats).broken.any():
         return "cancellation"
-    if stage in ("sum", "variance") and settings.operator != "running":
+    if stage in ("sum", "variance") and not alone.problem.operator.takes_moments:
         return "stagnation"
     return "rounding"
 
@@ -46,21 +46,9 @@ def _changed(formats: StageFormats, stage: str, change: Callable[[Format], Forma
     return replace(formats, **{f: change(getattr(formats, f)) for f in stage_fields(stage)})
 
 
-def _without_top(number_format: Format) -> Format:
-    if isinstance(number_format, Fixed):
-        return replace(number_format, integer_bits=900)
-    return replace(number_format, largest=max(number_format.largest, 2.0**960))
-
-
-def _without_bottom(number_format: Format) -> Format:
-    if isinstance(number_format, Fixed):
-        return number_format
-    return replace(number_format, smallest_normal=FP64.smallest_normal, flush_to_zero=False)
-
-
 def _overflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
     """If nothing leaves the range, a format with the same steps and no end gives the same bits."""
-    endless = _changed(formats, stage, _without_top)
+    endless = _changed(formats, stage, lambda each: each.without_top())
     runs = [
         (alone.run(each, formats), alone.run(each, endless))
         for each in {settings, replace(settings, activation="none")}
@@ -85,14 +73,15 @@ class _Watched(Fixed):
 
 
 def _underflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
-    if not alone.judge(settings, _changed(formats, stage, _without_bottom)).broken.any():
+    bottomless = _changed(formats, stage, lambda each: each.without_bottom())
+    if not alone.judge(settings, bottomless).broken.any():
         return True
     losses: list[bool] = []
 
     def watched(number_format: Format) -> Format:
-        if isinstance(number_format, Fixed):
-            return _Watched(number_format.integer_bits, number_format.fraction_bits, losses)
-        return number_format
+        if number_format.has_exponent:
+            return number_format
+        return _Watched(**vars(number_format), losses=losses)
 
     if (watching := _changed(formats, stage, watched)) != formats:
         twin.normalize(replace(alone.problem, settings=settings, formats=watching))

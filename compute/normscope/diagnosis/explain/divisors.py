@@ -3,12 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, assert_never
 
 import numpy as np
 
+from normscope.diagnosis.explain.slopes import Lines
 from normscope.formats import Array, Format
-from normscope.normalization.explain.slopes import Lines
+from normscope.normalization.operators import Operator
 
 # Doubts are negative log probabilities. They decide only where the data does not.
 _USUAL_EPSILONS = {1e-5: 0.0, 1e-6: 0.5, 1e-3: 1.0, 0.0: 1.5, 1e-8: 1.5, 1e-12: 1.5}
@@ -47,14 +48,23 @@ _EPS_AT = (
         lambda _, square: np.sqrt(square),
     ),
 )
-_FORMULAS = {
-    "standardize": _EPS_AT,
-    "rms": _EPS_AT,
-    "running": _EPS_AT,
-    "center": (Formula({}, 0, None, lambda v, unknown: 0 * v * unknown + 1, lambda v, _: 0 * v),),
-    "scale": (Formula({}, 0, "strength", lambda v, s: 0 * v + s**-2.0, lambda _, q: q**-0.5),),
-    "contrast": (Formula({}, 8, "strength", lambda v, s: v / s**2, lambda v, q: np.sqrt(v / q)),),
-}
+_UNIT = Formula({}, 0, None, lambda v, unknown: 0 * v * unknown + 1, lambda v, _: 0 * v)
+_OVER_STRENGTH = Formula({}, 0, "strength", lambda v, s: 0 * v + s**-2.0, lambda _, q: q**-0.5)
+_ROOT_OVER_STRENGTH = Formula({}, 8, "strength", lambda v, s: v / s**2, lambda v, q: np.sqrt(v / q))
+
+
+def _formulas(operator: Operator) -> tuple[Formula, ...]:
+    match operator.name:
+        case "standardize" | "rms" | "running":
+            return _EPS_AT
+        case "center":
+            return (_UNIT,)
+        case "scale":
+            return (_OVER_STRENGTH,)
+        case "contrast":
+            return (_ROOT_OVER_STRENGTH,)
+        case _:
+            assert_never(operator.name)
 
 
 @dataclass(frozen=True)
@@ -75,19 +85,18 @@ class Hypothesis:
     is_sharp: bool
 
 
-def hypotheses(lines: Lines, operator: str, inner: Format) -> Iterator[Hypothesis]:
+def hypotheses(lines: Lines, operator: Operator, inner: Format) -> Iterator[Hypothesis]:
     """All that fit, if the sums and the root were taken in the format `inner`."""
-    has_algorithm = operator in ("standardize", "contrast")
-    choices = (False, True) if has_algorithm else (False,)
-    for formula, ddof, one_pass in itertools.product(_FORMULAS[operator], choices, choices):
+    choices = (False, True) if operator.has_algorithm else (False,)
+    for formula, ddof, one_pass in itertools.product(_formulas(operator), choices, choices):
         fit = _Fit(lines, formula, lines.spread * lines.n / (lines.n - ddof), inner, one_pass)
         scores = fit.scores()
         estimates = sorted(scores, key=scores.__getitem__)
         best = estimates[0]
         if not fit.holds(best):
             continue
-        fields = {"operator": operator, **formula.fields}
-        if has_algorithm:
+        fields = {"operator": operator.name, **formula.fields}
+        if operator.has_algorithm:
             fields |= {"ddof": int(ddof), "variance": "one_pass" if one_pass else "two_pass"}
         doubt = formula.doubt + ddof * _DOUBT_OF_DDOF + one_pass * _DOUBT_OF_ONE_PASS
         nearby = fit.surprise(np.array([0.8 * best, 1.2 * best]))

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.backends.addressing import broadcast_strides, offsets
+from normscope.diagnosis.explain.observation import Observation
 from normscope.formats import FP32, FP64, Array, Format
-from normscope.normalization.explain.observation import Observation
 from normscope.normalization.sets import AxisSets
 
 _MOST_SETS, _MOST_VALUES = 256, 1 << 17

@@ -6,10 +6,10 @@ import numpy as np
 
 from normscope.backends import cpu_backend, round_values
 from normscope.backends.protocol import Summation
+from normscope.diagnosis.causes import stage_and_cause
+from normscope.diagnosis.trials import Trials
 from normscope.formats import Array, Format
-from normscope.normalization.causes import stage_and_cause
 from normscope.normalization.pipeline import Moments, Pipeline
-from normscope.normalization.trials import Trials
 
 _MOST_POINTS = 64
 _MOST_TERMS = 1 << 24
@@ -65,10 +65,8 @@ def trace(whole: Trials, number: int) -> Trace:
         StageValue(stage, meaning, value, right[stage][1], getattr(problem.formats, stage))
         for stage, (meaning, value) in ours.items()
     )
-    squares = problem.settings.operator == "rms" or (failure or "-")[0] in ("square", "variance")
-    running_sum = _running_sum(alone, moments, squares) if ours.keys() & {"sum", "square"} else None
-    if problem.settings.operator == "running":
-        running_sum = None
+    squares = not problem.operator.has_mean or (failure or "-")[0] in ("square", "variance")
+    running_sum = _running_sum(alone, moments, squares) if problem.operator.has_sums else None
     return Trace(number, problem.values.size, stages, running_sum, failure)
 
 
@@ -83,20 +81,17 @@ def _numbers(
     def at(values: Array) -> float:
         return float(values.flat[term if values.size > 1 else 0])
 
-    operator, formats = pipeline.settings.operator, pipeline.formats
+    operator, formats = pipeline.problem.operator, pipeline.formats
     x, steps = round_values(pipeline.values, formats.input), pipeline.transform(moments)
     numbers = {"input": ("worst value", at(x))}
-    if moments.mean is not None and operator != "rms":
+    if moments.mean is not None and operator.has_mean:
         numbers["sum"] = "mean", at(moments.mean)
-    if moments.variance is not None:
-        if operator != "running":
+    if moments.variance is not None and operator.spread:
+        if operator.has_own_spread:
             centre = _centre(alone, moments)
             furthest = formats.square.round(np.abs(x if centre is None else x - centre).max())
             numbers["square"] = "largest", at(formats.square.round(furthest * furthest))
-        numbers["variance"] = (
-            "mean square" if operator == "rms" else "variance",
-            at(moments.variance),
-        )
+        numbers["variance"] = operator.spread.name, at(moments.variance)
     if steps.factor is not None:
         numbers["scale"] = "divisor" if steps.divides else "factor", at(steps.factor)
     elif steps.centre is not None:

@@ -15,10 +15,9 @@ from functools import partial
 
 import numpy as np
 
-from normscope.formats import FLOATING, FP64, Fixed, Format, StageFormats
-from normscope.normalization.settings import STAGES, Normalization, stage_formats
-from normscope.normalization.trials import Trials, exact_after, for_one_set
-from normscope.settings import settings_of
+from normscope.diagnosis.trials import Trials, exact_after, for_one_set
+from normscope.formats import FP64, StageFormats
+from normscope.normalization.settings import STAGES, Normalization, applies, stage_formats
 
 # Doubling the width of an inner stage costs 1.
 STORED_STAGE_COST = 16.0
@@ -31,34 +30,21 @@ Options = Iterator[tuple[float, Normalization]]
 Decision = Callable[[Normalization, StageFormats], Options]
 
 
-def _wider(number_format: Format) -> list[Format]:
-    ladder: list[Format] = [FLOATING[name] for name in ("fp16", "fp32", "fp64")]
-    if isinstance(number_format, Fixed):
-        m, n = number_format.integer_bits, number_format.fraction_bits
-        doubled = (Fixed((m + 1) * times - 1, n * times) for times in (2, 4))
-        ladder = [*(each for each in doubled if each.bits <= 32), *ladder[1:]]
-    return [each for each in ladder if each.bits > number_format.bits]
-
-
 def _widen(stage: str, settings: Normalization, formats: StageFormats) -> Options:
     current = getattr(formats, stage)
     weight = STORED_STAGE_COST if stage in ("input", "output") else 1.0
-    for wider in _wider(current):
+    for wider in current.wider():
         precision = replace(settings.precision, **{stage: wider.name})
         yield weight * math.log2(wider.bits / current.bits), replace(settings, precision=precision)
 
 
-def _applies(name: str, settings: Normalization) -> bool:
-    return settings_of(Normalization)[name].applies(settings)
-
-
 def _two_passes(settings: Normalization, _: StageFormats) -> Options:
-    if _applies("variance", settings) and settings.variance != "two_pass":
+    if applies("variance", settings) and settings.variance != "two_pass":
         yield TWO_PASS_COST, replace(settings, variance="two_pass")
 
 
 def _more_lanes(settings: Normalization, _: StageFormats) -> Options:
-    if _applies("lanes", settings) and settings.lanes < 32:
+    if applies("lanes", settings) and settings.lanes < 32:
         yield (
             ORDER_COST,
             replace(settings, lanes=32, block=settings.block and max(32, settings.block)),
@@ -67,17 +53,17 @@ def _more_lanes(settings: Normalization, _: StageFormats) -> Options:
 
 def _shorter_blocks(settings: Normalization, _: StageFormats) -> Options:
     block = 4 * settings.lanes
-    if _applies("block", settings) and not 0 < settings.block <= block:
+    if applies("block", settings) and not 0 < settings.block <= block:
         yield ORDER_COST, replace(settings, block=block)
 
 
 def _mend_epsilon(settings: Normalization, formats: StageFormats) -> Options:
-    if not _applies("eps", settings):
+    if not applies("eps", settings):
         return
     larger = (eps for eps in _EPSILONS if eps > settings.eps)
     for rank, eps in enumerate(larger):
         yield EPS_COST + rank * _COST_OF_NEXT_EPSILON, replace(settings, eps=eps)
-    for wider in _wider(formats.eps) if settings.eps_format else ():
+    for wider in formats.eps.wider() if settings.eps_format else ():
         yield math.log2(wider.bits / formats.eps.bits), replace(settings, eps_format=wider.name)
 
 

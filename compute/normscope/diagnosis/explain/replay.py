@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from normscope.backends import cpu_backend
-from normscope.formats import Array
-from normscope.normalization.explain.divisors import Hypothesis
-from normscope.normalization.explain.observation import Observation
-from normscope.normalization.problem import pose
+from normscope.diagnosis.explain.divisors import Hypothesis
+from normscope.diagnosis.explain.observation import Observation
+from normscope.formats import FP32, FP64, HALVES, Array
+from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve
-from normscope.normalization.settings import STAGES, Normalization
+from normscope.normalization.settings import STAGES, Normalization, applies
 from normscope.settings import settings_of
 
 EXACT_SHARE = 0.99
@@ -27,7 +27,7 @@ _ORDERS = ((32, 1024), (1, 0), (8, 0), (4, 0), (16, 0), (1, 1024), (8, 1024), (6
 
 def output_of(seen: Observation, settings: Normalization) -> Array:
     """What a recipe makes of the observed input."""
-    problem = pose(
+    problem = Problem.of(
         seen.x, settings, weight=seen.weight, bias=seen.bias, mean=seen.mean, var=seen.var
     )
     return solve(problem, cpu_backend()).output
@@ -71,19 +71,16 @@ class Replay:
         return [replace(settings, **change) for change in self._changes(settings, hypothesis)]
 
     def _changes(self, settings: Normalization, hypothesis: Hypothesis) -> Iterator[dict[str, Any]]:
-        def applies(name: str) -> bool:
-            return settings_of(Normalization)[name].applies(settings)
-
         precision = settings.precision
-        formats = dict.fromkeys(("fp32", precision.output, "fp64", "fp16", "bf16"))
+        formats = dict.fromkeys((FP32.name, precision.output, FP64.name, *(h.name for h in HALVES)))
         algorithms = settings_of(Normalization)["variance"].choices
-        algorithms = algorithms if applies("variance") else (settings.variance,)
+        algorithms = algorithms if applies("variance", settings) else (settings.variance,)
         for name, variance in itertools.product(list(formats)[:3], algorithms):
             inner = dict.fromkeys(_INNER, name)
             yield {"precision": replace(precision, **inner), "variance": variance}
         if hypothesis.unknown:
             yield from ({hypothesis.unknown: value} for value in hypothesis.estimates[:8])
-        if applies("lanes"):
+        if applies("lanes", settings):
             for (lanes, block), variance in itertools.product(_ORDERS, algorithms):
                 yield {"lanes": lanes, "block": block, "variance": variance}
         for stage, name in itertools.product(_INNER, formats):

@@ -8,7 +8,7 @@ import numpy as np
 from normscope.formats import FLOATING, Array, Fixed, Format
 from normscope.normalization.problem import Problem
 
-_COARSEST_FIRST = ("fp8_e5m2", "fp8_e4m3", "bf16", "fp16", "tf32", "fp32", "fp64")
+_COARSEST_FIRST = sorted(FLOATING.values(), key=lambda each: (each.fraction_bits, each.bits))
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,8 +59,7 @@ def observe(problem: Problem, y: Array) -> Observation:
 def _format_of(values: Array) -> Format:
     """The coarsest format that holds every value."""
     sample = values[:: 1 + values.size // 100_000]
-    formats = (FLOATING[name] for name in _COARSEST_FIRST)
-    floating = next(each for each in formats if np.array_equal(each.round(sample), sample))
+    floating = next(each for each in _COARSEST_FIRST if np.array_equal(each.round(sample), sample))
     sizes = np.abs(sample[sample != 0])
     if sizes.size == 0:
         return floating

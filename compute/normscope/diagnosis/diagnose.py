@@ -8,16 +8,16 @@ from numpy.typing import ArrayLike
 
 from normscope.backends import cpu_backend
 from normscope.backends.protocol import Transform
+from normscope.diagnosis.accuracy import Accuracy, Reference
+from normscope.diagnosis.causes import stage_and_cause
+from normscope.diagnosis.fix import cheapest_fix
+from normscope.diagnosis.reproducer import reproducer
+from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
-from normscope.normalization.accuracy import Accuracy, Reference
-from normscope.normalization.causes import stage_and_cause
-from normscope.normalization.fix import cheapest_fix
-from normscope.normalization.problem import Problem, pose
-from normscope.normalization.reproducer import reproducer
+from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import STAGES, Normalization
-from normscope.normalization.trials import Trials
 
 _STORIES = {
     "overflow": "{stage} overflows {format}",
@@ -112,7 +112,7 @@ def diagnose(
     further from the float64 result than both 1% of the set's peak and 4 steps of the output format.
     """
     settings = Normalization() if settings is None else settings
-    problem = pose(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
+    problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
     return diagnose_problem(problem, backend)
 
 
@@ -220,17 +220,15 @@ def _headroom(whole: Trials, accuracy: Accuracy) -> dict[str, float]:
 
 def _needs(whole: Trials, accuracy: Accuracy) -> dict[str, Array]:
     """For each stage in use, the largest magnitude that it must hold, from exact values."""
-    from normscope.backends.cpu.comparison import compare
-
     settings, sets, reference = whole.problem.settings, whole.problem.sets, whole.reference
     m, v, values = reference.moments.mean, reference.moments.variance, reference.pipeline.values
     # One pass finds both: with the output bounded to zero, the error is the value itself.
     centre, lookup = reference.steps.centre, reference.steps.lookup
     centred = Transform(reference.problem.formats, centre, lower=0.0, upper=0.0, lookup=lookup)
-    _, d, x = compare(values, values, centred, sets.shape, sets.lookup)
+    _, d, x = cpu_backend().compare(values, values, centred, sets.shape, sets.lookup)
     needs = {"input": x}
-    if m is not None and settings.operator != "running":
-        if settings.operator != "rms":
+    if m is not None and whole.problem.operator.has_sums:
+        if whole.problem.operator.has_mean:
             welford = settings.variance == "welford" and v is not None
             needs["sum"] = np.abs(m) * (1 if welford else sets.sizes)
         if v is not None:

@@ -1,0 +1,40 @@
+"""The activations that can be fused into a normalization, as rows of their traits."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+ActivationName = Literal["none", "relu", "brelu", "lu_brelu"]
+
+
+@dataclass(frozen=True)
+class Activation:
+    """What happens to a value once it is stored.
+
+    Attributes:
+        effect: Completes a sentence that starts with the name.
+        formula: In terms of {y}, {lower} and {upper}.
+        floor: The smallest output, unless `has_lower`.
+        has_lower: Whether it clips at the setting `lower`.
+        has_upper: Whether it clips at the setting `upper`.
+    """
+
+    name: ActivationName
+    effect: str
+    formula: str
+    floor: float = -math.inf
+    has_lower: bool = False
+    has_upper: bool = False
+
+
+# fmt: off
+_TABLE = (
+    Activation("none", "", "{y}"),
+    Activation("relu", "clips below 0", "max({y}, 0)", floor=0.0),
+    Activation("brelu", "also above the upper bound", "clip({y}, 0, {upper})",
+               floor=0.0, has_upper=True),
+    Activation("lu_brelu", "at both bounds", "clip({y}, {lower}, {upper})",
+               has_lower=True, has_upper=True),
+)
+# fmt: on
+ACTIVATIONS: dict[str, Activation] = {row.name: row for row in _TABLE}

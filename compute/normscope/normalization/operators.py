@@ -1,0 +1,100 @@
+"""The operators, as rows of their traits. Only their arithmetic is written elsewhere."""
+
+# ruff: noqa: RUF001 (the formulas are in Greek letters)
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+OperatorName = Literal["standardize", "center", "rms", "running", "scale", "contrast"]
+
+
+class Spread(NamedTuple):
+    """A measure of how wide a set is: in words, in symbols, and the symbol of its root if any."""
+
+    name: str
+    symbol: str
+    root: str | None = None
+
+
+VARIANCE = Spread("variance", "σ²", "σ")
+MEAN_SQUARE = Spread("mean square", "mean x²")
+
+
+@dataclass(frozen=True)
+class Operator:
+    """What an operator does. Code asks these questions, and does not look at the name.
+
+    Attributes:
+        effect: Completes a sentence that starts with the name.
+        numerator: The formula above the bar. What is below it follows from `spread` and `has_eps`.
+        has_mean: Whether it subtracts a mean.
+        spread: What it divides by the root of, if anything.
+        has_eps: Whether epsilon guards that division.
+        takes_moments: Whether the mean and the spread are given, and not the set's own.
+        has_strength: Whether the output is multiplied by `strength`.
+        skips_sets: Whether it leaves a set as it is if that is constant or sums to nearly zero.
+        is_scale_invariant: Whether, but for epsilon, a positive gain on the input changes nothing.
+        is_for_weights: Whether it is meant for patches of weights rather than for activations.
+        is_fused: Whether the back ends' single kernels for everyday fp32 layers compute it.
+        least_peak: Errors are judged against a set's largest output, or this if that is less.
+    """
+
+    name: OperatorName
+    effect: str
+    numerator: str
+    has_mean: bool = False
+    spread: Spread | None = None
+    has_eps: bool = False
+    takes_moments: bool = False
+    has_strength: bool = False
+    skips_sets: bool = False
+    is_scale_invariant: bool = False
+    is_for_weights: bool = False
+    is_fused: bool = False
+    least_peak: float = 0.0
+
+    @property
+    def has_own_mean(self) -> bool:
+        """Whether it adds up the values of each set."""
+        return self.has_mean and not self.takes_moments
+
+    @property
+    def has_own_spread(self) -> bool:
+        """Whether it adds up their squares."""
+        return self.spread is not None and not self.takes_moments
+
+    @property
+    def has_sums(self) -> bool:
+        """Whether the order of additions matters."""
+        return self.has_own_mean or self.has_own_spread
+
+    @property
+    def has_variance(self) -> bool:
+        """Whether its spread is a variance, which may come out negative or be given so."""
+        return self.spread is VARIANCE
+
+    @property
+    def has_algorithm(self) -> bool:
+        """Whether it computes a variance, for which there are several ways."""
+        return self.has_variance and not self.takes_moments
+
+
+# fmt: off
+_TABLE = (
+    Operator("standardize", "gives mean 0 and variance 1", "x − μ",
+             has_mean=True, spread=VARIANCE, has_eps=True, is_scale_invariant=True,
+             is_fused=True, least_peak=0.01),
+    Operator("center", "only subtracts the mean", "x − μ",
+             has_mean=True),
+    Operator("rms", "divides by the root mean square", "x",
+             spread=MEAN_SQUARE, has_eps=True, is_scale_invariant=True, is_fused=True),
+    Operator("running", "uses a given mean and variance", "x − μ",
+             has_mean=True, spread=VARIANCE, has_eps=True, takes_moments=True, is_fused=True),
+    Operator("scale", "multiplies by the strength", "x",
+             has_strength=True, is_for_weights=True),
+    Operator("contrast", "gives mean 0 and the strength as deviation", "x − μ",
+             has_mean=True, spread=VARIANCE, has_strength=True, skips_sets=True,
+             is_scale_invariant=True, is_for_weights=True),
+)
+# fmt: on
+OPERATORS: dict[str, Operator] = {row.name: row for row in _TABLE}
