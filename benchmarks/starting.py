@@ -14,20 +14,20 @@ from benchmarks.measuring import table
 _SPY = """
 import sys, time
 from PySide6.QtCore import QTimer
-from normscope_app import cli, launch
+from normscope_app import cli
+from normscope_app.gui.window import Window
 
-def begin_in(start, window, begin_in=launch.Start.begin_in):
+def start(window, what, start=Window.start):
     def note(then=lambda: None):
         window.repaint()
         print(time.time())
         then()
 
     QTimer.singleShot(0, note)
-    for lab in window.normalization, window.superpixels:
-        lab.shown.connect(lambda: note(window.close))
-    begin_in(start, window)
+    window.presenter.shown.connect(lambda: note(window.close))
+    start(window, what)
 
-launch.Start.begin_in = begin_in
+Window.start = start
 cli.main(sys.argv[1:])
 """
 

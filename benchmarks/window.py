@@ -19,11 +19,12 @@ from benchmarks.measuring import table
 from benchmarks.photographs import photograph
 from normscope.warmup import ALL, Warmup
 from normscope_app.cli import parser_for
-from normscope_app.launch import Start, settle
-from normscope_app.window import Window
+from normscope_app.cli.window import start_of
+from normscope_app.gui.launch import settle
+from normscope_app.gui.window import Window
 
 
-class Hand(QObject):
+class SliderDriver(QObject):
     """Holds a slider. It notes each wait for a frame, and each time that a 1 ms timer is late."""
 
     def __init__(self, window: Window, name: str) -> None:
@@ -33,7 +34,7 @@ class Hand(QObject):
         self._is_answered, self._ticks = False, []
         self._timer = QTimer(self, interval=1, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(lambda: self._ticks.append(time.perf_counter()))
-        window.lab.shown.connect(self._hear)
+        window.presenter.shown.connect(self._hear)
         window.lab.panels.panels[1].plot.viewport().installEventFilter(self)
 
     def drag(self, moves: int) -> tuple[list[float], float]:
@@ -55,7 +56,7 @@ class Hand(QObject):
         return 1000 * (time.perf_counter() - started)
 
     def _hear(self, frame: Any) -> None:
-        self._is_answered = frame.state == self._window.desk.state
+        self._is_answered = frame.state == self._window.session.state
 
     def eventFilter(self, _watched: QObject, event: QEvent) -> bool:
         if event.type() == QEvent.Type.Paint and self._is_answered:
@@ -66,9 +67,9 @@ class Hand(QObject):
 def _with_window(path: Path, lab: str, precision: str, use: Callable[[Window], tuple]) -> tuple:
     window = Window()
     window.show()
-    Start(parser_for(None).parse_args([str(path), "--lab", lab])).begin_in(window)
+    window.start(start_of(parser_for(None).parse([str(path), "--lab", lab])))
     settle(window)
-    window.desk.session.set(window.desk.state.tuned("normalization", precision=precision))
+    window.session.set(window.session.state.tuned("normalization", precision=precision))
     settle(window)
     try:
         return use(window)
@@ -78,7 +79,7 @@ def _with_window(path: Path, lab: str, precision: str, use: Callable[[Window], t
 
 def _drags(folder: Path) -> Iterator[tuple[object, ...]]:
     def drag(name: str, moves: int, window: Window) -> tuple[float, ...]:
-        waits, pause = Hand(window, name).drag(moves)
+        waits, pause = SliderDriver(window, name).drag(moves)
         return statistics.median(waits), float(np.quantile(waits, 0.95)), pause
 
     for size, lab, precision, name, moves in (
@@ -98,9 +99,9 @@ def _resident_megabytes() -> float:
 
 
 def _memory(window: Window) -> tuple[float, ...]:
-    hand, sizes = Hand(window, "eps"), []
+    driver, sizes = SliderDriver(window, "eps"), []
     for moves in 100, 1000, 1000:
-        hand.drag(moves)
+        driver.drag(moves)
         sizes.append(_resident_megabytes())
     return tuple(sizes)
 

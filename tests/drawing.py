@@ -1,13 +1,18 @@
 """Seeded random problems, shared by the tests of every back end."""
 
+from dataclasses import replace
+
 import numpy as np
+import pytest
 
 import normscope as ns
+from normscope.formats import FLOATING
+from normscope.normalization.activations import ACTIVATIONS
+from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import STAGES
 from normscope_resources import SAMPLES
 
-FORMATS = ["fp64", "fp32", "tf32", "bf16", "fp16", "fp8_e5m2", "fp8_e4m3", "q3.4", "q7.8", "q15.16"]
-OPERATORS = ["standardize"] * 4 + ["center", "rms", "running", "scale", "contrast"]
+FORMATS = [*FLOATING, "q3.4", "q7.8", "q15.16"]
 
 
 def pick(rng, choices):
@@ -40,7 +45,7 @@ def draw_settings(rng, shape):
     n = np.prod([shape[axis] for axis in axes]) // groups
     lanes = pick(rng, [1, 2, 4, 8, 16, 32, 32, 32, 64, 256, 1024])
     return ns.Normalization(
-        operator=pick(rng, OPERATORS),
+        operator=pick(rng, ["standardize"] * 3 + [*OPERATORS]),
         axes=[axis - pick(rng, [0, len(shape)]) for axis in axes],
         groups=groups,
         eps=pick(rng, [0, 1e-12, 1e-5, 0.3]),
@@ -54,7 +59,7 @@ def draw_settings(rng, shape):
         lanes=lanes,
         block=pick(rng, [0, lanes, 4 * lanes, max(lanes, 1024)]),
         flush_to_zero=rng.random() < 0.15,
-        activation=pick(rng, ["none", "none", "relu", "brelu", "lu_brelu"]),
+        activation=pick(rng, ["none", *ACTIVATIONS]),
         upper=pick(rng, [0.7, 6, 500]),
         lower=-0.3,
         strength=pick(rng, [1, -0.3, 2]),
@@ -74,12 +79,28 @@ def draw_problem(seed):
     shape = draw_shape(rng)
     settings = draw_settings(rng, shape)
     names = [name for name in ("weight", "bias") if rng.random() < 0.5]
-    if settings.operator == "running":
+    if OPERATORS[settings.operator].takes_moments:
         names += ["mean", "var"]
     keywords = {name: draw_parameter(rng, shape) for name in names}
     if len(shape) in (2, 3) and rng.random() < 0.25:
         keywords["labels"] = rng.integers(-2, pick(rng, [1, 4, 40]), shape[:2]) * 3
     return draw_tensor(rng, shape), settings, keywords
+
+
+def every_row():
+    """For each operator, activation and format of the tables: its name, and settings with it."""
+    rows = {name: {"operator": name} for name in OPERATORS}
+    rows |= {name: {"activation": name} for name in ACTIVATIONS}
+    rows |= {name: {"precision": name} for name in FORMATS}
+    return [pytest.param(fields, id=name) for name, fields in rows.items()]
+
+
+def problems_with(fields, count=6):
+    """Some random problems, with these settings in place of the drawn ones."""
+    for seed in range(count):
+        x, settings, given = draw_problem(1000 + seed)
+        given = {"mean": 0.3, "var": 1.7} | given
+        yield x, replace(settings, ddof=0, **fields), given
 
 
 def assert_same_result(ours, theirs):

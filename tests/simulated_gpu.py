@@ -11,7 +11,7 @@ import numpy as np
 from normscope.backends.cuda.device import kernels_in
 
 GUARD, JUNK = 256, 0xA5
-_SIMULATOR = Path(__file__).parent / "cuda/simulator.cpp"
+_SIMULATOR = Path(__file__).parent / "library/backends/cuda/simulator.cpp"
 
 
 def build(source, library):

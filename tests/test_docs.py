@@ -35,8 +35,8 @@ def run_block(language, code, namespace):
             Path("settings.json").write_text(code)
             run_command("normscope settings.json")
         case "toml":
-            from normscope_app.inputs import Inputs
-            from normscope_app.lessons import load_lesson
+            from normscope.loading.inputs import Inputs
+            from normscope_app.model.lessons import load_lesson
 
             Path("lesson.toml").write_text(code)
             run_command("normscope lesson.toml")

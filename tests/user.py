@@ -17,7 +17,7 @@ class User:
 
     @property
     def state(self):
-        return self.window.desk.state
+        return self.window.session.state
 
     @property
     def frame(self):
@@ -29,13 +29,13 @@ class User:
 
     @property
     def notice(self):
-        notice = self.window.desk.notice
+        notice = self.window.notice
         return notice.text.text() if notice.isVisible() else ""
 
     def wait(self):
         for _ in range(2):
             self.qtbot.wait(5)
-            self.qtbot.waitUntil(lambda: self.window.is_settled, timeout=120_000)
+            self.qtbot.waitUntil(lambda: self.window.presenter.is_settled, timeout=120_000)
 
     def sees(self, name):
         return any(widget.isVisible() for widget in self.window.findChildren(QWidget, name))

@@ -10,29 +10,30 @@ os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 from PySide6.QtWidgets import QApplication
 
 from normscope_app.cli import parser_for
-from normscope_app.launch import Start, settle
-from normscope_app.lessons import built_in_lessons
-from normscope_app.state import LABS
-from normscope_app.window import Window
+from normscope_app.cli.window import start_of
+from normscope_app.gui.launch import settle
+from normscope_app.gui.window import Window
+from normscope_app.model.labs import LAB_NAMES
+from normscope_app.model.lessons import built_in_lessons
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
 
 
 def _opened(*words: str) -> Window:
-    arguments = parser_for(None).parse_args(words)
+    arguments = parser_for(None).parse(words)
     window = Window(arguments.theme)
     window.show()
-    Start(arguments).begin_in(window)
+    window.start(start_of(arguments))
     settle(window)
     return window
 
 
 def _in_fp16(window: Window) -> None:
-    window.desk.session.set(window.desk.state.tuned("normalization", precision="fp16"))
+    window.session.set(window.session.state.tuned("normalization", precision="fp16"))
 
 
 def _inspect_one(window: Window) -> None:
-    window.desk.session.look(selected=(215, 120))
+    window.session.look(selected=(215, 120))
 
 
 def _turn_page(window: Window) -> None:
@@ -55,7 +56,7 @@ def _for_the_docs() -> Iterator[tuple[str, Window]]:
 
 
 def _everything() -> Iterator[tuple[str, Window]]:
-    for lab in LABS:
+    for lab in LAB_NAMES:
         for theme in "light", "dark":
             window = _opened("--lab", lab, "--theme", theme)
             yield f"{lab}-{theme}", window

@@ -49,6 +49,14 @@ def as_floats(array: Array) -> Array:
     return np.require(array, dtype, ["C", "A"])
 
 
+def shifted(values: Array, gain: float, offset: float) -> Array:
+    """`values * gain + offset` in float64, so that only the input stage rounds it."""
+    if (gain, offset) == (1, 0):
+        return as_floats(values)
+    with np.errstate(all="ignore"):
+        return np.asarray(values, np.float64, order="C") * gain + offset
+
+
 def broadcasts(shape: tuple[int, ...], against: tuple[int, ...]) -> bool:
     """Whether one shape can be stretched to another."""
     pairs = zip(reversed(shape), reversed(against), strict=False)

@@ -47,6 +47,11 @@ class Floating:
         """The width, with the sign and the exponent."""
         return 1 + round(math.log2(4 - 2 * math.log2(self.smallest_normal))) + self.fraction_bits
 
+    @property
+    def is_built_in(self) -> bool:
+        """Whether NumPy has a dtype for it without ml_dtypes."""
+        return hasattr(np, self.stored_as or "")
+
     def step(self, at: ArrayLike) -> Array:
         """The distance between neighbouring values of the format at these magnitudes."""
         _, exponent = np.frexp(np.maximum(np.abs(at), self.smallest_normal, dtype=np.float64))

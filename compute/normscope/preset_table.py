@@ -33,7 +33,8 @@ class Preset:
     by_position: bool = False
 
     @property
-    def lab(self) -> Literal["normalization", "superpixels"]:
+    def kind(self) -> Literal["normalization", "superpixels"]:
+        """Which group of settings it fills."""
         return "superpixels" if isinstance(self.settings, Superpixels) else "normalization"
 
 

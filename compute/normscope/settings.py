@@ -115,6 +115,14 @@ def whole_number(value: Any) -> int:
     return int(number)
 
 
+def whole_numbers(text: str) -> tuple[int, ...]:
+    """A list such as 0,2,3 or 8x64."""
+    try:
+        return tuple(map(int, text.replace("x", " ").replace(",", " ").strip("()[]").split()))
+    except ValueError:
+        raise SettingsError(f"{text!r} is not a list of whole numbers, such as 0,2,3") from None
+
+
 def finite_number(value: Any) -> float:
     """`value` as a float, if it is a real number other than NaN and infinity."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):

@@ -4,13 +4,12 @@ import pytest
 
 import normscope as ns
 from normscope.backends import round_values
-from normscope.formats import parse_format
+from normscope.formats import FLOATING, parse_format
 
 DTYPES = {
-    "fp16": np.float16,
-    "bf16": ml_dtypes.bfloat16,
-    "fp8_e5m2": ml_dtypes.float8_e5m2,
-    "fp8_e4m3": ml_dtypes.float8_e4m3fn,
+    name: np.dtype(getattr(ml_dtypes, row.stored_as, row.stored_as))
+    for name, row in FLOATING.items()
+    if row.stored_as and row.bits <= 16
 }
 
 

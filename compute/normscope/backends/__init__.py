@@ -4,7 +4,7 @@ import functools
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -14,7 +14,8 @@ from normscope.backends.threads import describe_threads
 from normscope.errors import DeviceError, SettingsError
 from normscope.formats import FP32, FP64, Array, Format
 
-NAMES = ("auto", "cpu", "cuda")
+BackendName = Literal["auto", "cpu", "cuda"]
+NAMES: tuple[BackendName, ...] = get_args(BackendName)
 _INSTALL = 'install it with pip install ".[cuda]" in a clone of normscope'
 T = TypeVar("T")
 

@@ -5,8 +5,7 @@ from dataclasses import replace
 from normscope.diagnosis.causes import stage_and_cause
 from normscope.diagnosis.trials import Trials, for_one_set
 from normscope.formats import Array
-from normscope.normalization.layers import PARAMETERS
-from normscope.normalization.problem import Problem
+from normscope.normalization.problem import PARAMETERS, Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization, without_native
 from normscope.source_code import array_source, settings_source

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.arrays import as_floats
+from normscope.arrays import shifted
 from normscope.diagnosis.accuracy import Reference
 from normscope.errors import SettingsError
 from normscope.formats import Array
@@ -72,14 +72,6 @@ def measure(problem: Problem, backend: str) -> tuple[float, float]:
     accuracy = Reference(problem).compare(output, problem.formats.output, keep_error=False)
     shares = np.where(accuracy.non_finite, np.inf, accuracy.worst / accuracy.peak)
     return float(shares.max()), float(accuracy.broken.mean())
-
-
-def shifted(values: Array, gain: float, offset: float) -> Array:
-    """`values * gain + offset` in float64, so that only the input stage rounds it."""
-    if (gain, offset) == (1, 0):
-        return as_floats(values)
-    with np.errstate(all="ignore"):
-        return np.asarray(values, np.float64, order="C") * gain + offset
 
 
 def _values(name: str, values: Iterable[Any]) -> tuple[Any, ...]:

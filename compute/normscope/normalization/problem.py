@@ -14,7 +14,8 @@ from normscope.normalization.operators import OPERATORS, Operator
 from normscope.normalization.sets import AxisSets, LabelSets, Sets
 from normscope.normalization.settings import Normalization, stage_formats
 
-_ARRAYS = "values", "weight", "bias", "mean", "var"
+PARAMETERS = "weight", "bias", "mean", "var"
+_ARRAYS = "values", *PARAMETERS
 # After a pass over a large tensor, no Python is left in the CPU's cache and every step of it shows.
 _axis_sets = functools.lru_cache(64)(AxisSets)
 _name_of = functools.lru_cache(64)(attrgetter("name"))

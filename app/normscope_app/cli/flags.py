@@ -1,0 +1,115 @@
+"""Flags that several commands share, and a flag for each declared setting."""
+
+import argparse
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from normscope import InputError, Precision, SettingsError, files
+from normscope.backends import NAMES
+from normscope.loading.inputs import USUAL_INPUT, Inputs
+from normscope.loading.sources import Source
+from normscope.normalization.settings import STAGES
+from normscope.preset_table import Preset, preset_row
+from normscope.settings import Setting, settings_of, whole_numbers
+from normscope.source_code import plain
+from normscope_app.model.state import Settings
+
+
+def add_common(parser: argparse.ArgumentParser, *, raw: bool = True) -> None:
+    """How to read the input, and where to compute."""
+    add = parser.add_argument_group("input and back end").add_argument
+    add("--tensor", metavar="NAME", help=f"which array of the file (default: {USUAL_INPUT})")
+    if raw:
+        add("--shape", type=whole_numbers, help="read a raw dump of this shape, such as 8,-1,768")
+        add("--dtype", help="the type of a raw dump, such as fp16, bf16 or int8")
+    limit = "refuse larger arrays (default: %(default)s)"
+    add("--max-values", type=int, default=files.MAX_VALUES, metavar="N", help=limit)
+    add("--backend", choices=NAMES, default="auto", help="where kernels run")
+    add("--threads", type=int, metavar="N", help="CPU threads (default: every core)")
+
+
+def add_starting_point(parser: argparse.ArgumentParser) -> None:
+    """Where the settings come from, before any flags change them."""
+    add = parser.add_mutually_exclusive_group().add_argument
+    add("--preset", metavar="NAME", help="start from a preset; `normscope presets` lists them")
+    add("--settings", metavar="FILE", type=Path, help="start from a settings or session file")
+
+
+def add_settings(
+    parser: argparse.ArgumentParser,
+    title: str,
+    cls: type,
+    aliases: Mapping[str, tuple[str, ...]] | None = None,
+) -> None:
+    """A flag for each field of a settings dataclass."""
+    group = parser.add_argument_group(title)
+    for name, declared in settings_of(cls).items():
+        group.add_argument(
+            f"--{name.replace('_', '-')}",
+            *(aliases or {}).get(name, ()),
+            default=argparse.SUPPRESS,
+            help=f"{declared.help} (default: {plain(declared.default)})",
+            **_options(declared),
+        )
+
+
+def _options(declared: Setting) -> dict[str, Any]:
+    if declared.kind is bool:
+        return {"action": argparse.BooleanOptionalAction}
+    if declared.kind is tuple:
+        return {"type": whole_numbers, "metavar": "A,B", "nargs": "+"}
+    if declared.kind is Precision:
+        return {"metavar": "FORMAT|STAGE=FORMAT,..."}
+    short = declared.choices and not declared.parse and len(declared.choices) < 8
+    return {"type": declared.kind, "choices": declared.choices if short else None}
+
+
+def with_flags(settings: Any, arguments: argparse.Namespace) -> Any:
+    """Settings with whatever flags were given for them."""
+    fields = {name: value for name, value in vars(arguments).items() if name in vars(settings)}
+    if "axes" in fields:
+        fields["axes"] = sum(fields["axes"], ())
+    if "precision" in fields:
+        fields["precision"] = _precision(fields["precision"], settings.precision)
+    return replace(settings, **fields)
+
+
+def _precision(text: str, before: Precision) -> dict[str, str]:
+    """Read fp16, or square=fp32, or fp16,square=fp32."""
+    stages = dict(vars(before))
+    for part in text.split(","):
+        stage, _, name = part.strip().rpartition("=")
+        stages |= dict.fromkeys([stage] if stage else STAGES, name)
+    return stages
+
+
+def preset_of(arguments: argparse.Namespace, cls: type) -> Preset | None:
+    """The preset that was asked for, which must be of this kind."""
+    row = preset_row(arguments.preset) if arguments.preset else None
+    if row and not isinstance(row.settings, cls):
+        raise SettingsError(f"preset: {row.name} is not for {cls.__name__.lower()}")
+    return row
+
+
+def settings_file(arguments: argparse.Namespace) -> Settings | None:
+    """The settings in the file that was named."""
+    if arguments.settings is None:
+        return None
+    from normscope_app.model.documents import load_settings  # cattrs is slow to import.
+
+    return load_settings(arguments.settings)
+
+
+def chosen(
+    inputs: Inputs, source: Source, flag: str = "--tensor", usual: str = USUAL_INPUT
+) -> Source:
+    """The source with its array named, or an error that says how to name it."""
+    entries = inputs.contents(source)
+    if source.name is None and len(entries) > 1 and usual not in entries:
+        raise InputError(
+            f"{source} holds {len(entries)} tensors; choose one with {flag}, "
+            f"for example {next(iter(entries))}"
+        )
+    return inputs.named(source, usual)

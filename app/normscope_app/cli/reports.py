@@ -1,0 +1,47 @@
+"""What the commands print."""
+
+import dataclasses
+import json
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from normscope import Normalization
+from normscope.diagnosis.diagnose import Report
+from normscope.diagnosis.explain import Explanation
+from normscope_app.model import wording
+
+
+def as_json(value: Any) -> str:
+    """Strict JSON, in which numbers that are not finite are null."""
+    return json.dumps(_built_in(value), indent=2, allow_nan=False)
+
+
+def _built_in(value: Any) -> Any:
+    """`json` has no hook for floats, and would write NaN."""
+    if dataclasses.is_dataclass(value):
+        value = vars(value)
+    if isinstance(value, dict):
+        return {name: _built_in(entry) for name, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return list(map(_built_in, value))
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def diagnosis(report: Report, settings: Normalization) -> str:
+    rows = {}
+    if failure := report.first_failure:
+        rows["stage"], rows["cause"] = failure.stage, failure.cause
+        rows["first at"] = str(list(failure.index))
+        rows["fix"] = wording.fix(report, settings)
+    rows["error"] = wording.errors(report)
+    rows["headroom"] = ", ".join(f"{stage} {room:.3g}x" for stage, room in report.headroom.items())
+    return "\n".join([wording.sentence(str(report)), *(f"  {k:<9} {v}" for k, v in rows.items())])
+
+
+def explanations(found: Sequence[Explanation]) -> str:
+    lines = [
+        f"{rank}. {wording.recipe(each.settings)}\n   {wording.fit(each)}"
+        for rank, each in enumerate(found, 1)
+    ]
+    return "\n".join(lines) or wording.NOTHING_FITS

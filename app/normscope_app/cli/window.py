@@ -1,0 +1,66 @@
+"""The command without a name, which opens the window."""
+
+import argparse
+import os
+import sys
+from pathlib import Path
+
+from normscope import SettingsError
+from normscope.loading.sources import Source
+from normscope.preset_table import preset_row
+from normscope.warmup import gc_frozen
+from normscope_app.cli import flags
+from normscope_app.model.labs import LAB_NAMES
+from normscope_app.model.lessons import find_lesson
+from normscope_app.model.start import Start
+
+
+def add_window(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("file", metavar="FILE", nargs="?", help="an image, a tensor, a session or sample:NAME")
+    add("--lab", choices=LAB_NAMES, help="the lab to start in")
+    add("--lesson", metavar="NAME", help="a lesson's name or file; `normscope lessons` lists them")
+    add("--theme", choices=("system", "light", "dark"), default="system")
+    add("--screenshot", type=Path, metavar="OUT.png", help="save the window and exit")
+    flags.add_starting_point(parser)
+    flags.add_common(parser)
+    parser.set_defaults(run=_run)
+
+
+def start_of(arguments: argparse.Namespace) -> Start:
+    """What the command line asks for. Mistakes in it are found before any window opens."""
+    file = arguments.file or Start.source.path
+    source = Source.at(file, arguments.tensor, arguments.shape, arguments.dtype)
+    lesson = file if source.suffix == ".toml" else arguments.lesson
+    return Start(
+        source=source,
+        preset=preset_row(arguments.preset) if arguments.preset else None,
+        settings=flags.settings_file(arguments),
+        lesson=find_lesson(lesson) if lesson else None,
+        lab=arguments.lab,
+        backend=arguments.backend,
+    )
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    start = start_of(arguments)
+    _choose_platform(is_screenshot=arguments.screenshot is not None)
+    try:
+        with gc_frozen():
+            from normscope_app.gui.launch import launch
+    except ImportError as error:
+        raise SettingsError(
+            f"Qt cannot be loaded ({error}); the README lists what it needs"
+        ) from None
+    return launch(start, arguments.theme, arguments.max_values, arguments.screenshot)
+
+
+def _choose_platform(is_screenshot: bool) -> None:
+    """Without a screen Qt would abort the process."""
+    told = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
+    if sys.platform == "linux" and not told:
+        if not is_screenshot:
+            raise SettingsError(
+                "there is no screen; use --screenshot, or a command that needs no window"
+            )
+        os.environ["QT_QPA_PLATFORM"] = "offscreen"

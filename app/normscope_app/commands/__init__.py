@@ -1,1 +1,0 @@
-"""The commands. Each `add_*` declares its flags and sets `run`."""

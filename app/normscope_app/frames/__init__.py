@@ -1,1 +1,0 @@
-"""What the worker thread makes for the window: frames that are ready to paint. No Qt here."""

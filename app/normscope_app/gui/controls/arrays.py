@@ -1,0 +1,146 @@
+"""Choosing arrays: the list of a file's contents, the slots they can fill, and raw dumps."""
+
+from dataclasses import replace
+
+from PySide6.QtCore import QModelIndex, QSortFilterProxyModel, QStringListModel, Qt, Signal
+from PySide6.QtWidgets import QLineEdit, QListView, QSizePolicy, QWidget
+
+from normscope.files.raw import RAW_TYPES
+from normscope.loading.sources import Source
+from normscope_app.gui.controls.editors import LABEL_WIDTH
+from normscope_app.gui.widgets import (
+    Card,
+    Choice,
+    Line,
+    button,
+    column,
+    icon_button,
+    label,
+    named,
+    row,
+)
+from normscope_app.jobs.opening import Listing
+
+PURPOSES = {
+    "input": "Input",
+    "weight": "Weight",
+    "bias": "Bias",
+    "mean": "Mean",
+    "var": "Variance",
+    "joined": "Together with",
+    "device_output": "Device output",
+    "truth": "Ground truth",
+}
+"""What an array can be used as."""
+
+
+class ArrayList(Card):
+    """A searchable list of what a file holds. Emits the purpose and the item that is picked."""
+
+    picked = Signal(str, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.listing: Listing | None = None
+        self._title, self._texts = Line("title"), QStringListModel(self)
+        self._matches = QSortFilterProxyModel(
+            self, filterCaseSensitivity=Qt.CaseSensitivity.CaseInsensitive
+        )
+        self._matches.setSourceModel(self._texts)
+        self._search = named(
+            QLineEdit(placeholderText="Search", clearButtonEnabled=True),
+            "search",
+            "Search the arrays",
+        )
+        self._search.textChanged.connect(self._matches.setFilterFixedString)
+        self._search.returnPressed.connect(lambda: self._pick(self._matches.index(0, 0)))
+        uses = {key: f"as {text.lower()}" for key, text in PURPOSES.items()}
+        self._purpose = named(
+            Choice(uses, lambda _: None), "purpose", "Use the array as"
+        ).shrinkable()
+        self._list = named(QListView(uniformItemSizes=True), "arrays", "Arrays in the file")
+        self._list.setModel(self._matches)
+        self._list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
+        self._list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
+        self._list.clicked.connect(self._pick)
+        self._list.activated.connect(self._pick)
+        close = icon_button("✕", "close_arrays", "Close the list", self.hide)
+        top, tools = row((self._title, 1), close), row((self._search, 1), (self._purpose, 1))
+        self.setLayout(column(top, tools, self._list, margin=6, spacing=3))
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+        self.hide()
+
+    def display(self, listing: Listing, purpose: str) -> None:
+        if listing != self.listing:
+            self.listing = listing
+            self._title.setText(str(listing.file))
+            self._texts.setStringList([text for text, _ in listing.items])
+            self._search.clear()
+        self._list.setFixedHeight(min(len(listing.items), 5) * self._list.sizeHintForRow(0) + 4)
+        self._purpose.display(purpose)
+        self.show()
+
+    def _pick(self, index: QModelIndex) -> None:
+        if self.listing and index.isValid():
+            _, item = self.listing.items[self._matches.mapToSource(index).row()]
+            self.picked.emit(self._purpose.value, item)
+
+
+class Slot(QWidget):
+    """The array that serves one purpose, with buttons to choose another and to drop it."""
+
+    browse = Signal(str)
+    cleared = Signal(str)
+
+    def __init__(self, purpose: str) -> None:
+        super().__init__()
+        title, what = label(PURPOSES[purpose]), PURPOSES[purpose].lower()
+        title.setMinimumWidth(LABEL_WIDTH)
+        self._name = named(Line("muted"), f"{purpose}_name", PURPOSES[purpose])
+        choose = icon_button(
+            "…", f"{purpose}_browse", f"Choose a file: {what}", lambda: self.browse.emit(purpose)
+        )
+        self._clear = icon_button(
+            "✕", f"{purpose}_clear", f"Drop: {what}", lambda: self.cleared.emit(purpose)
+        )
+        self.setLayout(row(title, (self._name, 1), choose, self._clear, margin=2, spacing=0))
+
+    def display(self, *sources: Source | None) -> None:
+        names = [source.name or str(source) for source in sources if source]
+        self._name.setText(", ".join(names) or "none")
+        self._clear.setEnabled(bool(names))
+
+
+class RawBar(Card):
+    """Asks for the shape and type of a file that has no header. Emits them as typed."""
+
+    described = Signal(str, object, str)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("tone", "info")
+        self._purpose, self._source, self._text = "input", Source(""), Line()
+        self._shape = named(QLineEdit(placeholderText="such as 8, -1, 768"), "raw_shape", "Shape")
+        self._type = named(
+            Choice({name: name for name in RAW_TYPES}, lambda _: None), "raw_type", "Type"
+        )
+        self._type.display("fp32")
+        self._shape.returnPressed.connect(self._report)
+        close = icon_button("✕", "close_raw", "Cancel", self.hide)
+        open_it = button("Open", "raw_open", self._report)
+        self.setLayout(
+            row((self._text, 1), label("Shape"), self._shape, self._type, open_it, close, margin=5)
+        )
+        self.hide()
+
+    def ask(self, purpose: str, source: Source) -> None:
+        self._purpose, self._source = purpose, source
+        self._text.setText(f"{source} is of no known kind. Is it a raw dump?")
+        self.show()
+        self._shape.setFocus()
+
+    def _report(self) -> None:
+        self.described.emit(
+            self._purpose, replace(self._source, dtype=self._type.value), self._shape.text()
+        )

@@ -1,0 +1,214 @@
+"""An editor for each kind of setting. It reports what the user does and keeps no state."""
+
+import math
+from typing import Any
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import (
+    QCheckBox,
+    QComboBox,
+    QFrame,
+    QLineEdit,
+    QSizePolicy,
+    QToolButton,
+    QWidget,
+)
+
+from normscope.normalization.layouts import Layout
+from normscope.settings import Setting
+from normscope_app.gui.widgets import column, icon_button, label, named, row, slider
+from normscope_app.model.wording import value_text
+
+LABEL_WIDTH = 104
+_UNSET = value_text(None)
+_STEPS = 200
+
+
+class Editor(QFrame):
+    """A row of the form. Its main control carries the setting's name."""
+
+    edited = Signal(object)
+    dragging = Signal(bool)
+
+    def __init__(self, declared: Setting) -> None:
+        super().__init__()
+        self.declared = declared
+        self.setProperty("role", "row")
+        self.title = named(label(declared.label), f"{declared.name}_label", "", declared.help)
+        self.title.setMinimumWidth(LABEL_WIDTH)
+
+    def display(self, value: Any) -> None:
+        raise NotImplementedError
+
+    def _name(self, widget: QWidget, suffix: str = "") -> None:
+        declared = self.declared
+        named(
+            widget,
+            f"{declared.name}{suffix and '_'}{suffix}",
+            f"{declared.label} {suffix}".strip(),
+            declared.help,
+        )
+
+
+def _typed(text: str, declared: Setting) -> Any:
+    """What the user means. Text that means nothing is passed on, for the setting to refuse."""
+    text = text.strip()
+    if declared.optional and text in ("", _UNSET):
+        return None
+    try:
+        return float(text) if declared.kind in (int, float) else text
+    except ValueError:
+        return text
+
+
+class SwitchEditor(Editor):
+    def __init__(self, declared: Setting) -> None:
+        super().__init__(declared)
+        self._box = QCheckBox(declared.label)
+        self._name(self._box)
+        self._box.clicked.connect(lambda: self.edited.emit(self._box.isChecked()))
+        self.setLayout(row(self._box))
+
+    def display(self, value: Any) -> None:
+        self._box.setChecked(value)
+
+
+class ChoiceEditor(Editor):
+    """A drop-down, which can also be typed into if the setting parses other values."""
+
+    def __init__(self, declared: Setting) -> None:
+        super().__init__(declared)
+        self._box = box = QComboBox(editable=declared.parse is not None, maxVisibleItems=16)
+        self._name(box)
+        box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        box.addItems([_UNSET] * declared.optional + list(map(str, declared.choices)))
+        box.textActivated.connect(self._report)
+        if field := box.lineEdit():
+            field.setPlaceholderText("mixed")
+            field.editingFinished.connect(
+                lambda: self._report(field.text()) if field.isModified() else None
+            )
+        self.setLayout(row(self.title, (box, 1)))
+
+    def display(self, value: Any) -> None:
+        value = getattr(value, "uniform", value)
+        text = "" if value is None and not self.declared.optional else value_text(value)
+        self._box.setCurrentIndex(self._box.findText(text))
+        self._box.setEditText(text)
+
+    def _report(self, text: str) -> None:
+        self.edited.emit(_typed(text, self.declared))
+
+
+class NumberEditor(Editor):
+    """A typed value with a reset and, if the setting has a useful range, a slider.
+
+    Neither Qt nor pyqtgraph has a logarithmic slider, so `Setting` maps the steps of a plain one.
+    """
+
+    def __init__(self, declared: Setting) -> None:
+        super().__init__(declared)
+        self._field = QLineEdit(alignment=Qt.AlignmentFlag.AlignRight, placeholderText=_UNSET)
+        self._slider = slider(20, _STEPS)
+        self._slider.setSingleStep(2)
+        self._name(self._field, "value" if declared.slider else "")
+        self._name(self._slider)
+        tip = f"Reset {declared.label} to {value_text(declared.default)}"
+        self._reset = icon_button(
+            "↺", f"{declared.name}_reset", tip, lambda: self.edited.emit(declared.default)
+        )
+        top = row(self.title, (self._field, 1), self._reset, spacing=0)
+        top.insertSpacing(1, 6)
+        self.setLayout(column(top, *[self._slider] * bool(declared.slider), spacing=1))
+        self._field.editingFinished.connect(self._report_typed)
+        self._slider.valueChanged.connect(self._report_slid)
+        self._slider.sliderPressed.connect(lambda: self.dragging.emit(True))
+        self._slider.sliderReleased.connect(lambda: self.dragging.emit(False))
+
+    def display(self, value: Any) -> None:
+        self._field.setText("" if value is None else value_text(value))
+        self._reset.setEnabled(value != self.declared.default)
+        if self.declared.slider and value != self._value_at(self._slider.value()):
+            self._slider.blockSignals(True)
+            self._slider.setValue(self._step_of(value or 0))
+            self._slider.blockSignals(False)
+
+    def _report_typed(self) -> None:
+        if self._field.isModified():
+            self.edited.emit(_typed(self._field.text(), self.declared))
+
+    def _report_slid(self, step: int) -> None:
+        self.edited.emit(self._value_at(step))
+
+    def _value_at(self, step: int) -> float:
+        return self.declared.along_slider(step / _STEPS)
+
+    def _step_of(self, value: float) -> int:
+        assert self.declared.slider is not None
+        low, high = self.declared.slider
+        value = min(max(value, low), high)
+        if self.declared.scale == "log":
+            return round(_STEPS * math.log(value / low) / math.log(high / low))
+        return round(_STEPS * (value - low) / (high - low))
+
+
+class AxesEditor(Editor):
+    """A button for each axis of the input."""
+
+    def __init__(self, declared: Setting) -> None:
+        super().__init__(declared)
+        self._name(self)
+        self._buttons: list[QToolButton] = []
+        self._layout: Layout | None = None
+        self._axes: tuple[int, ...] = ()
+        self._row = row(spacing=2)
+        self.title.setMinimumWidth(0)
+        self.setLayout(row(self.title, None, self._row))
+
+    def fit_to(self, layout: Layout) -> None:
+        if layout == self._layout:
+            return
+        for old in self._buttons:
+            old.setParent(None)
+        self._layout, self._buttons = layout, []
+        for axis, length in enumerate(layout.shape):
+            chip = QToolButton()
+            chip.setText(axis_name(layout, axis) if len(layout.shape) <= 4 else str(length))
+            chip.setCheckable(True)
+            chip.setProperty("role", "chip")
+            self._name(chip, str(axis))
+            chip.clicked.connect(self._report)
+            self._row.addWidget(chip)
+            self._buttons.append(chip)
+        self.display(self._axes)
+
+    def display(self, value: Any) -> None:
+        self._axes = value
+        for axis, chip in enumerate(self._buttons):
+            chip.setChecked(axis in value or axis - len(self._buttons) in value)
+
+    def _report(self) -> None:
+        """Groups cut the first axis listed, so channels come first."""
+        assert self._layout is not None
+        roles = self._layout.roles
+        axes = [axis for axis, chip in enumerate(self._buttons) if chip.isChecked()]
+        self.edited.emit(tuple(sorted(axes, key=lambda axis: roles[axis] != "C")))
+
+
+def axis_name(layout: Layout, axis: int) -> str:
+    """An axis by its role where that is known, otherwise by its number; with its length."""
+    has_roles = layout.is_picture or len(layout.shape) == 4
+    return (
+        f"{layout.roles[axis]} {layout.shape[axis]}"
+        if has_roles
+        else f"{axis}: {layout.shape[axis]}"
+    )
+
+
+def editor_for(declared: Setting) -> Editor:
+    if declared.kind is bool:
+        return SwitchEditor(declared)
+    if declared.kind is tuple:
+        return AxesEditor(declared)
+    return ChoiceEditor(declared) if declared.choices else NumberEditor(declared)

@@ -1,0 +1,59 @@
+"""The choice of a preset, and what is known about it."""
+
+from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QFrame
+
+from normscope import Normalization, Superpixels
+from normscope.loading.choices import fitted
+from normscope.normalization.layouts import Layout
+from normscope.preset_table import BASES, PRESETS, Preset
+from normscope_app.gui.widgets import Choice, column, label, named, row, tooltip
+
+
+class PresetChooser(QFrame):
+    """Shows a preset's name for as long as the settings are that preset's."""
+
+    chosen = Signal(object)
+
+    def __init__(self, cls: type) -> None:
+        super().__init__()
+        self.setProperty("role", "row")
+        self._rows = {
+            name: each for name, each in PRESETS.items() if isinstance(each.settings, cls)
+        }
+        self._current: Preset | None = None
+        self._choice = Choice({name: name for name in self._rows}, self._pick).shrinkable()
+        self._choice.setPlaceholderText("your own settings")
+        named(self._choice, "preset", "Preset", "What a known system computes.")
+        for index, each in enumerate(self._rows.values()):
+            self._choice.setItemData(index, tooltip(_about(each)), Qt.ItemDataRole.ToolTipRole)
+        self._note = named(label(role="muted", wrap=True), "preset_note", "About the preset")
+        self.setLayout(column(row(label("Preset"), (self._choice, 1)), self._note, spacing=2))
+        self._note.hide()
+
+    def display(self, settings: Normalization | Superpixels, layout: Layout | None) -> None:
+        """Several presets may be equal, so the one that was picked is tried first."""
+        candidates = filter(None, (self._current, *self._rows.values()))
+        matching = (each for each in candidates if layout and _matches(each, settings, layout))
+        self._current = next(matching, None)
+        self._choice.display(self._current and self._current.name)
+        self._note.setText(_about(self._current) if self._current else "")
+        self._note.setVisible(self._current is not None)
+
+    def _pick(self, name: str) -> None:
+        self._current = self._rows[name]
+        self.chosen.emit(self._current)
+
+
+def _matches(preset: Preset, settings: Normalization | Superpixels, layout: Layout) -> bool:
+    """Groups and activation are the user's to add."""
+    own, theirs = vars(preset.settings), vars(settings)
+    free = ("axes", "groups", "activation", "upper", "lower", "strength", "count", "side")
+    if any(own[name] != theirs[name] for name in own if name not in free):
+        return False
+    return getattr(fitted(preset, layout), "axes", None) == theirs.get("axes")
+
+
+def _about(preset: Preset) -> str:
+    basis = BASES[preset.basis]
+    return f"{preset.summary}. {basis[0].upper()}{basis[1:]}."

@@ -1,0 +1,103 @@
+"""Getting things out of the session: files, figures and text for the clipboard."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from PySide6.QtCore import QPoint
+from PySide6.QtGui import QGuiApplication, QPainter
+from PySide6.QtWidgets import QWidget
+
+from normscope import InputError
+from normscope.files.writers import replacing
+from normscope_app.gui.dialogs import ask_to_save
+from normscope_app.gui.labs.lab import ArrayExport, Lab
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.views.bars import Notice
+from normscope_app.jobs.exporting import export_array
+from normscope_app.model import documents
+
+
+class Exporter:
+    """What it saves is the state at the moment of saving, never a stale frame or a preview."""
+
+    def __init__(
+        self, window: QWidget, session: Session, runner: JobRunner, notice: Notice
+    ) -> None:
+        self._window = window
+        self._session = session
+        self._runner = runner
+        self._notice = notice
+
+    def save_session(self) -> None:
+        self._ask(
+            "Save the session",
+            ["Session (*.json)"],
+            lambda path: documents.save_session(path, self._session.state),
+        )
+
+    def save_settings(self) -> None:
+        self._ask(
+            "Save the settings",
+            ["Settings (*.json)"],
+            lambda path: documents.save_settings(path, self._session.state.settings),
+        )
+
+    def export_figure(self, figure: QWidget) -> None:
+        kinds = ["PNG (*.png)", "SVG (*.svg)"]
+        self._ask("Export the figure", kinds, lambda path: save_figure(path, figure))
+
+    def export_array(self, array: ArrayExport) -> None:
+        def chosen(path: Path) -> None:
+            self._runner.start(export_array(array.job(self._session.state), path), self._saved)
+
+        ask_to_save(self._window, f"Export the {array.what}", array.kinds, chosen)
+
+    def copy_script(self, lab: Lab) -> None:
+        self._runner.start(lab.script(self._session.state), partial(self.copy, "A script"))
+
+    def copy_command(self, lab: Lab) -> None:
+        self.copy("A command", lab.command(self._session.state))
+
+    def copy(self, what: str, text: str) -> None:
+        QGuiApplication.clipboard().setText(text)
+        self._notice.tell(f"{what} is on the clipboard.")
+
+    def _ask(self, title: str, kinds: list[str], write: Callable[[Path], object]) -> None:
+        def chosen(path: Path) -> None:
+            try:
+                write(path)
+            except InputError as error:
+                self._notice.fail(error)
+            else:
+                self._saved(path)
+
+        ask_to_save(self._window, title, kinds, chosen)
+
+    def _saved(self, path: Path) -> None:
+        self._notice.tell(f"Saved {path}.")
+
+
+def save_figure(path: Path, widget: QWidget) -> None:
+    """Save a widget as it looks, as PNG or SVG."""
+    if path.suffix.lower() not in (".png", ".svg"):
+        raise InputError(f"cannot write {path.name}: end the name in .png or .svg")
+    with replacing(path) as temporary:
+        temporary.touch()
+        if path.suffix.lower() == ".svg":
+            _save_svg(temporary, widget)
+        elif not widget.grab().save(str(temporary), "PNG"):
+            raise InputError(f"cannot write {path}")
+
+
+def _save_svg(path: Path, widget: QWidget) -> None:
+    from PySide6.QtSvg import QSvgGenerator
+
+    svg = QSvgGenerator()
+    svg.setFileName(str(path))
+    svg.setSize(widget.size())
+    svg.setViewBox(widget.rect())
+    svg.setResolution(widget.logicalDpiX())
+    with QPainter(svg) as painter:
+        widget.render(painter, QPoint())

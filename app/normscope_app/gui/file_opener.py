@@ -1,0 +1,203 @@
+"""Getting things into the session: opening, dropping, pasting and reloading."""
+
+import time
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from PySide6.QtCore import QMimeData, QObject, QSettings, QStandardPaths, Signal
+from PySide6.QtGui import QImage
+from PySide6.QtWidgets import QWidget
+
+from normscope import InputError, SettingsError, files
+from normscope.loading.layers import OnnxLayer
+from normscope.loading.sources import Source
+from normscope.settings import whole_numbers
+from normscope_app.gui.controls.arrays import PURPOSES, ArrayList, RawBar
+from normscope_app.gui.dialogs import ask_to_open
+from normscope_app.gui.file_watcher import FileWatcher
+from normscope_app.gui.images import as_array
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.views.bars import Notice
+from normscope_app.jobs import opening
+from normscope_app.jobs.lessons import open_lesson
+from normscope_app.model.choices import Change
+from normscope_app.model.start import Start
+from normscope_app.model.state import Settings, State
+
+_KINDS = f"Images, tensors, sessions and lessons (*{' *'.join(files.SUFFIXES)} *.json *.toml)"
+_MOST_RECENT = 10
+
+
+class FileOpener(QObject):
+    """A file that cannot be used gives a message, and leaves the session as it was.
+
+    Attributes:
+        start_error: Why the file on the command line could not be opened, if so.
+
+    Signals:
+        used: An array has been put to this purpose.
+        reloaded: The files have been read again, so the same state may give another result.
+        lesson_opened: A lesson file has been read.
+    """
+
+    used = Signal(str)
+    reloaded = Signal()
+    lesson_opened = Signal(object)
+
+    def __init__(
+        self, window: QWidget, session: Session, runner: JobRunner, notice: Notice
+    ) -> None:
+        super().__init__(window)
+        self._window = window
+        self._session = session
+        self._runner = runner
+        self._notice = notice
+        self._preferences = QSettings("normscope", "normscope")
+        self._watcher = FileWatcher(session, self)
+        self._watcher.changed.connect(self.reload)
+        self.start_error: Exception | None = None
+        self.arrays = ArrayList()
+        self.arrays.picked.connect(self._pick)
+        self.raw_bar = RawBar()
+        self.raw_bar.described.connect(self._open_raw)
+
+    @property
+    def recent(self) -> list[str]:
+        stored: Any = self._preferences.value("recent", [], list)
+        return list(map(str, stored))
+
+    def start(self, start: Start) -> None:
+        def deliver(result: opening.Listing | Change) -> None:
+            self._receive("input", start.source, result)
+            self._session.forget_past()
+
+        self._runner.start(
+            opening.open_at_start(start), deliver, partial(self.start_on_sample, start)
+        )
+
+    def start_on_sample(self, start: Start, error: Exception) -> None:
+        """Say over the sample why the window could not start as it was asked to."""
+
+        def deliver(state: State) -> None:
+            self._session.set(replace(state, lab=start.lab or state.lab))
+            self.reloaded.emit()
+            self._refuse("input", start.source, error)
+            self.start_error = error
+
+        self._runner.start(opening.open_sample(), deliver)
+
+    def browse(self, purpose: str = "input") -> None:
+        title = "Open" if purpose == "input" else f"Open: {PURPOSES[purpose].lower()}"
+        ask_to_open(self._window, title, _KINDS, lambda path: self.open(Source.at(path), purpose))
+
+    def open(self, source: Source, purpose: str = "input") -> None:
+        """Open an array, a session, a settings file or a lesson."""
+        if source.suffix == ".json":
+            self._runner.start(opening.open_document(source.file), partial(self._restore, source))
+        elif source.suffix == ".toml":
+            self._runner.start(open_lesson(source.file), self.lesson_opened.emit)
+        else:
+            self._runner.start(
+                opening.open_file(purpose, source),
+                partial(self._receive, purpose, source),
+                partial(self._refuse, purpose, source),
+            )
+
+    def take(self, data: QMimeData) -> None:
+        """Open what was dropped or pasted: a file, or an image itself."""
+        if paths := [url.toLocalFile() for url in data.urls() if url.isLocalFile()]:
+            self.open(Source.at(paths[0]))
+        elif data.hasImage():
+            self._open_image(QImage(data.imageData()))
+        else:
+            self._notice.fail(InputError("That is neither a file nor an image."))
+
+    def reload(self) -> None:
+        def deliver(change: Change) -> None:
+            self._notice.dismiss()
+            self._adopt(change)
+            self.reloaded.emit()
+
+        self._watcher.renew()
+        self._runner.start(opening.reload_files(), deliver)
+
+    def offer_to_locate(self) -> None:
+        """If one of the state's files has gone, let the user say where it is now."""
+        if gone := next((p for p in self._session.state.files if not Path(p).exists()), None):
+            self._notice.fail(InputError(f"{gone} is no longer there. The settings are kept."))
+            self._notice.offer("Locate…", partial(self._locate, gone))
+
+    def _receive(self, purpose: str, source: Source, result: opening.Listing | Change) -> None:
+        self.raw_bar.hide()
+        self._remember(source)
+        if isinstance(result, opening.Listing):
+            self.arrays.display(result, purpose)
+            return
+        listed = self.arrays.listing
+        if purpose == "input" and listed and listed.file.path != source.path:
+            self.arrays.setVisible(self.arrays.isVisible() and listed.has_layers)
+        self._notice.dismiss()
+        self._adopt(result)
+        self.used.emit(purpose)
+        self.reloaded.emit()
+
+    def _refuse(self, purpose: str, source: Source, error: Exception) -> None:
+        if isinstance(error, files.UnknownKindError) and purpose in ("input", "device_output"):
+            self.raw_bar.ask(purpose, source)
+        else:
+            self._notice.fail(error)
+
+    def _adopt(self, change: Change) -> None:
+        self._session.set(change.state)
+        self._notice.tell(change.note)
+
+    def _pick(self, purpose: str, item: Source | OnnxLayer) -> None:
+        assert self.arrays.listing is not None
+        file = self.arrays.listing.file
+        if isinstance(item, OnnxLayer):
+            job = opening.use_layer(file, item, _data_folder())
+            self._runner.start(job, partial(self._receive, "layer", file))
+        else:
+            job = opening.use_array(purpose, item)
+            self._runner.start(job, partial(self._receive, purpose, file))
+
+    def _open_image(self, image: QImage) -> None:
+        pixels = as_array(image)
+        name = f"pasted-{time.strftime('%Y%m%d-%H%M%S')}-{image.cacheKey() >> 32}"
+        path = _data_folder() / f"{name}.{'png' if pixels.itemsize == 1 else 'tif'}"
+        self._runner.start(opening.keep_image(pixels, path), self.open)
+
+    def _open_raw(self, purpose: str, source: Source, shape: str) -> None:
+        try:
+            self.open(replace(source, shape=whole_numbers(shape) or (-1,)), purpose)
+        except SettingsError as error:
+            self._notice.fail(error)
+
+    def _restore(self, source: Source, document: State | Settings) -> None:
+        self._remember(source)
+        if isinstance(document, State):
+            self.arrays.hide()
+            self._session.set(document)
+        else:
+            self._session.change(settings=document)
+
+    def _locate(self, gone: str) -> None:
+        def found(path: Path) -> None:
+            self._notice.dismiss()
+            self._session.set(self._session.state.with_paths({gone: str(path)}))
+
+        ask_to_open(self._window, f"Where is {Path(gone).name}?", _KINDS, found)
+
+    def _remember(self, source: Source) -> None:
+        if not source.is_sample:
+            paths = dict.fromkeys([source.path, *self.recent])
+            self._preferences.setValue("recent", list(paths)[:_MOST_RECENT])
+
+
+def _data_folder() -> Path:
+    """Where inputs that have no file of their own are kept, so that sessions can refer to them."""
+    base = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
+    return Path(base, "normscope")

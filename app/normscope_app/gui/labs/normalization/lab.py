@@ -1,0 +1,281 @@
+"""The normalization lab."""
+
+from functools import partial
+
+import numpy as np
+from PySide6.QtWidgets import QTabWidget
+
+from normscope import Normalization
+from normscope.diagnosis.diagnose import Report
+from normscope.loading.scripts import normalization_script
+from normscope.loading.spec import Preprocessing
+from normscope.normalization.problem import PARAMETERS
+from normscope_app.gui.controls.editors import AxesEditor
+from normscope_app.gui.labs.lab import ArrayExport, LabMenus, MenuItem
+from normscope_app.gui.labs.normalization.device_pane import DevicePane
+from normscope_app.gui.labs.normalization.formula import normalization_formula
+from normscope_app.gui.labs.normalization.histograms import Histograms
+from normscope_app.gui.labs.normalization.slice_bar import SliceBar
+from normscope_app.gui.labs.normalization.stages import Stages
+from normscope_app.gui.labs.normalization.sweep_pane import SweepPane
+from normscope_app.gui.labs.normalization.verdict_bar import VerdictBar
+from normscope_app.gui.labs.picture_lab import PictureLab
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.theme import Theme
+from normscope_app.gui.widgets import Card, Choice, Fold, column, holding, label, named, row
+from normscope_app.jobs.exporting import write_script
+from normscope_app.jobs.job import Job
+from normscope_app.jobs.normalization import analyses
+from normscope_app.jobs.normalization.frames import NormalizationFrame, make_frames
+from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
+from normscope_app.model import wording
+from normscope_app.model.command_lines import normalization_command
+from normscope_app.model.state import State
+
+_SHOWN_AROUND = 2, 4
+"""Show zooms to this many columns and rows on each side, so that the numbers can be read."""
+_BOTTOM_HEIGHT = 200
+_ARRAY_KINDS = ["NumPy (*.npy)", "Float TIFF (*.tif)", "CSV (*.csv)"]
+
+
+class NormalizationLab(PictureLab):
+    """Input, output and error; the verdict; and the stages, sweep and device panes."""
+
+    settings_class = Normalization
+    panel_names = "input_view", "output_view", "error_view"
+
+    def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
+        super().__init__(session, runner, theme)
+        self.frame: NormalizationFrame | None = None
+        self.report: Report | None = None
+        self._examined: NormalizationOutcome | None = None
+        self._traced: tuple[NormalizationOutcome, int] | None = None
+        self._build_sidebar()
+        self._build_page()
+        self.panels.hovered.connect(self._probe)
+        self.verdict.show_worst.connect(self._show_worst)
+        self.verdict.apply_fix.connect(self._apply_fix)
+
+    def _build_sidebar(self) -> None:
+        form, feed, priors = map(self.form, ("normalization", "feed", "superpixels"))
+        self._slots = {purpose: self.slot(purpose) for purpose in (*PARAMETERS, "joined")}
+        text = "No mean and variance are given, so they are the input's own."
+        self._own_moments = named(label(text, "muted", wrap=True), "own_moments", "Note")
+        self._priors = priors
+        self._parameters = Fold(
+            "Weight, bias and moments",
+            "parameters",
+            holding(column(*self._slots.values(), spacing=0)),
+        )
+        folds = (
+            Fold("More settings", "more", form.more),
+            self._parameters,
+            Fold("Input and superpixels", "feed", holding(column(feed, priors, spacing=1))),
+        )
+        self.sidebar = holding(
+            column(self.presets, form, self._own_moments, *folds, None, spacing=1)
+        )
+
+    def _build_page(self) -> None:
+        self.slices = SliceBar(self.session)
+        self.verdict = VerdictBar()
+        self.stages = Stages(self.theme)
+        self.histograms = Histograms(self.theme)
+        self.sweep = SweepPane(self.session, self.runner, self.theme)
+        self.device = DevicePane(self.session, self.runner, self.slot("device_output"))
+        self.controls["fix"] = self.verdict.fix
+        units = {"absolute": "Absolute error", "relative": "Relative error", "ulp": "Error in ULP"}
+        self._unit = named(
+            Choice(units, lambda unit: self.session.look(error=unit)), "error", "Error unit"
+        )
+        self.tabs = named(QTabWidget(), "panes", "Analyses")
+        for pane, title in (
+            (self.stages, "Stages"),
+            (self.sweep, "Sweep"),
+            (self.device, "Device output"),
+        ):
+            self.tabs.addTab(pane, title)
+        self.tabs.currentChanged.connect(self.analyse)
+        bottom = holding(row((self.tabs, 4), (Card(column(self.histograms, margin=7)), 1)))
+        bottom.setFixedHeight(_BOTTOM_HEIGHT)
+        top = row((self.slices, 100), None, self._unit)
+        self.page = holding(column(top, (self.panels, 1), self.verdict, bottom))
+
+    def frames(self, state: State) -> Job:
+        return make_frames(state, self.panels.pixels)
+
+    def sync(self) -> None:
+        super().sync()
+        state, parameters = self.session.state, self.session.state.parameters
+        settings = state.settings.normalization
+        self.presets.display(settings, self.layout)
+        for role in PARAMETERS:
+            self._slots[role].display(getattr(parameters, role))
+        self._slots["joined"].display(*parameters.joined)
+        self._own_moments.setVisible(state.spec.lacks_moments)
+        self._priors.setVisible(state.settings.feed.per_superpixel)
+        for name in ("axes", "groups"):
+            self.forms["normalization"].editors[name].setHidden(state.settings.feed.per_superpixel)
+        self._unit.display(state.view.error)
+        self._unit.setEnabled(state.device_output is None)
+        self.device.sync()
+        affine = parameters.weight is not None, parameters.bias is not None
+        self.formula.formula.setText(
+            normalization_formula(settings, *affine, self.theme.colors.text)
+        )
+
+    def display(self, frame: NormalizationFrame) -> None:
+        super().display(frame)
+        self.frame, outcome = frame, frame.outcome
+        if self.layout != outcome.tensor.layout:
+            self.layout = outcome.tensor.layout
+            axes = self.forms["normalization"].editors["axes"]
+            assert isinstance(axes, AxesEditor)
+            axes.fit_to(self.layout)
+            self.panels.point_at(None)
+            self.sync()
+        self.slices.display(self.layout, frame.plane)
+        self.histograms.display(frame.histograms, outcome.trials.reference.pipeline.bounds)
+        self._describe_sets(frame)
+        self.ran.emit(outcome.ran)
+        if outcome is not self._examined:
+            self.report, sets = None, outcome.accuracy.broken.size
+            headline = (
+                f"Broken: {frame.broken:,} of {sets:,} sets." if frame.broken else wording.ALL_RIGHT
+            )
+            self.verdict.display(headline, "Examining…", "bad" if frame.broken else "good")
+
+    def analyse(self) -> None:
+        frame = self.frame
+        if frame is None or frame.state.unviewed != self.session.state.unviewed:
+            return
+        outcome = frame.outcome
+        if outcome is self._examined and self.report:
+            self._receive(frame, self.report)
+        else:
+            self.runner.start(analyses.make_report(outcome), partial(self._receive, frame))
+        self.device.refresh(frame)
+        if self.tabs.currentWidget() is self.sweep:
+            self.sweep.refresh()
+
+    def reset(self) -> None:
+        if self.layout:
+            plain = Normalization(axes=self.layout.usual_axes)
+            self.session.adopt(normalization=plain, feed=Preprocessing())
+
+    def script(self, state: State) -> Job:
+        return write_script(normalization_script, state.spec)
+
+    def command(self, state: State) -> str:
+        return normalization_command(state.spec)
+
+    def menus(self) -> LabMenus:
+        reproducer = MenuItem(
+            "Copy a reproducer",
+            lambda: self.copied.emit("A reproducer", self._reproducer()),
+            enabled=lambda: bool(self._reproducer()),
+        )
+        levels = MenuItem(
+            "Lock levels",
+            self._toggle_levels,
+            "Ctrl+L",
+            checked=lambda: bool(self.session.state.view.levels),
+        )
+        return LabMenus(
+            file=[MenuItem("Compare with output…", partial(self.browsing.emit, "device_output"))],
+            exports=[
+                ArrayExport(
+                    "output", _ARRAY_KINDS, partial(analyses.exact_array, "output"), "Ctrl+E"
+                ),
+                ArrayExport("error", _ARRAY_KINDS, partial(analyses.exact_array, "error")),
+            ],
+            edit=[reproducer],
+            view=[levels],
+        )
+
+    def array_used(self, purpose: str) -> None:
+        if purpose == "device_output":
+            self.device.expect_new_output()
+            self.tabs.setCurrentWidget(self.device)
+
+    def _describe_sets(self, frame: NormalizationFrame) -> None:
+        problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size
+        sets, size = f"{count:,} set{'s' * (count > 1)}", f"{problem.values.size // count:,} values"
+        layout, axes = frame.outcome.tensor.layout, problem.settings.axes
+        if frame.state.settings.feed.per_superpixel:
+            self.formula.diagram.display(
+                layout, (0, 1), 2, f"{sets}, one for\neach superpixel\nand channel"
+            )
+        else:
+            self.formula.diagram.display(
+                layout, axes, problem.settings.groups, f"Blue is one set:\n{size}\n{sets} in all"
+            )
+
+    def _receive(self, frame: NormalizationFrame, report: Report) -> None:
+        if self.frame is None or frame.outcome is not self.frame.outcome:
+            return
+        settings, failure = frame.state.settings.normalization, report.first_failure
+        if frame.outcome is not self._examined or self.report is None:
+            self._examined, self.report = frame.outcome, report
+            errors = f"Error: {wording.errors(report)}."
+            detail = f"Fix: {wording.fix(report, settings)}. {errors}" if failure else errors
+            headline = wording.sentence(str(report))
+            self.verdict.display(
+                headline, detail, "bad" if failure else "good", True, bool(report.fix)
+            )
+            self._trace(
+                failure.index if failure else report.worst_index,
+                "the first broken one" if failure else "the worst one",
+            )
+        self.measured.emit(analyses.lesson_figures(frame.outcome, report))
+
+    def _trace(self, index: tuple[int, ...], where: str) -> None:
+        assert self.frame is not None
+        outcome = self.frame.outcome
+        sets = outcome.trials.problem.sets
+        number = sets.number_at(int(np.ravel_multi_index(index, sets.tensor_shape)))
+        if self._traced != (outcome, number):
+            self._traced = outcome, number
+            job = analyses.trace_set(outcome, number)
+            self.runner.start(job, lambda found: self.stages.display(found, where))
+
+    def _probe(self, place: tuple[int, int] | None) -> None:
+        if place is None or (frame := self.frame) is None:
+            self.panels.point_at(None)
+            self.probed.emit("")
+            return
+        index, settings = frame.plane.index_at(*place), frame.state.settings
+        axes = tuple(axis % len(index) for axis in settings.normalization.axes)
+        outline = frame.plane.outline(index, axes, settings.normalization.groups)
+        self.panels.point_at(place, None if settings.feed.per_superpixel else outline)
+        worst, text = frame.probe(index)
+        self.probed.emit(text)
+        self._trace(worst, "under the cursor")
+
+    def _show_worst(self) -> None:
+        if self.frame and self.report:
+            index, (height, width) = self.report.worst_index, self.frame.plane.shape
+            x, y = self.frame.plane.place_of(index)
+            across, down = _SHOWN_AROUND
+            zoom = (
+                max(x - across, 0),
+                max(y - down, 0),
+                min(x + across + 1, width),
+                min(y + down + 1, height),
+            )
+            self.session.look(index=index, zoom=zoom)
+            self.panels.point_at((x, y))
+            self.probed.emit(self.frame.probe(index)[1])
+            self._trace(index, "the worst one")
+
+    def _apply_fix(self) -> None:
+        if self.report and self.report.fix:
+            self.session.adopt(normalization=self.report.fix)
+
+    def _reproducer(self) -> str:
+        return (self.report and self.report.reproducer) or ""
+
+    def _toggle_levels(self) -> None:
+        is_locked = self.session.state.view.levels is not None
+        self.session.look(levels=None if is_locked or not self.frame else self.frame.levels)

@@ -1,0 +1,88 @@
+"""Which two axes of a tensor are shown, and where the others stand."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
+
+from normscope.normalization.layouts import Layout
+from normscope.pictures.planes import Plane
+from normscope_app.gui import widgets
+from normscope_app.gui.controls.editors import axis_name
+from normscope_app.gui.session import Session
+from normscope_app.gui.widgets import Choice, holding, label, named, row
+
+
+class SliceBar(QWidget):
+    """Hidden for vectors, which can be seen in only one way."""
+
+    def __init__(self, session: Session) -> None:
+        super().__init__()
+        self._session = session
+        self._plane: Plane | None = None
+        self._layout: Layout | None = None
+        self._down = named(Choice({}, partial(self._turn, 0)), "rows_axis", "Axis that runs down")
+        self._across = named(
+            Choice({}, partial(self._turn, 1)), "columns_axis", "Axis that runs across"
+        )
+        self._color = named(QCheckBox("Colour"), "color", "Colour", "Show three channels at once.")
+        self._patches = named(
+            QCheckBox("Patches"), "patches", "Patches", "Fold each row into a patch."
+        )
+        self._color.clicked.connect(lambda on: session.look(color=on))
+        self._patches.clicked.connect(lambda on: session.look(patches=on, zoom=None))
+        self._sliders: dict[int, tuple[QWidget, QSlider, QLabel]] = {}
+        self._row = row(spacing=10)
+        axes = label("Down", "muted"), self._down, label("Across", "muted"), self._across
+        self.setLayout(row(*axes, self._color, self._patches, (self._row, 1)))
+
+    def display(self, layout: Layout, plane: Plane) -> None:
+        if (layout, plane) == (self._layout, self._plane):
+            return
+        if layout != self._layout:
+            self._rebuild(layout)
+        self._layout, self._plane = layout, plane
+        self.setVisible(plane.rows is not None)
+        self._down.display(plane.rows)
+        self._across.display(plane.columns)
+        self._color.setVisible(layout.is_picture and "C" in layout.roles)
+        self._color.setChecked(plane.color is not None)
+        self._patches.setVisible(not layout.is_picture)
+        self._patches.setChecked(plane.patches)
+        for axis, (holder, slider, text) in self._sliders.items():
+            holder.setVisible(axis not in plane.shown_axes)
+            text.setText(f"{axis_name(layout, axis)} at {plane.index[axis]}")
+            if not slider.isSliderDown():
+                slider.blockSignals(True)
+                slider.setValue(plane.index[axis])
+                slider.blockSignals(False)
+
+    def _rebuild(self, layout: Layout) -> None:
+        for choice in self._down, self._across:
+            choice.offer({axis: axis_name(layout, axis) for axis in range(len(layout.shape))})
+        while self._row.count():
+            if (item := self._row.takeAt(0)) and (widget := item.widget()):
+                widget.setParent(None)
+        self._sliders = {}
+        for axis, length in enumerate(layout.shape):
+            if length > 1:
+                slider = widgets.slider(1, length - 1)
+                named(slider, f"index_{axis}", f"Position along axis {axis}")
+                slider.valueChanged.connect(partial(self._slide, axis))
+                text = label(role="muted")
+                self._sliders[axis] = holding(row(text, slider)), slider, text
+                self._row.addWidget(self._sliders[axis][0], 100)
+        self._row.addStretch(1)
+
+    def _turn(self, side: int, axis: int) -> None:
+        assert self._plane is not None
+        assert self._plane.rows is not None
+        axes = [self._plane.rows, self._plane.columns]
+        if axis == axes[1 - side]:
+            axes.reverse()
+        axes[side] = axis
+        self._session.look(axes=tuple(axes), zoom=None)
+
+    def _slide(self, axis: int, position: int) -> None:
+        assert self._plane is not None
+        index = self._plane.index
+        self._session.look(index=(*index[:axis], position, *index[axis + 1 :]))

@@ -1,0 +1,131 @@
+"""The way of one set through the stages, and its running sum."""
+
+import math
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtWidgets import QWidget
+
+from normscope.diagnosis.trace import StageValue, Trace
+from normscope.numerals import number
+from normscope_app.gui.theme import Colors, Theme
+from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
+from normscope_app.gui.views.plots import Plot
+from normscope_app.gui.widgets import Card, Line, column, named, row
+
+_GAP = 11
+
+
+class StageStrip(Canvas):
+    """A box for each stage: its value, the exact one, and where that lies in the format's range."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__(theme)
+        self.trace: Trace | None = None
+        self.setMinimumSize(380, 8 * self.fontMetrics().height())
+
+    def draw(self, painter: QPainter, colors: Colors) -> None:
+        if self.trace is None:
+            return
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        stages, (failed, cause) = self.trace.stages, self.trace.failure or (None, "")
+        width = (self.width() - 2 + _GAP) / len(stages)
+        for place, stage in enumerate(stages):
+            box = QRectF(1 + place * width, 1, width - _GAP, self.height() - 2)
+            _draw_stage(painter, box, stage, cause if stage.stage == failed else "", colors)
+            if place:
+                write(painter, QRectF(box.left() - _GAP, 0, _GAP, box.height()), "›", colors.muted)  # noqa: RUF001
+
+
+def _draw_stage(
+    painter: QPainter, box: QRectF, stage: StageValue, cause: str, colors: Colors
+) -> None:
+    ink = colors.bad if cause else colors.text
+    painter.setPen(QPen(QColor(colors.bad if cause else colors.line), 2 if cause else 1))
+    painter.setBrush(QColor(colors.window))
+    painter.drawRoundedRect(box, 5, 5)
+    inner = box.adjusted(5, 4, -5, -3)
+    height = inner.height() / 7
+    lines = [
+        QRectF(inner.left(), inner.top() + i * height, inner.width(), height) for i in range(7)
+    ]
+    font = painter.font()
+    font.setBold(True)
+    painter.save()
+    painter.setFont(font)
+    write(painter, lines[0], stage.stage, ink)
+    write(painter, lines[2], number(stage.value, 5), ink)
+    painter.restore()
+    write(
+        painter, lines[1], cause.replace("_", " ") or stage.meaning, ink if cause else colors.muted
+    )
+    write(painter, lines[3], number(stage.exact, 5), colors.good)
+    write(painter, lines[4], stage.format.name, colors.muted)
+    _draw_range(painter, lines[5], lines[6], stage, colors)
+
+
+def _draw_range(
+    painter: QPainter, bar: QRectF, under: QRectF, stage: StageValue, colors: Colors
+) -> None:
+    """The format's normal range on a log scale, with a dot at the exact value."""
+    form, size = stage.format, abs(stage.exact)
+    low = form.smallest_normal
+    track = QRectF(bar.left() + 6, bar.center().y() - 2, bar.width() - 12, 4)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(QColor(colors.line))
+    painter.drawRoundedRect(track, 2, 2)
+    if size > 0:
+        span = math.log2(max(form.largest, 2 * low)) - math.log2(low)
+        share = min(max((math.log2(size) - math.log2(low)) / span, -0.03), 1.03)
+        painter.setBrush(QColor(colors.accent if low <= size <= form.largest else colors.bad))
+        painter.drawEllipse(
+            QRectF(track.left() + share * track.width() - 4, bar.center().y() - 4, 8, 8)
+        )
+    top = number(form.largest, 5 if form.largest < 1e5 else 1)
+    if painter.fontMetrics().horizontalAdvance(f"{number(low, 1)} {top}") > under.width():
+        write(painter, under, f"≤ {top}", colors.muted)
+    else:
+        write(painter, under, number(low, 1), colors.muted, LEFT)
+        write(painter, under, top, colors.muted, RIGHT)
+
+
+class Stages(QWidget):
+    """The strip, beside a plot of the running sum against the exact one."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self.strip = named(StageStrip(theme), "stage_strip", "Stages of the set")
+        self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme)
+        self._plot.setMouseEnabled(False, False)
+        self._plot.getAxis("left").setWidth(48)
+        self._plot.setMinimumSize(150, 60)
+        self._exact, self.running = (
+            pg.PlotCurveItem(connect="finite", antialias=True) for _ in range(2)
+        )
+        self._plot.addItem(self._exact)
+        self._plot.addItem(self.running)
+        left, right = (
+            column(self.heading, (self.strip, 1), spacing=3),
+            column(self._plot_title, (self._plot, 1), spacing=0),
+        )
+        self.setLayout(row(Card(row((left, 7), (right, 3), margin=7))))
+
+    def display(self, trace: Trace, where: str) -> None:
+        colors, total = self._plot.theme.colors, trace.running_sum
+        self.strip.trace = trace
+        self.strip.update()
+        self.heading.setText(f"Set {trace.number}, {trace.size:,} values, {where}. Green is exact.")
+        self._plot.setVisible(total is not None)
+        self._plot_title.setText(
+            f"Running {total.meaning}" if total else "This operator adds nothing up."
+        )
+        if total:
+            self._exact.setData(total.terms, total.exact, pen=pg.mkPen(colors.good, width=4))
+            self.running.setData(total.terms, total.value, pen=pg.mkPen(colors.text, width=1.5))
+            values = np.concatenate([[0], total.exact, total.value])
+            values = values[np.abs(values) < 1e300]
+            self._plot.setRange(
+                xRange=(0, trace.size), yRange=(values.min(), values.max()), padding=0.06
+            )

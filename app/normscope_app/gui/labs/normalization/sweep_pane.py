@@ -1,0 +1,80 @@
+"""The pane that maps the error over two settings."""
+
+import itertools
+from typing import Any
+
+from PySide6.QtGui import QColor
+
+from normscope.formats import FLOATING
+from normscope.numerals import number
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.theme import Theme
+from normscope_app.gui.views.grids import Cell, Grid
+from normscope_app.gui.widgets import Card, Choice, column, label, named, row
+from normscope_app.jobs.job import Channel
+from normscope_app.jobs.normalization import analyses
+from normscope_app.model.state import State
+from normscope_app.model.wording import value_text
+
+_VARIABLES: dict[str, tuple[str, str, tuple[Any, ...]]] = {
+    "precision": ("Format", "normalization", (*FLOATING, "q7.8")),
+    "eps": ("Epsilon", "normalization", (0.0, 1e-12, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.1)),
+    "gain": ("Input gain", "feed", (1e-4, 1e-3, 0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e4)),
+    "offset": ("Input offset", "feed", (0.0, 1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 1e7)),
+}
+
+
+class SweepPane(Card):
+    """Fills in while it is on show. Clicking a cell adopts its settings."""
+
+    def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
+        super().__init__()
+        self._session = session
+        self._runner = runner
+        self._finished: dict[tuple[int, int], State] | None = None
+        titles = {name: title for name, (title, *_) in _VARIABLES.items()}
+        self._down, self._across = (
+            named(Choice(titles, self._choose), f"sweep_{side}", f"Sweep {side}")
+            for side in ("down", "across")
+        )
+        self._across.display("gain")
+        self.grid = named(Grid(theme), "sweep_map", "Sweep map")
+        self.grid.picked.connect(lambda *place: session.set(self._state_at(*place)))
+        key = label(
+            "Largest error as a share of the peak. Red marks broken sets. Click to adopt.",
+            "muted",
+            wrap=True,
+        )
+        key.setFixedWidth(150)
+        side = column(self._down, self._across, key, None, spacing=4)
+        self.setLayout(row(side, (self.grid, 1), margin=7))
+
+    def refresh(self) -> None:
+        """Start afresh, unless the map on show is complete and still holds."""
+        rows, columns = (_VARIABLES[choice.value][2] for choice in (self._down, self._across))
+        places = itertools.product(range(len(rows)), range(len(columns)))
+        states = {place: self._state_at(*place).unviewed for place in places}
+        if states == self._finished:
+            return
+        self._finished = None
+        self.grid.start(list(map(value_text, rows)), list(map(value_text, columns)))
+
+        def fill(cell: analyses.SweepCell) -> None:
+            caption = number(cell.error, 1)
+            self.grid.fill(*cell.place, Cell(QColor(*cell.rgba), caption, cell.broken > 0))
+            self._finished = states if cell.place == max(states) else None
+
+        self._runner.start(analyses.sweep_states(states), fill)
+
+    def _choose(self, _: str) -> None:
+        self._down.differ_from(self._across)
+        self._runner.cancel(Channel.GRID)
+        self.refresh()
+
+    def _state_at(self, *place: int) -> State:
+        state = self._session.state
+        for choice, index in zip((self._down, self._across), place, strict=True):
+            _, group, values = _VARIABLES[choice.value]
+            state = state.tuned(group, **{choice.value: values[index]})
+        return state

@@ -1,0 +1,13 @@
+"""The formula of the current priors."""
+
+from normscope import Superpixels
+from normscope.numerals import number
+from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, italic
+
+
+def superpixel_formula(settings: Superpixels, ink: str) -> str:
+    """What a border pixel pays to belong to a superpixel."""
+    color = italic(f"|c {MINUS} μ|²"), f"{number(settings.color_std / 2)}²"
+    position = "<i>d</i><sup>T</sup><i>C</i><sup>-1</sup><i>d</i> + ln|<i>C</i>|"
+    line = fraction("", *color, f" + {position} + {number(settings.beta)} <i>u</i>", ink)
+    return captioned(line, "colour + position + unlike neighbours")

@@ -1,0 +1,75 @@
+"""The scores of all superpixels, and the statistics of one."""
+
+from PySide6.QtWidgets import QGridLayout
+
+from normscope.numerals import number
+from normscope.superpixels.schedule import Segments
+from normscope_app.gui.widgets import Card, Line, column, named
+
+_SCORES = {
+    "count": ("Superpixels", "How many there are."),
+    "explained_variation": (
+        "Explained variation",
+        "The share of the colour variance that the means keep.",
+    ),
+    "compactness": ("Compactness", "1 would be discs; squares give 0.785."),
+    "contour_density": ("Contour density", "The share of pixels on a border. Lower is smoother."),
+    "boundary_recall": ("Boundary recall", "The share of true borders within 2 pixels of ours."),
+    "undersegmentation_error": (
+        "Undersegmentation",
+        "The share of pixels that leak. Lower is better.",
+    ),
+    "asa": ("ASA", "The best accuracy that labelling whole superpixels could reach."),
+}
+
+
+class Scores(Card):
+    """Those that need ground truth show a dash without it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        grid = QGridLayout(self)
+        grid.setVerticalSpacing(2)
+        self.values: dict[str, Line] = {}
+        for place, (name, (title, tip)) in enumerate(_SCORES.items()):
+            heading, self.values[name] = (
+                Line("muted"),
+                named(Line("title"), f"score_{name}", title, tip),
+            )
+            heading.setText(title)
+            grid.addWidget(named(heading, "", "", tip), 2 * (place // 4), place % 4)
+            grid.addWidget(self.values[name], 2 * (place // 4) + 1, place % 4)
+
+    def display(self, count: int, scores: dict[str, float] | None, is_preview: bool) -> None:
+        for name, line in self.values.items():
+            missing = "…" if scores is None else "needs ground truth"
+            line.setText(f"{scores[name]:.4f}" if scores and name in scores else missing)
+            line.setEnabled(name == "count" or name in (scores or ()))
+        self.values["count"].setText("…" if is_preview else f"{count:,}")
+
+
+class Inspector(Card):
+    """The superpixel that was clicked."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines = [Line("title"), Line(), Line(), Line()]
+        self.setLayout(column(*self.lines, margin=9, spacing=2))
+        named(self, "inspector", "The selected superpixel")
+
+    def display(self, segments: Segments, label: int | None) -> None:
+        texts = ["Click a superpixel to inspect it.", "", "", ""]
+        if label is not None:
+            statistics = segments.statistics
+            (xx, xy), (_, yy) = statistics.covariance[label]
+            x, y = statistics.position_mean[label]
+            texts = [
+                f"Superpixel {label}: {statistics.count[label]:,} pixels",
+                "Mean colour  L {:.1f}  a {:.1f}  b {:.1f}".format(
+                    *100 * statistics.color_mean[label]
+                ),
+                f"Mean position  x {x:.1f}  y {y:.1f}",
+                f"Covariance  xx {number(xx, 3)}  xy {number(xy, 2)}  yy {number(yy, 3)}",
+            ]
+        for line, text in zip(self.lines, texts, strict=True):
+            line.setText(text)

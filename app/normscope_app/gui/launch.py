@@ -1,0 +1,47 @@
+"""Running the window, for a user or for a screenshot."""
+
+import signal
+from pathlib import Path
+
+from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtWidgets import QApplication
+
+from normscope_app.gui.exporter import save_figure
+from normscope_app.gui.window import Window
+from normscope_app.model.start import Start
+
+_POLL_MS = 40
+
+
+def launch(start: Start, theme: str, max_values: int, screenshot: Path | None) -> int:
+    application = QApplication.instance() or QApplication(["normscope"])
+    QApplication.setStyle("Fusion")
+    window = Window(theme, max_values)
+    # Off the screen, no window manager can shrink it.
+    window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen, screenshot is not None)
+    window.show()
+    window.start(start)
+    try:
+        if screenshot:
+            _take_screenshot(window, screenshot)
+            return 0
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        return application.exec()
+    finally:
+        window.close()
+
+
+def settle(window: Window) -> None:
+    """Run the event loop until nothing more will change."""
+    loop, calm = QEventLoop(), 0
+    while calm < 2:
+        QTimer.singleShot(_POLL_MS, loop.quit)
+        loop.exec()
+        calm = calm + 1 if window.presenter.is_settled else 0
+
+
+def _take_screenshot(window: Window, path: Path) -> None:
+    settle(window)
+    if error := window.opener.start_error or window.notice.error:
+        raise error
+    save_figure(path, window)

@@ -1,0 +1,113 @@
+"""Keeps the lab on show in step with the session."""
+
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QObject, QTimer, Signal
+
+from normscope_app.gui.labs.lab import Lab
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.views.bars import Notice
+from normscope_app.jobs.job import Channel
+from normscope_app.model.labs import LabName
+from normscope_app.model.state import State
+
+SETTLE_MS = 150
+"""How long the controls must rest before the slower analyses start."""
+
+_ANALYSES = [channel for channel in Channel if channel > Channel.FRAME]
+
+
+class Presenter(QObject):
+    """Asks for the frames of each new state, and hands them to the lab.
+
+    It computes nothing until `refresh` is called or the session is first set.
+
+    Signals:
+        refreshing: The state is about to be computed.
+        shown: A frame has been handed to the lab.
+        failed: A frame could not be made, and the notice says why.
+    """
+
+    refreshing = Signal()
+    shown = Signal(object)
+    failed = Signal()
+
+    def __init__(
+        self, labs: Mapping[LabName, Lab], session: Session, runner: JobRunner, notice: Notice
+    ) -> None:
+        super().__init__()
+        self.labs = labs
+        self._session = session
+        self._runner = runner
+        self._notice = notice
+        self._failures: dict[Lab, Exception] = {}
+        self._has_begun = self._is_stopped = False
+        self._settling = QTimer(self, singleShot=True, interval=SETTLE_MS)
+        self._settling.timeout.connect(lambda: self.lab.analyse())
+        session.changed.connect(self._follow)
+        runner.fell_back.connect(self._stay_on_cpu)
+        for lab in labs.values():
+            lab.resized.connect(self._refit)
+
+    @property
+    def lab(self) -> Lab:
+        """The one on show."""
+        return self.labs[self._session.state.lab]
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether all is shown that will be, until the user does something."""
+        return self._has_begun and self._runner.is_idle and not self._settling.isActive()
+
+    def refresh(self) -> None:
+        """Compute the session's state, even if it has not changed."""
+        self._has_begun, self._is_stopped = True, False
+        self.refreshing.emit()
+        self._request()
+
+    def stop(self) -> None:
+        """Give up the work in hand. What is on screen stays."""
+        if not self._runner.is_idle:
+            self._is_stopped = True
+            self._settling.stop()
+            self._runner.cancel(Channel.FRAME, *_ANALYSES)
+            self._notice.tell("Stopped. What is shown may be older than the settings.")
+
+    def _follow(self, before: State) -> None:
+        state = self._session.state
+        if (state.source, state.lab) != (before.source, before.lab):
+            self._runner.cancel(Channel.FRAME)
+        if state.unviewed != before.unviewed:
+            self._runner.cancel(*_ANALYSES)
+            if self.lab not in self._failures:
+                self._notice.dismiss()
+        self.refresh()
+
+    def _refit(self) -> None:
+        if self._has_begun and not (self._is_stopped or self.lab in self._failures):
+            self._request()
+
+    def _request(self) -> None:
+        self._settling.stop()
+        lab, state = self.lab, self._session.state
+        self._runner.start(lab.frames(state), partial(self._show, lab), partial(self._fail, lab))
+
+    def _show(self, lab: Lab, frame: Any) -> None:
+        if (failure := self._failures.pop(lab, None)) and failure is self._notice.error:
+            self._notice.dismiss()
+        lab.display(frame)
+        if frame.state == self._session.state:
+            self._settling.start()
+        self.shown.emit(frame)
+
+    def _fail(self, lab: Lab, error: Exception) -> None:
+        self._failures[lab] = error
+        self._notice.fail(error)
+        self.failed.emit()
+
+    def _stay_on_cpu(self, error: Exception) -> None:
+        self._session.change(backend="cpu")
+        self._notice.tell(f"Now on the CPU, because {str(error).removeprefix('backend: ')}")

@@ -1,0 +1,66 @@
+"""Hands jobs to the worker, and passes on what they say along the way."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from normscope.backends import Fallback
+from normscope_app.gui.session import Session
+from normscope_app.gui.worker import Worker
+from normscope_app.jobs.context import JobContext, Progress
+from normscope_app.jobs.job import Channel, Job
+
+
+class JobRunner(QObject):
+    """The only way from the GUI thread to the worker's context.
+
+    Signals:
+        progressed: The `Progress` of a job, or None once it has a result or all jobs have ended.
+        failed: The error of a job that has no `fail` of its own.
+        fell_back: The error with which the GPU gave a job up to the CPU.
+    """
+
+    progressed = Signal(object)
+    failed = Signal(object)
+    fell_back = Signal(object)
+
+    def __init__(self, session: Session, context: JobContext) -> None:
+        super().__init__()
+        self._session = session
+        self._context = context
+        self._worker = Worker()
+        self._worker.idle.connect(lambda: self.progressed.emit(None))
+        session.changed.connect(self._post_state)
+
+    @property
+    def is_idle(self) -> bool:
+        return self._worker.is_idle
+
+    def start(
+        self,
+        job: Job,
+        deliver: Callable[[Any], object],
+        fail: Callable[[Exception], object] | None = None,
+    ) -> None:
+        """On the GUI thread, `deliver` gets each result of the job, and `fail` its error."""
+        steps, hear = job.steps(self._context), partial(self._hear, deliver)
+        self._worker.submit(job.channel, steps, hear, fail or self.failed.emit)
+
+    def cancel(self, *channels: Channel) -> None:
+        self._worker.cancel(*channels)
+
+    def close(self) -> None:
+        self._worker.close()
+        self._context.warmup.stop()
+
+    def _post_state(self) -> None:
+        self._context.latest = self._session.state
+
+    def _hear(self, deliver: Callable[[Any], object], step: object) -> None:
+        self.progressed.emit(step if isinstance(step, Progress) else None)
+        if isinstance(step, Fallback):
+            self.fell_back.emit(step.error)
+        elif not isinstance(step, Progress):
+            deliver(step)

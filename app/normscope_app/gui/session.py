@@ -1,0 +1,81 @@
+"""The one mutable thing: the current state, with its past and its undone future."""
+
+from dataclasses import replace
+from typing import Any
+
+from PySide6.QtCore import QObject, Signal
+
+from normscope_app.model.state import State
+
+_MOST_STEPS = 200
+
+
+class Session(QObject):
+    """Emits `changed` with the state that was replaced. Changes of the view are not undo steps.
+
+    States are immutable, so two lists of them do what `QUndoStack` would need commands for.
+    """
+
+    changed = Signal(object)
+
+    def __init__(self, state: State) -> None:
+        super().__init__()
+        self.state = state
+        self._past: list[State] = []
+        self._future: list[State] = []
+        self._dragging = self._drag_has_step = False
+
+    @property
+    def can_undo(self) -> bool:
+        return bool(self._past)
+
+    @property
+    def can_redo(self) -> bool:
+        return bool(self._future)
+
+    def set(self, state: State) -> None:
+        if replace(state.unviewed, lab=self.state.lab) != self.state.unviewed:
+            if not self._drag_has_step:
+                self._past = [*self._past[-_MOST_STEPS:], self.state]
+            self._future, self._drag_has_step = [], self._dragging
+        self._replace(state)
+
+    def look(self, **view: Any) -> None:
+        """Change fields of the view."""
+        self.set(self.state.viewed(**view))
+
+    def change(self, **fields: Any) -> None:
+        """Change fields of the state."""
+        self.set(replace(self.state, **fields))
+
+    def adopt(self, **groups: Any) -> None:
+        """Replace whole groups of settings."""
+        self.set(self.state.with_settings(**groups))
+
+    def toggle_pin(self) -> None:
+        self.change(pinned=None if self.state.pinned else self.state.settings)
+
+    def forget_past(self) -> None:
+        self._past, self._future = [], []
+
+    def set_dragging(self, dragging: bool) -> None:
+        """All changes of one drag are one step."""
+        self._dragging, self._drag_has_step = dragging, False
+
+    def undo(self) -> None:
+        self._travel(self._past, self._future)
+
+    def redo(self) -> None:
+        self._travel(self._future, self._past)
+
+    def _travel(self, towards: list[State], away: list[State]) -> None:
+        if towards:
+            away.append(self.state)
+            state = towards.pop()
+            same_input = state.source == self.state.source
+            self._replace(replace(state, view=self.state.view) if same_input else state)
+
+    def _replace(self, state: State) -> None:
+        before, self.state = self.state, state
+        if state != before:
+            self.changed.emit(before)

@@ -1,0 +1,81 @@
+"""The left of the window: the choice of the lab and of the input, and the lab's controls."""
+
+import html
+from collections.abc import Mapping
+
+from PySide6.QtCore import Qt, QTimer
+from PySide6.QtWidgets import (
+    QBoxLayout,
+    QButtonGroup,
+    QFrame,
+    QPushButton,
+    QScrollArea,
+    QToolButton,
+    QWidget,
+)
+
+from normscope_app.gui.file_opener import FileOpener
+from normscope_app.gui.labs.lab import Lab
+from normscope_app.gui.menus import samples_menu
+from normscope_app.gui.session import Session
+from normscope_app.gui.widgets import Fold, Line, button, column, holding, named, restyle, row
+from normscope_app.model.labs import LabName
+
+_WIDTH = 284
+
+
+class Sidebar(QWidget):
+    def __init__(self, labs: Mapping[LabName, Lab], session: Session, opener: FileOpener) -> None:
+        super().__init__()
+        self._labs = labs
+        self._session = session
+        self._one_lab = QButtonGroup(self)
+        self._switches = {name: self._switch(name) for name in labs}
+        self._input_name = named(Line("title"), "input_name", "Input")
+        self._scroll = QScrollArea(widgetResizable=True)
+        self._scroll.setFrameShape(QFrame.Shape.NoFrame)
+        self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
+        self._scroll.setWidget(holding(column(*(lab.sidebar for lab in labs.values()))))
+        switches = row(*((switch, 1) for switch in self._switches.values()), spacing=4)
+        footers = (lab.footer for lab in labs.values())
+        self.setLayout(
+            column(switches, self._input_row(opener), opener.arrays, (self._scroll, 1), *footers)
+        )
+        self.setFixedWidth(round(_WIDTH * max(1, self.fontMetrics().height() / 15)))
+
+    def sync(self) -> None:
+        state = self._session.state
+        self._switches[state.lab].setChecked(True)
+        for name, lab in self._labs.items():
+            lab.sidebar.setVisible(name == state.lab)
+            lab.footer.setVisible(name == state.lab)
+        self._input_name.setText(str(state.source))
+        self._input_name.setToolTip(f"<p>{html.escape(str(state.source))}</p>")
+
+    def highlight(self, name: str | None) -> None:
+        """Mark the control that a lesson points to, and bring it into view."""
+        shown = self._labs[self._session.state.lab]
+        chosen = shown.controls.get(name or "")
+        for control in (each for lab in self._labs.values() for each in lab.controls.values()):
+            restyle(control, "highlighted", control is chosen)
+        for fold in shown.sidebar.findChildren(Fold) if name else ():
+            fold.heading.setChecked(chosen is not None and fold.isAncestorOf(chosen))
+        if chosen and shown.sidebar.isAncestorOf(chosen):
+            QTimer.singleShot(20, self, lambda: self._scroll.ensureWidgetVisible(chosen))
+
+    def _input_row(self, opener: FileOpener) -> QBoxLayout:
+        open_file = button("Open…", "open", opener.browse, "Or drop a file on the window.")
+        samples = named(QPushButton("Samples"), "samples", "Samples")
+        samples.setMenu(samples_menu(samples, opener))
+        return row((self._input_name, 1), open_file, samples, margin=2, spacing=4)
+
+    def _switch(self, name: LabName) -> QToolButton:
+        switch = named(QToolButton(), f"{name}_lab", f"{name.title()} lab")
+        switch.setText(name.title())
+        switch.setCheckable(True)
+        switch.setProperty("role", "chip")
+        switch.setMinimumSize(switch.sizeHint().width(), 28)
+        switch.setSizePolicy(self.sizePolicy())
+        switch.clicked.connect(lambda: self._session.change(lab=name))
+        self._one_lab.addButton(switch)
+        return switch

@@ -1,0 +1,1 @@
+"""Widgets that only paint what the worker has made, for any lab."""

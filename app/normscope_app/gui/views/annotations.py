@@ -1,0 +1,90 @@
+"""What is drawn over a picture: marks for broken sets, numbers, an outline and the cursor."""
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QLineF, QPointF, QRectF
+from PySide6.QtGui import QColor, QPainter, QPen, QTransform
+
+from normscope.formats import Array
+from normscope.numerals import number
+from normscope.pictures.picture import Picture
+from normscope_app.gui.views.canvas import write
+
+_MARK = 7
+BROKEN = QColor("#ff2d2d")
+
+
+class Annotations(pg.GraphicsObject):
+    """Placed in the picture's units, but drawn in the screen's, so that sizes stay."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.picture: Picture | None = None
+        self.outline: tuple[int, ...] | None = None
+        self.cursor_at: tuple[int, int] | None = None
+
+    def boundingRect(self) -> QRectF:
+        return QRectF(self.viewRect() or QRectF())
+
+    def viewRangeChanged(self) -> None:
+        self.prepareGeometryChange()
+
+    def paint(self, painter: QPainter, *_: object) -> None:
+        if (picture := self.picture) is None:
+            return
+        to_device, ratio = painter.transform(), self.getViewWidget().viewportTransform()
+        to_screen = self.sceneTransform() * ratio
+        painter.setTransform(to_screen.inverted()[0] * to_device)
+        frame = to_screen.mapRect(self.boundingRect())
+        _draw_marks(painter, picture, to_screen, frame)
+        if picture.is_vector:
+            return
+        if picture.has_room_for_numbers:
+            _draw_numbers(painter, picture, to_screen)
+        for color, width in (QColor(0, 0, 0, 170), 3), (QColor("white"), 1):
+            painter.setPen(QPen(color, width))
+            self._draw_pointers(painter, to_screen)
+
+    def _draw_pointers(self, painter: QPainter, to_screen: QTransform) -> None:
+        if self.outline:
+            left, top, right, bottom = self.outline
+            painter.drawRect(to_screen.mapRect(QRectF(left, top, right - left, bottom - top)))
+        if self.cursor_at:
+            centre = to_screen.map(QPointF(self.cursor_at[0] + 0.5, self.cursor_at[1] + 0.5))
+            for x, y in (1, 0), (-1, 0), (0, 1), (0, -1):
+                painter.drawLine(QLineF(centre + QPointF(x, y) * 4, centre + QPointF(x, y) * 9))
+
+
+def _runs(flags: Array | None, edges: Array) -> Array:
+    """The first and last edge of each stretch of flagged cells."""
+    if flags is None:
+        return np.empty((0, 2))
+    return edges[np.flatnonzero(np.diff(flags, prepend=False, append=False))].reshape(-1, 2)
+
+
+def _draw_marks(painter: QPainter, picture: Picture, to_screen: QTransform, frame: QRectF) -> None:
+    viewport = picture.viewport
+    corner = to_screen.map(QPointF(0, 0))
+    left, top = max(corner.x(), frame.left()), max(corner.y(), frame.top())
+    marks = []
+    for first, last in _runs(picture.broken_rows, viewport.edges(0)):
+        span = to_screen.mapRect(QRectF(0, first, 1, last - first))
+        span = frame if picture.is_vector else span
+        marks.append(QRectF(left, span.top(), _MARK, max(span.height(), 2)))
+    for first, last in _runs(picture.broken_columns, viewport.edges(1)):
+        span = to_screen.mapRect(QRectF(first, 0, last - first, 1))
+        marks.append(QRectF(span.left(), top, max(span.width(), 2), _MARK))
+    for mark in marks:
+        painter.fillRect(mark.adjusted(0, 0, 1.5, 1.5), QColor("white"))
+    for mark in marks:
+        painter.fillRect(mark, BROKEN)
+
+
+def _draw_numbers(painter: QPainter, picture: Picture, to_screen: QTransform) -> None:
+    assert picture.cells is not None
+    left, top, *_ = picture.viewport.box
+    is_light = picture.rgba[..., :3] @ (0.3, 0.6, 0.1) > 128
+    for y, x in np.ndindex(is_light.shape):
+        text = "\n".join(number(value, 3) for value in picture.cells[y, x])
+        box = to_screen.mapRect(QRectF(left + x, top + y, 1, 1))
+        write(painter, box, text, "black" if is_light[y, x] else "white")

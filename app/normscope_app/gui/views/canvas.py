@@ -1,0 +1,41 @@
+"""A base for the small views that draw themselves."""
+
+from PySide6.QtCore import QRectF, Qt
+from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent
+from PySide6.QtWidgets import QWidget
+
+from normscope_app.gui.theme import Colors, Theme
+
+LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
+CENTRE = Qt.AlignmentFlag.AlignCenter
+RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+
+
+class Canvas(QWidget):
+    """Subclasses implement `draw`, and call `update` when they have something new."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self._theme = theme
+        theme.changed.connect(self.update)
+
+    def draw(self, painter: QPainter, colors: Colors) -> None:
+        raise NotImplementedError
+
+    def paintEvent(self, _event: QPaintEvent) -> None:
+        with QPainter(self) as painter:
+            painter.setFont(small_font(self))
+            self.draw(painter, self._theme.colors)
+
+
+def small_font(widget: QWidget) -> QFont:
+    font = widget.font()
+    font.setPointSizeF(font.pointSizeF() * 0.9)
+    return font
+
+
+def write(
+    painter: QPainter, box: QRectF, text: str, color: str, align: Qt.AlignmentFlag = CENTRE
+) -> None:
+    painter.setPen(QColor(color))
+    painter.drawText(box, align | Qt.TextFlag.TextDontClip, text)

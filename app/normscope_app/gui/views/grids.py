@@ -1,0 +1,86 @@
+"""Grids over two settings that fill in cell by cell: the sweep map and the contact sheet."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from PySide6.QtCore import QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter
+
+from normscope_app.gui.theme import Colors, Theme
+from normscope_app.gui.views.annotations import BROKEN
+from normscope_app.gui.views.canvas import RIGHT, Canvas, write
+
+_LEFT = 64
+
+
+class Cell(NamedTuple):
+    """A picture or a colour, with a caption. An `alarming` one gets a red mark."""
+
+    fill: QImage | QColor
+    caption: str
+    alarming: bool = False
+
+
+class Grid(Canvas):
+    """Emits the row and column of a finished cell that is clicked."""
+
+    picked = Signal(int, int)
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__(theme)
+        self.rows: Sequence[str] = ()
+        self.columns: Sequence[str] = ()
+        self.cells: dict[tuple[int, int], Cell] = {}
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setMinimumHeight(90)
+
+    def start(self, rows: Sequence[str], columns: Sequence[str]) -> None:
+        self.rows, self.columns, self.cells = rows, columns, {}
+        self.update()
+
+    def fill(self, row: int, column: int, cell: Cell) -> None:
+        self.cells[row, column] = cell
+        self.update()
+
+    def box(self, row: int, column: int) -> QRectF:
+        width = (self.width() - _LEFT) / len(self.columns)
+        height = (self.height() - self.fontMetrics().height()) / len(self.rows)
+        return QRectF(_LEFT + column * width, row * height, width - 1, height - 1)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        for place in self.cells:
+            if self.box(*place).contains(event.position()):
+                self.picked.emit(*place)
+                return
+
+    def draw(self, painter: QPainter, colors: Colors) -> None:
+        for row, text in enumerate(self.rows):
+            box = self.box(row, 0)
+            write(painter, QRectF(0, box.top(), _LEFT - 6, box.height()), text, colors.muted, RIGHT)
+        for column, text in enumerate(self.columns):
+            box = self.box(len(self.rows), column)
+            box.setBottom(self.height())
+            write(painter, box, text, colors.muted)
+            for row in range(len(self.rows)):
+                if cell := self.cells.get((row, column)):
+                    _draw_cell(painter, self.box(row, column), cell)
+                else:
+                    painter.fillRect(self.box(row, column), QColor(colors.window))
+
+
+def _draw_cell(painter: QPainter, box: QRectF, cell: Cell) -> None:
+    if isinstance(cell.fill, QColor):
+        painter.fillRect(box, cell.fill)
+        if cell.alarming:
+            painter.fillRect(QRectF(box.left(), box.top(), 4, box.height()), BROKEN)
+        write(painter, box, cell.caption, "black" if cell.fill.lightness() > 120 else "white")
+        return
+    picture = QRectF(
+        box.topLeft(),
+        cell.fill.size().toSizeF().scaled(box.size(), Qt.AspectRatioMode.KeepAspectRatio),
+    )
+    picture.moveCenter(box.center())
+    painter.drawImage(picture, cell.fill)
+    tag = QRectF(picture.topLeft(), painter.fontMetrics().size(0, f" {cell.caption} ").toSizeF())
+    painter.fillRect(tag, QColor(0, 0, 0, 170))
+    write(painter, tag, cell.caption, "white")

@@ -1,0 +1,204 @@
+"""Pictures side by side, with one zoom and one cursor."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyqtgraph as pg
+from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtWidgets import QWidget
+
+from normscope.pictures.picture import Picture
+from normscope.pictures.viewport import Box
+from normscope_app.gui.theme import Theme
+from normscope_app.gui.views.annotations import Annotations
+from normscope_app.gui.views.colorbar import ColorBar
+from normscope_app.gui.views.plots import Plot
+from normscope_app.gui.widgets import Card, Line, column, named, row
+from normscope_app.jobs.context import Pixels
+
+
+class Panel(Card):
+    """A title, a picture or a curve, and its colour bar."""
+
+    def __init__(self, theme: Theme, name: str) -> None:
+        super().__init__()
+        self.picture: Picture | None = None
+        self.title, self.bar = Line("title"), ColorBar(theme)
+        self.plot = named(Plot(theme), name, name.replace("_", " "))
+        self.plot.setMinimumSize(120, 90)
+        self._image, self._pinned = (pg.ImageItem(axisOrder="row-major") for _ in range(2))
+        self._lines = pg.PlotCurveItem(pen=pg.mkPen(20, 20, 20, 220), connect="finite")
+        self._curve = pg.PlotCurveItem(connect="finite", antialias=True)
+        self._wild = pg.ScatterPlotItem(symbol="x", size=10, pen=None)
+        self.wipe = pg.InfiniteLine(
+            movable=True, pen=pg.mkPen("w", width=2), hoverPen=pg.mkPen("y", width=3)
+        )
+        self.annotations = Annotations()
+        items = (
+            self._image,
+            self._pinned,
+            self._lines,
+            self._curve,
+            self._wild,
+            self.annotations,
+            self.wipe,
+        )
+        for item in items:
+            self.plot.addItem(item, ignoreBounds=True)
+        self._mode, self._flipped = "flip", False
+        self.wipe.hide()
+        self.wipe.sigPositionChanged.connect(self._reveal_pinned)
+        self._show_axes(False)
+        self.plot.view.setLimits(minXRange=0.5, maxXRange=1e11)
+        self.setLayout(column(self.title, (self.plot, 1), self.bar, margin=7, spacing=4))
+
+    def display(self, picture: Picture, mode: str, move: bool) -> None:
+        """Without `move` the range stays, because the user has panned on in the meantime."""
+        left, top, right, bottom = picture.viewport.visible
+        if picture is not self.picture or mode != self._mode:
+            self.picture, self._mode = picture, mode
+            self._fill(picture)
+        if picture.is_vector:
+            assert picture.scale is not None
+            top, bottom = picture.scale.low, picture.scale.high
+        if move:
+            self.plot.view.setRange(xRange=(left, right), padding=0)
+        if move or picture.is_vector:
+            self.plot.view.setRange(yRange=(top, bottom), padding=0.04 * picture.is_vector)
+
+    def flip(self, flipped: bool) -> None:
+        self._flipped = flipped
+        self._reveal_pinned()
+
+    def _show_axes(self, shown: bool) -> None:
+        for side in "left", "bottom":
+            if self.plot.getAxis(side).isVisible() != shown:
+                self.plot.showAxis(side, shown)
+
+    def _fill(self, picture: Picture) -> None:
+        left, top, right, bottom = picture.viewport.box
+        self.bar.display(picture.scale, specials=picture.cells is not None)
+        self._show_axes(picture.has_axes)
+        self.plot.view.invertY(not picture.is_vector)
+        self.plot.view.setMouseEnabled(y=not picture.is_vector)
+        self._image.setVisible(not picture.is_vector)
+        self._image.setImage(picture.rgba, autoLevels=False)
+        self._image.setRect(QRectF(left, top, right - left, bottom - top))
+        self._lines.setVisible(picture.lines is not None)
+        if picture.lines is not None:
+            self._lines.setData(*picture.lines.T)
+        for item in self._curve, self._wild:
+            item.setVisible(picture.is_vector)
+        if picture.is_vector:
+            self._draw_curve(picture)
+        self.annotations.picture = picture
+        self.annotations.update()
+        wiping = picture.behind is not None and self._mode == "wipe"
+        if wiping and not (self.wipe.isVisible() and left <= self.wipe.value() <= right):
+            self.wipe.setValue((left + right) / 2)
+        self.wipe.setVisible(wiping)
+        self._reveal_pinned()
+
+    def _draw_curve(self, picture: Picture) -> None:
+        assert picture.cells is not None
+        assert picture.scale is not None
+        edges, scale, y = picture.viewport.edges(1), picture.scale, picture.cells[0, :, 0]
+        x, wild = (edges[:-1] + edges[1:]) / 2, ~np.isfinite(y)
+        y = np.log10(np.maximum(y, 10**scale.low)) if scale.log else y
+        self._curve.setData(x, y, pen=pg.mkPen(self.plot.theme.colors.accent, width=1.5))
+        brushes = [pg.mkBrush(*color) for color in picture.rgba[0, wild]]
+        self._wild.setData(x[wild], np.full(len(brushes), scale.high), brush=brushes)
+
+    def _reveal_pinned(self) -> None:
+        if (picture := self.picture) is None:
+            return
+        left, top, right, bottom = picture.viewport.box
+        columns = picture.rgba.shape[1]
+        share = (self.wipe.value() - left) / (right - left) if self._mode == "wipe" else 0
+        shown = columns if self._flipped else min(round(share * columns), columns)
+        revealed = picture.behind is not None and shown > 0 and not picture.is_vector
+        self._pinned.setVisible(revealed)
+        if picture.behind is not None and revealed:
+            self._pinned.setImage(np.ascontiguousarray(picture.behind[:, :shown]), autoLevels=False)
+            self._pinned.setRect(QRectF(left, top, (right - left) * shown / columns, bottom - top))
+        pinned = " · pinned" if self._flipped else " · pinned on the left"
+        self.title.setText(picture.title + pinned * revealed)
+
+
+class Panels(QWidget):
+    """Emits the box that the user zooms to, and the place that is hovered over or clicked."""
+
+    zoomed = Signal(object)
+    hovered = Signal(object)
+    clicked = Signal(object)
+    resized = Signal()
+
+    def __init__(self, theme: Theme, names: Sequence[str]) -> None:
+        super().__init__()
+        self.panels = [Panel(theme, name) for name in names]
+        self.setLayout(row(*((panel, 1) for panel in self.panels)))
+        for panel in self.panels:
+            view, scene = panel.plot.view, panel.plot.scene()
+            view.sigRangeChangedManually.connect(lambda _, panel=panel: self._follow(panel))
+            scene.sigMouseMoved.connect(
+                lambda at, panel=panel: self.hovered.emit(_place(panel, at))
+            )
+            scene.sigMouseClicked.connect(lambda event, panel=panel: self._click(panel, event))
+        self.panels[0].plot.view.sigResized.connect(lambda: self.resized.emit())
+
+    @property
+    def pixels(self) -> Pixels:
+        """The size of each picture in the screen's own pixels."""
+        view, ratio = self.panels[0].plot.view, self.devicePixelRatioF()
+        return max(int(view.height() * ratio), 16), max(int(view.width() * ratio), 16)
+
+    def display(self, pictures: Sequence[Picture], mode: str, move: bool) -> None:
+        for panel, picture in zip(self.panels, pictures, strict=True):
+            panel.display(picture, mode, move)
+
+    def point_at(
+        self, place: tuple[int, int] | None, outline: tuple[int, ...] | None = None
+    ) -> None:
+        for annotations in (panel.annotations for panel in self.panels):
+            if (annotations.cursor_at, annotations.outline) != (place, outline):
+                annotations.cursor_at, annotations.outline = place, outline
+                annotations.update()
+
+    def flip(self, flipped: bool) -> None:
+        for panel in self.panels:
+            panel.flip(flipped)
+
+    def zoom(self, factor: float) -> None:
+        """Scale the visible part about its centre."""
+        self.panels[0].plot.view.scaleBy((factor, factor))
+        self._follow(self.panels[0])
+
+    def leaveEvent(self, _event: QEvent) -> None:
+        self.hovered.emit(None)
+
+    def _follow(self, leader: Panel) -> None:
+        (left, right), (top, bottom) = leader.plot.view.viewRange()
+        is_vector = leader.picture is not None and leader.picture.is_vector
+        for panel in self.panels:
+            if panel is not leader:
+                rows = None if is_vector else (top, bottom)
+                panel.plot.view.setRange(xRange=(left, right), yRange=rows, padding=0)
+        box: Box = (left, 0, right, 1) if is_vector else (left, top, right, bottom)
+        self.zoomed.emit(tuple(map(float, box)))
+
+    def _click(self, panel: Panel, event: Any) -> None:
+        if event.double():
+            self.zoomed.emit(None)
+        elif event.button() == Qt.MouseButton.LeftButton:
+            self.clicked.emit(_place(panel, event.scenePos()))
+
+
+def _place(panel: Panel, at: QPointF) -> tuple[int, int] | None:
+    """The value under a point of the scene, if there is one."""
+    if panel.picture is None or not panel.plot.view.sceneBoundingRect().contains(at):
+        return None
+    point, (height, width) = panel.plot.view.mapSceneToView(at), panel.picture.viewport.shape
+    x, y = math.floor(point.x()), 0 if panel.picture.is_vector else math.floor(point.y())
+    return (x, y) if 0 <= x < width and 0 <= y < height else None

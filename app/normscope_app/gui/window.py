@@ -1,0 +1,152 @@
+"""The main window: it builds the parts, lays them out and connects them."""
+
+from functools import partial
+
+from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeyEvent, QShowEvent
+from PySide6.QtWidgets import QLineEdit, QMainWindow, QStackedLayout
+
+from normscope import files
+from normscope.loading.inputs import Inputs
+from normscope_app.gui import menus
+from normscope_app.gui.exporter import Exporter
+from normscope_app.gui.file_opener import FileOpener
+from normscope_app.gui.labs import lab_class
+from normscope_app.gui.labs.lab import Lab
+from normscope_app.gui.lesson_card import LessonCard
+from normscope_app.gui.presenter import Presenter
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.sidebar import Sidebar
+from normscope_app.gui.theme import Theme, color_maps
+from normscope_app.gui.views.bars import Notice, PinBar
+from normscope_app.gui.views.status import Status
+from normscope_app.gui.widgets import column, holding, label, named, row
+from normscope_app.jobs.context import PREPARING, JobContext, Progress
+from normscope_app.model.labs import LAB_NAMES
+from normscope_app.model.start import Start
+from normscope_app.model.state import State
+from normscope_resources import ICON
+
+SIZE, _LEAST_SIZE = (1280, 720), (1000, 600)
+
+
+class Window(QMainWindow):
+    """It computes nothing until `start` is called or the session is first set."""
+
+    def __init__(self, theme: str = "system", max_values: int = files.MAX_VALUES) -> None:
+        super().__init__()
+        self.setWindowTitle("normscope")
+        self.setAcceptDrops(True)
+        self.setMinimumSize(*_LEAST_SIZE)
+        self.setWindowIcon(QIcon(str(ICON)))
+        self.session = session = Session(State())
+        self.runner = runner = JobRunner(
+            session, JobContext(Inputs(max_values), color_maps(), session.state)
+        )
+        self.theme = Theme(self, theme)
+        self.notice = Notice()
+        self.opener = FileOpener(self, session, runner, self.notice)
+        self.exporter = Exporter(self, session, runner, self.notice)
+        self.lessons = LessonCard(session, runner)
+        self.labs = {name: lab_class(name)(session, runner, self.theme) for name in LAB_NAMES}
+        self.presenter = Presenter(self.labs, session, runner, self.notice)
+        self._lay_out()
+        self._add_menus()
+        self._connect()
+        self.theme.apply()
+        self.resize(*SIZE)
+
+    @property
+    def lab(self) -> Lab:
+        return self.presenter.lab
+
+    def start(self, start: Start) -> None:
+        """Open what the command line asks for."""
+        if start.lesson:
+            self.lessons.start(start.lesson, partial(self.opener.start_on_sample, start))
+        else:
+            self.opener.start(start)
+
+    def _lay_out(self) -> None:
+        self.status = Status(self.session)
+        self.setStatusBar(self.status)
+        self._sidebar = Sidebar(self.labs, self.session, self.opener)
+        self._pin_bar = PinBar(self.session)
+        self.splash = named(label("Starting…", "muted"), "splash", "Starting")
+        self.splash.setAlignment(Qt.AlignmentFlag.AlignCenter)
+        self.splash.setAutoFillBackground(True)
+        pages = QStackedLayout(stackingMode=QStackedLayout.StackingMode.StackAll)
+        pages.addWidget(self.splash)
+        pages.addWidget(holding(column(*(lab.page for lab in self.labs.values()))))
+        bars = self.notice, self.opener.raw_bar, self.lessons, self._pin_bar
+        right = column(*bars, (holding(pages), 1))
+        self.setCentralWidget(holding(row(self._sidebar, (right, 1), margin=8, spacing=8)))
+
+    def _add_menus(self) -> None:
+        add = self.menuBar().addMenu
+        menus.fill_file(add("&File"), self.presenter, self.opener, self.exporter, self.close)
+        menus.fill_edit(add("&Edit"), self.presenter, self.opener, self.exporter, self.session)
+        menus.fill_view(add("&View"), self.presenter, self.session, self.theme)
+        menus.fill_lessons(add("&Lessons"), self.lessons, self.opener)
+        menus.fill_help(add("&Help"), self.menuBar())
+
+    def _connect(self) -> None:
+        self.runner.progressed.connect(self._show_progress)
+        self.runner.failed.connect(self.notice.fail)
+        self.theme.changed.connect(self._sync)
+        self.presenter.refreshing.connect(self._sync)
+        self.presenter.shown.connect(self.splash.hide)
+        self.presenter.failed.connect(self.opener.offer_to_locate)
+        self.opener.reloaded.connect(self.presenter.refresh)
+        self.opener.lesson_opened.connect(self.lessons.start)
+        self.lessons.stepped.connect(self._sidebar.highlight)
+        self.lessons.stepped.connect(self.presenter.refresh)
+        for lab in self.labs.values():
+            lab.probed.connect(self.status.probe.setText)
+            lab.ran.connect(self.status.ran.setText)
+            lab.measured.connect(self.lessons.measure)
+            lab.refused.connect(self.notice.fail)
+            lab.browsing.connect(self.opener.browse)
+            lab.copied.connect(self.exporter.copy)
+            self.opener.used.connect(lab.array_used)
+
+    def _sync(self) -> None:
+        state = self.session.state
+        self._sidebar.sync()
+        for lab in self.labs.values():
+            lab.page.setVisible(lab is self.lab)
+        self.lab.sync()
+        self._pin_bar.display(state)
+        self.status.backend.display(state.backend)
+        self.setWindowTitle(f"{state.source} - normscope".replace("[*]", "[*][*]"))
+
+    def _show_progress(self, progress: Progress | None) -> None:
+        self.status.show_progress(progress)
+        if progress == PREPARING:
+            self.splash.setText(PREPARING.text)
+
+    def eventFilter(self, _watched: QObject, event: QEvent) -> bool:
+        """B flips to the pinned result wherever the focus is, unless text is being typed."""
+        if not isinstance(event, QKeyEvent) or event.key() != Qt.Key.Key_B or event.modifiers():
+            return False
+        if not self.session.state.pinned or isinstance(self.focusWidget(), QLineEdit):
+            return False
+        if not event.isAutoRepeat():
+            self.lab.flip(event.type() != QEvent.Type.KeyRelease)
+        return True
+
+    def showEvent(self, _event: QShowEvent) -> None:
+        self.windowHandle().installEventFilter(self)
+
+    def dragEnterEvent(self, event: QDragEnterEvent) -> None:
+        if event.mimeData().hasUrls() or event.mimeData().hasImage():
+            event.acceptProposedAction()
+
+    def dropEvent(self, event: QDropEvent) -> None:
+        self.opener.take(event.mimeData())
+
+    def closeEvent(self, event: QCloseEvent) -> None:
+        self.hide()
+        self.runner.close()
+        event.accept()

@@ -1,0 +1,125 @@
+"""The background thread. It never sees a widget."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from PySide6.QtCore import QObject, Qt, Signal
+
+from normscope import InputError, SettingsError
+from normscope.backends.threads import CancelledError, stoppable
+from normscope_app.jobs.job import Channel
+
+_ENDED = object()
+
+
+@dataclass(eq=False)
+class _Entry:
+    steps: Iterator[Any]
+    deliver: Callable[[Any], object]
+    fail: Callable[[Exception], object]
+    stop: threading.Event
+
+
+class Worker(QObject):
+    """Runs jobs, which are generators, one step at a time; each step goes to the most urgent one.
+
+    A new job replaces the one in its channel. A step that is already running still ends and is
+    delivered, so a drag shows every result that could be finished. Only `cancel` discards results.
+    Jobs on files are never replaced, but wait their turn.
+    """
+
+    idle = Signal()
+    _stepped = Signal(object, object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._jobs: dict[Channel, list[_Entry]] = {channel: [] for channel in Channel}
+        self._stops = {channel: threading.Event() for channel in Channel}
+        self._wake = threading.Condition()
+        self._running = self._closed = False
+        self._undelivered = 0
+        self._stepped.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
+        self._thread = threading.Thread(target=self._work, name="normscope worker", daemon=True)
+        self._thread.start()
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether every job has ended and been heard of."""
+        with self._wake:
+            return not (self._running or self._undelivered or any(self._jobs.values()))
+
+    def submit(
+        self,
+        channel: Channel,
+        steps: Iterator[Any],
+        deliver: Callable[[Any], object],
+        fail: Callable[[Exception], object],
+    ) -> None:
+        """On the GUI thread, `deliver` gets what the job yields, and `fail` its error."""
+        with self._wake:
+            ahead = self._jobs[channel] if channel is Channel.FILES else []
+            self._jobs[channel] = [*ahead, _Entry(steps, deliver, fail, self._stops[channel])]
+            self._wake.notify()
+
+    def cancel(self, *channels: Channel) -> None:
+        """Stop these jobs at their next chunk, and discard what they have not delivered yet."""
+        with self._wake:
+            for channel in channels:
+                self._stops[channel].set()
+                self._stops[channel], self._jobs[channel] = threading.Event(), []
+
+    def close(self) -> None:
+        """Finish what is being saved or opened, cancel all else, and end the thread."""
+        self.cancel(*(channel for channel in Channel if channel is not Channel.FILES))
+        with self._wake:
+            self._closed = True
+            self._wake.notify()
+        self._thread.join()
+
+    def _work(self) -> None:
+        while job := self._most_urgent():
+            self._finish_step(job, self._step(job))
+
+    def _most_urgent(self) -> _Entry | None:
+        with self._wake:
+            self._wake.wait_for(lambda: self._closed or any(self._jobs.values()))
+            job = next((jobs[0] for jobs in self._jobs.values() if jobs), None)
+            self._running = job is not None
+            return job
+
+    def _step(self, job: _Entry) -> object:
+        try:
+            with stoppable(job.stop):
+                return next(job.steps, _ENDED)
+        except CancelledError:
+            return _ENDED
+        except (InputError, SettingsError, MemoryError) as error:
+            return error.with_traceback(None)
+        except Exception as error:
+            logging.getLogger(__name__).exception("A job failed")
+            return error
+
+    def _finish_step(self, job: _Entry, result: object) -> None:
+        with self._wake:
+            if result is _ENDED or isinstance(result, Exception):
+                for jobs in self._jobs.values():
+                    jobs[:] = (other for other in jobs if other is not job)
+            self._running = False
+            self._undelivered += 1
+        self._stepped.emit(job, result)
+
+    def _deliver(self, job: _Entry, result: object) -> None:
+        try:
+            wanted = result is not _ENDED and not job.stop.is_set() and not self._closed
+            if wanted and isinstance(result, Exception):
+                job.fail(result)
+            elif wanted:
+                job.deliver(result)
+        finally:
+            with self._wake:
+                self._undelivered -= 1
+        if self.is_idle:
+            self.idle.emit()

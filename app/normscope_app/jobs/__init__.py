@@ -1,0 +1,1 @@
+"""What runs on the worker thread. A job takes data and yields data. No Qt here."""

@@ -1,0 +1,68 @@
+"""What the jobs share."""
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple, TypeVar
+
+from normscope.backends.protocol import Backend
+from normscope.formats import Array
+from normscope.loading.inputs import Inputs
+from normscope.warmup import Warmup
+from normscope_app.model.state import State
+
+T = TypeVar("T")
+
+Pixels = tuple[int, int]
+"""The height and width of a panel on the screen."""
+
+
+class Progress(NamedTuple):
+    """A job is still at work. `share` runs from 0 to 1, if it is known."""
+
+    text: str
+    share: float | None = None
+
+
+PREPARING = Progress("Preparing the kernels. This happens only once.")
+
+
+class ColorMaps(NamedTuple):
+    """256 RGBA colours each."""
+
+    grey: Array
+    diverging: Array
+    heat: Array
+    amount: Array
+
+
+class JobContext:
+    """What has been read, compiled and computed so far. It belongs to the worker thread.
+
+    Attributes:
+        latest: The newest state; the one thing that the GUI thread writes. A job that opens a file
+            builds on it after the slow part, so that no edit made meanwhile is lost.
+    """
+
+    def __init__(self, inputs: Inputs, color_maps: ColorMaps, latest: State) -> None:
+        self.inputs = inputs
+        self.color_maps = color_maps
+        self.latest = latest
+        self.warmup = Warmup()
+        self._caches: dict[object, Any] = {}
+
+    def cache(self, kind: Callable[["JobContext"], T]) -> T:
+        """The one instance of a class that keeps results from one job to the next."""
+        if kind not in self._caches:
+            self._caches[kind] = kind(self)
+        return self._caches[kind]
+
+    def kernels(self, *groups: str) -> Iterator[Progress]:
+        """Wait for some groups of kernels, and say so if that will take a while."""
+        if self.warmup.pending(groups):
+            yield PREPARING
+        self.warmup.wait(groups)
+
+
+def describe(backend: Backend, seconds: float) -> str:
+    """What ran, and for how long."""
+    time = f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+    return f"{backend.name.upper()}, {backend.hardware} · {time}"

@@ -1,0 +1,57 @@
+"""A job is a generator function and its arguments, which are frozen data."""
+
+import enum
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from normscope.backends import Fallback, falling_back
+from normscope_app.jobs.context import JobContext
+from normscope_app.model.state import State
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+class Channel(enum.IntEnum):
+    """Kinds of work, the most urgent first."""
+
+    FILES = enum.auto()
+    FRAME = enum.auto()
+    TRACE = enum.auto()
+    REPORT = enum.auto()
+    LESSON = enum.auto()
+    EXPLAIN = enum.auto()
+    GRID = enum.auto()
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Making one does no work. Between its results it may yield `Progress` and `Fallback`."""
+
+    channel: Channel
+    function: Callable[..., Iterator[Any]]
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+    def steps(self, context: JobContext) -> Iterator[Any]:
+        yield from self.function(context, *self.arguments, **self.keywords)
+
+
+def job(
+    channel: Channel,
+) -> Callable[[Callable[Concatenate[JobContext, P], Iterator[Any]]], Callable[P, Job]]:
+    """Turn a generator function into one that takes all but the context, and returns a `Job`."""
+
+    def decorate(function: Callable[Concatenate[JobContext, P], Iterator[Any]]) -> Callable[P, Job]:
+        def make(*arguments: P.args, **keywords: P.kwargs) -> Job:
+            return Job(channel, function, arguments, keywords)
+
+        return make
+
+    return decorate
+
+
+def with_fallback(state: State, steps: Callable[[State], Iterator[T]]) -> Iterator[T | Fallback]:
+    """The steps for a state, and again on the CPU if the GPU fails and the state allows that."""
+    return falling_back(state.backend, lambda name: steps(replace(state, backend=name)))  # type: ignore[arg-type]

@@ -1,0 +1,108 @@
+"""The slower work of the normalization lab, which starts once the controls rest."""
+
+from collections.abc import Iterator, Mapping
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from normscope import explain
+from normscope.diagnosis.diagnose import Report, examine
+from normscope.diagnosis.explain import Explanation
+from normscope.diagnosis.sweep import measure
+from normscope.diagnosis.trace import Trace, trace
+from normscope.formats import Array
+from normscope.loading.sources import Source
+from normscope.loading.spec import ProblemSpec
+from normscope.pictures.scales import Scale
+from normscope.warmup import ALL
+from normscope_app.jobs.context import JobContext, Progress
+from normscope_app.jobs.job import Channel, job
+from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
+from normscope_app.model.lessons import Figures
+from normscope_app.model.state import State
+
+_SWEEP_DECADES = 8
+
+
+class SweepCell(NamedTuple):
+    """The error as a share of the peak, its colour, and the share of the sets that are broken."""
+
+    place: tuple[int, int]
+    error: float
+    rgba: Array
+    broken: float
+
+
+@job(Channel.REPORT)
+def make_report(_: JobContext, outcome: NormalizationOutcome) -> Iterator[Report]:
+    yield examine(outcome.trials, outcome.result.output, outcome.accuracy)
+
+
+@job(Channel.TRACE)
+def trace_set(_: JobContext, outcome: NormalizationOutcome, number: int) -> Iterator[Trace]:
+    yield trace(outcome.trials, number)
+
+
+@job(Channel.EXPLAIN)
+def find_recipes(
+    context: JobContext, spec: ProblemSpec, output: Source
+) -> Iterator[Progress | list[Explanation]]:
+    yield from context.kernels(*ALL)
+    inputs = context.inputs
+    given = {role: keyword.array for role, keyword in inputs.parameters(spec).items()}
+    yield explain(inputs.preprocessed(spec).floats, inputs.device_output(output, spec), **given)
+
+
+@job(Channel.GRID)
+def sweep_states(
+    context: JobContext, states: Mapping[tuple[int, int], State]
+) -> Iterator[Progress | SweepCell]:
+    outcomes = context.cache(Outcomes)
+    scale = Scale(-_SWEEP_DECADES, 0, context.color_maps.heat, log=True)
+    for place, state in states.items():
+        yield from outcomes.prepare(state)
+        problem = context.inputs.problem(state.spec, outcomes.labels(state))
+        error, broken = measure(problem, state.backend)
+        yield SweepCell(place, error, scale.paint(np.full((1, 1, 1), error))[0, 0], broken)
+
+
+@job(Channel.FILES)
+def exact_array(
+    context: JobContext, what: Literal["output", "error"], state: State
+) -> Iterator[Progress | Array]:
+    """The array of this very state, never that of a stale frame."""
+    outcomes = context.cache(Outcomes)
+    yield from outcomes.prepare(state)
+    outcome = outcomes.current(state)
+    yield outcome.result.output if what == "output" else outcome.accuracy.error
+
+
+@job(Channel.LESSON)
+def lesson_figures(
+    _: JobContext, outcome: NormalizationOutcome, report: Report
+) -> Iterator[Figures]:
+    yield _figures(outcome, report)
+
+
+@np.errstate(all="ignore")
+def _figures(outcome: NormalizationOutcome, report: Report) -> Figures:
+    x, y, problem = outcome.tensor.floats, outcome.result.output, outcome.trials.problem
+    finite = y[np.isfinite(y)].astype(np.float64) if np.isfinite(y).any() else np.full(1, np.nan)
+    return {
+        "sets": report.sets,
+        "broken": report.broken,
+        "size": y.size // report.sets,
+        "error": float(outcome.accuracy.worst.max()),
+        "input_low": float(x.min()),
+        "input_high": float(x.max()),
+        "output_mean": round(float(finite.mean()), 3),
+        "output_std": float(finite.std()),
+        "output_peak": float(np.abs(finite).max()),
+        "nan": int(np.isnan(y).sum()),
+        "zeros": int(np.sum(y == 0)),
+        "levels": np.unique(finite).size,
+        "skipped": int(outcome.result.skipped.sum()),
+        "eps": problem.settings.eps,
+        "eps_effect": report.eps_effect,
+        "verdict": str(report),
+    }

@@ -1,0 +1,153 @@
+"""The three pictures of the normalization lab, and its histograms."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from normscope import Normalization
+from normscope.arrays import describe_shape
+from normscope.backends import Fallback
+from normscope.diagnosis.accuracy import Reference
+from normscope.loading.inputs import Tensor
+from normscope.memo import Memo
+from normscope.numerals import number
+from normscope.pictures.picture import Picture
+from normscope.pictures.planes import Plane
+from normscope.pictures.scales import Histogram, levels_of, sample_positions
+from normscope.pictures.viewport import Viewport
+from normscope_app.jobs.context import JobContext, Pixels, Progress
+from normscope_app.jobs.job import Channel, job, with_fallback
+from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
+from normscope_app.jobs.normalization.painter import Painter
+from normscope_app.model.state import Levels, State
+
+
+@dataclass(frozen=True, eq=False)
+class NormalizationFrame:
+    """All that the lab shows for one state."""
+
+    state: State
+    outcome: NormalizationOutcome
+    plane: Plane
+    pictures: tuple[Picture, Picture, Picture]
+    levels: tuple[Levels, Levels]
+    histograms: tuple[Histogram, Histogram]
+    broken: int
+
+    def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
+        """The index, narrowed to the worst channel of a colour, and the values there in words."""
+        outcome, color = self.outcome, self.plane.color
+        indices = (
+            [index]
+            if color is None
+            else [(*index[:color], c, *index[color + 1 :]) for c in range(3)]
+        )
+        positions = np.ravel_multi_index(tuple(np.transpose(indices)), self.plane.tensor_shape)
+        error = outcome.accuracy.error.take(positions)
+        values = {
+            "in": outcome.tensor.floats.take(positions),
+            "out": outcome.result.output.take(positions),
+            "right": outcome.trials.reference.at(positions),
+        }
+        digits = 7 if color is None else 4
+        where = ", ".join(":" if axis == color else str(i) for axis, i in enumerate(index))
+        texts = (
+            f"{name} {' '.join(number(v, digits) for v in each)}" for name, each in values.items()
+        )
+        worst = int(np.argmax(np.abs(error)))
+        return indices[worst], "    ".join(
+            [f"[{where}]", *texts, f"error {number(error[worst], 2)}"]
+        )
+
+
+@job(Channel.FRAME)
+def make_frames(
+    context: JobContext, state: State, pixels: Pixels
+) -> Iterator[Progress | Fallback | NormalizationFrame]:
+    return with_fallback(state, partial(context.cache(_FrameMaker).make, pixels=pixels))
+
+
+class _FrameMaker:
+    """Keeps the parts of the latest frame that the next one may share."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._input: Memo[tuple[Levels, Histogram]] = Memo()
+        self._input_picture: Memo[Picture] = Memo()
+        self._output_levels: Memo[Levels] = Memo()
+
+    def make(self, state: State, pixels: Pixels) -> Iterator[Progress | NormalizationFrame]:
+        outcomes, pinned = self._context.cache(Outcomes), state.as_pinned
+        for each in filter(None, (pinned, state)):
+            yield from outcomes.prepare(each)
+        behind = outcomes.pinned(pinned) if pinned else None
+        yield self._frame(state, outcomes.current(state), behind, pixels)
+
+    def _frame(
+        self,
+        state: State,
+        outcome: NormalizationOutcome,
+        pinned: NormalizationOutcome | None,
+        pixels: Pixels,
+    ) -> NormalizationFrame:
+        view, tensor, output = state.view, outcome.tensor, outcome.result.output
+        plane = Plane.through(
+            tensor.layout, view.axes, view.index, color=view.color, patches=view.patches
+        )
+        square = plane.patches or (tensor.layout.is_picture and view.axes is None)
+        viewport = Viewport.showing(plane.shape, view.zoom, pixels, square)
+        input_levels, input_histogram = self._input(tensor, lambda: _input_summary(tensor))
+        levels = view.levels or (input_levels, self._steady_levels(outcome))
+        painter = Painter(self._context.color_maps, plane, viewport, has_axes=not square)
+        first = self._input_picture(
+            (tensor, plane, viewport, levels[0]),
+            lambda: painter.values(
+                f"Input · {describe_shape(output.shape)} · {tensor.dtype}", tensor.floats, levels[0]
+            ),
+        )
+        second = painter.values(
+            f"Output · {outcome.trials.problem.formats.output.name}", output, levels[1]
+        )
+        if pinned:
+            second = painter.compared(second, output, pinned.result.output, view.compare)
+        if state.device_output:
+            device = self._context.inputs.device_output(state.device_output, state.spec)
+            third = painter.residual(output, device, levels[1])
+        else:
+            third = painter.errors(outcome, view.error, levels[1])
+        histogram = Histogram.of(output.take(sample_positions(output.size)), *_wider(levels[1]))
+        broken = int(np.count_nonzero(outcome.accuracy.broken))
+        pictures, histograms = (first, second, third), (input_histogram, histogram)
+        return NormalizationFrame(state, outcome, plane, pictures, levels, histograms, broken)
+
+    def _steady_levels(self, outcome: NormalizationOutcome) -> Levels:
+        """Levels that ignore epsilon, formats and activation, whose effects they would hide."""
+        reference = outcome.trials.reference
+        settings = reference.problem.settings
+        eps = 0.0 if reference.problem.operator.is_scale_invariant else Normalization().eps
+        plain = Normalization(
+            operator=settings.operator, axes=settings.axes, groups=settings.groups, eps=eps
+        )
+
+        def compute() -> Levels:
+            unhindered = Reference(reference.problem.with_settings(plain), reference.moments)
+            values = unhindered.at(sample_positions(reference.problem.values.size))
+            low, high = levels_of(values)
+            return min(low, 0.0), max(high, 0.0)
+
+        return self._output_levels((outcome.data, plain), compute)
+
+
+def _input_summary(tensor: Tensor) -> tuple[Levels, Histogram]:
+    values = tensor.floats.take(sample_positions(tensor.floats.size))
+    if tensor.layout.is_picture and tensor.stored.dtype == np.uint8:
+        return (0.0, 255.0), Histogram.of(values, 0, 256, bins=64)
+    levels = levels_of(values)
+    return levels, Histogram.of(values, *levels)
+
+
+def _wider(levels: Levels) -> Levels:
+    margin = (levels[1] - levels[0]) / 10
+    return levels[0] - margin, levels[1] + margin

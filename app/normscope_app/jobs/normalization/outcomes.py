@@ -1,0 +1,95 @@
+"""Normalizing for the window, redoing only what a change has touched."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from normscope.backends import choose
+from normscope.diagnosis.accuracy import Accuracy, Reference, exact_settings
+from normscope.diagnosis.trials import Trials
+from normscope.formats import Array
+from normscope.loading.inputs import Inputs, Tensor
+from normscope.memo import Memo
+from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
+from normscope.normalization.problem import Normalized
+from normscope.normalization.run import downloaded, suits_gpu
+from normscope.normalization.sets import LabelSets
+from normscope_app.jobs.context import JobContext, Progress, describe
+from normscope_app.jobs.superpixels.segmentations import Segmentations
+from normscope_app.model.state import State
+
+
+@dataclass(frozen=True, eq=False)
+class NormalizationOutcome:
+    """A result, held against its reference. `data` changes whenever an array that went in does."""
+
+    tensor: Tensor
+    data: object
+    trials: Trials
+    result: Normalized
+    accuracy: Accuracy
+    ran: str
+
+
+class Outcomes:
+    """The current and the pinned result. A state must be prepared before it is asked for."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._current = _IncrementalNormalizer(context.inputs)
+        self._pinned = _IncrementalNormalizer(context.inputs)
+
+    def prepare(self, state: State) -> Iterator[Progress]:
+        """Wait for the kernels and the superpixels that a state needs."""
+        welford = ["welford"] * (state.settings.normalization.variance == "welford")
+        yield from self._context.kernels("sums", "pictures", "values", *welford)
+        if state.settings.feed.per_superpixel:
+            yield from self._context.cache(Segmentations).work_on(state)
+
+    def current(self, state: State) -> NormalizationOutcome:
+        return self._current.of(state, self.labels(state))
+
+    def pinned(self, state: State) -> NormalizationOutcome:
+        return self._pinned.of(state, self.labels(state))
+
+    def labels(self, state: State) -> LabelSets | None:
+        if not state.settings.feed.per_superpixel:
+            return None
+        segments = self._context.cache(Segmentations).of(state).segments
+        return self._context.inputs.label_sets(state.spec, segments)
+
+
+class _IncrementalNormalizer:
+    """Keeps the latest outcome, and the moments that the next one may be able to use."""
+
+    def __init__(self, inputs: Inputs) -> None:
+        self._inputs = inputs
+        self._latest: Memo[NormalizationOutcome] = Memo()
+        self._resident: Memo[Array] = Memo()
+        self._moments: Memo[Moments] = Memo()
+        self._exact_moments: Memo[Moments] = Memo()
+
+    def of(self, state: State, labels: LabelSets | None) -> NormalizationOutcome:
+        tensor, parameters = self._inputs.preprocessed(state.spec), state.parameters
+        given = {role: self._inputs.other(source) for role, source in parameters.given.items()}
+        data = tensor, labels, parameters.axis, *given.items()
+        key = data, state.settings.normalization, state.backend
+        return self._latest(key, lambda: self._compute(state, tensor, labels, data))
+
+    def _compute(
+        self, state: State, tensor: Tensor, labels: LabelSets | None, data: object
+    ) -> NormalizationOutcome:
+        problem = self._inputs.problem(state.spec, labels)
+        backend, started = choose(state.backend, suits_gpu(problem)), time.perf_counter()
+        resident = self._resident((tensor, backend), lambda: backend.upload(tensor.floats))
+        pipeline = Pipeline(
+            replace(problem, values=resident.reshape(problem.values.shape)), backend
+        )
+        key: object = data, what_moments_depend_on(problem), backend
+        result = downloaded(pipeline.finish(self._moments(key, pipeline.moments)), backend)
+        ran = describe(backend, time.perf_counter() - started)
+        exact = problem.with_settings(exact_settings(problem.settings))
+        key = data, what_moments_depend_on(exact)
+        reference = Reference(exact, self._exact_moments(key, lambda: Reference(exact).moments))
+        accuracy = reference.compare(result.output, problem.formats.output)
+        return NormalizationOutcome(tensor, data, Trials(problem, reference), result, accuracy, ran)

@@ -1,0 +1,75 @@
+"""Arrays of the tensor's shape as pictures with a title and a colour scale."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from normscope.formats import FP64, Array
+from normscope.pictures.picture import Picture, broken_marks, error_cells, grid_lines, mean_cells
+from normscope.pictures.planes import Plane
+from normscope.pictures.scales import Scale, error_levels, levels_of, sample_positions
+from normscope.pictures.viewport import Viewport
+from normscope_app.jobs.context import ColorMaps
+from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
+from normscope_app.model.state import Levels
+
+_UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in ULP"}
+
+
+class Painter:
+    """Paints arrays of the tensor's shape through one plane and viewport."""
+
+    def __init__(self, maps: ColorMaps, plane: Plane, viewport: Viewport, has_axes: bool) -> None:
+        self._maps, self._plane, self._viewport = maps, plane, viewport
+        self._common: dict[str, Any] = {
+            "viewport": viewport,
+            "is_vector": plane.rows is None,
+            "has_axes": has_axes,
+            "lines": grid_lines(plane.shape, plane.cell) if plane.patches else None,
+        }
+
+    def values(self, title: str, array: Array, levels: Levels) -> Picture:
+        cells = mean_cells(self._plane.of(array), self._viewport)
+        signed = levels[0] == -levels[1] and cells.shape[2] == 1
+        scale = Scale(*levels, self._maps.diverging if signed else self._maps.grey)
+        return self._picture(title, cells, scale)
+
+    def compared(self, picture: Picture, output: Array, pinned: Array, mode: str) -> Picture:
+        if mode != "difference":
+            assert picture.scale is not None
+            cells = mean_cells(self._plane.of(pinned), self._viewport)
+            return replace(picture, behind=picture.scale.paint(cells))
+        with np.errstate(all="ignore"):
+            difference = self._plane.of(output) - self._plane.of(pinned)
+        sample = difference.take(sample_positions(difference.size))
+        size = max(map(abs, levels_of(np.abs(sample))))
+        scale = Scale(
+            -size, size, self._maps.diverging if difference.shape[2] == 1 else self._maps.grey
+        )
+        return self._picture("Output minus pinned", mean_cells(difference, self._viewport), scale)
+
+    def errors(self, outcome: NormalizationOutcome, unit: str, output_levels: Levels) -> Picture:
+        problem, accuracy, of = outcome.trials.problem, outcome.accuracy, self._plane.of
+        output = of(outcome.result.output)
+        cells = error_cells(
+            of(accuracy.error), output, self._viewport, unit, problem.formats.output
+        )
+        scale = Scale(*error_levels(unit, output_levels), self._maps.heat, log=True)
+        picture = self._picture(f"{_UNITS[unit]} against fp64", cells, scale)
+        if not accuracy.broken.any():
+            return picture
+        rows, columns = broken_marks(of(problem.sets.in_tensor(accuracy.broken)), self._viewport)
+        return replace(picture, broken_rows=rows, broken_columns=columns)
+
+    def residual(self, output: Array, device: Array, levels: Levels) -> Picture:
+        with np.errstate(all="ignore"):
+            residual = self._plane.of(device) - self._plane.of(output)
+        cells = error_cells(residual, residual, self._viewport, "absolute", FP64)
+        scale = Scale(*error_levels("absolute", levels), self._maps.heat, log=True)
+        return self._picture("Residual against the device", cells, scale)
+
+    def _picture(self, title: str, cells: Array, scale: Scale) -> Picture:
+        return Picture(
+            title=title, rgba=scale.paint(cells), scale=scale, cells=cells, **self._common
+        )

@@ -1,0 +1,205 @@
+"""The jobs that open files."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope import InputError, files
+from normscope.arrays import describe_shape
+from normscope.files.writers import save_array
+from normscope.formats import Array
+from normscope.loading.choices import with_onnx_layer, with_parameter
+from normscope.loading.inputs import Inputs
+from normscope.loading.layers import OnnxLayer, onnx_layers, parameters_by_name
+from normscope.loading.sources import Source
+from normscope.normalization.layouts import Layout
+from normscope.normalization.problem import PARAMETERS
+from normscope_app.jobs.context import JobContext
+from normscope_app.jobs.job import Channel, job
+from normscope_app.model import documents
+from normscope_app.model.choices import Change, with_input
+from normscope_app.model.labs import lab_using
+from normscope_app.model.start import Start
+from normscope_app.model.state import Settings, State
+
+_USUAL_NAMES = {"input": "input", "device_output": "output"}
+_UNKNOWN_LENGTH = 4
+
+
+class Listing(NamedTuple):
+    """A file, and a line of text for each of its layers and arrays."""
+
+    file: Source
+    items: list[tuple[str, Source | OnnxLayer]]
+
+    @property
+    def has_layers(self) -> bool:
+        return isinstance(self.items[0][1], OnnxLayer)
+
+
+@job(Channel.FILES)
+def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Listing | Change]:
+    """List a file, if there is a choice in it, and use its array, if it is clear which."""
+    inputs = context.inputs
+    before = inputs.last_layout(context.latest.source)
+    with inputs.rereading([source.path]):
+        listing = _listing(replace(source, name=None), inputs)
+        chosen = _obvious(purpose, source, inputs)
+        change = chosen and _used(context, purpose, chosen, before)
+    if len(listing.items) > 1 or not change:
+        yield listing
+    if change:
+        yield change
+
+
+@job(Channel.FILES)
+def use_array(context: JobContext, purpose: str, source: Source) -> Iterator[Change]:
+    yield _used(context, purpose, source, context.inputs.last_layout(context.latest.source))
+
+
+@job(Channel.FILES)
+def use_layer(
+    context: JobContext, model: Source, layer: OnnxLayer, folder: Path
+) -> Iterator[Change]:
+    """Run a node on the current input or, if that does not fit it, on noise kept in `folder`."""
+    inputs, state, about_input = context.inputs, context.latest, ""
+    before, wanted = inputs.last_layout(state.source), layer.input_shape
+    if wanted and not (before and _could_be(before.shape, wanted)):
+        shape = tuple(length or _UNKNOWN_LENGTH for length in wanted)
+        if np.prod(shape, dtype=float) > inputs.max_values:
+            raise InputError(
+                f"the input of {layer.name} is over the limit of {inputs.max_values:,} values"
+            )
+        noise = np.random.default_rng(0).standard_normal(shape, np.float32)
+        source = _kept(noise, folder / f"noise-{'x'.join(map(str, shape))}.npy")
+        state = with_input(state, source, inputs, before).state
+        about_input = (
+            " A model holds no input, so this is noise of the right shape until you open one."
+        )
+    spec, note = with_onnx_layer(state.spec, model, layer, inputs)
+    yield Change(replace(state.with_spec(spec), lab=lab_using("layer")), note + about_input)
+
+
+@job(Channel.FILES)
+def reload_files(context: JobContext) -> Iterator[Change]:
+    inputs, state = context.inputs, context.latest
+    before = inputs.last_layout(state.source)
+    with inputs.rereading([source.path for source in state.sources]):
+        layout = inputs.input(state.source).layout
+        for source in (*state.parameters.given.values(), *state.parameters.joined):
+            inputs.other(source)
+    if before and before.shape != layout.shape:
+        yield with_input(context.latest, state.source, inputs, before)
+    else:
+        yield Change(context.latest)
+
+
+@job(Channel.FILES)
+def open_document(_: JobContext, path: Path) -> Iterator[State | Settings]:
+    yield documents.load(path)
+
+
+@job(Channel.FILES)
+def keep_image(_: JobContext, pixels: Array, path: Path) -> Iterator[Source]:
+    """Give a pasted image a file, so that sessions can refer to it."""
+    yield _kept(pixels, path)
+
+
+@job(Channel.FILES)
+def open_at_start(context: JobContext, start: Start) -> Iterator[Listing | Change]:
+    """If the file holds a choice of arrays, the sample is shown beside their list."""
+    inputs, change = context.inputs, None
+    if start.source.suffix == ".json":
+        document = documents.load(start.source.file)
+        change = Change(document if isinstance(document, State) else State(settings=document))
+    else:
+        for result in open_file("input", start.source).steps(context):
+            if isinstance(result, Change):
+                change = result
+            else:
+                yield result
+    state, note = change or (_sample(inputs), f"Choose from {start.source} on the left.")
+    yield Change(start.applied_to(state, inputs), note)
+
+
+@job(Channel.FILES)
+def open_sample(context: JobContext) -> Iterator[State]:
+    yield _sample(context.inputs)
+
+
+def _sample(inputs: Inputs) -> State:
+    return with_input(State(), State.source, inputs).state
+
+
+def _used(context: JobContext, purpose: str, source: Source, before: Layout | None) -> Change:
+    """Put an array to a purpose. One that does not fit it is refused, and nothing changes."""
+    inputs = context.inputs
+    if purpose == "input":
+        inputs.input(source)
+        return with_input(context.latest, source, inputs, before)
+    if purpose == "truth":
+        inputs.truths(source, context.latest.source)
+        return Change(replace(context.latest, truth=source, lab=lab_using(purpose)))
+    inputs.other(source)
+    state = replace(context.latest, lab=lab_using(purpose))
+    if purpose == "device_output":
+        inputs.device_output(source, state.spec)
+        return Change(replace(state, device_output=source))
+    if purpose == "joined":
+        spec = state.spec.tuned("parameters", joined=(*state.parameters.joined, source))
+        inputs.preprocessed(spec)
+    else:
+        spec = with_parameter(state.spec, purpose, source, inputs)
+        inputs.problem(spec)
+    return Change(state.with_spec(spec))
+
+
+def _kept(array: Array, path: Path) -> Source:
+    with files.errors_naming(path.parent):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    save_array(path, array)
+    return Source.at(path)
+
+
+def _could_be(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
+    """The batch is free, even where the model fixes it."""
+    pairs = zip(shape[1:], wanted[1:], strict=False)
+    return len(shape) == len(wanted) and all(other in (0, own) for own, other in pairs)
+
+
+def _listing(file: Source, inputs: Inputs) -> Listing:
+    items: list[tuple[str, Source | OnnxLayer]] = []
+    if file.suffix == ".onnx":
+        with files.errors_naming(file.file):
+            items += [
+                (f"{each.name}  {each.kind}, ε {each.eps:g}", each)
+                for each in onnx_layers(file.file)
+            ]
+    for name, entry in inputs.contents(file).items():
+        items.append(
+            (
+                f"{name}  {describe_shape(entry.shape)}  {entry.dtype}",
+                replace(file, name=name or None),
+            )
+        )
+    if not items:
+        raise InputError(f"{file} holds no arrays")
+    return Listing(file, items)
+
+
+def _obvious(purpose: str, source: Source, inputs: Inputs) -> Source | None:
+    entries = inputs.contents(source)
+    usual = (
+        parameters_by_name(entries, "").get(purpose)
+        if purpose in PARAMETERS
+        else _USUAL_NAMES.get(purpose)
+    )
+    if purpose == "truth" and any(name.endswith("Segmentation") for name in entries):
+        return source
+    is_model = source.suffix == ".onnx" and purpose == "input"
+    if source.name or (not is_model and (len(entries) <= 1 or usual in entries)):
+        return inputs.named(source, usual or "")
+    return None

@@ -1,0 +1,42 @@
+"""The photograph under the superpixels, at the screen's resolution."""
+
+import numpy as np
+
+from normscope.formats import Array
+from normscope.memo import Memo
+from normscope.pictures import overlays
+from normscope.pictures.picture import mean_cells
+from normscope.pictures.scales import Scale
+from normscope.pictures.viewport import Viewport
+from normscope.superpixels.borders import borders
+from normscope.superpixels.color import eight_bit
+from normscope_app.jobs.context import JobContext
+from normscope_app.jobs.superpixels.segmentations import Photo
+
+_BORDER, _BORDER_OPACITY = (255, 235, 60, 255), 0.65
+
+
+class Photographs:
+    """Keeps the photograph as the lab and the contact sheet last showed it."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._grey = context.color_maps.grey
+        self._floats: Memo[Array] = Memo()
+        self._backdrop: Memo[Array] = Memo(2)
+
+    def painted(self, photo: Photo, viewport: Viewport) -> Array:
+        """RGBA that the caller may draw on."""
+
+        def compute() -> Array:
+            floats = self._floats(
+                photo, lambda: eight_bit(photo.srgb).astype(np.float32, order="C")
+            )
+            rgba = Scale(0, 255, self._grey).paint(mean_cells(floats, viewport))
+            return overlays.stretched(rgba, viewport)
+
+        return self._backdrop((photo, viewport), compute).copy()
+
+
+def draw_borders(rgba: Array, labels: Array) -> None:
+    """`labels` has an entry for each pixel of `rgba`."""
+    overlays.tint(rgba, borders(labels), _BORDER, _BORDER_OPACITY)

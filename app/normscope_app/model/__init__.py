@@ -1,0 +1,1 @@
+"""The state, the stored documents and the lessons. No Qt here."""

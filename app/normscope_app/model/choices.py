@@ -1,0 +1,38 @@
+"""How the view and the rest of a state follow a newly chosen input or preset."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from normscope import Normalization
+from normscope.loading import choices
+from normscope.loading.inputs import Inputs
+from normscope.loading.sources import Source
+from normscope.normalization.layouts import Layout
+from normscope.normalization.operators import OPERATORS
+from normscope.preset_table import Preset
+from normscope_app.model.state import State
+
+
+class Change(NamedTuple):
+    """A new state, and what the user should be told about it."""
+
+    state: State
+    note: str = ""
+
+
+def with_input(
+    state: State, source: Source, inputs: Inputs, before: Layout | None = None
+) -> Change:
+    """Open an input. What pointed into the one `before` goes, unless the shape is the same."""
+    spec, note = choices.with_input(state.spec, source, inputs, before)
+    if before is None or before.shape != inputs.input(source).layout.shape:
+        state = replace(state, device_output=None, truth=None, view=state.view.for_another_shape())
+    return Change(state.with_spec(spec), note)
+
+
+def with_preset(state: State, preset: Preset, layout: Layout) -> State:
+    """Adopt a preset. One for weights shows them as patches."""
+    if isinstance(preset.settings, Normalization):
+        patches = OPERATORS[preset.settings.operator].is_for_weights and not layout.is_picture
+        state = state if patches == state.view.patches else state.viewed(patches=patches, zoom=None)
+    return state.with_spec(choices.with_preset(state.spec, preset, layout))

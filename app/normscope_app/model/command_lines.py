@@ -1,0 +1,48 @@
+"""Command lines, for a POSIX shell, that give the very result of a spec."""
+
+import shlex
+from dataclasses import replace
+
+from normscope import Normalization, Superpixels
+from normscope.loading.spec import Preprocessing, ProblemSpec
+from normscope.settings import changes
+from normscope.source_code import plain
+
+
+def superpixel_command(spec: ProblemSpec) -> str:
+    priors = _flags(Superpixels(), spec.superpixels)
+    return shlex.join(["normscope", "superpixels", *_input(spec), *priors, "-o", "superpixels"])
+
+
+def normalization_command(spec: ProblemSpec) -> str:
+    source, parameters = spec.source, spec.parameters
+    words = [*_input(spec), *_flag("shape", source.shape), *_flag("dtype", source.dtype)]
+    defaults = replace(Normalization(), axes=(99,))  # The axes are always spelt out.
+    words += ["--no-layer", *_flags(defaults, spec.normalization)]
+    words += _flags(Preprocessing(), spec.preprocessing)
+    if spec.preprocessing.per_superpixel:
+        words += _flags(Superpixels(), spec.superpixels)
+    together = (("together", each) for each in parameters.joined)
+    for role, each in (*parameters.given.items(), *together):
+        words += _flag(role, f"{each.path}:{each.name}" if each.name else each.path)
+    words += _flag("parameter_axis", parameters.axis if parameters.given else None)
+    words += _flag("own_moments", spec.lacks_moments or None)
+    return shlex.join(["normscope", "normalize", *words, "-o", "output.npy"])
+
+
+def _input(spec: ProblemSpec) -> list[str]:
+    return [spec.source.path, *_flag("tensor", spec.source.name)]
+
+
+def _flags(defaults: object, settings: object) -> list[str]:
+    fields = changes(defaults, settings)
+    return [word for name, value in fields.items() for word in _flag(name, plain(value))]
+
+
+def _flag(name: str, value: object) -> list[str]:
+    flag = f"--{name.replace('_', '-')}"
+    if isinstance(value, dict):
+        value = tuple(f"{key}={entry}" for key, entry in value.items())
+    if isinstance(value, tuple):
+        value = ",".join(map(str, value))
+    return [] if value is None else [flag] if value is True else [f"{flag}={value}"]

@@ -1,0 +1,102 @@
+"""Sessions and settings as versioned JSON."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar, get_args
+
+import cattrs
+from cattrs.literals import is_literal
+
+from normscope import InputError, Normalization, SettingsError, Superpixels
+from normscope.files import errors_naming
+from normscope.files.writers import write_text
+from normscope.loading.spec import Preprocessing
+from normscope.settings import from_fields
+from normscope_app.model.labs import LAB_NAMES, LabName
+from normscope_app.model.state import Settings, State, View
+
+VERSION = 1
+SESSION, SETTINGS = "normscope-session", "normscope-settings"
+_LARGEST = 1 << 20
+T = TypeVar("T")
+
+
+def _chosen(value: Any, choices: tuple[Any, ...]) -> Any:
+    if value not in choices:
+        raise SettingsError(f"{value!r} is not one of {', '.join(choices)}")
+    return value
+
+
+_converter = cattrs.Converter(forbid_extra_keys=True)
+_converter.register_structure_hook_func(
+    is_literal, lambda value, kind: _chosen(value, get_args(kind))
+)
+_converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
+for _cls in Normalization, Superpixels, Preprocessing:
+    _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
+
+
+def save_settings(path: Path, settings: Settings) -> None:
+    _save(path, SETTINGS, settings)
+
+
+def save_session(path: Path, state: State) -> None:
+    """Files in the session's folder or below it are named relative to it, so both can move."""
+    folder = path.absolute().parent
+    inside = (Path(each.path) for each in state.sources if Path(each.path).is_relative_to(folder))
+    relative = {str(file): file.relative_to(folder).as_posix() for file in inside}
+    _save(path, SESSION, state.with_paths(relative))
+
+
+def load(path: Path) -> State | Settings:
+    """A session or a settings file, whichever it is."""
+    with errors_naming(path):
+        fields = _parsed(path)
+        kind, version = fields.pop("format", None), fields.pop("version", None)
+        if kind not in (SESSION, SETTINGS):
+            raise InputError(f'its "format" is neither {SESSION} nor {SETTINGS}')
+        if version != VERSION:
+            raise InputError(f"it has version {version!r}, and this normscope reads {VERSION}")
+        if kind == SETTINGS:
+            return _structured(fields, Settings)
+        state, folder = _structured(fields, State), path.absolute().parent
+        return state.with_paths({file: os.fspath(folder / file) for file in state.files})
+
+
+def load_settings(path: Path) -> Settings:
+    """The settings in either kind of file."""
+    document = load(path)
+    return document.settings if isinstance(document, State) else document
+
+
+def view_from(fields: dict[str, Any]) -> View:
+    """A view from fields that someone wrote."""
+    return _structured(fields, View)
+
+
+def _save(path: Path, kind: str, value: object) -> None:
+    fields = {"format": kind, "version": VERSION, **_converter.unstructure(value)}
+    write_text(path, json.dumps(fields, indent=2) + "\n")
+
+
+def _parsed(path: Path) -> dict[str, Any]:
+    if path.stat().st_size > _LARGEST:
+        raise InputError("it is too large to be a session or a settings file")
+    try:
+        fields = json.loads(path.read_bytes())
+    except json.JSONDecodeError as error:
+        raise InputError(f"it is not valid JSON: {error}") from None
+    return fields if isinstance(fields, dict) else {}
+
+
+def _structured(fields: dict[str, Any], cls: type[T]) -> T:
+    def describe(error: BaseException, kind: type | None) -> str:
+        is_ours = isinstance(error, SettingsError)
+        return str(error) if is_ours else cattrs.v.format_exception(error, kind)
+
+    try:
+        return _converter.structure(fields, cls)
+    except cattrs.BaseValidationError as error:
+        first = cattrs.transform_error(error, format_exception=describe)[0]
+        raise InputError(first.replace("@ $.", "in ").removesuffix(" @ $")) from None

@@ -1,0 +1,129 @@
+"""Lessons are TOML files of steps. Each step is a whole state, and a few sentences about it."""
+
+import functools
+import re
+import tomllib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import normscope_resources
+from normscope import InputError, SettingsError
+from normscope.files import errors_naming
+from normscope.loading.inputs import Inputs
+from normscope.loading.sources import SAMPLE, Source
+from normscope.normalization.settings import STAGES
+from normscope.preset_table import preset_row
+from normscope.settings import from_fields
+from normscope_app.model.choices import with_input, with_preset
+from normscope_app.model.labs import LAB_NAMES, LABS
+from normscope_app.model.state import Settings, State
+
+Figures = dict[str, float | str]
+"""The live figures that a step's text may quote."""
+
+_FIGURES = [name for lab in LABS for name in lab.figures.split()]
+_GROUPS = {name: type(value) for name, value in vars(Settings()).items()}
+_KEYS = {"text", "highlight", "input", "tensor", "lab", "preset", "view", *_GROUPS}
+_CONTROLS = {f"{stage}_format" for stage in STAGES}.union(
+    *(lab.controls.split() for lab in LABS), *(vars(group) for group in vars(Settings()).values())
+)
+_PLACEHOLDER = re.compile(r"\{(\w+)\}")
+_LARGEST = 1 << 20
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """`steps` are as the file has them; each builds on those before it."""
+
+    title: str
+    steps: tuple[dict[str, Any], ...]
+    folder: Path
+
+    def state_at(self, number: int, inputs: Inputs) -> State:
+        """The state of a step, counted from 0. It does not depend on what the student did."""
+        state = State()
+        for index, step in enumerate(self.steps[: number + 1]):
+            if "input" in step or index == 0:
+                source = inputs.named(self._source(step))
+                state = with_input(State(lab=state.lab), source, inputs).state
+            if "preset" in step:
+                layout = inputs.input(state.source).layout
+                state = with_preset(state, preset_row(step["preset"]), layout)
+            state = _with_fields(state, step)
+        return state
+
+    def text_at(self, number: int, figures: Mapping[str, str]) -> str:
+        """A step's sentences, with the figures that are known so far."""
+        text = " ".join(self.steps[number]["text"].split())
+        return _PLACEHOLDER.sub(lambda match: figures.get(match[1], "…"), text)
+
+    def _source(self, step: dict[str, Any]) -> Source:
+        path = step.get("input", State().source.path)
+        return Source.at(
+            path if path.startswith(SAMPLE) else self.folder / path, step.get("tensor")
+        )
+
+
+def _with_fields(state: State, step: dict[str, Any]) -> State:
+    from normscope_app.model.documents import view_from  # cattrs is slow to import.
+
+    for group, cls in _GROUPS.items():
+        before, fields = vars(getattr(state.settings, group)), dict(step.get(group, {}))
+        if isinstance(fields.get("precision"), dict):
+            fields["precision"] = vars(before["precision"]) | fields["precision"]
+        state = state.with_settings(**{group: from_fields(cls, before | fields)})
+    view = view_from(vars(state.view) | step.get("view", {}))
+    return replace(state, lab=step.get("lab", state.lab), view=view)
+
+
+def load_lesson(path: Path) -> Lesson:
+    """Read a lesson, and check what can be checked without its inputs."""
+    with errors_naming(path):
+        if path.stat().st_size > _LARGEST:
+            raise InputError("it is too large to be a lesson")
+        try:
+            fields = tomllib.loads(path.read_text("utf-8-sig"))
+        except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+            raise InputError(f"it is not valid TOML in UTF-8: {error}") from None
+        title, steps = fields.get("title"), fields.get("step")
+        if not (isinstance(title, str) and isinstance(steps, list) and steps):
+            raise InputError("a lesson needs a title and at least one [[step]]")
+        for number, step in enumerate(steps, 1):
+            if fault := _fault_in(step):
+                raise InputError(f"step {number}: {fault}")
+        return Lesson(title, tuple(steps), path.absolute().parent)
+
+
+def _fault_in(step: Any) -> str | None:
+    if not isinstance(step, dict) or "text" not in step:
+        return "it needs a text"
+    for key, value in step.items():
+        kind = dict if key == "view" or key in _GROUPS else str
+        if key not in _KEYS:
+            return f"{key} is not one of {', '.join(sorted(_KEYS))}"
+        if not isinstance(value, kind):
+            return f"{key} must be a {'table' if kind is dict else 'string'}"
+    for name in set(_PLACEHOLDER.findall(step["text"])).difference(_FIGURES):
+        return f"{{{name}}} is not one of the figures {', '.join(_FIGURES)}"
+    if step.get("highlight", "preset") not in _CONTROLS:
+        return f"there is no control {step['highlight']!r} to highlight"
+    return (
+        None if step.get("lab", State.lab) in LAB_NAMES else f"lab must be {' or '.join(LAB_NAMES)}"
+    )
+
+
+@functools.cache
+def built_in_lessons() -> dict[str, Lesson]:
+    """By name, in the order of the course."""
+    return {name: load_lesson(path) for name, path in normscope_resources.LESSONS.items()}
+
+
+def find_lesson(name: str) -> Lesson:
+    """A built-in lesson by its name, or any by its path."""
+    if name in built_in_lessons():
+        return built_in_lessons()[name]
+    if Path(name).is_file():
+        return load_lesson(Path(name))
+    raise SettingsError(f"lesson: there is none called {name!r}; `normscope lessons` lists them")

@@ -1,0 +1,156 @@
+"""Everything that decides what is computed and shown, as one immutable value."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from normscope import Normalization, SettingsError, Superpixels
+from normscope.backends import BackendName
+from normscope.loading.sources import SAMPLE, Source
+from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
+from normscope.pictures.viewport import Box
+from normscope.settings import changes
+from normscope_app.model.labs import LAB_NAMES, LabName
+
+Levels = tuple[float, float]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """What a settings file holds: nothing in it refers to a file. The names are its keys."""
+
+    normalization: Normalization = field(default_factory=Normalization)
+    superpixels: Superpixels = field(default_factory=Superpixels)
+    feed: Preprocessing = field(default_factory=Preprocessing)
+
+    def differences(self, other: "Settings") -> dict[str, tuple[Any, Any]]:
+        """Each setting that differs, with the value here and the value there."""
+        return {
+            name: (getattr(own, name), value)
+            for group, own in vars(self).items()
+            for name, value in changes(own, getattr(other, group)).items()
+        }
+
+
+@dataclass(frozen=True, kw_only=True)
+class View:
+    """How the result is shown.
+
+    Attributes:
+        axes: The axes that run down and across; None for the usual ones.
+        index: Where the other axes stand.
+        levels: Locked levels of input and output.
+        round: How many rounds of BASS to show; None for all.
+        selected: The pixel (x, y) whose superpixel is inspected.
+    """
+
+    axes: tuple[int, int] | None = None
+    index: tuple[int, ...] = ()
+    color: bool = True
+    patches: bool = False
+    zoom: Box | None = None
+    error: Literal["absolute", "relative", "ulp"] = "absolute"
+    levels: tuple[Levels, Levels] | None = None
+    compare: Literal["flip", "wipe", "difference"] = "flip"
+    borders: bool = True
+    ellipses: bool = False
+    fill: Literal["mean", "size", "truth"] = "mean"
+    round: int | None = None
+    selected: tuple[int, int] | None = None
+
+    def __post_init__(self) -> None:
+        spans = {
+            "zoom": (self.zoom[::2], self.zoom[1::2]) if self.zoom else (),
+            "levels": self.levels or (),
+        }
+        for name, pairs in spans.items():
+            if not all(0 < high - low < math.inf for low, high in pairs):
+                raise SettingsError(f"{name}: each range must be finite and rise")
+
+    def for_another_shape(self) -> "View":
+        """Keep the preferences and drop what points into the tensor."""
+        return replace(self, axes=None, index=(), zoom=None, levels=None, round=None, selected=None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """A whole session."""
+
+    source: Source = Source(f"{SAMPLE}coffee")
+    lab: LabName = LAB_NAMES[0]
+    settings: Settings = field(default_factory=Settings)
+    parameters: Parameters = Parameters()
+    pinned: Settings | None = None
+    device_output: Source | None = None
+    truth: Source | None = None
+    backend: BackendName = "auto"
+    view: View = View()
+
+    def tuned(self, group: str, **fields: Any) -> "State":
+        """With some fields of one group of settings changed."""
+        return self.with_settings(**{group: replace(getattr(self.settings, group), **fields)})
+
+    def with_settings(self, **groups: Any) -> "State":
+        return replace(self, settings=replace(self.settings, **groups))
+
+    def viewed(self, **fields: Any) -> "State":
+        return replace(self, view=replace(self.view, **fields))
+
+    @property
+    def spec(self) -> ProblemSpec:
+        """The part that the library needs to know."""
+        return ProblemSpec(
+            source=self.source,
+            parameters=self.parameters,
+            normalization=self.settings.normalization,
+            preprocessing=self.settings.feed,
+            superpixels=self.settings.superpixels,
+        )
+
+    def with_spec(self, spec: ProblemSpec) -> "State":
+        return replace(self, source=spec.source, parameters=spec.parameters).with_settings(
+            normalization=spec.normalization, feed=spec.preprocessing, superpixels=spec.superpixels
+        )
+
+    def without(self, purpose: str) -> "State":
+        """With no array put to this purpose."""
+        nothing: dict[str, Any] = {purpose: () if purpose == "joined" else None}
+        if hasattr(self.parameters, purpose):
+            nothing = {"parameters": replace(self.parameters, **nothing)}
+        return replace(self, **nothing)
+
+    @property
+    def unviewed(self) -> "State":
+        """What is left when the view is ignored; equal if two states compute the same."""
+        return replace(self, view=View())
+
+    @property
+    def as_pinned(self) -> "State | None":
+        """The same under the pinned settings."""
+        return replace(self, settings=self.pinned) if self.pinned else None
+
+    @property
+    def sources(self) -> list[Source]:
+        others = (*self.parameters.given.values(), *self.parameters.joined)
+        return [each for each in (self.source, *others, self.device_output, self.truth) if each]
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of the user's own files."""
+        return [source.path for source in self.sources if not source.is_sample]
+
+    def with_paths(self, moved: dict[str, str]) -> "State":
+        """With each file that has moved replaced by its new place."""
+
+        def at(source: Source) -> Source:
+            return replace(source, path=moved.get(source.path, source.path))
+
+        given: dict[str, Any] = {role: at(each) for role, each in self.parameters.given.items()}
+        joined = tuple(map(at, self.parameters.joined))
+        return replace(
+            self,
+            source=at(self.source),
+            parameters=replace(self.parameters, joined=joined, **given),
+            device_output=self.device_output and at(self.device_output),
+            truth=self.truth and at(self.truth),
+        )

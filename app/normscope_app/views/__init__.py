@@ -1,1 +1,0 @@
-"""Widgets that only paint what the worker has made."""

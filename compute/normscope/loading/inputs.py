@@ -1,0 +1,215 @@
+"""The arrays that a spec names, read once, and the problem that they make.
+
+Beside each array goes the Python that gives it, so that a script cannot differ from the result.
+"""
+
+import contextlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope import files
+from normscope.arrays import as_floats, describe_shape, label_array, real_array, shifted
+from normscope.errors import InputError
+from normscope.files.entry import Contents
+from normscope.formats import Array
+from normscope.loading.sources import Source
+from normscope.loading.spec import ProblemSpec
+from normscope.memo import Memo
+from normscope.normalization.connections import join
+from normscope.normalization.layouts import Layout, along
+from normscope.normalization.problem import Normalized, Problem
+from normscope.normalization.run import normalize
+from normscope.normalization.sets import LabelSets
+from normscope.normalization.settings import Normalization, Precision
+from normscope.source_code import settings_source
+from normscope.superpixels.color import as_image
+from normscope.superpixels.schedule import Segments
+from normscope.superpixels.scores import load_truths
+
+USUAL_INPUT = "input"
+
+
+@dataclass(frozen=True, eq=False)
+class Tensor:
+    """An array, the name of the type it was stored as, and what its axes stand for.
+
+    `code` are expressions that give the array when each in turn is assigned to `x`.
+    """
+
+    stored: Array
+    dtype: str
+    layout: Layout
+    code: tuple[str, ...]
+
+    @cached_property
+    def floats(self) -> Array:
+        return as_floats(self.stored)
+
+
+class Keyword(NamedTuple):
+    """An argument of `normalize`. In a script, it is `expression` once `statement` has run."""
+
+    array: Array | None
+    expression: str
+    statement: str
+
+
+class Inputs:
+    """Reads what specs need. It belongs to one thread."""
+
+    def __init__(self, max_values: int = files.MAX_VALUES) -> None:
+        self.max_values = max_values
+        self._listings: Memo[Contents] = Memo(3)
+        self._main: Memo[Tensor] = Memo()
+        self._others: Memo[Tensor] = Memo(12)
+        self._truths: Memo[Array] = Memo()
+        self._preprocessed: Memo[Tensor] = Memo(2)
+        self._moments: Memo[Normalized] = Memo()
+        self._label_sets: Memo[LabelSets] = Memo(2)
+
+    @contextlib.contextmanager
+    def rereading(self, paths: Collection[str]) -> Iterator[None]:
+        """Read these files anew. If the block fails, what was read from them before is kept."""
+        names = "_listings", "_main", "_others", "_truths"
+        before = {name: getattr(self, name) for name in names}
+        for name, memo in before.items():
+            setattr(self, name, memo.without(lambda source: source.path in paths))
+        try:
+            yield
+        except Exception:
+            vars(self).update(before)
+            raise
+
+    def contents(self, source: Source) -> Contents:
+        whole = replace(source, name=None)
+        return self._listings(whole, lambda: files.contents(whole.file, whole.shape, whole.dtype))
+
+    def named(self, source: Source, usual: str = USUAL_INPUT) -> Source:
+        """The source with the name of its array, which may be left out if it is the usual one."""
+        entries = self.contents(source)
+        if source.name is None and usual in entries:
+            return replace(source, name=usual)
+        return replace(source, name=files.choose(source.file, entries, source.name) or None)
+
+    def input(self, source: Source) -> Tensor:
+        """A main input. Only the last one is kept."""
+        return self._main(source, lambda: self._read(source))
+
+    def last_layout(self, source: Source) -> Layout | None:
+        """The layout of the main input, if that is the one that was read last."""
+        return self.input(source).layout if source in self._main else None
+
+    def other(self, source: Source) -> Tensor:
+        """A parameter, or another array that goes with the input."""
+        return self._others(source, lambda: self._read(source))
+
+    def preprocessed(self, spec: ProblemSpec) -> Tensor:
+        """The input, joined with the others of its group, after gain and offset."""
+        first, gain, offset = (
+            self.input(spec.source),
+            spec.preprocessing.gain,
+            spec.preprocessing.offset,
+        )
+        others = tuple(map(self.other, spec.parameters.joined))
+        if not others and (gain, offset) == (1, 0):
+            self._preprocessed.clear()
+            return first
+
+        def compute() -> Tensor:
+            names = map(str, (spec.source, *spec.parameters.joined))
+            group = dict(zip(names, (first, *others), strict=True))
+            return _shifted(_joined(group) if others else first, gain, offset)
+
+        return self._preprocessed((first, others, gain, offset), compute)
+
+    def parameters(self, spec: ProblemSpec) -> dict[str, Keyword]:
+        """The given weight, bias, mean and variance, shaped to broadcast against the input."""
+        shape, axis = self.preprocessed(spec).layout.shape, spec.parameters.axis
+        return {
+            role: _laid_along(role, self.other(source), axis, shape, spec.normalization.groups)
+            for role, source in spec.parameters.given.items()
+        }
+
+    def keywords(self, spec: ProblemSpec) -> dict[str, Keyword]:
+        """The parameters, with the input's own mean and variance where they are wanted."""
+        own = self._own_moments(spec) if spec.lacks_moments else {}
+        return own | self.parameters(spec)
+
+    def label_sets(self, spec: ProblemSpec, segments: Segments) -> LabelSets:
+        """A set for each of the input's superpixels and channels."""
+        stored = self.preprocessed(spec).stored
+        if as_image(stored).shape != (shape := stored.shape):
+            raise InputError("per superpixel: the input must be H x W or H x W x C")
+        return self._label_sets(
+            segments, lambda: LabelSets(shape, label_array(segments.labels, shape))
+        )
+
+    def problem(self, spec: ProblemSpec, labels: LabelSets | Array | None = None) -> Problem:
+        """The arrays and the settings, checked against each other."""
+        tensor = self.preprocessed(spec)
+        given = {role: keyword.array for role, keyword in self.keywords(spec).items()}
+        return Problem.of(
+            tensor.floats, spec.normalization, **given, labels=labels, dtype_name=tensor.dtype
+        )
+
+    def device_output(self, source: Source, spec: ProblemSpec) -> Array:
+        """What a device made of the input, in the input's shape."""
+        output, shape = self.other(source).floats, self.preprocessed(spec).layout.shape
+        if output.squeeze().shape != tuple(length for length in shape if length > 1):
+            raise InputError(
+                f"{source} is {describe_shape(output.shape)}, "
+                f"but the input is {describe_shape(shape)}"
+            )
+        return output.reshape(shape)
+
+    def truths(self, source: Source, image: Source) -> Array:
+        """The ground truth of an image, as a stack of label images."""
+        shape = as_image(self.input(image).stored).shape[:2]
+        return self._truths(
+            replace(source, shape=shape), lambda: load_truths(source.file, shape, source.name)
+        )
+
+    def _own_moments(self, spec: ProblemSpec) -> dict[str, Keyword]:
+        tensor = self.preprocessed(spec)
+        exact = Normalization(axes=spec.normalization.axes, precision=Precision.of("fp64"))
+        own = self._moments((tensor, exact), lambda: normalize(tensor.floats, exact, backend="cpu"))
+        statement = f"own = ns.normalize(x, {settings_source(exact)})"
+        return {
+            "mean": Keyword(own.mean, "own.mean", statement),
+            "var": Keyword(own.variance, "own.variance", statement),
+        }
+
+    def _read(self, source: Source) -> Tensor:
+        entries = self.contents(source)
+        entry = entries[files.choose(source.file, entries, source.name)]
+        array = real_array(files.read(source.file, entry, self.max_values), str(source))
+        code = source.code if array.ndim else f"np.atleast_1d({source.code})"
+        array = np.atleast_1d(array)
+        return Tensor(array, entry.dtype, Layout.guess(array.shape, source.is_image), (code,))
+
+
+def _joined(group: dict[str, Tensor]) -> Tensor:
+    first, *others = group.values()
+    values = join({name: tensor.stored for name, tensor in group.items()})
+    code = f"np.concatenate([x, {', '.join(each.code[0] for each in others)}], axis=-1)"
+    layout = Layout(values.shape, "CHW", is_picture=False)
+    return Tensor(values, first.dtype, layout, (*first.code, code))
+
+
+def _shifted(tensor: Tensor, gain: float, offset: float) -> Tensor:
+    code = [] if (gain, offset) == (1, 0) else [f"x.astype(np.float64) * {gain!r} + {offset!r}"]
+    return replace(tensor, stored=shifted(tensor.stored, gain, offset), code=(*tensor.code, *code))
+
+
+def _laid_along(
+    role: str, parameter: Tensor, axis: int, shape: tuple[int, ...], groups: int
+) -> Keyword:
+    stored = parameter.stored
+    array = along(stored, axis, shape, groups)
+    repeat = f".repeat({array.size // stored.size})" if array.size > stored.size else ""
+    reshape = f".reshape{array.shape}" if array.shape != stored.shape else ""
+    return Keyword(array, role, f"{role} = {parameter.code[0]}{repeat}{reshape}")

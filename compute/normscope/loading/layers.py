@@ -1,0 +1,126 @@
+"""Normalization layers as files describe them: by the names of tensors, or as ONNX nodes."""
+
+import re
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from normscope.normalization.problem import PARAMETERS
+from normscope.normalization.settings import Normalization
+from normscope.preset_table import preset
+
+_ALIASES = {
+    "weight": ("weight", "gamma", "scale"),
+    "bias": ("bias", "beta"),
+    "mean": ("mean", "running_mean", "moving_mean"),
+    "var": ("var", "variance", "running_var", "moving_variance"),
+}
+
+_ONNX_PRESETS = {
+    "LayerNormalization": "onnx-layer-norm",
+    "RMSNormalization": "onnx-rms-norm",
+    "SimplifiedLayerNormalization": "onnx-rms-norm",
+    "InstanceNormalization": "onnx-instance-norm",
+    "GroupNormalization": "onnx-group-norm",
+    "BatchNormalization": "onnx-batch-norm",
+    "MeanVarianceNormalization": "onnx-mvn",
+}
+
+
+def parameters_by_name(names: Collection[str], input_name: str) -> dict[str, str]:
+    """The tensors that are clearly an input's weight, bias, mean or variance.
+
+    Those with the input's own prefix come first. A parameter has no parameters of its own.
+    """
+
+    def parts(name: str) -> tuple[str, str]:
+        last = re.split(r"[./]", name)[-1]
+        return name.removesuffix(last), last.lower()
+
+    prefix, own = parts(input_name)
+    roles = {alias: role for role, aliases in _ALIASES.items() for alias in aliases}
+    found = {name: roles[parts(name)[1]] for name in names if parts(name)[1] in roles}
+    found = {name: role for name, role in found.items() if parts(name)[0] == prefix} or found
+    if own in roles or len({parts(name)[0] for name in found}) > 1:
+        return {}
+    return {role: name for name, role in found.items() if list(found.values()).count(role) == 1}
+
+
+@dataclass(frozen=True)
+class OnnxLayer:
+    """A normalization node.
+
+    Attributes:
+        inputs: The names of the tensors that serve as weight, bias, mean and var.
+        input_shape: As far as the model tells; an unknown length is 0, an unknown rank None.
+    """
+
+    name: str
+    kind: str
+    attributes: dict[str, Any]
+    inputs: dict[str, str]
+    input_shape: tuple[int, ...] | None
+
+    @property
+    def parameter_axis(self) -> int:
+        """The axis along which parameters that are vectors lie."""
+        return -1 if "Layer" in self.kind or "RMS" in self.kind else 1
+
+    @property
+    def eps(self) -> float:
+        """ONNX stores it as float32; this is the shortest decimal that means the same."""
+        default = preset(_ONNX_PRESETS[self.kind]).eps
+        return float(str(np.float32(self.attributes.get("epsilon", default))))
+
+    def settings(self, rank: int) -> Normalization:
+        """What the node computes on an input with this many axes."""
+        settings: Normalization = replace(preset(_ONNX_PRESETS[self.kind]), eps=self.eps)
+        match self.kind:
+            case "InstanceNormalization":
+                return replace(settings, axes=tuple(range(2, rank)))
+            case "GroupNormalization":
+                groups = self.attributes["num_groups"]
+                return replace(settings, axes=tuple(range(1, rank)), groups=groups)
+            case "BatchNormalization":
+                settings = replace(settings, axes=(0, *range(2, rank)))
+                training = self.attributes.get("training_mode")
+                return replace(settings, operator="standardize") if training else settings
+            case "MeanVarianceNormalization":
+                return replace(settings, axes=self.attributes.get("axes", settings.axes))
+            case _:
+                first = self.attributes.get("axis", -1) % rank
+                return replace(settings, axes=tuple(range(first - rank, 0)))
+
+
+def onnx_layers(path: Path) -> list[OnnxLayer]:
+    """The normalization nodes of a model, in its order."""
+    import onnx
+
+    from normscope.files.onnx_models import read_model
+
+    graph = onnx.shape_inference.infer_shapes(read_model(path)).graph
+    shapes = {
+        value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim)
+        for value in (*graph.input, *graph.value_info, *graph.output)
+        if value.type.tensor_type.HasField("shape")
+    }
+    # Exporters store equal tensors once, and hand them on through Identity nodes.
+    copies = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Identity"}
+    return [
+        OnnxLayer(
+            node.name or node.output[0],
+            node.op_type,
+            {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute},
+            {
+                role: copies.get(name, name)
+                for role, name in zip(PARAMETERS, node.input[1:], strict=False)
+                if name
+            },
+            shapes.get(node.input[0]),
+        )
+        for node in graph.node
+        if node.op_type in _ONNX_PRESETS
+    ]

@@ -1,0 +1,41 @@
+"""Scripts that give the very result of a spec, and use only the public interface."""
+
+from normscope.loading.inputs import Inputs, Tensor
+from normscope.loading.spec import ProblemSpec
+from normscope.normalization.settings import without_native
+from normscope.source_code import settings_source
+from normscope.superpixels.color import image_order
+
+
+def superpixel_script(spec: ProblemSpec, inputs: Inputs) -> str:
+    """It leaves the superpixels in `segments`."""
+    image = inputs.input(spec.source)
+    return _script(*_assignments(image), _segmenting(image, spec))
+
+
+def normalization_script(spec: ProblemSpec, inputs: Inputs) -> str:
+    """It leaves the output in `result`."""
+    first, tensor = inputs.input(spec.source), inputs.preprocessed(spec)
+    keywords, lines = inputs.keywords(spec), _assignments(tensor)
+    lines += dict.fromkeys(each.statement for each in keywords.values())
+    given = "".join(f", {role}={each.expression}" for role, each in keywords.items())
+    if spec.preprocessing.per_superpixel:
+        lines.insert(len(first.code), _segmenting(first, spec))
+        given += ", labels=segments.labels"
+    settings = settings_source(without_native(spec.normalization, tensor.dtype))
+    return _script(*lines, f"settings = {settings}", f"result = ns.normalize(x, settings{given})")
+
+
+def _script(*lines: str) -> str:
+    return "\n".join(["import numpy as np", "import normscope as ns", "", *lines, ""])
+
+
+def _assignments(tensor: Tensor) -> list[str]:
+    return [f"x = {expression}" for expression in tensor.code]
+
+
+def _segmenting(image: Tensor, spec: ProblemSpec) -> str:
+    shape, order = image_order(image.stored.shape)
+    reshape = f".reshape{shape}" if shape != image.stored.shape else ""
+    transpose = f".transpose{order}" if order[0] else ""
+    return f"segments = ns.segment(x{reshape}{transpose}, {settings_source(spec.superpixels)})"

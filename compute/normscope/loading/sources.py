@@ -1,0 +1,59 @@
+"""Where an array comes from."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from normscope.errors import InputError
+from normscope.files import IMAGE_SUFFIXES
+from normscope_resources import SAMPLES
+
+SAMPLE = "sample:"
+
+
+@dataclass(frozen=True)
+class Source:
+    """An array in a file, or in the sample `sample:NAME`. A raw dump has a shape and a dtype."""
+
+    path: str
+    name: str | None = None
+    shape: tuple[int, ...] | None = None
+    dtype: str | None = None
+
+    @classmethod
+    def at(cls, path: str | Path, *more: Any) -> "Source":
+        """A source that does not depend on the working directory."""
+        text = str(path)
+        return cls(text if text.startswith(SAMPLE) else str(Path(text).absolute()), *more)
+
+    @property
+    def is_sample(self) -> bool:
+        return self.path.startswith(SAMPLE)
+
+    @property
+    def file(self) -> Path:
+        if not self.is_sample:
+            return Path(self.path)
+        if (name := self.path.removeprefix(SAMPLE)) not in SAMPLES:
+            raise InputError(f"there is no sample {name!r}; they are {', '.join(SAMPLES)}")
+        return SAMPLES[name].path
+
+    @property
+    def suffix(self) -> str:
+        """In lower case; none for a sample."""
+        return Path(self.path).suffix.lower()
+
+    @property
+    def is_image(self) -> bool:
+        return self.shape is None and self.file.suffix.lower() in IMAGE_SUFFIXES
+
+    @property
+    def code(self) -> str:
+        """The call that reads it."""
+        name = [repr(self.name)] if self.name else []
+        raw = [f"shape={self.shape}", f"dtype={self.dtype!r}"] if self.shape else []
+        return f"ns.load({', '.join([repr(str(self.file)), *name, *raw])})"
+
+    def __str__(self) -> str:
+        file = self.path.removeprefix(SAMPLE) if self.is_sample else Path(self.path).name
+        return f"{file}: {self.name}" if self.name else file

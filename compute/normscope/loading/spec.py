@@ -1,0 +1,76 @@
+"""A problem as people give it: the names of its arrays, and its settings."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from normscope.loading.sources import Source
+from normscope.normalization.operators import OPERATORS
+from normscope.normalization.problem import PARAMETERS
+from normscope.normalization.settings import Normalization
+from normscope.settings import check_fields, setting
+from normscope.superpixels.settings import Superpixels
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preprocessing:
+    """What is done to the input before it is normalized."""
+
+    per_superpixel: bool = setting(
+        False,
+        label="Per superpixel",
+        help="Normalize each superpixel on its own, with the labels of the other lab.",
+    )
+    gain: float = setting(
+        1.0,
+        slider=(1e-6, 1e6),
+        scale="log",
+        label="Input gain",
+        help="Multiplies the input. Higher brings overflow nearer, lower lets epsilon take over.",
+    )
+    offset: float = setting(
+        0.0,
+        slider=(0.1, 1e7),
+        scale="log",
+        label="Input offset",
+        help="Is added to the input. Higher leaves fewer bits for the spread.",
+    )
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Parameters:
+    """The other tensors of a layer. Vectors lie along `axis`; `joined` tensors form a group."""
+
+    weight: Source | None = None
+    bias: Source | None = None
+    mean: Source | None = None
+    var: Source | None = None
+    axis: int = -1
+    joined: tuple[Source, ...] = ()
+
+    @property
+    def given(self) -> dict[str, Source]:
+        return {role: source for role in PARAMETERS if (source := getattr(self, role))}
+
+
+@dataclass(frozen=True, kw_only=True)
+class ProblemSpec:
+    """All that decides a result, without any of the data."""
+
+    source: Source
+    parameters: Parameters = Parameters()
+    normalization: Normalization = field(default_factory=Normalization)
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
+    superpixels: Superpixels = field(default_factory=Superpixels)
+
+    @property
+    def lacks_moments(self) -> bool:
+        """Whether an operator that takes moments has to fall back on the input's own."""
+        given = self.parameters.mean and self.parameters.var
+        return OPERATORS[self.normalization.operator].takes_moments and not given
+
+    def tuned(self, group: str, **fields: Any) -> "ProblemSpec":
+        """With some fields of the parameters or of a group of settings changed."""
+        return replace(self, **{group: replace(getattr(self, group), **fields)})

@@ -1,0 +1,38 @@
+import pytest
+
+pytest.importorskip("pytestqt")
+
+
+@pytest.fixture
+def start(qtbot, tmp_path, monkeypatch):
+    """Open the window as a command line would, in an empty folder."""
+    from PySide6.QtCore import Qt
+    from PySide6.QtWidgets import QApplication
+
+    from normscope_app.cli import parser_for
+    from normscope_app.cli.window import start_of
+    from normscope_app.gui import presenter
+    from normscope_app.gui.window import Window
+    from user import User
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(presenter, "SETTLE_MS", 10)
+    QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
+    QApplication.setStyle("Fusion")
+
+    def opened(*words):
+        window = Window()
+        qtbot.addWidget(window)
+        window.show()
+        window.start(start_of(parser_for(None).parse(list(map(str, words)))))
+        user = User(qtbot, window)
+        user.wait()
+        return user
+
+    return opened
+
+
+@pytest.fixture(autouse=True)
+def _no_job_may_crash(caplog):
+    yield
+    assert [r.exc_text for r in caplog.get_records("call") if r.name.startswith("normscope")] == []

@@ -1,0 +1,124 @@
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from PySide6.QtCore import Qt
+from PySide6.QtTest import QTest
+
+import normscope as ns
+from drawing import photograph
+from normscope.errors import DeviceError
+from normscope_app.gui.labs.superpixels import timeline
+
+IMAGE = photograph("astronaut")[:160, 120:320]
+
+
+@pytest.fixture
+def user(start):
+    np.save("photo.npy", IMAGE)
+    return start("photo.npy", "--lab", "superpixels")
+
+
+def labels(user):
+    return user.frame.shown.segments.labels
+
+
+def test_moving_a_prior_changes_the_borders(user):
+    before = user.looks_at("borders_view")
+    user.drag("beta", 120)
+    settings = user.state.settings.superpixels
+    assert settings.beta > 5
+    np.testing.assert_array_equal(labels(user), ns.segment(IMAGE, settings).labels)
+    assert user.reads("score_count") == str(labels(user).max() + 1)
+    assert (user.looks_at("borders_view") != before).any()
+
+
+def test_a_count_takes_the_place_of_the_side(user):
+    user.type("count_value", "80")
+    assert not user.sees("side")
+    assert int(user.reads("score_count")) == pytest.approx(80, abs=4)
+
+
+def test_clicking_a_superpixel_shows_its_statistics(user):
+    user.click_on("fill_view", 90, 70)
+    label = labels(user)[70, 90]
+    y, x = np.nonzero(labels(user) == label)
+    texts = [line.text() for line in user.find("inspector").lines]
+    assert texts[0] == f"Superpixel {label}: {x.size} pixels"
+    assert texts[2] == f"Mean position  x {x.mean():.1f}  y {y.mean():.1f}"
+
+
+def test_each_overlay_changes_the_picture(user):
+    seen = [user.looks_at("borders_view").tobytes(), user.looks_at("fill_view").tobytes()]
+    for name in "ellipses", "borders":
+        user.click(name)
+        seen.append(user.looks_at("borders_view").tobytes())
+    user.choose("fill", "Size")
+    assert len({*seen, user.looks_at("fill_view").tobytes()}) == 5
+
+
+def test_rounds_can_be_scrubbed_with_their_splits_and_merges(user):
+    def go(key, times):
+        for _ in range(times):
+            QTest.keyClick(user.find("round"), key)
+        user.wait()
+        return user.frame.shown
+
+    before = go(Qt.Key.Key_Left, 11).segments.count
+    shown = go(Qt.Key.Key_Right, 1)
+    np.testing.assert_array_equal(labels(user), ns.segment(IMAGE, ns.Superpixels(rounds=5)).labels)
+    assert (shown.split.sum(), shown.merged.sum()) == (2 * (shown.segments.count - before), 0)
+    shown = go(Qt.Key.Key_Left, 2)
+    assert shown.merged.any()
+    assert not shown.split.any()
+
+
+def test_playing_shows_every_round(start, qtbot, monkeypatch):
+    monkeypatch.setattr(timeline, "_PAUSE_MS", 1)
+    np.save("photo.npy", IMAGE)
+    user, rounds = start("photo.npy", "--lab", "superpixels"), {}
+    user.window.presenter.shown.connect(lambda frame: rounds.setdefault(frame.state.view.round))
+    user.click("play")
+    qtbot.waitUntil(lambda: user.reads("play") == "Play", timeout=60_000)
+    assert list(rounds) == [*range(15), None]
+
+
+def test_a_large_image_gets_a_marked_preview_and_then_the_exact_result(start):
+    large = np.tile(photograph("coffee"), (2, 1, 1))
+    np.save("large.npy", large)
+    user, titles = start("large.npy", "--lab", "superpixels"), []
+    user.window.presenter.shown.connect(lambda frame: titles.append(frame.pictures[0].title))
+    user.type("beta_value", "6")
+    assert (titles[0], titles[-1]) == ("Preview · Borders", "Borders")
+    np.testing.assert_array_equal(labels(user), ns.segment(large, ns.Superpixels(beta=6)).labels)
+
+
+def test_the_contact_sheet_fills_in_and_a_click_adopts_a_cell(user):
+    user.tab("pages", "Contact sheet")
+    user.choose("sheet_down", "Side")
+    grid = user.find("contact_sheet")
+    wanted = replace(ns.Superpixels(), side=float(grid.rows[2]), color_std=float(grid.columns[3]))
+    assert (len(grid.cells), grid.cells[2, 3].caption) == (12, str(ns.segment(IMAGE, wanted).count))
+    user.click("contact_sheet", grid.box(2, 3).center().toPoint())
+    assert user.state.settings.superpixels == wanted
+
+
+def test_a_tensor_that_is_no_image_says_so(start):
+    user = start("sample:feature-maps")
+    user.click("superpixels_lab")
+    assert "need an image" in user.notice
+    user.press("Ctrl+1")
+    assert user.notice == ""
+
+
+def test_a_gpu_that_fails_under_auto_hands_over_to_the_cpu(start, monkeypatch):
+    class FullGpu:
+        def segmenter(self, *_):
+            raise DeviceError("backend: the GPU failed: out of memory")
+
+    monkeypatch.setattr(sys.modules["normscope.backends"], "_cuda_or_why_not", FullGpu)
+    user = start("sample:chelsea", "--lab", "superpixels")
+    assert user.notice == "Now on the CPU, because the GPU failed: out of memory"
+    assert user.state.backend == "cpu"
+    np.testing.assert_array_equal(labels(user), ns.segment(photograph(), backend="cpu").labels)

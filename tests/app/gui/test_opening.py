@@ -1,0 +1,147 @@
+from pathlib import Path
+
+import ml_dtypes
+import numpy as np
+import pytest
+from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtGui import QDragEnterEvent, QDropEvent, QGuiApplication, QImage
+from PySide6.QtWidgets import QApplication, QLabel
+from safetensors.numpy import save_file
+
+import normscope as ns
+from drawing import photograph
+from normscope_resources import SAMPLES
+
+X = np.random.default_rng(0).normal(size=(5, 16)).astype(np.float32)
+
+
+def shown_input(user):
+    return user.frame.outcome.tensor.stored
+
+
+def test_open_drop_and_paste(start):
+    user = start()
+    np.save("x.npy", X)
+    user.press("Ctrl+O")
+    user.answer(Path("x.npy").absolute())
+    np.testing.assert_array_equal(shown_input(user), X)
+    assert user.state.settings.normalization.axes == (-1,)
+
+    data = QMimeData()
+    data.setUrls([QUrl.fromLocalFile(SAMPLES["camera"].path)])
+    how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+    QApplication.sendEvent(user.window, QDragEnterEvent(QPointF(500, 300), *how))
+    QApplication.sendEvent(user.window, QDropEvent(QPointF(500, 300), *how))
+    user.wait()
+    np.testing.assert_array_equal(shown_input(user), photograph("camera"))
+
+    QGuiApplication.clipboard().setImage(QImage(SAMPLES["chelsea"].path))
+    user.press("Ctrl+V")
+    np.testing.assert_array_equal(shown_input(user), photograph("chelsea"))
+    assert [Path(path).name for path in user.window.opener.recent[1:3]] == ["camera.png", "x.npy"]
+
+
+def test_every_sample_opens_from_its_menu(start):
+    user = start()
+    for item, sample in zip(user.find("samples").menu().actions(), SAMPLES.values(), strict=True):
+        item.trigger()
+        user.wait()
+        assert (user.frame.state.source.file, user.frame.broken) == (sample.path, 0)
+
+
+def test_a_bad_file_gives_a_message_and_leaves_the_result(start):
+    user = start()
+    before = user.state, user.output
+    path = Path("<b>half.png").absolute()
+    path.write_bytes(SAMPLES["coffee"].path.read_bytes()[:5000])
+    user.open(path)
+    assert "<b>half.png: it is damaged or cut short" in user.notice
+    assert (user.state, user.output is before[1]) == (before[0], True)
+    labels = user.window.findChildren(QLabel)
+    assert [
+        each.objectName() for each in labels if each.textFormat() != Qt.TextFormat.PlainText
+    ] == ["formula"] * 2
+
+
+def test_a_bad_file_at_the_start_is_reported_over_the_sample(start):
+    user = start("gone.npy")
+    assert "gone.npy: no such file" in user.notice
+    assert user.output.shape == (400, 600, 3)
+
+
+def test_a_container_is_a_searchable_list(start):
+    tensors = {f"blocks.{i}.out": X + i for i in range(40)} | {
+        "gain": X[0],
+        "half": X.astype(ml_dtypes.bfloat16),
+    }
+    save_file(tensors, "many.safetensors")
+    user = start("many.safetensors")
+    user.type("search", "S.17")
+    assert user.find("arrays").model().rowCount() == 1
+    assert user.find("arrays").model().index(0, 0).data() == "blocks.17.out  5 x 16  float32"
+    np.testing.assert_array_equal(shown_input(user), X + 17)
+    user.type("search", "half")
+    assert user.state.settings.normalization.precision == ns.Precision(input="bf16", output="bf16")
+    user.choose("purpose", "as weight")
+    user.type("search", "gain")
+    assert user.state.parameters.weight.name == "gain"
+
+
+def test_a_parameter_that_does_not_fit_is_refused(start):
+    np.save("x.npy", X)
+    np.save("w.npy", np.ones(7))
+    user = start("x.npy")
+    user.click("parameters")
+    user.click("weight_browse")
+    user.answer(Path("w.npy").absolute())
+    assert "does not broadcast" in user.notice
+    assert user.state.parameters.weight is None
+
+
+def test_a_raw_dump_is_asked_for_its_shape_and_type(start):
+    X.astype("f2").tofile("dump.bin")
+    user = start("dump.bin")
+    user.choose("raw_type", "fp16")
+    user.type("raw_shape", "7, 16")
+    assert "160 bytes" in user.notice
+    user.type("raw_shape", "-1, 16")
+    np.testing.assert_array_equal(shown_input(user), X.astype("f2"))
+    assert not user.sees("raw_shape")
+
+
+def test_a_file_that_changes_is_reloaded_and_one_that_breaks_is_not(start, qtbot):
+    np.save("x.npy", X)
+    user = start("x.npy")
+    user.type("eps_value", "0.5")
+    for step in 1, 2:
+        np.save("new.npy", X + step)
+        Path("new.npy").replace("x.npy")
+        qtbot.waitUntil(
+            lambda step=step: np.array_equal(shown_input(user), X + step), timeout=20_000
+        )
+    assert user.state.settings.normalization.eps == 0.5
+    Path("x.npy").write_bytes(b"")
+    qtbot.waitUntil(lambda: "empty" in user.notice, timeout=20_000)
+    user.type("eps_value", "2")
+    np.testing.assert_array_equal(user.output, ns.normalize(X + 2, ns.Normalization(eps=2)).output)
+
+
+@pytest.mark.parametrize(
+    "name", ["distilgpt2_layer_norm", "t5_small_rms_norm", "resnet50_batch_norm_relu"]
+)
+def test_real_layers_pick_up_their_own_parameters(start, shared, name):
+    path = shared / f"activations/{name}.safetensors"
+    user = start()
+    user.open(path)
+    np.testing.assert_allclose(user.output, ns.load(path, "output"), atol=5e-6)
+
+
+def test_a_model_offers_its_nodes_with_their_epsilons(start, shared):
+    run = shared / "activations/two_norms_run.safetensors"
+    user = start(shared / "activations/two_norms.onnx")
+    user.pick("ln  LayerNormalization")
+    assert (user.reads("eps_value"), user.output.shape[1:]) == ("0.01", (3, 4, 8))
+    user.pick("bn  BatchNormalization")
+    assert user.reads("eps_value") == "0.001"
+    user.open(run)
+    np.testing.assert_allclose(user.output, ns.load(run, "bn_output"), atol=2e-6)

@@ -1,0 +1,95 @@
+"""Sessions and settings files. Those in stored/ are of version 1, and must always open."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import normscope as ns
+from normscope.loading.inputs import Inputs
+from normscope.loading.sources import Source
+from normscope.loading.spec import Parameters, Preprocessing
+from normscope_app.model import documents
+from normscope_app.model.lessons import load_lesson
+from normscope_app.model.state import Settings, State, View
+
+STORED = Path(__file__).parent / "stored"
+SETTINGS = Settings(
+    normalization=ns.Normalization(
+        axes=(2, 0), eps=3e-4, precision={"square": "q7.8"}, eps_format="fp16"
+    ),
+    superpixels=ns.Superpixels(count=300, beta=4),
+    feed=Preprocessing(gain=8),
+)
+
+
+def session_in(folder):
+    return State(
+        source=Source(str(folder / "dump.bin"), None, (4, -1, 8), "bf16"),
+        settings=SETTINGS,
+        parameters=Parameters(
+            weight=Source(str(folder / "deep" / "p.npz"), "\N{GREEK SMALL LETTER GAMMA}"),
+            axis=1,
+            joined=(Source("sample:coffee"),),
+        ),
+        pinned=Settings(),
+        view=View(
+            axes=(2, 1),
+            index=(1, 0, 0),
+            zoom=(0.5, 1, 9, 7),
+            error="ulp",
+            levels=((0, 1), (-2, 2)),
+            round=3,
+        ),
+    )
+
+
+def test_files_of_version_1_open_whole():
+    assert documents.load(STORED / "settings-1.json") == SETTINGS
+    assert documents.load(STORED / "session-1.json") == session_in(STORED)
+
+
+def test_a_session_moves_with_its_files(tmp_path):
+    (tmp_path / "old").mkdir()
+    documents.save_session(tmp_path / "old/s.json", session_in(tmp_path / "old"))
+    shutil.move(tmp_path / "old", tmp_path / "new")
+    assert documents.load(tmp_path / "new/s.json") == session_in(tmp_path / "new")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_short_file_written_by_hand(tmp_path, encoding):
+    fields = {"format": "normscope-settings", "version": 1, "normalization": {"precision": "fp16"}}
+    (tmp_path / "s.json").write_text(json.dumps(fields, indent=1), encoding, newline="\r\n")
+    assert documents.load(tmp_path / "s.json") == Settings(
+        normalization=ns.Normalization(precision="fp16")
+    )
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"version": 2}, "version 2"),
+        ({"format": "other"}, "neither"),
+        ({"settings": {"normalization": {"epsilon": 1}}}, "epsilon: there is no such setting"),
+        ({"settings": {"normalization": {"eps": -1}}}, "eps: must be at least 0"),
+        ({"lab": "geometry"}, "not one of normalization, superpixels in lab"),
+        ({"view": {"zoom": [1, 2]}}, "zoom"),
+        ({"view": {"zoom": [1, 2, 1, 2]}}, "zoom"),
+        ({"view": {"levels": [[0, 0], [0, 1]]}}, "levels"),
+        ({"extra": 1}, "extra"),
+    ],
+)
+def test_faults_are_named(tmp_path, change, message):
+    (tmp_path / "s.json").write_text(
+        json.dumps({"format": "normscope-session", "version": 1} | change)
+    )
+    with pytest.raises(ns.InputError, match=message):
+        documents.load(tmp_path / "s.json")
+
+
+def test_a_lesson_of_the_first_release_opens_whole():
+    lesson = load_lesson(STORED / "lesson-1.toml")
+    states = [lesson.state_at(step, Inputs()) for step in range(len(lesson.steps))]
+    assert [str(state.source) for state in states] == ["distilgpt2: input"] * 4 + ["growing-rows"]
+    assert states[1].settings.normalization.precision.square == "fp16"

@@ -1,0 +1,169 @@
+"""Each measured preset against its framework, and ONNX's own test cases."""
+
+import importlib
+import pkgutil
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import normscope as ns
+from normscope.loading.layers import onnx_layers
+from normscope.normalization.layouts import along
+from normscope.normalization.problem import PARAMETERS
+from normscope.preset_table import PRESETS
+
+onnx = pytest.importorskip("onnx")
+SHAPE, GROUPS = (3, 6, 5, 8), 3
+ONES, ZEROS = np.ones(6, np.float32), np.zeros(6, np.float32)
+
+
+def torch_layer(call):
+    def run(x):
+        torch = pytest.importorskip("torch")
+        return call(torch, torch.nn.functional, torch.from_numpy(x)).numpy()
+
+    return run
+
+
+def model_of(op, x, constants, opset, attributes):
+    helper, names = onnx.helper, [f"c{i}" for i in range(len(constants))]
+    ends = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, x.shape)] for name in "xy"]
+    node = helper.make_node(op, ["x", *names], ["y"], **attributes)
+    graph = helper.make_graph(
+        [node], op, *ends, list(map(onnx.numpy_helper.from_array, constants, names))
+    )
+    return helper.make_model(graph, opset_imports=[helper.make_opsetid("", opset)], ir_version=10)
+
+
+def in_runtime(model, x):
+    session = pytest.importorskip("onnxruntime").InferenceSession(model.SerializeToString())
+    return session.run(None, {"x": x})[0]
+
+
+def in_reference(model, x):
+    return (
+        importlib.import_module("onnx.reference").ReferenceEvaluator(model).run(None, {"x": x})[0]
+    )
+
+
+def in_opencv(model, x):
+    net = pytest.importorskip("cv2").dnn.readNetFromONNX(
+        np.frombuffer(model.SerializeToString(), np.uint8)
+    )
+    net.setInput(x)
+    return net.forward()
+
+
+def onnx_layer(op, constants, opset=21, engine=in_runtime, **attributes):
+    return lambda x: engine(model_of(op, x, constants, opset, attributes), x)
+
+
+ROW = np.ones(8, np.float32)
+RUNNING = {
+    "mean": np.float32([0, 1e-3, -1e-3, 0, 0, 0]),
+    "var": np.float32([1, 1e-6, 1e-5, 2, 0, 0.5]),
+}
+FRAMEWORKS = {
+    "torch-layer-norm": torch_layer(lambda _, f, x: f.layer_norm(x, [8])),
+    "torch-group-norm": torch_layer(lambda _, f, x: f.group_norm(x, GROUPS)),
+    "torch-group-norm-channels-last": torch_layer(
+        lambda t, f, x: f.group_norm(x.to(memory_format=t.channels_last), GROUPS)
+    ),
+    "torch-instance-norm": torch_layer(lambda _, f, x: f.instance_norm(x)),
+    "torch-batch-norm": torch_layer(lambda _, f, x: f.batch_norm(x, None, None, training=True)),
+    "torch-rms-norm": torch_layer(lambda _, f, x: f.rms_norm(x, [8])),
+    "onnx-layer-norm": onnx_layer("LayerNormalization", [ROW]),
+    "onnx-instance-norm": onnx_layer("InstanceNormalization", [ONES, ZEROS]),
+    "onnx-group-norm": onnx_layer("GroupNormalization", [ONES, ZEROS], num_groups=GROUPS),
+    "onnx-batch-norm": onnx_layer("BatchNormalization", [ONES, ZEROS, *RUNNING.values()]),
+    "onnx-rms-norm": onnx_layer("RMSNormalization", [ROW], opset=23),
+    "onnx-mvn": onnx_layer("MeanVarianceNormalization", [], engine=in_reference),
+    "onnxruntime-mvn": onnx_layer("MeanVarianceNormalization", []),
+    "opencv-layer-norm": onnx_layer("LayerNormalization", [ROW], opset=17, engine=in_opencv),
+}
+
+
+def ours(name, x, **fields):
+    settings = replace(ns.preset(name), groups=GROUPS if "group" in name else 1, **fields)
+    given = {role: values.reshape(6, 1, 1) for role, values in RUNNING.items()}
+    return ns.normalize(x, settings, **given).output
+
+
+def noise(scale=1.0, offset=0.0):
+    return np.random.default_rng(0).normal(offset, scale, SHAPE).astype(np.float32)
+
+
+def test_every_measured_preset_has_a_framework_here():
+    assert FRAMEWORKS.keys() == {name for name, row in PRESETS.items() if row.basis == "measured"}
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_preset_matches_on_ordinary_data(name):
+    x = noise(2, 0.5)
+    np.testing.assert_allclose(ours(name, x), FRAMEWORKS[name](x), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", FRAMEWORKS)
+def test_preset_matches_where_epsilon_matters(name):
+    settings = ns.preset(name)
+    eps = settings.eps or 1e-9
+    x = noise(np.sqrt(eps) if settings.eps_at == "inside" else eps)
+    theirs = FRAMEWORKS[name](x)
+    np.testing.assert_allclose(ours(name, x), theirs, rtol=1e-5, atol=1e-5)
+    assert np.abs(ours(name, x, eps=2 * eps) - theirs).max() > 0.1
+
+
+@pytest.mark.parametrize(
+    "name", [name for name in FRAMEWORKS if ns.preset(name).operator == "standardize"]
+)
+def test_preset_cancels_on_an_offset_exactly_if_its_framework_does(name):
+    x = noise(1, 10_000)
+    right = ours(name, x, precision="fp64", variance="two_pass")
+    with np.errstate(invalid="ignore"):
+        survives = [np.allclose(y, right, atol=0.05) for y in (ours(name, x), FRAMEWORKS[name](x))]
+    assert survives == [ns.preset(name).variance != "one_pass"] * 2
+
+
+ONNX_OPERATORS = {
+    f"{kind}Normalization"
+    for kind in ("Layer", "RMS", "Instance", "Group", "Batch", "MeanVariance")
+}
+
+
+def onnx_cases():
+    """Importing the module of an operator registers its cases."""
+    package = importlib.import_module("onnx.backend.test.case.node")
+    with warnings.catch_warnings(action="ignore"):
+        for module in pkgutil.iter_modules(package.__path__):
+            if "norm" in module.name:
+                importlib.import_module(f"{package.__name__}.{module.name}")
+    return [
+        pytest.param(case, id=case.name)
+        for case in package._NodeTestCases
+        if [node.op_type in ONNX_OPERATORS for node in case.model.graph.node] == [True]
+        if "training" not in case.name
+    ]
+
+
+def test_onnx_has_cases_for_every_operator():
+    assert {case.values[0].model.graph.node[0].op_type for case in onnx_cases()} == set(
+        ONNX_OPERATORS
+    )
+
+
+@pytest.mark.parametrize("case", onnx_cases())
+def test_onnx_node_case(case, tmp_path):
+    onnx.save(case.model, tmp_path / "node.onnx")
+    (layer,) = onnx_layers(tmp_path / "node.onnx")
+    (x, *parameters), (expected, *moments) = case.data_sets[0]
+    settings = layer.settings(x.ndim)
+    given = {
+        role: along(array, layer.parameter_axis, x.shape)
+        for role, array in zip(PARAMETERS, parameters, strict=False)
+    }
+    result = ns.normalize(x, settings, **given)
+    ours = result.output, result.mean, 1 / np.sqrt(result.variance + np.float32(settings.eps))
+    for actual, wanted in zip(ours, (expected, *moments), strict=False):
+        np.testing.assert_allclose(actual, wanted, rtol=case.rtol, atol=case.atol)
