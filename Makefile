@@ -7,7 +7,7 @@ EXTRAS ?= dev,peers
 ARGS ?=
 BIN := $(VENV)/bin
 
-.PHONY: run test lint bench screenshots clean system
+.PHONY: run test test-lowest lint bench screenshots clean system
 
 run: $(VENV)/.installed-files
 	@sh tools/system-packages.sh screen
@@ -16,6 +16,14 @@ run: $(VENV)/.installed-files
 test: lint system
 	$(BIN)/python -m normscope.warmup
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# The tests again, in an environment of their own with the oldest versions that are allowed.
+test-lowest: system
+	$(PYTHON) -m venv $(VENV)-lowest
+	$(PYTHON) tools/lowest_versions.py > $(VENV)-lowest/constraints.txt
+	$(VENV)-lowest/bin/pip install --quiet --constraint $(VENV)-lowest/constraints.txt --editable ".[dev]"
+	$(VENV)-lowest/bin/python -m normscope.warmup
+	$(VENV)-lowest/bin/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
 
 lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff check .
@@ -30,7 +38,7 @@ screenshots: $(VENV)/.installed-files system
 	$(BIN)/python tools/screenshots.py $(ARGS)
 
 clean:
-	rm -rf $(VENV) build dist .*_cache
+	rm -rf $(VENV) $(VENV)-lowest build dist .*_cache
 
 system:
 	@sh tools/system-packages.sh tests

@@ -5,6 +5,6 @@ from pathlib import Path
 
 if __name__ == "__main__":
     sys.path[:0] = [str(Path(__file__).parent / root) for root in ("compute", "app", "resources")]
-    from normscope_app.cli import main
+    from normscope_app.cli import run
 
-    sys.exit(main())
+    run()

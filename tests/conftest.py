@@ -1,3 +1,4 @@
+import contextlib
 import os
 from pathlib import Path
 
@@ -37,3 +38,20 @@ def many_threads(monkeypatch):
 
     monkeypatch.setattr(threads, "LEAST_WORK", 64)
     return ns.set_threads
+
+
+@pytest.fixture
+def file_size_limit():
+    """Within `with file_size_limit(n)`, a file can grow no larger than on a disk that is full."""
+    resource = pytest.importorskip("resource")
+
+    @contextlib.contextmanager
+    def limited(size):
+        before = resource.getrlimit(resource.RLIMIT_FSIZE)
+        resource.setrlimit(resource.RLIMIT_FSIZE, (size, before[1]))
+        try:
+            yield
+        finally:
+            resource.setrlimit(resource.RLIMIT_FSIZE, before)
+
+    return limited

@@ -1,7 +1,5 @@
 """`python -m normscope_app` is the `normscope` command."""
 
-import sys
+from normscope_app.cli import run
 
-from normscope_app.cli import main
-
-sys.exit(main())
+run()

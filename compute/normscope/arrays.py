@@ -1,5 +1,8 @@
 """Checks on the arrays that callers hand in."""
 
+import sys
+from typing import Any
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -10,13 +13,19 @@ from normscope.formats import Array
 
 def real_array(values: ArrayLike, name: str, *, may_stay_on_gpu: bool = False) -> Array:
     """`values` as an array of at least one real number, without copying it."""
+    if type(values) is not np.ndarray and _has_masked_values(values):
+        raise InputError(
+            f"{name} has masked values, which would be counted like the others; "
+            "fill them with .filled(np.nan), or take them out"
+        )
     try:
+        values = _from_torch(values) if is_torch(values) else values
         array = (
             as_cupy(values)
             if may_stay_on_gpu and is_on_gpu(values)
             else np.asarray(to_host(values))
         )
-    except (TypeError, ValueError, RuntimeError) as error:
+    except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
     if array.dtype.kind == "c":
         raise InputError(f"{name} is complex; take its real part or its magnitude first")
@@ -25,6 +34,37 @@ def real_array(values: ArrayLike, name: str, *, may_stay_on_gpu: bool = False) -
     if array.size == 0:
         raise InputError(f"{name} is empty: its shape is {array.shape}")
     return array
+
+
+def is_torch(values: object) -> bool:
+    """Whether this is a tensor of PyTorch, which is not imported to find out."""
+    return isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def torch_dtype_name(tensor: Any) -> str:
+    """The name that NumPy or ml_dtypes has for a tensor's type."""
+    return str(tensor.dtype).removeprefix("torch.")
+
+
+def _from_torch(tensor: Any) -> Any:
+    """Without its gradient, and in a type that NumPy or CuPy can take over."""
+    tensor = tensor.detach().resolve_conj().resolve_neg()
+    tensor = tensor if tensor.is_cuda else tensor.cpu()
+    if hasattr(np, name := torch_dtype_name(tensor)) or not tensor.is_floating_point():
+        return tensor
+    if tensor.is_cuda:
+        return tensor.float()
+    import ml_dtypes
+
+    bits = getattr(sys.modules["torch"], f"int{8 * tensor.element_size()}")
+    return tensor.view(bits).numpy().view(getattr(ml_dtypes, name))
+
+
+def _has_masked_values(values: object) -> bool:
+    if "numpy.ma" not in sys.modules:
+        return False
+    parts = values if isinstance(values, list | tuple) else [values]
+    return any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts)
 
 
 def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:

@@ -27,7 +27,6 @@ def as_cupy(array: Any) -> Any:
         raise InputError('an array on the GPU needs CuPy; pip install ".[cuda]"') from None
     if isinstance(array, cupy.ndarray):
         return array
-    array = array.detach() if hasattr(array, "detach") else array
     return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
 
 

@@ -5,6 +5,10 @@ class InputError(ValueError):
     """A file or an array that cannot be used. The message names the cause."""
 
 
+class UnknownKindError(InputError):
+    """A file does not say what it holds. The user may know its type, and its shape."""
+
+
 class SettingsError(ValueError):
     """A setting that is invalid or does not fit the data, or a back end that cannot run here."""
 

@@ -1,6 +1,6 @@
 """Remembering the last few results of a costly step. `lru_cache` cannot drop or test a key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any, Generic, TypeVar
 
 T = TypeVar("T")
@@ -15,6 +15,9 @@ class Memo(Generic[T]):
 
     def __contains__(self, key: object) -> bool:
         return key in self._values
+
+    def __iter__(self) -> Iterator[T]:
+        return iter(self._values.values())
 
     def __call__(self, key: object, compute: Callable[[], T]) -> T:
         """The value for a key, computed only if it is not held."""

@@ -20,7 +20,7 @@ import numpy as np
 
 from normscope.backends import cpu_backend, round_values
 from normscope.backends.protocol import Summation, Transform
-from normscope.backends.threads import check_cancelled
+from normscope.cancelling import check_cancelled
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, stage_formats
 from normscope.pictures.picture import mean_cells
@@ -97,9 +97,15 @@ def _load(group: str) -> None:
 
 
 @functools.cache
-def _marker(group: str) -> Path:
+def _cache_folder() -> Path | None:
     with gc_frozen():
-        return cpu_backend().cache_folder / f"{group}.ready"
+        return cpu_backend().cache_folder
+
+
+def _marker(group: str) -> Path:
+    folder = _cache_folder()
+    assert folder is not None
+    return folder / f"{group}.ready"
 
 
 class Warmup:
@@ -134,7 +140,7 @@ class Warmup:
 def _start(first: tuple[str, ...]) -> dict[str, subprocess.Popen[bytes]]:
     compilers: dict[str, subprocess.Popen[bytes]] = {}
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    for share in _SHARES:
+    for share in _SHARES if _cache_folder() else ():
         if missing := [group for group in share if not _marker(group).exists()]:
             missing.sort(key=lambda group: group not in first)
             command = [sys.executable, "-P", "-m", "normscope.warmup", *missing]
@@ -144,6 +150,9 @@ def _start(first: tuple[str, ...]) -> dict[str, subprocess.Popen[bytes]]:
 
 
 if __name__ == "__main__":
+    if _cache_folder() is None:
+        print("normscope: the kernel cache cannot be written; set NUMBA_CACHE_DIR", file=sys.stderr)
+        sys.exit(2)
     if not sys.argv[1:]:
         Warmup().wait(ALL)
     for name in sys.argv[1:]:

@@ -5,8 +5,13 @@ Each `add_*` declares the flags of a command, and sets `run`.
 
 import argparse
 import io
+import logging
+import os
 import sys
+import threading
+import time
 from collections.abc import Sequence
+from typing import NoReturn
 
 import normscope
 from normscope_app.cli import listings, normalization, superpixels, window
@@ -21,7 +26,9 @@ COMMANDS = {
     "presets": listings.add_presets,
     "lessons": listings.add_lessons,
 }
-MISTAKE, INTERRUPTED = 2, 130
+MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+_GRACE = 0.4
+"""The seconds that threads get after Ctrl-C to remove what they were writing."""
 
 
 def parser_for(command: str | None) -> Parser:
@@ -49,12 +56,35 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        arguments = parser_for(command).parse(words)
-        if getattr(arguments, "threads", None) is not None:
-            normscope.set_threads(arguments.threads)
-        return int(arguments.run(arguments) or 0)
-    except (normscope.InputError, normscope.SettingsError, MemoryError) as error:
+        return _run(command, words)
+    except BrokenPipeError:
+        return PIPE_CLOSED
+    except (normscope.InputError, normscope.SettingsError, MemoryError, OSError) as error:
         print(f"normscope: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
         return MISTAKE
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _run(command: str | None, words: list[str]) -> int:
+    try:
+        arguments = parser_for(command).parse(words)
+        if getattr(arguments, "threads", None) is not None:
+            normscope.set_threads(arguments.threads)
+        return int(arguments.run(arguments) or 0)
+    finally:
+        print(end="", flush=True)
+
+
+def run() -> NoReturn:
+    """Be the process: run its command line and exit."""
+    logging.getLogger("tifffile").disabled = True  # A damaged file gets one line, and that is ours.
+    status = main()
+    if status == INTERRUPTED:  # Python would wait for a thread that is decoding or compiling.
+        deadline = time.monotonic() + _GRACE
+        for thread in set(threading.enumerate()) - {threading.current_thread()}:
+            thread.join(max(0, deadline - time.monotonic()))
+        os._exit(status)
+    if status in (MISTAKE, PIPE_CLOSED):  # What could not be written would be tried again.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    sys.exit(status)

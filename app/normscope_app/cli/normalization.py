@@ -1,8 +1,10 @@
 """The commands normalize, diagnose and explain."""
 
 import argparse
+import sys
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import normscope as ns
@@ -28,7 +30,7 @@ def add_normalize(parser: argparse.ArgumentParser) -> None:
     """Normalize a tensor and save the output."""
     _add_problem(parser)
     parser.add_argument("-o", "--output", type=Path, required=True, help=".npy, .tif or .csv")
-    parser.set_defaults(run=_normalize)
+    parser.set_defaults(run=partial(_run, _normalize))
 
 
 def add_diagnose(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +38,7 @@ def add_diagnose(parser: argparse.ArgumentParser) -> None:
     _add_problem(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
     parser.add_argument("--reproducer", action="store_true", help="print a script that shows it")
-    parser.set_defaults(run=_diagnose)
+    parser.set_defaults(run=partial(_run, _diagnose))
 
 
 def add_explain(parser: argparse.ArgumentParser) -> None:
@@ -48,7 +50,7 @@ def add_explain(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the recipes as JSON")
     flags.add_common(parser)
     _add_parameters(parser)
-    parser.set_defaults(run=_explain)
+    parser.set_defaults(run=partial(_run, _explain))
 
 
 def _add_parameters(parser: argparse.ArgumentParser) -> Callable[..., object]:
@@ -132,9 +134,8 @@ def _with_settings(spec: ProblemSpec, arguments: argparse.Namespace, inputs: Inp
     return replace(spec, **{g: flags.with_flags(getattr(spec, g), arguments) for g in groups})
 
 
-def _problem(arguments: argparse.Namespace) -> tuple[Problem, str]:
+def _problem(arguments: argparse.Namespace, inputs: Inputs) -> tuple[Problem, str]:
     """The problem, and a note on what was taken from the file unasked."""
-    inputs = Inputs(arguments.max_values)
     spec, note = _opened(arguments, inputs)
     spec = _with_settings(spec, arguments, inputs)
     joined = tuple(_tensor(text, spec, inputs, "weight") for text in arguments.together)
@@ -163,15 +164,25 @@ def _labels(
     return None
 
 
-def _normalize(arguments: argparse.Namespace) -> None:
-    problem, note = _problem(arguments)
+def _run(
+    command: Callable[[argparse.Namespace, Inputs], int | None], arguments: argparse.Namespace
+) -> int | None:
+    inputs = Inputs(arguments.max_values)
+    status = command(arguments, inputs)
+    for note in inputs.notes():
+        print(note, file=sys.stderr)
+    return status
+
+
+def _normalize(arguments: argparse.Namespace, inputs: Inputs) -> None:
+    problem, note = _problem(arguments, inputs)
     save_array(arguments.output, solve_on(arguments.backend, problem).output)
     if note:
         print(note)
 
 
-def _diagnose(arguments: argparse.Namespace) -> int:
-    problem, note = _problem(arguments)
+def _diagnose(arguments: argparse.Namespace, inputs: Inputs) -> int:
+    problem, note = _problem(arguments, inputs)
     report = diagnose_problem(problem, arguments.backend)
     if arguments.json:
         print(reports.as_json(report))
@@ -182,8 +193,7 @@ def _diagnose(arguments: argparse.Namespace) -> int:
     return FAILED if report.first_failure else 0
 
 
-def _explain(arguments: argparse.Namespace) -> int:
-    inputs = Inputs(arguments.max_values)
+def _explain(arguments: argparse.Namespace, inputs: Inputs) -> int:
     spec = _with_parameters(_opened(arguments, inputs).spec, arguments, inputs)
     x = inputs.input(spec.source).stored
     raw = (x.shape, arguments.output_dtype) if arguments.output_dtype else ()

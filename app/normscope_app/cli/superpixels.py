@@ -2,10 +2,11 @@
 
 import argparse
 import contextlib
+import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import Executor
+from concurrent.futures import CancelledError, Executor
 from pathlib import Path
 
 import normscope as ns
@@ -26,6 +27,7 @@ def add_superpixels(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, default="superpixels", metavar="FOLDER", help="where to write")
     add("--format", choices=("npy", "png", "csv"), default="npy", help="of the labels")
     add("--size", "--im_size", type=int, default=0, metavar="S", help="first resize to S x S")
+    add("--force", action="store_true", help="replace files that normscope did not write")
     add("--cluster", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     flags.add_starting_point(parser)
     flags.add_common(parser, raw=False)
@@ -49,12 +51,15 @@ def _run(arguments: argparse.Namespace) -> int:
             executor=executor,
             backend=arguments.backend,
             max_values=arguments.max_values,
+            force=arguments.force,
         )
         if path.is_dir():
             return _follow(outcomes, len(paths), arguments.output)
         (outcome,) = outcomes
     if outcome.error:
         raise ns.InputError(outcome.error)
+    if outcome.note:
+        print(outcome.note, file=sys.stderr)
     print(f"{outcome.count} superpixels in {arguments.output}")
     return 0
 
@@ -75,14 +80,21 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
         return
     try:
         from distributed import Client
+        from distributed.client import ClosedClientError
 
+        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # It logs tracebacks.
         client = Client(address, set_as_default=False)
     except ModuleNotFoundError:
         raise ns.SettingsError('cluster: it needs Dask; pip install ".[cluster]"') from None
     except (OSError, ValueError) as error:
         raise ns.SettingsError(f"cluster: cannot reach {address}: {error}") from None
-    with client:
-        yield client.get_executor(pure=False)
+    try:
+        with client:
+            yield client.get_executor(pure=False)
+    except (CancelledError, ConnectionError, ClosedClientError):
+        raise ns.SettingsError(
+            f"cluster: lost the scheduler at {address}; a rerun goes on from what is finished"
+        ) from None
 
 
 def _follow(outcomes: Iterator[Outcome], total: int, folder: Path) -> int:
@@ -95,7 +107,7 @@ def _follow(outcomes: Iterator[Outcome], total: int, folder: Path) -> int:
         outcomes, "Superpixels", total, console=console, disable=not console.is_terminal
     ):
         tally["failed" if outcome.error else "skipped" if outcome.skipped else "written"] += 1
-        if outcome.error:
-            print(outcome.error, file=sys.stderr)
+        if outcome.error or outcome.note:
+            print(outcome.error or outcome.note, file=sys.stderr)
     print(", ".join(f"{tally[k]} {k}" for k in ("written", "skipped", "failed")), f"in {folder}")
     return SOME_FAILED if tally["failed"] else 0

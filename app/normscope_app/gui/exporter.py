@@ -4,12 +4,12 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QPoint
+from PySide6.QtCore import QBuffer, QPoint
 from PySide6.QtGui import QGuiApplication, QPainter
 from PySide6.QtWidgets import QWidget
 
 from normscope import InputError
-from normscope.files.writers import replacing
+from normscope.files.writers import write_bytes
 from normscope_app.gui.dialogs import ask_to_save
 from normscope_app.gui.labs.lab import ArrayExport, Lab
 from normscope_app.gui.runner import JobRunner
@@ -83,19 +83,20 @@ def save_figure(path: Path, widget: QWidget) -> None:
     """Save a widget as it looks, as PNG or SVG."""
     if path.suffix.lower() not in (".png", ".svg"):
         raise InputError(f"cannot write {path.name}: end the name in .png or .svg")
-    with replacing(path) as temporary:
-        temporary.touch()
-        if path.suffix.lower() == ".svg":
-            _save_svg(temporary, widget)
-        elif not widget.grab().save(str(temporary), "PNG"):
-            raise InputError(f"cannot write {path}")
+    memory = QBuffer()
+    memory.open(QBuffer.OpenModeFlag.WriteOnly)  # Qt would not report a file that it cut short.
+    if path.suffix.lower() == ".svg":
+        _draw_svg(memory, widget)
+    else:
+        widget.grab().save(memory, "PNG")
+    write_bytes(path, bytes(memory.data().data()))
 
 
-def _save_svg(path: Path, widget: QWidget) -> None:
+def _draw_svg(memory: QBuffer, widget: QWidget) -> None:
     from PySide6.QtSvg import QSvgGenerator
 
     svg = QSvgGenerator()
-    svg.setFileName(str(path))
+    svg.setOutputDevice(memory)
     svg.setSize(widget.size())
     svg.setViewBox(widget.rect())
     svg.setResolution(widget.logicalDpiX())

@@ -1,6 +1,7 @@
 """Getting things into the session: opening, dropping, pasting and reloading."""
 
 import time
+import uuid
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QWidget
 
 from normscope import InputError, SettingsError, files
+from normscope.errors import UnknownKindError
 from normscope.loading.layers import OnnxLayer
 from normscope.loading.sources import Source
 from normscope.settings import whole_numbers
@@ -95,7 +97,7 @@ class FileOpener(QObject):
 
     def open(self, source: Source, purpose: str = "input") -> None:
         """Open an array, a session, a settings file or a lesson."""
-        if source.suffix == ".json":
+        if source.is_document:
             self._runner.start(opening.open_document(source.file), partial(self._restore, source))
         elif source.suffix == ".toml":
             self._runner.start(open_lesson(source.file), self.lesson_opened.emit)
@@ -106,14 +108,17 @@ class FileOpener(QObject):
                 partial(self._refuse, purpose, source),
             )
 
-    def take(self, data: QMimeData) -> None:
-        """Open what was dropped or pasted: a file, or an image itself."""
+    def take(self, data: QMimeData | None) -> None:
+        """Open what was dropped or pasted: a file, an image, or numbers as text."""
+        data = data or QMimeData()  # What an empty clipboard gives.
         if paths := [url.toLocalFile() for url in data.urls() if url.isLocalFile()]:
             self.open(Source.at(paths[0]))
         elif data.hasImage():
             self._open_image(QImage(data.imageData()))
+        elif any(map(str.isdigit, data.text())):
+            self._runner.start(opening.keep_text(data.text(), _pasted_file(".txt")), self.open)
         else:
-            self._notice.fail(InputError("That is neither a file nor an image."))
+            self._notice.fail(InputError("There is no file, image or table of numbers to paste."))
 
     def reload(self) -> None:
         def deliver(change: Change) -> None:
@@ -145,7 +150,7 @@ class FileOpener(QObject):
         self.reloaded.emit()
 
     def _refuse(self, purpose: str, source: Source, error: Exception) -> None:
-        if isinstance(error, files.UnknownKindError) and purpose in ("input", "device_output"):
+        if isinstance(error, UnknownKindError) and purpose in ("input", "device_output"):
             self.raw_bar.ask(purpose, source)
         else:
             self._notice.fail(error)
@@ -166,13 +171,13 @@ class FileOpener(QObject):
 
     def _open_image(self, image: QImage) -> None:
         pixels = as_array(image)
-        name = f"pasted-{time.strftime('%Y%m%d-%H%M%S')}-{image.cacheKey() >> 32}"
-        path = _data_folder() / f"{name}.{'png' if pixels.itemsize == 1 else 'tif'}"
+        path = _pasted_file(".png" if pixels.itemsize == 1 else ".tif")
         self._runner.start(opening.keep_image(pixels, path), self.open)
 
     def _open_raw(self, purpose: str, source: Source, shape: str) -> None:
         try:
-            self.open(replace(source, shape=whole_numbers(shape) or (-1,)), purpose)
+            flat = None if source.suffix in files.SUFFIXES else (-1,)
+            self.open(replace(source, shape=whole_numbers(shape) or flat), purpose)
         except SettingsError as error:
             self._notice.fail(error)
 
@@ -201,3 +206,9 @@ def _data_folder() -> Path:
     """Where inputs that have no file of their own are kept, so that sessions can refer to them."""
     base = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
     return Path(base, "normscope")
+
+
+def _pasted_file(suffix: str) -> Path:
+    return (
+        _data_folder() / f"pasted-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}{suffix}"
+    )

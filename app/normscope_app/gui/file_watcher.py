@@ -1,5 +1,8 @@
 """Noticing that a file of the session has changed."""
 
+import os
+from pathlib import Path
+
 from PySide6.QtCore import QFileSystemWatcher, QObject, QTimer, Signal
 
 from normscope_app.gui.session import Session
@@ -17,13 +20,28 @@ class FileWatcher(QObject):
         self._watcher = QFileSystemWatcher(self)
         self._rest = QTimer(self, singleShot=True, interval=_REST_MS)
         self._watcher.fileChanged.connect(lambda _: self._rest.start())
+        self._watcher.directoryChanged.connect(self._look_for_returns)
         self._rest.timeout.connect(self.changed)
         session.changed.connect(self.renew)
 
     def renew(self) -> None:
-        """Watch the session's files. One that is replaced drops out until this is called."""
-        wanted, watched = set(self._session.state.files), set(self._watcher.files())
+        """Watch the session's files; for one that is gone, the nearest folder that is not.
+
+        A file that is replaced drops out until this is called.
+        """
+        wanted = {_nearest_existing(Path(path)) for path in self._session.state.files}
+        watched = {*self._watcher.files(), *self._watcher.directories()}
         for path in watched - wanted:
             self._watcher.removePath(path)
         for path in wanted - watched:
             self._watcher.addPath(path)
+
+    def _look_for_returns(self) -> None:
+        before = set(self._watcher.files())
+        self.renew()
+        if set(self._watcher.files()) - before:
+            self._rest.start()
+
+
+def _nearest_existing(path: Path) -> str:
+    return str(next((each for each in (path, *path.parents) if os.path.exists(each)), path))  # noqa: PTH110 (it never raises)

@@ -59,9 +59,7 @@ def fill_edit(
     _add(menu, "Redo", session.redo, "Ctrl+Shift+Z", enabled=lambda: session.can_redo)
     _add(menu, "Reset settings", lambda: presenter.lab.reset(), "Ctrl+R")
     menu.addSeparator()
-    _add(
-        menu, "Paste image", lambda: opener.take(QGuiApplication.clipboard().mimeData()), Key.Paste
-    )
+    _add(menu, "Paste", lambda: opener.take(QGuiApplication.clipboard().mimeData()), Key.Paste)
     _add(menu, "Copy as Python", lambda: exporter.copy_script(presenter.lab), "Ctrl+Shift+C")
     _add(menu, "Copy as command", lambda: exporter.copy_command(presenter.lab))
     _add_all(menu, (item for lab in presenter.labs.values() for item in lab.menus().edit))

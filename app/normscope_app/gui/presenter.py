@@ -73,7 +73,7 @@ class Presenter(QObject):
         if not self._runner.is_idle:
             self._is_stopped = True
             self._settling.stop()
-            self._runner.cancel(Channel.FRAME, *_ANALYSES)
+            self._runner.cancel(Channel.FILES, Channel.FRAME, *_ANALYSES)
             self._notice.tell("Stopped. What is shown may be older than the settings.")
 
     def _follow(self, before: State) -> None:

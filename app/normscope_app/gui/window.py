@@ -97,6 +97,7 @@ class Window(QMainWindow):
         self.theme.changed.connect(self._sync)
         self.presenter.refreshing.connect(self._sync)
         self.presenter.shown.connect(self.splash.hide)
+        self.presenter.failed.connect(self.status.ran.clear)
         self.presenter.failed.connect(self.opener.offer_to_locate)
         self.opener.reloaded.connect(self.presenter.refresh)
         self.opener.lesson_opened.connect(self.lessons.start)
@@ -140,7 +141,7 @@ class Window(QMainWindow):
         self.windowHandle().installEventFilter(self)
 
     def dragEnterEvent(self, event: QDragEnterEvent) -> None:
-        if event.mimeData().hasUrls() or event.mimeData().hasImage():
+        if (data := event.mimeData()).hasUrls() or data.hasImage() or data.hasText():
             event.acceptProposedAction()
 
     def dropEvent(self, event: QDropEvent) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, Signal
 
 from normscope import InputError, SettingsError
-from normscope.backends.threads import CancelledError, stoppable
+from normscope.cancelling import CancelledError, stoppable
 from normscope_app.jobs.job import Channel
 
 _ENDED = object()
@@ -60,7 +60,7 @@ class Worker(QObject):
     ) -> None:
         """On the GUI thread, `deliver` gets what the job yields, and `fail` its error."""
         with self._wake:
-            ahead = self._jobs[channel] if channel is Channel.FILES else []
+            ahead = self._jobs[channel] if channel <= Channel.FILES else []
             self._jobs[channel] = [*ahead, _Entry(steps, deliver, fail, self._stops[channel])]
             self._wake.notify()
 
@@ -72,8 +72,8 @@ class Worker(QObject):
                 self._stops[channel], self._jobs[channel] = threading.Event(), []
 
     def close(self) -> None:
-        """Finish what is being saved or opened, cancel all else, and end the thread."""
-        self.cancel(*(channel for channel in Channel if channel is not Channel.FILES))
+        """Finish what is being saved, cancel all else, and end the thread."""
+        self.cancel(*(channel for channel in Channel if channel is not Channel.SAVING))
         with self._wake:
             self._closed = True
             self._wake.notify()

@@ -10,7 +10,7 @@ from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, Job, job
 
 
-@job(Channel.FILES)
+@job(Channel.SAVING)
 def export_array(context: JobContext, array: Job, path: Path) -> Iterator[Progress | Path]:
     """Save what another job yields."""
     for step in array.steps(context):
@@ -21,7 +21,7 @@ def export_array(context: JobContext, array: Job, path: Path) -> Iterator[Progre
             yield path
 
 
-@job(Channel.FILES)
+@job(Channel.SAVING)
 def write_script(
     context: JobContext, writer: Callable[[ProblemSpec, Inputs], str], spec: ProblemSpec
 ) -> Iterator[str]:

@@ -14,8 +14,9 @@ T = TypeVar("T")
 
 
 class Channel(enum.IntEnum):
-    """Kinds of work, the most urgent first."""
+    """Kinds of work, the most urgent first. Only saving is never cancelled."""
 
+    SAVING = enum.auto()
     FILES = enum.auto()
     FRAME = enum.auto()
     TRACE = enum.auto()

@@ -9,7 +9,7 @@ import numpy as np
 
 from normscope import InputError, files
 from normscope.arrays import describe_shape
-from normscope.files.writers import save_array
+from normscope.files.writers import save_array, write_text
 from normscope.formats import Array
 from normscope.loading.choices import with_onnx_layer, with_parameter
 from normscope.loading.inputs import Inputs
@@ -88,13 +88,13 @@ def reload_files(context: JobContext) -> Iterator[Change]:
     inputs, state = context.inputs, context.latest
     before = inputs.last_layout(state.source)
     with inputs.rereading([source.path for source in state.sources]):
-        layout = inputs.input(state.source).layout
+        tensor = inputs.input(state.source)
         for source in (*state.parameters.given.values(), *state.parameters.joined):
             inputs.other(source)
-    if before and before.shape != layout.shape:
-        yield with_input(context.latest, state.source, inputs, before)
-    else:
-        yield Change(context.latest)
+    latest, note = context.latest, ""
+    if before and before.shape != tensor.layout.shape:
+        latest, note = with_input(latest, state.source, inputs, before)
+    yield Change(latest, f"{tensor.note} {note}".strip())
 
 
 @job(Channel.FILES)
@@ -109,10 +109,17 @@ def keep_image(_: JobContext, pixels: Array, path: Path) -> Iterator[Source]:
 
 
 @job(Channel.FILES)
+def keep_text(_: JobContext, text: str, path: Path) -> Iterator[Source]:
+    """The same for a pasted table or array."""
+    write_text(_with_folder(path), text)
+    yield Source.at(path)
+
+
+@job(Channel.FILES)
 def open_at_start(context: JobContext, start: Start) -> Iterator[Listing | Change]:
     """If the file holds a choice of arrays, the sample is shown beside their list."""
     inputs, change = context.inputs, None
-    if start.source.suffix == ".json":
+    if start.source.is_document:
         document = documents.load(start.source.file)
         change = Change(document if isinstance(document, State) else State(settings=document))
     else:
@@ -138,30 +145,35 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
     """Put an array to a purpose. One that does not fit it is refused, and nothing changes."""
     inputs = context.inputs
     if purpose == "input":
-        inputs.input(source)
-        return with_input(context.latest, source, inputs, before)
+        left_out = inputs.input(source).note
+        state, note = with_input(context.latest, source, inputs, before)
+        return Change(state, f"{left_out} {note}".strip())
     if purpose == "truth":
         inputs.truths(source, context.latest.source)
         return Change(replace(context.latest, truth=source, lab=lab_using(purpose)))
-    inputs.other(source)
+    left_out = inputs.other(source).note
     state = replace(context.latest, lab=lab_using(purpose))
     if purpose == "device_output":
         inputs.device_output(source, state.spec)
-        return Change(replace(state, device_output=source))
+        return Change(replace(state, device_output=source), left_out)
     if purpose == "joined":
         spec = state.spec.tuned("parameters", joined=(*state.parameters.joined, source))
         inputs.preprocessed(spec)
     else:
         spec = with_parameter(state.spec, purpose, source, inputs)
         inputs.problem(spec)
-    return Change(state.with_spec(spec))
+    return Change(state.with_spec(spec), left_out)
 
 
 def _kept(array: Array, path: Path) -> Source:
+    save_array(_with_folder(path), array)
+    return Source.at(path)
+
+
+def _with_folder(path: Path) -> Path:
     with files.errors_naming(path.parent):
         path.parent.mkdir(parents=True, exist_ok=True)
-    save_array(path, array)
-    return Source.at(path)
+    return path
 
 
 def _could_be(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:

@@ -1,6 +1,7 @@
 """The places where kernels run. Importing a back end is slow, so it waits for the first use."""
 
 import functools
+import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ BackendName = Literal["auto", "cpu", "cuda"]
 NAMES: tuple[BackendName, ...] = get_args(BackendName)
 _INSTALL = 'install it with pip install ".[cuda]" in a clone of normscope'
 T = TypeVar("T")
+_probing = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Availability:
 
 def backends() -> dict[str, Availability]:
     """For "cpu" and "cuda": whether it can run here, and why not."""
-    cuda = _cuda_or_why_not()
+    cuda = _cuda()
     return {
         "cpu": Availability(True, describe_threads()),
         "cuda": Availability(False, cuda)
@@ -59,6 +61,11 @@ def round_values(values: ArrayLike, number_format: Format) -> Array:
     if number_format is FP32 or number_format is FP64:
         return np.asarray(np.asarray(values, number_format.dtype), np.float64)
     return cpu_backend().round_values(np.asarray(values), number_format)
+
+
+def _cuda() -> Backend | str:
+    with _probing:  # Two threads that hide CuPy's warnings at once would hide them all for good.
+        return _cuda_or_why_not()
 
 
 @functools.cache
@@ -95,7 +102,7 @@ def choose(name: str, suits_gpu: bool = False) -> Backend:
     if name not in NAMES:
         raise SettingsError(f"backend: {name!r} is not one of {', '.join(NAMES)}")
     if name == "cuda" or (name == "auto" and suits_gpu):
-        if not isinstance(cuda := _cuda_or_why_not(), str):
+        if not isinstance(cuda := _cuda(), str):
             return cuda
         if name == "cuda":
             raise SettingsError(f"backend: cuda cannot run here: {cuda}")

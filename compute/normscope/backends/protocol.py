@@ -186,8 +186,8 @@ class Backend(Protocol):
 class HostBackend(Backend, Protocol):
     """The CPU. It also does the work that stays on the host whichever back end computes."""
 
-    cache_folder: Path
-    """Where its compiled kernels are kept."""
+    cache_folder: Path | None
+    """Where its compiled kernels are kept; None if that place cannot be written."""
 
     def round_values(self, values: Array, number_format: Format) -> Array:
         """The nearest values of the format, as float64."""

@@ -1,12 +1,10 @@
-"""One pool of threads for all kernels, and the way to stop work between two chunks."""
+"""One pool of threads for all kernels. Work can be cancelled between two chunks."""
 
-import contextlib
 import os
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextvars import ContextVar
 
+from normscope.cancelling import check_cancelled, current_stop
 from normscope.errors import SettingsError
 from normscope.settings import whole_number
 
@@ -15,10 +13,6 @@ LEAST_WORK = 1 << 16
 """Values in a chunk below which waking another thread costs more than it saves."""
 MOST_WORK = 1 << 22
 """Values in a chunk above which a cancellation would be noticed late."""
-
-
-class CancelledError(Exception):
-    """The work was asked to stop, and did."""
 
 
 def _usable_cores() -> int:
@@ -34,7 +28,6 @@ def _start_pool() -> None:
 
 _pool: ThreadPoolExecutor
 _count = _usable_cores()
-_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 _start_pool()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_start_pool)
@@ -67,25 +60,9 @@ def describe_threads() -> str:
     return f"{_count} thread{'s' * (_count > 1)}"
 
 
-@contextlib.contextmanager
-def stoppable(stop: threading.Event) -> Iterator[None]:
-    """Within this block, work raises `CancelledError` soon after `stop` is set."""
-    token = _stop.set(stop)
-    try:
-        yield
-    finally:
-        _stop.reset(token)
-
-
-def check_cancelled() -> None:
-    """Raise `CancelledError` if the caller's work was asked to stop."""
-    if (stop := _stop.get()) and stop.is_set():
-        raise CancelledError
-
-
 def run_each(task: Callable[[int], object], count: int) -> None:
     """Call `task(0)` to `task(count - 1)`, sharing them between this thread and the pool."""
-    waiting, stop = iter(range(count)), _stop.get()
+    waiting, stop = iter(range(count)), current_stop()
 
     def drain() -> None:
         for index in waiting:

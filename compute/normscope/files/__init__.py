@@ -12,9 +12,10 @@ from pathlib import Path
 import numpy as np
 
 from normscope.arrays import describe_shape
-from normscope.errors import InputError
+from normscope.cancelling import CancelledError
+from normscope.errors import InputError, UnknownKindError
 from normscope.files.entry import ONLY, Contents, Entry
-from normscope.files.raw import raw_entry
+from normscope.files.raw import raw_entry, retyped
 from normscope.formats import Array
 
 MAX_VALUES = 1_000_000_000
@@ -27,29 +28,29 @@ _BY_CONTENT = {
     rb"\x89HDF|MATLAB 7\.3": "hdf5",
     rb"MATLAB": "matlab",
     rb"II[*+]\0|MM\0[*+]": "tiff",
-    rb"P[56fF]\s": "netpbm",
+    rb"P[2356fF]\s": "netpbm",
     rb".{4}\0{4}\{": "safetensors",
+    rb"GGUF": "gguf_models",
     rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF": "images",
 }
 _BY_SUFFIX = {
-    "images": ".png .jpg .jpeg .bmp .gif .webp .avif .pbm .pgm .ppm .pfm .tga .jp2",
+    "images": ".png .jpg .jpeg .bmp .gif .webp .avif .pbm .pgm .ppm .pfm .tga .jp2 .j2k",
     "tiff": ".tif .tiff",
     "npy": ".npy",
     "npz": ".npz",
     "safetensors": ".safetensors",
     "checkpoints": ".pt .pth .ckpt",
     "onnx_models": ".onnx",
+    "gguf_models": ".gguf",
     "hdf5": ".h5 .hdf5",
     "matlab": ".mat",
     "tables": ".csv .tsv .txt .dat",
 }
 _READERS = {suffix: name for name, suffixes in _BY_SUFFIX.items() for suffix in suffixes.split()}
 SUFFIXES = tuple(_READERS)
+SHARD_INDEX = ".index.json"
+"""How the file ends that lists the shards of a large model."""
 IMAGE_SUFFIXES = tuple(suffix for suffix, name in _READERS.items() if name in ("images", "tiff"))
-
-
-class UnknownKindError(InputError):
-    """The file is of no known kind. It may be a raw dump, which needs a shape and a type."""
 
 
 def load(
@@ -66,7 +67,8 @@ def load(
         path: An image, a tensor file, a checkpoint, a model or a table of numbers.
         name: Which array, if the file holds several.
         shape: With `dtype`, reads the file as a raw little-endian dump. One length may be -1.
-        dtype: The type of a raw dump, such as "fp16", "bf16" or "int8".
+        dtype: The type of a raw dump, such as "fp16", "bf16" or "int8"; or of a .npy or .npz that
+            does not record it.
         max_values: Larger arrays are refused before they are read.
 
     Raises:
@@ -80,11 +82,19 @@ def load(
 def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None = None) -> Contents:
     """The arrays in a file by name, from its header where the format has one."""
     with errors_naming(path):
-        if shape is not None or dtype is not None:
-            return {ONLY: raw_entry(path, shape, dtype)}
-        reader = importlib.import_module(f"{__name__}.{reader_of(path)}")
-        entries: Contents = reader.contents(path)
-        return entries
+        if shape is None and dtype is None:
+            return _listed_by(reader_of(path), path)
+        marked = _marked_reader(path)
+        if marked in ("npy", "npz"):
+            return retyped(_listed_by(marked, path), shape, dtype)
+        if marked and marked == _READERS.get(path.suffix.lower()):
+            raise InputError("it has a header, so it is no raw dump; give no shape and no type")
+        return {ONLY: raw_entry(path, shape, dtype)}
+
+
+def _listed_by(reader: str, path: Path) -> Contents:
+    entries: Contents = importlib.import_module(f"{__name__}.{reader}").contents(path)
+    return entries
 
 
 def choose(path: Path, entries: Contents, name: str | None) -> str:
@@ -114,13 +124,34 @@ def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
             raise InputError("it is complex; save its real part or its magnitude")
         if np.issubdtype(array.dtype, np.number) or array.dtype == bool:
             return array.astype(array.dtype.newbyteorder("="), copy=False)
+        if array.dtype.type is np.void and not array.dtype.names:
+            raise UnknownKindError(
+                f"{path.name} does not record the type of its {array.itemsize}-byte values; "
+                f"give it as dtype, such as {'bf16' if array.itemsize == 2 else 'fp8_e4m3'}"
+            )
         if not np.can_cast(array.dtype, np.float32):
             raise InputError(f"it holds {array.dtype} values, not numbers")
         return array.astype(np.float32)
 
 
+def left_out_of(path: Path, entry: Entry) -> str:
+    """A sentence on what was passed over in reading an entry; empty if nothing was."""
+    return entry.left_out and f"Left out of {path.name}: {entry.left_out}."
+
+
 def reader_of(path: Path) -> str:
     """The name of the module that reads a file."""
+    by_name = "shards" if path.name.endswith(SHARD_INDEX) else _READERS.get(path.suffix.lower())
+    if reader := _marked_reader(path) or by_name:
+        return reader
+    raise UnknownKindError(
+        f"{path.name} is not an image, tensor file or table that normscope knows; "
+        "for a raw dump, give its shape and type"
+    )
+
+
+def _marked_reader(path: Path) -> str | None:
+    """The reader that the first bytes call for."""
     with path.open("rb") as file:
         head = file.read(16)
     if not head:
@@ -130,12 +161,7 @@ def reader_of(path: Path) -> str:
         with zipfile.ZipFile(path) as archive:
             if any(member.endswith("/data.pkl") for member in archive.namelist()):
                 return "checkpoints"
-    if reader := found or _READERS.get(path.suffix.lower()):
-        return reader
-    raise UnknownKindError(
-        f"{path.name} is not an image, tensor file or table that normscope knows; "
-        "for a raw dump, give its shape and type"
-    )
+    return found
 
 
 @contextlib.contextmanager
@@ -143,7 +169,7 @@ def errors_naming(path: Path) -> Iterator[None]:
     """Turn whatever a decoder raises into an `InputError` that names the file."""
     try:
         yield
-    except UnknownKindError:
+    except (UnknownKindError, CancelledError):
         raise
     except Exception as error:
         raise InputError(f"cannot read {path.name or path}: {_cause(error)}") from error
@@ -155,6 +181,8 @@ def _cause(error: Exception) -> str:
             return str(error)
         case ModuleNotFoundError():
             return f'it needs {error.name}; install normscope with pip install ".[files]"'
+        case NotImplementedError():
+            return f"it uses a feature that cannot be read ({error})"
         case MemoryError():
             return "there is not enough memory"
         case FileNotFoundError() | IsADirectoryError() | PermissionError() if error.strerror:

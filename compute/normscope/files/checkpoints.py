@@ -1,151 +1,124 @@
-"""PyTorch checkpoints, without PyTorch.
+"""PyTorch checkpoints, without PyTorch. Objects other than tensors are passed over."""
 
-They are pickles. No class that one names is ever imported: the few that make up tensors are
-replaced by plain records, and any other is refused.
-"""
-
-import collections
-import pickle
+import io
+import struct
 import zipfile
-from collections.abc import Callable, Iterator
+import zlib
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
-from typing import IO, Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from normscope.cancelling import cancellable
 from normscope.errors import InputError
-from normscope.files.entry import Contents, Entry, dtype_named
+from normscope.files.entry import Contents, Entry, bytes_at, dtype_named, unreadable
+from normscope.files.torch_pickles import Pickle, TensorRecord
 from normscope.formats import Array
 
-_STORAGES = {
-    "Double": "float64",
-    "Float": "float32",
-    "Half": "float16",
-    "BFloat16": "bfloat16",
-    "Long": "int64",
-    "Int": "int32",
-    "Short": "int16",
-    "Char": "int8",
-    "Byte": "uint8",
-    "Bool": "bool",
-    "ComplexFloat": "complex64",
-    "ComplexDouble": "complex128",
-}
-_DTYPES = (*_STORAGES.values(), "float8_e4m3fn", "float8_e5m2", "uint16", "uint32", "uint64")
-
-ReadBytes = Callable[[str, int, int], bytes]
-"""Takes the key of a storage, an offset and a length."""
+_CHUNK = 1 << 24
 
 
-class _Storage(NamedTuple):
-    key: str
-    dtype: str
+class _Checkpoint(NamedTuple):
+    """`read_bytes` takes the key of a storage, an offset and a length."""
 
-
-class _Tensor(NamedTuple):
-    key: str
-    dtype: str
-    offset: int
-    shape: tuple[int, ...]
-    strides: tuple[int, ...]
-
-
-def _tensor(storage: _Storage, offset: int, shape: Any, strides: Any, *more: Any) -> _Tensor:
-    dtype = more[2] if len(more) > 2 and isinstance(more[2], str) else storage.dtype
-    return _Tensor(storage.key, dtype, offset, tuple(map(int, shape)), tuple(map(int, strides)))
-
-
-_ALLOWED: dict[str, Any] = {
-    "collections.OrderedDict": collections.OrderedDict,
-    "torch.Size": tuple,
-    "torch.device": lambda *_: None,
-    "torch._utils._rebuild_tensor_v2": _tensor,
-    "torch._utils._rebuild_tensor_v3": _tensor,
-    "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
-    "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
-    "torch.storage.UntypedStorage": "uint8",
-    **{f"torch.{name}Storage": dtype for name, dtype in _STORAGES.items()},
-    **{f"torch.{dtype}": dtype for dtype in _DTYPES},
-}
-
-
-class _Unpickler(pickle.Unpickler):
-    def __init__(self, file: IO[bytes]) -> None:
-        super().__init__(file)
-        self.storages: dict[str, _Storage] = {}
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (allowed := _ALLOWED.get(f"{module}.{name}")) is None:
-            raise InputError(
-                f"it holds a pickled {module}.{name}, and only tensors are loaded; "
-                "save the state_dict() alone"
-            )
-        # A pickle can set attributes on what it is given, so it gets a wrapper of its own.
-        return (lambda *arguments: allowed(*arguments)) if callable(allowed) else allowed
-
-    def persistent_load(self, saved: Any) -> _Storage:
-        _, dtype, key, *_ = saved
-        return self.storages.setdefault(key, _Storage(key, dtype))
+    saved: Pickle
+    read_bytes: Callable[[str, int, int], bytes]
+    is_big_endian: bool = False
 
 
 def contents(path: Path) -> Contents:
     with path.open("rb") as file:
-        saved, read_bytes = (_zipped if file.read(2) == b"PK" else _before_zip)(path)
-    return {name: _entry(tensor, read_bytes) for name, tensor in _tensors(saved, (), set())}
+        checkpoint = (_zipped if file.read(2) == b"PK" else _before_zip)(path)
+    tensors, skipped = checkpoint.saved.tensors(), checkpoint.saved.skipped
+    if skipped and not tensors:
+        raise InputError(
+            f"it holds a pickled {skipped[0]}, and only tensors are loaded; "
+            "save the state_dict() alone"
+        )
+    return {name: _entry(tensor, checkpoint) for name, tensor in tensors.items()}
 
 
-def _zipped(path: Path) -> tuple[Any, ReadBytes]:
+def _zipped(path: Path) -> _Checkpoint:
     with zipfile.ZipFile(path) as archive:
-        index = min((name for name in archive.namelist() if name.endswith("/data.pkl")), key=len)
-        saved = _Unpickler(archive.open(index)).load()
+        members = {member.filename: member for member in archive.infolist()}
+    folder = min((name for name in members if name.endswith("/data.pkl")), key=len)[
+        : -len("data.pkl")
+    ]
+
+    def read(name: str, offset: int = 0, length: int | None = None) -> bytes:
+        member = members[folder + name]
+        return _from_member(path, member, offset, member.file_size if length is None else length)
 
     def read_bytes(key: str, offset: int, length: int) -> bytes:
+        return read(f"data/{key}", offset, length)
+
+    is_big_endian = f"{folder}byteorder" in members and read("byteorder") == b"big"
+    return _Checkpoint(Pickle(io.BytesIO(read("data.pkl"))), read_bytes, is_big_endian)
+
+
+def _from_member(path: Path, member: zipfile.ZipInfo, offset: int, length: int) -> bytes:
+    """zipfile checks a CRC that PyTorch may leave at zero, and does not after a seek."""
+    if offset + length > member.file_size:
+        raise InputError("it is damaged: a tensor is larger than its storage")
+    if member.compress_type != zipfile.ZIP_STORED:
         with zipfile.ZipFile(path) as archive:
-            member = archive.open(f"{index.removesuffix('.pkl')}/{key}")
-            member.seek(offset)
-            return member.read(length)
+            return archive.read(member.filename)[offset : offset + length]
+    header = bytes_at(path, member.header_offset, 30)
+    start = member.header_offset + len(header) + sum(struct.unpack("<2H", header[-4:]))
+    data = bytes_at(path, start + offset, length)
+    if member.CRC:
+        crc = zlib.crc32(data, _crc(path, start, start + offset, 0))
+        if _crc(path, start + offset + length, start + member.file_size, crc) != member.CRC:
+            raise InputError("it is damaged: a checksum is wrong")
+    return data
 
-    return saved, read_bytes
+
+def _crc(path: Path, start: int, stop: int, crc: int) -> int:
+    for at in cancellable(range(start, stop, _CHUNK)):
+        crc = zlib.crc32(bytes_at(path, at, min(_CHUNK, stop - at)), crc)
+    return crc
 
 
-def _before_zip(path: Path) -> tuple[Any, ReadBytes]:
+def _before_zip(path: Path) -> _Checkpoint:
     """Before PyTorch 1.6: five pickles, then each storage behind its count of elements."""
-    starts = {}
+    spans, size = {}, path.stat().st_size
     with path.open("rb") as file:
-        for _ in ("magic number", "version", "system"):
-            _Unpickler(file).load()
-        unpickler = _Unpickler(file)
-        saved = unpickler.load()
-        for key in _Unpickler(file).load():
-            count = int.from_bytes(file.read(8), "little")
-            starts[key] = file.tell()
-            file.seek(count * dtype_named(unpickler.storages[key].dtype).itemsize, 1)
+        *_, index, keys = (Pickle(file) for _ in ("magic", "version", "system", "index", "keys"))
+        for key in keys.value:
+            count = int.from_bytes(file.read(8).ljust(8, b"\xff"), "little")
+            spans[key] = file.tell(), count * dtype_named(index.storages[key].dtype).itemsize
+            if sum(spans[key]) > size:
+                raise InputError("it is cut short")
+            file.seek(sum(spans[key]))
 
     def read_bytes(key: str, offset: int, length: int) -> bytes:
-        with path.open("rb") as file:
-            file.seek(starts[key] + offset)
-            return file.read(length)
+        start, stored = spans[key]
+        if offset + length > stored:
+            raise InputError("it is damaged: a tensor is larger than its storage")
+        return bytes_at(path, start + offset, length)
 
-    return saved, read_bytes
-
-
-def _tensors(saved: Any, keys: tuple[Any, ...], seen: set[int]) -> Iterator[tuple[str, _Tensor]]:
-    if isinstance(saved, _Tensor):
-        yield ".".join(map(str, keys)), saved
-    elif isinstance(saved, dict | list | tuple) and id(saved) not in seen:
-        seen.add(id(saved))
-        for key, value in saved.items() if isinstance(saved, dict) else enumerate(saved):
-            yield from _tensors(value, (*keys, key), seen)
+    return _Checkpoint(index, read_bytes)
 
 
-def _entry(tensor: _Tensor, read_bytes: ReadBytes) -> Entry:
-    def read() -> Array:
-        dtype = dtype_named(tensor.dtype)
-        if 0 in tensor.shape:
-            return np.empty(tensor.shape, dtype)
-        last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.strides, strict=True))
-        data = read_bytes(tensor.key, tensor.offset * dtype.itemsize, (last + 1) * dtype.itemsize)
-        strides = [stride * dtype.itemsize for stride in tensor.strides]
-        return np.ndarray(tensor.shape, dtype, data, strides=strides).copy()
+def _entry(tensor: TensorRecord, checkpoint: _Checkpoint) -> Entry:
+    if not isinstance(tensor.dtype, str):
+        return unreadable(tensor.shape, "unknown", "tensors of this type are not supported")
+    return Entry(tensor.shape, tensor.dtype, partial(_read, tensor, tensor.dtype, checkpoint))
 
-    return Entry(tensor.shape, str(tensor.dtype), read)
+
+def _read(tensor: TensorRecord, dtype_name: str, checkpoint: _Checkpoint) -> Array:
+    dtype = dtype_named(dtype_name)
+    if min(tensor.offset, *tensor.shape, *tensor.strides, 0) < 0:
+        raise InputError("it is damaged: a length is negative")
+    if 0 in tensor.shape:
+        return np.empty(tensor.shape, dtype)
+    last = sum((n - 1) * stride for n, stride in zip(tensor.shape, tensor.strides, strict=True))
+    size = dtype.itemsize
+    data = checkpoint.read_bytes(tensor.key, tensor.offset * size, (last + 1) * size)
+    if checkpoint.is_big_endian:
+        data = np.frombuffer(data, np.uint8).reshape(-1, size)[:, ::-1].tobytes()
+    strides = [stride * size for stride in tensor.strides]
+    values: Array = np.ndarray(tensor.shape, dtype, data, strides=strides).copy()
+    return np.negative(values, out=values) if tensor.is_negated else values

@@ -16,11 +16,19 @@ ONLY = ""
 
 @dataclass(frozen=True)
 class Entry:
-    """One array of a file. `dtype` names the type that it is stored as."""
+    """One array of a file.
+
+    Attributes:
+        dtype: The name of the type that it is stored as.
+        left_out: What the file holds besides that was passed over, in words.
+        headings: A name for each column, if it is a table that has them.
+    """
 
     shape: tuple[int, ...]
     dtype: str
     read: Callable[[], Array]
+    left_out: str = ""
+    headings: tuple[str, ...] = ()
 
 
 Contents = dict[str, Entry]
@@ -29,6 +37,15 @@ Contents = dict[str, Entry]
 def in_memory(array: Array) -> Entry:
     """An array that had to be read to learn its shape."""
     return Entry(array.shape, array.dtype.name, lambda: array)
+
+
+def unreadable(shape: tuple[int, ...], dtype: str, why: str) -> Entry:
+    """An array that can be listed, so that it hides none of the others, but not read."""
+
+    def refuse() -> Array:
+        raise InputError(why)
+
+    return Entry(shape, dtype, refuse)
 
 
 def dtype_named(name: str) -> np.dtype[np.generic]:
@@ -41,6 +58,20 @@ def dtype_named(name: str) -> np.dtype[np.generic]:
 def read_at(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
     """Row-major values that lie at an offset in a file."""
     count = math.prod(shape)
-    if (missing := offset + count * dtype.itemsize - path.stat().st_size) > 0:
-        raise InputError(f"it is cut short: {missing:,} bytes are missing")
+    _check_within(path, offset, count * dtype.itemsize if min(shape, default=0) >= 0 else -1)
     return np.fromfile(path, dtype, count, offset=offset).reshape(shape)
+
+
+def bytes_at(path: Path, offset: int, length: int) -> bytes:
+    """Exactly so many bytes from an offset in a file."""
+    _check_within(path, offset, length)
+    with path.open("rb") as file:
+        file.seek(offset)
+        return file.read(length)
+
+
+def _check_within(path: Path, offset: int, length: int) -> None:
+    if offset < 0 or length < 0:
+        raise InputError("it is damaged: a length is negative")
+    if (missing := offset + length - path.stat().st_size) > 0:
+        raise InputError(f"it is cut short: {missing:,} bytes are missing")

@@ -1,12 +1,12 @@
 """The common image formats, through Pillow."""
 
-import contextlib
-from collections.abc import Iterator
+import re
 from pathlib import Path
 
 import numpy as np
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageFile
 
+from normscope.errors import InputError
 from normscope.files.entry import ONLY, Contents, Entry
 from normscope.formats import Array
 
@@ -15,23 +15,33 @@ _FORMATS = ("PNG", "JPEG", "BMP", "GIF", "WEBP", "AVIF", "PPM", "JPEG2000", "TGA
 _KEPT_MODES = {"1": "bool", "I;16": "uint16", "I": "int32", "F": "float32"} | dict.fromkeys(
     ("L", "LA", "RGB", "RGBA"), "uint8"
 )
-_PNG_BIT_DEPTH = 24
+_J2K_START = b"\xff\x4f\xff\x51"
+_DEEP = {
+    "PNG": (rb"\A.{24}\x10", "png_decode"),
+    "JPEG2000": (_J2K_START + rb".{38}[\x08-\x0f]", "jpeg2k_decode"),
+    "AVIF": (rb"av1C\x81.[\x40-\x7f\xc0-\xff]", "avif_decode"),
+}
+"""How a header says that it has more than 8 bits, and imagecodecs' decoder for that.
+
+Pillow would rescale such values, or drop them to 8 bits.
+"""
+_LONGEST_HEADER = 1 << 20
 
 
 def contents(path: Path) -> Contents:
-    with _opened(path) as image, path.open("rb") as file:
-        deep = image.format == "PNG" and file.read(32)[_PNG_BIT_DEPTH] == 16
-        mode = _mode_for(image)
+    with _opened(path) as image:
+        decoder, mode = _deep_decoder(path, image.format), _mode_for(image)
         shape = (image.height, image.width, *{Image.getmodebands(mode)} - {1})
+        left_out = "the frames after the first" if getattr(image, "is_animated", False) else ""
 
     def read() -> Array:
         with _opened(path) as image:
-            image.load()
-            orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-            pixels = _decode_deep_png(path) if deep else np.array(image.convert(mode))
-        return upright(pixels, orientation)
+            _check_whole(image, path)
+        with _opened(path) as image:
+            pixels = _decode_deep(path, decoder) if decoder else np.array(image.convert(mode))
+            return upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1))
 
-    return {ONLY: Entry(shape, "uint16" if deep else _KEPT_MODES[mode], read)}
+    return {ONLY: Entry(shape, "uint16" if decoder else _KEPT_MODES[mode], read, left_out)}
 
 
 def upright(pixels: Array, orientation: int, axis: int = 0) -> Array:
@@ -42,15 +52,25 @@ def upright(pixels: Array, orientation: int, axis: int = 0) -> Array:
     return np.ascontiguousarray(np.flip(pixels, tuple(axis + flip for flip in flips)))
 
 
-@contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Image.Image]:
-    """Open an image without Pillow's limit on its size: the caller has one that users can set."""
-    limit, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, None
-    try:
-        with Image.open(path, formats=_FORMATS) as image:
-            yield image
-    finally:
-        Image.MAX_IMAGE_PIXELS = limit
+def _opened(path: Path) -> ImageFile.ImageFile:
+    """`Image.open` has a limit for the whole process. The caller has one that users can set."""
+    with path.open("rb") as file:
+        head = file.read(16)
+    Image.preinit()
+    for name in _FORMATS:
+        if name not in Image.OPEN:
+            Image.init()
+        opener, accepts = Image.OPEN[name]
+        if accepts is None or accepts(head) is True:
+            return opener(str(path), str(path))  # type: ignore[arg-type]
+    raise InputError("it is not an image")
+
+
+def _check_whole(image: Image.Image, path: Path) -> None:
+    """Decoding does not look at a PNG's checksums, nor for the end of a JPEG 2000."""
+    image.verify()
+    if image.format == "JPEG2000" and b"\xff\xd9" not in path.read_bytes().partition(_J2K_START)[2]:
+        raise InputError("it is cut short")
 
 
 def _mode_for(image: Image.Image) -> str:
@@ -59,8 +79,15 @@ def _mode_for(image: Image.Image) -> str:
     return "RGBA" if image.has_transparency_data else "RGB"
 
 
-def _decode_deep_png(path: Path) -> Array:
-    """Pillow would drop 16-bit colour to 8 bits."""
+def _deep_decoder(path: Path, kind: str | None) -> str | None:
+    if kind not in _DEEP:
+        return None
+    mark, decoder = _DEEP[kind]
+    with path.open("rb") as file:
+        return decoder if re.search(mark, file.read(_LONGEST_HEADER), re.S) else None
+
+
+def _decode_deep(path: Path, decoder: str) -> Array:
     import imagecodecs
 
-    return np.asarray(imagecodecs.png_decode(path.read_bytes()))
+    return np.asarray(getattr(imagecodecs, decoder)(path.read_bytes()))

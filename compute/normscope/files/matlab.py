@@ -5,30 +5,47 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-import scipy.io
 
 from normscope.files.entry import Contents, Entry, in_memory
+from normscope.files.isolation import isolated
 from normscope.formats import Array
 
-_DTYPES = {"double": "float64", "single": "float32", "logical": "bool"}
+NUMERIC_CLASSES = {"double": "float64", "single": "float32", "logical": "bool"} | {
+    f"{sign}int{bits}": f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)
+}
 
 
 def contents(path: Path) -> Contents:
     entries: dict[str, Entry] = {}
-    for name, shape, kind in scipy.io.whosmat(path, appendmat=False):
+    for name, shape, kind in isolated(_variables, path):
         if kind in ("cell", "struct"):
-            entries |= dict(_inside(name, _variable(path, name)))
-        elif kind in _DTYPES or "int" in kind:
-            entries[name] = Entry(shape, _DTYPES.get(kind, kind), partial(_variable, path, name))
+            entries |= {key: in_memory(a) for key, a in isolated(_arrays_in, path, name).items()}
+        elif kind in NUMERIC_CLASSES:
+            entries[name] = Entry(
+                shape, NUMERIC_CLASSES[kind], partial(isolated, _read, path, name)
+            )
     return entries
 
 
-def _variable(path: Path, name: str) -> Array:
-    return np.asarray(scipy.io.loadmat(path, appendmat=False, variable_names=[name])[name])
+def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
+    import scipy.io
+
+    return scipy.io.whosmat(str(path), appendmat=False)
 
 
-def _inside(name: str, value: object) -> Iterator[tuple[str, Entry]]:
-    if not isinstance(value, np.ndarray):
+def _read(path: Path, name: str) -> Array:
+    import scipy.io
+
+    return np.asarray(scipy.io.loadmat(str(path), appendmat=False, variable_names=[name])[name])
+
+
+def _arrays_in(path: Path, name: str) -> dict[str, Array]:
+    return dict(_inside(name, _read(path, name)))
+
+
+def _inside(name: str, value: object) -> Iterator[tuple[str, Array]]:
+    """SciPy gives objects and function handles as subclasses of arrays. They hold no data."""
+    if type(value) is not np.ndarray:
         return
     if value.dtype.names:
         for field in value.dtype.names:
@@ -37,4 +54,4 @@ def _inside(name: str, value: object) -> Iterator[tuple[str, Entry]]:
         for index, item in enumerate(value.flat):
             yield from _inside(f"{name}/{index}" if value.size > 1 else name, item)
     elif value.dtype.kind != "U":
-        yield name, in_memory(value)
+        yield name, value

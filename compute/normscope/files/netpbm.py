@@ -1,5 +1,6 @@
-"""Binary PGM, PPM and PFM. Pillow would rescale their values, or drop them to 8 bits."""
+"""PGM, PPM and PFM. Pillow would rescale their values, or drop them to 8 bits."""
 
+import math
 import re
 from pathlib import Path
 
@@ -7,8 +8,9 @@ import numpy as np
 
 from normscope.errors import InputError
 from normscope.files.entry import ONLY, Contents, Entry, read_at
+from normscope.formats import Array
 
-_HEADER = re.compile(rb"P([56fF])" + rb"(?:\s|#[^\n]*\n)+([-+.\deE]+)" * 3 + rb"\s")
+_HEADER = re.compile(rb"P([2356fF])" + rb"(?:\s|#[^\n]*\n)+([-+.\deE]+)" * 3 + rb"\s")
 
 
 def contents(path: Path) -> Contents:
@@ -17,10 +19,19 @@ def contents(path: Path) -> Contents:
     if not header:
         raise InputError("its header is damaged or cut short")
     kind, width, height, scale = header.groups()
-    shape = (int(height), int(width), *((3,) if kind in b"6F" else ()))
+    shape = (int(height), int(width), *((3,) if kind in b"36F" else ()))
     if kind in b"fF":
         code, row_order = "<f4" if float(scale) < 0 else ">f4", -1
     else:
         code, row_order = "u1" if int(scale) < 256 else ">u2", 1
     start, dtype = header.end(), np.dtype(code)
+    if kind in b"23":
+        return {ONLY: Entry(shape, dtype.name, lambda: _as_text(path, start, shape, dtype))}
     return {ONLY: Entry(shape, dtype.name, lambda: read_at(path, start, shape, dtype)[::row_order])}
+
+
+def _as_text(path: Path, start: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
+    words = re.sub(rb"#[^\r\n]*", b"", path.read_bytes()[start:]).split()
+    if len(words) != math.prod(shape):
+        raise InputError(f"it has {len(words):,} values, but its header says {math.prod(shape):,}")
+    return np.array(list(map(int, words)), dtype).reshape(shape)

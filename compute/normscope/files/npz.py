@@ -14,9 +14,11 @@ from normscope.files.npy import entry_of
 def contents(path: Path) -> Contents:
     with zipfile.ZipFile(path) as archive:
         return {
-            member.removesuffix(".npy"): entry_of(partial(_opened, path, archive, member))
-            for member in archive.namelist()
-            if member.endswith(".npy") and not member.startswith("__MACOSX/")
+            member.filename.removesuffix(".npy"): entry_of(
+                partial(_opened, path, archive, member.filename), member.file_size
+            )
+            for member in archive.infolist()
+            if member.filename.endswith(".npy") and not member.filename.startswith("__MACOSX/")
         }
 
 

@@ -5,7 +5,9 @@ from pathlib import Path
 
 import onnx
 
-from normscope.files.entry import Contents, Entry
+from normscope.errors import InputError
+from normscope.files.entry import Contents, Entry, bytes_at
+from normscope.formats import Array
 
 
 def read_model(path: Path) -> onnx.ModelProto:
@@ -27,7 +29,26 @@ def constants(model: onnx.ModelProto, folder: Path) -> Contents:
         name: Entry(
             tuple(tensor.dims),
             onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).name,
-            partial(onnx.numpy_helper.to_array, tensor, str(folder)),
+            partial(_read, tensor, folder),
         )
         for name, tensor in tensors.items()
     }
+
+
+def _read(tensor: onnx.TensorProto, folder: Path) -> Array:
+    if tensor.data_location == onnx.TensorProto.EXTERNAL:
+        data = _external_bytes({each.key: each.value for each in tensor.external_data}, folder)
+        tensor = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
+    return onnx.numpy_helper.to_array(tensor)
+
+
+def _external_bytes(place: dict[str, str], folder: Path) -> bytes:
+    """onnx itself refuses a symbolic link, which every file in Hugging Face's cache is."""
+    name = Path(place["location"])
+    if name.anchor or ".." in name.parts:
+        raise InputError(f"it keeps its weights in {name}, which is outside its own folder")
+    if not (file := folder / name).is_file():
+        raise InputError(f"it keeps its weights in {name}, which is missing")
+    offset = int(place.get("offset", 0))
+    length = int(place.get("length", file.stat().st_size - offset))
+    return bytes_at(file, offset, length)

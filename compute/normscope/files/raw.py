@@ -2,30 +2,70 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
-from normscope.files.entry import Entry, dtype_named, read_at
-from normscope.formats import DTYPE_OF_FORMAT
+from normscope.files.entry import Contents, Entry, dtype_named, read_at, unreadable
+from normscope.formats import DTYPE_OF_FORMAT, Array
 
 RAW_TYPES = (*DTYPE_OF_FORMAT, "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
 
 
 def raw_entry(path: Path, shape: Sequence[int] | None, dtype: str | None) -> Entry:
-    """The whole file as one array. A length of -1 takes what the others leave."""
+    """The whole file as one array."""
     if shape is None or dtype is None:
         raise InputError("a raw dump needs both a shape and a type")
+    element = _element(dtype)
+    full = _filling(path.stat().st_size, shape, element)
+    return Entry(full, element.name, lambda: read_at(path, 0, full, element))
+
+
+def retyped(entries: Contents, shape: Sequence[int] | None, dtype: str | None) -> Contents:
+    """NumPy has no names for bf16 and fp8, so people save them as bare bytes or as integers."""
+    return {
+        name: _retyped(entry, shape, dtype, len(entries) == 1) for name, entry in entries.items()
+    }
+
+
+def _retyped(entry: Entry, shape: Sequence[int] | None, dtype: str | None, alone: bool) -> Entry:
+    if not (alone or entry.dtype.startswith("void")):
+        return entry
+    element = _element(dtype or entry.dtype)
+    bits = 8 * element.itemsize
+    if entry.dtype not in (element.name, f"void{bits}", f"int{bits}", f"uint{bits}"):
+        return unreadable(entry.shape, entry.dtype, f"it holds {entry.dtype}, not {element.name}")
+    full = (
+        _filling(math.prod(entry.shape) * element.itemsize, shape, element)
+        if shape
+        else entry.shape
+    )
+
+    def read() -> Array:
+        stored = entry.read()
+        return stored.astype(stored.dtype.newbyteorder("=")).view(element).reshape(full)
+
+    return replace(entry, shape=full, dtype=element.name, read=read)
+
+
+def _element(dtype: str) -> np.dtype[np.generic]:
     try:
-        element = dtype_named(DTYPE_OF_FORMAT.get(dtype, dtype))
+        return dtype_named(DTYPE_OF_FORMAT.get(dtype, dtype))
     except TypeError:
         raise InputError(f"{dtype!r} is not a type; use {', '.join(RAW_TYPES)}") from None
+
+
+def _filling(size: int, shape: Sequence[int], element: np.dtype[np.generic]) -> tuple[int, ...]:
+    """The shape of so many bytes. A length of -1 takes what the others leave."""
     if any(length < 1 and length != -1 for length in shape) or list(shape).count(-1) > 1:
         raise InputError(f"the shape {tuple(shape)} needs positive lengths, and at most one -1")
-    size, known = path.stat().st_size, abs(math.prod(shape)) * element.itemsize
+    known = abs(math.prod(shape)) * element.itemsize
     full = tuple(max(1, size // known) if length == -1 else int(length) for length in shape)
     if (needed := math.prod(full) * element.itemsize) != size:
         raise InputError(
             f"it has {size:,} bytes, but {describe_shape(full)} of {element.name} takes {needed:,}"
         )
-    return Entry(full, element.name, lambda: read_at(path, 0, full, element))
+    return full

@@ -1,11 +1,14 @@
 """safetensors: a JSON header and then bare values. Its own NumPy loader lacks bf16 and fp8."""
 
 import json
+import math
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from normscope.errors import InputError
-from normscope.files.entry import Contents, Entry, dtype_named, read_at
+from normscope.files.entry import Contents, Entry, dtype_named, read_at, unreadable
 from normscope.formats import Array
 
 _LONGEST_HEADER = 100_000_000
@@ -14,6 +17,9 @@ _DTYPES = {
     "BF16": "bfloat16",
     "F8_E4M3": "float8_e4m3fn",
     "F8_E5M2": "float8_e5m2",
+    "F8_E4M3FNUZ": "float8_e4m3fnuz",
+    "F8_E5M2FNUZ": "float8_e5m2fnuz",
+    "F4": "float4_e2m1fn",
     "F8_E8M0": "float8_e8m0fnu",
     "C64": "complex64",
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
@@ -43,14 +49,17 @@ def _header(path: Path) -> tuple[dict[str, Any], int]:
 
 def _entry(path: Path, start: int, fields: dict[str, Any]) -> Entry:
     shape, code = tuple(map(int, fields["shape"])), str(fields["dtype"])
+    if code not in _DTYPES:
+        return unreadable(shape, code, f"tensors of type {code} are not supported")
 
     def read() -> Array:
-        if code not in _DTYPES:
-            raise InputError(f"tensors of type {code} are not supported")
-        begin, end = fields["data_offsets"]
-        array = read_at(path, start + begin, shape, dtype_named(_DTYPES[code]))
-        if array.nbytes != end - begin:
+        dtype, (begin, end) = dtype_named(_DTYPES[code]), fields["data_offsets"]
+        bits = 4 if code == "F4" else 8 * dtype.itemsize
+        if begin < 0 or math.prod(shape) * bits != 8 * (end - begin):
             raise InputError("it is damaged: a tensor's shape and its size disagree")
-        return array
+        if bits > 4:
+            return read_at(path, start + begin, shape, dtype)
+        pairs = read_at(path, start + begin, (end - begin,), np.dtype(np.uint8))
+        return np.stack([pairs & 15, pairs >> 4], axis=1).view(dtype).reshape(shape)
 
-    return Entry(shape, _DTYPES.get(code, code), read)
+    return Entry(shape, _DTYPES[code], read)

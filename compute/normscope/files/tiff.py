@@ -1,6 +1,7 @@
 """TIFF of any depth. Pages of one shape make a stack; others are listed one by one."""
 
 import math
+import struct
 from functools import partial
 from pathlib import Path
 
@@ -12,9 +13,12 @@ from normscope.files.entry import ONLY, Contents, Entry
 from normscope.files.images import upright
 from normscope.formats import Array
 
+_LAB = tifffile.PHOTOMETRIC.CIELAB, tifffile.PHOTOMETRIC.ICCLAB, tifffile.PHOTOMETRIC.ITULAB
+
 
 def contents(path: Path) -> Contents:
     with tifffile.TiffFile(path) as file:
+        _check_last_page(file)
         pages = {
             f"page {index + 1}": _entry(path, index, series)
             for index, series in enumerate(file.series)
@@ -51,6 +55,14 @@ def _read(path: Path, index: int) -> Array:
         return _as_seen(pixels, page)
 
 
+def _check_last_page(file: tifffile.TiffFile) -> None:
+    """Where a page points to one that is not there, tifffile would take it for the last."""
+    end = file.pages.next_page_offset
+    file.filehandle.seek(end or 0)
+    if file.filehandle.read(file.tiff.offsetsize) != struct.pack(file.tiff.offsetformat, 0):
+        raise InputError("it is damaged or cut short: a page is missing")
+
+
 def _check_complete(series: tifffile.TiffPageSeries, file_size: int) -> None:
     """tifffile would fill what is missing with zeros."""
     for page in series:
@@ -62,6 +74,8 @@ def _check_complete(series: tifffile.TiffPageSeries, file_size: int) -> None:
 
 def _as_seen(pixels: Array, page: tifffile.TiffPage) -> Array:
     """Undo the encodings in which stored values are not brightness."""
+    if page.photometric in _LAB:
+        raise InputError("its colours are CIELAB; save it as RGB")
     if pixels.dtype.kind not in "ub":
         return pixels
     white = 2**page.bitspersample - 1
@@ -73,5 +87,29 @@ def _as_seen(pixels: Array, page: tifffile.TiffPage) -> Array:
         case tifffile.PHOTOMETRIC.SEPARATED if page.samplesperpixel == 4:
             light = white - pixels.astype(np.float64)
             return np.rint(light[..., :3] * light[..., 3:] / white).astype(pixels.dtype)
+        case tifffile.PHOTOMETRIC.YCBCR if not _is_decoded_to_rgb(page):
+            pixels[..., :3] = np.rint(_from_ycbcr(pixels[..., :3], page, white).clip(0, white))
+            return pixels
         case _:
             return pixels
+
+
+def _is_decoded_to_rgb(page: tifffile.TiffPage) -> bool:
+    is_jpeg = "JPEG" in tifffile.COMPRESSION(page.compression).name
+    return is_jpeg and page.planarconfig == tifffile.PLANARCONFIG.CONTIG
+
+
+def _from_ycbcr(pixels: Array, page: tifffile.TiffPage, white: int) -> Array:
+    """As section 21 of TIFF 6.0 has it, with the full range where the file names none."""
+
+    def fractions(tag: str, default: list[float]) -> Array:
+        pairs = page.tags.valueof(tag)
+        return np.array(default) if pairs is None else np.divide(pairs[::2], pairs[1::2])
+
+    middle = (white + 1) / 2
+    levels = fractions("ReferenceBlackWhite", [0, white, middle, white, middle, white])
+    spans = np.array([white, middle - 1, middle - 1]) / (levels[1::2] - levels[::2])
+    y, cb, cr = np.moveaxis((pixels - levels[::2]) * spans, -1, 0)
+    of_red, of_green, of_blue = fractions("YCbCrCoefficients", [0.299, 0.587, 0.114])
+    red, blue = y + cr * (2 - 2 * of_red), y + cb * (2 - 2 * of_blue)
+    return np.stack([red, (y - of_red * red - of_blue * blue) / of_green, blue], axis=-1)

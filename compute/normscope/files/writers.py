@@ -1,24 +1,49 @@
 """Writing files so that each is either whole or not there."""
 
 import contextlib
+import errno
+import io
+import os
+import shutil
 import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from normscope.arrays import describe_shape
+from normscope.cancelling import check_cancelled
 from normscope.errors import InputError
 from normscope.formats import Array
 
 
+class _CheckedFile(io.BufferedWriter):
+    """Hides its descriptor. Given one, NumPy writes through C's buffer and misses a full disk."""
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
+
+    def write(self, data: Any) -> int:
+        check_cancelled()
+        return super().write(data)
+
+
 @contextlib.contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A temporary path beside `path`, which takes its place if the block succeeds."""
-    temporary = path.parent / f".{uuid.uuid4().hex}.part"
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file that takes the place of `path`, or of what that links to, if the block succeeds."""
+    target = Path(os.path.realpath(path))
+    temporary = target.parent / f".{uuid.uuid4().hex}.part"
     try:
-        yield temporary
-        temporary.replace(path)
+        if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
+            raise OSError(errno.EACCES, "it is read-only, or not a plain file")
+        with _CheckedFile(raw := io.FileIO(temporary, "x")) as file:
+            yield file
+            file.flush()
+            os.fsync(raw.fileno())  # A network drive reports a full disk only now.
+        with contextlib.suppress(OSError):
+            shutil.copymode(target, temporary)
+        temporary.replace(target)
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from error
     finally:
@@ -26,39 +51,58 @@ def replacing(path: Path) -> Iterator[Path]:
             temporary.unlink()
 
 
+def write_bytes(path: Path, data: bytes) -> None:
+    """Write a whole file."""
+    with replacing(path) as file:
+        file.write(data)
+
+
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8."""
-    with replacing(path) as temporary:
-        temporary.write_text(text, "utf-8")
+    write_bytes(path, text.encode())
 
 
 def save_array(path: Path, array: Array) -> None:
     """Write an array, with every bit, in the format that the suffix names."""
+    writer = _writer_for(path)
+    with replacing(path) as file:
+        writer(file, array)
+
+
+def encoded(path: Path, array: Array) -> bytes:
+    """What `save_array` would write."""
+    memory = io.BytesIO()
+    _writer_for(path)(memory, array)
+    return memory.getvalue()
+
+
+def _writer_for(path: Path) -> Callable[[BinaryIO, Array], None]:
     if (writer := _WRITERS.get(path.suffix.lower())) is None:
         raise InputError(f"cannot write {path.name}: end the name in {', '.join(_WRITERS)}")
-    with replacing(path) as temporary:
-        writer(temporary, array)
+    return writer
 
 
-def _npy(path: Path, array: Array) -> None:
-    with path.open("wb") as file:
-        np.save(file, array)
-
-
-def _tiff(path: Path, array: Array) -> None:
+def _tiff(file: BinaryIO, array: Array) -> None:
     import tifffile
 
     is_color = array.ndim == 3 and array.shape[2] in (3, 4)
-    tifffile.imwrite(path, array, photometric="rgb" if is_color else "minisblack")
+    tifffile.imwrite(file, array, photometric="rgb" if is_color else "minisblack")
 
 
-def _csv(path: Path, array: Array) -> None:
-    """A line for each run along the last axis."""
-    digits = "%d" if array.dtype.kind in "iub" else "%.9g" if array.itemsize <= 4 else "%.17g"
-    np.savetxt(path, array.reshape(-1, array.shape[-1] if array.ndim else 1), digits, ",")
+def _csv(file: BinaryIO, array: Array) -> None:
+    """A line for each run along the last axis. Floats keep a point, or 0,1,2 could be a header."""
+    digits = "{:.9g}" if array.itemsize <= 4 else "{:.17g}"
+
+    def as_float(value: float) -> str:
+        text = digits.format(value)
+        return f"{text}.0" if text.lstrip("-").isdigit() else text
+
+    spelt = "{:d}".format if array.dtype.kind in "iub" else as_float
+    for row in array.reshape(-1, array.shape[-1] if array.ndim else 1):
+        file.write(f"{','.join(map(spelt, row.tolist()))}\n".encode())
 
 
-def _png(path: Path, array: Array) -> None:
+def _png(file: BinaryIO, array: Array) -> None:
     """8-bit pictures, or labels in 16 bits."""
     from PIL import Image
 
@@ -71,11 +115,11 @@ def _png(path: Path, array: Array) -> None:
         if array.min() < 0 or array.max() > 65535:
             raise InputError(f"a 16-bit PNG cannot hold labels up to {array.max():,}; use .npy")
         array = array.astype(np.uint16)
-    Image.fromarray(array).save(path, "PNG", compress_level=3)
+    Image.fromarray(array).save(file, "PNG", compress_level=3)
 
 
-_WRITERS: dict[str, Callable[[Path, Array], None]] = {
-    ".npy": _npy,
+_WRITERS: dict[str, Callable[[BinaryIO, Array], None]] = {
+    ".npy": np.save,
     ".tif": _tiff,
     ".tiff": _tiff,
     ".csv": _csv,

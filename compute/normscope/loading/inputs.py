@@ -35,15 +35,21 @@ USUAL_INPUT = "input"
 
 @dataclass(frozen=True, eq=False)
 class Tensor:
-    """An array, the name of the type it was stored as, and what its axes stand for.
+    """An array, and what is known about it.
 
-    `code` are expressions that give the array when each in turn is assigned to `x`.
+    Attributes:
+        dtype: The name of the type that it was stored as.
+        code: Expressions that give the array when each in turn is assigned to `x`.
+        headings: The names of its columns, if it is a table that has them.
+        note: What was left out of its file, if anything was.
     """
 
     stored: Array
     dtype: str
     layout: Layout
     code: tuple[str, ...]
+    headings: tuple[str, ...] = ()
+    note: str = ""
 
     @cached_property
     def floats(self) -> Array:
@@ -106,6 +112,10 @@ class Inputs:
     def other(self, source: Source) -> Tensor:
         """A parameter, or another array that goes with the input."""
         return self._others(source, lambda: self._read(source))
+
+    def notes(self) -> list[str]:
+        """What was left out of the files whose arrays are held."""
+        return [tensor.note for tensor in (*self._main, *self._others) if tensor.note]
 
     def preprocessed(self, spec: ProblemSpec) -> Tensor:
         """The input, joined with the others of its group, after gain and offset."""
@@ -189,7 +199,11 @@ class Inputs:
         array = real_array(files.read(source.file, entry, self.max_values), str(source))
         code = source.code if array.ndim else f"np.atleast_1d({source.code})"
         array = np.atleast_1d(array)
-        return Tensor(array, entry.dtype, Layout.guess(array.shape, source.is_image), (code,))
+        layout, note = (
+            Layout.guess(array.shape, source.is_image),
+            files.left_out_of(source.file, entry),
+        )
+        return Tensor(array, entry.dtype, layout, (code,), entry.headings, note)
 
 
 def _joined(group: dict[str, Tensor]) -> Tensor:

@@ -19,6 +19,7 @@ _ALIASES = {
     "var": ("var", "variance", "running_var", "moving_variance"),
 }
 
+_DOUBLE = 11
 _ONNX_PRESETS = {
     "LayerNormalization": "onnx-layer-norm",
     "RMSNormalization": "onnx-rms-norm",
@@ -63,6 +64,7 @@ class OnnxLayer:
     attributes: dict[str, Any]
     inputs: dict[str, str]
     input_shape: tuple[int, ...] | None
+    opset: int
 
     @property
     def parameter_axis(self) -> int:
@@ -83,7 +85,10 @@ class OnnxLayer:
                 return replace(settings, axes=tuple(range(2, rank)))
             case "GroupNormalization":
                 groups = self.attributes["num_groups"]
-                return replace(settings, axes=tuple(range(1, rank)), groups=groups)
+                # From opset 21 on, it computes in fp32 unless `stash_type` says float64.
+                follows = self.opset < 21 or self.attributes.get("stash_type") == _DOUBLE
+                axes = tuple(range(1, rank))
+                return replace(settings, axes=axes, groups=groups, follow_float64=follows)
             case "BatchNormalization":
                 settings = replace(settings, axes=(0, *range(2, rank)))
                 training = self.attributes.get("training_mode")
@@ -101,7 +106,9 @@ def onnx_layers(path: Path) -> list[OnnxLayer]:
 
     from normscope.files.onnx_models import read_model
 
-    graph = onnx.shape_inference.infer_shapes(read_model(path)).graph
+    model = onnx.shape_inference.infer_shapes(read_model(path))
+    graph = model.graph
+    opset = max((each.version for each in model.opset_import if not each.domain), default=0)
     shapes = {
         value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim)
         for value in (*graph.input, *graph.value_info, *graph.output)
@@ -120,6 +127,7 @@ def onnx_layers(path: Path) -> list[OnnxLayer]:
                 if name
             },
             shapes.get(node.input[0]),
+            opset,
         )
         for node in graph.node
         if node.op_type in _ONNX_PRESETS

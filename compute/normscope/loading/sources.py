@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from normscope.errors import InputError
-from normscope.files import IMAGE_SUFFIXES
+from normscope.files import IMAGE_SUFFIXES, SHARD_INDEX
 from normscope_resources import SAMPLES
 
 SAMPLE = "sample:"
@@ -44,6 +44,11 @@ class Source:
         return Path(self.path).suffix.lower()
 
     @property
+    def is_document(self) -> bool:
+        """Whether it is a session or a settings file, and no array."""
+        return self.suffix == ".json" and not self.path.endswith(SHARD_INDEX)
+
+    @property
     def is_image(self) -> bool:
         return self.shape is None and self.file.suffix.lower() in IMAGE_SUFFIXES
 
@@ -51,7 +56,7 @@ class Source:
     def code(self) -> str:
         """The call that reads it."""
         name = [repr(self.name)] if self.name else []
-        raw = [f"shape={self.shape}", f"dtype={self.dtype!r}"] if self.shape else []
+        raw = [f"{key}={value!r}" for key in ("shape", "dtype") if (value := getattr(self, key))]
         return f"ns.load({', '.join([repr(str(self.file)), *name, *raw])})"
 
     def __str__(self) -> str:

@@ -6,7 +6,14 @@ from operator import attrgetter
 
 from numpy.typing import ArrayLike
 
-from normscope.arrays import as_floats, broadcasts, label_array, real_array
+from normscope.arrays import (
+    as_floats,
+    broadcasts,
+    is_torch,
+    label_array,
+    real_array,
+    torch_dtype_name,
+)
 from normscope.device_arrays import is_on_gpu, to_host
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array, StageFormats
@@ -52,7 +59,7 @@ class Problem:
         if not isinstance(settings, Normalization):
             raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
         tensor = real_array(x, "the tensor", may_stay_on_gpu=True)
-        dtype_name = dtype_name or _name_of(tensor.dtype)
+        dtype_name = dtype_name or (torch_dtype_name(x) if is_torch(x) else _name_of(tensor.dtype))
         sets = _sets(tensor.shape, settings, labels)
         if not OPERATORS[settings.operator].takes_moments:
             mean = var = None

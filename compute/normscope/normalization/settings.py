@@ -8,6 +8,8 @@ from typing import Any, Literal
 from normscope.errors import SettingsError
 from normscope.formats import (
     FLOATING,
+    FP32,
+    FP64,
     NATIVE,
     Format,
     StageFormats,
@@ -238,6 +240,12 @@ class Normalization:
         label="Flush to zero",
         help="Turns subnormal results into 0, as many accelerators do.",
     )
+    follow_float64: bool = setting(
+        False,
+        advanced=True,
+        label="Follow float64",
+        help="Runs the fp32 stages in fp64 if the input is float64, as PyTorch does.",
+    )
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -259,25 +267,30 @@ def applies(name: str, settings: Normalization) -> bool:
 
 
 def without_native(settings: Normalization, dtype_name: str) -> Normalization:
-    """The same settings with `native` spelt out for a dtype."""
-
-    def spelt(name: str) -> str:
-        return native_name(dtype_name) if name == NATIVE else name
-
-    precision = Precision(*map(spelt, vars(settings.precision).values()))
-    eps_format = settings.eps_format and spelt(settings.eps_format)
-    return replace(settings, precision=precision, eps_format=eps_format)
+    """The same settings with whatever depends on the input's dtype spelt out."""
+    formats = stage_formats(settings, dtype_name)
+    return replace(
+        settings,
+        precision=Precision(*(getattr(formats, stage).name for stage in STAGES)),
+        eps_format=settings.eps_format and formats.eps.name,
+        follow_float64=False,
+    )
 
 
 def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
     """The formats that these settings mean for an input of this dtype."""
-    return _resolved(settings.precision, settings.eps_format, settings.flush_to_zero, dtype_name)
+    native = native_name(dtype_name)
+    widen = settings.follow_float64 and native == FP64.name
+    return _resolved(settings.precision, settings.eps_format, settings.flush_to_zero, native, widen)
 
 
 @functools.lru_cache(256)
-def _resolved(precision: Precision, eps: str | None, flush: bool, dtype_name: str) -> StageFormats:
+def _resolved(
+    precision: Precision, eps: str | None, flush: bool, native: str, widen: bool
+) -> StageFormats:
     def resolve(name: str) -> Format:
-        found = parse_format(native_name(dtype_name) if name == NATIVE else name)
+        found = parse_format(native if name == NATIVE else name)
+        found = FP64 if widen and found is FP32 else found
         return found.flushing() if flush else found
 
     names = vars(precision) | {"eps": eps or precision.variance}

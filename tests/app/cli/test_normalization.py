@@ -210,3 +210,17 @@ def test_a_name_may_start_like_a_negative_number(normscope):
     assert normscope("normalize -1.npz --tensor -2e -o -3.npy --axes 1 -2,-1").status == 0
     expected = ns.normalize(X, ns.Normalization(axes=(1, 2, 3))).output
     np.testing.assert_array_equal(np.load("-3.npy"), expected)
+
+
+def test_what_is_left_out_of_a_table_is_said_beside_the_json(normscope):
+    Path("trees.csv").write_text("girth,height,kind\n1,2,elm\n3,5,ash\n")
+    done = normscope("diagnose trees.csv --json")
+    assert json.loads(done.out)["sets"] == 2
+    assert done.err == "Left out of trees.csv: line 1 (the headings); column 3 (kind).\n"
+
+
+def test_a_full_disk_exits_2_and_keeps_the_old_output(normscope, file_size_limit):
+    np.save("y.npy", [1])
+    with file_size_limit(200):
+        status = normscope("normalize x.npy -o y.npy").status
+    assert (status, np.load("y.npy").tolist()) == (2, [1])

@@ -1,4 +1,10 @@
+import functools
+import json
 import multiprocessing
+import sys
+import threading
+import time
+import warnings
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
@@ -103,3 +109,104 @@ def test_a_dask_cluster(normscope):
     with distributed.LocalCluster(**options) as cluster:
         assert normscope(f"superpixels in -o out --cluster {cluster.scheduler_address}").status == 0
     assert_labels()
+
+
+def test_a_users_own_file_is_replaced_only_by_force(normscope):
+    np.save("in/a.npy", [1, 2, 3])
+    done = normscope("superpixels in -o in")
+    assert (done.status, np.load("in/a.npy").tolist()) == (1, [1, 2, 3])
+    assert "a.npy would be overwritten" in done.err
+    assert normscope("superpixels in -o in --force").out.startswith("1 written, 1 skipped")
+    assert np.load("in/a.npy").shape == (60, 80)
+
+
+def test_an_output_that_was_edited_is_the_users_own():
+    list(ns.segment_files(["in/a.png"], "out"))
+    np.save("out/a.npy", np.load("out/a.npy") + 1)
+    (refused,) = ns.segment_files(["in/a.png"], "out", ns.Superpixels(beta=3))
+    assert ("force=True" in refused.error, np.load("out/a.npy").min()) == (True, 1)
+    (forced,) = ns.segment_files(["in/a.png"], "out", force=True)
+    assert (forced.error, np.load("out/a.npy").min()) == (None, 0)
+
+
+def test_a_rerun_in_place_does_not_segment_its_own_outputs(normscope):
+    Path("photos").mkdir()
+    Image.fromarray(IMAGES["a"]).save("photos/a.bmp")
+    for flags in "--format png", "--format png --beta 3", "--format npy", "--format png":
+        assert normscope(f"superpixels photos -o photos {flags}").out.startswith("1 written, 0 sk")
+    images = [*Path("photos").glob("*.bmp"), *Path("photos").glob("*.png")]
+    assert [each.skipped for each in ns.segment_files(images, "photos", labels="png")] == [True]
+    assert written("photos").keys() == {"a.bmp", "a.png", "a.npy", "mean_a.png", "border_a.png"}
+
+
+def test_a_run_that_failed_halfway_still_knows_its_own_files(normscope, file_size_limit):
+    with file_size_limit(5000):  # Room for the labels and the means, but not for the photograph.
+        assert normscope("superpixels in/a.png -o out --format png").status == 2
+    assert written().keys() == {"a.png", "mean_a.png"}
+    assert normscope("superpixels in/a.png -o out --format png").status == 0
+
+
+def test_a_folder_from_the_first_release_is_taken_up(normscope):
+    normscope("superpixels in -o out")
+    for record in Path("out/.finished").iterdir():
+        fields = json.loads(record.read_text())
+        record.write_text(json.dumps([fields["recipe"], fields["count"]]))
+    assert normscope("superpixels in -o out").out.startswith("0 written, 2 skipped")
+    assert normscope("superpixels in -o out --beta 3").out.startswith("2 written")
+
+
+def test_outputs_may_not_collide_or_lead_to_an_input(normscope):
+    Path("out").mkdir()
+    Path("out/mean_a.png").symlink_to(Path("in/b.png").absolute())
+    assert "b.png is an input" in normscope("superpixels in -o out --force").err
+    Image.fromarray(IMAGES["a"]).save("in/mean_b.png")
+    assert "both write" in normscope("superpixels in -o other --format png").err
+
+
+def test_threads_probe_for_a_gpu_once_and_leave_the_process_as_it_was(monkeypatch):
+    probes = []
+
+    @functools.cache
+    def probe():
+        probes.append(threading.current_thread())
+        return "there is none"
+
+    monkeypatch.setattr(sys.modules["normscope.backends"], "_cuda_or_why_not", probe)
+    paths = [f"in/{number}.png" for number in range(6)]
+    for path in paths:
+        Image.fromarray(photograph()).save(path)
+    ns.set_threads(4)
+    before = list(warnings.filters), Image.MAX_IMAGE_PIXELS
+    assert [outcome.error for outcome in ns.segment_files(paths, "out")] == [None] * 6
+    assert (probes, (warnings.filters, Image.MAX_IMAGE_PIXELS)) == (
+        [threading.main_thread()],
+        before,
+    )
+
+
+def test_giving_up_a_run_cancels_the_images_in_progress():
+    Image.fromarray(np.tile(photograph(), (3, 3, 1))).save("in/large.png")
+    ns.set_threads(2)
+    endless, before = ns.Superpixels(rounds=10_000), set(threading.enumerate())
+    outcomes = ns.segment_files(["in/large.png", "in/gone.png"], "out", endless)
+    assert "no such file" in next(outcomes).error
+    outcomes.close()
+    for thread in set(threading.enumerate()) - before:
+        thread.join(thread.name.startswith("ThreadPoolExecutor") * 60)
+    assert written() == {}
+
+
+def test_a_lost_scheduler_is_one_line(normscope):
+    distributed = pytest.importorskip("distributed")
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+
+        def close_once_busy():
+            while not cluster.scheduler.tasks:
+                time.sleep(0.01)
+            cluster.close()
+
+        threading.Thread(target=close_once_busy, daemon=True).start()
+        with pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "1s"}):
+            done = normscope(f"superpixels in -o out --cluster {cluster.scheduler_address}")
+    assert (done.status, done.err.count("\n")) == (2, 1)
+    assert "lost the scheduler" in done.err

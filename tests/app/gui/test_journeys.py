@@ -11,6 +11,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QGuiApplication
 from PySide6.QtSvg import QSvgRenderer
 from PySide6.QtTest import QTest
+from PySide6.QtWidgets import QFileDialog
 from safetensors.numpy import save_file
 
 import normscope as ns
@@ -184,3 +185,17 @@ def test_a_session_whose_input_has_moved_asks_for_it_and_keeps_its_settings(star
     second.answer(here("moved.safetensors"))
     assert (second.notice, second.state.settings) == ("", first.state.settings)
     np.testing.assert_array_equal(second.output, first.output)
+
+
+@pytest.mark.parametrize(
+    ("item", "name"),
+    [("Export figure…", "a.svg"), ("Export figure…", "a.png"), ("Save session…", "a.json")],
+)
+def test_a_full_disk_leaves_the_file_that_was_there(start, file_size_limit, item, name):
+    user = start("sample:fading-rows")
+    user.menu(item)
+    (dialog,) = user.window.findChildren(QFileDialog)
+    Path(name).write_text("good")
+    with file_size_limit(300):
+        dialog.fileSelected.emit(str(here(name)))
+    assert ("cannot write" in user.notice, Path(name).read_text()) == (True, "good")

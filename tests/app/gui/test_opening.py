@@ -10,7 +10,9 @@ from safetensors.numpy import save_file
 
 import normscope as ns
 from drawing import photograph
+from normscope.loading.sources import Source
 from normscope_resources import SAMPLES
+from sample_files import as_shards
 
 X = np.random.default_rng(0).normal(size=(5, 16)).astype(np.float32)
 
@@ -145,3 +147,57 @@ def test_a_model_offers_its_nodes_with_their_epsilons(start, shared):
     assert user.reads("eps_value") == "0.001"
     user.open(run)
     np.testing.assert_allclose(user.output, ns.load(run, "bn_output"), atol=2e-6)
+
+
+def test_pasting_nothing_gives_a_message_and_a_printed_array_opens(start):
+    user = start()
+    QGuiApplication.clipboard().clear()
+    user.press("Ctrl+V")
+    assert user.notice == "There is no file, image or table of numbers to paste."
+    QGuiApplication.clipboard().setText("tensor([[1., 2.],\n        [3., 5.]])")
+    user.press("Ctrl+V")
+    assert shown_input(user).tolist() == [[1, 2], [3, 5]]
+
+
+@pytest.mark.parametrize("with_folder", [False, True])
+def test_a_file_that_is_deleted_and_written_again_is_reloaded(start, qtbot, with_folder):
+    Path("run").mkdir()
+    np.save("run/x.npy", X)
+    user = start("run/x.npy")
+    Path("run/x.npy").unlink()
+    if with_folder:
+        Path("run").rmdir()
+    qtbot.waitUntil(lambda: "no such file" in user.notice, timeout=20_000)
+    Path("run").mkdir(exist_ok=True)
+    np.save("run/x.npy", X + 1)
+    qtbot.waitUntil(lambda: np.array_equal(shown_input(user), X + 1), timeout=20_000)
+    assert user.notice == ""
+
+
+def test_a_table_says_what_was_left_out_and_names_its_columns(start):
+    Path("trees.csv").write_text("girth,<b>height,kind\n1,2,elm\n3,5,ash\n")
+    user = start("trees.csv")
+    assert user.notice == "Left out of trees.csv: line 1 (the headings); column 3 (kind)."
+    user.hover("input_view", 1, 1)
+    assert user.reads("probe").startswith("[1, 1] <b>height    in 5 ")
+
+
+def test_a_numpy_file_of_bf16_is_asked_only_for_its_type(start):
+    np.save("x.npy", X.astype(ml_dtypes.bfloat16))
+    user = start("x.npy")
+    user.click("raw_open")
+    np.testing.assert_array_equal(shown_input(user), X.astype(ml_dtypes.bfloat16).astype("f"))
+    assert user.state.settings.normalization.precision.input == "bf16"
+
+
+def test_the_index_of_a_sharded_model_is_not_taken_for_a_session(start):
+    as_shards(Path("model.safetensors.index.json"), X)
+    np.testing.assert_array_equal(shown_input(start("model.safetensors.index.json")), X)
+
+
+def test_escape_stops_the_reading_of_a_table(start):
+    Path("long.csv").write_text("1,5;2,5\n" * 2_000_000)
+    user = start()
+    user.window.opener.open(Source.at("long.csv"))
+    user.press("Esc")
+    assert (user.notice[:7], str(user.state.source)) == ("Stopped", "coffee")

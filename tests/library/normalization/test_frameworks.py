@@ -29,7 +29,10 @@ def torch_layer(call):
 
 def model_of(op, x, constants, opset, attributes):
     helper, names = onnx.helper, [f"c{i}" for i in range(len(constants))]
-    ends = [[helper.make_tensor_value_info(name, onnx.TensorProto.FLOAT, x.shape)] for name in "xy"]
+    ends = [
+        [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)]
+        for name in "xy"
+    ]
     node = helper.make_node(op, ["x", *names], ["y"], **attributes)
     graph = helper.make_graph(
         [node], op, *ends, list(map(onnx.numpy_helper.from_array, constants, names))
@@ -57,7 +60,9 @@ def in_opencv(model, x):
 
 
 def onnx_layer(op, constants, opset=21, engine=in_runtime, **attributes):
-    return lambda x: engine(model_of(op, x, constants, opset, attributes), x)
+    return lambda x: engine(
+        model_of(op, x, [c.astype(x.dtype) for c in constants], opset, attributes), x
+    )
 
 
 ROW = np.ones(8, np.float32)
@@ -84,6 +89,10 @@ FRAMEWORKS = {
     "opencv-layer-norm": onnx_layer("LayerNormalization", [ROW], opset=17, engine=in_opencv),
 }
 
+FOLLOWING = [name for name in FRAMEWORKS if name not in ("onnx-mvn", "opencv-layer-norm")]
+GROUP_NORM_18 = onnx_layer("GroupNormalization", [ONES[:3], ZEROS[:3]], 18, num_groups=GROUPS)
+NOT_IN_FLOAT64 = {"onnx-instance-norm", "onnxruntime-mvn"}  # ONNX Runtime refuses to run these.
+
 
 def ours(name, x, **fields):
     settings = replace(ns.preset(name), groups=GROUPS if "group" in name else 1, **fields)
@@ -103,6 +112,44 @@ def test_every_measured_preset_has_a_framework_here():
 def test_preset_matches_on_ordinary_data(name):
     x = noise(2, 0.5)
     np.testing.assert_allclose(ours(name, x), FRAMEWORKS[name](x), rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", FOLLOWING)
+def test_preset_computes_float64_as_its_framework_does(name):
+    x = np.random.default_rng(0).normal(1e6, 1, SHAPE)
+    output = ours(name, x)
+    assert (output.dtype, ns.preset(name).precision.sum) == (np.float64, "fp32")
+    if name not in NOT_IN_FLOAT64:
+        theirs = (GROUP_NORM_18 if name == "onnx-group-norm" else FRAMEWORKS[name])(x)
+        np.testing.assert_allclose(output, theirs, rtol=1e-7, atol=2e-3)
+
+
+@pytest.mark.parametrize(("stash_type", "survives"), [(1, False), (11, True)])
+def test_a_group_norm_node_follows_float64_as_its_stash_type_says(tmp_path, stash_type, survives):
+    x = np.random.default_rng(0).normal(1e6, 1, SHAPE)
+    attributes = {"num_groups": GROUPS, "stash_type": stash_type}
+    model = model_of("GroupNormalization", x, [np.ones(6), np.zeros(6)], 21, attributes)
+    onnx.save(model, tmp_path / "m.onnx")
+    (layer,) = onnx_layers(tmp_path / "m.onnx")
+    outputs = ns.normalize(x, layer.settings(4)).output, in_runtime(model, x)
+    assert [abs(y.std() - 1) < 0.01 for y in outputs] == [survives] * 2
+
+
+@pytest.mark.parametrize(
+    ("name", "axes"), [("torch-instance-norm", (2, 3)), ("torch-batch-norm", (0, 2, 3))]
+)
+def test_pytorch_in_fp16_differs_by_rounding_its_moments_as_the_docs_say(name, axes):
+    x = noise(1, 100).astype(np.float16)
+    wide = x.astype(float)
+    mean, factor = wide.mean(axes, keepdims=True), (wide.var(axes, keepdims=True) + 1e-5) ** -0.5
+    described = ((wide - mean.astype("f2")) * factor.astype("f2")).astype("f2")
+    assert np.mean(described == FRAMEWORKS[name](x)) > 0.99
+    assert np.mean(ours(name, x) == FRAMEWORKS[name](x)) < 0.5
+
+
+def test_tensorflow_gives_fp32_for_any_image():
+    output = ns.normalize(noise().astype("f2"), ns.preset("tf-per-image")).output
+    assert np.mean(output != output.astype("f2")) > 0.9
 
 
 @pytest.mark.parametrize("name", FRAMEWORKS)

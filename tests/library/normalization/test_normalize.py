@@ -9,7 +9,7 @@ import pytest
 
 import normscope as ns
 from drawing import assert_same_result, draw_problem, every_row, pick, problems_with
-from normscope.backends.threads import CancelledError, stoppable
+from normscope.cancelling import CancelledError, stoppable
 from normscope.normalization import reference
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import Problem

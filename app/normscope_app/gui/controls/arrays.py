@@ -5,6 +5,7 @@ from dataclasses import replace
 from PySide6.QtCore import QModelIndex, QSortFilterProxyModel, QStringListModel, Qt, Signal
 from PySide6.QtWidgets import QLineEdit, QListView, QSizePolicy, QWidget
 
+from normscope.files import SUFFIXES
 from normscope.files.raw import RAW_TYPES
 from normscope.loading.sources import Source
 from normscope_app.gui.controls.editors import LABEL_WIDTH
@@ -136,7 +137,11 @@ class RawBar(Card):
 
     def ask(self, purpose: str, source: Source) -> None:
         self._purpose, self._source = purpose, source
-        self._text.setText(f"{source} is of no known kind. Is it a raw dump?")
+        if source.suffix in SUFFIXES:
+            self._text.setText(f"{source} records its shape but not its type. Which is it?")
+            self._type.display("bf16")
+        else:
+            self._text.setText(f"{source} is of no known kind. Is it a raw dump?")
         self.show()
         self._shape.setFocus()
 

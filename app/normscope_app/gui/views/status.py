@@ -5,6 +5,7 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Choice, Line, label, named
 from normscope_app.jobs.context import Progress
+from normscope_app.model.state import State
 
 _BACKENDS = {"auto": "Auto", "cpu": "CPU", "cuda": "CUDA"}
 
@@ -26,6 +27,13 @@ class Status(QStatusBar):
         for widget in self.activity, self._bar, self.ran, self.backend:
             self.addPermanentWidget(widget)
         self.show_progress(None)
+        self._session = session
+        session.changed.connect(self._forget_other_result)
+
+    def _forget_other_result(self, before: State) -> None:
+        if (before.source, before.lab) != (self._session.state.source, self._session.state.lab):
+            self.probe.clear()
+            self.ran.clear()
 
     def show_progress(self, progress: Progress | None = None) -> None:
         self.activity.setText(progress.text if progress else "")

@@ -66,7 +66,7 @@ def sweep_states(
         yield SweepCell(place, error, scale.paint(np.full((1, 1, 1), error))[0, 0], broken)
 
 
-@job(Channel.FILES)
+@job(Channel.SAVING)
 def exact_array(
     context: JobContext, what: Literal["output", "error"], state: State
 ) -> Iterator[Progress | Array]:

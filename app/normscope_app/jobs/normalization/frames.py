@@ -57,8 +57,9 @@ class NormalizationFrame:
             f"{name} {' '.join(number(v, digits) for v in each)}" for name, each in values.items()
         )
         worst = int(np.argmax(np.abs(error)))
+        heading = f" {outcome.tensor.headings[index[-1]]}" if outcome.tensor.headings else ""
         return indices[worst], "    ".join(
-            [f"[{where}]", *texts, f"error {number(error[worst], 2)}"]
+            [f"[{where}]{heading}", *texts, f"error {number(error[worst], 2)}"]
         )
 
 

@@ -51,7 +51,7 @@ def make_thumbnails(
         yield Thumbnail(row, column, settings, segments.count, rgba)
 
 
-@job(Channel.FILES)
+@job(Channel.SAVING)
 def exact_labels(context: JobContext, state: State) -> Iterator[Progress | Array]:
     """The labels of this very state, never those of a preview."""
     segmentations = context.cache(Segmentations)

@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 
 from normscope.backends.cpu import (
+    cache,
     comparison,
-    jit,
     painting,
     planes,
     rounding,
@@ -25,7 +25,7 @@ class CpuBackend:
     """See `HostBackend`."""
 
     name = "cpu"
-    cache_folder = jit.CACHE_FOLDER
+    cache_folder = cache.FOLDER
     upload = download = staticmethod(np.asarray)
     total = staticmethod(sums.total)
     total_squares = staticmethod(sums.total_squares)

@@ -1,13 +1,11 @@
-"""How kernels are compiled and cached."""
+"""How kernels are compiled."""
 
-import hashlib
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
-from numba.misc.appdirs import user_cache_dir
 
+from normscope.backends.cpu.cache import cache_on_disk
 from normscope.formats import Array
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -17,25 +15,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
-def _cache_folder() -> Path:
-    """Numba notices only changes to a kernel's own file, so the folder is named after them all."""
-    here = Path(__file__).parent
-    sources = sorted([*here.rglob("*.py"), *here.parent.glob("*.py")])
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    root = numba.config.CACHE_DIR or user_cache_dir("normscope", appauthor=False)
-    return Path(root, f"kernels-{digest[:16]}")
-
-
-CACHE_FOLDER = _cache_folder()
-
-
 def kernel(function: Function) -> Function:
     """Compile a function that Python calls. It releases the GIL and is cached on disk."""
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(CACHE_FOLDER)
-    try:
-        return cast(Function, numba.njit(function, cache=True, **_OPTIONS))
-    finally:
-        numba.config.CACHE_DIR = previous
+    dispatcher = numba.njit(function, **_OPTIONS)
+    cache_on_disk(dispatcher)
+    return cast(Function, dispatcher)
 
 
 def inline(function: Function) -> Function:

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import real_array
-from normscope.backends.threads import check_cancelled
+from normscope.cancelling import check_cancelled
 from normscope.diagnosis.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
 from normscope.diagnosis.explain.observation import Observation, observe
 from normscope.diagnosis.explain.replay import CHANCE, Replay, differing, output_of

@@ -6,6 +6,7 @@ from PySide6.QtWidgets import QSlider
 
 import normscope as ns
 from drawing import photograph
+from normscope.loading.sources import Source
 from normscope.pictures.scales import INF_COLOR, NAN_COLOR
 from normscope.preset_table import PRESETS
 from normscope.settings import settings_of
@@ -293,3 +294,22 @@ def test_asking_for_a_missing_gpu_gives_a_message(start):
     assert user.reads("ran").startswith("CPU")
     user.choose("backend", "CUDA")
     assert "cuda cannot run here" in user.notice
+
+
+def test_the_readout_follows_a_fix_and_goes_with_its_input(start):
+    x = np.tile([-300.0, 300.0], (4, 4))
+    np.save("x.npy", x)
+    np.save("y.npy", x / 300)
+    user = start("x.npy")
+    user.choose("precision", "fp16")
+    user.hover("input_view", 1, 2)
+    assert "in 300    out 0 " in user.reads("probe")
+    user.window.lab.verdict.fix.click()  # As with the keyboard: the cursor stays.
+    user.wait()
+    assert "in 300    out 1 " in user.reads("probe")
+    user.window.opener.open(Source.at("y.npy"))
+    user.wait()
+    assert user.reads("probe") == ""
+    user.hover("input_view", 1, 2)
+    user.press("Ctrl+2")
+    assert user.reads("probe") == ""

@@ -51,6 +51,7 @@ class NormalizationLab(PictureLab):
         self.report: Report | None = None
         self._examined: NormalizationOutcome | None = None
         self._traced: tuple[NormalizationOutcome, int] | None = None
+        self._pointed: tuple[int, ...] | None = None
         self._build_sidebar()
         self._build_page()
         self.panels.hovered.connect(self._probe)
@@ -127,13 +128,17 @@ class NormalizationLab(PictureLab):
 
     def display(self, frame: NormalizationFrame) -> None:
         super().display(frame)
-        self.frame, outcome = frame, frame.outcome
+        before, self.frame, outcome = self.frame, frame, frame.outcome
+        if self.layout != outcome.tensor.layout or (
+            before and before.state.source != frame.state.source
+        ):
+            self._probe(None)
+        self._read_out(self._pointed)
         if self.layout != outcome.tensor.layout:
             self.layout = outcome.tensor.layout
             axes = self.forms["normalization"].editors["axes"]
             assert isinstance(axes, AxesEditor)
             axes.fit_to(self.layout)
-            self.panels.point_at(None)
             self.sync()
         self.slices.display(self.layout, frame.plane)
         self.histograms.display(frame.histograms, outcome.trials.reference.pipeline.bounds)
@@ -243,15 +248,19 @@ class NormalizationLab(PictureLab):
     def _probe(self, place: tuple[int, int] | None) -> None:
         if place is None or (frame := self.frame) is None:
             self.panels.point_at(None)
-            self.probed.emit("")
+            self._read_out(None)
             return
         index, settings = frame.plane.index_at(*place), frame.state.settings
         axes = tuple(axis % len(index) for axis in settings.normalization.axes)
         outline = frame.plane.outline(index, axes, settings.normalization.groups)
         self.panels.point_at(place, None if settings.feed.per_superpixel else outline)
-        worst, text = frame.probe(index)
-        self.probed.emit(text)
-        self._trace(worst, "under the cursor")
+        self._read_out(index)
+        self._trace(frame.probe(index)[0], "under the cursor")
+
+    def _read_out(self, index: tuple[int, ...] | None) -> None:
+        """Each new frame gives the same place its new values."""
+        self._pointed = index
+        self.probed.emit(self.frame.probe(index)[1] if self.frame and index else "")
 
     def _show_worst(self) -> None:
         if self.frame and self.report:
@@ -266,7 +275,7 @@ class NormalizationLab(PictureLab):
             )
             self.session.look(index=index, zoom=zoom)
             self.panels.point_at((x, y))
-            self.probed.emit(self.frame.probe(index)[1])
+            self._read_out(index)
             self._trace(index, "the worst one")
 
     def _apply_fix(self) -> None:

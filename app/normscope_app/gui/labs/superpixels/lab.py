@@ -42,6 +42,7 @@ class SuperpixelLab(PictureLab):
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
         self.frame: SuperpixelFrame | None = None
+        self._pointed: tuple[int, int] | None = None
         form = self.form("superpixels")
         self._truth = self.slot("truth")
         more = Fold("More settings", "more", form.more)
@@ -90,7 +91,9 @@ class SuperpixelLab(PictureLab):
 
     def display(self, frame: SuperpixelFrame) -> None:
         super().display(frame)
+        is_same_photo = self.frame is not None and self.frame.photo is frame.photo
         self.frame, shown = frame, frame.shown
+        self._probe(self._pointed if is_same_photo else None)
         if self.layout is None:
             self.layout = Layout.guess(frame.photo.srgb.shape, from_image_file=True)
             self.sync()
@@ -122,6 +125,7 @@ class SuperpixelLab(PictureLab):
         )
 
     def _probe(self, place: tuple[int, int] | None) -> None:
+        self._pointed = place
         self.panels.point_at(place)
         if place is None or (frame := self.frame) is None:
             self.probed.emit("")

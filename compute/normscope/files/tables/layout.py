@@ -1,0 +1,161 @@
+"""Which rows and columns of a table are data, and what the others are."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from normscope.cancelling import cancellable
+from normscope.errors import InputError
+from normscope.files.tables.cells import (
+    SPECIAL,
+    Row,
+    is_data,
+    is_dressed_number,
+    is_number,
+    is_text,
+)
+
+_SAMPLE, _MOST_NAMED = 50, 6
+_HAS_POINT = re.compile(r"[.,eE]")
+
+
+class Table(NamedTuple):
+    """Rows of equal length that hold only data, and the rest in words."""
+
+    rows: list[Row]
+    headings: tuple[str, ...]
+    left_out: str
+
+
+def table_in(rows: list[Row]) -> Table:
+    filled = [row for row in cancellable(rows) if any(row.cells)]
+    text_columns = _text_columns(filled[-_SAMPLE:])
+    count = _count_above(filled, text_columns)
+    above, body = filled[:count], filled[count:]
+    if not body:
+        raise InputError("it has no rows of numbers")
+    width = max(len(row.cells) for row in body)
+    header = above[-1].cells if above and len(above[-1].cells) >= len(body[0].cells) else []
+    unused = _unused_columns(body, header, text_columns, width)
+    kept = [column for column in range(width) if column not in unused]
+    empty = [
+        row for row in rows if not any(row.cells) and row.line > (above[-1].line if above else 0)
+    ]
+    if width == 1:  # Here a line of one empty cell is a missing value.
+        body = sorted(body + [row for row in empty if row.cells])
+    between = [row for row in empty if body[0].line < row.line < body[-1].line]
+    names = dict(enumerate(header))
+    return Table(
+        [_picked(row, kept, width) for row in cancellable(body)],
+        tuple(names.get(column, "") for column in kept) if header else (),
+        _in_words(
+            above,
+            bool(header),
+            between,
+            {c: names.get(c) or why for c, why in unused.items() if why},
+        ),
+    )
+
+
+def _text_columns(last_rows: list[Row]) -> set[int]:
+    """The columns that are mostly text in the rows that look like data."""
+    lead: Counter[int] = Counter()
+    for row in last_rows:
+        if _looks_like_data(row.cells, last_rows[-1].cells):
+            for column, cell in enumerate(row.cells):
+                lead[column] += is_text(cell) - (is_data(cell) and not SPECIAL.fullmatch(cell))
+    return set(+lead)
+
+
+def _count_above(rows: list[Row], text_columns: set[int]) -> int:
+    """How many rows are titles and headings."""
+
+    def fits(row: Row) -> bool:
+        cells = [cell for i, cell in enumerate(row.cells) if cell and i not in text_columns]
+        return bool(cells) and all(map(is_number, cells))
+
+    count = next((i for i, row in enumerate(cancellable(rows)) if fits(row)), len(rows))
+    # Under the last heading, a row as full as the table is data with a fault, not a title.
+    while count and _looks_like_data(rows[count - 1].cells, rows[-1].cells):
+        count -= 1
+    if count + 1 < len(rows) and _is_header_of_numbers(
+        rows[count], rows[count + 1 :], text_columns
+    ):
+        count += 1
+    return count
+
+
+def _looks_like_data(cells: list[str], last: list[str]) -> bool:
+    """Whether a row is as long as the last one, or has numbers wherever that has."""
+    own = {column for column, cell in enumerate(cells) if is_data(cell)}
+    usual = {i for i, cell in enumerate(last) if is_data(cell) and not SPECIAL.fullmatch(cell)}
+    return bool(own) and (len(cells) == len(last) or own >= usual)
+
+
+def _is_header_of_numbers(first: Row, below: list[Row], text_columns: set[int]) -> bool:
+    """pandas calls unnamed columns 0, 1, 2, which is told from data only by what is around it."""
+    numbers = {column: cell for column, cell in enumerate(first.cells) if is_number(cell)}
+    is_numbered = bool(numbers) and [*numbers.values()] == [*map(str, range(len(numbers)))]
+    has_corner = not first.cells[0] and below[0].cells[0] != ""
+    if is_numbered and has_corner:
+        return True
+    columns = numbers.keys() - text_columns
+    if not (columns and all(cell.isdigit() for cell in numbers.values())):
+        return False
+    cells = (c for row in cancellable(below) for i, c in enumerate(row.cells) if c and i in columns)
+    if not all(_HAS_POINT.search(cell) or SPECIAL.fullmatch(cell) for cell in cells):
+        return False
+    if is_numbered or (has_corner and 0 in text_columns):
+        return True
+    if 0 in text_columns and len(columns) > 1:
+        raise InputError(
+            f"line {first.line} has whole numbers above decimals, so it may be headings or data; "
+            "write its headings as words, or its numbers with a point"
+        )
+    return False
+
+
+def _unused_columns(
+    body: list[Row], header: list[str], text_columns: set[int], width: int
+) -> dict[int, str]:
+    """The columns that hold no data, and what they hold instead; nothing, in an empty margin."""
+    margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in cancellable(body))
+    unused = dict.fromkeys(range(margin), "")
+    if len(header) == width > margin + 1 and not header[margin] and header[margin + 1]:
+        unused[margin] = "row names"
+    for column in sorted(text_columns - unused.keys()):
+        cells = {row.cells[column] for row in cancellable(body) if column < len(row.cells)}
+        words = [cell for cell in cancellable(cells) if cell and not SPECIAL.fullmatch(cell)]
+        if (
+            words
+            and all(map(is_text, cancellable(words)))
+            and not all(map(is_dressed_number, words))
+        ):
+            unused[column] = "text"
+    return unused
+
+
+def _picked(row: Row, kept: list[int], width: int) -> Row:
+    if len(row.cells) <= kept[-1]:
+        raise InputError(f"line {row.line} has {len(row.cells)} cells, but others have {width}")
+    return row if len(kept) == width else Row(row.line, [row.cells[column] for column in kept])
+
+
+def _in_words(above: list[Row], has_header: bool, empty: list[Row], columns: dict[int, str]) -> str:
+    titles, header = (above[:-1], above[-1:]) if has_header else (above, [])
+    parts = (
+        _counted("line", [str(row.line) for row in titles], " (above the table)"),
+        _counted("line", [str(row.line) for row in header], " (the headings)"),
+        _counted("line", [str(row.line) for row in empty], " (empty)"),
+        _counted(
+            "column", [f"{column + 1} ({name[:30]})" for column, name in sorted(columns.items())]
+        ),
+    )
+    return "; ".join(filter(None, parts))
+
+
+def _counted(noun: str, items: Sequence[str], remark: str = "") -> str:
+    more = f" and {len(items) - _MOST_NAMED:,} more" * (len(items) > _MOST_NAMED)
+    listed = ", ".join(items[:_MOST_NAMED])
+    return f"{noun}{'s' * (len(items) > 1)} {listed}{more}{remark}" if items else ""

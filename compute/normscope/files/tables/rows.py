@@ -1,0 +1,100 @@
+"""Cutting text into rows of cells: comments, and the choice of the delimiter."""
+
+import csv
+import re
+
+from normscope.cancelling import cancellable
+from normscope.files.tables.cells import FAILED_FORMULA, NUMBER, NUMBERS_ONLY, Row, is_number
+
+_DELIMITERS = ";|\t, "
+_COMMENT = re.compile(rf"\s*(?!{FAILED_FORMULA.pattern})(?:#|%|//)")
+_RULE = re.compile(r"\s*#+\s*")
+# Right after a delimiter, # may start a cell; and % may be a unit.
+_END_COMMENT = re.compile(
+    rf"(?:(?<![,;|\t\"])(?<![,;|] )(?<!1\.)(?!{FAILED_FORMULA.pattern})#|#\s|//|%\s*[^\W\d]{{2}}).*"
+)
+_QUOTED = re.compile(r'"[^"]*"')
+_SAMPLE = 50
+
+
+def rows_of(text: str) -> list[Row]:
+    """The lines that are neither blank nor comments. A line `""` has one empty cell."""
+    lines = {
+        number: _without_comment(line)
+        for number, line in enumerate(cancellable(text.split("\n")), 1)
+        if line.strip() and not (_COMMENT.match(line) or _RULE.fullmatch(line))
+    }
+    if _is_column_of_decimal_commas(lines):
+        return [Row(number, [line.strip()]) for number, line in cancellable(lines.items())]
+    delimiter = _delimiter(list(lines.values()))
+    return [
+        Row(number, [""] if line.strip() == '""' else _cells(line, delimiter))
+        for number, line in cancellable(_joined(lines, delimiter))
+    ]
+
+
+def _without_comment(line: str) -> str:
+    """Only after nothing but numbers is a mark sure to start a comment."""
+    has_mark = "#" in line or "%" in line or "//" in line
+    comment = has_mark and _END_COMMENT.search(line)
+    before = line[: comment.start()] if comment else line
+    return before if comment and NUMBERS_ONLY.fullmatch(before) else line
+
+
+def _is_column_of_decimal_commas(lines: dict[int, str]) -> bool:
+    """A single heading right above 1,5 and 2,5 says that these are not two columns."""
+    first = next((n for n, line in lines.items() if NUMBERS_ONLY.fullmatch(line)), 0)
+    heading = _QUOTED.sub("quoted", lines.get(first - 1, ","))
+    below = [line for number, line in lines.items() if number >= first]
+    return (
+        not any(delimiter in heading for delimiter in ";|\t,")
+        and any("," in line for line in below)
+        and all(_is_one_number(line.strip()) for line in cancellable(below))
+    )
+
+
+def _is_one_number(line: str) -> bool:
+    return bool(NUMBER[","].fullmatch(line)) or ("," not in line and is_number(line))
+
+
+def _delimiter(lines: list[str]) -> str:
+    """The rarest one in the lines of numbers; with text in each, the one that frees most."""
+    numeric = [line for line in cancellable(lines) if NUMBERS_ONLY.fullmatch(line)]
+    if not (numeric and numeric[-1] is lines[-1]):
+        return max(_DELIMITERS, key=lambda each: _count_numbers(lines[-_SAMPLE:], each))
+    found: set[str] = set()
+    for line in cancellable(numeric):
+        bare = _QUOTED.sub("", line.strip())
+        found.update(each for each in (*_DELIMITERS, ",\t") if each in bare)
+    delimiter = next((each for each in _DELIMITERS if each in found), " ")
+    return "," if delimiter == "\t" and ",\t" in found else delimiter
+
+
+def _count_numbers(lines: list[str], delimiter: str) -> int:
+    return sum(is_number(cell) for line in lines for cell in _cells(line, delimiter))
+
+
+def _joined(lines: dict[int, str], delimiter: str) -> list[tuple[int, str]]:
+    """A quoted cell may hold a line break."""
+    opening = re.compile(rf'(?:^|[{delimiter}])\s*"[^"]*$')
+    joined: list[tuple[int, str]] = []
+    is_open = False
+    for number, line in cancellable(lines.items()):
+        if is_open:
+            joined[-1] = joined[-1][0], f"{joined[-1][1]} {line}"
+            is_open = line.count('"') % 2 == 0
+        else:
+            joined.append((number, line))
+            is_open = line.count('"') % 2 == 1 and bool(opening.search(line))
+    return list(lines.items()) if is_open else joined
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    line = line.strip() if delimiter == " " else line
+    cells = [
+        cell.strip()
+        for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+    ]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells

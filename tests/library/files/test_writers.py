@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import normscope as ns
+from normscope.files.writers import replacing, save_array
+from sample_files import FLOATS
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".tif", ".csv"])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
+def test_exports_keep_every_bit(tmp_path, suffix, dtype):
+    array = (1000 * np.random.default_rng(0).normal(size=(5, 3))).astype(dtype)
+    save_array(tmp_path / f"a{suffix}", array)
+    np.testing.assert_array_equal(ns.load(tmp_path / f"a{suffix}").astype(dtype), array)
+
+
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    def fail_halfway():
+        with replacing(tmp_path / "a.txt") as temporary:
+            temporary.write(b"half")
+            raise OSError(28, "No space left on device")
+
+    (tmp_path / "a.txt").write_text("old")
+    with pytest.raises(ns.InputError, match="No space left"):
+        fail_halfway()
+    assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "old"}
+
+
+def test_a_first_row_of_0_1_2_is_not_written_like_a_header(tmp_path):
+    array = np.float32([[0, 1, 2], [0.5, 1.5, 2.5]])
+    save_array(tmp_path / "a.csv", array)
+    np.testing.assert_array_equal(ns.load(tmp_path / "a.csv"), array)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".tif", ".csv", ".png"])
+@pytest.mark.parametrize("side", [12, 300])
+def test_a_full_disk_is_an_error_wherever_it_fills(tmp_path, file_size_limit, suffix, side):
+    array = np.random.default_rng(0).integers(0, 60000, (side, side), np.int32)
+    save_array(path := tmp_path / f"a{suffix}", array)
+    good = path.read_bytes()
+    for limit in 0, 130, len(good) // 2, len(good) - 1:
+        with pytest.raises(ns.InputError, match="cannot write"), file_size_limit(limit):
+            save_array(path, array)
+        assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {path.name: good}
+
+
+def test_a_link_is_written_through_and_a_file_keeps_its_permissions(tmp_path):
+    (target := tmp_path / "target.npy").touch(0o640)
+    (link := tmp_path / "link.npy").symlink_to(target)
+    save_array(link, FLOATS)
+    assert (link.is_symlink(), target.stat().st_mode & 0o777) == (True, 0o640)
+    np.testing.assert_array_equal(np.load(target), FLOATS)
