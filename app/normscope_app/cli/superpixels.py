@@ -80,21 +80,31 @@ def _executor(address: str | None) -> Iterator[Executor | None]:
         return
     try:
         from distributed import Client
-        from distributed.client import ClosedClientError
 
-        logging.getLogger("distributed").setLevel(logging.CRITICAL + 1)  # It logs tracebacks.
         client = Client(address, set_as_default=False)
     except ModuleNotFoundError:
         raise ns.SettingsError('cluster: it needs Dask; pip install ".[cluster]"') from None
     except (OSError, ValueError) as error:
         raise ns.SettingsError(f"cluster: cannot reach {address}: {error}") from None
-    try:
-        with client:
+    with _without_logging(), client:
+        try:
             yield client.get_executor(pure=False)
-    except (CancelledError, ConnectionError, ClosedClientError):
-        raise ns.SettingsError(
-            f"cluster: lost the scheduler at {address}; a rerun goes on from what is finished"
-        ) from None
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise ns.SettingsError(
+                f"cluster: lost the scheduler at {address}; a rerun goes on from what is finished"
+            ) from None
+
+
+@contextlib.contextmanager
+def _without_logging() -> Iterator[None]:
+    """Dask logs a traceback for each attempt to reconnect."""
+    logging.disable()
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def _follow(outcomes: Iterator[Outcome], total: int, folder: Path) -> int:
@@ -102,10 +112,9 @@ def _follow(outcomes: Iterator[Outcome], total: int, folder: Path) -> int:
     from rich.progress import track
 
     tally: Counter[str] = Counter()
-    console = Console(stderr=True)
-    for outcome in track(
-        outcomes, "Superpixels", total, console=console, disable=not console.is_terminal
-    ):
+    if (console := Console(stderr=True)).is_terminal:
+        outcomes = iter(track(outcomes, "Superpixels", total, console=console))
+    for outcome in outcomes:
         tally["failed" if outcome.error else "skipped" if outcome.skipped else "written"] += 1
         if outcome.error or outcome.note:
             print(outcome.error or outcome.note, file=sys.stderr)

@@ -76,7 +76,8 @@ class Window(QMainWindow):
         self.splash = named(label("Starting…", "muted"), "splash", "Starting")
         self.splash.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.splash.setAutoFillBackground(True)
-        pages = QStackedLayout(stackingMode=QStackedLayout.StackingMode.StackAll)
+        pages = QStackedLayout()
+        pages.setStackingMode(QStackedLayout.StackingMode.StackAll)  # No keyword: 6.8 ignores it.
         pages.addWidget(self.splash)
         pages.addWidget(holding(column(*(lab.page for lab in self.labs.values()))))
         bars = self.notice, self.opener.raw_bar, self.lessons, self._pin_bar

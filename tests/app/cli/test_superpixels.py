@@ -208,5 +208,5 @@ def test_a_lost_scheduler_is_one_line(normscope):
         threading.Thread(target=close_once_busy, daemon=True).start()
         with pytest.importorskip("dask").config.set({"distributed.comm.timeouts.connect": "1s"}):
             done = normscope(f"superpixels in -o out --cluster {cluster.scheduler_address}")
-    assert (done.status, done.err.count("\n")) == (2, 1)
+    assert (done.status, done.err.count("\n")) == (2, 1), done.err
     assert "lost the scheduler" in done.err

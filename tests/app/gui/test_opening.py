@@ -3,7 +3,7 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 import pytest
-from PySide6.QtCore import QMimeData, QPointF, Qt, QUrl
+from PySide6.QtCore import QMimeData, QPoint, QPointF, Qt, QUrl
 from PySide6.QtGui import QDragEnterEvent, QDropEvent, QGuiApplication, QImage
 from PySide6.QtWidgets import QApplication, QLabel
 from safetensors.numpy import save_file
@@ -32,7 +32,7 @@ def test_open_drop_and_paste(start):
     data = QMimeData()
     data.setUrls([QUrl.fromLocalFile(SAMPLES["camera"].path)])
     how = Qt.DropAction.CopyAction, data, Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
-    QApplication.sendEvent(user.window, QDragEnterEvent(QPointF(500, 300), *how))
+    QApplication.sendEvent(user.window, QDragEnterEvent(QPoint(500, 300), *how))
     QApplication.sendEvent(user.window, QDropEvent(QPointF(500, 300), *how))
     user.wait()
     np.testing.assert_array_equal(shown_input(user), photograph("camera"))

@@ -79,6 +79,8 @@ def _count_above(rows: list[Row], text_columns: set[int]) -> int:
     # Under the last heading, a row as full as the table is data with a fault, not a title.
     while count and _looks_like_data(rows[count - 1].cells, rows[-1].cells):
         count -= 1
+    if count and len(rows[-1].cells) == 1 and _is_spoilt_number(rows[count - 1].cells):
+        count -= 1
     if count + 1 < len(rows) and _is_header_of_numbers(
         rows[count], rows[count + 1 :], text_columns
     ):
@@ -91,6 +93,11 @@ def _looks_like_data(cells: list[str], last: list[str]) -> bool:
     own = {column for column, cell in enumerate(cells) if is_data(cell)}
     usual = {i for i, cell in enumerate(last) if is_data(cell) and not SPECIAL.fullmatch(cell)}
     return bool(own) and (len(cells) == len(last) or own >= usual)
+
+
+def _is_spoilt_number(cells: list[str]) -> bool:
+    """In a single column, no neighbour tells a first value such as 12% from a heading."""
+    return len(cells) == 1 and is_dressed_number(cells[0]) and not any(map(str.isalpha, cells[0]))
 
 
 def _is_header_of_numbers(first: Row, below: list[Row], text_columns: set[int]) -> bool:

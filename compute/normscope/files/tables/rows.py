@@ -2,12 +2,13 @@
 
 import csv
 import re
+from collections.abc import Iterator
 
 from normscope.cancelling import cancellable
 from normscope.files.tables.cells import FAILED_FORMULA, NUMBER, NUMBERS_ONLY, Row, is_number
 
 _DELIMITERS = ";|\t, "
-_COMMENT = re.compile(rf"\s*(?!{FAILED_FORMULA.pattern})(?:#|%|//)")
+_COMMENT = re.compile(rf"\s*(?!{FAILED_FORMULA.pattern})(?:#|%|//|```)")
 _RULE = re.compile(r"\s*#+\s*")
 # Right after a delimiter, # may start a cell; and % may be a unit.
 _END_COMMENT = re.compile(
@@ -21,7 +22,7 @@ def rows_of(text: str) -> list[Row]:
     """The lines that are neither blank nor comments. A line `""` has one empty cell."""
     lines = {
         number: _without_comment(line)
-        for number, line in enumerate(cancellable(text.split("\n")), 1)
+        for number, line in enumerate(cancellable(_lines(text)), 1)
         if line.strip() and not (_COMMENT.match(line) or _RULE.fullmatch(line))
     }
     if _is_column_of_decimal_commas(lines):
@@ -31,6 +32,11 @@ def rows_of(text: str) -> list[Row]:
         Row(number, [""] if line.strip() == '""' else _cells(line, delimiter))
         for number, line in cancellable(_joined(lines, delimiter))
     ]
+
+
+def _lines(text: str) -> Iterator[str]:
+    """One by one: splitting a large text at once could not be interrupted."""
+    return (line[0] for line in re.finditer("^.*", text, re.M))
 
 
 def _without_comment(line: str) -> str:
