@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import normscope as ns
-from normscope.formats import FLOATING
+from normscope.formats import FLOATING, SCALED
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import STAGES
 from normscope_resources import SAMPLES
 
-FORMATS = [*FLOATING, "q3.4", "q7.8", "q15.16"]
+FORMATS = [*FLOATING, "e4m3", "e6m9", "e3m20", "q3.4", "q7.8", "q15.16"]
 
 
 def pick(rng, choices):
@@ -36,6 +36,8 @@ def draw_tensor(rng, shape):
 
 def draw_precision(rng):
     by_stage = {stage: pick(rng, FORMATS) for stage in STAGES}
+    for stage in "input", "output":
+        by_stage[stage] = pick(rng, [by_stage[stage]] * 2 + [pick(rng, [*SCALED])])
     return pick(rng, ["fp32", "fp32", pick(rng, FORMATS), by_stage])
 
 
@@ -65,6 +67,10 @@ def draw_settings(rng, shape):
         strength=pick(rng, [1, -0.3, 2]),
         min_sum=pick(rng, [0, 1]),
         cutoff=pick(rng, [0, 0, 0, 0.2]),
+        prescale=pick(rng, [0, 0, 0, 3, -2, 20]),
+        weight_offset=pick(rng, [0, 0, 1, 0.3]),
+        round_before_weight=rng.random() < 0.3,
+        follow_float64=rng.random() < 0.15,
     )
 
 
@@ -92,6 +98,7 @@ def every_row():
     rows = {name: {"operator": name} for name in OPERATORS}
     rows |= {name: {"activation": name} for name in ACTIVATIONS}
     rows |= {name: {"precision": name} for name in FORMATS}
+    rows |= {name: {"precision": f"input={name},output={name}"} for name in SCALED}
     return [pytest.param(fields, id=name) for name, fields in rows.items()]
 
 

@@ -55,6 +55,7 @@ _CHANNELS = {"axes": (0, 2, 3), "over": "NHW"}
 _FAST = {"variance": "one_pass", "clamp_variance": True}
 _NATIVE = {"precision": Precision(input="native", output="native")}
 _FOLLOWS = {**_NATIVE, "follow_float64": True}
+_MODEL_RMS = {**_ROWS, **_NATIVE, "operator": "rms", "eps": 1e-6}
 _CAFFE = {**_INSTANCES, "eps": 1e-9, "eps_at": "outside", "lanes": 8, "block": 0}
 _MSDN = {**_ROWS, "eps": 1e-8, "variance": "one_pass", "lanes": 8, "block": 0}
 _ACL_2018 = "Arm Compute Library's batch norm of February 2018"
@@ -125,10 +126,15 @@ _TABLE = (
          precision=Precision(input="native")),
     _row("flax-layer-norm", "modelled", "Flax's LayerNorm with its fast variance",
          _ROWS, _NATIVE, _FAST, eps=1e-6),
-    _row("t5-rms-norm", "modelled", "T5's layer norm; a checkpoint may set another epsilon",
-         _ROWS, _NATIVE, operator="rms", eps=1e-6),
-    _row("llama-rms-norm", "modelled", "Llama's RMSNorm; a checkpoint may set another epsilon",
-         _ROWS, _NATIVE, operator="rms", eps=1e-6),
+    _row("t5-rms-norm", "measured", "T5's layer norm; a checkpoint may set another epsilon",
+         _MODEL_RMS, round_before_weight=True),
+    _row("llama-rms-norm", "measured", "Llama's RMSNorm; a checkpoint may set another epsilon",
+         _MODEL_RMS, round_before_weight=True),
+    _row("gemma-rms-norm", "measured", "Gemma's RMSNorm, which adds 1 to its weight",
+         _MODEL_RMS, weight_offset=1.0),
+    _row("torch-normalize", "measured", "PyTorch's F.normalize; in fp16 a row of zeros gives NaN",
+         _FOLLOWS, operator="l2", axes=(1,), over="C", by_position=True, eps=1e-12,
+         eps_at="floor", eps_format="native"),
     Preset("superpixels-smooth", "tuned", "BASS with smooth borders that still follow edges",
            Superpixels(color_std=0.019, beta=22.0)),
 )

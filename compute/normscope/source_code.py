@@ -4,7 +4,7 @@ import textwrap
 from typing import Any
 
 from normscope.formats import Array
-from normscope.normalization.settings import Precision
+from normscope.normalization.settings import Normalization, Precision, applies, prescaled_eps
 from normscope.settings import changes
 
 
@@ -20,6 +20,19 @@ def settings_source(settings: Any) -> str:
     fields = changes(type(settings)(), settings)
     lines = "".join(f"\n    {name}={plain(value)!r}," for name, value in fields.items())
     return f"ns.{type(settings).__name__}({lines}{chr(10) * bool(lines)})"
+
+
+def prescale_lines(settings: Normalization) -> list[str]:
+    """The two lines that give a model's own layer the prescale of these settings, if any."""
+    if not (settings.prescale and applies("prescale", settings)):
+        return []
+    return [f"x = x * 2.0**{-settings.prescale}", f"eps = {prescaled_eps(settings)!r}"]
+
+
+def prescale_source(settings: Normalization) -> str:
+    """The same as a comment, for the end of a script."""
+    lines = "".join(f"#     {line}\n" for line in prescale_lines(settings))
+    return lines and f"\n# In the model, scale the layer's input and give it this epsilon:\n{lines}"
 
 
 def array_source(vector: Array) -> str:

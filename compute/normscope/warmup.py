@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from normscope.backends import cpu_backend, round_values
-from normscope.backends.protocol import Summation, Transform
+from normscope.backends.protocol import Curve, Summation, Transform
 from normscope.cancelling import check_cancelled
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, stage_formats
@@ -49,6 +49,10 @@ def _values() -> None:
     cpu_backend().compare(_X, _X, Transform(_EMULATED), (8, 1), None)
 
 
+def _curves() -> None:
+    cpu_backend().transform(_X, Transform(_EMULATED, curve=Curve.GELU))
+
+
 def _pictures() -> None:
     cells = mean_cells(_X[..., None], Viewport.showing((8, 8), None, (8, 8), True))
     Scale(0, 1, np.zeros((256, 4))).paint(cells)
@@ -72,10 +76,11 @@ _GROUPS: dict[str, Callable[[], None]] = {
     "welford": _welford,
     "fused": _fused,
     "values": _values,
+    "curves": _curves,
     "pictures": _pictures,
     "bass": _bass,
 }
-_SHARES = ("sums", "fused", "welford"), ("pictures", "values", "bass")
+_SHARES = ("sums", "fused", "welford"), ("pictures", "values", "bass", "curves")
 ALL = tuple(_GROUPS)
 
 

@@ -10,7 +10,7 @@ from normscope import InputError, Precision, SettingsError, files
 from normscope.backends import NAMES
 from normscope.loading.inputs import USUAL_INPUT, Inputs
 from normscope.loading.sources import Source
-from normscope.normalization.settings import STAGES
+from normscope.normalization.settings import stages_in
 from normscope.preset_table import Preset, preset_row
 from normscope.settings import Setting, settings_of, whole_numbers
 from normscope.source_code import plain
@@ -72,17 +72,8 @@ def with_flags(settings: Any, arguments: argparse.Namespace) -> Any:
     if "axes" in fields:
         fields["axes"] = sum(fields["axes"], ())
     if "precision" in fields:
-        fields["precision"] = _precision(fields["precision"], settings.precision)
+        fields["precision"] = vars(settings.precision) | stages_in(fields["precision"])
     return replace(settings, **fields)
-
-
-def _precision(text: str, before: Precision) -> dict[str, str]:
-    """Read fp16, or square=fp32, or fp16,square=fp32."""
-    stages = dict(vars(before))
-    for part in text.split(","):
-        stage, _, name = part.strip().rpartition("=")
-        stages |= dict.fromkeys([stage] if stage else STAGES, name)
-    return stages
 
 
 def preset_of(arguments: argparse.Namespace, cls: type) -> Preset | None:

@@ -6,9 +6,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from normscope import Normalization
-from normscope.diagnosis.diagnose import Report
 from normscope.diagnosis.explain import Explanation
+from normscope.diagnosis.report import Report
 from normscope_app.model import wording
 
 
@@ -19,6 +21,8 @@ def as_json(value: Any) -> str:
 
 def _built_in(value: Any) -> Any:
     """`json` has no hook for floats, and would write NaN."""
+    if isinstance(value, np.ndarray):
+        value = value.tolist()
     if dataclasses.is_dataclass(value):
         value = vars(value)
     if isinstance(value, dict):

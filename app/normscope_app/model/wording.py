@@ -3,8 +3,8 @@
 from typing import Any
 
 from normscope import Normalization, Precision
-from normscope.diagnosis.diagnose import Report
 from normscope.diagnosis.explain import Explanation
+from normscope.diagnosis.report import Report
 from normscope.numerals import number
 from normscope.settings import changes, settings_of
 

@@ -3,9 +3,11 @@
 import enum
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from normscope.formats import Array, Format, StageFormats
 
@@ -17,6 +19,15 @@ class Summation:
     lanes: int
     block: int
     formats: StageFormats
+
+
+class Curve(enum.IntEnum):
+    """The smooth activations."""
+
+    NONE = 0
+    GELU = 1
+    GELU_TANH = 2
+    SILU = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +48,14 @@ class Transform:
     lower: float = -math.inf
     upper: float = math.inf
     lookup: Array | None = None
+    round_before_weight: bool = False
+    curve: Curve = Curve.NONE
+
+    @classmethod
+    def loading(cls, formats: StageFormats, factor: float = 1.0) -> "Transform":
+        """Only round to the input's format, multiply by a power of two, and round so again."""
+        only_input = replace(formats, scale=formats.input, output=formats.input)
+        return cls(only_input, factor=None if factor == 1 else np.full(1, factor))
 
 
 class Recipe(NamedTuple):
@@ -172,6 +191,11 @@ class Backend(Protocol):
         self, values: Array, axes: tuple[int, ...], summation: Summation
     ) -> tuple[Array, Array]:
         """The mean of each set and the sum of its squared deviations, by Welford's updates."""
+
+    def extremes(
+        self, values: Array, axes: tuple[int, ...], formats: StageFormats
+    ) -> tuple[Array, Array]:
+        """The least and the greatest value of each set; NaN if it has one."""
 
     def transform(self, values: Array, steps: Transform) -> Array:
         """The output of every value."""

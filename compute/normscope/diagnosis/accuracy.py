@@ -12,8 +12,8 @@ from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
 from normscope.normalization.settings import Normalization, Precision
 
-SHARE_OF_PEAK, OUTPUT_STEPS = 0.01, 4
-"""An output is wrong if it misses by more than this share of the peak and this many steps."""
+SHARE_OF_PEAK, OUTPUT_STEPS, LARGEST_SHARE = 0.01, 4, 1 / 3
+"""An output may miss by so many steps, kept between these two shares of the set's peak."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,10 +44,15 @@ class Accuracy:
 
 
 def exact_settings(settings: Normalization) -> Normalization:
-    """The same operator in fp64 throughout, with two passes and no flushing."""
+    """The same operator in fp64 throughout, with two passes, no prescale and no flushing."""
     fp64 = Precision.of("fp64")
     return replace(
-        settings, precision=fp64, eps_format=None, variance="two_pass", flush_to_zero=False
+        settings,
+        precision=fp64,
+        eps_format=None,
+        variance="two_pass",
+        flush_to_zero=False,
+        prescale=0,
     )
 
 
@@ -62,15 +67,29 @@ class Reference:
         self.steps, self.zero_divisor = self._steps()
 
     @np.errstate(all="ignore")
-    def compare(self, output: Array, output_format: Format, keep_error: bool = True) -> Accuracy:
-        """Hold an output against the reference."""
+    def compare(
+        self,
+        output: Array,
+        output_format: Format,
+        keep_error: bool = True,
+        scales: Array | None = None,
+    ) -> Accuracy:
+        """Hold an output against the reference. `scales`, if not its own, set a scaled limit."""
         sets = self.problem.sets
         error, peak, worst = cpu_backend().compare(
             self.pipeline.values, output, self.steps, sets.shape, sets.lookup, keep_error
         )
         peak[peak == 0] = 1
         peak = np.maximum(peak, self.problem.operator.least_peak)
-        limit = np.maximum(SHARE_OF_PEAK * peak, OUTPUT_STEPS * output_format.step(peak))
+        if scaled := output_format.scaled:
+            if scales is None:
+                scales = sets.split(scaled.scales(output.reshape(sets.tensor_shape)))
+            step = scaled.step_with(
+                self._extremes(np.broadcast_to(scales, sets.split_shape))[1], peak
+            )
+        else:
+            step = output_format.step(peak)
+        limit = np.clip(OUTPUT_STEPS * step, SHARE_OF_PEAK * peak, LARGEST_SHARE * peak)
         return Accuracy(
             error.reshape(sets.tensor_shape) if keep_error else error, peak, worst, limit
         )
@@ -108,21 +127,26 @@ class Reference:
 
     def _moments(self) -> Moments:
         """Sums of float32 values that are all equal are exact; those of float64 need mending."""
-        moments, values, sets = self.pipeline.moments(), self.pipeline.values, self.problem.sets
+        moments, values = self.pipeline.moments(), self.pipeline.values
         own_mean = self.problem.operator.has_own_mean
         if moments.mean is None or not own_mean or values.dtype == np.float32:
             return moments
-        low, high = np.empty(sets.shape), np.empty(sets.shape)
-        for batch in sets.batches(values):
-            shape = (-1, *sets.shape[1:])
-            low[batch.place] = batch.values.min(batch.axes).reshape(shape)
-            high[batch.place] = batch.values.max(batch.axes).reshape(shape)
+        low, high = self._extremes(values)
         constant = low == high
         return Moments(
             np.where(constant, low, moments.mean),
             None if moments.variance is None else np.where(constant, 0.0, moments.variance),
             None if moments.skipped is None else moments.skipped | constant,
         )
+
+    def _extremes(self, values: Array) -> tuple[Array, Array]:
+        sets = self.problem.sets
+        low, high = np.empty(sets.shape), np.empty(sets.shape)
+        for batch in sets.batches(values):
+            shape = (-1, *sets.shape[1:])
+            low[batch.place] = batch.values.min(batch.axes).reshape(shape)
+            high[batch.place] = batch.values.max(batch.axes).reshape(shape)
+        return low, high
 
     def _steps(self) -> tuple[Transform, bool]:
         """A zero divisor gives zero, and an infinite given variance counts as not finite."""

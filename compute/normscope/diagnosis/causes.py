@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.diagnosis.trials import Trials, stage_fields
-from normscope.formats import Array, Fixed, Format, StageFormats
+from normscope.formats import FP64, Array, Fixed, Format, StageFormats
 from normscope.normalization import reference as twin
-from normscope.normalization.settings import STAGES, Normalization
+from normscope.normalization.settings import STAGES, Normalization, prescaled_eps
 
 
 def stage_and_cause(alone: Trials) -> tuple[str, str]:
@@ -27,6 +27,17 @@ def stage_and_cause(alone: Trials) -> tuple[str, str]:
     return stage, _cause(alone, stage, *trial)
 
 
+def fails_at_epsilon(alone: Trials, stage: str) -> bool:
+    """Whether the format in which epsilon meets the variance is all that breaks that stage."""
+    settings, formats = alone.keeping(STAGES.index("variance") + 1)
+    if stage != "variance" or not alone.problem.operator.has_eps:
+        return False
+    is_lost = settings.eps > 0 and formats.eps.round(prescaled_eps(settings)) == 0
+    if formats.eps == formats.variance and not is_lost:
+        return False
+    return not alone.judge(settings, replace(formats, eps=FP64)).broken.any()
+
+
 def _cause(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> str:
     if _overflows(alone, stage, settings, formats):
         return "overflow"
@@ -37,7 +48,7 @@ def _cause(alone: Trials, stage: str, settings: Normalization, formats: StageFor
     two_pass = replace(settings, variance="two_pass")
     if settings.variance == "one_pass" and not alone.judge(two_pass, formats).broken.any():
         return "cancellation"
-    if stage in ("sum", "variance") and not alone.problem.operator.takes_moments:
+    if stage in ("sum", "variance") and alone.problem.operator.has_sums:
         return "stagnation"
     return "rounding"
 

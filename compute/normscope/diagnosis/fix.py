@@ -16,7 +16,7 @@ from functools import partial
 import numpy as np
 
 from normscope.diagnosis.trials import Trials, exact_after, for_one_set
-from normscope.formats import FP64, StageFormats
+from normscope.formats import FP32, FP64, StageFormats
 from normscope.normalization.settings import STAGES, Normalization, applies, stage_formats
 
 # Doubling the width of an inner stage costs 1.
@@ -38,12 +38,12 @@ def _widen(stage: str, settings: Normalization, formats: StageFormats) -> Option
         yield weight * math.log2(wider.bits / current.bits), replace(settings, precision=precision)
 
 
-def _two_passes(settings: Normalization, _: StageFormats) -> Options:
+def two_passes(settings: Normalization, _: StageFormats) -> Options:
     if applies("variance", settings) and settings.variance != "two_pass":
         yield TWO_PASS_COST, replace(settings, variance="two_pass")
 
 
-def _more_lanes(settings: Normalization, _: StageFormats) -> Options:
+def more_lanes(settings: Normalization, _: StageFormats) -> Options:
     if applies("lanes", settings) and settings.lanes < 32:
         yield (
             ORDER_COST,
@@ -51,28 +51,30 @@ def _more_lanes(settings: Normalization, _: StageFormats) -> Options:
         )
 
 
-def _shorter_blocks(settings: Normalization, _: StageFormats) -> Options:
+def shorter_blocks(settings: Normalization, _: StageFormats) -> Options:
     block = 4 * settings.lanes
     if applies("block", settings) and not 0 < settings.block <= block:
         yield ORDER_COST, replace(settings, block=block)
 
 
-def _mend_epsilon(settings: Normalization, formats: StageFormats) -> Options:
-    if not applies("eps", settings):
-        return
-    larger = (eps for eps in _EPSILONS if eps > settings.eps)
+def larger_epsilons(settings: Normalization, _: StageFormats) -> Options:
+    larger = (eps for eps in _EPSILONS if eps > settings.eps and applies("eps", settings))
     for rank, eps in enumerate(larger):
         yield EPS_COST + rank * _COST_OF_NEXT_EPSILON, replace(settings, eps=eps)
-    for wider in formats.eps.wider() if settings.eps_format else ():
+
+
+def _mend_epsilon(settings: Normalization, formats: StageFormats) -> Options:
+    yield from larger_epsilons(settings, formats)
+    for wider in formats.eps.wider() if settings.eps_format and applies("eps", settings) else ():
         yield math.log2(wider.bits / formats.eps.bits), replace(settings, eps_format=wider.name)
 
 
 # Each decision, and how many stages are settled once it is taken.
 _DECISIONS: tuple[tuple[Decision, int], ...] = (
     (partial(_widen, "input"), 1),
-    (_two_passes, 0),
-    (_more_lanes, 0),
-    (_shorter_blocks, 0),
+    (two_passes, 0),
+    (more_lanes, 0),
+    (shorter_blocks, 0),
     (partial(_widen, "sum"), 2),
     (partial(_widen, "square"), 3),
     (partial(_widen, "variance"), 4),
@@ -114,5 +116,7 @@ def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, tak
         formats = replace(formats, eps=FP64)
     if taken == 1:
         settings = replace(settings, variance="two_pass")
+    if formats.output.scaled:  # Its scales follow from the whole of the mended output.
+        formats, settled = replace(formats, output=FP32), len(STAGES) - 1
     limit_from = formats.output if settled == len(STAGES) else None
     return not alone.judge(settings, formats, limit_from).broken.any()

@@ -3,12 +3,13 @@
 from dataclasses import replace
 
 from normscope.diagnosis.causes import stage_and_cause
+from normscope.diagnosis.report import Failure
 from normscope.diagnosis.trials import Trials, for_one_set
 from normscope.formats import Array
 from normscope.normalization.problem import PARAMETERS, Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization, without_native
-from normscope.source_code import array_source, settings_source
+from normscope.source_code import array_source, prescale_source, settings_source
 
 FEWEST_VALUES, MOST_VALUES = 8, 1 << 14
 
@@ -20,7 +21,7 @@ import normscope as ns
 {arrays}
 settings = {settings}
 exact = ns.Normalization(**vars(settings) | dict(
-    precision="fp64", eps_format=None, variance="two_pass", flush_to_zero=False
+    precision="fp64", eps_format=None, variance="two_pass", flush_to_zero=False, prescale=0
 ))
 print("got  ", ns.normalize(x, settings{keywords}).output[:8])
 print("right", ns.normalize(x, exact{keywords}).output[:8])
@@ -32,10 +33,13 @@ print("fixed", ns.normalize(x, fix{keywords}).output[:8])
 """
 
 
-def reproducer(
-    alone: Trials, failure: tuple[str, str], story: str, fix: Normalization | None
-) -> str | None:
-    """The script for a broken set, or None if it takes too many values to write out."""
+def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str | None:
+    """The script for a broken set; None if it is too long, or fails only beside the others."""
+    failure = first.stage, first.cause
+    if alone.problem.kept_scales:
+        alone = Trials(replace(alone.problem, kept_scales={}))
+        if not _fails_so(alone, failure):
+            return None
     problem = _smallest(alone, failure).problem
     if problem.values.size > MOST_VALUES:
         return None
@@ -43,12 +47,18 @@ def reproducer(
     arrays = {"x": problem.values.ravel(), **given}
     keywords = "".join(f", {name}={name}" for name in given)
     script = _SCRIPT.format(
-        story=story,
+        story=first,
         arrays="\n".join(f"{name} = {array_source(array)}" for name, array in arrays.items()),
         settings=_source(problem.settings, problem),
         keywords=keywords,
     )
-    return script + (_FIX.format(settings=_source(fix, problem), keywords=keywords) if fix else "")
+    if fix is None:
+        return script
+    return (
+        script
+        + _FIX.format(settings=_source(fix, problem), keywords=keywords)
+        + prescale_source(fix)
+    )
 
 
 def _source(settings: Normalization, alone: Problem) -> str:

@@ -1,15 +1,18 @@
 """One set's way through the stages, each beside its exact value."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from normscope.backends import cpu_backend, round_values
 from normscope.backends.protocol import Summation
+from normscope.diagnosis.accuracy import Reference
 from normscope.diagnosis.causes import stage_and_cause
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array, Format
 from normscope.normalization.pipeline import Moments, Pipeline
+from normscope.normalization.problem import Problem
 
 _MOST_POINTS = 64
 _MOST_TERMS = 1 << 24
@@ -56,18 +59,31 @@ def trace(whole: Trials, number: int) -> Trace:
     real = Pipeline(problem, cpu_backend())
     moments = real.moments()
     output = real.finish(moments).output
-    accuracy = exact.compare(output, problem.formats.output)
+    accuracy = exact.compare(
+        output, problem.formats.output, scales=problem.kept_scales.get("output")
+    )
     failure = stage_and_cause(alone) if accuracy.broken.any() else None
     term = int(np.argmax(np.abs(accuracy.error)))
     ours = _numbers(alone, real, moments, term, output[term])
-    right = _numbers(alone, exact.pipeline, exact.moments, term, exact.at(np.array([term]))[0])
+    ideal, ideal_moments = _prescaled_like(problem, exact)
+    right = _numbers(alone, ideal, ideal_moments, term, exact.at(np.array([term]))[0])
     stages = tuple(
         StageValue(stage, meaning, value, right[stage][1], getattr(problem.formats, stage))
         for stage, (meaning, value) in ours.items()
     )
     squares = not problem.operator.has_mean or (failure or "-")[0] in ("square", "variance")
-    running_sum = _running_sum(alone, moments, squares) if problem.operator.has_sums else None
+    both = (real, moments), (ideal, ideal_moments)
+    running_sum = _running_sum(alone, both, squares) if problem.operator.has_sums else None
     return Trace(number, problem.values.size, stages, running_sum, failure)
+
+
+def _prescaled_like(problem: Problem, exact: Reference) -> tuple[Pipeline, Moments]:
+    """Exact values to set beside those of a problem must have had its prescale."""
+    if not problem.prescale:
+        return exact.pipeline, exact.moments
+    settings = replace(exact.problem.settings, prescale=problem.prescale)
+    pipeline = Pipeline(exact.problem.with_settings(settings), cpu_backend())
+    return pipeline, pipeline.moments()
 
 
 def _centre(alone: Trials, moments: Moments) -> Array | None:
@@ -84,10 +100,10 @@ def _numbers(
     operator, formats = pipeline.problem.operator, pipeline.formats
     x, steps = round_values(pipeline.values, formats.input), pipeline.transform(moments)
     numbers = {"input": ("worst value", at(x))}
-    if moments.mean is not None and operator.has_mean:
-        numbers["sum"] = "mean", at(moments.mean)
+    if moments.mean is not None and operator.centre:
+        numbers["sum"] = operator.centre, at(moments.mean)
     if moments.variance is not None and operator.spread:
-        if operator.has_own_spread:
+        if operator.has_own_squares:
             centre = _centre(alone, moments)
             furthest = formats.square.round(np.abs(x if centre is None else x - centre).max())
             numbers["square"] = "largest", at(formats.square.round(furthest * furthest))
@@ -99,7 +115,9 @@ def _numbers(
     return numbers | {"output": ("worst value", float(output))}
 
 
-def _running_sum(alone: Trials, moments: Moments, squares: bool) -> RunningSum:
+def _running_sum(
+    alone: Trials, both: Iterable[tuple[Pipeline, Moments]], squares: bool
+) -> RunningSum:
     n = alone.problem.values.size
     points = max(8, min(_MOST_POINTS, _MOST_TERMS // n))
     terms = np.unique(np.linspace(1, n, points).round().astype(np.int64))
@@ -116,6 +134,5 @@ def _running_sum(alone: Trials, moments: Moments, squares: bool) -> RunningSum:
     return RunningSum(
         "sum of squares" if squares else "sum",
         terms,
-        totals(Pipeline(alone.problem, cpu_backend()), moments),
-        totals(alone.reference.pipeline, alone.reference.moments),
+        *(totals(*each) for each in both),
     )

@@ -1,12 +1,13 @@
 """Running one problem again and again under other formats, against one reference."""
 
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from normscope.backends import cpu_backend
 from normscope.diagnosis.accuracy import Accuracy, Reference
-from normscope.formats import FP64, Array, Format, StageFormats
+from normscope.formats import FP32, FP64, Array, Format, StageFormats
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.run import solve
@@ -39,9 +40,22 @@ class Trials:
     ) -> Accuracy:
         """How right that result is, by the limit of the problem's output format or of another."""
         output = self.run(settings, formats).output
+        if output_format:
+            return self.reference.compare(output, output_format, keep_error=False)
         return self.reference.compare(
-            output, output_format or self.problem.formats.output, keep_error=False
+            output, self.problem.formats.output, False, self._scales.get("output")
         )
+
+    @cached_property
+    def _scales(self) -> dict[str, Array]:
+        """Those of the problem's own run, for each stage that has a scaled format."""
+        problem, scales = self.problem, {}
+        if problem.formats.input.scaled:
+            scales["input"] = problem.scales("input", problem.values)
+        if problem.formats.output.scaled:
+            unscaled = self.run(problem.settings, replace(problem.formats, output=FP32)).output
+            scales["output"] = problem.scales("output", unscaled)
+        return scales
 
     def keeping(self, kept: int) -> tuple[Normalization, StageFormats]:
         """The trial that keeps the first stages as chosen. The very first uses two passes."""
@@ -53,11 +67,21 @@ class Trials:
     def only(self, numbers: int | Array) -> "Trials":
         """The same for one set, as a vector, or for several along axes, as rows.
 
-        They have already had their cutoff.
+        They have already had their cutoff, and they keep the scales of the whole.
         """
-        alone = _alone(self.problem, Pipeline(self.problem, cpu_backend()).values, numbers)
+        problem, sets = self.problem, self.problem.sets
+        values = (
+            Pipeline(problem, cpu_backend()).loaded if problem.settings.cutoff else problem.values
+        )
+        alone = _alone(problem, values, numbers)
+        kept = {
+            stage: sets.gather(np.broadcast_to(scales, sets.split_shape), numbers).reshape(
+                alone.values.shape
+            )
+            for stage, scales in self._scales.items()
+        }
         exact = _alone(self.problem, self.reference.pipeline.values, numbers)
-        return Trials(alone, Reference(exact))
+        return Trials(replace(alone, kept_scales=kept), Reference(exact))
 
 
 def _alone(problem: Problem, values: Array, numbers: int | Array) -> Problem:

@@ -10,9 +10,18 @@ import numpy as np
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, dtype_named, read_at, unreadable
-from normscope.formats import DTYPE_OF_FORMAT, Array
+from normscope.formats import DTYPE_OF_FORMAT, FLOATING, Array
 
-RAW_TYPES = (*DTYPE_OF_FORMAT, "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64")
+RAW_TYPES = (
+    *(name for name in DTYPE_OF_FORMAT if FLOATING[name].bits >= 8),
+    "int8",
+    "uint8",
+    "int16",
+    "uint16",
+    "int32",
+    "uint32",
+    "int64",
+)
 
 
 def raw_entry(path: Path, shape: Sequence[int] | None, dtype: str | None) -> Entry:

@@ -3,7 +3,7 @@
 from normscope.loading.inputs import Inputs, Tensor
 from normscope.loading.spec import ProblemSpec
 from normscope.normalization.settings import without_native
-from normscope.source_code import settings_source
+from normscope.source_code import prescale_source, settings_source
 from normscope.superpixels.color import image_order
 
 
@@ -23,7 +23,8 @@ def normalization_script(spec: ProblemSpec, inputs: Inputs) -> str:
         lines.insert(len(first.code), _segmenting(first, spec))
         given += ", labels=segments.labels"
     settings = settings_source(without_native(spec.normalization, tensor.dtype))
-    return _script(*lines, f"settings = {settings}", f"result = ns.normalize(x, settings{given})")
+    lines += f"settings = {settings}", f"result = ns.normalize(x, settings{given})"
+    return _script(*lines) + prescale_source(spec.normalization)
 
 
 def _script(*lines: str) -> str:

@@ -4,7 +4,9 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-ActivationName = Literal["none", "relu", "brelu", "lu_brelu"]
+from normscope.backends.protocol import Curve
+
+ActivationName = Literal["none", "relu", "brelu", "lu_brelu", "gelu", "gelu_tanh", "silu"]
 
 
 @dataclass(frozen=True)
@@ -17,6 +19,7 @@ class Activation:
         floor: The smallest output, unless `has_lower`.
         has_lower: Whether it clips at the setting `lower`.
         has_upper: Whether it clips at the setting `upper`.
+        curve: The smooth function that it applies, if any.
     """
 
     name: ActivationName
@@ -25,6 +28,7 @@ class Activation:
     floor: float = -math.inf
     has_lower: bool = False
     has_upper: bool = False
+    curve: Curve = Curve.NONE
 
 
 # fmt: off
@@ -35,6 +39,9 @@ _TABLE = (
                floor=0.0, has_upper=True),
     Activation("lu_brelu", "at both bounds", "clip({y}, {lower}, {upper})",
                has_lower=True, has_upper=True),
+    Activation("gelu", "is a smooth relu", "gelu({y})", curve=Curve.GELU),
+    Activation("gelu_tanh", "its usual approximation", "gelu_tanh({y})", curve=Curve.GELU_TANH),
+    Activation("silu", "a softer one", "silu({y})", curve=Curve.SILU),
 )
 # fmt: on
 ACTIVATIONS: dict[str, Activation] = {row.name: row for row in _TABLE}

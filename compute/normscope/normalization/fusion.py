@@ -8,6 +8,7 @@ import numpy as np
 from normscope.backends.protocol import Planes, Recipe, Rows
 from normscope.device_arrays import is_on_gpu, to_host
 from normscope.formats import Array
+from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.sets import AxisSets
 
@@ -29,6 +30,8 @@ def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
         and problem.formats.plain_fp32
         and problem.values.dtype == np.float32
         and (settings.eps_at, settings.cutoff, settings.eps_over_root_n) == ("inside", 0, False)
+        and (problem.prescale, settings.weight_offset) == (0, 0)
+        and not ACTIVATIONS[settings.activation].curve
         and not (is_given and settings.clamp_variance)
         and isinstance(sets, AxisSets)
     ):

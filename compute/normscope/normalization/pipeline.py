@@ -22,6 +22,7 @@ from normscope.formats import Array, Format
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets, Batch
+from normscope.normalization.settings import prescaled_eps
 
 _Summands = tuple[Array, tuple[int, ...], Summation]
 
@@ -38,7 +39,7 @@ class Moments:
 def what_moments_depend_on(problem: Problem) -> Hashable:
     """Problems on the same data that agree in this have the same moments."""
     formats = problem.formats
-    names = "operator axes groups variance ddof lanes block clamp_variance min_sum cutoff"
+    names = "operator axes groups variance ddof lanes block clamp_variance min_sum cutoff prescale"
     settings = tuple(getattr(problem.settings, name) for name in names.split())
     return settings, formats.input, formats.sum, formats.square, formats.variance
 
@@ -51,15 +52,22 @@ class Pipeline:
         self.settings, self.formats, self.sets = problem.settings, problem.formats, problem.sets
 
     @functools.cached_property
-    def values(self) -> Array:
-        """The input after the cutoff, in the back end's memory. Kernels round it on reading."""
-        x, I = self.problem.values, self.formats.input.round
+    def loaded(self) -> Array:
+        """The input after its scaled format and the cutoff, in the back end's memory."""
+        x, I = self._quantized("input", self.problem.values), self.formats.input.round
         if self.settings.cutoff == 0:
             return self.backend.upload(x)
         x = to_host(x)
         magnitude = np.abs(round_values(x, self.formats.input))
         threshold = float(I(float(magnitude.max()) * float(I(self.settings.cutoff))))
         return self.backend.upload(np.where(magnitude < threshold, 0, x))
+
+    @functools.cached_property
+    def values(self) -> Array:
+        """What the sums see: the same after the prescale. Kernels round it on reading."""
+        if not (k := self.problem.prescale):
+            return self.loaded
+        return self.backend.transform(self.loaded, Transform.loading(self.formats, 2.0**-k))
 
     @np.errstate(all="ignore")
     def moments(self) -> Moments:
@@ -69,7 +77,7 @@ class Pipeline:
             m = round_values(to_host(problem.mean), self.formats.sum)
             v = round_values(to_host(problem.var), self.formats.variance)
             return Moments(m, self._clamped(v))
-        if not problem.operator.has_sums:
+        if not problem.operator.has_own_moments:
             return Moments()
         if isinstance(self.sets, AxisSets):
             return self._moments_of(next(self.sets.batches(self.values)))
@@ -97,16 +105,19 @@ class Pipeline:
             factor=factor,
             divides=divides,
             skip=None if moments.skipped is None else moments.skipped.astype(np.float64),
-            weight=None if problem.weight is None else C(self.sets.split(to_host(problem.weight))),
+            weight=self._weight(),
             bias=None if problem.bias is None else C(self.sets.split(to_host(problem.bias))),
             lower=self.bounds[0],
             upper=self.bounds[1],
             lookup=None if given else self.sets.lookup,
+            round_before_weight=self.settings.round_before_weight,
+            curve=ACTIVATIONS[self.settings.activation].curve,
         )
 
     def finish(self, moments: Moments) -> Normalized:
         """The result, given the moments. Its output is in the back end's memory."""
         output = self.backend.transform(self.values, self.transform(moments))
+        output = self.backend.upload(self._quantized("output", output))
         shape, given = self.sets.result_shape, self.problem.operator.takes_moments
 
         def published(moment: Array | None, number_format: Format) -> Array | None:
@@ -131,6 +142,22 @@ class Pipeline:
             float(O(settings.upper)) if activation.has_upper else math.inf,
         )
 
+    def _quantized(self, stage: str, values: Array) -> Array:
+        """A scaled format needs each run's largest value first, so it is a step on the host."""
+        if not (scaled := getattr(self.formats, stage).scaled):
+            return values
+        if not isinstance(values, np.ndarray):
+            values = self.backend.download(values)
+        scales = self.problem.scales(stage, values)
+        return scaled.quantized(values, scales, round_values)
+
+    def _weight(self) -> Array | None:
+        if self.problem.weight is None:
+            return None
+        C, offset = _rounder(self.formats.scale), self.settings.weight_offset
+        weight = C(self.sets.split(to_host(self.problem.weight)))
+        return C(weight + offset) if offset else weight
+
     def _clamped(self, v: Array) -> Array:
         return np.maximum(v, 0.0) if self.settings.clamp_variance else v
 
@@ -147,6 +174,12 @@ class Pipeline:
             case "rms":
                 v = V(backend.total_squares(*sets, None) / n)
                 return Moments(np.zeros_like(v), v)
+            case "l2":
+                v = backend.total_squares(*sets, None)
+                return Moments(np.zeros_like(v), v)
+            case "min_max":
+                low, high = backend.extremes(batch.values, batch.axes, self.formats)
+                return Moments(m := S(low), V(high - m))
             case "contrast":
                 total = backend.total(*sets)
                 m, v = self._mean_and_variance(sets, n, total)
@@ -180,9 +213,14 @@ class Pipeline:
         """What each centred value is multiplied by or, if the flag is set, divided by."""
         settings, C = self.settings, _rounder(self.formats.scale)
         match settings.operator:
-            case "standardize" | "rms" | "running":
+            case "standardize" | "rms" | "running" | "l2":
                 assert v is not None
                 return self._factor_with_eps(v)
+            case "min_max":
+                assert v is not None
+                E = _rounder(self.formats.eps)
+                e = E(self._eps())
+                return C(np.maximum(E(v), e) if settings.eps_at == "floor" else E(v + e)), True
             case "contrast":
                 assert v is not None
                 return C(np.sqrt(v) / C([settings.strength])), True
@@ -208,8 +246,8 @@ class Pipeline:
 
     def _eps(self) -> Array:
         if not self.settings.eps_over_root_n:
-            return np.full(1, self.settings.eps)
-        eps: Array = self.settings.eps / np.sqrt(self.sets.sizes)
+            return np.full(1, prescaled_eps(self.settings))
+        eps: Array = prescaled_eps(self.settings) / np.sqrt(self.sets.sizes)
         return self.sets.spread(eps) if self.problem.operator.takes_moments else eps
 
 

@@ -1,7 +1,8 @@
 """A tensor, its parameters and its settings, checked against each other."""
 
 import functools
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from operator import attrgetter
 
 from numpy.typing import ArrayLike
@@ -30,7 +31,10 @@ _name_of = functools.lru_cache(64)(attrgetter("name"))
 
 @dataclass(frozen=True, eq=False)
 class Problem:
-    """Everything that decides a result. `values` is in the split shape of `sets`."""
+    """Everything that decides a result. `values` is in the split shape of `sets`.
+
+    A part of a larger problem has that one's scales, for a scaled format, as `kept_scales`.
+    """
 
     values: Array
     dtype_name: str
@@ -41,6 +45,7 @@ class Problem:
     bias: Array | None
     mean: Array | None
     var: Array | None
+    kept_scales: Mapping[str, Array] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -81,6 +86,18 @@ class Problem:
     def operator(self) -> Operator:
         """The traits of its operator."""
         return OPERATORS[self.settings.operator]
+
+    @property
+    def prescale(self) -> int:
+        """The setting, if the operator heeds it."""
+        return self.settings.prescale if self.operator.has_prescale else 0
+
+    def scales(self, stage: str, values: Array) -> Array:
+        """Those of the scaled format of "input" or "output", broadcasting in the split shape."""
+        if stage in self.kept_scales:
+            return self.kept_scales[stage]
+        scaled = getattr(self.formats, stage).scaled
+        return self.sets.split(scaled.scales(values.reshape(self.sets.tensor_shape)))
 
     def on_host(self) -> "Problem":
         """The same with every array in host memory."""

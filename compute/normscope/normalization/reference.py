@@ -12,8 +12,10 @@ from typing import assert_never
 import numpy as np
 
 from normscope.formats import Array, Format, StageFormats
+from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.problem import Normalized, Problem
-from normscope.normalization.settings import Normalization
+from normscope.normalization.reference_curves import curved
+from normscope.normalization.settings import Normalization, prescaled_eps
 
 Fold = Callable[[Array, Array], Array]
 
@@ -23,7 +25,7 @@ def normalize(problem: Problem) -> Normalized:
     """What `normscope.normalize` must give, bit for bit."""
     settings, formats, sets = problem.settings, problem.formats, problem.sets
     operator, C = problem.operator, formats.scale.round
-    x = _load(problem.values, settings, formats).reshape(sets.tensor_shape)
+    x = _load(problem)
     if problem.mean is not None and problem.var is not None:
         m = formats.sum.round(problem.mean)
         v = _clamped(formats.variance.round(problem.var), settings)
@@ -36,23 +38,31 @@ def normalize(problem: Problem) -> Normalized:
         z = np.where(_spread(problem, skipped), x, z)
         m, v = m.reshape(sets.result_shape), v.reshape(sets.result_shape)
     if problem.weight is not None:
-        z = C(z * C(problem.weight))
+        z = C(formats.output.round(z)) if settings.round_before_weight else z
+        z = C(z * C(C(problem.weight) + settings.weight_offset))
     if problem.bias is not None:
         z = C(z + C(problem.bias))
     return Normalized(
-        _stored(z, settings, formats).astype(formats.output.dtype),
-        m.astype(formats.sum.dtype) if operator.has_mean or operator.spread else None,
+        _quantized(problem, "output", _stored(z, settings, formats)).astype(formats.output.dtype),
+        m.astype(formats.sum.dtype) if operator.centre or operator.spread else None,
         v.astype(formats.variance.dtype) if operator.spread else None,
         skipped.reshape(sets.result_shape),
     )
 
 
-def _load(x: Array, settings: Normalization, formats: StageFormats) -> Array:
-    I = formats.input.round
-    x = I(x)
-    if settings.cutoff > 0:
-        x = np.where(np.abs(x) < I(np.abs(x).max() * I(settings.cutoff)), 0.0, x)
-    return x
+def _load(problem: Problem) -> Array:
+    I, cutoff = problem.formats.input.round, problem.settings.cutoff
+    x = I(_quantized(problem, "input", problem.values))
+    if cutoff > 0:
+        x = np.where(np.abs(x) < I(np.abs(x).max() * I(cutoff)), 0.0, x)
+    return I(x * 2.0**-problem.prescale)
+
+
+def _quantized(problem: Problem, stage: str, values: Array) -> Array:
+    if scaled := getattr(problem.formats, stage).scaled:
+        values = values.reshape(problem.sets.split_shape)
+        values = scaled.quantized(values, problem.scales(stage, values))
+    return values.reshape(problem.sets.tensor_shape)
 
 
 def _spread(problem: Problem, per_set: Array) -> Array:
@@ -77,7 +87,10 @@ def _moments_of_sets(problem: Problem, x: Array) -> tuple[Array, Array, Array]:
     skipped = np.zeros(problem.sets.shape, bool)
     for numbers, rows in _sets_as_rows(problem, x):
         mean, variance = _moments(rows, settings, formats)
-        m.flat[numbers], v.flat[numbers] = mean, _clamped(variance, settings)
+        m.flat[numbers] = mean
+        v.flat[numbers] = (
+            _clamped(variance, settings) if problem.operator.has_variance else variance
+        )
         if problem.operator.skips_sets:
             near_zero = np.abs(total(rows, formats.sum, settings)) <= settings.min_sum
             skipped.flat[numbers] = near_zero | (variance <= 0)
@@ -94,6 +107,11 @@ def _moments(x: Array, settings: Normalization, formats: StageFormats) -> tuple[
             return S(total(x, formats.sum, settings) / n), zeros
         case "rms":
             return zeros, V(_total_squares(x, settings, formats) / n)
+        case "l2":
+            return zeros, _total_squares(x, settings, formats)
+        case "min_max":
+            m = S(x.min(axis=1))
+            return m, V(x.max(axis=1) - m)
         case "running" | "scale":
             return zeros, zeros
         case _:
@@ -195,11 +213,14 @@ def _reduce(rows: Array, fields: int, take: Fold, merge: Fold, settings: Normali
 def _scaled(
     x: Array, m: Array, v: Array, n: Array, settings: Normalization, formats: StageFormats
 ) -> Array:
-    C = formats.scale.round
-    d = C(x - C(m))
+    C, E = formats.scale.round, formats.eps.round
+    d, eps = C(x - C(m)), prescaled_eps(settings)
+    e = E(eps / np.sqrt(n) if settings.eps_over_root_n else eps)
     match settings.operator:
-        case "standardize" | "rms" | "running":
-            return _over_root(d, v, n, settings, formats)
+        case "standardize" | "rms" | "running" | "l2":
+            return _over_root(d, v, e, settings, formats)
+        case "min_max":
+            return C(d / C(np.maximum(E(v), e) if settings.eps_at == "floor" else E(v + e)))
         case "center":
             return d
         case "scale":
@@ -211,10 +232,9 @@ def _scaled(
 
 
 def _over_root(
-    d: Array, v: Array, n: Array, settings: Normalization, formats: StageFormats
+    d: Array, v: Array, e: Array, settings: Normalization, formats: StageFormats
 ) -> Array:
     C, E = formats.scale.round, formats.eps.round
-    e = E(settings.eps / np.sqrt(n) if settings.eps_over_root_n else settings.eps)
     match settings.eps_at:
         case "inside":
             return C(d * C(1 / np.sqrt(E(v + e))))
@@ -236,6 +256,8 @@ def _stored(z: Array, settings: Normalization, formats: StageFormats) -> Array:
             return np.minimum(np.maximum(y, 0.0), O(settings.upper))
         case "lu_brelu":
             return np.minimum(np.maximum(y, O(settings.lower)), O(settings.upper))
+        case "gelu" | "gelu_tanh" | "silu":
+            return O(curved(y, ACTIVATIONS[settings.activation].curve))
         case "none":
             return y
         case _:

@@ -5,14 +5,18 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
+import numpy as np
+
 from normscope.errors import SettingsError
 from normscope.formats import (
     FLOATING,
     FP32,
     FP64,
     NATIVE,
+    SCALED,
     Format,
     StageFormats,
+    format_name,
     native_name,
     parse_format,
 )
@@ -21,38 +25,49 @@ from normscope.normalization.operators import OPERATORS, Operator, OperatorName
 from normscope.settings import check_fields, setting, settings_of, whole_number
 
 FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
-"""The formats that the window offers; any other qM.N can be typed."""
+"""The formats that the window offers for any stage. Any eXmY or qM.N can be typed."""
 
 
-def _format_name(name: Any) -> str:
-    return NATIVE if name == NATIVE else parse_format(str(name)).name
+def _inner_format_name(given: Any) -> str:
+    if (name := format_name(given)) in SCALED:
+        raise SettingsError(
+            f"{name} is only for the input and the output, as in input={name},output={name}"
+        )
+    return name
 
 
-def _stage(label: str, effect: str) -> str:
-    return setting("fp32", label=label, help=effect, choices=FORMAT_NAMES, parse=_format_name)
+def _inner_stage(label: str, effect: str) -> str:
+    return setting("fp32", label=label, help=effect, choices=FORMAT_NAMES, parse=_inner_format_name)
+
+
+def _stored_stage(label: str, effect: str) -> str:
+    choices = *FORMAT_NAMES, *SCALED
+    return setting("fp32", label=label, help=effect, choices=choices, parse=format_name)
 
 
 @dataclass(frozen=True)
 class Precision:
     """The name of the number format that each stage rounds to."""
 
-    input: str = _stage("Input", "Holds the loaded values. Narrower merges close inputs.")
-    sum: str = _stage("Sum", "Adds up the mean. Narrower loses small terms in long sets.")
-    square: str = _stage("Square", "Holds each square. fp16 overflows from 256 up.")
-    variance: str = _stage("Variance", "Adds up the squares. Narrower overflows or stalls.")
-    scale: str = _stage("Scale", "Centres, scales, and applies the weight and the bias.")
-    output: str = _stage("Output", "Stores the result, before the activation.")
+    input: str = _stored_stage("Input", "Holds the loaded values. Narrower merges close inputs.")
+    sum: str = _inner_stage("Sum", "Adds up the mean. Narrower loses small terms in long sets.")
+    square: str = _inner_stage("Square", "Holds each square. fp16 overflows from 256 up.")
+    variance: str = _inner_stage("Variance", "Adds up the squares. Narrower overflows or stalls.")
+    scale: str = _inner_stage("Scale", "Centres, scales, and applies the weight and the bias.")
+    output: str = _stored_stage("Output", "Stores the result, before the activation.")
 
     def __post_init__(self) -> None:
         check_fields(self)
 
     @classmethod
-    def of(cls, value: "Precision | str | Mapping[str, str]") -> "Precision":
-        """Read one name for all stages, or a mapping of stages whose missing ones are fp32."""
+    def of(cls, value: Any) -> "Precision":
+        """Read one format for all stages, "fp16,sum=fp32", or a mapping. The rest are fp32."""
         if isinstance(value, Precision):
             return value
         if isinstance(value, str):
-            return cls(**dict.fromkeys(STAGES, _format_name(value)))
+            value = stages_in(value)
+        elif isinstance(value, type | np.dtype) or type(value).__module__ == "torch":
+            value = dict.fromkeys(STAGES, format_name(value))
         if not isinstance(value, Mapping):
             raise SettingsError(f"must be a format name or a mapping of stages, not {value!r}")
         if unknown := [stage for stage in value if stage not in STAGES]:
@@ -66,6 +81,17 @@ class Precision:
 
 
 STAGES = tuple(settings_of(Precision))
+
+
+def stages_in(text: str) -> dict[str, str]:
+    """The stages that fp16, or square=fp32, or fp16,square=fp32 names."""
+    stages: dict[str, str] = {}
+    for part in text.split(","):
+        stage, _, name = part.rpartition("=")
+        stages |= (
+            {stage.strip(): name} if stage else dict.fromkeys(STAGES, _inner_format_name(name))
+        )
+    return stages
 
 
 def _axes(value: Any) -> tuple[int, ...]:
@@ -130,8 +156,8 @@ class Normalization:
         parse=Precision.of,
         choices=FORMAT_NAMES,
         label="Precision",
-        help="The number format of every stage. qM.N is fixed point with M integer bits and N "
-        "fraction bits; native is the format that the input is stored in.",
+        help="The number format of every stage. eXmY has X exponent and Y fraction bits; qM.N is "
+        "fixed point with M integer and N fraction bits; native is the format of the input.",
     )
     activation: ActivationName = setting(
         "none",
@@ -213,7 +239,7 @@ class Normalization:
     )
     eps_format: str | None = setting(
         None,
-        parse=_format_name,
+        parse=_inner_format_name,
         choices=FORMAT_NAMES,
         applies=_has_eps,
         advanced=True,
@@ -246,6 +272,29 @@ class Normalization:
         label="Follow float64",
         help="Runs the fp32 stages in fp64 if the input is float64, as PyTorch does.",
     )
+    prescale: int = setting(
+        0,
+        low=-64,
+        high=64,
+        slider=(-16, 16),
+        applies=_for_operators(lambda operator: operator.has_prescale),
+        advanced=True,
+        label="Prescale",
+        help="First divides the input by 2 to this power, and epsilon to match, which changes no "
+        "exact result. Higher keeps larger inputs from overflowing, but lets small ones underflow.",
+    )
+    weight_offset: float = setting(
+        0.0,
+        advanced=True,
+        label="Weight offset",
+        help="Is added to the weight. Gemma stores its weight less 1.",
+    )
+    round_before_weight: bool = setting(
+        False,
+        advanced=True,
+        label="Round before weight",
+        help="Rounds to the output's format before the weight as well, as Llama and T5 do.",
+    )
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -264,6 +313,12 @@ class Normalization:
 def applies(name: str, settings: Normalization) -> bool:
     """Whether a setting plays any part beside these others."""
     return settings_of(Normalization)[name].applies(settings)
+
+
+def prescaled_eps(settings: Normalization) -> float:
+    """Epsilon as the prescaled values meet it."""
+    k = settings.prescale if OPERATORS[settings.operator].has_prescale else 0
+    return settings.eps * 2.0 ** (-2 * k if settings.eps_at == "inside" else -k)
 
 
 def without_native(settings: Normalization, dtype_name: str) -> Normalization:

@@ -6,8 +6,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from normscope import explain
-from normscope.diagnosis.diagnose import Report, examine
+from normscope.diagnosis.diagnose import examine
 from normscope.diagnosis.explain import Explanation
+from normscope.diagnosis.report import Report
 from normscope.diagnosis.sweep import measure
 from normscope.diagnosis.trace import Trace, trace
 from normscope.formats import Array

@@ -10,6 +10,7 @@ from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
 from normscope.loading.inputs import Inputs, Tensor
 from normscope.memo import Memo
+from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
 from normscope.normalization.problem import Normalized
 from normscope.normalization.run import downloaded, suits_gpu
@@ -41,8 +42,10 @@ class Outcomes:
 
     def prepare(self, state: State) -> Iterator[Progress]:
         """Wait for the kernels and the superpixels that a state needs."""
-        welford = ["welford"] * (state.settings.normalization.variance == "welford")
-        yield from self._context.kernels("sums", "pictures", "values", *welford)
+        settings = state.settings.normalization
+        welford = ["welford"] * (settings.variance == "welford")
+        curves = ["curves"] * bool(ACTIVATIONS[settings.activation].curve)
+        yield from self._context.kernels("sums", "pictures", "values", *welford, *curves)
         if state.settings.feed.per_superpixel:
             yield from self._context.cache(Segmentations).work_on(state)
 

@@ -16,9 +16,9 @@ from normscope.backends.cpu import (
 )
 from normscope.backends.cpu.bass import start
 from normscope.backends.cpu.bass.segmenter import CpuSegmenter
-from normscope.backends.protocol import Planes, Rows
+from normscope.backends.protocol import Planes, Rows, Transform
 from normscope.backends.threads import describe_threads
-from normscope.formats import Array
+from normscope.formats import Array, StageFormats
 
 
 class CpuBackend:
@@ -47,6 +47,13 @@ class CpuBackend:
 
     def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return np.zeros(shape, dtype)
+
+    def extremes(
+        self, values: Array, axes: tuple[int, ...], formats: StageFormats
+    ) -> tuple[Array, Array]:
+        loaded = transform.transform(values, Transform.loading(formats))
+        low, high = loaded.min(axes, keepdims=True), loaded.max(axes, keepdims=True)
+        return low.astype(np.float64), high.astype(np.float64)
 
     def fused(self, work: Rows | Planes) -> tuple[Array, ...] | None:
         return rows.normalize(work) if isinstance(work, Rows) else planes.normalize(work)

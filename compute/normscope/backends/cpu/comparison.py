@@ -1,5 +1,6 @@
 """Holding an output against its float64 reference, which is never stored."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,8 +20,9 @@ from normscope.backends.cpu.transform import (
     normalized,
     operand_buffers,
     steps_for,
+    transform,
 )
-from normscope.backends.protocol import Difference, Transform
+from normscope.backends.protocol import Curve, Difference, Transform
 from normscope.backends.threads import run_chunks
 from normscope.formats import Array
 
@@ -111,6 +113,11 @@ def compare(
     keep_error: bool = False,
 ) -> Difference:
     """See `HostBackend`."""
+    if exact.curve:  # The peak is taken before the curve, and the error after it.
+        peak = compare(values, output, replace(exact, curve=Curve.NONE), sets, lookup).peak
+        right = transform(values, exact)
+        difference = compare(right, output, Transform(exact.formats), sets, lookup, keep_error)
+        return difference._replace(peak=peak)
     errors = np.empty(output.shape if keep_error else 0, output.dtype)
     result = Difference(errors, np.zeros(sets), np.zeros(sets))
     tiling = tiling_of(values.shape)

@@ -6,6 +6,7 @@ from typing import Generic, NamedTuple, TypeVar
 import numpy as np
 
 from normscope.backends.cpu.carriers import carrier
+from normscope.backends.cpu.curves import apply_curve
 from normscope.backends.cpu.jit import inline, kernel
 from normscope.backends.cpu.memory import (
     Floats,
@@ -51,6 +52,7 @@ class Steps(NamedTuple):
     operands: Operands[Operand]
     rules: Rules
     divides: bool
+    round_before_weight: bool
     lower: float
     upper: float
 
@@ -68,6 +70,7 @@ def steps_for(steps: Transform, tiling: Tiling, carried_in: Floating = FP64) -> 
         operands,
         as_record(rules, carried_in),
         steps.divides,
+        steps.round_before_weight,
         steps.lower,
         steps.upper,
     )
@@ -102,6 +105,8 @@ def normalized(x: Vector, steps: Steps, buffers: Operands[Array], j: int) -> Vec
     if operands.skip.kind != ABSENT:
         z = where(load(buffers.skip, j) > 0, x, z)
     if operands.weight.kind != ABSENT:
+        if steps.round_before_weight:
+            z = rounded(rounded(z, steps.rules.output), rule)
         z = rounded(z * load(buffers.weight, j), rule)
     if operands.bias.kind != ABSENT:
         z = rounded(z + load(buffers.bias, j), rule)
@@ -141,4 +146,6 @@ def transform(values: Array, steps: Transform) -> Array:
         _transform_tiles(*arguments, operand_buffers(carried_in.dtype), first, last)
 
     run_chunks(task, len(tiling), tiling.size)
+    if steps.curve:
+        apply_curve(out, steps.curve, formats.output)
     return out

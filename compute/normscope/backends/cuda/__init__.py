@@ -9,11 +9,13 @@ import numpy as np
 from normscope.backends.addressing import Dimension, broadcast_strides, joined_axes
 from normscope.backends.cuda.device import Device, DeviceArray
 from normscope.backends.cuda.segmenter import BufferPool, CudaSegmenter
+from normscope.backends.curves import ERFC_SERIES, EXP_SERIES
 from normscope.backends.protocol import Planes, Priors, Rows, Segmenter, Summation, Transform
 from normscope.backends.rules import rules_for
 from normscope.formats import Array, StageFormats
 
-_TOTAL, _SQUARES, _WELFORD = range(3)
+_TOTAL, _SQUARES, _WELFORD, _EXTREMES = range(4)
+_SERIES = ((*EXP_SERIES, *ERFC_SERIES),)
 _THREADS, _WARP, _PIECE, _MOST_PIECES = 256, 32, 1024, 16
 
 
@@ -49,6 +51,11 @@ class CudaBackend:
     ) -> tuple[Array, Array]:
         return self._accumulate(values, axes, summation, _WELFORD)
 
+    def extremes(
+        self, values: DeviceArray, axes: tuple[int, ...], formats: StageFormats
+    ) -> tuple[Array, Array]:
+        return self._accumulate(values, axes, Summation(_WARP, _PIECE, formats), _EXTREMES)
+
     def transform(self, values: DeviceArray, steps: Transform) -> DeviceArray:
         operands = steps.centre, steps.factor, steps.skip, steps.weight, steps.bias
         varying = [each is not None and each.size > 1 for each in operands]
@@ -67,7 +74,8 @@ class CudaBackend:
             *(self._table(layout, np.int64), len(layout[0])),
             *map(self._optional, (*operands, steps.lookup)),
             sum(flag << k for k, flag in enumerate(looked_up)),
-            *(int(steps.divides), steps.lower, steps.upper, self._rules(steps.formats)),
+            *(int(steps.divides), int(steps.round_before_weight), steps.lower, steps.upper),
+            *(int(steps.curve), self._table(_SERIES, np.float64), self._rules(steps.formats)),
             *(out, _is_wide(out)),
         )
         return out
@@ -115,7 +123,7 @@ class CudaBackend:
         method: int,
         centre: Array | None = None,
     ) -> tuple[Array, Array]:
-        """The mean, which only Welford's method has, and the total of each set."""
+        """The mean, which only Welford's method has, and the total; or the two extremes."""
         shape = tuple(1 if axis in axes else length for axis, length in enumerate(values.shape))
         kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
         sets, rules = math.prod(shape), self._rules(summation.formats)

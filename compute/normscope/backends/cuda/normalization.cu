@@ -45,7 +45,8 @@ __device__ inline i64 offset_of(i64 position, const i64* lengths, const i64* str
 
 // ---- Sums ----------------------------------------------------------------------------------
 
-enum Method { TOTAL, SQUARES, WELFORD };
+enum Method { TOTAL, SQUARES, WELFORD, EXTREMES };
+// With EXTREMES, `mean` is the least value so far and `total` the greatest.
 struct State { double size, mean, total; };
 const int MOST_THREADS = 1024;
 
@@ -54,8 +55,16 @@ __device__ inline double square(double a, const Rules& rules) {
     return rounded(a * a, rules.square);
 }
 
+__device__ inline State enclose(State a, State b) {
+    if (a.size == 0 || b.size == 0) return a.size == 0 ? b : a;
+    const bool has_nan = b.mean != b.mean;
+    return {a.size + b.size, has_nan || b.mean < a.mean ? b.mean : a.mean,
+            has_nan || b.total > a.total ? b.total : a.total};
+}
+
 __device__ inline State take(State state, double x, double centre, i64 method, const Rules& rules) {
     x = rounded(x, rules.input);
+    if (method == EXTREMES) return enclose(state, {1.0, x, x});
     state.size += 1;
     if (method == TOTAL) {
         state.total = rounded(state.total + x, rules.sum);
@@ -71,6 +80,7 @@ __device__ inline State take(State state, double x, double centre, i64 method, c
 }
 
 __device__ inline State merge(State a, State b, i64 method, const Rules& rules) {
+    if (method == EXTREMES) return enclose(a, b);
     State both = {a.size + b.size, 0.0, 0.0};
     both.total = rounded(a.total + b.total, method == TOTAL ? rules.sum : rules.variance);
     if (method == WELFORD) {
@@ -125,6 +135,43 @@ extern "C" __global__ void merge_blocks(
     *state = merge(*state, state[span * sets], method, *rules);
 }
 
+// ---- Smooth activations, as in backends/curves.py -------------------------------------------
+
+enum Curve { NO_CURVE, GELU, GELU_TANH, SILU };
+struct Series { double exp[14], erfc[21]; };
+
+template <int TERMS>
+__device__ inline double polynomial(const double (&series)[TERMS], double x) {
+    double total = 0.0;
+    for (int i = 0; i < TERMS; i++) total = total * x + series[i];
+    return total;
+}
+
+__device__ inline double power_of_two(i64 k) { return __longlong_as_double((k + 1023) << 52); }
+
+__device__ inline double exponential(double x, const Series& series) {
+    x = x > -750.0 ? (x < 750.0 ? x : 750.0) : -750.0;
+    const double k = floor(x * 1.4426950408889634 + 0.5);
+    const double rest = (x - k * 0.6931471803691238) - k * 1.9082149292705877e-10;
+    const i64 half = (i64)k >> 1;
+    return polynomial(series.exp, rest) * power_of_two(half) * power_of_two((i64)k - half);
+}
+
+__device__ inline double complementary_error(double x, const Series& series) {
+    const double a = fabs(x) < 28.0 ? fabs(x) : 28.0;
+    const double square = a * a, high = floor(a * 1048576.0) / 1048576.0;
+    const double lost = (high * high - square) + (a - high) * (a + high);
+    const double scaled = polynomial(series.erfc, (a - 4) / (a + 4)) / (1 + 2 * a);
+    const double tail = scaled * (1 - lost) * exponential(-square, series);
+    return x < 0 ? 2 - tail : tail;
+}
+
+__device__ inline double curved(double y, i64 curve, const Series& series) {
+    if (curve == GELU) return y / 2 * complementary_error(-y / 1.4142135623730951, series);
+    const double u = curve == SILU ? y : 2 * (0.7978845608028654 * (y + 0.044715 * (y * y * y)));
+    return y / (1 + exponential(-u, series));
+}
+
 // ---- From values to outputs ----------------------------------------------------------------
 
 enum Operand { CENTRE, FACTOR, SKIP, WEIGHT, BIAS, OPERANDS };
@@ -134,7 +181,8 @@ enum Operand { CENTRE, FACTOR, SKIP, WEIGHT, BIAS, OPERANDS };
 extern "C" __global__ void transform(
     const void* values, i64 is_wide, i64 size, const i64* __restrict__ layout, i64 rank,
     const double* centre, const double* factor, const double* skip, const double* weight,
-    const double* bias, const i64* lookup, i64 looked_up, i64 divides, double lower, double upper,
+    const double* bias, const i64* lookup, i64 looked_up, i64 divides, i64 round_before_weight,
+    double lower, double upper, i64 curve, const Series* __restrict__ series,
     const Rules* __restrict__ rules, void* out, i64 out_is_wide) {
     const i64 index = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     if (index >= size) return;
@@ -151,11 +199,13 @@ extern "C" __global__ void transform(
     if (centre) z = rounded(z - centre[at(CENTRE)], rules->scale);
     if (factor) z = rounded(divides ? z / factor[at(FACTOR)] : z * factor[at(FACTOR)], rules->scale);
     if (skip && skip[at(SKIP)] > 0) z = x;
+    if (weight && round_before_weight) z = rounded(rounded(z, rules->output), rules->scale);
     if (weight) z = rounded(z * weight[at(WEIGHT)], rules->scale);
     if (bias) z = rounded(z + bias[at(BIAS)], rules->scale);
     z = clamped(rounded(z, rules->output), lower, upper);
     // A bound beyond the range of fp8_e4m3 rounds to NaN, which min and max pass on.
     if (lower != lower || upper != upper) z = lower + upper;
+    if (curve != NO_CURVE) z = rounded(curved(z, curve, *series), rules->output);
     if (out_is_wide) ((double*)out)[index] = z;
     else ((float*)out)[index] = (float)z;
 }

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, assert_never
 
 import numpy as np
@@ -12,12 +12,14 @@ from normscope.formats import Array, Format
 from normscope.normalization.operators import Operator
 
 # Doubts are negative log probabilities. They decide only where the data does not.
-_USUAL_EPSILONS = {1e-5: 0.0, 1e-6: 0.5, 1e-3: 1.0, 0.0: 1.5, 1e-8: 1.5, 1e-12: 1.5}
+USUAL_EPSILONS = {1e-5: 0.0, 1e-6: 0.5, 1e-3: 1.0, 0.0: 1.5, 1e-8: 1.5, 1e-12: 1.5}
 _DOUBT_PER_DIGIT, _DOUBT_OF_DDOF, _DOUBT_OF_ONE_PASS = 2.3, 1.0, 2.5
 _TAIL = 4
 """Degrees of freedom of the errors' t distribution: a few wild sets must not decide."""
 PLAUSIBLE = 6.0
 """A hypothesis this much more surprising than the best is ruled out."""
+MOST_MISFITS = 0.3
+"""The share of the sets that a bug in the kernel may have spoilt."""
 
 
 @dataclass(frozen=True)
@@ -31,7 +33,7 @@ class Formula:
     solve: Callable[[Array, Array], Array]
 
 
-_EPS_AT = (
+EPS_AT = (
     Formula({"eps_at": "inside"}, 0, "eps", np.add, lambda v, square: square - v),
     Formula(
         {"eps_at": "outside"},
@@ -55,8 +57,10 @@ _ROOT_OVER_STRENGTH = Formula({}, 8, "strength", lambda v, s: v / s**2, lambda v
 
 def _formulas(operator: Operator) -> tuple[Formula, ...]:
     match operator.name:
-        case "standardize" | "rms" | "running":
-            return _EPS_AT
+        case "standardize" | "rms" | "running" | "l2":
+            return EPS_AT
+        case "min_max":
+            return replace(EPS_AT[1], fields={"eps_at": "inside"}, doubt=0), EPS_AT[2]
         case "center":
             return (_UNIT,)
         case "scale":
@@ -76,6 +80,7 @@ class Hypothesis:
         unknown: The setting that was estimated, if any.
         estimates: Its plausible values, the best first.
         is_sharp: Whether the data fixes it to within 20%.
+        is_close: Whether the typical set misses by no more than a few roundings would explain.
     """
 
     fields: dict[str, Any]
@@ -83,6 +88,7 @@ class Hypothesis:
     unknown: str | None
     estimates: tuple[float, ...]
     is_sharp: bool
+    is_close: bool
 
 
 def hypotheses(lines: Lines, operator: Operator, inner: Format) -> Iterator[Hypothesis]:
@@ -105,7 +111,8 @@ def hypotheses(lines: Lines, operator: Operator, inner: Format) -> Iterator[Hypo
             lines.surprise + scores[best] + doubt,
             formula.unknown,
             tuple(value for value in estimates if scores[value] < scores[best] + 2 * PLAUSIBLE),
-            bool(nearby.min() > fit.surprise(np.array([best]))[0] + 2),
+            bool(nearby.min() > fit.surprise(np.array([best]))[0] + PLAUSIBLE),
+            fit.is_close(best),
         )
 
 
@@ -127,7 +134,10 @@ class _Fit:
         return np.nan_to_num(np.sum(terms + np.log(self._noise), axis=1), nan=np.inf)
 
     def holds(self, value: float) -> bool:
-        return bool(np.mean((np.abs(self._misses(value)) < 6) & self._positive) >= 0.8)
+        return bool(np.mean((np.abs(self._misses(value)) < 6) & self._positive) >= 1 - MOST_MISFITS)
+
+    def is_close(self, value: float) -> bool:
+        return bool(np.median(np.abs(self._misses(value))) < 1.5)
 
     def scores(self) -> dict[float, float]:
         """The surprise of the best estimate, of its shorter spellings and of the usual values."""
@@ -137,7 +147,7 @@ class _Fit:
         for times in (0.5, 0.7, 0.85, 1.2, 1.5, 2):
             doubts[float(f"{estimate * times:.0e}")] = _DOUBT_PER_DIGIT
         if self._formula.unknown != "strength":
-            doubts |= _USUAL_EPSILONS
+            doubts |= USUAL_EPSILONS
         surprises = self.surprise(np.array(list(doubts))) + list(doubts.values())
         return dict(zip(doubts, map(float, surprises), strict=True))
 

@@ -1,14 +1,35 @@
 """What an output shows by itself: its number format, and which of its values carry information."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from normscope.formats import FLOATING, Array, Fixed, Format
-from normscope.normalization.problem import Problem
+from normscope.diagnosis.explain.inverse_curves import before_curve
+from normscope.diagnosis.explain.moments import Miscount
+from normscope.formats import FLOATING, FP32, Array, Fixed, Format
+from normscope.normalization.activations import ACTIVATIONS, ActivationName
+from normscope.normalization.problem import PARAMETERS, Problem
 
-_COARSEST_FIRST = sorted(FLOATING.values(), key=lambda each: (each.fraction_bits, each.bits))
+_FEWEST_FOR_RARE_FORMAT = 8
+
+
+@dataclass(frozen=True)
+class Assumptions:
+    """What must be undone before the outputs of a set lie on a straight line.
+
+    Attributes:
+        activation: A smooth one, or none. Clipping is found later.
+        is_estimated: Whether the weight and the bias were fitted to the data.
+        undetermined: The settings that such a fit has absorbed.
+    """
+
+    activation: ActivationName = "none"
+    weight_offset: float = 0.0
+    miscount: Miscount | None = None
+    is_estimated: bool = False
+    undetermined: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,24 +44,40 @@ class Observation:
     mean: Array | None
     var: Array | None
     output_format: Format
+    assumed: Assumptions
 
     def rows(self, positions: Array) -> "Observation":
         """The values at a matrix of flat positions."""
         index = np.unravel_index(positions, self.x.shape)
-        arrays = {name: a for name, a in vars(self).items() if isinstance(a, np.ndarray)}
-        picked: dict[str, Any] = {name: array[index] for name, array in arrays.items()}
+        arrays = {name: getattr(self, name) for name in ("x", "y", "usable", *PARAMETERS)}
+        picked: dict[str, Any] = {name: a[index] for name, a in arrays.items() if a is not None}
         return replace(self, **picked)
 
-    def without_affine(self) -> tuple[Array, Array]:
-        """The outputs before weight and bias, and how far rounding may have moved each."""
-        step = self.output_format.step
-        y = np.where(self.usable, self.y, 0.0)
+    def assuming(self, **fields: Any) -> "Observation":
+        return replace(self, assumed=replace(self.assumed, **fields))
+
+    @cached_property
+    def before_activation(self) -> tuple[Array, Array]:
+        """The outputs then, and how far rounding may have moved each; inf if it is unknown."""
+        step, curve = self.output_format.step, ACTIVATIONS[self.assumed.activation].curve
+        usable = self.usable & (self.y > 0) if curve else self.usable
+        y = np.where(usable, self.y, 0.0)
         noise = step(np.maximum(np.abs(y), np.abs(y).mean(axis=-1, keepdims=True) / 2)) / 2
+        if curve:
+            y, slope = before_curve(y, curve)
+            noise = 1.5 * noise / slope
+        return y, np.where(usable, noise, np.inf)
+
+    @cached_property
+    def before_affine(self) -> tuple[Array, Array]:
+        """The same before weight and bias."""
+        y, noise = self.before_activation
         if self.bias is not None:
-            y, noise = y - self.bias, noise + step(self.bias)
+            y, noise = y - self.bias, noise + self.output_format.step(self.bias)
         if self.weight is not None:
-            y, noise = y / self.weight, 1.5 * noise / np.abs(self.weight)
-        return np.where(self.usable, y, 0.0), np.where(self.usable, noise, np.inf)
+            gain = self.weight + self.assumed.weight_offset
+            y, noise = y / gain, 1.5 * noise / np.abs(gain)
+        return np.where(np.isfinite(noise), y, 0.0), noise
 
 
 def observe(problem: Problem, y: Array) -> Observation:
@@ -50,19 +87,24 @@ def observe(problem: Problem, y: Array) -> Observation:
         None if each is None else np.broadcast_to(each.astype(np.float64), y.shape)
         for each in (problem.weight, problem.bias, problem.mean, problem.var)
     )
-    finite = np.isfinite(y) & np.isfinite(x) & (True if weight is None else weight != 0)
+    finite = np.isfinite(y) & np.isfinite(x)
     low, high = y.min(where=finite, initial=np.inf), y.max(where=finite, initial=-np.inf)
     inside = finite & (low < y) & (y < high)
-    return Observation(x, y, inside, weight, bias, mean, var, _format_of(y[finite]))
+    return Observation(x, y, inside, weight, bias, mean, var, _format_of(y[finite]), Assumptions())
 
 
 def _format_of(values: Array) -> Format:
     """The coarsest format that holds every value."""
     sample = values[:: 1 + values.size // 100_000]
-    floating = next(each for each in _COARSEST_FIRST if np.array_equal(each.round(sample), sample))
     sizes = np.abs(sample[sample != 0])
     if sizes.size == 0:
-        return floating
+        return FP32
+    is_varied = np.unique(sample).size > _FEWEST_FOR_RARE_FORMAT
+    rows = (row for row in FLOATING.values() if is_varied or not row.is_rare)
+    holding = (row for row in rows if np.array_equal(row.round(sample), sample))
+    floating = min(
+        holding, key=lambda row: (row.fraction_bits, -row.step(sizes.min()), row.is_rare, row.bits)
+    )
     # Floating point gets finer towards zero; if the small values do not, the point is fixed.
     finest = floating.step(np.quantile(sizes, 0.1))
     for fraction_bits in range(1, 25):

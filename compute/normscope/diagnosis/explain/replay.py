@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from normscope.backends import cpu_backend
-from normscope.diagnosis.explain.divisors import Hypothesis
+from normscope.diagnosis.explain.divisors import MOST_MISFITS, Hypothesis
 from normscope.diagnosis.explain.observation import Observation
+from normscope.diagnosis.explain.slopes import moments_in
 from normscope.formats import FP32, FP64, HALVES, Array
+from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve
-from normscope.normalization.settings import STAGES, Normalization, applies
+from normscope.normalization.settings import STAGES, Normalization, applies, stage_formats
 from normscope.settings import settings_of
 
 EXACT_SHARE = 0.99
@@ -21,16 +23,28 @@ EXACT_SHARE = 0.99
 CHANCE = 2
 """So many outputs may round the other way by chance, without telling two recipes apart."""
 
+_SPOILT = 2 * CHANCE
 _INNER = STAGES[1:-1]
 _ORDERS = ((32, 1024), (1, 0), (8, 0), (4, 0), (16, 0), (1, 1024), (8, 1024), (64, 1024))
 
 
-def output_of(seen: Observation, settings: Normalization) -> Array:
-    """What a recipe makes of the observed input."""
-    problem = Problem.of(
-        seen.x, settings, weight=seen.weight, bias=seen.bias, mean=seen.mean, var=seen.var
-    )
+def output_of(sets: Observation, settings: Normalization) -> Array:
+    """What a recipe makes of sets that are rows. Miscounted moments are exact, and then given."""
+    mean, var = sets.mean, sets.var
+    if sets.assumed.miscount:
+        x = stage_formats(settings, "float64").input.round(sets.x)
+        mean, var = moments_in(sets, x, OPERATORS[settings.operator])
+        count = sets.assumed.miscount.squares_over
+        var = var * count / (count - settings.ddof)
+        settings = replace(settings, operator="running")
+    problem = Problem.of(sets.x, settings, weight=sets.weight, bias=sets.bias, mean=mean, var=var)
     return solve(problem, cpu_backend()).output
+
+
+def is_far_off(output: Array, y: Array) -> Array:
+    """For each row, whether some value is not even close: unwritten, say, or not finite."""
+    peak = np.abs(output).max(axis=1, where=np.isfinite(output), initial=0, keepdims=True)
+    return np.any(differing(output, y) & ~(np.abs(output - y) <= peak / 10), axis=1)
 
 
 def differing(output: Array, y: Array) -> Array:
@@ -41,20 +55,26 @@ def differing(output: Array, y: Array) -> Array:
 class Replay:
     """Recipes for sets that are the rows of a matrix."""
 
-    def __init__(self, sets: Observation) -> None:
+    def __init__(self, sets: Observation, first_guess: Normalization) -> None:
+        """The few sets that the first guess misses by far must not drown out all the others."""
         self._sets = sets
         self._misses: dict[Normalization, int] = {}
+        far_off = is_far_off(output_of(sets, first_guess), sets.y)
+        self._spoilt = far_off & (far_off.mean() <= MOST_MISFITS)
 
     def misses(self, settings: Normalization) -> int:
-        """How many outputs differ from the observed ones."""
+        """How many outputs differ from the observed ones. A spoilt set counts for just a few."""
         if settings not in self._misses:
-            output = output_of(self._sets, settings)
-            self._misses[settings] = int(differing(output, self._sets.y).sum())
+            wrong = differing(output_of(self._sets, settings), self._sets.y).sum(axis=1)
+            self._misses[settings] = int(
+                np.where(self._spoilt, wrong.clip(max=_SPOILT), wrong).sum()
+            )
         return self._misses[settings]
 
     def is_exact(self, settings: Normalization) -> bool:
-        """Whether a recipe gives the observed bits, but for a few ties."""
-        return self.misses(settings) <= (1 - EXACT_SHARE) * np.sum(self._sets.usable)
+        """Whether a recipe gives the observed bits, but for a few ties and the spoilt sets."""
+        allowed = (1 - EXACT_SHARE) * np.sum(self._sets.usable) + _SPOILT * self._spoilt.sum()
+        return self.misses(settings) <= allowed
 
     def refined(self, settings: Normalization, hypothesis: Hypothesis) -> Normalization:
         """Change one thing at a time, for as long as clearly more bits come out right."""
@@ -78,6 +98,8 @@ class Replay:
         for name, variance in itertools.product(list(formats)[:3], algorithms):
             inner = dict.fromkeys(_INNER, name)
             yield {"precision": replace(precision, **inner), "variance": variance}
+        if self._sets.weight is not None and precision.output != precision.scale:
+            yield {"round_before_weight": not settings.round_before_weight}
         if hypothesis.unknown:
             yield from ({hypothesis.unknown: value} for value in hypothesis.estimates[:8])
         if applies("lanes", settings):

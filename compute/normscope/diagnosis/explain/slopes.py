@@ -8,8 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.backends.addressing import broadcast_strides, offsets
+from normscope.diagnosis.explain.moments import moments_of
 from normscope.diagnosis.explain.observation import Observation
 from normscope.formats import FP32, FP64, Array, Format
+from normscope.normalization.operators import Operator
 from normscope.normalization.sets import AxisSets
 
 _MOST_SETS, _MOST_VALUES = 256, 1 << 17
@@ -46,7 +48,7 @@ def structures(shape: tuple[int, ...]) -> Iterator[Structure]:
             yield from (Structure(listed, int(g)) for g in counts[shape[cut] % counts == 0])
 
 
-def glance(seen: Observation, structure: Structure) -> Observation:
+def few_values(seen: Observation, structure: Structure) -> Observation:
     """A few values from each of a few sets: enough to see whether they lie on lines."""
     starts, within = structure.positions(seen.x.shape)
     rng = np.random.default_rng(0)
@@ -57,15 +59,15 @@ def glance(seen: Observation, structure: Structure) -> Observation:
     return seen.rows(np.add.outer(*few))
 
 
-def sample(seen: Observation, structure: Structure) -> Observation:
-    """Whole sets, from the flattest, where epsilon shows, to the widest."""
+def sample(seen: Observation, structure: Structure, most: int = _MOST_SETS) -> Array:
+    """The positions of whole sets, from the flattest, where epsilon shows, to the widest."""
     starts, within = structure.positions(seen.x.shape)
-    count = min(_MOST_SETS, max(3, _MOST_VALUES // within.size))
+    count = min(most, max(3, _MOST_VALUES // within.size))
     if starts.size > count:
         spreads = seen.x.take(np.add.outer(starts, within[:: 1 + within.size // 256])).var(axis=1)
         ranks = np.unique(np.linspace(0, 1, count) ** 2 * (starts.size - 1) // 1).astype(np.int64)
         starts = starts[np.argsort(spreads)[ranks]]
-    return seen.rows(np.add.outer(starts, within))
+    return np.add.outer(starts, within)
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +75,7 @@ class Lines:
     """The line of each set that has enough usable values.
 
     Attributes:
-        spread: The variance, or the mean square for lines through the origin.
+        spread: The square of the operator's divisor, without epsilon.
         slope_error: The standard error of the slope, relative to it.
         misfit: The mean squared residual, in units of the rounding noise; near 1 if they fit.
         surprise: The negative log likelihood of all residuals and offsets.
@@ -92,15 +94,21 @@ class Lines:
         return self.misfit.size > 0 and bool(np.median(self.misfit) < 6)
 
 
+def moments_in(sets: Observation, x: Array, operator: Operator) -> tuple[Array, Array]:
+    """`moments_of` these sets as they are assumed to be counted, or the given ones."""
+    if sets.mean is not None and sets.var is not None:
+        return sets.mean[:, :1], sets.var[:, :1]
+    return moments_of(x, operator, sets.assumed.miscount)
+
+
 def fit_lines(
-    sets: Observation, x: Array, centred: bool, inner: Format, slack: float = 1.0
+    sets: Observation, x: Array, operator: Operator, inner: Format, slack: float = 1.0
 ) -> Lines:
-    """Fit lines that cross zero at the set's mean, give or take `slack` steps of `inner`."""
-    m = x.mean(axis=1, keepdims=True) if centred else np.zeros((len(x), 1))
-    m = m if sets.mean is None else sets.mean[:, :1]
-    v = np.mean((x - m) ** 2, axis=1, keepdims=True) if sets.var is None else sets.var[:, :1]
-    d = np.where(sets.usable, x - m, 0.0)
-    z, noise = sets.without_affine()
+    """Fit lines that cross zero at the operator's centre, give or take `slack` steps of `inner`."""
+    m, v = moments_in(sets, x, operator)
+    z, noise = sets.before_affine
+    usable, centred = np.isfinite(noise), operator.centre is not None
+    d = np.where(usable, x - m, 0.0)
     rough_slope = np.sqrt(_sum(z * z) / _sum(d * d))
     # Frameworks compute x * slope + shift, whose rounding grows with the distance from zero.
     hardware = FP64 if sets.output_format == FP64 else FP32
@@ -112,7 +120,7 @@ def fit_lines(
     slope = _sum(w * d * (z - z_shift)) / weight_of_slope
     offset = z_shift - slope * d_shift
     squares = _sum(w * (z - slope * d - offset) ** 2) + offset**2 / leeway
-    free = _sum(sets.usable) - 1
+    free = _sum(usable) - 1
     surprise = (free + 4) * np.log1p(squares / (free + 4)) + np.log1p(centred * leeway * _sum(w))
     known = (free > 0) & (slope != 0) & np.isfinite(surprise + slope + v)
     slope_error = 1 / np.sqrt(weight_of_slope) / np.abs(slope)

@@ -8,6 +8,7 @@ from normscope.normalization.operators import OPERATORS, Operator
 from normscope.numerals import number
 from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, italic, root
 
+GAMMA = italic("\N{GREEK SMALL LETTER GAMMA}")
 X, N, MU, SIGMA, EPS = map(italic, "xnμ\N{GREEK SMALL LETTER SIGMA}ε")
 
 
@@ -21,7 +22,8 @@ def normalization_formula(settings: Normalization, weight: bool, bias: bool, ink
         top = f"{number(settings.strength)} {top}"
     bounds = {"lower": number(settings.lower), "upper": number(settings.upper)}
     opening, closing = ACTIVATIONS[settings.activation].formula.split("{y}")
-    affine = italic(" \N{GREEK SMALL LETTER GAMMA}" * weight + " + β" * bias)
+    gain = f"({number(settings.weight_offset)} + {GAMMA})" if settings.weight_offset else GAMMA
+    affine = f" {gain}" * weight + italic(" + β") * bias
     line = fraction(f"<i>y</i> = {opening}", top, bottom, affine + closing.format(**bounds), ink)
     return captioned(line, _moments(operator, settings))
 
@@ -36,7 +38,7 @@ def _divisor(operator: Operator, settings: Normalization) -> str | None:
     eps = f"{EPS}/{root(N)}" if settings.eps_over_root_n else EPS
     match settings.eps_at:
         case "inside":
-            return root(f"{spread} + {eps}")
+            return root(f"{spread} + {eps}") if operator.spread.is_squared else f"{spread} + {eps}"
         case "outside":
             return f"{deviation} + {eps}"
         case "floor":

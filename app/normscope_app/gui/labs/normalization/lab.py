@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtWidgets import QTabWidget
 
 from normscope import Normalization
-from normscope.diagnosis.diagnose import Report
+from normscope.diagnosis.report import Report
 from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
 from normscope.normalization.problem import PARAMETERS

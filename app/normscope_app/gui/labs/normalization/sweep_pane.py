@@ -17,8 +17,9 @@ from normscope_app.jobs.normalization import analyses
 from normscope_app.model.state import State
 from normscope_app.model.wording import value_text
 
+_COMMON_FORMATS = [name for name, row in FLOATING.items() if not row.is_rare]
 _VARIABLES: dict[str, tuple[str, str, tuple[Any, ...]]] = {
-    "precision": ("Format", "normalization", (*FLOATING, "q7.8")),
+    "precision": ("Format", "normalization", (*_COMMON_FORMATS, "q7.8")),
     "eps": ("Epsilon", "normalization", (0.0, 1e-12, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.1)),
     "gain": ("Input gain", "feed", (1e-4, 1e-3, 0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e4)),
     "offset": ("Input offset", "feed", (0.0, 1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 1e7)),

@@ -1,0 +1,34 @@
+"""Undoing a smooth activation. Above zero each of them rises, so there it can be done."""
+
+import functools
+
+import numpy as np
+
+from normscope.backends.protocol import Curve
+from normscope.formats import Array
+from normscope.normalization.reference_curves import curved
+
+_NEWTON_STEPS = 3
+
+
+@functools.cache
+def _table(curve: Curve) -> tuple[Array, Array, Array]:
+    """Outputs, the inputs that give them, and the slopes there. Beyond it each curve is y = x."""
+    inputs = np.linspace(0, 45, 20_001)
+    outputs = curved(inputs, curve)
+    return outputs, inputs, np.gradient(outputs, inputs, edge_order=2)
+
+
+def before_curve(y: Array, curve: Curve) -> tuple[Array, Array]:
+    """The inputs that give these outputs, which are at least zero, and the curve's slope there."""
+    outputs, inputs, slopes = _table(curve)
+    x, slope = np.interp(y, outputs, inputs), np.interp(y, outputs, slopes)
+    for _ in range(_NEWTON_STEPS):
+        x -= (curved(x, curve) - y) / slope
+    return x, slope
+
+
+def could_come_from(y: Array, curve: Curve) -> bool:
+    """Whether outputs dip below zero, as the curve does, but no deeper."""
+    lowest = y.min(where=np.isfinite(y), initial=0)
+    return bool(1.3 * curved(np.linspace(-3, 0, 100), curve).min() <= lowest < 0)

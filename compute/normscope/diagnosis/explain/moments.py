@@ -1,0 +1,49 @@
+"""The exact moments of sets that are rows, and those of kernels that count the wrong values."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope.formats import Array
+from normscope.normalization.operators import Operator
+
+_VECTOR_WIDTHS = [2**power for power in range(1, 13)]
+
+
+class Miscount(NamedTuple):
+    """How a kernel gets the moments of a set wrong. It leaves out a tail, or takes in padding.
+
+    Attributes:
+        counted: How many values it sees.
+        mean_over: What it divides their sum by.
+        zeros: How many zeros it counts as deviations from the mean.
+        squares_over: What it divides the sum of the squared deviations by.
+    """
+
+    counted: int
+    mean_over: int
+    zeros: int
+    squares_over: int
+
+
+def miscounts(n: int) -> Iterator[Miscount]:
+    """The usual ways for a set of n values, the plainest first."""
+    padded = {-(-n // width) * width for width in _VECTOR_WIDTHS} | {1 << (n - 1).bit_length()}
+    cut = {n // width * width for width in _VECTOR_WIDTHS} | {n - 1}
+    for c in sorted(each for each in padded if n < each <= 8 * n):
+        yield from (Miscount(c, c, c - n, c), Miscount(c, c, 0, c), Miscount(c, n, c - n, n))
+    for c in sorted((each for each in cut if 1 < each < n), reverse=True):
+        yield from (Miscount(c, c, 0, c), Miscount(c, n, 0, n), Miscount(c, n, n - c, n))
+
+
+def moments_of(x: Array, operator: Operator, miscount: Miscount | None) -> tuple[Array, Array]:
+    """For each row, what the operator subtracts, and the square of its divisor without epsilon."""
+    if operator.centre == "minimum":
+        return x.min(axis=1, keepdims=True), np.ptp(x, axis=1, keepdims=True) ** 2
+    n = x.shape[1]
+    counted, mean_over, zeros, squares_over = miscount or Miscount(n, n, 0, n)
+    seen = x[:, :counted]
+    m = seen.sum(axis=1, keepdims=True) / mean_over if operator.has_mean else np.zeros((len(x), 1))
+    squares = np.sum((seen - m) ** 2, axis=1, keepdims=True) + zeros * m**2
+    return m, squares if operator.spread and not operator.spread.is_mean else squares / squares_over

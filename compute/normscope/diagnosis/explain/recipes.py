@@ -1,0 +1,180 @@
+"""The recipes that fit one way of cutting a tensor into sets, under one set of assumptions."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope.cancelling import cancellable
+from normscope.diagnosis.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
+from normscope.diagnosis.explain.observation import Observation
+from normscope.diagnosis.explain.replay import CHANCE, Replay, output_of
+from normscope.diagnosis.explain.residuals import narrow_inner, residuals, usual_inner
+from normscope.diagnosis.explain.slopes import fit_lines
+from normscope.formats import FP32, FP64, HALVES, Array, Format
+from normscope.normalization.operators import OPERATORS, Operator
+from normscope.normalization.settings import Normalization, Precision
+from normscope.settings import changes
+
+_DOUBT_OF_OTHER_FORMAT = 1.5
+_MOST_TRIES = 4
+"""How many recipes with one formula are replayed before that formula is given up."""
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A recipe for sets that are rows.
+
+    Attributes:
+        is_exact: Whether it gives the observed bits.
+        is_loose: Whether it fits only by pleading the rounding of a narrow format.
+        surprise: Among those that agree in `is_exact`, lower is better.
+    """
+
+    settings: Normalization
+    is_exact: bool
+    is_loose: bool
+    surprise: float
+    undetermined: frozenset[str]
+
+    @property
+    def rank(self) -> tuple[bool, bool, float]:
+        return not self.is_exact, self.is_loose, self.surprise
+
+    def ties_with(self, other: "Candidate") -> bool:
+        return self.rank[:2] == other.rank[:2] and abs(self.surprise - other.surprise) < PLAUSIBLE
+
+
+class _Guess(NamedTuple):
+    """A recipe that fits the slopes of the lines."""
+
+    settings: Normalization
+    hypothesis: Hypothesis
+    surprise: float
+
+
+def candidates(sets: Observation) -> list[Candidate]:
+    """The best recipe for each formula that fits these sets, as far as they tie; in order."""
+    guesses = sorted(_guesses(sets), key=lambda guess: guess.surprise)
+    tries: dict[object, list[Candidate | None]] = {}
+    least = np.inf
+    for guess in cancellable(guesses):
+        settings = guess.settings
+        tried = tries.setdefault((settings.operator, settings.eps_at, settings.ddof), [])
+        if guess.surprise < least + 3 * PLAUSIBLE and not any(tried) and len(tried) < _MOST_TRIES:
+            rivals = [each for each in guesses if abs(each.surprise - guess.surprise) < PLAUSIBLE]
+            tried.append(_checked(sets, guess, rivals))
+            least = min(least, guess.surprise) if tried[-1] else least
+    ranked = sorted((c for tried in tries.values() for c in tried if c), key=lambda c: c.rank)
+    return [candidate for candidate in ranked if candidate.ties_with(ranked[0])]
+
+
+def inputs_of(sets: Observation) -> Iterator[tuple[Format, Array]]:
+    """The input as the device may have rounded it, once for each different result."""
+    output = sets.output_format
+    before: list[Array] = []
+    # All but the smallest bf16 values are fp16 values too, and whole numbers are anything.
+    own = [f for f in HALVES[::-1] if output in HALVES and np.any(sets.x % 1) and _holds(f, sets.x)]
+    for number_format in (*own, output, FP32, FP64, *HALVES):
+        x = number_format.round(sets.x)
+        if not any(np.array_equal(x, other, equal_nan=True) for other in before):
+            before.append(x)
+            yield number_format, x
+
+
+def operators_for(sets: Observation) -> list[Operator]:
+    """Those that go with the given moments and the assumptions."""
+    rows = [row for row in OPERATORS.values() if row.takes_moments == (sets.mean is not None)]
+    is_special = sets.assumed.miscount or sets.assumed.is_estimated
+    return [row for row in rows if row.has_prescale] if is_special else rows
+
+
+def _holds(number_format: Format, values: Array) -> bool:
+    return np.array_equal(number_format.round(values), values, equal_nan=True)
+
+
+def _guesses(sets: Observation) -> Iterator[_Guess]:
+    output, assumed = sets.output_format, sets.assumed
+    usual = usual_inner(output)
+    for input_format, x in inputs_of(sets):
+        for operator in operators_for(sets):
+            for inner in cancellable(dict.fromkeys((usual, output, FP32, *HALVES))):
+                lines = fit_lines(sets, x, operator, inner)
+                if not lines.straight:
+                    continue
+                precision = replace(
+                    Precision.of(inner.name), input=input_format.name, output=output.name
+                )
+                for each in hypotheses(lines, operator, inner):
+                    settings = Normalization(
+                        **each.fields,
+                        precision=precision,
+                        activation=assumed.activation,
+                        weight_offset=assumed.weight_offset,
+                    )
+                    doubt = (inner != usual) * _DOUBT_OF_OTHER_FORMAT
+                    yield _Guess(settings, each, each.surprise + doubt)
+
+
+def _checked(sets: Observation, guess: _Guess, rivals: list[_Guess]) -> Candidate | None:
+    """A guess, refined as far as the bits allow; None unless rounding explains what is left."""
+    settings, hypothesis = guess.settings, guess.hypothesis
+    if settings.activation == "none":
+        settings = _with_clipping(sets, settings)
+    vague = set(sets.assumed.undetermined)
+    if hypothesis.unknown and not (hypothesis.is_sharp and _all_agree(guess, rivals)):
+        vague.add(hypothesis.unknown)
+    replay = Replay(sets, settings)
+    refined = replay.refined(settings, hypothesis)
+    if replay.is_exact(refined) and residuals(sets, refined).is_fit:
+        misses, neighbours = replay.misses(refined), replay.neighbours(refined, hypothesis)
+        alike = (each for each in neighbours if replay.misses(each) <= misses + CHANCE)
+        vague |= {name for each in alike for name in changes(refined, each)} - {hypothesis.unknown}
+        surprise = 3 * misses + min(guess.surprise, 1e9) / 1e3
+        return Candidate(refined, True, False, surprise, frozenset(vague))
+    is_loose = narrow_inner(sets, settings) is not None
+    if not _is_earned(sets, settings) or (is_loose and not hypothesis.is_close):
+        return None
+    is_one_pass = all(each.settings.variance == "one_pass" for each in rivals)
+    vague |= {"lanes", "block", "precision"} | (set() if is_one_pass else {"variance"})
+    if sets.weight is not None and sets.output_format != usual_inner(sets.output_format):
+        vague.add("round_before_weight")
+    for each in settings, replace(settings, round_before_weight=sets.weight is not None):
+        if residuals(sets, each).is_fit:
+            return Candidate(each, False, is_loose, guess.surprise, frozenset(vague))
+    return None
+
+
+def _is_earned(sets: Observation, settings: Normalization) -> bool:
+    """Without the very bits, a narrow format is believed only if the output lies on its grid."""
+    output = sets.output_format
+    return settings.precision.scale in (output.name, usual_inner(output).name)
+
+
+def _all_agree(guess: _Guess, rivals: list[_Guess]) -> bool:
+    """Whether the guesses that are as good estimate much the same value."""
+    name = guess.hypothesis.unknown or ""
+    own = getattr(guess.settings, name)
+    return all(abs(getattr(each.settings, name) - own) <= 0.2 * abs(own) for each in rivals)
+
+
+def _with_clipping(sets: Observation, settings: Normalization) -> Normalization:
+    """Add the activation that explains outputs which stop short of where they were heading."""
+    free, finite = output_of(sets, settings), np.isfinite(sets.y)
+    low, high = float(sets.y[finite].min()), float(sets.y[finite].max())
+    misses = np.where(sets.usable, np.abs(free - sets.y), 0).max(axis=1, keepdims=True)
+    margin = 3 * misses + 2 * sets.output_format.step(max(-low, high))
+    beyond = np.abs(free - sets.y) > margin
+    below = np.any(beyond & (sets.y == low) & (free < low))
+    above = np.any(beyond & (sets.y == high) & (free > high))
+    if low == 0 and below:
+        return (
+            replace(settings, activation="brelu", upper=high)
+            if above
+            else replace(settings, activation="relu")
+        )
+    if below or above:
+        upper = high if above else max(high, settings.upper)
+        return replace(settings, activation="lu_brelu", lower=low, upper=upper)
+    return settings

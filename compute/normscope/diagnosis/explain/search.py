@@ -1,0 +1,77 @@
+"""The cases to try: a way to cut the tensor into sets, and what is assumed about the device."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from normscope.cancelling import cancellable
+from normscope.diagnosis.explain.affine import with_estimates
+from normscope.diagnosis.explain.divisors import hypotheses
+from normscope.diagnosis.explain.inverse_curves import could_come_from
+from normscope.diagnosis.explain.moments import miscounts
+from normscope.diagnosis.explain.observation import Observation
+from normscope.diagnosis.explain.recipes import inputs_of, operators_for
+from normscope.diagnosis.explain.slopes import Structure, few_values, fit_lines, sample, structures
+from normscope.formats import HALVES
+from normscope.normalization.activations import ACTIVATIONS
+from normscope.normalization.operators import OPERATORS
+
+_FEW_SETS = 8
+
+
+class Case(NamedTuple):
+    seen: Observation
+    structure: Structure
+
+
+def exact_cases(seen: Observation) -> Iterator[Iterator[Case]]:
+    """Those with the parameters as given, in groups: a sound kernel, then one that miscounts."""
+    offsets = (0.0,) if seen.weight is None else (0.0, 1.0)
+    views = [each.assuming(weight_offset=offset) for each in _curves(seen) for offset in offsets]
+    cases = [Case(view, structure) for view in views for structure in _straight_structures(view)]
+    yield iter(cases)
+    if seen.mean is None:
+        yield (each for case in cases if case.structure.groups == 1 for each in _miscounted(case))
+
+
+def estimated_cases(seen: Observation) -> Iterator[Case]:
+    """Those with an estimated weight and bias, if no weight was given."""
+    if seen.weight is None and seen.mean is None:
+        for view in _curves(seen):
+            for structure in cancellable(structures(seen.x.shape)):
+                yield from (Case(each, structure) for each in with_estimates(view, structure))
+
+
+def _curves(seen: Observation) -> Iterator[Observation]:
+    """With no smooth activation, and with each that could have given such outputs."""
+    yield seen
+    for row in ACTIVATIONS.values():
+        if row.curve and could_come_from(seen.y, row.curve):
+            yield seen.assuming(activation=row.name)
+
+
+def _straight_structures(seen: Observation) -> Iterator[Structure]:
+    if seen.mean is not None and seen.var is not None:
+        strides = zip(seen.mean.strides, seen.var.strides, strict=True)
+        if axes := tuple(axis for axis, both in enumerate(strides) if not any(both)):
+            yield Structure(axes)
+        return
+    any_line = OPERATORS["standardize"], HALVES[-1], 1e4
+    for structure in cancellable(structures(seen.x.shape)):
+        few = few_values(seen, structure)
+        if any(fit_lines(few, x, *any_line).straight for _, x in inputs_of(few)):
+            yield structure
+
+
+def _miscounted(case: Case) -> Iterator[Case]:
+    """The ways to miscount under which a few sets fit some formula."""
+    seen, structure = case
+    few = seen.rows(sample(seen, structure, _FEW_SETS))
+    for miscount in cancellable(miscounts(few.x.shape[1])):
+        sets, inner = few.assuming(miscount=miscount), seen.output_format
+        if any(
+            lines.straight and any(hypotheses(lines, operator, inner))
+            for _, x in inputs_of(sets)
+            for operator in operators_for(sets)
+            for lines in [fit_lines(sets, x, operator, inner)]
+        ):
+            yield Case(seen.assuming(miscount=miscount), structure)

@@ -1,0 +1,105 @@
+"""A fix that changes no format, for hardware that has no wider one.
+
+Its means are the order of additions, two passes, epsilon and the prescale. As in `fix.py`, a choice
+is tried on a few broken sets before it is run on the whole tensor.
+"""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from normscope.diagnosis.fix import larger_epsilons, more_lanes, shorter_blocks, two_passes
+from normscope.diagnosis.trials import Trials, for_one_set
+from normscope.formats import FP32, FP64, Format, StageFormats
+from normscope.normalization.settings import Normalization, prescaled_eps
+from normscope.settings import settings_of
+
+PRESCALE_COST = 0.6
+
+
+def fix_in_place(whole: Trials, witness: Trials) -> Normalization | None:
+    """The cheapest such settings that mend every set, if any do. `witness` is one broken set."""
+    judge = _Judge(whole, witness)
+    for _, settings, with_prescale in sorted(_options(whole), key=lambda option: option[0]):
+        if with_prescale and (found := _middle_prescale(settings, judge)):
+            return found
+        if not with_prescale and judge.mends_all(settings):
+            return settings
+    return None
+
+
+def _options(whole: Trials) -> Iterator[tuple[float, Normalization, bool]]:
+    """Each with its cost, and whether a prescale is still to be chosen for it."""
+    formats, orders = whole.problem.formats, [(0.0, whole.problem.settings)]
+    for change in two_passes, more_lanes, shorter_blocks:
+        orders += [(cost + more, new) for cost, old in orders for more, new in change(old, formats)]
+    for cost, settings in orders:
+        yield cost, settings, False
+        yield from ((cost + more, new, False) for more, new in larger_epsilons(settings, formats))
+        if whole.problem.operator.has_prescale:
+            yield cost + PRESCALE_COST, settings, True
+
+
+class _Judge:
+    """Keeps each set that has stood in the way of a fix, since it is likely to do so again."""
+
+    def __init__(self, whole: Trials, witness: Trials) -> None:
+        self.whole = whole
+        self._witnesses = [witness]
+        self._mends: dict[Normalization, bool] = {}
+
+    def may_mend(self, settings: Normalization, formats: StageFormats | None = None) -> bool:
+        formats = formats or self.whole.problem.formats
+        if formats.output.scaled:  # Its scales follow from the whole of the mended output.
+            formats = replace(formats, output=FP32)
+        trials = (
+            each.judge(for_one_set(settings, each.problem), formats) for each in self._witnesses
+        )
+        return not any(accuracy.broken.any() for accuracy in trials)
+
+    def mends_all(self, settings: Normalization) -> bool:
+        if settings not in self._mends:
+            self._mends[settings] = self.may_mend(settings) and self._mends_whole(settings)
+        return self._mends[settings]
+
+    def _mends_whole(self, settings: Normalization) -> bool:
+        formats = self.whole.problem.formats
+        broken = self.whole.judge(settings, formats, formats.output).broken
+        if broken.any():
+            self._witnesses.insert(0, self.whole.only(int(np.argmax(broken))))
+        return not broken.any()
+
+
+def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | None:
+    """The middle of the prescales that work, so that other inputs have room on both sides."""
+    endless = judge.whole.problem.formats.mapped(_endless)
+    if not judge.may_mend(replace(settings, eps=max(settings.eps, 1e-100)), endless):
+        return None
+    declared = settings_of(Normalization)["prescale"]
+    options = [
+        _prescaled(settings, k, judge.whole)
+        for k in range(int(declared.low), int(declared.high) + 1)
+    ]
+    lowest = next(filter(judge.mends_all, options), None)
+    if lowest is None:
+        return None
+    highest = next(filter(judge.mends_all, reversed(options)))
+    middle = (lowest.prescale + highest.prescale) // 2
+    return next(
+        filter(judge.mends_all, sorted(options, key=lambda each: abs(each.prescale - middle)))
+    )
+
+
+def _endless(number_format: Format) -> Format:
+    """What no choice of prescale can beat: the same digits at any size."""
+    return number_format.without_top().without_bottom() if number_format.has_exponent else FP64
+
+
+def _prescaled(settings: Normalization, k: int, whole: Trials) -> Normalization:
+    """Epsilon must outlast the prescale, or a constant set such as a padding row gives NaN."""
+    settings = replace(settings, prescale=k)
+    count = float(whole.problem.sets.sizes.max()) if settings.eps_over_root_n else 1.0
+    least = whole.problem.formats.eps.smallest * math.sqrt(count)
+    return replace(settings, eps=max(settings.eps, least / prescaled_eps(replace(settings, eps=1))))

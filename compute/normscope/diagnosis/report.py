@@ -1,0 +1,97 @@
+"""What `diagnose` finds."""
+
+from dataclasses import dataclass
+
+from normscope.formats import hint_about
+from normscope.normalization.settings import Normalization
+
+_STORIES = {
+    "overflow": "{stage} overflows {format}",
+    "underflow": "{stage} underflows {format}",
+    "input_rounding": "rounding the input to {format} loses its spread",
+    "cancellation": "one-pass variance cancels ({stage} in {format})",
+    "stagnation": "{stage} stagnates in {format}",
+    "rounding": "{stage} is too coarse in {format}",
+    "zero_variance": "the divisor is zero",
+    "non_finite": "the data holds NaN or infinity",
+}
+
+
+@dataclass(frozen=True)
+class Failure:
+    """What went wrong in a broken set.
+
+    Attributes:
+        stage: input, sum, square, variance, scale or output.
+        cause: overflow, underflow, input_rounding, cancellation, stagnation, rounding,
+            zero_variance or non_finite.
+        format: The number format of that stage, or of epsilon.
+        index: The set's first wrong output, as an index into the tensor.
+        count: How many sets break at this stage.
+        at_epsilon: Whether it is the format of epsilon that fails, which counts as variance.
+    """
+
+    stage: str
+    cause: str
+    format: str
+    index: tuple[int, ...]
+    count: int
+    at_epsilon: bool = False
+
+    def __str__(self) -> str:
+        subject = self.stage
+        if self.at_epsilon:
+            subject = "epsilon" if self.cause == "underflow" else "variance with epsilon"
+        hint = hint_about(self.format) if self.cause == "overflow" else ""
+        story = _STORIES[self.cause].format(stage=subject, format=self.format)
+        return f"{story} ({hint})" if hint else story
+
+
+@dataclass(frozen=True, kw_only=True)
+class Report:
+    """The result of `diagnose`. The three errors are the largest over all finite sets.
+
+    Attributes:
+        first_failure: That of the first broken set; None if no set is broken.
+        fix: The cheapest settings under which no set is broken; None if none is, or none exist.
+        broken: How many sets are broken.
+        sets: How many there are.
+        worst_index: The output that is furthest beyond its limit, or nearest to it.
+        input_error: What rounding the input alone does to the output.
+        arithmetic_error: What the other five stages add to that.
+        eps_effect: How far epsilon moves the exact output. It is intended, so it raises no alarm.
+        headroom: For each stage in use, how many times larger its values could be and still fit.
+        reproducer: A short script that shows the first failure, or None.
+        gravest: A failure at the earliest stage at which any set fails; None likewise.
+        obstacle: Why there is no fix without widening, where that was asked for and is known.
+    """
+
+    first_failure: Failure | None = None
+    fix: Normalization | None = None
+    broken: int
+    sets: int
+    worst_index: tuple[int, ...]
+    input_error: float
+    arithmetic_error: float
+    eps_effect: float
+    headroom: dict[str, float]
+    reproducer: str | None = None
+    gravest: Failure | None = None
+    obstacle: str | None = None
+
+    def __str__(self) -> str:
+        of_sets = f"of {self.sets:,} set{'s' * (self.sets > 1)}"
+        if failure := self.first_failure:
+            parts, others = (
+                [f"{failure} in {failure.count:,} {of_sets}"],
+                self.broken - failure.count,
+            )
+            if self.gravest and self.gravest != failure:
+                parts.append(f"{self.gravest} in {self.gravest.count:,}")
+                others -= self.gravest.count
+            parts += [f"{others:,} more at other stages"] * (others > 0)
+            return "; ".join(filter(None, [*parts, self.obstacle]))
+        stage = min(self.headroom, key=self.headroom.__getitem__)
+        room = self.headroom[stage]
+        tightest = f"; the least headroom is {room:,.3g} times, in {stage}"
+        return "no set is broken" + (tightest if 1 <= room < 1e3 else "")

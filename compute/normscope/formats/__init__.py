@@ -1,0 +1,110 @@
+"""Number formats as data. Values are carried in float64 and rounded to a format after each step."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from normscope.errors import SettingsError
+from normscope.formats.fixed import MOST_FIXED_BITS, Fixed
+from normscope.formats.floating import (
+    FLOATING,
+    FP16,
+    FP32,
+    FP64,
+    HALVES,
+    Array,
+    Floating,
+    with_bits,
+)
+from normscope.formats.scaled import SCALED, Scaled
+
+__all__ = [
+    "DTYPE_OF_FORMAT", "FLOATING", "FP16", "FP32", "FP64", "HALVES", "NATIVE", "SCALED", "Array",
+    "Fixed", "Floating", "Format", "Scaled", "StageFormats", "format_name", "hint_about",
+    "native_name", "parse_format",
+]  # fmt: skip
+
+Format = Floating | Fixed
+
+NATIVE = "native"
+"""Stands for the format of the array's own dtype."""
+
+DTYPE_OF_FORMAT = {row.name: row.stored_as for row in FLOATING.values() if row.stored_as}
+_FORMAT_OF_DTYPE = {dtype: name for name, dtype in DTYPE_OF_FORMAT.items()}
+_ALIASES = _FORMAT_OF_DTYPE | {"half": "fp16", "single": "fp32", "double": "fp64"}
+
+
+def native_name(dtype_name: str) -> str:
+    """The format that `native` means for a dtype."""
+    return _FORMAT_OF_DTYPE.get(dtype_name, "fp32")
+
+
+def format_name(given: Any) -> str:
+    """Our name for a format, or for a floating dtype of NumPy or PyTorch, however it is spelt."""
+    spelt = (
+        (np.dtype(given).name if isinstance(given, type | np.dtype) else str(given)).lower().strip()
+    )
+    library, _, dtype = spelt.rpartition(".")
+    if isinstance(given, str) and library not in ("torch", "numpy", "np"):
+        name = _ALIASES.get(spelt, spelt)
+        return NATIVE if name == NATIVE else parse_format(name).name
+    if (library, dtype) == ("torch", "float"):
+        return FP32.name
+    if dtype not in _ALIASES:
+        raise SettingsError(f"{given!r} is not a number format, nor a floating dtype")
+    return _ALIASES[dtype]
+
+
+def parse_format(name: str) -> Format:
+    """Look up a format, or build the one called eXmY or qM.N."""
+    if found := FLOATING.get(name) or SCALED.get(name):
+        return found
+    if match := re.fullmatch(r"e([0-9]{1,3})m([0-9]{1,3})", name):
+        exponent_bits, fraction_bits = map(int, match.groups())
+        if not (2 <= exponent_bits <= 8 and 1 <= fraction_bits <= 23):
+            raise SettingsError(f"{name} needs 2 to 8 exponent bits and 1 to 23 fraction bits")
+        return with_bits(exponent_bits, fraction_bits)
+    if match := re.fullmatch(r"q([0-9]{1,3})\.([0-9]{1,3})", name):
+        integer_bits, fraction_bits = map(int, match.groups())
+        if 1 + integer_bits + fraction_bits > MOST_FIXED_BITS:
+            raise SettingsError(f"{name} needs more than {MOST_FIXED_BITS} bits with its sign")
+        return Fixed(integer_bits, fraction_bits)
+    raise SettingsError(
+        f"{name!r} is not a number format; use {', '.join(FLOATING)}, {NATIVE}, one such as e6m9, "
+        f"fixed point such as q7.8, or for input and output {', '.join(SCALED)}"
+    )
+
+
+def hint_about(name: str) -> str:
+    """A warning if an eXmY format has a namesake in hardware with another range."""
+    for other in (row for row in FLOATING.values() if row.name.endswith(f"_{name}")):
+        return (
+            f"{name} ends at {parse_format(name).largest:g}, but {other.name} at {other.largest:g}"
+        )
+    return ""
+
+
+@dataclass(frozen=True, eq=False)
+class StageFormats:
+    """The format that each stage of a normalization rounds to. Caches know it by identity."""
+
+    input: Format
+    sum: Format
+    square: Format
+    variance: Format
+    eps: Format
+    scale: Format
+    output: Format
+
+    def mapped(self, change: Callable[[Format], Format]) -> "StageFormats":
+        """With each format changed."""
+        return StageFormats(*(change(getattr(self, stage.name)) for stage in fields(self)))
+
+    @cached_property
+    def plain_fp32(self) -> bool:
+        """Whether the hardware's own float32 arithmetic gives the right bits throughout."""
+        return all(getattr(self, stage.name) is FP32 for stage in fields(self))
