@@ -21,6 +21,7 @@ from normscope.normalization.problem import PARAMETERS, Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.sets import LabelSets
 from normscope_app.cli import flags, reports
+from normscope_app.model import wording
 from normscope_app.model.state import State
 
 FAILED = 1
@@ -37,6 +38,8 @@ def add_diagnose(parser: argparse.ArgumentParser) -> None:
     """Say which stage fails, why, and what to change. Exits 1 if one does."""
     _add_problem(parser)
     parser.add_argument("--json", action="store_true", help="print the report as JSON")
+    no_widen = "find a fix that changes no format"
+    parser.add_argument("--no-widen", action="store_false", dest="widen", help=no_widen)
     parser.add_argument("--reproducer", action="store_true", help="print a script that shows it")
     parser.set_defaults(run=partial(_run, _diagnose))
 
@@ -146,6 +149,7 @@ def _problem(arguments: argparse.Namespace, inputs: Inputs) -> tuple[Problem, st
     if note:
         names = ", ".join(spec.parameters.given)
         note = f"Used {operator} with the file's {names}; --no-layer ignores them."
+    note = " ".join([note, *wording.format_hints(spec.normalization)]).strip()
     return inputs.problem(spec, _labels(spec, arguments, inputs)), note
 
 
@@ -183,13 +187,13 @@ def _normalize(arguments: argparse.Namespace, inputs: Inputs) -> None:
 
 def _diagnose(arguments: argparse.Namespace, inputs: Inputs) -> int:
     problem, note = _problem(arguments, inputs)
-    report = diagnose_problem(problem, arguments.backend)
+    report = diagnose_problem(problem, arguments.backend, arguments.widen)
     if arguments.json:
         print(reports.as_json(report))
     elif arguments.reproducer and report.reproducer:
         print(report.reproducer, end="")
     else:
-        print(reports.diagnosis(report, problem.settings) + (note and f"\n{note}"))
+        print(reports.diagnosis(report, problem.settings, arguments.widen) + (note and f"\n{note}"))
     return FAILED if report.first_failure else 0
 
 

@@ -32,12 +32,16 @@ def _built_in(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def diagnosis(report: Report, settings: Normalization) -> str:
+def diagnosis(report: Report, settings: Normalization, widen: bool) -> str:
     rows = {}
     if failure := report.first_failure:
         rows["stage"], rows["cause"] = failure.stage, failure.cause
         rows["first at"] = str(list(failure.index))
-        rows["fix"] = wording.fix(report, settings)
+        if report.gravest and report.gravest != failure:
+            rows["gravest"] = f"{report.gravest}, first at {list(report.gravest.index)}"
+        rows["fix"] = wording.fix(report, settings, widen)
+        if report.fix and (lines := wording.in_the_model(report.fix)):
+            rows["in code"] = lines
     rows["error"] = wording.errors(report)
     rows["headroom"] = ", ".join(f"{stage} {room:.3g}x" for stage, room in report.headroom.items())
     return "\n".join([wording.sentence(str(report)), *(f"  {k:<9} {v}" for k, v in rows.items())])
@@ -45,7 +49,9 @@ def diagnosis(report: Report, settings: Normalization) -> str:
 
 def explanations(found: Sequence[Explanation]) -> str:
     lines = [
-        f"{rank}. {wording.recipe(each.settings)}\n   {wording.fit(each)}"
+        "\n   ".join(
+            [f"{rank}. {wording.recipe(each.settings)}", wording.fit(each), *wording.findings(each)]
+        )
         for rank, each in enumerate(found, 1)
     ]
     return "\n".join(lines) or wording.NOTHING_FITS

@@ -7,7 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from PySide6.QtCore import QMimeData, QObject, QSettings, QStandardPaths, Signal
+from PySide6.QtCore import QMimeData, QObject, QSettings, Signal
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QWidget
 
@@ -19,6 +19,7 @@ from normscope.settings import whole_numbers
 from normscope_app.gui.controls.arrays import PURPOSES, ArrayList, RawBar
 from normscope_app.gui.dialogs import ask_to_open
 from normscope_app.gui.file_watcher import FileWatcher
+from normscope_app.gui.folders import data_folder
 from normscope_app.gui.images import as_array
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
@@ -163,7 +164,7 @@ class FileOpener(QObject):
         assert self.arrays.listing is not None
         file = self.arrays.listing.file
         if isinstance(item, OnnxLayer):
-            job = opening.use_layer(file, item, _data_folder())
+            job = opening.use_layer(file, item, data_folder())
             self._runner.start(job, partial(self._receive, "layer", file))
         else:
             job = opening.use_array(purpose, item)
@@ -202,13 +203,5 @@ class FileOpener(QObject):
             self._preferences.setValue("recent", list(paths)[:_MOST_RECENT])
 
 
-def _data_folder() -> Path:
-    """Where inputs that have no file of their own are kept, so that sessions can refer to them."""
-    base = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
-    return Path(base, "normscope")
-
-
 def _pasted_file(suffix: str) -> Path:
-    return (
-        _data_folder() / f"pasted-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}{suffix}"
-    )
+    return data_folder() / f"pasted-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}{suffix}"

@@ -50,7 +50,7 @@ class Presenter(QObject):
         session.changed.connect(self._follow)
         runner.fell_back.connect(self._stay_on_cpu)
         for lab in labs.values():
-            lab.resized.connect(self._refit)
+            lab.outdated.connect(self._refit)
 
     @property
     def lab(self) -> Lab:

@@ -109,6 +109,7 @@ class Window(QMainWindow):
             lab.ran.connect(self.status.ran.setText)
             lab.measured.connect(self.lessons.measure)
             lab.refused.connect(self.notice.fail)
+            lab.told.connect(self.notice.tell)
             lab.browsing.connect(self.opener.browse)
             lab.copied.connect(self.exporter.copy)
             self.opener.used.connect(lab.array_used)

@@ -74,7 +74,7 @@ def use_layer(
                 f"the input of {layer.name} is over the limit of {inputs.max_values:,} values"
             )
         noise = np.random.default_rng(0).standard_normal(shape, np.float32)
-        source = _kept(noise, folder / f"noise-{'x'.join(map(str, shape))}.npy")
+        source = kept_in(folder / f"noise-{'x'.join(map(str, shape))}.npy", noise)
         state = with_input(state, source, inputs, before).state
         about_input = (
             " A model holds no input, so this is noise of the right shape until you open one."
@@ -105,7 +105,7 @@ def open_document(_: JobContext, path: Path) -> Iterator[State | Settings]:
 @job(Channel.FILES)
 def keep_image(_: JobContext, pixels: Array, path: Path) -> Iterator[Source]:
     """Give a pasted image a file, so that sessions can refer to it."""
-    yield _kept(pixels, path)
+    yield kept_in(path, pixels)
 
 
 @job(Channel.FILES)
@@ -165,7 +165,8 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
     return Change(state.with_spec(spec), left_out)
 
 
-def _kept(array: Array, path: Path) -> Source:
+def kept_in(path: Path, array: Array) -> Source:
+    """Save an array that has no file of its own."""
     save_array(_with_folder(path), array)
     return Source.at(path)
 

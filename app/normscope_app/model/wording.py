@@ -3,12 +3,16 @@
 from typing import Any
 
 from normscope import Normalization, Precision
+from normscope.arrays import describe_shape
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
+from normscope.formats import hint_about
 from normscope.numerals import number
 from normscope.settings import changes, settings_of
+from normscope.source_code import prescale_lines
 
 ALL_RIGHT = "No set is broken."
+_MOST_LISTED = 12
 NOTHING_FITS = "Nothing fits: no known recipe turns this input into that output."
 
 
@@ -33,10 +37,11 @@ def _listed(words: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
-def fix(report: Report, settings: Normalization) -> str:
+def fix(report: Report, settings: Normalization, widen: bool = True) -> str:
     """What to change."""
     if report.fix is None:
-        return "no change of formats, algorithm, lanes, block or epsilon mends it"
+        means = "formats, algorithm, lanes, block" if widen else "prescale, algorithm, lanes, block"
+        return report.obstacle or f"no change of {means} or epsilon mends it"
     fields = changes(settings, report.fix)
     stages = changes(settings.precision, fields.pop("precision", settings.precision))
     parts = [
@@ -44,6 +49,17 @@ def fix(report: Report, settings: Normalization) -> str:
         for name in dict.fromkeys(stages.values())
     ]
     return ", ".join(parts + [f"{name} {value_text(value)}" for name, value in fields.items()])
+
+
+def in_the_model(settings: Normalization) -> str:
+    """The two lines that give a model's own layer the prescale, if there is one."""
+    return "; ".join(prescale_lines(settings))
+
+
+def format_hints(settings: Normalization) -> list[str]:
+    """Warnings about formats whose names are easily mistaken."""
+    names = dict.fromkeys((*vars(settings.precision).values(), settings.eps_format or ""))
+    return [f"Note that {hint}." for name in names if name and (hint := hint_about(name))]
 
 
 def errors(report: Report) -> str:
@@ -70,3 +86,19 @@ def fit(explanation: Explanation) -> str:
     text += f"{explanation.equal:.1%} equal in every bit"
     names = ", ".join(explanation.undetermined)
     return f"{text}; the data cannot tell: {names}" if names else text
+
+
+def findings(explanation: Explanation) -> list[str]:
+    """What a recipe had to assume, and where it does not hold."""
+    said = []
+    if counted := explanation.counted:
+        said.append(f"the device's moments count {counted:,} values a set: padding, or a lost tail")
+    if misfits := explanation.misfits:
+        listed = ", ".join(map(str, misfits[:_MOST_LISTED])) + ", …" * (len(misfits) > _MOST_LISTED)
+        said.append(
+            f"{len(misfits):,} set{'s do' if len(misfits) > 1 else ' does'} not fit: {listed}"
+        )
+    if (weight := explanation.weight) is not None:
+        what = "weight" if explanation.bias is None else "weight and bias"
+        said.append(f"{what} estimated from the data, in the shape {describe_shape(weight.shape)}")
+    return said

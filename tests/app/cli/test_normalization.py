@@ -1,4 +1,5 @@
 import json
+import re
 import subprocess
 import sys
 from dataclasses import replace
@@ -224,3 +225,20 @@ def test_a_full_disk_exits_2_and_keeps_the_old_output(normscope, file_size_limit
     with file_size_limit(200):
         status = normscope("normalize x.npy -o y.npy").status
     assert (status, np.load("y.npy").tolist()) == (2, [1])
+
+
+def test_no_widen_gives_a_prescale_and_the_lines_for_the_model(normscope):
+    done = normscope("diagnose sample:distilgpt2 --precision float16 --no-widen")
+    assert "fp32" not in done.out
+    assert re.search(r"prescale (\d+)\n  in code   x = x \* 2.0\*\*-\1; eps = 5.96", done.out)
+
+
+def test_explain_says_what_it_estimated_and_what_does_not_fit(normscope):
+    rows = X.reshape(-1, 8).astype(float)
+    y = (rows - rows.mean(1, keepdims=True)) / rows.std(1, keepdims=True) * np.arange(1, 9)
+    y[5] = np.nan
+    np.savez("dump.npz", input=rows, output=y)
+    said = normscope("explain dump.npz").out
+    assert "1 set does not fit: 5\n   weight estimated" in said
+    best = json.loads(normscope("explain dump.npz --json").out)[0]
+    assert best["weight"] == pytest.approx(list(range(1, 9)))

@@ -244,3 +244,54 @@ def test_a_few_broken_sets_are_counted_by_stage_in_any_layout(axes):
     report = ns.diagnose(x, replace(FP16, axes=axes), weight=weight)
     assert (report.first_failure.stage, report.first_failure.count) == ("square", 3)
     assert report.broken == 4
+
+
+def test_an_input_that_overflows_does_not_hide_behind_a_square():
+    x = np.tile([[-1.0, 1.0]], (5, 4)) * np.array([[1], [300], [300], [1e5], [1]])
+    report = ns.diagnose(x, ns.Normalization(precision="fp16"))
+    assert (report.first_failure.stage, report.first_failure.index) == ("square", (1, 0))
+    assert (report.gravest.stage, report.gravest.cause, report.gravest.index) == (
+        "input",
+        "overflow",
+        (3, 0),
+    )
+    assert str(report) == "square overflows fp16 in 2 of 5 sets; input overflows fp16 in 1"
+    alike = ns.diagnose(x[:3], ns.Normalization(precision="fp16"))
+    assert (alike.gravest, ns.diagnose(x).gravest) == (alike.first_failure, None)
+
+
+def test_the_gravest_failure_may_be_given_nan_but_not_a_zero_divisor():
+    x, settings = (
+        np.array([[5.0, 5], [-300, 300], [np.nan, 1]]),
+        ns.Normalization(precision="fp16", eps=0),
+    )
+    assert ns.diagnose(x, settings).gravest.cause == "non_finite"
+    assert ns.diagnose(x[:2], settings).gravest.stage == "square"
+    assert ns.diagnose(x[1::-1], settings).gravest.stage == "square"
+
+
+def test_epsilon_is_named_where_its_format_fails():
+    failure = ns.diagnose(np.float16([[0, 0]]), ns.preset("torch-normalize")).first_failure
+    assert (str(failure), failure.stage) == ("epsilon underflows fp16", "variance")
+
+
+def test_an_overflow_of_a_bare_e4m3_points_to_its_namesake():
+    report = ns.diagnose([1, 300], ns.Normalization(precision="input=e4m3"))
+    assert "e4m3 ends at 240, but fp8_e4m3 at 448" in str(report)
+
+
+@pytest.mark.parametrize("stage", ["input", "output"])
+def test_one_outlier_starves_the_other_rows_of_a_shared_scale(stage):
+    x = np.random.default_rng(0).normal(size=(6, 64))
+    x[4, 0] = 2000
+    shared_scale = ns.Normalization(operator="center", precision={stage: "int8"})
+    report = ns.diagnose(x, shared_scale)
+    failure = report.first_failure
+    assert (report.broken, failure.stage, failure.cause, failure.format) == (
+        5,
+        stage,
+        "underflow",
+        "int8",
+    )
+    assert report.fix.precision == ns.Precision(**{stage: "fp16"})
+    assert not ns.diagnose(x, replace(shared_scale, precision="output=int8_rows")).broken

@@ -27,6 +27,26 @@ def torch_layer(call):
     return run
 
 
+def model_layer(family, name):
+    """A layer of transformers, with its weight as it starts or as given."""
+
+    def call(torch, _, x, weight=None):
+        module = pytest.importorskip(f"transformers.models.{family}.modeling_{family}")
+        layer = getattr(module, name)(x.shape[-1]).to(x.dtype).requires_grad_(False)
+        if weight is not None:
+            layer.weight.copy_(weight)
+        return layer(x)
+
+    return call
+
+
+MODELS = {
+    "t5-rms-norm": model_layer("t5", "T5LayerNorm"),
+    "llama-rms-norm": model_layer("llama", "LlamaRMSNorm"),
+    "gemma-rms-norm": model_layer("gemma", "GemmaRMSNorm"),
+}
+
+
 def model_of(op, x, constants, opset, attributes):
     helper, names = onnx.helper, [f"c{i}" for i in range(len(constants))]
     ends = [
@@ -79,6 +99,8 @@ FRAMEWORKS = {
     "torch-instance-norm": torch_layer(lambda _, f, x: f.instance_norm(x)),
     "torch-batch-norm": torch_layer(lambda _, f, x: f.batch_norm(x, None, None, training=True)),
     "torch-rms-norm": torch_layer(lambda _, f, x: f.rms_norm(x, [8])),
+    "torch-normalize": torch_layer(lambda _, f, x: f.normalize(x)),
+    **{name: torch_layer(call) for name, call in MODELS.items()},
     "onnx-layer-norm": onnx_layer("LayerNormalization", [ROW]),
     "onnx-instance-norm": onnx_layer("InstanceNormalization", [ONES, ZEROS]),
     "onnx-group-norm": onnx_layer("GroupNormalization", [ONES, ZEROS], num_groups=GROUPS),
@@ -89,7 +111,7 @@ FRAMEWORKS = {
     "opencv-layer-norm": onnx_layer("LayerNormalization", [ROW], opset=17, engine=in_opencv),
 }
 
-FOLLOWING = [name for name in FRAMEWORKS if name not in ("onnx-mvn", "opencv-layer-norm")]
+FOLLOWING = [name for name in FRAMEWORKS if name not in ("onnx-mvn", "opencv-layer-norm", *MODELS)]
 GROUP_NORM_18 = onnx_layer("GroupNormalization", [ONES[:3], ZEROS[:3]], 18, num_groups=GROUPS)
 NOT_IN_FLOAT64 = {"onnx-instance-norm", "onnxruntime-mvn"}  # ONNX Runtime refuses to run these.
 
@@ -145,6 +167,21 @@ def test_pytorch_in_fp16_differs_by_rounding_its_moments_as_the_docs_say(name, a
     described = ((wide - mean.astype("f2")) * factor.astype("f2")).astype("f2")
     assert np.mean(described == FRAMEWORKS[name](x)) > 0.99
     assert np.mean(ours(name, x) == FRAMEWORKS[name](x)) < 0.5
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_a_models_preset_gives_its_bits_in_bf16(name):
+    torch = pytest.importorskip("torch")
+    rng = np.random.default_rng(0)
+    x, weight = (torch.tensor(rng.normal(0.3, 2, size)).bfloat16() for size in ((64, 2048), 2048))
+    theirs = MODELS[name](torch, None, x, weight).float().numpy()
+    assert np.mean(ns.normalize(x, ns.preset(name), weight=weight).output == theirs) >= 0.999
+
+
+def test_a_row_of_zeros_in_fp16_gives_nan_as_in_pytorch():
+    x = np.float16([[3, 4], [0, 0]])
+    np.testing.assert_allclose(ours("torch-normalize", x), FRAMEWORKS["torch-normalize"](x), 1e-3)
+    assert np.isnan(ours("torch-normalize", x)[1]).all()
 
 
 def test_tensorflow_gives_fp32_for_any_image():

@@ -1,5 +1,6 @@
 """What the tables say of each operator and activation is what it does."""
 
+import math
 from dataclasses import replace
 from typing import get_args
 
@@ -11,6 +12,12 @@ from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.operators import OPERATORS, OperatorName
 
 X = np.random.default_rng(0).normal(3, 2, (4, 50))
+
+CURVES = {
+    "gelu": np.vectorize(lambda y: y / 2 * math.erfc(-y / math.sqrt(2))),
+    "gelu_tanh": lambda y: y / (1 + np.exp(-2 * math.sqrt(2 / math.pi) * (y + 0.044715 * y**3))),
+    "silu": lambda y: y / (1 + np.exp(-y)),
+}
 
 
 @pytest.fixture(params=OPERATORS)
@@ -42,7 +49,7 @@ def test_an_operator_heeds_the_settings_that_its_row_says(operator):
 
 def test_an_operator_ignores_the_changes_of_input_that_its_row_says(operator):
     assert changes(operator, x=5 * X) != operator.is_scale_invariant
-    assert changes(operator, x=X + 5) != operator.has_own_mean
+    assert changes(operator, x=X + 5) != bool(operator.centre and operator.has_own_moments)
     assert (result(operator).variance is None) == (operator.spread is None)
 
 
@@ -50,6 +57,25 @@ def test_an_operator_ignores_the_changes_of_input_that_its_row_says(operator):
 def test_an_activation_is_its_formula(activation):
     y = np.linspace(-4, 4, 33)
     formula = activation.formula.format(y="y", lower=-1, upper=2)
-    expected = eval(formula, {"y": y, "max": np.maximum, "clip": np.clip})
+    expected = eval(formula, {"y": y, "max": np.maximum, "clip": np.clip, **CURVES})
     settings = ns.Normalization(operator="scale", activation=activation.name, lower=-1, upper=2)
     np.testing.assert_allclose(ns.normalize(y, settings).output, expected, atol=1e-6)
+
+
+@pytest.mark.parametrize(("name", "reach"), [("gelu", 37), ("gelu_tanh", 10), ("silu", 700)])
+def test_a_curve_is_within_1e_13_of_the_c_librarys(name, reach):
+    y = np.append(np.linspace(-reach, reach, 20_001), np.linspace(-3, 3, 5000))
+    settings = ns.Normalization(operator="scale", activation=name, precision="fp64")
+    np.testing.assert_allclose(ns.normalize(y, settings).output, CURVES[name](y), rtol=1e-13)
+    extremes = ns.normalize([-1e30, 1e30, np.inf, np.nan], settings).output
+    np.testing.assert_array_equal(extremes, [0, 1e30, np.inf, np.nan])
+
+
+def test_a_prescale_changes_no_exact_result(operator):
+    for eps_at in "inside", "outside", "floor":
+        plain, scaled = (result(operator, eps=3, eps_at=eps_at, prescale=k) for k in (0, 7))
+        np.testing.assert_array_equal(scaled.output, plain.output)
+        if operator.spread:
+            np.testing.assert_array_equal(
+                scaled.variance * 4 ** (7 * operator.has_prescale), plain.variance
+            )

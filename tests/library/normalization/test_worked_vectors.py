@@ -17,6 +17,8 @@ STANDARD = [-1.34164071, -0.44721359, 0.44721359, 1.34164071]
 MSDN = ["acl-msdn-f16", "acl-msdn-f16-opencl", "acl-msdn-f16-narrow"]
 BATCH, GIVEN = [-3, 0.3, 2, 7.5], {"mean": 0.5, "var": 2, "weight": 1.5, "bias": 0.25}
 
+L2, RMS = {"operator": "l2", "eps": 1e-12, "eps_at": "floor"}, {"operator": "rms", "eps": 0}
+
 
 def case(preset, x, first, verdict=None, given=None, **fields):
     settings = replace(ns.preset(preset), **fields) if preset else ns.Normalization(**fields)
@@ -69,6 +71,20 @@ CASES = [
     case(None, FOUR, [-0.75], eps=2, eps_at="floor"),
     case(None, [5] * 4, [NAN], ("underflow", "variance"), precision="fp16", flush_to_zero=True),
     case(None, [5] * 4, [0], precision="fp16"),
+    case(None, [3, 4], [0.600000024, 0.800000012], **L2),
+    case(None, [0, 0], [NAN, NAN], ("underflow", "variance"), **L2, eps_format="fp16"),
+    case(None, [2, 4, 10], [0, 0.25, 1], operator="min_max", eps=0),
+    case(None, [-300, 300] * 4, [-0.999511719], precision="fp16", prescale=3),
+    case(None, [-300, 300] * 4, [0], ("overflow", "square"), precision="fp16"),
+    case(None, [5] * 4, [NAN], ("underflow", "variance"), precision="fp16", prescale=5),
+    case(None, [5] * 4, [0], precision="fp16", prescale=5, eps=2**-14),
+    case(None, FOUR, [0.547722578], None, {"weight": 0.5}, **RMS, weight_offset=1),
+    case(None, [-1, 1], [-0.158655256], eps=0, activation="gelu"),
+    case(None, [-1, 1], [-0.158808008], eps=0, activation="gelu_tanh"),
+    case(None, [-1, 1], [-0.268941432], eps=0, activation="silu"),
+    case(
+        None, FOUR / 10, [0] * 4, ("underflow", "output"), operator="scale", precision="output=q7.0"
+    ),
 ]
 
 
@@ -101,6 +117,12 @@ def test_verdict(settings, x, given, first, verdict):
 def test_one_pass_variance_cancels(normalize, start, variance):
     x = np.arange(start, start + 4).reshape(1, 1, 1, 4)
     assert normalize(x, ns.preset("caffe-mvn-one-pass")).variance == variance
+
+
+@pytest.mark.parametrize(("first", "third"), [(False, 1.5078125), (True, 1.5)])
+def test_rounding_before_the_weight_moves_a_bit(normalize, first, third):
+    settings = ns.Normalization(**RMS, precision="output=bf16", round_before_weight=first)
+    assert normalize(FOUR, settings, weight=1.375).output[2] == third
 
 
 def test_an_fp16_sum_stalls(normalize):

@@ -57,18 +57,20 @@ class Lab(QObject):
         ran: What computed the frame, and how fast.
         measured: A job that yields a lesson's figures.
         refused: The error in something that the user entered.
+        told: Something that the user should know.
         browsing: The user wants to choose a file for this purpose.
         copied: What a text for the clipboard is, and the text.
-        resized: The same state now needs another frame.
+        outdated: The same state now needs another frame.
     """
 
     probed = Signal(str)
     ran = Signal(str)
     measured = Signal(object)
     refused = Signal(object)
+    told = Signal(str)
     browsing = Signal(str)
     copied = Signal(str, str)
-    resized = Signal()
+    outdated = Signal()
 
     sidebar: QWidget
     footer: QWidget

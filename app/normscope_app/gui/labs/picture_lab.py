@@ -32,7 +32,7 @@ class PictureLab(Lab):
         self.forms: dict[str, Form] = {}
         self.presets.chosen.connect(self._adopt)
         self.panels.zoomed.connect(lambda box: session.look(zoom=box))
-        self.panels.resized.connect(self.resized)
+        self.panels.resized.connect(self.outdated)
 
     def sync(self) -> None:
         for group, form in self.forms.items():

@@ -1,27 +1,32 @@
 """The slower work of the normalization lab, which starts once the controls rest."""
 
+import hashlib
 from collections.abc import Iterator, Mapping
-from typing import Literal, NamedTuple
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from normscope import explain
-from normscope.diagnosis.diagnose import examine
+from normscope.diagnosis.diagnose import examine, with_fix
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
 from normscope.diagnosis.sweep import measure
 from normscope.diagnosis.trace import Trace, trace
 from normscope.formats import Array
 from normscope.loading.sources import Source
-from normscope.loading.spec import ProblemSpec
+from normscope.loading.spec import Parameters, ProblemSpec
 from normscope.pictures.scales import Scale
 from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
+from normscope_app.jobs.opening import kept_in
 from normscope_app.model.lessons import Figures
 from normscope_app.model.state import State
 
+ESTIMATED = "estimated-"
+"""How the name of a file starts that holds an estimated parameter."""
 _SWEEP_DECADES = 8
 
 
@@ -39,6 +44,13 @@ def make_report(_: JobContext, outcome: NormalizationOutcome) -> Iterator[Report
     yield examine(outcome.trials, outcome.result.output, outcome.accuracy)
 
 
+@job(Channel.REPORT)
+def find_fix_in_place(
+    _: JobContext, outcome: NormalizationOutcome, report: Report
+) -> Iterator[Report]:
+    yield with_fix(report, outcome.trials, outcome.accuracy, widen=False)
+
+
 @job(Channel.TRACE)
 def trace_set(_: JobContext, outcome: NormalizationOutcome, number: int) -> Iterator[Trace]:
     yield trace(outcome.trials, number)
@@ -52,6 +64,17 @@ def find_recipes(
     inputs = context.inputs
     given = {role: keyword.array for role, keyword in inputs.parameters(spec).items()}
     yield explain(inputs.preprocessed(spec).floats, inputs.device_output(output, spec), **given)
+
+
+@job(Channel.FILES)
+def keep_estimates(_: JobContext, explanation: Explanation, folder: Path) -> Iterator[Parameters]:
+    """Give an estimated weight and bias files, so that a state can refer to them."""
+    sources: dict[str, Any] = {}
+    for role, array in ("weight", explanation.weight), ("bias", explanation.bias):
+        if array is not None:
+            digest = hashlib.sha256(repr(array.shape).encode() + array.tobytes()).hexdigest()[:8]
+            sources[role] = kept_in(folder / f"{ESTIMATED}{role}-{digest}.npy", array)
+    yield Parameters(**sources)
 
 
 @job(Channel.GRID)

@@ -35,6 +35,7 @@ class NormalizationFrame:
     levels: tuple[Levels, Levels]
     histograms: tuple[Histogram, Histogram]
     broken: int
+    device: Tensor | None
 
     def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
         """The index, narrowed to the worst channel of a colour, and the values there in words."""
@@ -65,9 +66,12 @@ class NormalizationFrame:
 
 @job(Channel.FRAME)
 def make_frames(
-    context: JobContext, state: State, pixels: Pixels
+    context: JobContext, state: State, pixels: Pixels, misfits: tuple[int, ...] = ()
 ) -> Iterator[Progress | Fallback | NormalizationFrame]:
-    return with_fallback(state, partial(context.cache(_FrameMaker).make, pixels=pixels))
+    """`misfits` are the sets to mark on the residual against a device."""
+    return with_fallback(
+        state, partial(context.cache(_FrameMaker).make, pixels=pixels, misfits=misfits)
+    )
 
 
 class _FrameMaker:
@@ -79,12 +83,14 @@ class _FrameMaker:
         self._input_picture: Memo[Picture] = Memo()
         self._output_levels: Memo[Levels] = Memo()
 
-    def make(self, state: State, pixels: Pixels) -> Iterator[Progress | NormalizationFrame]:
+    def make(
+        self, state: State, pixels: Pixels, misfits: tuple[int, ...]
+    ) -> Iterator[Progress | NormalizationFrame]:
         outcomes, pinned = self._context.cache(Outcomes), state.as_pinned
         for each in filter(None, (pinned, state)):
             yield from outcomes.prepare(each)
         behind = outcomes.pinned(pinned) if pinned else None
-        yield self._frame(state, outcomes.current(state), behind, pixels)
+        yield self._frame(state, outcomes.current(state), behind, pixels, misfits)
 
     def _frame(
         self,
@@ -92,6 +98,7 @@ class _FrameMaker:
         outcome: NormalizationOutcome,
         pinned: NormalizationOutcome | None,
         pixels: Pixels,
+        misfits: tuple[int, ...],
     ) -> NormalizationFrame:
         view, tensor, output = state.view, outcome.tensor, outcome.result.output
         plane = Plane.through(
@@ -115,13 +122,16 @@ class _FrameMaker:
             second = painter.compared(second, output, pinned.result.output, view.compare)
         if state.device_output:
             device = self._context.inputs.device_output(state.device_output, state.spec)
-            third = painter.residual(output, device, levels[1])
+            third = painter.residual(outcome, device, levels[1], misfits)
         else:
             third = painter.errors(outcome, view.error, levels[1])
         histogram = Histogram.of(output.take(sample_positions(output.size)), *_wider(levels[1]))
         broken = int(np.count_nonzero(outcome.accuracy.broken))
         pictures, histograms = (first, second, third), (input_histogram, histogram)
-        return NormalizationFrame(state, outcome, plane, pictures, levels, histograms, broken)
+        compared = self._context.inputs.other(state.device_output) if state.device_output else None
+        return NormalizationFrame(
+            state, outcome, plane, pictures, levels, histograms, broken, compared
+        )
 
     def _steady_levels(self, outcome: NormalizationOutcome) -> Levels:
         """Levels that ignore epsilon, formats and activation, whose effects they would hide."""

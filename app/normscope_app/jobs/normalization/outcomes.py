@@ -25,6 +25,7 @@ class NormalizationOutcome:
     """A result, held against its reference. `data` changes whenever an array that went in does."""
 
     tensor: Tensor
+    parameters: dict[str, Tensor]
     data: object
     trials: Trials
     result: Normalized
@@ -77,10 +78,15 @@ class _IncrementalNormalizer:
         given = {role: self._inputs.other(source) for role, source in parameters.given.items()}
         data = tensor, labels, parameters.axis, *given.items()
         key = data, state.settings.normalization, state.backend
-        return self._latest(key, lambda: self._compute(state, tensor, labels, data))
+        return self._latest(key, lambda: self._compute(state, tensor, given, labels, data))
 
     def _compute(
-        self, state: State, tensor: Tensor, labels: LabelSets | None, data: object
+        self,
+        state: State,
+        tensor: Tensor,
+        given: dict[str, Tensor],
+        labels: LabelSets | None,
+        data: object,
     ) -> NormalizationOutcome:
         problem = self._inputs.problem(state.spec, labels)
         backend, started = choose(state.backend, suits_gpu(problem)), time.perf_counter()
@@ -95,4 +101,6 @@ class _IncrementalNormalizer:
         key = data, what_moments_depend_on(exact)
         reference = Reference(exact, self._exact_moments(key, lambda: Reference(exact).moments))
         accuracy = reference.compare(result.output, problem.formats.output)
-        return NormalizationOutcome(tensor, data, Trials(problem, reference), result, accuracy, ran)
+        return NormalizationOutcome(
+            tensor, given, data, Trials(problem, reference), result, accuracy, ran
+        )

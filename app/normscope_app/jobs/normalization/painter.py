@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from normscope.formats import FP64, Array
+from normscope.normalization.sets import Sets
 from normscope.pictures.picture import Picture, broken_marks, error_cells, grid_lines, mean_cells
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Scale, error_levels, levels_of, sample_positions
@@ -57,17 +58,26 @@ class Painter:
         )
         scale = Scale(*error_levels(unit, output_levels), self._maps.heat, log=True)
         picture = self._picture(f"{_UNITS[unit]} against fp64", cells, scale)
-        if not accuracy.broken.any():
-            return picture
-        rows, columns = broken_marks(of(problem.sets.in_tensor(accuracy.broken)), self._viewport)
-        return replace(picture, broken_rows=rows, broken_columns=columns)
+        return self._marked(picture, problem.sets, accuracy.broken)
 
-    def residual(self, output: Array, device: Array, levels: Levels) -> Picture:
+    def residual(
+        self, outcome: NormalizationOutcome, device: Array, levels: Levels, misfits: tuple[int, ...]
+    ) -> Picture:
+        ours, theirs = self._plane.of(outcome.result.output), self._plane.of(device)
         with np.errstate(all="ignore"):
-            residual = self._plane.of(device) - self._plane.of(output)
+            residual = theirs - ours
         cells = error_cells(residual, residual, self._viewport, "absolute", FP64)
         scale = Scale(*error_levels("absolute", levels), self._maps.heat, log=True)
-        return self._picture("Residual against the device", cells, scale)
+        picture = self._picture("Residual against the device", cells, scale)
+        flags = np.isin(np.arange(outcome.accuracy.broken.size), misfits)
+        return self._marked(picture, outcome.trials.problem.sets, flags)
+
+    def _marked(self, picture: Picture, sets: Sets, flags: Array) -> Picture:
+        if not flags.any():
+            return picture
+        in_tensor = sets.in_tensor(flags.reshape(sets.shape))
+        rows, columns = broken_marks(self._plane.of(in_tensor), self._viewport)
+        return replace(picture, broken_rows=rows, broken_columns=columns)
 
     def _picture(self, title: str, cells: Array, scale: Scale) -> Picture:
         return Picture(

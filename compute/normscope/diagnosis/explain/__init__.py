@@ -14,9 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import real_array
+from normscope.diagnosis.explain.moments import Miscount
 from normscope.diagnosis.explain.observation import Observation, observe
 from normscope.diagnosis.explain.recipes import Candidate, candidates
-from normscope.diagnosis.explain.residuals import Residuals, residuals_of_all
+from normscope.diagnosis.explain.residuals import Residuals, residuals, residuals_of_all
 from normscope.diagnosis.explain.search import Case, estimated_cases, exact_cases
 from normscope.diagnosis.explain.slopes import sample
 from normscope.errors import InputError
@@ -39,7 +40,8 @@ class Explanation:
         equal: The share of all outputs that it gives bit for bit.
         undetermined: The settings for which other values fit this data as well.
         weight: None, or an estimate because none was given and nothing fits without one.
-        bias: None, or the estimate that goes with it. Both broadcast against the input.
+        bias: None, or the estimate that goes with it. Both broadcast against the input, and
+            are NaN where an activation has hidden nearly every output.
         misfits: The flat indices of the few sets that it does not fit.
         counted: None, or how many values the device's moments counted, if that is not all of a
             set: more if it took in padding, fewer if it missed a tail.
@@ -66,6 +68,12 @@ class _Fit(NamedTuple):
     def standing(self) -> tuple[bool, int]:
         """Lower is better."""
         return self.candidates[0].is_loose, int(self.residuals.misfit.sum())
+
+    @property
+    def is_sure(self) -> bool:
+        """Whether no other case could do better: a set that is far off stays so under any."""
+        near_misses = self.residuals.misfit & ~self.residuals.far_off
+        return not (self.candidates[0].is_loose or near_misses.any())
 
     @property
     def distance(self) -> float:
@@ -107,7 +115,7 @@ def _best_fits(seen: Observation) -> list[_Fit]:
         fits = _fits(cases)
         if fits and (not best or fits[0].standing < best[0].standing):
             best = fits
-        if best and best[0].standing == (False, 0):
+        if best and best[0].is_sure:
             break
     return best or _fits(estimated_cases(seen))
 
@@ -126,10 +134,20 @@ def _fits(cases: Iterable[Case]) -> list[_Fit]:
 
 def _all_fits(cases: Iterable[Case]) -> Iterator[_Fit]:
     for seen, structure in cases:
-        if found := candidates(seen.rows(sample(seen, structure))):
-            residuals = residuals_of_all(seen, structure, found[0].settings)
-            if residuals.is_fit:
-                yield _Fit(Case(seen, structure), found, residuals)
+        sets = seen.rows(sample(seen, structure))
+        if (found := candidates(sets)) and _needs_its_miscount(sets, found[0].settings):
+            left = residuals_of_all(seen, structure, found[0].settings)
+            if left.is_fit:
+                yield _Fit(Case(seen, structure), found, left)
+
+
+def _needs_its_miscount(sets: Observation, settings: Normalization) -> bool:
+    """A bug is claimed only if the same recipe without it does clearly worse."""
+    if sets.assumed.miscount is None:
+        return True
+    sound = sets.assuming(miscount=Miscount.none(sets.x.shape[1]))
+    with_bug, without = (residuals(each, settings).distance for each in (sets, sound))
+    return bool(np.median(without) > 2 * np.median(with_bug) + 0.02)
 
 
 def _placed(fit: _Fit, candidate: Candidate) -> Normalization:

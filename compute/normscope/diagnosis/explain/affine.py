@@ -19,7 +19,10 @@ _OPERATORS = [
 ]
 """A weight would absorb any other factor, and an operator without a divisor explains anything."""
 _FEWEST_SETS, _MOST_PLACES = 3, 128
-_ROUGH_FIT, _GOOD_FIT = 0.05, 4.0
+_ROUGH_FIT = 0.1
+"""The share of the outputs' variance that may be left before epsilon is searched for."""
+_GOOD_FIT = 4.0
+"""The mean squared residual, in units of the rounding noise, up to which a line fits."""
 
 
 class _Line(NamedTuple):
@@ -43,6 +46,11 @@ class _Regression:
         self._size = self._sum(1.0)
         self.free = float(np.count_nonzero(self._trust) - 2 * np.count_nonzero(self._size))
 
+    @property
+    def is_known(self) -> Array:
+        """For each place, whether enough of its outputs have escaped the activation."""
+        return np.bincount(self._places[self._trust > 0], minlength=self._length) >= _FEWEST_SETS
+
     def fit(self, z: Array, with_bias: bool = True) -> _Line:
         z = np.where((self._trust > 0) & np.isfinite(z), z, 0)
         z_mean, y_mean = (
@@ -60,8 +68,8 @@ class _Regression:
 def with_estimates(seen: Observation, structure: Structure) -> Iterator[Observation]:
     """The observation with each weight and bias under which these sets may have been normalized."""
     positions = sample(seen, structure)
-    if len(positions) < _FEWEST_SETS:
-        return
+    if seen.x.size < _FEWEST_SETS * structure.groups * positions.shape[1]:
+        return  # Too few sets share each weight.
     sets = seen.rows(positions)
     kept = np.random.default_rng(0).permutation(positions.shape[1])[:_MOST_PLACES]
     few, index = seen.rows(positions[:, kept]), np.unravel_index(positions[:, kept], seen.x.shape)
@@ -90,7 +98,7 @@ def _best_divisor(
         return regression.fit(d / np.sqrt(formula.square(v, eps))).squares
 
     widest = float(np.nanmax(v, where=np.isfinite(v), initial=0))
-    rough = min(squares(EPS_AT[0], widest * share) for share in (0, 1e-6, 1e-4, 0.01, 0.3))
+    rough = min(squares(EPS_AT[0], widest * share) for share in (0, *np.geomspace(1e-7, 1, 11)))
     if not rough < _ROUGH_FIT * regression.fit(0 * d).squares or not rough < unnormalized:
         return None
     found = []
@@ -100,7 +108,11 @@ def _best_divisor(
     least = min(each.squares for each in found)
     enough = least + 2 * PLAUSIBLE * max(least / regression.free, 0.1)
     best, *rivals = (each for each in found if each.squares <= enough)
-    return best._replace(is_sharp=best.is_sharp and not rivals)
+    return (
+        best._replace(is_sharp=best.is_sharp and not rivals)
+        if least < 10 * _GOOD_FIT * regression.free
+        else None
+    )
 
 
 def _best_eps(
@@ -133,6 +145,7 @@ def _estimated(
     has_bias = seen.bias is None and through_zero.squares - line.squares > by_chance
 
     def laid_out(vector: Array) -> Array:
+        vector = np.where(regression.is_known, vector, np.nan)
         return np.broadcast_to(vector.reshape(-1, *[1] * (len(shape) - 1 - axis)), shape)
 
     absorbed = {"ddof"} if divisor.is_sharp else {"ddof", "eps", "eps_at"}

@@ -80,7 +80,7 @@ class Hypothesis:
         unknown: The setting that was estimated, if any.
         estimates: Its plausible values, the best first.
         is_sharp: Whether the data fixes it to within 20%.
-        is_close: Whether the typical set misses by no more than a few roundings would explain.
+        is_close: Whether the typical set misses by nothing, or by what looks like rounding.
     """
 
     fields: dict[str, Any]
@@ -120,7 +120,10 @@ class _Fit:
     """One formula held against the squared divisors that were observed."""
 
     def __init__(self, lines: Lines, formula: Formula, v: Array, inner: Format, one_pass: bool):
-        self._formula, self._v, self._positive = formula, v, lines.slope > 0
+        self._lines = lines
+        self._formula = formula
+        self._v = v
+        self._inner = inner
         self._seen = seen = lines.slope**-2.0
         relative = np.hypot(lines.slope_error, 0.4 * inner.step(lines.slope) / lines.slope)
         # The signature of one pass: the variance is off by about a step of the format at m².
@@ -134,10 +137,28 @@ class _Fit:
         return np.nan_to_num(np.sum(terms + np.log(self._noise), axis=1), nan=np.inf)
 
     def holds(self, value: float) -> bool:
-        return bool(np.mean((np.abs(self._misses(value)) < 6) & self._positive) >= 1 - MOST_MISFITS)
+        return bool(
+            np.mean((np.abs(self._misses(value)) < 6) & (self._lines.slope > 0)) >= 1 - MOST_MISFITS
+        )
 
     def is_close(self, value: float) -> bool:
-        return bool(np.median(np.abs(self._misses(value))) < 1.5)
+        """A slope that rounding has moved is near the exact one, and on the format's grid."""
+        misses, slope, error = (
+            np.abs(self._misses(value)),
+            self._lines.slope,
+            self._lines.slope_error,
+        )
+        if np.median(misses * self._noise / (2 * self._seen * error)) < 3:
+            return True
+        rounded = (slope, 1), (1 / slope, 1), (self._seen, 2), (self._seen - value, 2)
+        return bool(np.median(misses) < 1.5) and any(
+            self._is_on_grid(a, n * error) for a, n in rounded
+        )
+
+    def _is_on_grid(self, values: Array, relative_error: Array) -> bool:
+        steps = self._inner.step(values)
+        distances = np.abs(self._inner.round(values) - values) / steps
+        return bool(np.median(distances) < max(0.1, np.median(relative_error * values / steps)))
 
     def scores(self) -> dict[float, float]:
         """The surprise of the best estimate, of its shorter spellings and of the usual values."""

@@ -26,6 +26,11 @@ class Miscount(NamedTuple):
     zeros: int
     squares_over: int
 
+    @classmethod
+    def none(cls, n: int) -> "Miscount":
+        """Counting a set of n values rightly."""
+        return cls(n, n, 0, n)
+
 
 def miscounts(n: int) -> Iterator[Miscount]:
     """The usual ways for a set of n values, the plainest first."""
@@ -42,7 +47,7 @@ def moments_of(x: Array, operator: Operator, miscount: Miscount | None) -> tuple
     if operator.centre == "minimum":
         return x.min(axis=1, keepdims=True), np.ptp(x, axis=1, keepdims=True) ** 2
     n = x.shape[1]
-    counted, mean_over, zeros, squares_over = miscount or Miscount(n, n, 0, n)
+    counted, mean_over, zeros, squares_over = miscount or Miscount.none(n)
     seen = x[:, :counted]
     m = seen.sum(axis=1, keepdims=True) / mean_over if operator.has_mean else np.zeros((len(x), 1))
     squares = np.sum((seen - m) ** 2, axis=1, keepdims=True) + zeros * m**2

@@ -8,7 +8,7 @@ import numpy as np
 
 from normscope.diagnosis.explain.inverse_curves import before_curve
 from normscope.diagnosis.explain.moments import Miscount
-from normscope.formats import FLOATING, FP32, Array, Fixed, Format
+from normscope.formats import FLOATING, FP32, HALVES, Array, Fixed, Floating, Format
 from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.problem import PARAMETERS, Problem
 
@@ -31,6 +31,11 @@ class Assumptions:
     is_estimated: bool = False
     undetermined: frozenset[str] = frozenset()
 
+    @property
+    def is_far_fetched(self) -> bool:
+        """Whether it is, so that only the usual operators and formats are tried with it."""
+        return self.is_estimated or self.miscount is not None
+
 
 @dataclass(frozen=True, eq=False)
 class Observation:
@@ -52,6 +57,15 @@ class Observation:
         arrays = {name: getattr(self, name) for name in ("x", "y", "usable", *PARAMETERS)}
         picked: dict[str, Any] = {name: a[index] for name, a in arrays.items() if a is not None}
         return replace(self, **picked)
+
+    @property
+    def halves(self) -> list[Floating]:
+        """The 16-bit formats that may be at work. Nobody computes in one to store the other."""
+        return [
+            half
+            for half in HALVES
+            if self.output_format not in HALVES or half == self.output_format
+        ]
 
     def assuming(self, **fields: Any) -> "Observation":
         return replace(self, assumed=replace(self.assumed, **fields))
@@ -76,7 +90,10 @@ class Observation:
             y, noise = y - self.bias, noise + self.output_format.step(self.bias)
         if self.weight is not None:
             gain = self.weight + self.assumed.weight_offset
-            y, noise = y / gain, 1.5 * noise / np.abs(gain)
+            y, noise = (
+                y / gain,
+                np.nan_to_num(1.5 * noise / np.abs(gain), nan=np.inf, posinf=np.inf),
+            )
         return np.where(np.isfinite(noise), y, 0.0), noise
 
 

@@ -10,7 +10,7 @@ from normscope.cancelling import cancellable
 from normscope.diagnosis.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.replay import CHANCE, Replay, output_of
-from normscope.diagnosis.explain.residuals import narrow_inner, residuals, usual_inner
+from normscope.diagnosis.explain.residuals import residuals, usual_inner
 from normscope.diagnosis.explain.slopes import fit_lines
 from normscope.formats import FP32, FP64, HALVES, Array, Format
 from normscope.normalization.operators import OPERATORS, Operator
@@ -18,7 +18,7 @@ from normscope.normalization.settings import Normalization, Precision
 from normscope.settings import changes
 
 _DOUBT_OF_OTHER_FORMAT = 1.5
-_MOST_TRIES = 4
+_MOST_TRIES = 3
 """How many recipes with one formula are replayed before that formula is given up."""
 
 
@@ -28,7 +28,7 @@ class Candidate:
 
     Attributes:
         is_exact: Whether it gives the observed bits.
-        is_loose: Whether it fits only by pleading the rounding of a narrow format.
+        is_loose: Whether the output is in a narrow format, and yet its bits are not matched.
         surprise: Among those that agree in `is_exact`, lower is better.
     """
 
@@ -74,9 +74,10 @@ def inputs_of(sets: Observation) -> Iterator[tuple[Format, Array]]:
     """The input as the device may have rounded it, once for each different result."""
     output = sets.output_format
     before: list[Array] = []
+    held = [half for half in HALVES[::-1] if _holds(half, sets.x)]
     # All but the smallest bf16 values are fp16 values too, and whole numbers are anything.
-    own = [f for f in HALVES[::-1] if output in HALVES and np.any(sets.x % 1) and _holds(f, sets.x)]
-    for number_format in (*own, output, FP32, FP64, *HALVES):
+    own = held[:1] if output in HALVES and np.any(sets.x % 1) else []
+    for number_format in (*own, output, FP32, FP64, *([] if held else sets.halves)):
         x = number_format.round(sets.x)
         if not any(np.array_equal(x, other, equal_nan=True) for other in before):
             before.append(x)
@@ -86,8 +87,7 @@ def inputs_of(sets: Observation) -> Iterator[tuple[Format, Array]]:
 def operators_for(sets: Observation) -> list[Operator]:
     """Those that go with the given moments and the assumptions."""
     rows = [row for row in OPERATORS.values() if row.takes_moments == (sets.mean is not None)]
-    is_special = sets.assumed.miscount or sets.assumed.is_estimated
-    return [row for row in rows if row.has_prescale] if is_special else rows
+    return [row for row in rows if row.has_prescale] if sets.assumed.is_far_fetched else rows
 
 
 def _holds(number_format: Format, values: Array) -> bool:
@@ -96,10 +96,10 @@ def _holds(number_format: Format, values: Array) -> bool:
 
 def _guesses(sets: Observation) -> Iterator[_Guess]:
     output, assumed = sets.output_format, sets.assumed
-    usual = usual_inner(output)
-    for input_format, x in inputs_of(sets):
+    usual, others = usual_inner(output), () if assumed.is_far_fetched else (FP32, *sets.halves)
+    for rank, (input_format, x) in enumerate(inputs_of(sets)):
         for operator in operators_for(sets):
-            for inner in cancellable(dict.fromkeys((usual, output, FP32, *HALVES))):
+            for inner in cancellable(dict.fromkeys((usual, output, *others))):
                 lines = fit_lines(sets, x, operator, inner)
                 if not lines.straight:
                     continue
@@ -113,7 +113,7 @@ def _guesses(sets: Observation) -> Iterator[_Guess]:
                         activation=assumed.activation,
                         weight_offset=assumed.weight_offset,
                     )
-                    doubt = (inner != usual) * _DOUBT_OF_OTHER_FORMAT
+                    doubt = ((inner != usual) + (rank > 0)) * _DOUBT_OF_OTHER_FORMAT
                     yield _Guess(settings, each, each.surprise + doubt)
 
 
@@ -122,7 +122,9 @@ def _checked(sets: Observation, guess: _Guess, rivals: list[_Guess]) -> Candidat
     settings, hypothesis = guess.settings, guess.hypothesis
     if settings.activation == "none":
         settings = _with_clipping(sets, settings)
-    vague = set(sets.assumed.undetermined)
+    vague = set(sets.assumed.undetermined) | (
+        {"variance", "lanes", "block"} if sets.assumed.miscount else set()
+    )
     if hypothesis.unknown and not (hypothesis.is_sharp and _all_agree(guess, rivals)):
         vague.add(hypothesis.unknown)
     replay = Replay(sets, settings)
@@ -133,12 +135,14 @@ def _checked(sets: Observation, guess: _Guess, rivals: list[_Guess]) -> Candidat
         vague |= {name for each in alike for name in changes(refined, each)} - {hypothesis.unknown}
         surprise = 3 * misses + min(guess.surprise, 1e9) / 1e3
         return Candidate(refined, True, False, surprise, frozenset(vague))
-    is_loose = narrow_inner(sets, settings) is not None
+    is_loose = sets.output_format != usual_inner(sets.output_format)
     if not _is_earned(sets, settings) or (is_loose and not hypothesis.is_close):
         return None
     is_one_pass = all(each.settings.variance == "one_pass" for each in rivals)
     vague |= {"lanes", "block", "precision"} | (set() if is_one_pass else {"variance"})
-    if sets.weight is not None and sets.output_format != usual_inner(sets.output_format):
+    if 1 / sets.x.shape[1] < 4 * sets.output_format.step(1.0):
+        vague.add("ddof")
+    if sets.weight is not None and is_loose:
         vague.add("round_before_weight")
     for each in settings, replace(settings, round_before_weight=sets.weight is not None):
         if residuals(sets, each).is_fit:

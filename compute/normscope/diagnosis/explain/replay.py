@@ -11,7 +11,7 @@ from normscope.backends import cpu_backend
 from normscope.diagnosis.explain.divisors import MOST_MISFITS, Hypothesis
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.slopes import moments_in
-from normscope.formats import FP32, FP64, HALVES, Array
+from normscope.formats import FP32, FP64, Array
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve
@@ -38,7 +38,10 @@ def output_of(sets: Observation, settings: Normalization) -> Array:
         var = var * count / (count - settings.ddof)
         settings = replace(settings, operator="running")
     problem = Problem.of(sets.x, settings, weight=sets.weight, bias=sets.bias, mean=mean, var=var)
-    return solve(problem, cpu_backend()).output
+    output = solve(problem, cpu_backend()).output
+    if sets.assumed.is_estimated and sets.weight is not None:
+        return np.where(np.isnan(sets.weight), sets.y, output)  # There, nothing is claimed.
+    return output
 
 
 def is_far_off(output: Array, y: Array) -> Array:
@@ -91,10 +94,14 @@ class Replay:
         return [replace(settings, **change) for change in self._changes(settings, hypothesis)]
 
     def _changes(self, settings: Normalization, hypothesis: Hypothesis) -> Iterator[dict[str, Any]]:
-        precision = settings.precision
-        formats = dict.fromkeys((FP32.name, precision.output, FP64.name, *(h.name for h in HALVES)))
+        precision, has_sums = settings.precision, self._sets.assumed.miscount is None
+        formats = dict.fromkeys(
+            (FP32.name, precision.output, FP64.name, *(h.name for h in self._sets.halves))
+        )
         algorithms = settings_of(Normalization)["variance"].choices
-        algorithms = algorithms if applies("variance", settings) else (settings.variance,)
+        algorithms = (
+            algorithms if has_sums and applies("variance", settings) else (settings.variance,)
+        )
         for name, variance in itertools.product(list(formats)[:3], algorithms):
             inner = dict.fromkeys(_INNER, name)
             yield {"precision": replace(precision, **inner), "variance": variance}
@@ -102,7 +109,7 @@ class Replay:
             yield {"round_before_weight": not settings.round_before_weight}
         if hypothesis.unknown:
             yield from ({hypothesis.unknown: value} for value in hypothesis.estimates[:8])
-        if applies("lanes", settings):
+        if has_sums and applies("lanes", settings):
             for (lanes, block), variance in itertools.product(_ORDERS, algorithms):
                 yield {"lanes": lanes, "block": block, "variance": variance}
         for stage, name in itertools.product(_INNER, formats):

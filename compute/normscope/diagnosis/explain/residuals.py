@@ -95,7 +95,8 @@ def _is_rounding(sets: Observation, settings: Normalization) -> Array:
     size = gain * np.abs(z) + (0 if sets.bias is None else np.abs(sets.bias))
     right = output_of(sets, exact)
     stored = output.step(right if sets.assumed.activation == "none" else size)
-    allowed = 1.2 * gain * drift + 2 * inner.step(size) + stored
+    unseen = output.step(size) / 16  # What an epsilon does that is too small to be estimated.
+    allowed = 1.2 * gain * drift + 2 * inner.step(size) + stored + unseen
     if sets.assumed.is_estimated:
         allowed += 2 * output.step(size.mean(axis=0))
     return (np.abs(sets.y - right) <= allowed) | np.isinf(allowed)

@@ -1,5 +1,6 @@
 """The cases to try: a way to cut the tensor into sets, and what is assumed about the device."""
 
+import itertools
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from normscope.diagnosis.explain.inverse_curves import could_come_from
 from normscope.diagnosis.explain.moments import miscounts
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.recipes import inputs_of, operators_for
+from normscope.diagnosis.explain.residuals import usual_inner
 from normscope.diagnosis.explain.slopes import Structure, few_values, fit_lines, sample, structures
 from normscope.formats import HALVES
 from normscope.normalization.activations import ACTIVATIONS
@@ -67,11 +69,14 @@ def _miscounted(case: Case) -> Iterator[Case]:
     seen, structure = case
     few = seen.rows(sample(seen, structure, _FEW_SETS))
     for miscount in cancellable(miscounts(few.x.shape[1])):
-        sets, inner = few.assuming(miscount=miscount), seen.output_format
-        if any(
-            lines.straight and any(hypotheses(lines, operator, inner))
-            for _, x in inputs_of(sets)
-            for operator in operators_for(sets)
-            for lines in [fit_lines(sets, x, operator, inner)]
-        ):
+        if _fits_some_formula(few.assuming(miscount=miscount)):
             yield Case(seen.assuming(miscount=miscount), structure)
+
+
+def _fits_some_formula(sets: Observation) -> bool:
+    inners = dict.fromkeys((usual_inner(sets.output_format), sets.output_format))
+    for (_, x), operator, inner in itertools.product(inputs_of(sets), operators_for(sets), inners):
+        lines = fit_lines(sets, x, operator, inner)
+        if lines.straight and any(each.is_close for each in hypotheses(lines, operator, inner)):
+            return True
+    return False

@@ -313,3 +313,39 @@ def test_the_readout_follows_a_fix_and_goes_with_its_input(start):
     user.hover("input_view", 1, 2)
     user.press("Ctrl+2")
     assert user.reads("probe") == ""
+
+
+def test_the_second_fix_keeps_every_format_and_says_what_to_change(start):
+    user = start("sample:distilgpt2")
+    assert not user.sees("fix_in_place")
+    user.choose("precision", "fp16")
+    user.click("fix_in_place")
+    settings = user.state.settings.normalization
+    assert (settings.precision.uniform, user.frame.broken) == ("fp16", 0)
+    assert f"x = x * 2.0**-{settings.prescale}; eps = " in user.notice
+
+
+def test_the_verdict_names_an_input_that_overflows_behind_a_square(start):
+    np.save("x.npy", np.tile([[-1.0, 1.0]], (2, 4)) * [[300], [1e5]])
+    user = start("x.npy")
+    user.choose("precision", "fp16")
+    assert user.reads("verdict").endswith("input overflows fp16 in 1.")
+    assert not user.find("fix_in_place").isEnabled()
+    assert "before the layer" in user.find("fix_in_place").toolTip()
+
+
+def test_a_devices_unwritten_row_is_marked_and_its_weight_estimated(start):
+    x = np.random.default_rng(0).normal(size=(16, 32)) * np.geomspace(0.01, 1, 16)[:, None]
+    y = standardized(x, 1) * np.linspace(1, 2, 32) + 0.5
+    y[11] = 0
+    np.save("x.npy", x)
+    np.save("y.npy", y)
+    user = start("x.npy")
+    user.window.opener.open(Source.at("y.npy"), "device_output")
+    user.wait()
+    residual = user.frame.pictures[2]
+    assert np.flatnonzero(residual.broken_rows).tolist() == [11]
+    assert np.delete(residual.cells, 11, axis=0).max() < 1e-6
+    assert (
+        "1 set does not fit: 11\nweight and bias estimated" in user.find("recipes").item(0).text()
+    )

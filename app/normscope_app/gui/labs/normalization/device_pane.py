@@ -1,12 +1,15 @@
 """The pane that finds the recipe behind a device's output."""
 
+from dataclasses import replace
 from functools import partial
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QListWidget
 
 from normscope.diagnosis.explain import Explanation
+from normscope.loading.spec import Parameters, ProblemSpec
 from normscope_app.gui.controls.arrays import Slot
+from normscope_app.gui.folders import data_folder
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Card, button, column, label, named, row
@@ -21,6 +24,8 @@ _INVITATION = (
 
 class DevicePane(Card):
     """Lists the recipes that fit. For a newly chosen output it adopts the best."""
+
+    listed = Signal()
 
     def __init__(self, session: Session, runner: JobRunner, slot: Slot) -> None:
         super().__init__()
@@ -46,14 +51,24 @@ class DevicePane(Card):
     def sync(self) -> None:
         self._slot.display(self._session.state.device_output)
 
+    @property
+    def misfits(self) -> tuple[int, ...]:
+        """The sets that the recipe in use does not fit, if it is one of those found."""
+        settings = self._session.state.settings
+        in_use = (each for each in self.found if each.settings == settings.normalization)
+        return () if settings.feed.per_superpixel else next((each.misfits for each in in_use), ())
+
     def refresh(self, frame: NormalizationFrame) -> None:
         state = frame.state
-        key = state.device_output and (frame.outcome.data, state.device_output)
+        spec = _without_estimates(state.spec)
+        given = [frame.outcome.parameters[role] for role in spec.parameters.given]
+        axis = spec.parameters.axis if given else None
+        key = state.device_output and (frame.outcome.tensor, given, axis, frame.device)
         if key == self._explained:
             return
         self._show(None, [], "Searching…" if key else _INVITATION)
         if state.device_output:
-            job = analyses.find_recipes(state.spec, state.device_output)
+            job = analyses.find_recipes(spec, state.device_output)
             self._runner.start(job, partial(self._receive, key))
 
     def expect_new_output(self) -> None:
@@ -61,6 +76,8 @@ class DevicePane(Card):
 
     def _receive(self, key: object, found: list[Explanation]) -> None:
         hint = "These fit, best first. Click one to adopt it; the third picture is its residual."
+        if found and found[0].misfits:
+            hint += " Red marks the sets that do not fit."
         self._show(key, found, hint if found else wording.NOTHING_FITS)
         if found and self._is_new:
             self._adopt(0)
@@ -70,8 +87,26 @@ class DevicePane(Card):
         self._explained, self.found = key, found
         self.status.setText(status)
         self._list.clear()
-        self._list.addItems([f"{wording.recipe(e.settings)}\n{wording.fit(e)}" for e in found])
+        for each in found:
+            lines = wording.recipe(each.settings), *wording.findings(each), wording.fit(each)
+            self._list.addItem("\n".join(lines))
+        self.listed.emit()
 
     def _adopt(self, rank: int) -> None:
         self._list.setCurrentRow(rank)
-        self._session.adopt(normalization=self.found[rank].settings)
+        job = analyses.keep_estimates(self.found[rank], data_folder())
+        self._runner.start(job, partial(self._use, self.found[rank]))
+
+    def _use(self, explanation: Explanation, estimates: Parameters) -> None:
+        spec = _without_estimates(self._session.state.spec).tuned("parameters", **estimates.given)
+        if estimates.given and not _without_estimates(spec).parameters.given:
+            spec = spec.tuned("parameters", axis=-1)
+        self._session.set(
+            self._session.state.with_spec(replace(spec, normalization=explanation.settings))
+        )
+
+
+def _without_estimates(spec: ProblemSpec) -> ProblemSpec:
+    given = spec.parameters.given.items()
+    estimated = [role for role, source in given if source.file.name.startswith(analyses.ESTIMATED)]
+    return spec.tuned("parameters", **dict.fromkeys(estimated))

@@ -49,6 +49,7 @@ class NormalizationLab(PictureLab):
         super().__init__(session, runner, theme)
         self.frame: NormalizationFrame | None = None
         self.report: Report | None = None
+        self._in_place: Report | None = None
         self._examined: NormalizationOutcome | None = None
         self._traced: tuple[NormalizationOutcome, int] | None = None
         self._pointed: tuple[int, ...] | None = None
@@ -56,7 +57,10 @@ class NormalizationLab(PictureLab):
         self._build_page()
         self.panels.hovered.connect(self._probe)
         self.verdict.show_worst.connect(self._show_worst)
-        self.verdict.apply_fix.connect(self._apply_fix)
+        self.verdict.apply_fix.connect(lambda: self._apply_fix(self.report))
+        self.verdict.apply_fix_in_place.connect(lambda: self._apply_fix(self._in_place))
+        self.device.listed.connect(self._mark_misfits)
+        self.forms["normalization"].edited.connect(self._hint_at_formats)
 
     def _build_sidebar(self) -> None:
         form, feed, priors = map(self.form, ("normalization", "feed", "superpixels"))
@@ -104,7 +108,7 @@ class NormalizationLab(PictureLab):
         self.page = holding(column(top, (self.panels, 1), self.verdict, bottom))
 
     def frames(self, state: State) -> Job:
-        return make_frames(state, self.panels.pixels)
+        return make_frames(state, self.panels.pixels, self.device.misfits)
 
     def sync(self) -> None:
         super().sync()
@@ -222,7 +226,7 @@ class NormalizationLab(PictureLab):
             return
         settings, failure = frame.state.settings.normalization, report.first_failure
         if frame.outcome is not self._examined or self.report is None:
-            self._examined, self.report = frame.outcome, report
+            self._examined, self.report, self._in_place = frame.outcome, report, None
             errors = f"Error: {wording.errors(report)}."
             detail = f"Fix: {wording.fix(report, settings)}. {errors}" if failure else errors
             headline = wording.sentence(str(report))
@@ -233,7 +237,23 @@ class NormalizationLab(PictureLab):
                 failure.index if failure else report.worst_index,
                 "the first broken one" if failure else "the worst one",
             )
+        if failure and self._in_place is None:
+            job = analyses.find_fix_in_place(frame.outcome, report)
+            self.runner.start(job, partial(self._offer_in_place, frame))
         self.measured.emit(analyses.lesson_figures(frame.outcome, report))
+
+    def _offer_in_place(self, frame: NormalizationFrame, report: Report) -> None:
+        if self.frame and frame.outcome is self.frame.outcome:
+            self._in_place = report
+            what = wording.fix(report, frame.state.settings.normalization, widen=False)
+            self.verdict.offer_in_place(report.fix is not None, wording.sentence(what))
+
+    def _mark_misfits(self) -> None:
+        if self.device.misfits:
+            self.outdated.emit()
+
+    def _hint_at_formats(self, settings: Normalization) -> None:
+        self.told.emit(" ".join(wording.format_hints(settings)))
 
     def _trace(self, index: tuple[int, ...], where: str) -> None:
         assert self.frame is not None
@@ -278,9 +298,13 @@ class NormalizationLab(PictureLab):
             self._read_out(index)
             self._trace(index, "the worst one")
 
-    def _apply_fix(self) -> None:
-        if self.report and self.report.fix:
-            self.session.adopt(normalization=self.report.fix)
+    def _apply_fix(self, report: Report | None) -> None:
+        if report and report.fix:
+            self.session.adopt(normalization=report.fix)
+            if lines := wording.in_the_model(report.fix):
+                self.told.emit(
+                    f"In the model, scale the layer's input and set its epsilon: {lines}"
+                )
 
     def _reproducer(self) -> str:
         return (self.report and self.report.reproducer) or ""

@@ -10,6 +10,7 @@ class VerdictBar(Card):
 
     show_worst = Signal()
     apply_fix = Signal()
+    apply_fix_in_place = Signal()
 
     def __init__(self) -> None:
         super().__init__()
@@ -19,8 +20,9 @@ class VerdictBar(Card):
         self.fix = button(
             "Fix", "fix", self.apply_fix.emit, "Apply the cheapest fix. Undo takes it back."
         )
+        self._in_place = button("Fix, same formats", "fix_in_place", self.apply_fix_in_place.emit)
         lines = column(self.headline, self.detail, spacing=1)
-        self.setLayout(row((lines, 1), self._show, self.fix, margin=6))
+        self.setLayout(row((lines, 1), self._show, self.fix, self._in_place, margin=6))
         self.display("", "", "info")
 
     def display(
@@ -31,4 +33,11 @@ class VerdictBar(Card):
         self.setToolTip(tooltip(f"{headline} {detail}"))
         self._show.setEnabled(show)
         self.fix.setEnabled(fix)
+        self._in_place.setVisible(tone == "bad")
+        self.offer_in_place(False, "")
         restyle(self, "tone", tone)
+
+    def offer_in_place(self, exists: bool, what: str) -> None:
+        """The fix that widens nothing, or why there is none."""
+        self._in_place.setEnabled(exists)
+        self._in_place.setToolTip(tooltip(what))
