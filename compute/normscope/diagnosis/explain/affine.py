@@ -19,6 +19,8 @@ _OPERATORS = [
 ]
 """A weight would absorb any other factor, and an operator without a divisor explains anything."""
 _FEWEST_SETS, _MOST_PLACES = 3, 128
+_MOST_REFINEMENTS = 34
+"""Each narrows the range threefold, so this reaches the last bit of a float64."""
 _ROUGH_FIT = 0.1
 """The share of the outputs' variance that may be left before epsilon is searched for."""
 _GOOD_FIT = 4.0
@@ -120,11 +122,13 @@ def _best_eps(
 ) -> _Divisor:
     """The plainest epsilon that does as well as the best."""
     values = largest * np.geomspace(1e-12, 1, 25)
-    for _ in range(16):
-        best = int(np.argmin([squares(value) for value in values]))
-        estimate = float(values[best])
+    for _ in range(_MOST_REFINEMENTS):
+        left = [squares(value) for value in values]
+        best = int(np.argmin(left))
+        estimate, least = float(values[best]), left[best]
+        if max(left) - least < max(least / free, 0.1):
+            break
         values = np.geomspace(values[max(best - 1, 0)], values[min(best + 1, len(values) - 1)], 7)
-    least = squares(estimate)
     enough = least + 2 * PLAUSIBLE * max(least / free, 0.1)
     plain = *USUAL_EPSILONS, *(float(f"{estimate:.{digits}e}") for digits in range(4)), estimate
     eps = next((value for value in plain if squares(value) <= enough), estimate)

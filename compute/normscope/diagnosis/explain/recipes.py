@@ -1,16 +1,18 @@
 """The recipes that fit one way of cutting a tensor into sets, under one set of assumptions."""
 
+import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from normscope.cancelling import cancellable
+from normscope.cancelling import cancellable, check_cancelled
 from normscope.diagnosis.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.replay import CHANCE, Replay, output_of
-from normscope.diagnosis.explain.residuals import residuals, usual_inner
+from normscope.diagnosis.explain.residuals import residuals, steps_in_sum, usual_inner
 from normscope.diagnosis.explain.slopes import fit_lines
 from normscope.formats import FP32, FP64, HALVES, Array, Format
 from normscope.normalization.operators import OPERATORS, Operator
@@ -46,7 +48,7 @@ class Candidate:
         return self.rank[:2] == other.rank[:2] and abs(self.surprise - other.surprise) < PLAUSIBLE
 
 
-class _Guess(NamedTuple):
+class Guess(NamedTuple):
     """A recipe that fits the slopes of the lines."""
 
     settings: Normalization
@@ -56,7 +58,7 @@ class _Guess(NamedTuple):
 
 def candidates(sets: Observation) -> list[Candidate]:
     """The best recipe for each formula that fits these sets, as far as they tie; in order."""
-    guesses = sorted(_guesses(sets), key=lambda guess: guess.surprise)
+    guesses = sorted(guesses_for(sets), key=lambda guess: guess.surprise)
     tries: dict[object, list[Candidate | None]] = {}
     least = np.inf
     for guess in cancellable(guesses):
@@ -84,7 +86,7 @@ def inputs_of(sets: Observation) -> Iterator[tuple[Format, Array]]:
             yield number_format, x
 
 
-def operators_for(sets: Observation) -> list[Operator]:
+def _operators(sets: Observation) -> list[Operator]:
     """Those that go with the given moments and the assumptions."""
     rows = [row for row in OPERATORS.values() if row.takes_moments == (sets.mean is not None)]
     return [row for row in rows if row.has_prescale] if sets.assumed.is_far_fetched else rows
@@ -94,30 +96,45 @@ def _holds(number_format: Format, values: Array) -> bool:
     return np.array_equal(number_format.round(values), values, equal_nan=True)
 
 
-def _guesses(sets: Observation) -> Iterator[_Guess]:
+def guesses_for(sets: Observation) -> Iterator[Guess]:
+    """Every recipe that fits the slopes of the lines."""
     output, assumed = sets.output_format, sets.assumed
-    usual, others = usual_inner(output), () if assumed.is_far_fetched else (FP32, *sets.halves)
     for rank, (input_format, x) in enumerate(inputs_of(sets)):
-        for operator in operators_for(sets):
-            for inner in cancellable(dict.fromkeys((usual, output, *others))):
-                lines = fit_lines(sets, x, operator, inner)
-                if not lines.straight:
-                    continue
-                precision = replace(
-                    Precision.of(inner.name), input=input_format.name, output=output.name
+        for operator, (inner, noise, doubt) in itertools.product(_operators(sets), _inners(sets)):
+            check_cancelled()
+            lines = fit_lines(sets, x, operator, noise)
+            precision = replace(
+                Precision.of(inner.name), input=input_format.name, output=output.name
+            )
+            for each in hypotheses(lines, operator, noise) if lines.straight else ():
+                settings = Normalization(
+                    **each.fields,
+                    precision=precision,
+                    activation=assumed.activation,
+                    weight_offset=assumed.weight_offset,
                 )
-                for each in hypotheses(lines, operator, inner):
-                    settings = Normalization(
-                        **each.fields,
-                        precision=precision,
-                        activation=assumed.activation,
-                        weight_offset=assumed.weight_offset,
-                    )
-                    doubt = ((inner != usual) + (rank > 0)) * _DOUBT_OF_OTHER_FORMAT
-                    yield _Guess(settings, each, each.surprise + doubt)
+                yield Guess(
+                    settings, each, each.surprise + doubt + (rank > 0) * _DOUBT_OF_OTHER_FORMAT
+                )
 
 
-def _checked(sets: Observation, guess: _Guess, rivals: list[_Guess]) -> Candidate | None:
+def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
+    """What the device may compute in, a format with as much noise as that has, and the doubt."""
+    output = sets.output_format
+    usual = usual_inner(output)
+    yield usual, usual, 0
+    if output == usual:  # Only such an output shows how a long chain of additions drifts.
+        lost = math.ceil(math.log2(steps_in_sum(sets.x.shape[1])))
+        yield (
+            usual,
+            replace(usual, fraction_bits=usual.fraction_bits - lost),
+            _DOUBT_OF_OTHER_FORMAT,
+        )
+    others = [output] if sets.assumed.is_far_fetched else [output, FP32, *sets.halves]
+    yield from ((f, f, _DOUBT_OF_OTHER_FORMAT) for f in dict.fromkeys(others) if f != usual)
+
+
+def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate | None:
     """A guess, refined as far as the bits allow; None unless rounding explains what is left."""
     settings, hypothesis = guess.settings, guess.hypothesis
     if settings.activation == "none":
@@ -156,7 +173,7 @@ def _is_earned(sets: Observation, settings: Normalization) -> bool:
     return settings.precision.scale in (output.name, usual_inner(output).name)
 
 
-def _all_agree(guess: _Guess, rivals: list[_Guess]) -> bool:
+def _all_agree(guess: Guess, rivals: list[Guess]) -> bool:
     """Whether the guesses that are as good estimate much the same value."""
     name = guess.hypothesis.unknown or ""
     own = getattr(guess.settings, name)

@@ -114,3 +114,11 @@ class Replay:
                 yield {"lanes": lanes, "block": block, "variance": variance}
         for stage, name in itertools.product(_INNER, formats):
             yield {"precision": replace(precision, **{stage: name})}
+        if precision.scale not in (
+            FP32.name,
+            precision.output,
+        ):  # Perhaps just one stage is narrow.
+            wide = dict.fromkeys(_INNER, FP32.name)
+            for stage, variance in itertools.product(_INNER, algorithms):
+                stages = wide | {stage: precision.scale}
+                yield {"precision": replace(precision, **stages), "variance": variance}

@@ -11,7 +11,7 @@ from normscope.diagnosis.explain.divisors import MOST_MISFITS
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.replay import differing, is_far_off, output_of
 from normscope.diagnosis.explain.slopes import Structure, moments_in
-from normscope.formats import FP32, FP64, Array, Format
+from normscope.formats import FP32, FP64, Array, Floating, Format
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import STAGES, Normalization, stage_formats
 
@@ -44,12 +44,17 @@ class Residuals:
         return bool(self.misfit.mean() <= MOST_MISFITS and near_misses <= _MOST_NEAR_MISSES)
 
 
-def usual_inner(output: Format) -> Format:
+def usual_inner(output: Format) -> Floating:
     """What a device computes in, unless there is evidence for less."""
     return FP64 if output == FP64 else FP32
 
 
-def narrow_inner(sets: Observation, settings: Normalization) -> Format | None:
+def steps_in_sum(n: int) -> float:
+    """By how many steps of a wide format the moments of n values may be off, in any order."""
+    return 4 + math.sqrt(n) / 2
+
+
+def _narrow_inner(sets: Observation, settings: Normalization) -> Format | None:
     """The narrow format whose rounding a recipe may plead: only one whose grid the output is on."""
     output = sets.output_format
     is_used = any(getattr(settings.precision, stage) == output.name for stage in STAGES[1:-1])
@@ -85,11 +90,11 @@ def residuals(sets: Observation, settings: Normalization) -> Residuals:
 
 def _is_rounding(sets: Observation, settings: Normalization) -> Array:
     """Where the output is as near to the exact one as any order of these operations would be."""
-    output, narrow = sets.output_format, narrow_inner(sets, settings)
+    output, narrow = sets.output_format, _narrow_inner(sets, settings)
     inner, exact = narrow or usual_inner(output), exact_settings(settings)
     sets = replace(sets, x=stage_formats(settings, "float64").input.round(sets.x))
     z = output_of(replace(sets, weight=None, bias=None), replace(exact, activation="none"))
-    drift = _drift(sets, settings, z, inner, 3 if narrow else 4 + math.sqrt(z.shape[1]) / 2)
+    drift = _drift(sets, settings, z, inner, 3 if narrow else steps_in_sum(z.shape[1]))
     drift += output.step(z) if settings.round_before_weight else 0
     gain = 1 if sets.weight is None else np.abs(sets.weight + settings.weight_offset)
     size = gain * np.abs(z) + (0 if sets.bias is None else np.abs(sets.bias))

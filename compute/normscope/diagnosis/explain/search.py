@@ -1,23 +1,22 @@
 """The cases to try: a way to cut the tensor into sets, and what is assumed about the device."""
 
-import itertools
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from normscope.cancelling import cancellable
 from normscope.diagnosis.explain.affine import with_estimates
-from normscope.diagnosis.explain.divisors import hypotheses
+from normscope.diagnosis.explain.divisors import PLAUSIBLE
 from normscope.diagnosis.explain.inverse_curves import could_come_from
-from normscope.diagnosis.explain.moments import miscounts
+from normscope.diagnosis.explain.moments import Miscount, miscounts
 from normscope.diagnosis.explain.observation import Observation
-from normscope.diagnosis.explain.recipes import inputs_of, operators_for
-from normscope.diagnosis.explain.residuals import usual_inner
+from normscope.diagnosis.explain.recipes import guesses_for, inputs_of
 from normscope.diagnosis.explain.slopes import Structure, few_values, fit_lines, sample, structures
 from normscope.formats import HALVES
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
 
-_FEW_SETS = 8
+_FEW_SETS, _MOST_MISCOUNTS = 8, 4
 
 
 class Case(NamedTuple):
@@ -65,18 +64,16 @@ def _straight_structures(seen: Observation) -> Iterator[Structure]:
 
 
 def _miscounted(case: Case) -> Iterator[Case]:
-    """The ways to miscount under which a few sets fit some formula."""
+    """The ways to miscount that explain a few sets best, and better than counting rightly."""
     seen, structure = case
     few = seen.rows(sample(seen, structure, _FEW_SETS))
-    for miscount in cancellable(miscounts(few.x.shape[1])):
-        if _fits_some_formula(few.assuming(miscount=miscount)):
+    n = few.x.shape[1]
+    to_beat = _least_surprise(few.assuming(miscount=Miscount.none(n))) - PLAUSIBLE
+    surprises = {m: _least_surprise(few.assuming(miscount=m)) for m in cancellable(miscounts(n))}
+    for miscount in sorted(surprises, key=surprises.__getitem__)[:_MOST_MISCOUNTS]:
+        if surprises[miscount] < to_beat:
             yield Case(seen.assuming(miscount=miscount), structure)
 
 
-def _fits_some_formula(sets: Observation) -> bool:
-    inners = dict.fromkeys((usual_inner(sets.output_format), sets.output_format))
-    for (_, x), operator, inner in itertools.product(inputs_of(sets), operators_for(sets), inners):
-        lines = fit_lines(sets, x, operator, inner)
-        if lines.straight and any(each.is_close for each in hypotheses(lines, operator, inner)):
-            return True
-    return False
+def _least_surprise(sets: Observation) -> float:
+    return min((guess.surprise for guess in guesses_for(sets)), default=math.inf)
