@@ -133,12 +133,20 @@ def _fits(cases: Iterable[Case]) -> list[_Fit]:
 
 
 def _all_fits(cases: Iterable[Case]) -> Iterator[_Fit]:
+    """Parts of a set lie on lines too. Once a recipe is sure, other cuts are tried only on it."""
+    sure: _Fit | None = None
     for seen, structure in cases:
         sets = seen.rows(sample(seen, structure))
+        is_other_cut = sure and structure != sure.case.structure
+        if sure and is_other_cut and not residuals(sets, sure.candidates[0].settings).is_fit:
+            continue
         if (found := candidates(sets)) and _needs_its_miscount(sets, found[0].settings):
-            left = residuals_of_all(seen, structure, found[0].settings)
-            if left.is_fit:
-                yield _Fit(Case(seen, structure), found, left)
+            fit = _Fit(
+                Case(seen, structure), found, residuals_of_all(seen, structure, found[0].settings)
+            )
+            if fit.residuals.is_fit:
+                sure = sure or (fit if fit.standing == (False, 0) else None)
+                yield fit
 
 
 def _needs_its_miscount(sets: Observation, settings: Normalization) -> bool:

@@ -13,6 +13,8 @@ from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.problem import PARAMETERS, Problem
 
 _FEWEST_FOR_RARE_FORMAT = 8
+_OWN_NOISE = 2.0**-48
+"""Fitting a line in float64 loses this much itself."""
 
 
 @dataclass(frozen=True)
@@ -77,6 +79,7 @@ class Observation:
         usable = self.usable & (self.y > 0) if curve else self.usable
         y = np.where(usable, self.y, 0.0)
         noise = step(np.maximum(np.abs(y), np.abs(y).mean(axis=-1, keepdims=True) / 2)) / 2
+        noise = np.maximum(noise, _OWN_NOISE * np.abs(y))
         if curve:
             y, slope = before_curve(y, curve)
             noise = 1.5 * noise / slope

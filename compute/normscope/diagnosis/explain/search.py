@@ -31,7 +31,11 @@ def exact_cases(seen: Observation) -> Iterator[Iterator[Case]]:
     cases = [Case(view, structure) for view in views for structure in _straight_structures(view)]
     yield iter(cases)
     if seen.mean is None:
-        yield (each for case in cases if case.structure.groups == 1 for each in _miscounted(case))
+        whole = [case for case in cases if case.structure.groups == 1]
+        largest = (
+            a for a in whole if not any({*a.structure.axes} < {*b.structure.axes} for b in whole)
+        )
+        yield (each for case in largest for each in _miscounted(case))
 
 
 def estimated_cases(seen: Observation) -> Iterator[Case]:
