@@ -50,6 +50,18 @@ def test_files_of_version_1_open_whole():
     assert documents.load(STORED / "session-1.json") == session_in(STORED)
 
 
+def test_version_1_with_the_settings_that_were_added_to_it_opens_whole():
+    assert documents.load(STORED / "settings-1-prescale.json").normalization == ns.Normalization(
+        operator="l2",
+        activation="gelu",
+        precision="e6m9,input=mxfp4",
+        prescale=-3,
+        weight_offset=1,
+        round_before_weight=True,
+        follow_float64=True,
+    )
+
+
 def test_a_session_moves_with_its_files(tmp_path):
     (tmp_path / "old").mkdir()
     documents.save_session(tmp_path / "old/s.json", session_in(tmp_path / "old"))

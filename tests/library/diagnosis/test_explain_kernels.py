@@ -116,6 +116,7 @@ def test_another_spread_is_not_blamed_on_a_narrow_format(device):
 
 def test_a_weight_and_a_bias_alone_are_no_normalization(device):
     assert device.explain(device.x * device.weight + device.bias) == []
+    assert device.explain(device.x / np.abs(device.x).sum(1, keepdims=True)) == []
 
 
 def test_bf16_data_is_not_called_fp16():

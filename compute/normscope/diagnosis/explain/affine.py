@@ -77,12 +77,15 @@ def with_estimates(seen: Observation, structure: Structure) -> Iterator[Observat
     few, index = seen.rows(positions[:, kept]), np.unravel_index(positions[:, kept], seen.x.shape)
     for axis in structure.axes[:1] if structure.groups > 1 else structure.axes:
         regression = _Regression(few, index[axis], seen.x.shape[axis])
-        unnormalized = regression.fit(few.x).squares
-        if regression.free < few.x.shape[1] or unnormalized < _GOOD_FIT * regression.free:
+        plain = _Regression(few.assuming(activation="none"), index[axis], seen.x.shape[axis])
+        is_affine = (
+            each.fit(few.x).squares < _GOOD_FIT * each.free for each in (regression, plain)
+        )
+        if regression.free < few.x.shape[1] or any(is_affine):
             continue  # A plain 3x + 5 is no normalization.
         for operator in _OPERATORS:
             m, v = moments_of(sets.x, operator, None)
-            if divisor := _best_divisor(regression, few.x - m, v, unnormalized):
+            if divisor := _best_divisor(regression, few.x - m, v):
                 yield _estimated(seen, structure, axis, operator, divisor)
 
 
@@ -93,15 +96,13 @@ class _Divisor(NamedTuple):
     is_sharp: bool
 
 
-def _best_divisor(
-    regression: _Regression, d: Array, v: Array, unnormalized: float
-) -> _Divisor | None:
+def _best_divisor(regression: _Regression, d: Array, v: Array) -> _Divisor | None:
     def squares(formula: Formula, eps: float) -> float:
         return regression.fit(d / np.sqrt(formula.square(v, eps))).squares
 
     widest = float(np.nanmax(v, where=np.isfinite(v), initial=0))
     rough = min(squares(EPS_AT[0], widest * share) for share in (0, *np.geomspace(1e-7, 1, 11)))
-    if not rough < _ROUGH_FIT * regression.fit(0 * d).squares or not rough < unnormalized:
+    if not rough < _ROUGH_FIT * regression.fit(0 * d).squares:
         return None
     found = []
     for formula in EPS_AT:

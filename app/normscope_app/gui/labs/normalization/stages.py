@@ -63,7 +63,8 @@ def _draw_stage(
     )
     write(painter, lines[3], number(stage.exact, 5), colors.good)
     write(painter, lines[4], stage.format.name, colors.muted)
-    _draw_range(painter, lines[5], lines[6], stage, colors)
+    if not stage.format.scaled:  # Its range moves with the data.
+        _draw_range(painter, lines[5], lines[6], stage, colors)
 
 
 def _draw_range(
