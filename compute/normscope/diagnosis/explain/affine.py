@@ -146,7 +146,8 @@ def _estimated(
     m, v = moments_of(sets.x, operator, None)
     z = (sets.x - m) / np.sqrt(divisor.formula.square(v, divisor.eps))
     line, through_zero = regression.fit(z), regression.fit(z, with_bias=False)
-    by_chance = (3 * shape[axis] + 2 * PLAUSIBLE) * line.squares / regression.free
+    # Roundings are not independent, so an offset within their noise is no bias.
+    by_chance = (3 * shape[axis] + 2 * PLAUSIBLE) * max(line.squares / regression.free, 1.0)
     has_bias = seen.bias is None and through_zero.squares - line.squares > by_chance
 
     def laid_out(vector: Array) -> Array:
