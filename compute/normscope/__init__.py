@@ -10,6 +10,7 @@ from normscope.diagnosis.explain import explain
 from normscope.diagnosis.sweep import sweep
 from normscope.errors import InputError, SettingsError
 from normscope.files import load
+from normscope.models.run import scan
 from normscope.normalization.connections import normalize_together
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, Precision
@@ -35,6 +36,7 @@ __all__ = [
     "normalize_together",
     "preset",
     "presets",
+    "scan",
     "segment",
     "segment_files",
     "set_threads",

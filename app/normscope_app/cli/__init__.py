@@ -14,13 +14,14 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import normscope
-from normscope_app.cli import listings, normalization, superpixels, window
+from normscope_app.cli import listings, models, normalization, superpixels, window
 from normscope_app.cli.parser import Parser
 
 COMMANDS = {
     "normalize": normalization.add_normalize,
     "diagnose": normalization.add_diagnose,
     "explain": normalization.add_explain,
+    "scan": models.add_scan,
     "superpixels": superpixels.add_superpixels,
     "backends": listings.add_backends,
     "presets": listings.add_presets,

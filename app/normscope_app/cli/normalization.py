@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 
 import normscope as ns
+from normscope.diagnosis import wording
 from normscope.diagnosis.diagnose import diagnose_problem
 from normscope.files import errors_naming
 from normscope.files.writers import save_array
@@ -21,7 +22,6 @@ from normscope.normalization.problem import PARAMETERS, Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.sets import LabelSets
 from normscope_app.cli import flags, reports
-from normscope_app.model import wording
 from normscope_app.model.state import State
 
 FAILED = 1

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from normscope import Normalization
+from normscope.diagnosis import wording
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
-from normscope_app.model import wording
 
 
 def as_json(value: Any) -> str:

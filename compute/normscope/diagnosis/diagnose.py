@@ -1,5 +1,6 @@
 """Where a normalization breaks, why, and what to change."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -44,13 +45,24 @@ def diagnose(
 
 def diagnose_problem(problem: Problem, backend: str, widen: bool = True) -> Report:
     """`diagnose`, for arguments that are already checked."""
+    return examine(*compared(problem, backend), widen)
+
+
+def compared(problem: Problem, backend: str) -> tuple[Trials, Array, Accuracy]:
+    """A problem with its reference, its output, and the one held against the other."""
     output, whole = solve_on(backend, problem).output, Trials(problem.on_host())
-    return examine(whole, output, whole.reference.compare(output, problem.formats.output), widen)
+    return whole, output, whole.reference.compare(output, problem.formats.output)
+
+
+def examine(whole: Trials, output: Array, accuracy: Accuracy, widen: bool = True) -> Report:
+    """`diagnose`, for an output that has already been held against its reference."""
+    report, alone = without_fix(whole, output, accuracy)
+    return with_fix(report, [whole], accuracy, widen, alone) if alone else report
 
 
 @np.errstate(all="ignore")
-def examine(whole: Trials, output: Array, accuracy: Accuracy, widen: bool = True) -> Report:
-    """`diagnose`, for an output that has already been held against its reference."""
+def without_fix(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[Report, Trials | None]:
+    """All of a report but the fix and its script, and the first broken set if there is one."""
     input_error, arithmetic_error = margins.split_error(whole, output, accuracy)
     report = Report(
         broken=int(accuracy.broken.sum()),
@@ -62,30 +74,37 @@ def examine(whole: Trials, output: Array, accuracy: Accuracy, widen: bool = True
         headroom=margins.headroom(whole, accuracy),
     )
     if not report.broken:
-        return report
+        return report, None
     failures, number = Failures(whole, accuracy), int(np.argmax(accuracy.broken))
     alone = whole.only(number)
     first = failures.of_set(number, alone)
-    report = replace(report, first_failure=first, gravest=failures.gravest(first))
-    return with_fix(report, whole, accuracy, widen, alone)
+    return replace(report, first_failure=first, gravest=failures.gravest(first)), alone
 
 
 @np.errstate(all="ignore")
 def with_fix(
-    report: Report, whole: Trials, accuracy: Accuracy, widen: bool, alone: Trials | None = None
+    report: Report,
+    wholes: Sequence[Trials],
+    accuracy: Accuracy,
+    widen: bool,
+    alone: Trials | None = None,
 ) -> Report:
-    """A report of a failure, with one kind of fix and its script. `alone` is the first set."""
-    first, gravest = report.first_failure, report.gravest
-    assert first is not None
-    assert gravest is not None
-    alone = alone or whole.only(int(np.argmax(accuracy.broken)))
+    """A report of a failure, with one kind of fix for all these tensors, and its script.
+
+    `accuracy` is that of the first tensor, and `alone` its first broken set.
+    """
+    assert report.first_failure is not None
+    alone = alone or wholes[0].only(int(np.argmax(accuracy.broken)))
     fix = obstacle = None
-    if (
-        not widen
-        and (gravest.stage, gravest.cause) == ("input", "overflow")
-        and whole.problem.prescale >= 0
-    ):
+    if not widen and overflows_before(report, wholes[0].problem):
         obstacle = "the overflow lies before the layer, so nothing in it can mend that"
     elif not accuracy.non_finite.any():
-        fix = (cheapest_fix if widen else fix_in_place)(whole, alone)
-    return replace(report, fix=fix, obstacle=obstacle, reproducer=reproducer(alone, first, fix))
+        fix = (cheapest_fix if widen else fix_in_place)(wholes, alone)
+    script = reproducer(alone, report.first_failure, fix)
+    return replace(report, fix=fix, obstacle=obstacle, reproducer=script)
+
+
+def overflows_before(report: Report, problem: Problem) -> bool:
+    """Whether the input does not fit its format as it arrives."""
+    failure = report.gravest and (report.gravest.stage, report.gravest.cause)
+    return failure == ("input", "overflow") and problem.prescale >= 0

@@ -9,13 +9,11 @@ if a set is still broken, it joins the few.
 import heapq
 import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import partial
 
-import numpy as np
-
-from normscope.diagnosis.trials import Trials, exact_after, for_one_set
+from normscope.diagnosis.trials import Trials, exact_after, first_broken, for_one_set
 from normscope.formats import FP32, FP64, StageFormats
 from normscope.normalization.settings import STAGES, Normalization, applies, stage_formats
 
@@ -85,9 +83,9 @@ _DECISIONS: tuple[tuple[Decision, int], ...] = (
 _EPSILON_DECIDED = 1 + [decision for decision, _ in _DECISIONS].index(_mend_epsilon)
 
 
-def cheapest_fix(whole: Trials, witness: Trials) -> Normalization | None:
+def cheapest_fix(wholes: Sequence[Trials], witness: Trials) -> Normalization | None:
     """The cheapest settings that mend every set, if any do. `witness` is one broken set."""
-    witnesses, order = [witness], itertools.count()
+    whole, witnesses, order = wholes[0], [witness], itertools.count()
     queue = [(0.0, next(order), 0, whole.problem.settings)]
     while queue:
         cost, _, taken, settings = heapq.heappop(queue)
@@ -98,10 +96,9 @@ def cheapest_fix(whole: Trials, witness: Trials) -> Normalization | None:
             for extra, option in (0.0, settings), *_DECISIONS[taken][0](settings, formats):
                 heapq.heappush(queue, (cost + extra, next(order), taken + 1, option))
             continue
-        broken = whole.judge(settings, formats, formats.output).broken
-        if not broken.any():
+        if not (another := first_broken(wholes, settings, formats)):
             return settings
-        witnesses.insert(0, whole.only(int(np.argmax(broken))))
+        witnesses.insert(0, another)
     return None
 
 

@@ -5,13 +5,11 @@ is tried on a few broken sets before it is run on the whole tensor.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from normscope.diagnosis.fix import larger_epsilons, more_lanes, shorter_blocks, two_passes
-from normscope.diagnosis.trials import Trials, for_one_set
+from normscope.diagnosis.trials import Trials, first_broken, for_one_set
 from normscope.formats import FP32, FP64, Format, StageFormats
 from normscope.normalization.settings import Normalization, prescaled_eps
 from normscope.settings import settings_of
@@ -19,10 +17,15 @@ from normscope.settings import settings_of
 PRESCALE_COST = 0.6
 
 
-def fix_in_place(whole: Trials, witness: Trials) -> Normalization | None:
-    """The cheapest such settings that mend every set, if any do. `witness` is one broken set."""
-    judge = _Judge(whole, witness)
-    for _, settings, with_prescale in sorted(_options(whole), key=lambda option: option[0]):
+def fix_in_place(
+    wholes: Sequence[Trials], witness: Trials, *, reorder: bool = True
+) -> Normalization | None:
+    """The cheapest such settings that mend every set, if any do. `witness` is one broken set.
+
+    Without `reorder`, only epsilon and the prescale change: all that a model's author can reach.
+    """
+    judge, options = _Judge(wholes, witness), _options(wholes[0], reorder)
+    for _, settings, with_prescale in sorted(options, key=lambda option: option[0]):
         if with_prescale and (found := _middle_prescale(settings, judge)):
             return found
         if not with_prescale and judge.mends_all(settings):
@@ -30,10 +33,10 @@ def fix_in_place(whole: Trials, witness: Trials) -> Normalization | None:
     return None
 
 
-def _options(whole: Trials) -> Iterator[tuple[float, Normalization, bool]]:
+def _options(whole: Trials, reorder: bool) -> Iterator[tuple[float, Normalization, bool]]:
     """Each with its cost, and whether a prescale is still to be chosen for it."""
     formats, orders = whole.problem.formats, [(0.0, whole.problem.settings)]
-    for change in two_passes, more_lanes, shorter_blocks:
+    for change in (two_passes, more_lanes, shorter_blocks) if reorder else ():
         orders += [(cost + more, new) for cost, old in orders for more, new in change(old, formats)]
     for cost, settings in orders:
         yield cost, settings, False
@@ -45,8 +48,9 @@ def _options(whole: Trials) -> Iterator[tuple[float, Normalization, bool]]:
 class _Judge:
     """Keeps each set that has stood in the way of a fix, since it is likely to do so again."""
 
-    def __init__(self, whole: Trials, witness: Trials) -> None:
-        self.whole = whole
+    def __init__(self, wholes: Sequence[Trials], witness: Trials) -> None:
+        self.whole = wholes[0]
+        self._wholes = wholes
         self._witnesses = [witness]
         self._mends: dict[Normalization, bool] = {}
 
@@ -65,11 +69,9 @@ class _Judge:
         return self._mends[settings]
 
     def _mends_whole(self, settings: Normalization) -> bool:
-        formats = self.whole.problem.formats
-        broken = self.whole.judge(settings, formats, formats.output).broken
-        if broken.any():
-            self._witnesses.insert(0, self.whole.only(int(np.argmax(broken))))
-        return not broken.any()
+        if another := first_broken(self._wholes, settings, self.whole.problem.formats):
+            self._witnesses.insert(0, another)
+        return not another
 
 
 def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | None:

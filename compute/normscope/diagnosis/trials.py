@@ -1,5 +1,6 @@
 """Running one problem again and again under other formats, against one reference."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -82,6 +83,16 @@ class Trials:
         }
         exact = _alone(self.problem, self.reference.pipeline.values, numbers)
         return Trials(replace(alone, kept_scales=kept), Reference(exact))
+
+
+def first_broken(
+    wholes: Sequence[Trials], settings: Normalization, formats: StageFormats
+) -> Trials | None:
+    """The first set of these tensors that is still broken under other settings, if any is."""
+    for whole in wholes:
+        if (broken := whole.judge(settings, formats, formats.output).broken).any():
+            return whole.only(int(np.argmax(broken)))
+    return None
 
 
 def _alone(problem: Problem, values: Array, numbers: int | Array) -> Problem:

@@ -29,21 +29,26 @@ def constants(model: onnx.ModelProto, folder: Path) -> Contents:
         name: Entry(
             tuple(tensor.dims),
             onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).name,
-            partial(_read, tensor, folder),
+            partial(read_tensor, tensor, folder),
         )
         for name, tensor in tensors.items()
     }
 
 
-def _read(tensor: onnx.TensorProto, folder: Path) -> Array:
-    if tensor.data_location == onnx.TensorProto.EXTERNAL:
-        data = _external_bytes({each.key: each.value for each in tensor.external_data}, folder)
+def read_tensor(tensor: onnx.TensorProto, folder: Path) -> Array:
+    if is_external(tensor):
+        data = external_bytes(tensor, folder)
         tensor = onnx.TensorProto(dims=tensor.dims, data_type=tensor.data_type, raw_data=data)
     return onnx.numpy_helper.to_array(tensor)
 
 
-def _external_bytes(place: dict[str, str], folder: Path) -> bytes:
+def is_external(tensor: onnx.TensorProto) -> bool:
+    return tensor.data_location == onnx.TensorProto.EXTERNAL
+
+
+def external_bytes(tensor: onnx.TensorProto, folder: Path) -> bytes:
     """onnx itself refuses a symbolic link, which every file in Hugging Face's cache is."""
+    place = {each.key: each.value for each in tensor.external_data}
     name = Path(place["location"])
     if name.anchor or ".." in name.parts:
         raise InputError(f"it keeps its weights in {name}, which is outside its own folder")

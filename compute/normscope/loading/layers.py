@@ -20,7 +20,7 @@ _ALIASES = {
 }
 
 _DOUBLE = 11
-_ONNX_PRESETS = {
+ONNX_PRESETS = {
     "LayerNormalization": "onnx-layer-norm",
     "RMSNormalization": "onnx-rms-norm",
     "SimplifiedLayerNormalization": "onnx-rms-norm",
@@ -74,12 +74,12 @@ class OnnxLayer:
     @property
     def eps(self) -> float:
         """ONNX stores it as float32; this is the shortest decimal that means the same."""
-        default = preset(_ONNX_PRESETS[self.kind]).eps
+        default = preset(ONNX_PRESETS[self.kind]).eps
         return float(str(np.float32(self.attributes.get("epsilon", default))))
 
     def settings(self, rank: int) -> Normalization:
         """What the node computes on an input with this many axes."""
-        settings: Normalization = replace(preset(_ONNX_PRESETS[self.kind]), eps=self.eps)
+        settings: Normalization = replace(preset(ONNX_PRESETS[self.kind]), eps=self.eps)
         match self.kind:
             case "InstanceNormalization":
                 return replace(settings, axes=tuple(range(2, rank)))
@@ -130,5 +130,5 @@ def onnx_layers(path: Path) -> list[OnnxLayer]:
             opset,
         )
         for node in graph.node
-        if node.op_type in _ONNX_PRESETS
+        if node.op_type in ONNX_PRESETS
     ]

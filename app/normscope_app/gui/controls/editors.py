@@ -14,10 +14,10 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
+from normscope.diagnosis.wording import value_text
 from normscope.normalization.layouts import Layout
 from normscope.settings import Setting
 from normscope_app.gui.widgets import column, icon_button, label, named, row, slider
-from normscope_app.model.wording import value_text
 
 LABEL_WIDTH = 104
 _UNSET = value_text(None)

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt
 
 from normscope import InputError, SettingsError
+from normscope.diagnosis.wording import value_text
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import (
     Card,
@@ -18,7 +19,6 @@ from normscope_app.gui.widgets import (
     row,
 )
 from normscope_app.model.state import State
-from normscope_app.model.wording import value_text
 
 
 class Notice(Card):

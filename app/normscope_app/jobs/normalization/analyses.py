@@ -48,7 +48,7 @@ def make_report(_: JobContext, outcome: NormalizationOutcome) -> Iterator[Report
 def find_fix_in_place(
     _: JobContext, outcome: NormalizationOutcome, report: Report
 ) -> Iterator[Report]:
-    yield with_fix(report, outcome.trials, outcome.accuracy, widen=False)
+    yield with_fix(report, [outcome.trials], outcome.accuracy, widen=False)
 
 
 @job(Channel.TRACE)

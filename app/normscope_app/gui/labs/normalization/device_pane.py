@@ -6,6 +6,7 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QListWidget
 
+from normscope.diagnosis import wording
 from normscope.diagnosis.explain import Explanation
 from normscope.loading.spec import Parameters, ProblemSpec
 from normscope_app.gui.controls.arrays import Slot
@@ -15,7 +16,6 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Card, button, column, label, named, row
 from normscope_app.jobs.normalization import analyses
 from normscope_app.jobs.normalization.frames import NormalizationFrame
-from normscope_app.model import wording
 
 _INVITATION = (
     "Load what a device or a framework made of this input, to find the recipe that gives it."

@@ -6,6 +6,7 @@ import numpy as np
 from PySide6.QtWidgets import QTabWidget
 
 from normscope import Normalization
+from normscope.diagnosis import wording
 from normscope.diagnosis.report import Report
 from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
@@ -29,7 +30,6 @@ from normscope_app.jobs.job import Job
 from normscope_app.jobs.normalization import analyses
 from normscope_app.jobs.normalization.frames import NormalizationFrame, make_frames
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
-from normscope_app.model import wording
 from normscope_app.model.command_lines import normalization_command
 from normscope_app.model.state import State
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from PySide6.QtGui import QColor
 
+from normscope.diagnosis.wording import value_text
 from normscope.formats import FLOATING
 from normscope.numerals import number
 from normscope_app.gui.runner import JobRunner
@@ -15,7 +16,6 @@ from normscope_app.gui.widgets import Card, Choice, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.normalization import analyses
 from normscope_app.model.state import State
-from normscope_app.model.wording import value_text
 
 _COMMON_FORMATS = [name for name, row in FLOATING.items() if not row.is_rare]
 _VARIABLES: dict[str, tuple[str, str, tuple[Any, ...]]] = {

@@ -1,6 +1,7 @@
 """The page that shows the image under a grid of two priors."""
 
 from normscope import Superpixels
+from normscope.diagnosis.wording import value_text
 from normscope.settings import settings_of
 from normscope_app.gui.images import as_qimage
 from normscope_app.gui.runner import JobRunner
@@ -10,7 +11,6 @@ from normscope_app.gui.views.grids import Cell, Grid
 from normscope_app.gui.widgets import Card, Choice, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.superpixels import analyses
-from normscope_app.model.wording import value_text
 
 _PRIORS = {
     "side": ((12.0, 20.0, 32.0), (10.0, 15.0, 22.0, 32.0)),

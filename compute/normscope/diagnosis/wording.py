@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from normscope import Normalization, Precision
 from normscope.arrays import describe_shape
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
 from normscope.formats import hint_about
+from normscope.normalization.settings import Normalization, Precision
 from normscope.numerals import number
 from normscope.settings import changes, settings_of
 from normscope.source_code import prescale_lines

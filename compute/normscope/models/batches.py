@@ -1,0 +1,111 @@
+"""The inputs of a model, however they are given, as a list of batches."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from normscope import files
+from normscope.arrays import describe_shape
+from normscope.errors import InputError
+from normscope.files.entry import ONLY
+
+
+class Batch(NamedTuple):
+    """The arguments of one run. Each is an array, or anything else that the model takes."""
+
+    positional: tuple[Any, ...]
+    named: dict[str, Any]
+
+
+class Text(str):
+    """A text for a model's own processor, even if a file has that name."""
+
+
+class Picture(NamedTuple):
+    """An image for a model's own processor."""
+
+    image: Any
+    name: str
+
+
+Given = Batch | Text | Picture
+
+
+def given_batches(inputs: Any) -> list[Given]:
+    """A list is one of batches, unless it holds only numbers."""
+    if isinstance(inputs, list) and not inputs:
+        raise InputError("the list of inputs is empty")
+    is_several = isinstance(inputs, list) and not _holds_numbers(inputs)
+    return [_given(each) for each in (inputs if is_several else [inputs])]
+
+
+def describe(batches: list[Given]) -> str:
+    """What the model runs on, in a few words."""
+    match batches:
+        case [Text() as text]:
+            return f'the text "{" ".join(text.split())[:60]}{"…" * (len(text) > 60)}"'
+        case [Picture() as picture]:
+            return picture.name
+        case [Batch() as batch]:
+            arguments = [*(("", each) for each in batch.positional), *batch.named.items()]
+            return ", ".join(
+                f"{name} {describe_shape(tuple(value.shape))}".strip()
+                for name, value in arguments
+                if hasattr(value, "shape")
+            )
+        case _:
+            return f"{len(batches):,} batches"
+
+
+def read_picture(path: Path) -> Picture:
+    return Picture(files.load(path), path.name)
+
+
+def read_batch(path: Path) -> Batch | Picture:
+    """An image, one array, or the arrays of a file by their names."""
+    if path.suffix.lower() in files.IMAGE_SUFFIXES:
+        return read_picture(path)
+    if not (entries := files.contents(path)):
+        raise InputError(f"{path.name} holds no arrays")
+    arrays = {name: files.read(path, entry) for name, entry in entries.items()}
+    if list(arrays) in ([ONLY], [f"arr_{number}" for number in range(len(arrays))]):
+        return Batch(tuple(arrays.values()), {})
+    return Batch((), arrays)
+
+
+def _given(one: Any) -> Given:
+    if isinstance(one, Batch | Text | Picture):
+        return one
+    if isinstance(one, os.PathLike) or (isinstance(one, str) and _names_a_file(one)):
+        return read_batch(Path(one))
+    if isinstance(one, str):
+        return Text(one)
+    if type(one).__module__.startswith("PIL."):
+        return Picture(np.asarray(one.convert("RGB")), "an image")
+    if isinstance(one, Mapping):
+        return Batch((), {str(name): _argument(value) for name, value in one.items()})
+    return Batch(tuple(map(_argument, one if isinstance(one, tuple) else [one])), {})
+
+
+def _names_a_file(text: str) -> bool:
+    """A mistyped name must not be scanned as a sentence."""
+    is_one_word = len(text.split()) == 1
+    return text.lower().endswith(files.SUFFIXES) and (is_one_word or os.path.isfile(text))  # noqa: PTH113 (it never raises)
+
+
+def _argument(value: Any) -> Any:
+    if not (isinstance(value, list) and _holds_numbers(value)):
+        return value
+    try:
+        return np.array(value)
+    except ValueError:
+        raise InputError("the rows of an input differ in length; pad them") from None
+
+
+def _holds_numbers(value: Any) -> bool:
+    if isinstance(value, list):
+        return bool(value) and all(map(_holds_numbers, value))
+    return isinstance(value, int | float | np.number)

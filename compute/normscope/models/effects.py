@@ -1,0 +1,56 @@
+"""What a model's output loses when some of its layers are emulated."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from normscope.cancelling import cancellable
+from normscope.files.entry import Entry
+from normscope.formats import Array
+from normscope.models.network import Output
+
+_CHUNK = 1 << 20
+
+
+@np.errstate(all="ignore")
+def effect(originals: Sequence[Entry], outputs: Iterable[Output | None]) -> float:
+    """Over all batches: the mean divergence of logits, or else the RMS change over the RMS."""
+    change = size = 0.0
+    for original, output in zip(originals, outputs, strict=True):
+        if output is None or output.values.shape != original.shape:
+            return math.inf
+        for before, after in _chunks(original.read(), output.values):
+            if output.is_logits:
+                change, size = change + _divergence(before, after), size + len(before)
+            else:
+                change, size = (
+                    change + np.square(after - before).sum(),
+                    size + np.square(before).sum(),
+                )
+    if not math.isfinite(change + size):
+        return math.inf
+    mean = float(np.divide(change, size)) if change > 0 else 0.0
+    return mean if output and output.is_logits else math.sqrt(mean)
+
+
+def _chunks(before: Array, after: Array) -> Iterator[tuple[Array, Array]]:
+    """Rows in float64, a few at a time."""
+    width = max(before.shape[-1], 1) if before.ndim else 1
+    before, after, step = before.reshape(-1, width), after.reshape(-1, width), _CHUNK // width + 1
+    for start in cancellable(range(0, len(before), step)):
+        rows = slice(start, start + step)
+        yield before[rows].astype(np.float64), after[rows].astype(np.float64)
+
+
+def _divergence(original: Array, emulated: Array) -> float:
+    """KL(original ‖ emulated), summed over rows. A class ruled out before adds nothing."""
+    p, q = _log_softmax(original), _log_softmax(emulated)
+    return float(np.sum(np.exp(p) * (p - q), where=p != -np.inf))
+
+
+def _log_softmax(logits: Array) -> Array:
+    if logits.shape[1] == 1:  # A single logit is the odds of yes against no.
+        logits = np.hstack([logits, np.zeros_like(logits)])
+    shifted = logits - logits.max(1, keepdims=True)
+    return shifted - np.log(np.exp(shifted).sum(1, keepdims=True))

@@ -1,0 +1,44 @@
+"""Every normalization in a model: as a layer, or with the reason why it is none."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import onnx
+
+from normscope.models.onnx.chains import ChainError, chain_at
+from normscope.models.onnx.fused import fused_layer
+from normscope.models.onnx.graph import Graph, name_of, subgraphs
+from normscope.models.onnx.layer import GraphLayer
+
+
+def find_layers(model: onnx.ModelProto, graph: Graph) -> tuple[list[GraphLayer], dict[str, str]]:
+    """The layers in the order in which they run, and the reasons by name."""
+    opset = max((each.version for each in model.opset_import if not each.domain), default=0)
+    found = list(_search(graph, opset))
+    layers = [each for each in found if isinstance(each, GraphLayer)]
+    count = Counter(layer.name for layer in layers)
+    layers = [each if count[each.name] == 1 else replace(each, name=each.output) for each in layers]
+    places = {node.output[0]: place for place, node in enumerate(graph.nodes)}
+    layers.sort(key=lambda layer: places[layer.output])
+    return layers, dict(each for each in found if isinstance(each, tuple))
+
+
+def _search(graph: Graph, opset: int) -> Iterator[GraphLayer | tuple[str, str]]:
+    for node in graph.nodes:
+        try:
+            layer = fused_layer(node, graph, opset) or chain_at(node, graph)
+        except ChainError as error:
+            yield name_of(node), str(error)
+            continue
+        if layer and graph.is_constant(layer.inputs[0]):
+            yield layer.name, "it normalizes a constant, such as a weight"
+        elif layer:
+            yield layer
+        elif "Norm" in node.op_type.removeprefix("RandomNorm") or node.op_type == "LRN":
+            yield name_of(node), f"this {node.op_type} is not one of normscope's operators"
+        for inner in subgraphs(node):
+            for each in _search(Graph(inner, graph.folder, graph), opset):
+                name = each.name if isinstance(each, GraphLayer) else each[0]
+                why = f"it is in a subgraph of {node.op_type}, which cannot be recorded"
+                yield f"{name_of(node)}/{inner.name}/{name.lstrip('/')}", why

@@ -1,0 +1,68 @@
+"""Layers that are a single node."""
+
+import functools
+import operator
+from dataclasses import replace
+from functools import partial
+
+from onnx import NodeProto
+
+from normscope.loading.layers import ONNX_PRESETS, OnnxLayer
+from normscope.models.calls import Call
+from normscope.models.onnx.graph import Graph, attributes, name_of
+from normscope.models.onnx.layer import GraphLayer, Values
+from normscope.models.recording import Access
+from normscope.normalization.layouts import along
+from normscope.normalization.problem import PARAMETERS
+from normscope.normalization.settings import Normalization
+
+_SKIPS = {
+    "SkipLayerNormalization": ("LayerNormalization", ("weight", "bias")),
+    "SkipSimplifiedLayerNormalization": ("RMSNormalization", ("weight",)),
+}
+"""ONNX Runtime's nodes that first add a residual and a bias: what follows, and its parameters."""
+_SKIP_EPS, _SUM = 1e-12, 3
+_WITHOUT_EPS = "MeanVarianceNormalization", "LpNormalization"
+
+
+def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
+    """None for a node of any other kind."""
+    kind, given, inputs = node.op_type, attributes(node), node.input[:1]
+    parameters = dict(zip(PARAMETERS, node.input[1:], strict=False))
+    if kind in _SKIPS:
+        kind, roles = _SKIPS[kind]
+        inputs = [*node.input[:2], *filter(None, node.input[2 + len(roles) :])]
+        parameters = dict(zip(roles, node.input[2:], strict=False))
+        given = {"epsilon": _SKIP_EPS} | given
+    elif kind not in ONNX_PRESETS and (kind, given.get("p", 2)) != ("LpNormalization", 2):
+        return None
+    is_used = [
+        bool(name and (graph.readers(name) or name in graph.outputs)) for name in node.output
+    ]
+    has_sum = node.op_type in _SKIPS and any(is_used[_SUM:])
+    described = OnnxLayer(
+        name_of(node), kind, given, {r: n for r, n in parameters.items() if n}, None, opset
+    )
+    return GraphLayer(
+        name=described.name,
+        nodes=[node],
+        inputs=tuple(inputs),
+        output=node.output[0],
+        calls=partial(_calls, described, inputs),
+        access=Access(has_eps=kind not in _WITHOUT_EPS, is_closed=any(is_used[1:_SUM])),
+        sum_output=node.output[_SUM] if has_sum else None,
+    )
+
+
+def _calls(layer: OnnxLayer, inputs: list[str], values: Values) -> list[Call]:
+    x = functools.reduce(operator.add, (values[name] for name in inputs))
+    if layer.kind == "LpNormalization":  # It leaves a set of zeros as it is.
+        axes = (layer.attributes.get("axis", -1),)
+        return [Call(Normalization(operator="l2", axes=axes, eps=0.0), x, {})]
+    found = layer.settings(x.ndim)
+    settings = replace(found, precision=Normalization.precision, follow_float64=False)
+    parameters = {
+        role: along(values[name], layer.parameter_axis, x.shape, settings.groups)
+        for role, name in layer.inputs.items()
+    }
+    return [Call(settings, x, parameters)]

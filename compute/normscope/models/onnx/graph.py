@@ -1,0 +1,157 @@
+"""Finding one's way in an ONNX graph."""
+
+import graphlib
+import heapq
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+import onnx.inliner
+from onnx import NodeProto
+
+from normscope.errors import InputError
+from normscope.files import errors_naming
+from normscope.files.onnx_models import read_model, read_tensor
+
+CASTS = "Cast", "CastLike", "Identity"
+_OF_SHAPE_ALONE = "Shape", "Size"
+
+
+def load_model(path: Path) -> onnx.ModelProto:
+    """With its own functions written out, its nodes in order, and external weights left there."""
+    with errors_naming(path):
+        model = read_model(path)
+        if not (model.graph.node and model.graph.output and model.opset_import):
+            raise InputError("it holds no graph, or is cut short")
+        model = onnx.inliner.inline_local_functions(model) if model.functions else model
+        if (order := _run_order(list(model.graph.node))) != sorted(order):
+            nodes = [NodeProto.FromString(model.graph.node[i].SerializeToString()) for i in order]
+            del model.graph.node[:]
+            model.graph.node.extend(nodes)
+        return model
+
+
+def _run_order(nodes: list[NodeProto]) -> list[int]:
+    """Converters append their casts at the end, and ONNX Runtime lets them."""
+    maker = {name: index for index, node in enumerate(nodes) for name in node.output if name}
+    needs = {
+        i: {maker[name] for name in uses(node) if name in maker} for i, node in enumerate(nodes)
+    }
+    sorter, order = graphlib.TopologicalSorter(needs), []
+    ready: list[int] = []
+    sorter.prepare()
+    while sorter.is_active():
+        for index in sorter.get_ready():
+            heapq.heappush(ready, index)
+        order.append(heapq.heappop(ready))
+        sorter.done(order[-1])
+    return order
+
+
+def subgraphs(node: NodeProto) -> Iterator[onnx.GraphProto]:
+    for each in node.attribute:
+        yield from [each.g] if each.HasField("g") else each.graphs
+
+
+def uses(node: NodeProto) -> Iterator[str]:
+    """The values that a node reads, among them any that its subgraphs name."""
+    yield from filter(None, node.input)
+    for graph in subgraphs(node):
+        yield from (name for inner in graph.node for name in uses(inner))
+        yield from (each.name for each in graph.output)
+
+
+def tensors_in(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
+    """All that it stores, at any depth."""
+    yield from graph.initializer
+    for node in graph.node:
+        yield from (each.t for each in node.attribute if each.HasField("t"))
+        yield from (tensor for inner in subgraphs(node) for tensor in tensors_in(inner))
+
+
+def attributes(node: NodeProto) -> dict[str, Any]:
+    return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
+
+
+def name_of(node: NodeProto) -> str:
+    return node.name or node.output[0]
+
+
+class Graph:
+    """Who makes each value, and who reads it.
+
+    Attributes:
+        folder: Where external weights are.
+        inputs: Those that must be fed.
+    """
+
+    def __init__(self, proto: onnx.GraphProto, folder: Path, outer: "Graph | None" = None) -> None:
+        self.folder = folder
+        self._stored: dict[str, onnx.TensorProto] = dict(outer._stored) if outer else {}
+        self._stored |= {tensor.name: tensor for tensor in proto.initializer}
+        self.nodes = list(proto.node)
+        self.inputs = {each.name: each for each in proto.input if each.name not in self._stored}
+        self.outputs = [each.name for each in proto.output]
+        self._makers = {name: node for node in self.nodes for name in node.output if name}
+        self._readers: dict[str, list[NodeProto]] = defaultdict(list)
+        self._variable: set[str] = {*self.inputs, *(outer._variable if outer else ())}
+        for node in self.nodes:
+            for name in dict.fromkeys(uses(node)):
+                self._readers[name].append(node)
+            data = node.input[:1] if node.op_type == "CastLike" else uses(node)
+            if node.op_type not in _OF_SHAPE_ALONE and not self._variable.isdisjoint(data):
+                self._variable.update(node.output)
+
+    def is_constant(self, value: str) -> bool:
+        """Whether the inputs' shapes are the most that it depends on."""
+        return value not in self._variable
+
+    def maker(self, value: str, *kinds: str, through: tuple[str, ...] = CASTS) -> NodeProto | None:
+        """The node that makes a value, looking back through some, if it is of these kinds."""
+        node = self._makers.get(self.origin(value, through))
+        return node if node and node.op_type in kinds else None
+
+    def origin(self, value: str, through: tuple[str, ...] = CASTS) -> str:
+        while (node := self._makers.get(value)) and node.op_type in through:
+            value = node.input[0]
+        return value
+
+    def readers(self, value: str) -> list[NodeProto]:
+        """Those that read its numbers, and not only its shape or type."""
+        return [
+            node
+            for node in self._readers[value]
+            if node.op_type not in _OF_SHAPE_ALONE
+            and (node.op_type != "CastLike" or node.input[0] == value)
+        ]
+
+    def only_reader(self, value: str) -> NodeProto | None:
+        readers = self.readers(value)
+        return readers[0] if len(readers) == 1 and value not in self.outputs else None
+
+    def between(self, first: str, last: str) -> list[NodeProto]:
+        """The nodes that lead from one value to another, in order."""
+        found, waiting = set(), [last]
+        while waiting:
+            value = waiting.pop()
+            if value != first and not self.is_constant(value) and value in self._makers:
+                node = self._makers[value]
+                waiting += (
+                    []
+                    if node.output[0] in found
+                    else node.input[: 1 if node.op_type in CASTS else None]
+                )
+                found.add(node.output[0])
+        return [node for node in self.nodes if node.output[0] in found]
+
+    def number(self, value: str) -> float | None:
+        """The value, if it is a single number that the file holds."""
+        held: Any = self._stored.get(self.origin(value))
+        if node := self.maker(value, "Constant"):
+            held = next(iter(attributes(node).values()))
+        if isinstance(held, onnx.TensorProto) and math.prod(held.dims) == 1:
+            held = read_tensor(held, self.folder).item()
+        return float(held) if isinstance(held, int | float) else None

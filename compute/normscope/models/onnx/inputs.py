@@ -1,0 +1,96 @@
+"""Batches held against what an ONNX model declares, and plausible ones where none are given."""
+
+import math
+from typing import Any
+
+import numpy as np
+import onnx
+
+from normscope import files
+from normscope.arrays import describe_shape, is_torch, real_array
+from normscope.errors import InputError
+from normscope.formats import Array
+from normscope.models.batches import Batch, Given
+from normscope.models.onnx.graph import Graph
+
+_TOKENS, _SIDE, _IDS = 16, 224, 32
+
+
+def checked(graph: Graph, given: Given) -> dict[str, Array]:
+    """Each input by name, in the declared type."""
+    names = list(graph.inputs)
+    listed = ", ".join(names) or "none"
+    if not isinstance(given, Batch):
+        raise InputError(f"an ONNX model takes no text or image; give arrays for {listed}")
+    if len(given.positional) > len(names):
+        raise InputError(f"{len(given.positional)} inputs are too many; the model takes {listed}")
+    arrays = dict(zip(names, given.positional, strict=False)) | given.named
+    for name in (name for name in arrays if name not in names):
+        raise InputError(f"the model has no input {name!r}; it takes {listed}")
+    for name in (name for name in names if name not in arrays):
+        raise InputError(f"the input {name!r} is missing; the model takes {listed}")
+    return {name: _as_declared(arrays[name], graph.inputs[name]) for name in names}
+
+
+def _as_declared(given: Any, declared: onnx.ValueInfoProto) -> Array:
+    dtype, lengths = _type_of(declared)
+    array = real_array(given, declared.name) if is_torch(given) else np.asarray(given)
+    kinds = "iub" if dtype.kind in "iub" else dtype.kind
+    if array.dtype.kind not in kinds:
+        raise InputError(f"the input {declared.name!r} must hold {dtype}, not {array.dtype}")
+    pairs = zip(array.shape, lengths or (), strict=False)
+    is_off = any(isinstance(length, int) and length != own for own, length in pairs)
+    if lengths is not None and (is_off or len(lengths) != array.ndim):
+        raise InputError(
+            f"the input {declared.name!r} must be {describe_shape(lengths)}, "
+            f"not {describe_shape(array.shape)}"
+        )
+    return array.astype(dtype, "C", copy=False)
+
+
+def _type_of(declared: onnx.ValueInfoProto) -> tuple[np.dtype[Any], tuple[Any, ...] | None]:
+    """A length that is free is given by its name."""
+    if not declared.type.HasField("tensor_type"):
+        raise InputError(f"the input {declared.name!r} is not a tensor")
+    tensor = declared.type.tensor_type
+    lengths = tuple(
+        d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor.shape.dim
+    )
+    dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
+    return dtype, lengths if tensor.HasField("shape") else None
+
+
+def made_up(graph: Graph) -> Batch:
+    rng = np.random.default_rng(0)
+    return Batch((), {name: _noise(each, rng) for name, each in graph.inputs.items()})
+
+
+def _noise(declared: onnx.ValueInfoProto, rng: np.random.Generator) -> Array:
+    (dtype, lengths), name = _type_of(declared), declared.name.lower()
+    if lengths is None or dtype.kind not in "biuf":
+        raise InputError(f"cannot make up {declared.name!r}; give the model inputs")
+    shape = tuple(_length(lengths, axis) for axis in range(len(lengths)))
+    if math.prod(shape) > files.MAX_VALUES:
+        raise InputError(f"{declared.name!r} is over the limit of {files.MAX_VALUES:,} values")
+    if "mask" in name:
+        return np.ones(shape, dtype)
+    if dtype.kind == "f":
+        return rng.standard_normal(shape).astype(dtype)
+    if "position" in name:
+        return np.indices(shape, dtype)[-1]
+    return (
+        np.zeros(shape, dtype)
+        if "type" in name or dtype.kind == "b"
+        else rng.integers(_IDS, size=shape).astype(dtype)
+    )
+
+
+def _length(lengths: tuple[Any, ...], axis: int) -> int:
+    if isinstance(length := lengths[axis], int):
+        return length
+    if "past" in length and "+" not in length:
+        return 0
+    if axis == 0 and len(lengths) > 1:
+        return 1
+    is_image = len(lengths) == 4 and not any("seq" in str(each) for each in lengths)
+    return (3 if axis == 1 and not isinstance(lengths[3], int) else _SIDE) if is_image else _TOKENS

@@ -1,0 +1,52 @@
+"""A normalization layer in a graph, be it one node or several."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from onnx import NodeProto
+
+from normscope.formats import Array
+from normscope.models.calls import Call
+from normscope.models.onnx.graph import name_of, uses
+from normscope.models.recording import Access
+
+Values = Mapping[str, Array]
+
+
+class Operand(NamedTuple):
+    """An input of a node, which is known by its first output."""
+
+    node: str
+    position: int
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class GraphLayer:
+    """What is needed to record it, and to mend it.
+
+    Attributes:
+        inputs: The values whose sum it normalizes.
+        calls: From the values that its nodes read, each reading of it that the graph leaves open.
+        eps: Where a chain takes its epsilon. A single node has an attribute.
+        sum_output: Where it also hands on the sum of its inputs.
+    """
+
+    name: str
+    nodes: list[NodeProto]
+    inputs: tuple[str, ...]
+    output: str
+    calls: Callable[[Values], list[Call]]
+    access: Access
+    eps: Operand | None = None
+    sum_output: str | None = None
+
+    @property
+    def node_names(self) -> tuple[str, ...]:
+        return tuple(map(name_of, self.nodes))
+
+    @property
+    def operands(self) -> set[str]:
+        """What enters its nodes from outside."""
+        made = {node.output[0] for node in self.nodes}
+        return {name for node in self.nodes for name in uses(node)} - made

@@ -1,0 +1,88 @@
+"""From whatever names a model to the network, or the recording, that it stands for."""
+
+import importlib
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Any, Literal, assert_never
+
+from normscope.errors import InputError
+from normscope.models.batches import given_batches
+from normscope.models.failures import failing_as
+from normscope.models.network import Network
+from normscope.models.recording import Recording
+from normscope.models.recording_file import is_recording, load_recording
+
+Kind = Literal["recording", "onnx", "folder", "function", "hub"]
+_FUNCTION = re.compile(r"[\w.]{2,}:\w+|\w:[A-Za-z_]\w*")
+_HUB_NAME = re.compile(r"[\w][\w.-]*(/[\w.-]+)?")
+_FILE_ENDINGS = ".onnx", ".npz", ".pt", ".pth", ".ckpt", ".safetensors", ".bin", ".py", ".json"
+
+
+def kind_of(name: str) -> Kind:
+    """What a name or a path stands for. Nothing is imported or downloaded to find out."""
+    path = Path(name)
+    if os.path.isfile(name):  # noqa: PTH113 (it never raises)
+        if is_recording(path):
+            return "recording"
+        if path.suffix.lower() == ".onnx":
+            return "onnx"
+        raise InputError(
+            f"{path.name} is neither an ONNX model nor a whole recording; for weights alone, name "
+            "the model's Hugging Face folder, or package.module:function that builds it"
+        )
+    if name and os.path.isdir(name):  # noqa: PTH112
+        if not (path / "config.json").is_file():
+            raise InputError(f"{name} is not a Hugging Face model: it has no config.json")
+        return "folder"
+    if _FUNCTION.fullmatch(name):
+        return "function"
+    if _HUB_NAME.fullmatch(name) and not name.lower().endswith(_FILE_ENDINGS):
+        return "hub"
+    raise InputError(f"cannot load {name}: there is no such file or folder")
+
+
+def open_model(model: Any, inputs: Any) -> Network | Recording:
+    """The arguments are those of `scan`."""
+    batches = None if inputs is None else given_batches(inputs)
+    if not isinstance(model, str | os.PathLike):
+        if not isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
+            raise InputError(
+                f"a model is a torch.nn.Module, a name or a path, not {type(model).__name__}"
+            )
+        from normscope.models.pytorch import TorchNetwork
+
+        return TorchNetwork(model, batches)
+    name = os.fspath(model)
+    with failing_as(f"cannot load {name}"):
+        match kind := kind_of(name):
+            case "recording":
+                if batches:
+                    raise InputError(f"{Path(name).name} is a recording, so it takes no inputs")
+                return load_recording(Path(name).absolute())
+            case "onnx":
+                from normscope.models.onnx import OnnxNetwork
+
+                return OnnxNetwork(Path(name).absolute(), batches)
+            case "folder" | "hub":
+                from normscope.models.pytorch import TorchNetwork, hugging_face
+
+                return TorchNetwork(hugging_face.load(name), batches)
+            case "function":
+                built, own_inputs = _built_by(name)
+                return open_model(built, own_inputs if inputs is None else inputs)
+            case _:
+                assert_never(kind)
+
+
+def _built_by(name: str) -> tuple[Any, Any]:
+    """The working directory is searched too, as by `python -m`."""
+    module, _, function = name.partition(":")
+    sys.path.insert(0, here := str(Path.cwd()))
+    try:
+        importlib.invalidate_caches()
+        built = getattr(importlib.import_module(module), function)()
+    finally:
+        sys.path.remove(here)
+    return built if isinstance(built, tuple) and len(built) == 2 else (built, None)

@@ -1,0 +1,140 @@
+"""Hooks that record a model's layers, or replace their outputs. Each leaves nothing behind."""
+
+import contextlib
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
+
+from normscope.cancelling import check_cancelled
+from normscope.errors import InputError
+from normscope.models.network import LayerSettings
+from normscope.models.pytorch.candidates import Candidate
+from normscope.models.pytorch.probes import Arguments, UnrecognisedError
+from normscope.models.recording import Recorder
+
+_NORMALIZING = {
+    *("layer_norm", "rms_norm", "group_norm", "batch_norm", "instance_norm", "normalize"),
+    *("native_layer_norm", "native_group_norm", "native_batch_norm", "local_response_norm"),
+    "rsqrt",
+}
+"""Functions that normalize. An inverse root hardly serves anything else."""
+
+_After = Callable[[Arguments | UnrecognisedError, Any], Any]
+
+
+@contextlib.contextmanager
+def recording(
+    model: torch.nn.Module, candidates: Mapping[str, Candidate], recorder: Recorder
+) -> Iterator[None]:
+    """Tell the recorder of each call of a candidate, and of normalizing outside any."""
+
+    def record(name: str, arguments: Arguments | UnrecognisedError, output: Any) -> None:
+        try:
+            if isinstance(arguments, UnrecognisedError):
+                raise arguments
+            if arguments.x.numel() and name not in recorder.unrecognised:
+                call, access = candidates[name].recognised(arguments, output)
+                recorder.add(name, call, (name,), access)
+        except UnrecognisedError as error:
+            recorder.refuse(name, str(error))
+
+    with contextlib.ExitStack() as stack:
+        watch = _BareCalls(set(candidates), recorder)
+        for name, module in model.named_modules():
+            if isinstance(module, torch.jit.ScriptModule):
+                recorder.refuse(name, "it is TorchScript, which hides what it holds")
+                continue
+            stack.enter_context(module.register_forward_pre_hook(watch.entering(name)))
+            stack.enter_context(module.register_forward_hook(watch.leaving(), always_call=True))
+            if name in candidates:
+                stack.enter_context(_around(module, partial(record, name)))
+        with _without_fast_path(), watch:
+            yield
+
+
+@contextlib.contextmanager
+def emulating(candidates: Mapping[str, Candidate], emulated: LayerSettings) -> Iterator[None]:
+    """Give these layers the outputs that their settings would."""
+
+    def replace(name: str, arguments: Arguments | UnrecognisedError, output: Any) -> Any:
+        layer = candidates[name]
+        try:
+            if isinstance(arguments, UnrecognisedError):
+                raise arguments
+            if not arguments.x.numel():
+                return output
+            if not layer.knows(arguments):
+                layer.recognised(arguments, output)
+        except UnrecognisedError as error:
+            raise InputError(f"cannot emulate {name}: {error}") from None
+        values = layer.call(arguments).emulated(emulated[name])
+        return torch.empty_like(output).copy_(torch.from_numpy(values))
+
+    with contextlib.ExitStack() as stack, _without_fast_path():
+        for name in emulated:
+            stack.enter_context(_around(candidates[name].module, partial(replace, name)))
+        yield
+
+
+@contextlib.contextmanager
+def _around(module: torch.nn.Module, after: _After) -> Iterator[None]:
+    """Call `after` with what enters the module and leaves it, inside any hooks of the user's."""
+    entered: list[Arguments | UnrecognisedError] = []
+
+    def enter(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        check_cancelled()
+        try:
+            entered.append(Arguments.of(args, kwargs))
+        except UnrecognisedError as error:
+            entered.append(error)
+
+    def leave(_: Any, _args: Any, output: Any) -> Any:
+        return after(entered.pop(), output)
+
+    with (
+        module.register_forward_pre_hook(enter, with_kwargs=True),
+        module.register_forward_hook(leave, prepend=True),
+    ):
+        yield
+
+
+@contextlib.contextmanager
+def _without_fast_path() -> Iterator[None]:
+    """PyTorch's own transformer would fuse its layers away, and hand them nested tensors."""
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)
+
+
+class _BareCalls(TorchFunctionMode):
+    """Follows which module is running, and reports what normalizes outside every candidate."""
+
+    def __init__(self, candidates: set[str], recorder: Recorder) -> None:
+        super().__init__()
+        self._candidates = candidates
+        self._recorder = recorder
+        self._running = [""]
+
+    # Hooks are plain functions, since a probe's copy of a module would copy what they belong to.
+    def entering(self, name: str) -> Callable[..., None]:
+        return lambda *_: self._running.append(name)
+
+    def leaving(self) -> Callable[..., None]:
+        return lambda *_: self._running.__delitem__(-1)
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
+    ) -> Any:
+        name = getattr(function, "__name__", "").removesuffix("_")
+        if name in _NORMALIZING and self._candidates.isdisjoint(self._running[1:]):
+            self._recorder.refuse(
+                f"{self._running[-1]}.{name}()".removeprefix("."),
+                "it is a bare call, outside any module with norm in the name of its class",
+            )
+        return function(*args, **kwargs or {})

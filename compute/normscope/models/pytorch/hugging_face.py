@@ -1,0 +1,155 @@
+"""Hugging Face models: loading one, and giving it a text or an image. No code of theirs is run."""
+
+import contextlib
+import inspect
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from PIL import Image
+
+from normscope import files
+from normscope.errors import InputError
+from normscope.models.batches import Batch, Given, Picture, Text
+from normscope.superpixels.color import as_image, as_srgb, eight_bit
+from normscope_resources import SAMPLES
+
+_SENTENCE = Text("A thermometer that reads only to the nearest degree can tell summer from winter.")
+_TOKENS, _DECODED, _SAMPLES, _SIDE = 16, 8, 16_000, 224
+
+
+def load(name: str) -> torch.nn.Module:
+    """In fp32, as the class that its configuration names."""
+    with _quietly():
+        config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
+        model, report = _class_of(config).from_pretrained(
+            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+        )
+    if missing := sorted(set(report["missing_keys"]) - _rarely_stored(report["missing_keys"])):
+        raise InputError(
+            f"cannot load {name}: it lacks {len(missing)} weights, such as {missing[0]}"
+        )
+    return model
+
+
+def _rarely_stored(names: list[str]) -> set[str]:
+    """Those that serve only in training, or only for a second output."""
+    return {name for name in names if "masked_spec_embed" in name or "pooler." in name}
+
+
+def _class_of(config: Any) -> Any:
+    if not config.architectures:
+        is_timm = config.model_type == "timm_wrapper"
+        return transformers.AutoModelForImageClassification if is_timm else transformers.AutoModel
+    cls = getattr(transformers, name := config.architectures[0], None)
+    if not (isinstance(cls, type) and issubclass(cls, transformers.PreTrainedModel)):
+        raise InputError(f"{name} is not a model of transformers, and no other code is run")
+    return cls
+
+
+@contextlib.contextmanager
+def _quietly() -> Iterator[None]:
+    log = transformers.logging
+    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
+    log.set_verbosity_error()
+    log.disable_progress_bar()
+    try:
+        yield
+    finally:
+        log.set_verbosity(verbosity)
+        if had_bars:
+            log.enable_progress_bar()
+
+
+def prepared(model: Any, given: Given, as_tensors: Callable[[Batch], Batch]) -> Batch:
+    """A decoder that is given nothing to read gets the first tokens of its own answer."""
+    batch = as_tensors(given if isinstance(given, Batch) else _processed(model, given))
+    has_target = any(name == "labels" or name.startswith("decoder_input") for name in batch.named)
+    if not model.config.is_encoder_decoder or has_target or len(batch.positional) > 1:
+        return batch
+    start = _first_token(model)
+    if start is None:
+        return batch
+    first = next(iter((*batch.positional, *batch.named.values())))
+    tokens = torch.full((len(first), 1), start, device=first.device)
+    for _ in range(_DECODED):
+        output = model(*batch.positional, **batch.named, decoder_input_ids=tokens)
+        if (logits := getattr(output, "logits", None)) is None or logits.ndim != 3:
+            break
+        tokens = torch.hstack([tokens, logits[:, -1:].argmax(-1)])
+    return Batch(batch.positional, batch.named | {"decoder_input_ids": tokens})
+
+
+def _first_token(model: Any) -> int | None:
+    """None if its decoder reads no tokens."""
+    if "decoder_input_ids" not in inspect.signature(model.forward).parameters:
+        return None
+    configs = getattr(model, "generation_config", None), model.config
+    starts = (getattr(each, "decoder_start_token_id", None) for each in configs)
+    return next((start for start in starts if start is not None), 0)
+
+
+def _processed(model: Any, given: Text | Picture) -> Batch:
+    what, wanted = (
+        ("a text", "input_ids") if isinstance(given, Text) else ("an image", "pixel_values")
+    )
+    if wanted not in inspect.signature(model.forward).parameters:
+        raise InputError(f"the model takes {model.main_input_name}, not {what}")
+    if not model.name_or_path:
+        raise InputError(f"the model has no processor that could read {what}; give arrays")
+    with _quietly():
+        if isinstance(given, Picture):
+            image = Image.fromarray(eight_bit(as_srgb(as_image(given.image))))
+            found = _image_processor(model)(image, return_tensors="pt")
+        else:
+            found = _tokenizer(model)(str(given), return_tensors="pt")
+            if not found["input_ids"].numel():
+                raise InputError(
+                    "the text gives no tokens: it is empty, or the tokenizer is missing"
+                )
+    accepted = inspect.signature(model.forward).parameters
+    return Batch((), {name: value for name, value in found.items() if name in accepted})
+
+
+def _tokenizer(model: Any) -> Any:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(
+        model.name_or_path, trust_remote_code=False
+    )
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # It made one up, without words.
+        raise InputError(f"{model.name_or_path} has no tokenizer; give arrays")
+    return tokenizer
+
+
+def _image_processor(model: Any) -> Any:
+    processor = transformers.AutoProcessor.from_pretrained(
+        model.name_or_path, trust_remote_code=False
+    )
+    return getattr(processor, "image_processor", processor)
+
+
+def made_up(model: Any) -> Given:
+    """A sentence or a photograph if the model has a processor for it, and noise if not."""
+    cat = Picture(files.load(SAMPLES["chelsea"].path), "a photograph of a cat")
+    real = {"input_ids": _SENTENCE, "pixel_values": cat}.get(name := model.main_input_name)
+    if real and model.name_or_path:
+        with contextlib.suppress(OSError, ValueError, ImportError):
+            _processed(model, real)  # type: ignore[arg-type]
+            return real  # type: ignore[return-value]
+    return Batch((), {name: _noise(name, model.config)})
+
+
+def _noise(name: str, config: Any) -> Any:
+    rng = np.random.default_rng(0)
+    match name:
+        case "input_ids":
+            return rng.integers(config.get_text_config().vocab_size, size=(1, _TOKENS))
+        case "pixel_values":
+            sides = np.broadcast_to(getattr(config, "image_size", _SIDE), 2)
+            return rng.standard_normal((1, getattr(config, "num_channels", 3), *sides))
+        case "input_values":
+            return rng.standard_normal((1, _SAMPLES))
+        case "input_features" if hasattr(config, "max_source_positions"):
+            return rng.normal(0, 0.5, (1, config.num_mel_bins, 2 * config.max_source_positions))
+    raise InputError(f"cannot make up {name}; give the model inputs")

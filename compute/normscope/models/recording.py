@@ -1,0 +1,146 @@
+"""What one run of a model leaves behind: each layer's inputs, parameters and settings."""
+
+import hashlib
+from collections.abc import Hashable, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from normscope.files.entry import Entry
+from normscope.formats import Array
+from normscope.models.calls import Call
+from normscope.models.spill import Spill
+from normscope.normalization.operators import OPERATORS
+from normscope.normalization.settings import Normalization, Precision
+
+Framework = Literal["pytorch", "onnx"]
+
+
+@dataclass(frozen=True)
+class Access:
+    """What can be changed about a layer from outside.
+
+    Attributes:
+        has_eps: Whether its epsilon can.
+        eps_attribute: The attribute of a PyTorch module that holds it, unless it is in the code.
+        is_closed: Whether nothing can, because other nodes use its moments.
+    """
+
+    has_eps: bool = True
+    eps_attribute: str | None = None
+    is_closed: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class StoredCalls:
+    """Calls that make one tensor together, on disk. The inputs are joined along the first axis."""
+
+    settings: Normalization
+    inputs: list[Entry]
+    parameters: Mapping[str, Entry]
+
+    def read(self) -> Call:
+        first, *others = arrays = [entry.read() for entry in self.inputs]
+        if any(each.shape[1:] != first.shape[1:] for each in others):
+            arrays = [each.reshape(-1, *_set_shape(self.settings, each.shape)) for each in arrays]
+        parameters = {role: entry.read() for role, entry in self.parameters.items()}
+        return Call(self.settings, np.concatenate(arrays) if others else first, parameters)
+
+
+@dataclass(frozen=True, eq=False)
+class RecordedLayer:
+    """A layer over all its calls.
+
+    Attributes:
+        nodes: The names by which a converter knows it.
+        parts: More than one only if its calls have sets of different shapes.
+    """
+
+    name: str
+    nodes: tuple[str, ...]
+    access: Access
+    parts: list[StoredCalls]
+
+    @property
+    def settings(self) -> Normalization:
+        return self.parts[0].settings
+
+
+class Emulation(NamedTuple):
+    """A run with one layer in some precision, or all of them, perhaps with their fixes."""
+
+    precision: Precision
+    layer: str | None = None
+    fix: Literal["widen", "in_place"] | None = None
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Recording:
+    """All that a scan needs, apart from the model itself for effects that are not here yet.
+
+    Attributes:
+        inputs: What the model ran on, in a few words.
+        is_made_up: Whether no inputs were given.
+        unrecognised: What may be a normalization but is not among the layers, and why.
+        metric: What an effect measures.
+        effects: Those that have been measured. It grows.
+    """
+
+    model: str
+    framework: Framework
+    inputs: str
+    is_made_up: bool
+    layers: list[RecordedLayer]
+    unrecognised: dict[str, str]
+    metric: Literal["kl", "rms"]
+    effects: dict[Emulation, float] = field(default_factory=dict)
+
+
+class Recorder:
+    """Takes calls as they happen. A layer that is refused once is no layer."""
+
+    def __init__(self) -> None:
+        self.spill = Spill()
+        self.unrecognised: dict[str, str] = {}
+        self._layers: dict[str, RecordedLayer] = {}
+        self._parts: dict[Hashable, StoredCalls] = {}
+
+    @property
+    def layers(self) -> list[RecordedLayer]:
+        """In the order of their first call."""
+        return [each for name, each in self._layers.items() if name not in self.unrecognised]
+
+    def refuse(self, name: str, reason: str) -> None:
+        self.unrecognised.setdefault(name, reason)
+
+    def add(self, name: str, call: Call, nodes: tuple[str, ...], access: Access) -> None:
+        layer = self._layers.setdefault(name, RecordedLayer(name, nodes, access, []))
+        digests = tuple(map(_digest, call.parameters.values()))
+        key = name, call.settings, digests, _shared_shape(call) or object()
+        if key not in self._parts:
+            kept = {role: self.spill.keep(array) for role, array in call.parameters.items()}
+            self._parts[key] = StoredCalls(call.settings, [], kept)
+            layer.parts.append(self._parts[key])
+        self._parts[key].inputs.append(self.spill.keep(call.x))
+
+
+def _digest(array: Array) -> Hashable:
+    return array.shape, hashlib.sha256(array.tobytes()).digest()
+
+
+def _set_shape(settings: Normalization, shape: tuple[int, ...]) -> tuple[int, ...]:
+    """The last lengths, if the sets lie along those and are counted from the end; else nothing."""
+    count = len(settings.axes)
+    return shape[-count:] if sorted(settings.axes) == list(range(-count, 0)) else ()
+
+
+def _shared_shape(call: Call) -> tuple[int, ...]:
+    """The lengths that another call must have to be joined with this one; none if it cannot be."""
+    shape, settings = call.x.shape, call.settings
+    rank = max((array.ndim for array in call.parameters.values()), default=0)
+    if 0 < len(rows := _set_shape(settings, shape)) < len(shape) and rank <= len(rows):
+        return rows
+    spans_batch = any(axis % len(shape) == 0 for axis in settings.axes)
+    pools = spans_batch and not OPERATORS[settings.operator].takes_moments
+    return () if pools or rank == len(shape) else (0, *shape[1:])

@@ -1,0 +1,133 @@
+"""A recording as a file: an .npz of its arrays, with one member of JSON that describes them."""
+
+import json
+import zipfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from normscope import files
+from normscope.arrays import as_floats
+from normscope.errors import InputError
+from normscope.files.entry import Contents, Entry, dtype_named
+from normscope.files.writers import replacing
+from normscope.models.recording import Access, Emulation, RecordedLayer, Recording, StoredCalls
+from normscope.normalization.problem import PARAMETERS
+from normscope.normalization.settings import Normalization, Precision
+from normscope.settings import from_fields
+
+FORMAT, VERSION = "normscope-recording", 1
+_MANIFEST, _LARGEST_MANIFEST = "recording.json", 1 << 26
+
+
+def is_recording(path: Path) -> bool:
+    """Whatever its name is."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return _MANIFEST in archive.namelist()
+    except (OSError, zipfile.BadZipFile, ValueError, NotImplementedError):
+        return False
+
+
+def array_name(layer: str, part: int, role: str) -> str:
+    """The name in the file of "input" or a parameter. Any reader of .npz files can open it."""
+    return f"{layer.strip('/') or 'model'}{f'#{part + 1}' * bool(part)}/{role}"
+
+
+def save_recording(path: Path, recording: Recording) -> None:
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        layers = [_write_layer(archive, layer) for layer in recording.layers]
+        effects = [
+            key._asdict() | {"precision": vars(key.precision), "effect": repr(effect)}
+            for key, effect in recording.effects.items()
+        ]
+        fields = vars(recording) | {"layers": layers, "effects": effects}
+        manifest = json.dumps({"format": FORMAT, "version": VERSION, **fields}, indent=1)
+        archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
+
+
+def _write_layer(archive: zipfile.ZipFile, layer: RecordedLayer) -> dict[str, Any]:
+    parts = []
+    for number, part in enumerate(layer.parts):
+        call, names = part.read(), {}
+        for role, array in {"input": call.x, **call.parameters}.items():
+            name = array_name(layer.name, number, role)
+            while f"{name}.npy" in archive.NameToInfo:
+                name = f"_{name}"
+            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+                np.save(member, as_floats(array).reshape(array.shape))
+            names[role] = name
+        settings = vars(part.settings) | {"precision": vars(part.settings.precision)}
+        parts.append({"settings": settings, "dtype": call.x.dtype.name, "arrays": names})
+    return vars(layer) | {"access": vars(layer.access), "parts": parts}
+
+
+def load_recording(path: Path) -> Recording:
+    """The arrays are read when they are needed."""
+    arrays = {
+        name: replace(entry, read=partial(files.read, path, entry))
+        for name, entry in files.contents(path).items()
+    }
+    with files.errors_naming(path):
+        fields = _manifest(path)
+        return Recording(
+            model=str(fields["model"]),
+            framework=_one_of(fields["framework"], "pytorch", "onnx"),
+            inputs=str(fields["inputs"]),
+            is_made_up=bool(fields["is_made_up"]),
+            layers=[_layer(each, arrays) for each in fields["layers"]],
+            unrecognised={name: str(why) for name, why in fields["unrecognised"].items()},
+            metric=_one_of(fields["metric"], "kl", "rms"),
+            effects={
+                Emulation(Precision.of(each["precision"]), each["layer"], each["fix"]): float(
+                    each["effect"]
+                )
+                for each in fields["effects"]
+            },
+        )
+
+
+def _manifest(path: Path) -> dict[str, Any]:
+    with zipfile.ZipFile(path) as archive:
+        if archive.getinfo(_MANIFEST).file_size > _LARGEST_MANIFEST:
+            raise InputError("its list of layers is too large")
+        fields = json.loads(archive.read(_MANIFEST))
+    if fields["format"] != FORMAT or fields["version"] != VERSION:
+        raise InputError(
+            f"it has version {fields['version']!r} of {fields['format']!r}, "
+            f"and this normscope reads version {VERSION} of {FORMAT}"
+        )
+    return fields
+
+
+def _one_of(value: Any, *choices: str) -> Any:
+    return choices[choices.index(value)]
+
+
+def _layer(fields: dict[str, Any], arrays: Contents) -> RecordedLayer:
+    access = Access(**fields["access"])
+    first, *others = (_part(each, arrays) for each in fields["parts"])
+    return RecordedLayer(
+        str(fields["name"]),
+        tuple(map(str, fields["nodes"])),
+        replace(access, eps_attribute=access.eps_attribute and str(access.eps_attribute)),
+        [first, *others],
+    )
+
+
+def _part(fields: dict[str, Any], arrays: Contents) -> StoredCalls:
+    names = fields["arrays"]
+    return StoredCalls(
+        from_fields(Normalization, fields["settings"]),
+        [_as_type(arrays[names["input"]], fields["dtype"])],
+        {role: arrays[names[role]] for role in PARAMETERS if role in names},
+    )
+
+
+def _as_type(entry: Entry, name: str) -> Entry:
+    """An .npy file cannot say bfloat16, but `native` must mean what it meant."""
+    dtype = dtype_named(_one_of(name, "float64", "float32", "float16", "bfloat16"))
+    return Entry(entry.shape, name, lambda: entry.read().astype(dtype, copy=False))

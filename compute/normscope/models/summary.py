@@ -1,0 +1,139 @@
+"""A scan in words and as a table, the same in print, in the window and in a CSV file."""
+
+import csv
+import io
+import math
+from collections.abc import Iterable
+from pathlib import Path
+from typing import NamedTuple
+
+from normscope.diagnosis import wording
+from normscope.models.findings import Findings, Layer
+from normscope.normalization.settings import STAGES
+from normscope.numerals import number
+
+ONLY_THESE = "Only the normalization layers are emulated; the rest of the model runs as it is."
+MADE_UP = "The inputs are made up. Failures depend on the data, so give real ones."
+METRICS = {
+    "kl": "the KL divergence of the logits, in nats",
+    "rms": "the RMS change of the output, as a share of its RMS",
+}
+
+
+class Row(NamedTuple):
+    """A layer's line in the table."""
+
+    layer: str
+    operator: str
+    largest_input: str
+    failure: str
+    effect: str
+    fix: str
+
+
+HEADINGS = tuple(name.replace("_", " ").capitalize() for name in Row._fields)
+
+
+def headline(scan: Findings) -> str:
+    """The gravest kind of failure comes first."""
+    count, missed = len(scan.layers), len(scan.unrecognised)
+    layers = f"{count:,} layer{'s' * (count != 1)}"
+    kinds: dict[tuple[int, str], int] = {}
+    for failure in filter(None, (layer.report.gravest for layer in scan.layers)):
+        kind = STAGES.index(failure.stage), str(failure)
+        kinds[kind] = kinds.get(kind, 0) + 1
+    parts = [f"{story} in {kinds[stage, story]:,}" for stage, story in sorted(kinds)]
+    if parts:
+        parts[0] += f" of {layers}"
+    elif count:
+        parts = [f"no layer of {count:,} is broken in {wording.value_text(scan.precision)}"]
+    else:
+        parts = ["no normalization layer was recognised, so nothing was checked"]
+    parts += [f"{missed:,} candidate{'s were' if missed > 1 else ' was'} not checked"] * bool(
+        missed
+    )
+    return wording.sentence("; ".join(parts))
+
+
+def effects(scan: Findings) -> str:
+    """The harm of all layers together; nothing if it is not known."""
+    if scan.effect is None:
+        return ""
+    text = f"Effect of all layers: {number(scan.effect, 3)}"
+    if scan.effect_when_fixed is not None and any(layer.report.fix for layer in scan.layers):
+        text += f"; with their fixes: {number(scan.effect_when_fixed, 2)}"
+    return f"{text}. That is {METRICS[scan.metric]}."
+
+
+def mended(scan: Findings, path: Path, unfixed: list[str]) -> str:
+    """What `write_fixed` has done."""
+    broken = sum(bool(layer.report.broken) for layer in scan.layers)
+    said = f"{path} mends {broken - len(unfixed):,} of {broken:,} broken layers."
+    return f"{said} No prescale or epsilon mends {', '.join(unfixed)}." if unfixed else said
+
+
+def severity(layer: Layer) -> tuple[float, ...]:
+    """Higher is worse: by effect, then by the stage that fails, and last by headroom."""
+    report = layer.report
+    stage = len(STAGES) - STAGES.index(report.gravest.stage) if report.gravest else 0
+    effect = -1 if layer.effect is None else layer.effect
+    return bool(stage), effect, stage, report.broken / report.sets, -min(report.headroom.values())
+
+
+def worst_first(layers: Iterable[Layer]) -> list[Layer]:
+    return sorted(layers, key=severity, reverse=True)
+
+
+def row(layer: Layer, widen: bool) -> Row:
+    report, failure, fix = layer.report, "", ""
+    if report.gravest:
+        failure = f"{report.gravest}: {report.broken:,} of {report.sets:,} sets"
+        if report.gravest.count < report.broken:
+            failure = f"{report.gravest}: {report.gravest.count:,} of {report.sets:,} sets, "
+            failure += f"{report.broken - report.gravest.count:,} more at other stages"
+        fix = wording.fix(report, layer.settings, widen)
+    return Row(
+        layer.name or "(the model itself)",
+        layer.settings.operator,
+        number(layer.largest_input, 6 if 1e4 <= layer.largest_input < 1e6 else 4),
+        failure or "none",
+        "" if layer.effect is None else number(layer.effect, 3),
+        fix,
+    )
+
+
+def text(scan: Findings) -> str:
+    """The headline, the table with the worst layer first, and all that qualifies them."""
+    rows = [row(layer, scan.widen) for layer in worst_first(scan.layers)]
+    missed = [f"Not checked: {name}: {why}." for name, why in scan.unrecognised.items()]
+    blocks = [
+        [MADE_UP.upper() * scan.is_made_up, headline(scan), effects(scan)],
+        _aligned([HEADINGS, *rows]) if rows else [],
+        [*missed, f"{scan.model} ran on {scan.inputs}.", ONLY_THESE],
+    ]
+    return "\n\n".join("\n".join(filter(None, lines)) for lines in blocks if lines)
+
+
+def _aligned(rows: list[tuple[str, ...]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows]
+
+
+def as_csv(scan: Findings) -> str:
+    """Whole numbers where the table rounds, and a line for each candidate that was not checked."""
+    table = csv.writer(memory := io.StringIO())
+    counts = "Broken sets", "Sets", *(f"Headroom of {stage}" for stage in STAGES)
+    table.writerow((*HEADINGS, *counts))
+    for layer in worst_first(scan.layers):
+        name, operator, _, failure, _, fix = row(layer, scan.widen)
+        report, figures = layer.report, (layer.largest_input, failure, layer.effect, fix)
+        room = (report.headroom.get(stage, math.inf) for stage in STAGES)
+        table.writerow((_as_text(name), operator, *figures, report.broken, report.sets, *room))
+    for name, why in scan.unrecognised.items():
+        table.writerow((_as_text(name), "", "", f"not checked: {why}", *[""] * (2 + len(counts))))
+    return memory.getvalue()
+
+
+def _as_text(name: str) -> str:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
