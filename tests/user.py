@@ -32,6 +32,10 @@ class User:
         notice = self.window.notice
         return notice.text.text() if notice.isVisible() else ""
 
+    @property
+    def clipboard(self):
+        return QApplication.clipboard().text()
+
     def wait(self):
         for _ in range(2):
             self.qtbot.wait(5)
@@ -124,6 +128,29 @@ class User:
             view.viewport(), LEFT, PLAIN, QPoint(9, view.visualRect(index).center().y())
         )
         self.wait()
+
+    def column(self, name, heading):
+        """The texts under a heading of a table."""
+        rows, place = self.find(name).model(), self._place_of(name, heading)
+        return [rows.index(row, place).data() for row in range(rows.rowCount())]
+
+    def sort(self, name, heading):
+        header = self.find(name).horizontalHeader()
+        at = QPoint(header.sectionViewportPosition(self._place_of(name, heading)) + 12, 8)
+        QTest.mouseClick(header.viewport(), LEFT, PLAIN, at)
+
+    def click_row(self, name, text):
+        table = self.find(name)
+        index = table.model().findItems(text)[0].index()
+        table.scrollTo(index)
+        QTest.mouseClick(table.viewport(), LEFT, PLAIN, table.visualRect(index).center())
+        self.wait()
+
+    def _place_of(self, name, heading):
+        rows = self.find(name).model()
+        return [rows.horizontalHeaderItem(i).text() for i in range(rows.columnCount())].index(
+            heading
+        )
 
     def spot(self, name, x, y):
         """Where the value at (x, y) of a picture is on its widget."""

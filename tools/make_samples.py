@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from normscope.formats import Array
+from normscope.models.scanner import Scanner, ScanSettings
 
 SAMPLES = Path(__file__).parent.parent / "resources/normscope_resources/samples"
 SENTENCE = (
@@ -68,8 +69,19 @@ def record_model() -> None:
     save_file(tensors, SAMPLES / "distilgpt2.safetensors", metadata)
 
 
+def record_scan() -> None:
+    """Save a recording of DistilGPT2, with the effects in the formats that people try first."""
+    scanner = Scanner("distilbert/distilgpt2", "The quick brown fox jumps over the lazy dog.")
+    widened = "fp16,variance=fp32", "fp16,square=fp32,variance=fp32"
+    for precision in "fp32", "fp16", "bf16", "fp8_e4m3", "fp8_e5m2", *widened:
+        for widen in True, False:
+            *_, last = scanner.steps(ScanSettings(precision=precision, widen=widen), measure=True)
+    last.scan.save(SAMPLES / "distilgpt2-scan.npz")
+
+
 if __name__ == "__main__":
     for stem, tensor in generated(np.random.default_rng(0)).items():
         np.save(SAMPLES / f"{stem}.npy", tensor.astype(np.float32))
     if "--model" in sys.argv:
         record_model()
+        record_scan()

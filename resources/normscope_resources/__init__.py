@@ -26,6 +26,11 @@ SAMPLES = {
             "Real activations: a layer norm of DistilGPT2",
             "Layer h.5.ln_1 of distilbert/distilgpt2 by Hugging Face, Apache-2.0.",
         ),
+        (
+            "distilgpt2-scan.npz",
+            "A whole model: a recording of DistilGPT2",
+            "All layer norms of distilbert/distilgpt2 by Hugging Face, Apache-2.0.",
+        ),
         ("feature-maps.npy", "Feature maps: batch x channel x height x width", _GENERATED),
         ("fading-rows.npy", "Rows that fade from loud to faint", _GENERATED),
         ("growing-rows.npy", "Rows that grow until fp16 overflows", _GENERATED),

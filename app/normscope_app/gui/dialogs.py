@@ -16,6 +16,12 @@ def ask_to_open(parent: QWidget, title: str, kinds: str, chosen: Chosen) -> None
     dialog.open()
 
 
+def ask_for_folder(parent: QWidget, title: str, chosen: Chosen) -> None:
+    dialog = _dialog(parent, title, [], chosen)
+    dialog.setFileMode(QFileDialog.FileMode.Directory)
+    dialog.open()
+
+
 def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -> None:
     """A name without a suffix gets that of the chosen kind, such as "NumPy (*.npy)"."""
     dialog = _dialog(parent, title, kinds, chosen)

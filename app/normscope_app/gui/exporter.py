@@ -11,11 +11,10 @@ from PySide6.QtWidgets import QWidget
 from normscope import InputError
 from normscope.files.writers import write_bytes
 from normscope_app.gui.dialogs import ask_to_save
-from normscope_app.gui.labs.lab import ArrayExport, Lab
+from normscope_app.gui.labs.lab import Export, Lab
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.views.bars import Notice
-from normscope_app.jobs.exporting import export_array
 from normscope_app.model import documents
 
 
@@ -48,11 +47,11 @@ class Exporter:
         kinds = ["PNG (*.png)", "SVG (*.svg)"]
         self._ask("Export the figure", kinds, lambda path: save_figure(path, figure))
 
-    def export_array(self, array: ArrayExport) -> None:
+    def export(self, export: Export) -> None:
         def chosen(path: Path) -> None:
-            self._runner.start(export_array(array.job(self._session.state), path), self._saved)
+            self._runner.start(export.job(self._session.state, path), self._notice.tell)
 
-        ask_to_save(self._window, f"Export the {array.what}", array.kinds, chosen)
+        ask_to_save(self._window, f"Export the {export.what}", export.kinds, chosen)
 
     def copy_script(self, lab: Lab) -> None:
         self._runner.start(lab.script(self._session.state), partial(self.copy, "A script"))
@@ -71,12 +70,9 @@ class Exporter:
             except InputError as error:
                 self._notice.fail(error)
             else:
-                self._saved(path)
+                self._notice.tell(f"Saved {path}.")
 
         ask_to_save(self._window, title, kinds, chosen)
-
-    def _saved(self, path: Path) -> None:
-        self._notice.tell(f"Saved {path}.")
 
 
 def save_figure(path: Path, widget: QWidget) -> None:

@@ -16,7 +16,7 @@ from normscope.errors import UnknownKindError
 from normscope.loading.layers import OnnxLayer
 from normscope.loading.sources import Source
 from normscope.settings import whole_numbers
-from normscope_app.gui.controls.arrays import PURPOSES, ArrayList, RawBar
+from normscope_app.gui.controls.arrays import FILE_PURPOSES, ArrayList, RawBar
 from normscope_app.gui.dialogs import ask_to_open
 from normscope_app.gui.file_watcher import FileWatcher
 from normscope_app.gui.folders import data_folder
@@ -30,7 +30,9 @@ from normscope_app.model.choices import Change
 from normscope_app.model.start import Start
 from normscope_app.model.state import Settings, State
 
-_KINDS = f"Images, tensors, sessions and lessons (*{' *'.join(files.SUFFIXES)} *.json *.toml)"
+_KINDS = (
+    f"Images, tensors, models, sessions and lessons (*{' *'.join(files.SUFFIXES)} *.json *.toml)"
+)
 _MOST_RECENT = 10
 
 
@@ -93,7 +95,7 @@ class FileOpener(QObject):
         self._runner.start(opening.open_sample(), deliver)
 
     def browse(self, purpose: str = "input") -> None:
-        title = "Open" if purpose == "input" else f"Open: {PURPOSES[purpose].lower()}"
+        title = "Open" if purpose == "input" else f"Open: {FILE_PURPOSES[purpose].lower()}"
         ask_to_open(self._window, title, _KINDS, lambda path: self.open(Source.at(path), purpose))
 
     def open(self, source: Source, purpose: str = "input") -> None:
@@ -144,7 +146,7 @@ class FileOpener(QObject):
             return
         listed = self.arrays.listing
         if purpose == "input" and listed and listed.file.path != source.path:
-            self.arrays.setVisible(self.arrays.isVisible() and listed.has_layers)
+            self.arrays.setHidden(self.arrays.isHidden() or not listed.has_layers)
         self._notice.dismiss()
         self._adopt(result)
         self.used.emit(purpose)

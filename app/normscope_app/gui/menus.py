@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from PySide6.QtGui import QGuiApplication, QKeySequence
+from PySide6.QtGui import QAction, QGuiApplication, QKeySequence
 from PySide6.QtWidgets import QMenu, QMenuBar, QWidget
 
 from normscope.loading.sources import SAMPLE, Source
 from normscope_app.gui.exporter import Exporter
 from normscope_app.gui.file_opener import FileOpener
 from normscope_app.gui.help_pages import show_about, show_shortcuts
-from normscope_app.gui.labs.lab import MenuItem
+from normscope_app.gui.labs.lab import Lab, MenuItem
 from normscope_app.gui.lesson_card import LessonCard
 from normscope_app.gui.presenter import Presenter
 from normscope_app.gui.session import Session
@@ -35,18 +35,16 @@ def fill_file(
     exporter: Exporter,
     close: Callable[[], object],
 ) -> None:
-    of_labs = [lab.menus() for lab in presenter.labs.values()]
     _add(menu, "Open…", opener.browse, Key.Open)
     menu.addMenu(samples_menu(menu, opener))
     menu.aboutToShow.connect(partial(_list_recent, menu.addMenu("Recent files"), opener))
     _add(menu, "Reload", opener.reload, "F5")
     menu.addSeparator()
-    _add_all(menu, (item for lab in of_labs for item in lab.file))
+    _add_all(menu, (item for lab in presenter.labs.values() for item in lab.menus().file))
     menu.addSeparator()
     _add(menu, "Save session…", exporter.save_session, Key.Save)
     _add(menu, "Save settings…", exporter.save_settings, "Ctrl+Shift+S")
-    for array in (array for lab in of_labs for array in lab.exports):
-        _add(menu, f"Export {array.what}…", partial(exporter.export_array, array), array.shortcut)
+    _add_of_labs(menu, presenter, lambda lab: _exports(lab, exporter))
     _add(menu, "Export figure…", lambda: exporter.export_figure(presenter.lab.figure))
     menu.addSeparator()
     _add(menu, "Quit", close, "Ctrl+Q")
@@ -62,7 +60,7 @@ def fill_edit(
     _add(menu, "Paste", lambda: opener.take(QGuiApplication.clipboard().mimeData()), Key.Paste)
     _add(menu, "Copy as Python", lambda: exporter.copy_script(presenter.lab), "Ctrl+Shift+C")
     _add(menu, "Copy as command", lambda: exporter.copy_command(presenter.lab))
-    _add_all(menu, (item for lab in presenter.labs.values() for item in lab.menus().edit))
+    _add_of_labs(menu, presenter, lambda lab: lab.menus().edit)
 
 
 def fill_view(menu: QMenu, presenter: Presenter, session: Session, theme: Theme) -> None:
@@ -79,9 +77,14 @@ def fill_view(menu: QMenu, presenter: Presenter, session: Session, theme: Theme)
     _add(menu, "Zoom in", lambda: presenter.lab.zoom(0.5), Key.ZoomIn)
     _add(menu, "Zoom out", lambda: presenter.lab.zoom(2), Key.ZoomOut)
     _add(menu, "Fit to window", partial(session.look, zoom=None), "Ctrl+0")
-    _add_all(menu, (item for lab in presenter.labs.values() for item in lab.menus().view))
+    _add_of_labs(menu, presenter, lambda lab: lab.menus().view)
     _add(
-        menu, "Pin result", session.toggle_pin, "Ctrl+P", checked=lambda: bool(session.state.pinned)
+        menu,
+        "Pin result",
+        session.toggle_pin,
+        "Ctrl+P",
+        lambda: presenter.lab.can_pin,
+        lambda: bool(session.state.pinned),
     )
     _add(menu, "Stop computing", presenter.stop, "Esc")
     menu.addSeparator()
@@ -113,6 +116,26 @@ def _list_recent(menu: QMenu, opener: FileOpener) -> None:
     menu.setEnabled(not menu.isEmpty())
 
 
+def _exports(lab: Lab, exporter: Exporter) -> list[MenuItem]:
+    return [
+        MenuItem(f"Export {each.what}…", partial(exporter.export, each), each.shortcut)
+        for each in lab.menus().exports
+    ]
+
+
+def _add_of_labs(
+    menu: QMenu, presenter: Presenter, items: Callable[[Lab], Iterable[MenuItem]]
+) -> None:
+    """Add items that are there only while their lab is on show."""
+    actions = {_add(menu, *item): lab for lab in presenter.labs.values() for item in items(lab)}
+
+    def follow() -> None:
+        for action, lab in actions.items():
+            action.setVisible(lab is presenter.lab)
+
+    presenter.refreshing.connect(follow)
+
+
 def _add_all(menu: QMenu, items: Iterable[MenuItem]) -> None:
     for item in items:
         _add(menu, *item)
@@ -125,7 +148,7 @@ def _add(
     shortcut: Key | str = "",
     enabled: Callable[[], bool] | None = None,
     checked: Callable[[], bool] | None = None,
-) -> None:
+) -> QAction:
     item = menu.addAction(text)
     item.setShortcut(QKeySequence(shortcut))
     item.triggered.connect(lambda: (enabled is None or enabled()) and action())
@@ -135,6 +158,7 @@ def _add(
     if checked:
         item.setCheckable(True)
         menu.aboutToShow.connect(lambda: item.setChecked(checked()))
+    return item
 
 
 def _literal(text: str) -> str:

@@ -51,6 +51,7 @@ class Presenter(QObject):
         runner.fell_back.connect(self._stay_on_cpu)
         for lab in labs.values():
             lab.outdated.connect(self._refit)
+            lab.resumed.connect(self.refresh)
 
     @property
     def lab(self) -> Lab:
@@ -78,7 +79,7 @@ class Presenter(QObject):
 
     def _follow(self, before: State) -> None:
         state = self._session.state
-        if (state.source, state.lab) != (before.source, before.lab):
+        if (self.lab.subject(state), state.lab) != (self.lab.subject(before), before.lab):
             self._runner.cancel(Channel.FRAME)
         if state.unviewed != before.unviewed:
             self._runner.cancel(*_ANALYSES)

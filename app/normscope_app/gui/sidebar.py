@@ -1,6 +1,5 @@
 """The left of the window: the choice of the lab and of the input, and the lab's controls."""
 
-import html
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt, QTimer
@@ -18,8 +17,18 @@ from normscope_app.gui.file_opener import FileOpener
 from normscope_app.gui.labs.lab import Lab
 from normscope_app.gui.menus import samples_menu
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import Fold, Line, button, column, holding, named, restyle, row
-from normscope_app.model.labs import LabName
+from normscope_app.gui.widgets import (
+    Fold,
+    Line,
+    button,
+    column,
+    holding,
+    named,
+    restyle,
+    row,
+    tooltip,
+)
+from normscope_app.model.labs import LabName, shows_input
 
 _WIDTH = 284
 
@@ -36,10 +45,11 @@ class Sidebar(QWidget):
         self._scroll.setFrameShape(QFrame.Shape.NoFrame)
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._scroll.setWidget(holding(column(*(lab.sidebar for lab in labs.values()))))
+        self._arrays = holding(column(opener.arrays))
         switches = row(*((switch, 1) for switch in self._switches.values()), spacing=4)
         footers = (lab.footer for lab in labs.values())
         self.setLayout(
-            column(switches, self._input_row(opener), opener.arrays, (self._scroll, 1), *footers)
+            column(switches, self._input_row(opener), self._arrays, (self._scroll, 1), *footers)
         )
         self.setFixedWidth(round(_WIDTH * max(1, self.fontMetrics().height() / 15)))
 
@@ -49,8 +59,10 @@ class Sidebar(QWidget):
         for name, lab in self._labs.items():
             lab.sidebar.setVisible(name == state.lab)
             lab.footer.setVisible(name == state.lab)
-        self._input_name.setText(str(state.source))
-        self._input_name.setToolTip(f"<p>{html.escape(str(state.source))}</p>")
+        subject = str(self._labs[state.lab].subject(state))
+        self._input_name.setText(subject)
+        self._input_name.setToolTip(tooltip(subject))
+        self._arrays.setVisible(shows_input(state.lab))
 
     def highlight(self, name: str | None) -> None:
         """Mark the control that a lesson points to, and bring it into view."""

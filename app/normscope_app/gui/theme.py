@@ -22,6 +22,7 @@ class Colors(NamedTuple):
     good: str
     bad: str
     marker: str
+    series: tuple[str, ...]
 
 
 LIGHT = Colors(
@@ -35,6 +36,7 @@ LIGHT = Colors(
     good="#15803d",
     bad="#d1242f",
     marker="#c77700",
+    series=("#636b78", "#2563eb", "#d97706", "#9333ea", "#0d9488", "#65a30d"),
 )
 DARK = Colors(
     window="#1b1d22",
@@ -47,6 +49,7 @@ DARK = Colors(
     good="#4ec97f",
     bad="#ff6b6b",
     marker="#fbbf24",
+    series=("#9ba3b0", "#5b95f7", "#fbbf24", "#c084fc", "#2dd4bf", "#a3e635"),
 )
 
 _STYLE = """
@@ -55,9 +58,11 @@ _STYLE = """
 [tone="bad"] {{ border-left: 4px solid {bad}; }}
 [tone="info"] {{ border-left: 4px solid {accent}; }}
 [role="muted"] {{ color: {muted}; }}
+[role="warning"] {{ color: {marker}; font-weight: 600; }}
 [role="title"] {{ font-weight: 600; }}
 [role="row"] {{ border: 2px solid transparent; border-radius: 5px; }}
-[role="row"][highlighted="true"], QPushButton[highlighted="true"] {{
+[role="row"][highlighted="true"], QPushButton[highlighted="true"],
+[card="true"][highlighted="true"] {{
     border: 2px solid {marker}; border-radius: 5px;
 }}
 QPushButton[highlighted="true"] {{ padding: 2px 22px; }}
@@ -74,6 +79,11 @@ QCheckBox::indicator:unchecked {{
 QTabWidget::pane {{ border: none; }}
 QTabBar::tab {{ padding: 4px 12px; color: {muted}; border-bottom: 2px solid transparent; }}
 QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}
+QTableView {{ border: none; background: {card}; }}
+QHeaderView::section {{
+    background: {card}; color: {muted}; border: none; border-bottom: 1px solid {line};
+    padding: 3px;
+}}
 QStatusBar::item {{ border: none; }}
 """
 

@@ -111,6 +111,7 @@ class Window(QMainWindow):
             lab.refused.connect(self.notice.fail)
             lab.told.connect(self.notice.tell)
             lab.browsing.connect(self.opener.browse)
+            lab.exporting.connect(self.exporter.export)
             lab.copied.connect(self.exporter.copy)
             self.opener.used.connect(lab.array_used)
 
@@ -120,9 +121,9 @@ class Window(QMainWindow):
         for lab in self.labs.values():
             lab.page.setVisible(lab is self.lab)
         self.lab.sync()
-        self._pin_bar.display(state)
+        self._pin_bar.display(state, self.lab.can_pin)
         self.status.backend.display(state.backend)
-        self.setWindowTitle(f"{state.source} - normscope".replace("[*]", "[*][*]"))
+        self.setWindowTitle(f"{self.lab.subject(state)} - normscope".replace("[*]", "[*][*]"))
 
     def _show_progress(self, progress: Progress | None) -> None:
         self.status.show_progress(progress)

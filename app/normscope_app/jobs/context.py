@@ -40,12 +40,15 @@ class JobContext:
     Attributes:
         latest: The newest state; the one thing that the GUI thread writes. A job that opens a file
             builds on it after the slow part, so that no edit made meanwhile is lost.
+        allowed: The models that the user has asked for since the window opened. Only these may be
+            imported or downloaded, whatever a session or a lesson names.
     """
 
     def __init__(self, inputs: Inputs, color_maps: ColorMaps, latest: State) -> None:
         self.inputs = inputs
         self.color_maps = color_maps
         self.latest = latest
+        self.allowed: set[str] = set()
         self.warmup = Warmup()
         self._caches: dict[object, Any] = {}
 

@@ -11,14 +11,14 @@ from normscope_app.jobs.job import Channel, Job, job
 
 
 @job(Channel.SAVING)
-def export_array(context: JobContext, array: Job, path: Path) -> Iterator[Progress | Path]:
+def export_array(context: JobContext, array: Job, path: Path) -> Iterator[Progress | str]:
     """Save what another job yields."""
     for step in array.steps(context):
         if isinstance(step, Progress):
             yield step
         else:
             save_array(path, step)
-            yield path
+            yield f"Saved {path}."
 
 
 @job(Channel.SAVING)

@@ -15,13 +15,15 @@ from normscope.loading.choices import with_onnx_layer, with_parameter
 from normscope.loading.inputs import Inputs
 from normscope.loading.layers import OnnxLayer, onnx_layers, parameters_by_name
 from normscope.loading.sources import Source
+from normscope.models.opening import is_model, kind_of
 from normscope.normalization.layouts import Layout
 from normscope.normalization.problem import PARAMETERS
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
 from normscope_app.model import documents
 from normscope_app.model.choices import Change, with_input
-from normscope_app.model.labs import lab_using
+from normscope_app.model.labs import lab_using, shows_input
+from normscope_app.model.model_choice import ModelChoice
 from normscope_app.model.start import Start
 from normscope_app.model.state import Settings, State
 
@@ -44,6 +46,12 @@ class Listing(NamedTuple):
 def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Listing | Change]:
     """List a file, if there is a choice in it, and use its array, if it is clear which."""
     inputs = context.inputs
+    if purpose == "model_inputs":
+        yield Change(replace(context.latest.with_model_inputs(source), lab=lab_using(purpose)))
+        return
+    if purpose == "model" or (purpose == "input" and not source.name and is_model(source.file)):
+        yield from _open_model(context, source)
+        return
     before = inputs.last_layout(context.latest.source)
     with inputs.rereading([source.path]):
         listing = _listing(replace(source, name=None), inputs)
@@ -53,6 +61,23 @@ def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Lis
         yield listing
     if change:
         yield change
+
+
+@job(Channel.FILES)
+def use_model(context: JobContext, model: ModelChoice) -> Iterator[Change]:
+    """Scan a model that the user has chosen, and so has allowed to be loaded."""
+    kind_of(model.argument)
+    context.allowed.add(model.argument)
+    yield Change(replace(context.latest, model=model, lab=lab_using("model")))
+
+
+def _open_model(context: JobContext, source: Source) -> Iterator[Listing | Change]:
+    """The nodes and weights of a graph are listed too, for the labs that show one array."""
+    if source.suffix == ".onnx":
+        with context.inputs.rereading([source.path]):
+            items = _items(source, context.inputs)
+        yield from [Listing(source, items)] * bool(items)
+    yield from use_model(ModelChoice(source=source)).steps(context)
 
 
 @job(Channel.FILES)
@@ -128,6 +153,10 @@ def open_at_start(context: JobContext, start: Start) -> Iterator[Listing | Chang
                 change = result
             else:
                 yield result
+        if change and not shows_input(change.state.lab):
+            change = Change(
+                replace(_sample(inputs), model=change.state.model, lab=change.state.lab)
+            )
     state, note = change or (_sample(inputs), f"Choose from {start.source} on the left.")
     yield Change(start.applied_to(state, inputs), note)
 
@@ -147,6 +176,7 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
     if purpose == "input":
         left_out = inputs.input(source).note
         state, note = with_input(context.latest, source, inputs, before)
+        state = state if shows_input(state.lab) else replace(state, lab=lab_using(purpose))
         return Change(state, f"{left_out} {note}".strip())
     if purpose == "truth":
         inputs.truths(source, context.latest.source)
@@ -184,6 +214,12 @@ def _could_be(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
 
 
 def _listing(file: Source, inputs: Inputs) -> Listing:
+    if not (items := _items(file, inputs)):
+        raise InputError(f"{file} holds no arrays")
+    return Listing(file, items)
+
+
+def _items(file: Source, inputs: Inputs) -> list[tuple[str, Source | OnnxLayer]]:
     items: list[tuple[str, Source | OnnxLayer]] = []
     if file.suffix == ".onnx":
         with files.errors_naming(file.file):
@@ -198,9 +234,7 @@ def _listing(file: Source, inputs: Inputs) -> Listing:
                 replace(file, name=name or None),
             )
         )
-    if not items:
-        raise InputError(f"{file} holds no arrays")
-    return Listing(file, items)
+    return items
 
 
 def _obvious(purpose: str, source: Source, inputs: Inputs) -> Source | None:
@@ -212,7 +246,6 @@ def _obvious(purpose: str, source: Source, inputs: Inputs) -> Source | None:
     )
     if purpose == "truth" and any(name.endswith("Segmentation") for name in entries):
         return source
-    is_model = source.suffix == ".onnx" and purpose == "input"
-    if source.name or (not is_model and (len(entries) <= 1 or usual in entries)):
+    if source.name or len(entries) <= 1 or usual in entries:
         return inputs.named(source, usual or "")
     return None

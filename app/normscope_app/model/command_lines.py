@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from normscope import Normalization, Superpixels
 from normscope.loading.spec import Preprocessing, ProblemSpec
+from normscope.models.scanner import ScanSettings
 from normscope.settings import changes
 from normscope.source_code import plain
+from normscope_app.model.model_choice import ModelChoice
 
 
 def superpixel_command(spec: ProblemSpec) -> str:
@@ -28,6 +30,15 @@ def normalization_command(spec: ProblemSpec) -> str:
     words += _flag("parameter_axis", parameters.axis if parameters.given else None)
     words += _flag("own_moments", spec.lacks_moments or None)
     return shlex.join(["normscope", "normalize", *words, "-o", "output.npy"])
+
+
+def scan_command(model: ModelChoice, settings: ScanSettings) -> str:
+    words = [model.source.path if model.source else model.name, *_flag("text", model.text or None)]
+    words += _flag("inputs", model.inputs and model.inputs.file)
+    words += _flag("precision", plain(settings.precision)) + _flag(
+        "no_widen", not settings.widen or None
+    )
+    return shlex.join(["normscope", "scan", *words])
 
 
 def _input(spec: ProblemSpec) -> list[str]:

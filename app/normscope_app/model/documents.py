@@ -12,6 +12,7 @@ from normscope import InputError, Normalization, SettingsError, Superpixels
 from normscope.files import errors_naming
 from normscope.files.writers import write_text
 from normscope.loading.spec import Preprocessing
+from normscope.models.scanner import ScanSettings
 from normscope.settings import from_fields
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.state import Settings, State, View
@@ -33,7 +34,7 @@ _converter.register_structure_hook_func(
     is_literal, lambda value, kind: _chosen(value, get_args(kind))
 )
 _converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
-for _cls in Normalization, Superpixels, Preprocessing:
+for _cls in Normalization, Superpixels, Preprocessing, ScanSettings:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
 
 

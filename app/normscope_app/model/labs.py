@@ -23,14 +23,21 @@ class LabInfo(NamedTuple):
 LABS = (
     LabInfo(
         "normalization",
-        uses="normalization layer weight bias mean var joined device_output",
+        uses="input normalization layer weight bias mean var joined device_output",
         figures="sets broken size error input_low input_high output_mean output_std output_peak "
         "nan zeros levels skipped eps eps_effect verdict",
         controls="preset fix",
     ),
     LabInfo(
+        "model",
+        uses="scan model model_inputs",
+        figures="layers broken_layers largest_input least_headroom verdict effect "
+        "effect_when_fixed worst_layer worst_effect least_effect",
+        controls="layers headroom export_fixed",
+    ),
+    LabInfo(
         "superpixels",
-        uses="superpixels truth",
+        uses="input superpixels truth",
         figures="count smallest largest explained_variation compactness contour_density split "
         "merged",
         controls="preset round",
@@ -42,3 +49,8 @@ LAB_NAMES = tuple(LabName(lab.name) for lab in LABS)
 def lab_using(what: str) -> LabName:
     """The lab in which a group of settings, or an array put to some purpose, has its effect."""
     return next(LabName(lab.name) for lab in LABS if what in lab.uses.split())
+
+
+def shows_input(name: LabName) -> bool:
+    """Whether a lab is about the input array, and not about something of its own."""
+    return all("input" in lab.uses.split() for lab in LABS if lab.name == name)

@@ -18,14 +18,15 @@ from normscope.preset_table import preset_row
 from normscope.settings import from_fields
 from normscope_app.model.choices import with_input, with_preset
 from normscope_app.model.labs import LAB_NAMES, LABS
+from normscope_app.model.model_choice import ModelChoice
 from normscope_app.model.state import Settings, State
 
 Figures = dict[str, float | str]
 """The live figures that a step's text may quote."""
 
-_FIGURES = [name for lab in LABS for name in lab.figures.split()]
+_FIGURES = list(dict.fromkeys(name for lab in LABS for name in lab.figures.split()))
 _GROUPS = {name: type(value) for name, value in vars(Settings()).items()}
-_KEYS = {"text", "highlight", "input", "tensor", "lab", "preset", "view", *_GROUPS}
+_KEYS = {"text", "highlight", "input", "tensor", "model", "lab", "preset", "view", *_GROUPS}
 _CONTROLS = {f"{stage}_format" for stage in STAGES}.union(
     *(lab.controls.split() for lab in LABS), *(vars(group) for group in vars(Settings()).values())
 )
@@ -46,8 +47,12 @@ class Lesson:
         state = State()
         for index, step in enumerate(self.steps[: number + 1]):
             if "input" in step or index == 0:
-                source = inputs.named(self._source(step))
+                source = inputs.named(
+                    self._source(step.get("input", State.source.path), step.get("tensor"))
+                )
                 state = with_input(State(lab=state.lab), source, inputs).state
+            if "model" in step:
+                state = replace(state, model=ModelChoice(source=self._source(step["model"])))
             if "preset" in step:
                 layout = inputs.input(state.source).layout
                 state = with_preset(state, preset_row(step["preset"]), layout)
@@ -59,11 +64,8 @@ class Lesson:
         text = " ".join(self.steps[number]["text"].split())
         return _PLACEHOLDER.sub(lambda match: figures.get(match[1], "…"), text)
 
-    def _source(self, step: dict[str, Any]) -> Source:
-        path = step.get("input", State().source.path)
-        return Source.at(
-            path if path.startswith(SAMPLE) else self.folder / path, step.get("tensor")
-        )
+    def _source(self, path: str, tensor: str | None = None) -> Source:
+        return Source.at(path if path.startswith(SAMPLE) else self.folder / path, tensor)
 
 
 def _with_fields(state: State, step: dict[str, Any]) -> State:

@@ -8,9 +8,11 @@ from normscope import Normalization, SettingsError, Superpixels
 from normscope.backends import BackendName
 from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
+from normscope.models.scanner import ScanSettings
 from normscope.pictures.viewport import Box
 from normscope.settings import changes
 from normscope_app.model.labs import LAB_NAMES, LabName
+from normscope_app.model.model_choice import SAMPLE_MODEL, ModelChoice
 
 Levels = tuple[float, float]
 
@@ -22,12 +24,14 @@ class Settings:
     normalization: Normalization = field(default_factory=Normalization)
     superpixels: Superpixels = field(default_factory=Superpixels)
     feed: Preprocessing = field(default_factory=Preprocessing)
+    scan: ScanSettings = field(default_factory=ScanSettings)
 
     def differences(self, other: "Settings") -> dict[str, tuple[Any, Any]]:
-        """Each setting that differs, with the value here and the value there."""
+        """Each setting of the pictures that differs, with the value here and the value there."""
         return {
             name: (getattr(own, name), value)
             for group, own in vars(self).items()
+            if group in ("normalization", "superpixels", "feed")
             for name, value in changes(own, getattr(other, group)).items()
         }
 
@@ -83,6 +87,7 @@ class State:
     pinned: Settings | None = None
     device_output: Source | None = None
     truth: Source | None = None
+    model: ModelChoice = SAMPLE_MODEL
     backend: BackendName = "auto"
     view: View = View()
 
@@ -112,8 +117,13 @@ class State:
             normalization=spec.normalization, feed=spec.preprocessing, superpixels=spec.superpixels
         )
 
+    def with_model_inputs(self, inputs: Source | None = None, text: str = "") -> "State":
+        return replace(self, model=replace(self.model, inputs=inputs, text=text))
+
     def without(self, purpose: str) -> "State":
         """With no array put to this purpose."""
+        if purpose == "model_inputs":
+            return self.with_model_inputs()
         nothing: dict[str, Any] = {purpose: () if purpose == "joined" else None}
         if hasattr(self.parameters, purpose):
             nothing = {"parameters": replace(self.parameters, **nothing)}
@@ -131,8 +141,12 @@ class State:
 
     @property
     def sources(self) -> list[Source]:
-        others = (*self.parameters.given.values(), *self.parameters.joined)
-        return [each for each in (self.source, *others, self.device_output, self.truth) if each]
+        others: tuple[Source | None, ...] = (
+            *self.parameters.given.values(),
+            *self.parameters.joined,
+        )
+        others += self.device_output, self.truth, self.model.source, self.model.inputs
+        return [each for each in (self.source, *others) if each]
 
     @property
     def files(self) -> list[str]:
@@ -142,8 +156,8 @@ class State:
     def with_paths(self, moved: dict[str, str]) -> "State":
         """With each file that has moved replaced by its new place."""
 
-        def at(source: Source) -> Source:
-            return replace(source, path=moved.get(source.path, source.path))
+        def at(source: Any) -> Any:
+            return source and replace(source, path=moved.get(source.path, source.path))
 
         given: dict[str, Any] = {role: at(each) for role, each in self.parameters.given.items()}
         joined = tuple(map(at, self.parameters.joined))
@@ -151,6 +165,7 @@ class State:
             self,
             source=at(self.source),
             parameters=replace(self.parameters, joined=joined, **given),
-            device_output=self.device_output and at(self.device_output),
-            truth=self.truth and at(self.truth),
+            device_output=at(self.device_output),
+            truth=at(self.truth),
+            model=replace(self.model, source=at(self.model.source), inputs=at(self.model.inputs)),
         )

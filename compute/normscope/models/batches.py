@@ -1,6 +1,7 @@
 """The inputs of a model, however they are given, as a list of batches."""
 
 import os
+import textwrap
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -46,7 +47,7 @@ def describe(batches: list[Given]) -> str:
     """What the model runs on, in a few words."""
     match batches:
         case [Text() as text]:
-            return f'the text "{" ".join(text.split())[:60]}{"…" * (len(text) > 60)}"'
+            return f'the text "{textwrap.shorten(text.rstrip(". "), 60, placeholder="…")}"'
         case [Picture() as picture]:
             return picture.name
         case [Batch() as batch]:

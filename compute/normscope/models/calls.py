@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from normscope.arrays import as_floats
 from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.formats import FLOATING, Array, native_name
 from normscope.normalization.problem import Problem
@@ -41,7 +42,7 @@ class Call:
             return math.inf
         own_format = FLOATING[native_name(self.x.dtype.name)]
         reference = Reference(self.problem())
-        found = reference.distance(Problem.of(output, self.settings).values)
+        found = reference.distance(as_floats(output).reshape(reference.problem.values.shape))
         step = 2.0**-own_format.fraction_bits
         allowed = found.peak * np.maximum(_TOLERANCE, _STEPS * step)
         if _worst_share(found, allowed) <= 1:

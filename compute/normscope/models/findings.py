@@ -52,3 +52,9 @@ class Findings:
     effect_when_fixed: float | None
     layers: list[Layer]
     unrecognised: dict[str, str]
+
+    @property
+    def lacks_effects(self) -> bool:
+        """Whether some effect that a whole scan gives has not been measured."""
+        alone = (layer.effect for layer in self.layers if layer.report.broken)
+        return bool(self.layers) and None in (self.effect, self.effect_when_fixed, *alone)

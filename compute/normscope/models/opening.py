@@ -43,6 +43,14 @@ def kind_of(name: str) -> Kind:
     raise InputError(f"cannot load {name}: there is no such file or folder")
 
 
+def is_model(path: Path) -> bool:
+    """Whether a file or a folder is one that can be scanned."""
+    try:
+        return kind_of(str(path)) in ("recording", "onnx", "folder")
+    except InputError:
+        return False
+
+
 def open_model(model: Any, inputs: Any) -> Network | Recording:
     """The arguments are those of `scan`."""
     batches = None if inputs is None else given_batches(inputs)

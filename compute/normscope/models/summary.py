@@ -35,6 +35,10 @@ HEADINGS = tuple(name.replace("_", " ").capitalize() for name in Row._fields)
 
 
 def headline(scan: Findings) -> str:
+    return wording.sentence(verdict(scan))
+
+
+def verdict(scan: Findings) -> str:
     """The gravest kind of failure comes first."""
     count, missed = len(scan.layers), len(scan.unrecognised)
     layers = f"{count:,} layer{'s' * (count != 1)}"
@@ -49,10 +53,9 @@ def headline(scan: Findings) -> str:
         parts = [f"no layer of {count:,} is broken in {wording.value_text(scan.precision)}"]
     else:
         parts = ["no normalization layer was recognised, so nothing was checked"]
-    parts += [f"{missed:,} candidate{'s were' if missed > 1 else ' was'} not checked"] * bool(
-        missed
-    )
-    return wording.sentence("; ".join(parts))
+    if missed:
+        parts.append(f"{missed:,} candidate{'s were' if missed > 1 else ' was'} not checked")
+    return "; ".join(parts)
 
 
 def effects(scan: Findings) -> str:
@@ -87,10 +90,9 @@ def worst_first(layers: Iterable[Layer]) -> list[Layer]:
 def row(layer: Layer, widen: bool) -> Row:
     report, failure, fix = layer.report, "", ""
     if report.gravest:
-        failure = f"{report.gravest}: {report.broken:,} of {report.sets:,} sets"
+        failure = f"{report.broken:,} of {report.sets:,} sets: {report.gravest}"
         if report.gravest.count < report.broken:
-            failure = f"{report.gravest}: {report.gravest.count:,} of {report.sets:,} sets, "
-            failure += f"{report.broken - report.gravest.count:,} more at other stages"
+            failure += f" in {report.gravest.count:,}"
         fix = wording.fix(report, layer.settings, widen)
     return Row(
         layer.name or "(the model itself)",

@@ -70,6 +70,20 @@ CLAIMS = {
         lambda s, _: s.broken == 0 and (s.y == s.y.astype("f2")).all(),
         lambda s, _: s.verdict.startswith("sum ") and s.report.fix is not None,
     ],
+    "whole-model": [
+        lambda s, _: (s.layers, s.broken_layers) == (13, 0),
+        lambda s, _: (
+            s.largest_input < 65504
+            and [each.report.headroom["square"] < 1 for each in s.scan.layers]
+            == [False] * 4 + [True] * 9
+            and (s.broken_layers, s.effect) == (9, approx(2.82, rel=0.01))
+        ),
+        lambda s, _: s.worst_layer == "transformer.ln_f" and s.worst_effect > 100 * s.least_effect,
+        lambda s, _: (
+            s.effect_when_fixed < 1e-4
+            and {e.report.fix.precision.uniform for e in s.scan.layers if e.report.fix} == {"fp16"}
+        ),
+    ],
     "formats": [
         lambda s, _: s.broken > 20 and not s.frame.outcome.accuracy.broken[:15].any(),
         lambda s, before: (
@@ -126,6 +140,8 @@ CLAIMS = {
 
 def observed(user):
     frame, figures = user.frame, user.window.lessons.figures
+    if user.state.lab == "model":
+        return SimpleNamespace(**figures, scan=frame.scan)
     if user.state.lab == "superpixels":
         return SimpleNamespace(**figures, frame=frame, shown=frame.shown)
     return SimpleNamespace(

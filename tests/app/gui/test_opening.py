@@ -48,7 +48,10 @@ def test_every_sample_opens_from_its_menu(start):
     for item, sample in zip(user.find("samples").menu().actions(), SAMPLES.values(), strict=True):
         item.trigger()
         user.wait()
-        assert (user.frame.state.source.file, user.frame.broken) == (sample.path, 0)
+        if sample.path.suffix == ".npz":
+            assert (user.state.lab, user.state.model.source.file) == ("model", sample.path)
+        else:
+            assert (user.frame.state.source.file, user.frame.broken) == (sample.path, 0)
 
 
 def test_a_bad_file_gives_a_message_and_leaves_the_result(start):
@@ -141,6 +144,7 @@ def test_real_layers_pick_up_their_own_parameters(start, shared, name):
 def test_a_model_offers_its_nodes_with_their_epsilons(start, shared):
     run = shared / "activations/two_norms_run.safetensors"
     user = start(shared / "activations/two_norms.onnx")
+    user.click("normalization_lab")
     user.pick("ln  LayerNormalization")
     assert (user.reads("eps_value"), user.output.shape[1:]) == ("0.01", (3, 4, 8))
     user.pick("bn  BatchNormalization")

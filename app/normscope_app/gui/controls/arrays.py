@@ -33,6 +33,8 @@ PURPOSES = {
     "truth": "Ground truth",
 }
 """What an array can be used as."""
+FILE_PURPOSES = PURPOSES | {"model": "Model", "model_inputs": "Inputs"}
+"""And what a whole file can."""
 
 
 class ArrayList(Card):
@@ -96,9 +98,9 @@ class Slot(QWidget):
 
     def __init__(self, purpose: str) -> None:
         super().__init__()
-        title, what = label(PURPOSES[purpose]), PURPOSES[purpose].lower()
+        title, what = label(FILE_PURPOSES[purpose]), FILE_PURPOSES[purpose].lower()
         title.setMinimumWidth(LABEL_WIDTH)
-        self._name = named(Line("muted"), f"{purpose}_name", PURPOSES[purpose])
+        self._name = named(Line("muted"), f"{purpose}_name", FILE_PURPOSES[purpose])
         choose = icon_button(
             "…", f"{purpose}_browse", f"Choose a file: {what}", lambda: self.browse.emit(purpose)
         )

@@ -1,15 +1,20 @@
 """All that the window knows of a lab."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from PySide6.QtCore import QObject, Signal
 from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QWidget
 
+from normscope_app.gui.controls.arrays import Slot
+from normscope_app.gui.controls.editors import Editor
+from normscope_app.gui.controls.form import Form
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
+from normscope_app.jobs.exporting import export_array
 from normscope_app.jobs.job import Job
 from normscope_app.model.state import State
 
@@ -24,20 +29,27 @@ class MenuItem(NamedTuple):
     checked: Callable[[], bool] | None = None
 
 
-class ArrayExport(NamedTuple):
-    """An array that can be saved as one of some `kinds` of file, and the job that yields it."""
+class Export(NamedTuple):
+    """What can be saved as one of some `kinds` of file, and the job that does so and says so."""
 
     what: str
     kinds: list[str]
-    job: Callable[[State], Job]
+    job: Callable[[State, Path], Job]
     shortcut: str = ""
+
+    @classmethod
+    def of_array(
+        cls, what: str, kinds: list[str], array: Callable[[State], Job], shortcut: str = ""
+    ) -> "Export":
+        """From the job that yields it."""
+        return cls(what, kinds, lambda state, path: export_array(array(state), path), shortcut)
 
 
 class LabMenus(NamedTuple):
-    """What a lab adds to the menus."""
+    """What a lab adds to the menus. `file` leads to the lab; the rest comes and goes with it."""
 
     file: Sequence[MenuItem] = ()
-    exports: Sequence[ArrayExport] = ()
+    exports: Sequence[Export] = ()
     edit: Sequence[MenuItem] = ()
     view: Sequence[MenuItem] = ()
 
@@ -51,6 +63,8 @@ class Lab(QObject):
         page: The result.
         figure: The part of the page that is exported as a figure.
         controls: What a lesson can highlight, by name.
+        forms: By the group of settings that each edits.
+        can_pin: Whether it can show a pinned result beside the current one.
 
     Signals:
         probed: Text about the place under the cursor.
@@ -59,8 +73,10 @@ class Lab(QObject):
         refused: The error in something that the user entered.
         told: Something that the user should know.
         browsing: The user wants to choose a file for this purpose.
+        exporting: The user wants to save this `Export`.
         copied: What a text for the clipboard is, and the text.
         outdated: The same state now needs another frame.
+        resumed: The same, and the user has asked for it, even if it was stopped or has failed.
     """
 
     probed = Signal(str)
@@ -69,13 +85,16 @@ class Lab(QObject):
     refused = Signal(object)
     told = Signal(str)
     browsing = Signal(str)
+    exporting = Signal(object)
     copied = Signal(str, str)
     outdated = Signal()
+    resumed = Signal()
 
     sidebar: QWidget
     footer: QWidget
     page: QWidget
     figure: QWidget
+    can_pin = False
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()
@@ -83,10 +102,16 @@ class Lab(QObject):
         self.runner = runner
         self.theme = theme
         self.controls: dict[str, QWidget] = {}
+        self.forms: dict[str, Form] = {}
+
+    def subject(self, state: State) -> object:
+        """What the lab is about. It names the window, and work on another is given up."""
+        return state.source
 
     def sync(self) -> None:
         """Make the controls show the session's state."""
-        raise NotImplementedError
+        for group, form in self.forms.items():
+            form.display(getattr(self.session.state.settings, group))
 
     def frames(self, state: State) -> Job:
         """The job that yields the frames of a state. Each has that as its `state`."""
@@ -122,3 +147,20 @@ class Lab(QObject):
 
     def flip(self, flipped: bool) -> None:
         """Show the pinned result in place of the current one, or stop doing so."""
+
+    def form(self, group: str) -> Form:
+        """A form that edits one group of the session's settings."""
+        form = self.forms[group] = Form(getattr(self.session.state.settings, group))
+        form.edited.connect(lambda settings: self.session.adopt(**{group: settings}))
+        form.refused.connect(self.refused)
+        form.dragging.connect(self.session.set_dragging)
+        editors = *form.findChildren(Editor), *form.editors.values()
+        self.controls |= {editor.declared.name: editor for editor in editors}
+        return form
+
+    def slot(self, purpose: str) -> Slot:
+        """A row that names the array with this purpose."""
+        slot = Slot(purpose)
+        slot.browse.connect(self.browsing)
+        slot.cleared.connect(lambda: self.session.set(self.session.state.without(purpose)))
+        return slot

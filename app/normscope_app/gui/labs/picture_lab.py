@@ -1,12 +1,9 @@
-"""What labs have in common that show the input as linked pictures, beside forms and presets."""
+"""What labs have in common that show the input as linked pictures, beside presets."""
 
 from typing import Any
 
 from normscope.normalization.layouts import Layout
 from normscope.preset_table import Preset
-from normscope_app.gui.controls.arrays import Slot
-from normscope_app.gui.controls.editors import Editor
-from normscope_app.gui.controls.form import Form
 from normscope_app.gui.controls.presets import PresetChooser
 from normscope_app.gui.labs.lab import Lab
 from normscope_app.gui.runner import JobRunner
@@ -20,6 +17,7 @@ from normscope_app.model.choices import with_preset
 class PictureLab(Lab):
     """Its frames have `pictures`, one for each of the subclass's `panel_names`."""
 
+    can_pin = True
     settings_class: type
     panel_names: tuple[str, ...]
 
@@ -29,14 +27,9 @@ class PictureLab(Lab):
         self.footer = self.formula = FormulaCard(theme)
         self.controls["preset"] = self.presets = PresetChooser(self.settings_class)
         self.layout: Layout | None = None
-        self.forms: dict[str, Form] = {}
         self.presets.chosen.connect(self._adopt)
         self.panels.zoomed.connect(lambda box: session.look(zoom=box))
         self.panels.resized.connect(self.outdated)
-
-    def sync(self) -> None:
-        for group, form in self.forms.items():
-            form.display(getattr(self.session.state.settings, group))
 
     def display(self, frame: Any) -> None:
         view = self.session.state.view
@@ -47,23 +40,6 @@ class PictureLab(Lab):
 
     def flip(self, flipped: bool) -> None:
         self.panels.flip(flipped)
-
-    def form(self, group: str) -> Form:
-        """A form that edits one group of the session's settings."""
-        form = self.forms[group] = Form(getattr(self.session.state.settings, group))
-        form.edited.connect(lambda settings: self.session.adopt(**{group: settings}))
-        form.refused.connect(self.refused)
-        form.dragging.connect(self.session.set_dragging)
-        editors = *form.findChildren(Editor), *form.editors.values()
-        self.controls |= {editor.declared.name: editor for editor in editors}
-        return form
-
-    def slot(self, purpose: str) -> Slot:
-        """A row that names the array with this purpose."""
-        slot = Slot(purpose)
-        slot.browse.connect(self.browsing)
-        slot.cleared.connect(lambda: self.session.set(self.session.state.without(purpose)))
-        return slot
 
     def _adopt(self, preset: Preset) -> None:
         if self.layout:

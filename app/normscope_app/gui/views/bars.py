@@ -83,8 +83,8 @@ class PinBar(Card):
         )
         self.hide()
 
-    def display(self, state: State) -> None:
-        self.setVisible(state.pinned is not None)
+    def display(self, state: State, applies: bool) -> None:
+        self.setVisible(applies and state.pinned is not None)
         if state.pinned:
             differences = state.pinned.differences(state.settings).items()
             parts = [

@@ -12,7 +12,7 @@ from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
 from normscope.normalization.problem import PARAMETERS
 from normscope_app.gui.controls.editors import AxesEditor
-from normscope_app.gui.labs.lab import ArrayExport, LabMenus, MenuItem
+from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.normalization.device_pane import DevicePane
 from normscope_app.gui.labs.normalization.formula import normalization_formula
 from normscope_app.gui.labs.normalization.histograms import Histograms
@@ -194,10 +194,10 @@ class NormalizationLab(PictureLab):
         return LabMenus(
             file=[MenuItem("Compare with output…", partial(self.browsing.emit, "device_output"))],
             exports=[
-                ArrayExport(
+                Export.of_array(
                     "output", _ARRAY_KINDS, partial(analyses.exact_array, "output"), "Ctrl+E"
                 ),
-                ArrayExport("error", _ARRAY_KINDS, partial(analyses.exact_array, "error")),
+                Export.of_array("error", _ARRAY_KINDS, partial(analyses.exact_array, "error")),
             ],
             edit=[reproducer],
             view=[levels],

@@ -8,7 +8,7 @@ from normscope import Superpixels
 from normscope.loading.scripts import superpixel_script
 from normscope.normalization.layouts import Layout
 from normscope.superpixels.schedule import rounds_of
-from normscope_app.gui.labs.lab import ArrayExport, LabMenus, MenuItem
+from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.picture_lab import PictureLab
 from normscope_app.gui.labs.superpixels.contact_sheet import ContactSheet
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
@@ -121,7 +121,9 @@ class SuperpixelLab(PictureLab):
     def menus(self) -> LabMenus:
         return LabMenus(
             file=[MenuItem("Load ground truth…", partial(self.browsing.emit, "truth"))],
-            exports=[ArrayExport("labels", _LABEL_KINDS, analyses.exact_labels, "Ctrl+Shift+E")],
+            exports=[
+                Export.of_array("labels", _LABEL_KINDS, analyses.exact_labels, "Ctrl+Shift+E")
+            ],
         )
 
     def _probe(self, place: tuple[int, int] | None) -> None:

@@ -1,0 +1,5 @@
+"""The model lab."""
+
+from normscope_app.gui.labs.model.lab import ModelLab
+
+LAB = ModelLab

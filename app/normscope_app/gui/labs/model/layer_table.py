@@ -1,0 +1,38 @@
+"""The rows of the table of layers."""
+
+import math
+from collections.abc import Sequence
+
+from normscope.models import summary
+from normscope.models.findings import Findings
+from normscope_app.gui.theme import Colors
+from normscope_app.gui.views.table import Cell
+
+
+def layer_rows(scan: Findings, colors: Colors) -> dict[int, Sequence[Cell]]:
+    """By their place along the depth. Candidates that were not checked follow the layers."""
+    places = range(len(scan.layers))
+    by_harm = sorted(places, key=lambda place: summary.severity(scan.layers[place]))
+    rows: dict[int, Sequence[Cell]] = {}
+    for rank, place in enumerate(by_harm):
+        layer = scan.layers[place]
+        row, report = summary.row(layer, scan.widen), layer.report
+        rows[place] = (
+            Cell(row.layer, place),
+            Cell(row.operator, row.operator),
+            Cell(
+                row.largest_input,
+                math.inf if math.isnan(layer.largest_input) else layer.largest_input,
+            ),
+            Cell(
+                row.failure,
+                report.broken / report.sets,
+                colors.bad if report.broken else colors.muted,
+            ),
+            Cell(row.effect, rank),
+            Cell(row.fix, row.fix),
+        )
+    for place, (name, why) in enumerate(scan.unrecognised.items(), len(places)):
+        nothing, unchecked = Cell("", -1), Cell("not checked", -1, colors.marker)
+        rows[place] = Cell(name, place), Cell("", ""), nothing, unchecked, nothing, Cell(why, why)
+    return rows

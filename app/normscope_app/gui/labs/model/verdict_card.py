@@ -1,0 +1,76 @@
+"""The card above the chart: what the scan has found, or why it has not."""
+
+from collections.abc import Callable
+
+from PySide6.QtCore import Signal
+
+from normscope.models import summary
+from normscope_app.gui.widgets import Card, button, column, label, named, restyle, row
+from normscope_app.jobs.model.frames import ModelFrame
+
+
+class VerdictCard(Card):
+    """It has one button, for whatever comes next."""
+
+    allowed = Signal()
+    cancelled = Signal()
+    resumed = Signal()
+    effects_wanted = Signal()
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._made_up = named(label(summary.MADE_UP, "warning"), "made_up", "Warning")
+        self._headline = named(label(role="title", wrap=True), "scan_verdict", "Verdict")
+        self._detail = named(
+            label(role="muted", wrap=True), "scan_detail", "Details of the verdict"
+        )
+        self._action: Callable[[], object] = self.resumed.emit
+        self._button = button("", "scan_action", lambda: self._action())
+        lines = column(self._made_up, self._headline, self._detail, spacing=1)
+        self.setLayout(row((lines, 1), self._button, margin=7))
+
+    def display(self, frame: ModelFrame, is_stopped: bool) -> None:
+        headline, tone = _headline(frame, is_stopped)
+        self._headline.setText(headline)
+        self._detail.setText(_detail(frame))
+        self._detail.setVisible(bool(self._detail.text()))
+        self._made_up.setVisible(bool(frame.scan and frame.scan.is_made_up))
+        restyle(self, "tone", tone)
+        if frame.question:
+            self._offer("Allow", self.allowed.emit)
+        elif frame.is_last:
+            self._offer("Measure effects" * frame.can_measure, self.effects_wanted.emit)
+        elif is_stopped:
+            self._offer("Go on" if frame.scan else "Try again", self.resumed.emit)
+        else:
+            self._offer("Cancel", self.cancelled.emit)
+
+    def _offer(self, text: str, action: Callable[[], object]) -> None:
+        self._action = action
+        self._button.setText(text)
+        self._button.setAccessibleName(text)
+        self._button.setVisible(bool(text))
+
+
+def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
+    """With its tone. Only a scan that has checked everything on real inputs is green."""
+    if not (scan := frame.scan):
+        waiting = "The model has not been scanned." if is_stopped else "Running the model…"
+        return frame.question or waiting, "info"
+    if len(scan.layers) < frame.layers:
+        done = f"{len(scan.layers):,} of {frame.layers:,} layers"
+        return f"Stopped after {done}." if is_stopped else f"Diagnosing: {done}…", "info"
+    if any(layer.report.broken for layer in scan.layers):
+        return summary.headline(scan), "bad"
+    is_whole = scan.layers and not (scan.unrecognised or scan.is_made_up)
+    return summary.headline(scan), "good" if is_whole else "info"
+
+
+def _detail(frame: ModelFrame) -> str:
+    if frame.question:
+        return "A session or a lesson never imports or downloads anything by itself."
+    if not (frame.scan and frame.scan.layers) or len(frame.scan.layers) < frame.layers:
+        return ""
+    if frame.is_recording and frame.scan.effect is None:
+        return "The recording holds no effects in this precision; they need the model itself."
+    return summary.effects(frame.scan)

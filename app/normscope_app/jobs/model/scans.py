@@ -1,0 +1,69 @@
+"""The model that has last run. Another precision needs only what it has recorded."""
+
+from collections.abc import Generator
+from pathlib import Path
+
+from normscope import InputError
+from normscope.memo import Memo
+from normscope.models.batches import Text
+from normscope.models.opening import kind_of
+from normscope.models.results import Scan
+from normscope.models.scanner import Scanner, ScanSettings
+from normscope.warmup import ALL
+from normscope_app.jobs.context import JobContext, Progress
+from normscope_app.model.model_choice import ModelChoice
+from normscope_app.model.state import State
+
+_NEEDS_CONSENT = {
+    "function": "import and run the code {}",
+    "hub": "download {} from Hugging Face",
+    "folder": "load {} with PyTorch",
+}
+
+
+class Scans:
+    """It holds one model at a time.
+
+    Attributes:
+        to_measure: The settings under which the model is to run again, for the effects: those
+            under which it was loaded, and any for which the user has asked since.
+    """
+
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._scanners: Memo[Scanner] = Memo()
+        self.to_measure: set[ScanSettings] = set()
+
+    def question(self, model: ModelChoice) -> str:
+        """What the user must allow before this model is loaded, if anything."""
+        deed = _NEEDS_CONSENT.get(kind_of(model.argument))
+        is_asked = deed and model.argument not in self._context.allowed
+        return f"Allow normscope to {deed.format(model.argument)}?" if deed and is_asked else ""
+
+    def holds(self, model: ModelChoice) -> bool:
+        return _key(model) in self._scanners
+
+    def scanner(self, state: State) -> Generator[Progress, None, Scanner]:
+        model = state.model
+        if question := self.question(model):
+            raise InputError(f"the model is not loaded. {question}")
+        yield from self._context.kernels(*ALL)
+        if not self.holds(model):
+            self._scanners.clear()  # Two models may not fit in memory.
+            self.to_measure = {state.settings.scan}
+            yield Progress("Loading and running the model")
+        inputs = model.inputs.file if model.inputs else Text(model.text) or None
+        return self._scanners(_key(model), lambda: Scanner(model.argument, inputs))
+
+    def whole(self, state: State) -> Generator[Progress, None, Scan]:
+        """With every layer, and the effects that are known."""
+        scanner = yield from self.scanner(state)
+        for step in scanner.steps(state.settings.scan, measure=False):
+            yield Progress(step.next_work, step.share)
+        return step.scan
+
+
+def _key(model: ModelChoice) -> object:
+    """A file that has been written again is another model."""
+    paths = (source.file for source in (model.source, model.inputs) if source)
+    return model, *(path.stat().st_mtime_ns for path in filter(Path.is_file, paths))

@@ -1,0 +1,49 @@
+import json
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from networks import LOUD, saved
+
+
+def test_a_broken_graph_fails_the_build_and_its_fix_passes(normscope):
+    saved(Path("a.onnx"))
+    np.savez("batch.npz", x=LOUD)
+    broken = normscope("scan a.onnx --inputs batch.npz --fix b.onnx --record run.npz --no-widen")
+    assert (broken.status, broken.out.splitlines()[0]) == (
+        1,
+        "Square overflows fp16 in 1 of 1 layer.",
+    )
+    assert "b.onnx mends 1 of 1 broken layers." in broken.out
+    assert normscope("scan b.onnx --inputs batch.npz").status == 0
+    (layer,) = json.loads(normscope("scan run.npz --json").out)["layers"]
+    assert (layer["name"], layer["report"]["broken"]) == ("/norm", 6)
+
+
+def test_a_function_gives_the_model_and_its_inputs(normscope):
+    pytest.importorskip("torch")
+    assert json.loads(normscope("scan networks:two_norms --json").out)["keep_wide"] == ["0"]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        ("gone.onnx", "no such file"),
+        ("networks:gone", "has no attribute 'gone'"),
+        ("sample:distilgpt2-scan --text a", "takes no inputs"),
+        ("sample:distilgpt2-scan --precision fp17", "fp17"),
+        ("sample:distilgpt2", "neither an ONNX model nor a whole recording"),
+    ],
+)
+def test_a_mistake_is_one_line(normscope, words, message):
+    result = normscope(f"scan {words}")
+    assert (result.status, result.err.count("\n"), message in result.err) == (2, 1, True)
+
+
+def test_without_pytorch_the_message_says_what_to_install(normscope, monkeypatch):
+    for name in [name for name in sys.modules if name.startswith("normscope.models.pytorch")]:
+        monkeypatch.delitem(sys.modules, name)
+    monkeypatch.setitem(sys.modules, "torch", None)
+    assert '".[models]"' in normscope("scan distilbert/distilgpt2").err

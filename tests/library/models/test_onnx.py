@@ -1,0 +1,182 @@
+"""ONNX graphs, fused and as chains, against onnx's own checker and evaluator."""
+
+import numpy as np
+import pytest
+
+import normscope as ns
+from networks import CHAIN, FUSED, LOUD, WIDTH, graph, saved
+
+onnx = pytest.importorskip("onnx")
+onnxruntime = pytest.importorskip("onnxruntime")
+
+_CENTRED = "m = ReduceMean(x, last) d = Sub(x, m) "
+CHAINS = {
+    "layer": ("standardize", CHAIN),
+    "mul for pow": (
+        "standardize",
+        _CENTRED + "s = Mul(d, d) v = ReduceMean(s, last) e = Add(eps, v) r = Sqrt(e) "
+        "i = Reciprocal(r) n = Mul(i, d) y = Mul(w, n)",
+    ),
+    "constants as nodes": (
+        "rms",
+        "k = Constant<value = float {1e-6}>() s = Pow(x, two) v = ReduceMean(s, last) "
+        "e = Add(v, k) r = Sqrt(e) n = Div(x, r) y = Mul(n, w)",
+    ),
+    "one pass": (
+        "standardize",
+        "m = ReduceMean(x, last) s = Mul(x, x) q = ReduceMean(s, last) mm = Mul(m, m) "
+        "v = Sub(q, mm) e = Add(v, eps) r = Sqrt(e) d = Sub(x, m) y = Div(d, r)",
+    ),
+    "epsilon outside": (
+        "standardize",
+        _CENTRED + "s = Pow(d, two) v = ReduceMean(s, last) r = Sqrt(v) e = Add(r, eps) "
+        "y = Div(d, e)",
+    ),
+    "l2": (
+        "l2",
+        "s = Mul(x, x) q = ReduceSum(s, last) r = Sqrt(q) e = Max(r, eps) y = Div(x, e)",
+    ),
+}
+_PER_CHANNEL = {"g": [1.0, 2.0, 3.0], "h": [0.5, 0.0, -1.0]}
+OTHERS = {
+    "casts": (
+        "rms",
+        "c = Cast<to=1>(x) s = Pow(c, two) v = ReduceMean(s, last) e = Add(v, eps) r = Sqrt(e) "
+        "n = Div(c, r) k = Cast<to=1>(n) y = Mul(w, k)",
+        18,
+    ),
+    "axes as an attribute": (
+        "standardize",
+        CHAIN.replace("n(x, last)", "n<axes=[-1]>(x)").replace("n(s, last)", "n<axes=[-1]>(s)"),
+        13,
+    ),
+    "layer node": ("standardize", FUSED, 18),
+    "rms node": ("rms", "y = RMSNormalization(x, w)", 23),
+    "instance node": ("standardize", "y = InstanceNormalization(x, g, h)", 18),
+    "group node": ("standardize", "y = GroupNormalization<num_groups=3>(x, g, h)", 21),
+    "mvn node": ("standardize", "y = MeanVarianceNormalization<axes=[0,2]>(x)", 13),
+    "lp node": ("l2", "y = LpNormalization(x)", 18),
+    "skip node": ("standardize", "y = com.microsoft.SkipLayerNormalization(x, x, w, b)", 18),
+    "skip node with its sum": (
+        "rms",
+        "n, , , s = com.microsoft.SkipSimplifiedLayerNormalization(x, x, w) y = Add(n, s)",
+        18,
+    ),
+}
+
+
+def run(path, x=LOUD):
+    return onnxruntime.InferenceSession(path).run(None, {"x": x})[0]
+
+
+def in_fp16(path):
+    """The whole graph converted, as for an accelerator, and run by the reference evaluator."""
+    from onnx.reference import ReferenceEvaluator
+
+    model = onnx.load(path)
+    held = (each.t for node in model.graph.node for each in node.attribute if each.HasField("t"))
+    for tensor in *model.graph.initializer, *held:
+        if tensor.data_type == onnx.TensorProto.FLOAT:
+            half = onnx.numpy_helper.to_array(tensor).astype(np.float16)
+            tensor.CopyFrom(onnx.numpy_helper.from_array(half, tensor.name))
+    with np.errstate(all="ignore"):
+        return ReferenceEvaluator(model).run(None, {"x": LOUD.astype(np.float16)})[0]
+
+
+@pytest.mark.parametrize("name", CHAINS)
+def test_a_mended_chain_is_right_in_fp16_where_the_original_is_wrong(tmp_path, name):
+    operator, lines = CHAINS[name]
+    original, fixed = saved(tmp_path / "a.onnx", lines), tmp_path / "b.onnx"
+    scan, right = ns.scan(original, LOUD), run(original)
+    (layer,) = scan.layers
+    assert (layer.name, layer.settings.operator, layer.report.broken) == ("/norm", operator, 6)
+    assert scan.write_fixed(fixed) == []
+    onnx.checker.check_model(fixed, full_check=True)
+    np.testing.assert_allclose(run(fixed), right, atol=1e-5)
+    np.testing.assert_allclose(in_fp16(fixed), right, atol=0.02)
+    assert not np.allclose(in_fp16(original), right, atol=0.3)
+
+
+@pytest.mark.parametrize("name", OTHERS)
+def test_each_form_is_found_and_mended(tmp_path, name):
+    operator, lines, opset = OTHERS[name]
+    original, fixed = (
+        saved(tmp_path / "a.onnx", lines, opset=opset, **_PER_CHANNEL),
+        tmp_path / "b.onnx",
+    )
+    scan = ns.scan(original, LOUD)
+    assert ([each.settings.operator for each in scan.layers], scan.unrecognised) == ([operator], {})
+    assert scan.layers[0].report.broken
+    assert scan.write_fixed(fixed) == []
+    onnx.checker.check_model(fixed)
+    np.testing.assert_allclose(run(fixed), run(original), atol=1e-4, rtol=1e-6)
+    assert ns.scan(fixed, LOUD).keep_wide == []
+
+
+def test_batch_norm_takes_its_stored_moments(tmp_path):
+    path = saved(tmp_path / "a.onnx", "y = BatchNormalization(x, g, h, h, g)", **_PER_CHANNEL)
+    (layer,) = ns.scan(path, LOUD).layers
+    assert (layer.settings.operator, layer.settings.axes) == ("running", (0, 2))
+
+
+def test_the_effect_is_the_change_in_the_output(tmp_path):
+    """With an infinite variance only the bias is left."""
+    path = saved(tmp_path / "a.onnx")
+    scan, right = ns.scan(path, LOUD), run(path)
+    lost = np.linalg.norm(right - np.linspace(-1, 1, WIDTH)) / np.linalg.norm(right)
+    assert (scan.effect, scan.layers[0].effect) == pytest.approx((lost, lost), rel=1e-3)
+    assert scan.effect_when_fixed < 2e-3
+    assert scan.keep_wide == [f"/norm/{name}" for name in "mdsvernty"]
+
+
+def test_a_shared_epsilon_is_copied_and_external_weights_go_along(tmp_path):
+    second = (
+        "s2 = Mul(z, z) v2 = ReduceMean(s2, last) e2 = Add(v2, eps) r2 = Sqrt(e2) y = Div(z, r2)"
+    )
+    model = graph(CHAIN.replace("y = ", "z = ") + " " + second, eps=0.5)
+    (tmp_path / "own").mkdir()
+    original, fixed = tmp_path / "own/a.onnx", tmp_path / "b.onnx"
+    onnx.save(model, original, save_as_external_data=True, size_threshold=60)
+    scan = ns.scan(original, LOUD)
+    assert [bool(layer.report.broken) for layer in scan.layers] == [True, False]
+    scan.write_fixed(fixed)
+    np.testing.assert_allclose(run(fixed), run(original), atol=1e-5)
+    with pytest.raises(ns.InputError, match="would replace the model"):
+        scan.write_fixed(original)
+
+
+def test_what_cannot_be_checked_is_named(tmp_path):
+    branch = "{0} () => (float[N,3,16] {0}y) {{ {0}y = LayerNormalization(x, k) }}"
+    lines = (
+        f"k = Identity(w) c = Constant<value = bool {{1}}>() z = If(c) <then_branch = {branch.format('a')}, "
+        f"else_branch = {branch.format('b')}> y = LpNormalization<p=1>(z)"
+    )
+    scan = ns.scan(saved(tmp_path / "a.onnx", lines), LOUD)
+    assert (scan.layers, len(scan.unrecognised)) == ([], 3)
+    assert str(scan).startswith("No normalization layer was recognised, so nothing was checked; 3")
+
+
+def test_made_up_inputs_are_owned_up_to(tmp_path):
+    assert str(ns.scan(saved(tmp_path / "a.onnx"))).startswith("THE INPUTS ARE MADE UP")
+
+
+@pytest.mark.parametrize(
+    ("inputs", "message"),
+    [
+        ({"z": LOUD}, "no input 'z'"),
+        (LOUD[..., :5], "x .*16"),
+        (LOUD.astype(str), "x .*float32"),
+        ("a text", "text"),
+    ],
+)
+def test_wrong_inputs_get_one_line(tmp_path, inputs, message):
+    with pytest.raises(ns.InputError, match=message) as raised:
+        ns.scan(saved(tmp_path / "a.onnx"), inputs)
+    assert "\n" not in str(raised.value)
+
+
+def test_a_model_that_is_cut_short_is_refused(tmp_path):
+    path = saved(tmp_path / "a.onnx")
+    path.write_bytes(path.read_bytes()[:150])
+    with pytest.raises(ns.InputError, match=r"a\.onnx"):
+        ns.scan(path)

@@ -1,0 +1,134 @@
+"""PyTorch modules: their layers are known by what they compute, and can be mended."""
+
+import runpy
+
+import numpy as np
+import pytest
+
+import normscope as ns
+from networks import LOUD, WIDTH, two_norms
+
+torch = pytest.importorskip("torch")
+nn, functional = torch.nn, torch.nn.functional
+
+
+class Norm(nn.Module):
+    """Its name says nothing about what it computes."""
+
+    def __init__(self, formula):
+        super().__init__()
+        self.gain, self.formula = nn.Parameter(torch.zeros(WIDTH)), formula
+
+    def forward(self, x):
+        return self.formula(x, self.gain)
+
+
+def rms(x, eps):
+    return x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + eps)
+
+
+@pytest.mark.parametrize(
+    ("layer", "expected"),
+    [
+        (
+            nn.LayerNorm((3, WIDTH), 1e-3),
+            {"operator": "standardize", "axes": (-2, -1), "eps": 1e-3},
+        ),
+        (nn.BatchNorm1d(3), {"operator": "running", "axes": (0, 2), "eps": 1e-5}),
+        (nn.BatchNorm1d(3, track_running_stats=False), {"operator": "standardize", "axes": (0, 2)}),
+        (nn.InstanceNorm1d(3), {"operator": "standardize", "axes": (-1,)}),
+        (nn.GroupNorm(3, 3), {"axes": (1, 2), "groups": 3}),
+        (
+            Norm(lambda x, w: rms(x, 1e-6) * (1 + w)),
+            {"operator": "rms", "weight_offset": 1, "eps": 1e-6},
+        ),
+        (Norm(lambda x, _: functional.normalize(x, dim=-1)), {"operator": "l2", "eps_at": "floor"}),
+        (
+            Norm(lambda x, _: (x - x.mean(-1, True)) / (x.std(-1, keepdim=True) + 1e-4)),
+            {"ddof": 1, "eps_at": "outside", "eps": 1e-4},
+        ),
+        (Norm(lambda x, _: functional.silu(rms(x, 1e-5))), {"activation": "silu"}),
+    ],
+)
+def test_a_layer_is_recognised_by_what_it_computes(layer, expected):
+    (found,) = ns.scan(nn.Sequential(layer), LOUD / 1000, effect=False).layers
+    assert {name: getattr(found.settings, name) for name in expected} == expected
+
+
+def test_nothing_is_skipped_in_silence():
+    class Model(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.odd, self.idle = Norm(lambda x, _: x.tanh()), nn.LayerNorm(WIDTH)
+
+        def forward(self, x):
+            return functional.layer_norm(self.odd(x), (WIDTH,))
+
+    scan = ns.scan(Model(), LOUD)
+    assert (scan.layers, set(scan.unrecognised)) == ([], {"odd", "idle", "layer_norm()"})
+    assert "nothing was checked; 3 candidates" in str(scan)
+
+
+def test_a_layer_counts_all_its_calls_in_all_batches():
+    shared = nn.LayerNorm(WIDTH)
+    (layer,) = ns.scan(nn.Sequential(shared, shared), [LOUD / 1000, LOUD[:1, :2]]).layers
+    assert (layer.report.sets, layer.report.broken) == (2 * (6 + 2), 2)
+
+
+def test_the_model_is_left_as_it_was_also_after_an_error():
+    model = nn.Sequential(nn.BatchNorm1d(3), nn.Dropout(), nn.Linear(WIDTH, 2))
+    ns.scan(model, LOUD)
+    with pytest.raises(ns.InputError, match=r"^Sequential fails on 2 x 3 x 5: RuntimeError: .*$"):
+        ns.scan(model, LOUD[..., :5])
+    assert all(each.training for each in model.modules())
+    assert not any(each._forward_hooks or each._forward_pre_hooks for each in model.modules())
+    assert not model[0].running_mean.any()
+
+
+def test_effects_are_those_of_the_emulated_model():
+    model, x = two_norms()
+    scan = ns.scan(model, x)
+    with torch.no_grad():
+        right = model(torch.tensor(x))
+        silenced = model[1:](torch.zeros(x.shape))
+        with scan.emulating():
+            np.testing.assert_allclose(model(torch.tensor(x)), silenced, atol=5e-3)
+        with scan.emulating(fixed=True):
+            np.testing.assert_allclose(model(torch.tensor(x)), right, atol=1e-2)
+    lost = float((silenced - right).norm() / right.norm())
+    assert [layer.effect for layer in scan.layers] == [pytest.approx(lost, rel=1e-5), None]
+    assert (scan.keep_wide, ns.scan(model, x, effect=False).effect) == (["0"], None)
+
+
+def test_logits_are_judged_by_their_divergence():
+    class Classifier(nn.Sequential):
+        def forward(self, x):
+            return {"logits": super().forward(x)}
+
+    p = functional.layer_norm(torch.tensor(LOUD), (WIDTH,)).softmax(-1)
+    from_uniform = float((p * (p * WIDTH).log()).sum(-1).mean())
+    scan = ns.scan(Classifier(nn.LayerNorm(WIDTH)), LOUD)
+    assert scan.effect == pytest.approx(from_uniform, rel=1e-5)
+
+
+@pytest.mark.parametrize("layer", [nn.LayerNorm(WIDTH, 1e3), Norm(lambda x, _: rms(x, 1e3))])
+def test_the_patch_keeps_the_output_and_heals_the_layer(tmp_path, layer):
+    """The second has its epsilon in its code."""
+    model, x = nn.Sequential(layer), torch.tensor(LOUD)
+    before = model(x)
+    assert ns.scan(model, x).write_fixed(tmp_path / "fix.py") == []
+    assert "import normscope" not in (tmp_path / "fix.py").read_text()
+    for _ in range(2):
+        runpy.run_path(tmp_path / "fix.py")["apply"](model)
+    assert torch.allclose(model(x), before, atol=1e-6)
+    assert [each.report.broken for each in ns.scan(model, x).layers] == [0]
+
+
+def test_an_input_that_overflows_is_named_first_and_is_not_called_fixed(tmp_path):
+    scale = nn.Linear(WIDTH, WIDTH)
+    scale.weight.data = 1e5 * torch.eye(WIDTH)
+    scan = ns.scan(nn.Sequential(nn.LayerNorm(WIDTH), scale, nn.LayerNorm(WIDTH)), LOUD)
+    assert str(scan).startswith(
+        "Input overflows fp16 in 1 of 2 layers; square overflows fp16 in 1."
+    )
+    assert scan.write_fixed(tmp_path / "fix.py") == ["2"]

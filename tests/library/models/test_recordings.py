@@ -1,0 +1,52 @@
+"""A recording gives the scan again, with no model."""
+
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import normscope as ns
+from networks import LOUD, saved
+from normscope.models.summary import as_csv
+
+STORED = Path(__file__).parent / "stored"
+
+
+def test_a_recording_gives_the_same_scan_and_any_other_precision(tmp_path):
+    scan = ns.scan(saved(tmp_path / "a.onnx"), LOUD)
+    scan.save(path := tmp_path / "run.npz")
+    assert str(ns.scan(path)) == str(scan)
+    np.testing.assert_array_equal(np.load(path)["norm/input"], LOUD)
+    wide = ns.scan(path, precision="fp32")
+    assert (wide.keep_wide, wide.effect) == ([], None)
+    with pytest.raises(ns.InputError, match="holds no graph"):
+        wide.write_fixed(tmp_path / "b.onnx")
+
+
+def test_version_1_opens():
+    scan = ns.scan(STORED / "recording-1.npz")
+    layers = [(each.name, each.settings.operator, each.report.broken) for each in scan.layers]
+    assert layers == [("0", "standardize", 6), ("2", "rms", 0)]
+    assert scan.layers[0].effect > 1 > 1e-2 > scan.effect_when_fixed
+
+
+def test_a_damaged_recording_is_refused_or_right(tmp_path):
+    whole, rng = (STORED / "recording-1.npz").read_bytes(), np.random.default_rng(0)
+    right, refused = str(ns.scan(STORED / "recording-1.npz")), 0
+    for place in rng.integers(len(whole), size=20):
+        (tmp_path / "r.npz").write_bytes(whole[:place] + b"?" + whole[place + 1 :])
+        try:
+            assert str(ns.scan(tmp_path / "r.npz")) == right
+        except ns.InputError:
+            refused += 1
+    assert refused > 5
+
+
+def test_a_name_stays_text_in_the_table(tmp_path):
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Sequential()
+    model.add_module('=cmd("a,b")', torch.nn.LayerNorm(16))
+    _, row = csv.reader(io.StringIO(as_csv(ns.scan(model, LOUD))))
+    assert row[0] == """'=cmd("a,b")"""

@@ -1,0 +1,90 @@
+"""Tiny random models of many families, and real ones against what plain NumPy found in them."""
+
+import json
+import runpy
+
+import pytest
+
+import normscope as ns
+from networks import downloaded
+
+transformers = pytest.importorskip("transformers")
+
+_SMALL = {
+    "hidden_size": 32,
+    "intermediate_size": 32,
+    "num_hidden_layers": 1,
+    "num_attention_heads": 2,
+}
+_DECODER = _SMALL | {"vocab_size": 50, "num_key_value_heads": 2, "head_dim": 16, "pad_token_id": 0}
+_SPEECH = {"conv_dim": (8, 8), "conv_stride": (40, 20), "conv_kernel": (40, 20)}
+FAMILIES = {
+    "llama": (_DECODER, 3, {"operator": "rms", "round_before_weight": True, "eps": 1e-6}),
+    "gemma2": (_DECODER, 5, {"operator": "rms", "weight_offset": 1}),
+    "qwen3": (_DECODER, 5, {"operator": "rms"}),
+    "olmo": (_DECODER, 3, {"operator": "standardize", "eps": 1e-5}),
+    "cohere": (_DECODER, 2, {"operator": "standardize"}),
+    "convnext": (
+        {"hidden_sizes": [8], "depths": [1], "num_stages": 1, "image_size": 16},
+        3,
+        {"axes": (1,)},
+    ),
+    "resnet": (
+        {"hidden_sizes": [8], "depths": [1], "embedding_size": 8, "layer_type": "basic"},
+        3,
+        {"operator": "running"},
+    ),
+    "wav2vec2": (_SMALL | _SPEECH, 5, {"groups": 8}),
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_every_layer_of_a_family_is_found(family):
+    fields, count, expected = FAMILIES[family]
+    model = transformers.AutoModel.from_config(transformers.AutoConfig.for_model(family, **fields))
+    scan = ns.scan(model, effect=False)
+    assert len(scan.layers) == count
+    assert {name: getattr(scan.layers[0].settings, name) for name in expected} == expected
+    assert family == "wav2vec2" or not scan.unrecognised
+
+
+def test_a_folder_loads_and_its_own_code_is_never_run(tmp_path):
+    config = transformers.AutoConfig.for_model("llama", **_DECODER)
+    transformers.AutoModelForCausalLM.from_config(config).save_pretrained(tmp_path)
+    assert ns.scan(tmp_path, {"input_ids": [[1, 2, 3]]}).metric == "kl"
+    with pytest.raises(ns.InputError, match="has no input 'input_id'"):
+        ns.scan(tmp_path, {"input_id": [[1, 2, 3]]})
+    (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
+    fields = {"model_type": "own", "auto_map": {"AutoConfig": "own.Config"}}
+    (tmp_path / "config.json").write_text(json.dumps(fields))
+    with pytest.raises(ns.InputError, match="cannot load"):
+        ns.scan(tmp_path)
+    assert not (tmp_path / "ran").exists()
+
+
+def facts_about(shared, repository):
+    listed = json.loads((shared / "models.json").read_text())["models"]
+    return next(each for each in listed if each["repository"] == repository)
+
+
+def test_distilgpt2_breaks_as_measured_and_is_mended(shared, tmp_path):
+    facts = facts_about(shared, name := "distilbert/distilgpt2")
+    downloaded(name, "model.safetensors")
+    model = transformers.AutoModelForCausalLM.from_pretrained(name)
+    scan = ns.scan(model, facts["inputs"])
+    broken = [layer for layer in scan.layers if layer.report.broken]
+    assert len(scan.layers) == facts["layers"]
+    assert {layer.name: layer.report.broken for layer in broken} == facts["broken"]
+    effects = {layer.name: layer.effect for layer in broken} | {"all layers": scan.effect}
+    assert effects == pytest.approx({key: facts["kl"][key] for key in effects}, rel=0.02)
+    assert scan.write_fixed(tmp_path / "fix.py") == []
+    runpy.run_path(tmp_path / "fix.py")["apply"](model)
+    assert ns.scan(model, facts["inputs"]).effect < 1e-4
+
+
+def test_minilm_as_a_graph_is_healthy_by_a_third(shared):
+    facts = facts_about(shared, name := "Xenova/all-MiniLM-L6-v2")
+    scan = ns.scan(downloaded(name, facts["file"]), facts["inputs"], effect=False)
+    least = min(min(layer.report.headroom.values()) for layer in scan.layers)
+    assert (len(scan.layers), scan.keep_wide, scan.unrecognised) == (facts["layers"], [], {})
+    assert least == pytest.approx(facts["least_headroom"], abs=0.01)
