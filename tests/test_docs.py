@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from networks import downloaded
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -27,6 +29,9 @@ def run_command(line):
 def run_block(language, code, namespace):
     match language:
         case "python":
+            for name in re.findall(r'ns\.scan\("([\w-]+/[\w.-]+)"', code):
+                pytest.importorskip("transformers")
+                downloaded(name, "model.safetensors")
             exec(code, namespace)
         case "sh":
             for line in code.splitlines():

@@ -32,6 +32,10 @@ def _in_fp16(window: Window) -> None:
     window.session.set(window.session.state.tuned("normalization", precision="fp16"))
 
 
+def _without_widening(window: Window) -> None:
+    window.session.set(window.session.state.tuned("scan", widen=False))
+
+
 def _inspect_one(window: Window) -> None:
     window.session.look(selected=(215, 120))
 
@@ -42,6 +46,7 @@ def _turn_page(window: Window) -> None:
 
 _FOR_THE_DOCS: dict[str, tuple[str, Callable[[Window], None]]] = {
     "normalization": ("sample:growing-rows --theme light", _in_fp16),
+    "model": ("--lab model --theme light", _without_widening),
     "superpixels": ("sample:astronaut --preset superpixels-smooth --theme dark", _inspect_one),
     "lesson": ("--lesson fp16-overflow --theme light", _turn_page),
 }

@@ -63,9 +63,8 @@ def test_a_bad_file_gives_a_message_and_leaves_the_result(start):
     assert "<b>half.png: it is damaged or cut short" in user.notice
     assert (user.state, user.output is before[1]) == (before[0], True)
     labels = user.window.findChildren(QLabel)
-    assert [
-        each.objectName() for each in labels if each.textFormat() != Qt.TextFormat.PlainText
-    ] == ["formula"] * 2
+    rich = {each.objectName() for each in labels if each.textFormat() != Qt.TextFormat.PlainText}
+    assert rich == {"formula", "legend"}
 
 
 def test_a_bad_file_at_the_start_is_reported_over_the_sample(start):

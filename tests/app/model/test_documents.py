@@ -85,7 +85,7 @@ def test_a_short_file_written_by_hand(tmp_path, encoding):
         ({"format": "other"}, "neither"),
         ({"settings": {"normalization": {"epsilon": 1}}}, "epsilon: there is no such setting"),
         ({"settings": {"normalization": {"eps": -1}}}, "eps: must be at least 0"),
-        ({"lab": "geometry"}, "not one of normalization, superpixels in lab"),
+        ({"lab": "geometry"}, "not one of normalization, .*superpixels in lab"),
         ({"view": {"zoom": [1, 2]}}, "zoom"),
         ({"view": {"zoom": [1, 2, 1, 2]}}, "zoom"),
         ({"view": {"levels": [[0, 0], [0, 1]]}}, "levels"),

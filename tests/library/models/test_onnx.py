@@ -147,10 +147,9 @@ def test_a_shared_epsilon_is_copied_and_external_weights_go_along(tmp_path):
 
 def test_what_cannot_be_checked_is_named(tmp_path):
     branch = "{0} () => (float[N,3,16] {0}y) {{ {0}y = LayerNormalization(x, k) }}"
-    lines = (
-        f"k = Identity(w) c = Constant<value = bool {{1}}>() z = If(c) <then_branch = {branch.format('a')}, "
-        f"else_branch = {branch.format('b')}> y = LpNormalization<p=1>(z)"
-    )
+    lines = f"""k = Identity(w) c = Constant<value = bool {{1}}>()
+        z = If(c) <then_branch = {branch.format("a")}, else_branch = {branch.format("b")}>
+        y = LpNormalization<p=1>(z)"""
     scan = ns.scan(saved(tmp_path / "a.onnx", lines), LOUD)
     assert (scan.layers, len(scan.unrecognised)) == ([], 3)
     assert str(scan).startswith("No normalization layer was recognised, so nothing was checked; 3")
@@ -165,7 +164,7 @@ def test_made_up_inputs_are_owned_up_to(tmp_path):
     [
         ({"z": LOUD}, "no input 'z'"),
         (LOUD[..., :5], "x .*16"),
-        (LOUD.astype(str), "x .*float32"),
+        (LOUD.astype(str), "must hold float32"),
         ("a text", "text"),
     ],
 )

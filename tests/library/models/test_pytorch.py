@@ -55,6 +55,14 @@ def test_a_layer_is_recognised_by_what_it_computes(layer, expected):
     assert {name: getattr(found.settings, name) for name in expected} == expected
 
 
+def test_layers_that_look_alike_keep_their_own_epsilons():
+    """On such an input, either recipe gives the other's output."""
+    layers = [nn.LayerNorm(WIDTH, 1e-9), nn.LayerNorm(WIDTH, 1e-12)]
+    layers += Norm(lambda x, _: rms(x, 1e-9)), Norm(lambda x, _: rms(x, 1e-12))
+    found = ns.scan(nn.Sequential(*layers), LOUD, effect=False).layers
+    assert [each.settings.eps for each in found] == [1e-9, 1e-12] * 2
+
+
 def test_nothing_is_skipped_in_silence():
     class Model(nn.Module):
         def __init__(self):

@@ -1,5 +1,6 @@
 """The modules that may be normalization layers."""
 
+import itertools
 from typing import Any, NamedTuple
 
 import torch
@@ -19,8 +20,10 @@ class Recognised(NamedTuple):
 class Candidate:
     """A module, and what it computes on inputs of each rank that it has been given."""
 
-    def __init__(self, module: torch.nn.Module) -> None:
+    def __init__(self, module: torch.nn.Module, known: dict[str, Recipe]) -> None:
+        """`known` is shared between candidates, so that only the first of a kind is probed."""
         self.module = module
+        self._known = known
         self._recipes: dict[int, Recipe] = {}
 
     def recognised(self, arguments: Arguments, output: Any) -> Recognised:
@@ -32,12 +35,14 @@ class Candidate:
             return Recognised(call, self._recipes[rank].access)
         if rank in self._recipes:
             raise UnrecognisedError("it does not compute the same in every call")
-        for recipe in recognise(self.module, arguments):
+        kind = _kind(self.module, arguments)
+        alike = [self._known[kind]] if kind in self._known else []
+        for recipe in itertools.chain(alike, recognise(self.module, arguments)):
             if (
                 recipe.fits(arguments.x.shape)
                 and (call := recipe.call(self.module, arguments.x)).misfit(y) <= 1
             ):
-                self._recipes[rank] = recipe
+                self._recipes[rank] = self._known[kind] = recipe
                 return Recognised(call, recipe.access)
         raise UnrecognisedError("no operator gives its output")
 
@@ -50,11 +55,29 @@ class Candidate:
 
 def candidates(model: torch.nn.Module) -> dict[str, Candidate]:
     """The innermost modules with "norm" in the name of their class, or of one that it extends."""
+    known: dict[str, Recipe] = {}
     return {
-        name: Candidate(module)
+        name: Candidate(module, known)
         for name, module in model.named_modules()
         if _is_named_so(module) and sum(map(_is_named_so, module.modules())) == 1
     }
+
+
+def _kind(module: torch.nn.Module, arguments: Arguments) -> str:
+    """The same for calls that differ at most in the values of their input and parameters."""
+
+    def told(value: Any) -> Any:
+        if isinstance(value, torch.Tensor):
+            return value.item() if value.numel() == 1 else (value.shape, value.dtype)
+        if isinstance(value, torch.nn.Module):
+            return id(type(value)), told(vars(value))
+        if isinstance(value, dict):
+            return {name: told(each) for name, each in value.items() if "hook" not in str(name)}
+        if isinstance(value, tuple | list):
+            return list(map(told, value))
+        return value if isinstance(value, int | float | str | set | None) else id(value)
+
+    return repr(told([module, arguments.args, arguments.kwargs]))
 
 
 def _is_named_so(module: torch.nn.Module) -> bool:

@@ -28,7 +28,7 @@ from normscope.normalization.settings import Normalization, Precision
 
 _CLOSE = 3e-5
 """The share of the peak within which two outputs are the same but for fp32's rounding."""
-_LOUD, _SCALES = 2.0**12, (1.0, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12)
+_LOUD, _SCALES = 2.0**18, (1.0, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 1e-15)
 _MOST_TENSORS = 5
 _EXACT, _STORED_IN_BF16 = Precision.of("fp64"), Precision(input="bf16", output="bf16")
 

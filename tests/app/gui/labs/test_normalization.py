@@ -48,7 +48,8 @@ def test_dragging_epsilon_fades_the_picture_and_is_one_undo_step(start):
 
 def test_every_setting_has_a_named_control_with_a_tooltip(start):
     for lab in start().window.labs.values():
-        for name, declared in settings_of(lab.settings_class).items():
+        own = getattr(lab.session.state.settings, next(iter(lab.forms)))
+        for name, declared in settings_of(type(own)).items():
             control = lab.sidebar.findChild(QSlider if declared.slider else type(lab.sidebar), name)
             assert control.accessibleName() == declared.label
             assert declared.help[:15] in control.toolTip()
