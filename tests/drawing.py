@@ -137,3 +137,13 @@ def draw_segmentation(seed, most=(110, 60)):
         rounds=pick(rng, [1, 5, 9, 11]),
     )
     return photograph("astronaut")[top : top + height, left : left + width], settings
+
+
+def draw_mask(seed, image):
+    """For every second seed: blobs, with stray pixels on both sides of their borders."""
+    if seed % 2 == 0:
+        return None
+    rng, (y, x) = np.random.default_rng(seed), np.indices(image.shape[:2])
+    mask = np.sin(x / 5 + seed) + np.sin(y / 7) + rng.normal(0, 0.4, x.shape) > -0.5
+    mask[0, 0] = True
+    return mask

@@ -16,9 +16,12 @@ from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, Precision
 from normscope.preset_table import preset, presets
 from normscope.superpixels.batch import segment_files
+from normscope.superpixels.evaluation import evaluate
 from normscope.superpixels.run import segment
+from normscope.superpixels.scores import score
 from normscope.superpixels.settings import Superpixels
 from normscope.superpixels.statistics import superpixel_statistics
+from normscope.superpixels.tuning import tune
 
 __version__ = "0.1.0"
 
@@ -30,6 +33,7 @@ __all__ = [
     "Superpixels",
     "backends",
     "diagnose",
+    "evaluate",
     "explain",
     "load",
     "normalize",
@@ -37,9 +41,11 @@ __all__ = [
     "preset",
     "presets",
     "scan",
+    "score",
     "segment",
     "segment_files",
     "set_threads",
     "superpixel_statistics",
     "sweep",
+    "tune",
 ]

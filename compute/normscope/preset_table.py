@@ -137,6 +137,8 @@ _TABLE = (
          eps_at="floor", eps_format="native"),
     Preset("superpixels-smooth", "tuned", "BASS with smooth borders that still follow edges",
            Superpixels(color_std=0.019, beta=22.0)),
+    Preset("superpixels-precise", "tuned", "Merging to an exact count, with the best borders",
+           Superpixels(method="merge")),
 )
 # fmt: on
 PRESETS = {row.name: row for row in _TABLE}

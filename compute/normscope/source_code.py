@@ -12,7 +12,7 @@ def plain(value: Any) -> Any:
     """A setting's value in built-in types, as short as it can be given."""
     if isinstance(value, Precision):
         return value.uniform or vars(value)
-    return value
+    return tuple(value) if isinstance(value, tuple) else value
 
 
 def settings_source(settings: Any) -> str:

@@ -27,6 +27,7 @@ from normscope.pictures.picture import mean_cells
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
 from normscope.superpixels.run import segment
+from normscope.superpixels.settings import Superpixels
 
 _X = np.ones((8, 8), np.float32)
 _PLAIN = stage_formats(Normalization(), "float32")
@@ -69,6 +70,11 @@ def _bass() -> None:
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3))
     for dtype in np.uint8, np.uint16:
         segment(noise.astype(dtype), backend="cpu")
+    cpu_backend().pieces(noise[..., 0])
+
+
+def _merge() -> None:
+    segment(np.zeros((9, 9), np.uint8), Superpixels(method="merge", count=2))
 
 
 _GROUPS: dict[str, Callable[[], None]] = {
@@ -79,8 +85,9 @@ _GROUPS: dict[str, Callable[[], None]] = {
     "curves": _curves,
     "pictures": _pictures,
     "bass": _bass,
+    "merge": _merge,
 }
-_SHARES = ("sums", "fused", "welford"), ("pictures", "values", "bass", "curves")
+_SHARES = ("sums", "fused", "welford"), ("pictures", "values", "bass", "merge", "curves")
 ALL = tuple(_GROUPS)
 
 

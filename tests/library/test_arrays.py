@@ -16,7 +16,6 @@ def test_masked_values_are_refused_wherever_they_come_in():
         lambda: ns.normalize(list(masked)),
         lambda: ns.diagnose(X, weight=masked),
         lambda: ns.explain(X, masked),
-        lambda: ns.segment(masked),
     ):
         with pytest.raises(ns.InputError, match="has masked values"):
             call()

@@ -14,7 +14,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import normscope
-from normscope_app.cli import listings, models, normalization, superpixels, window
+from normscope_app.cli import evaluation, listings, models, normalization, superpixels, window
 from normscope_app.cli.parser import Parser
 
 COMMANDS = {
@@ -23,6 +23,7 @@ COMMANDS = {
     "explain": normalization.add_explain,
     "scan": models.add_scan,
     "superpixels": superpixels.add_superpixels,
+    "evaluate": evaluation.add_evaluate,
     "backends": listings.add_backends,
     "presets": listings.add_presets,
     "lessons": listings.add_lessons,

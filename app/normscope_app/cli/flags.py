@@ -14,6 +14,8 @@ from normscope.normalization.settings import stages_in
 from normscope.preset_table import Preset, preset_row
 from normscope.settings import Setting, settings_of, whole_numbers
 from normscope.source_code import plain
+from normscope.superpixels.selection import Selection
+from normscope.superpixels.settings import ValueRange
 from normscope_app.model.state import Settings
 
 
@@ -42,10 +44,13 @@ def add_settings(
     title: str,
     cls: type,
     aliases: Mapping[str, tuple[str, ...]] | None = None,
+    without: tuple[str, ...] = (),
 ) -> None:
     """A flag for each field of a settings dataclass."""
     group = parser.add_argument_group(title)
     for name, declared in settings_of(cls).items():
+        if name in without:
+            continue
         group.add_argument(
             f"--{name.replace('_', '-')}",
             *(aliases or {}).get(name, ()),
@@ -55,6 +60,24 @@ def add_settings(
         )
 
 
+def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
+    """Which part of an array is the image."""
+    add = parser.add_argument_group("the pixels that superpixels cover").add_argument
+    declared = settings_of(Selection)
+    add(
+        "--mask",
+        metavar=f"finite|alpha|{masks}",
+        help=f"{declared['mask'].help} A file is 0 outside.",
+    )
+    for name in "no_data", "slice", "channel_axis":
+        add(f"--{name.replace('_', '-')}", type=declared[name].kind, help=declared[name].help)
+
+
+def selection_of(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Those flags, as the library's arguments."""
+    return {name: getattr(arguments, name) for name in settings_of(Selection)}
+
+
 def _options(declared: Setting) -> dict[str, Any]:
     if declared.kind is bool:
         return {"action": argparse.BooleanOptionalAction}
@@ -62,6 +85,8 @@ def _options(declared: Setting) -> dict[str, Any]:
         return {"type": whole_numbers, "metavar": "A,B", "nargs": "+"}
     if declared.kind is Precision:
         return {"metavar": "FORMAT|STAGE=FORMAT,..."}
+    if declared.kind is ValueRange:
+        return {"metavar": "LOW,HIGH"}
     short = declared.choices and not declared.parse and len(declared.choices) < 8
     return {"type": declared.kind, "choices": declared.choices if short else None}
 

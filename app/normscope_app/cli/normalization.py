@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import normscope as ns
 from normscope.diagnosis import wording
@@ -21,6 +22,9 @@ from normscope.loading.spec import Preprocessing, ProblemSpec
 from normscope.normalization.problem import PARAMETERS, Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.sets import LabelSets
+from normscope.settings import settings_of
+from normscope.superpixels.run import checked, segment_photo
+from normscope.superpixels.selection import Selection
 from normscope_app.cli import flags, reports
 from normscope_app.model.state import State
 
@@ -82,6 +86,7 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, "normalization", ns.Normalization)
     flags.add_settings(parser, "the input", Preprocessing)
     flags.add_settings(parser, "superpixels, for --per-superpixel", ns.Superpixels)
+    flags.add_selection(parser)
 
 
 def _tensor(text: str, spec: ProblemSpec, inputs: Inputs, usual: str) -> Source:
@@ -161,11 +166,23 @@ def _labels(
         whole = labels.dtype.kind == "f" and not (labels % 1).any()  # Tables are read as floats.
         return labels.astype(int) if whole else labels
     if spec.preprocessing.per_superpixel:
-        image = inputs.input(spec.source).stored
-        return inputs.label_sets(
-            spec, ns.segment(image, spec.superpixels, backend=arguments.backend)
+        spec, settings = (
+            _with_selection(spec, arguments),
+            checked(spec.superpixels, arguments.backend),
         )
+        segments, warnings = segment_photo(inputs.photo(spec), settings, arguments.backend)
+        for warning in warnings:
+            print(wording.sentence(warning), file=sys.stderr)
+        return inputs.label_sets(spec, segments)
     return None
+
+
+def _with_selection(spec: ProblemSpec, arguments: argparse.Namespace) -> ProblemSpec:
+    fields = flags.selection_of(arguments)
+    mask: Any = fields.pop("mask") or "none"
+    if mask not in settings_of(Selection)["mask"].choices:
+        return replace(spec, selection=Selection(**fields), mask=_in_file(mask))
+    return replace(spec, selection=Selection(mask=mask, **fields))
 
 
 def _run(

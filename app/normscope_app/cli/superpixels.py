@@ -1,18 +1,17 @@
 """The command superpixels."""
 
 import argparse
-import contextlib
-import logging
 import sys
 from collections import Counter
 from collections.abc import Iterator
-from concurrent.futures import CancelledError, Executor
 from pathlib import Path
 
 import normscope as ns
 from normscope.loading.sources import Source
-from normscope.superpixels.batch import Outcome, images_in
+from normscope.superpixels.batch import Outcome
+from normscope.superpixels.folders import images_in
 from normscope_app.cli import flags
+from normscope_app.cli.cluster import executor_at
 
 SOME_FAILED = 1
 _PUBLISHED_FLAGS = {"side": ("-n", "--nPixels_on_side"), "color_std": ("--i_std",)}
@@ -27,24 +26,35 @@ def add_superpixels(parser: argparse.ArgumentParser) -> None:
     add("-o", "--output", type=Path, default="superpixels", metavar="FOLDER", help="where to write")
     add("--format", choices=("npy", "png", "csv"), default="npy", help="of the labels")
     add("--size", "--im_size", type=int, default=0, metavar="S", help="first resize to S x S")
+    add("--start-label", type=int, choices=(0, 1), default=0, help="1 has 0 for outside the mask")
+    add("--graph", action="store_true", help="also write the edges and each superpixel's means")
+    add_folder_flags(parser)
+    parser.set_defaults(run=_run)
+
+
+def add_folder_flags(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
+    """Those that `evaluate` shares."""
+    add = parser.add_argument
+    add("--recursive", action="store_true", help="enter the folders within")
     add("--force", action="store_true", help="replace files that normscope did not write")
     add("--cluster", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     flags.add_starting_point(parser)
     flags.add_common(parser, raw=False)
-    flags.add_settings(parser, "priors", ns.Superpixels, _PUBLISHED_FLAGS)
-    parser.set_defaults(run=_run)
+    flags.add_settings(parser, "priors", ns.Superpixels, _PUBLISHED_FLAGS, without)
+    flags.add_selection(parser, "FILE|FOLDER")
 
 
 def _run(arguments: argparse.Namespace) -> int:
     path = Source.at(arguments.path or arguments.image_direc).file
-    paths = images_in(path) if path.is_dir() else [path]
+    skipped = [arguments.output, Path(arguments.mask or arguments.output)]
+    paths = images_in(path, arguments.recursive, skipped) if path.is_dir() else [path]
     if not paths:
         raise ns.InputError(f"{path} holds no images")
-    with _executor(arguments.cluster) as executor:
+    with executor_at(arguments.cluster) as executor:
         outcomes = ns.segment_files(
-            paths,
+            path,
             arguments.output,
-            _settings(arguments),
+            settings_of_flags(arguments),
             labels=arguments.format,
             size=arguments.size,
             name=arguments.tensor,
@@ -52,6 +62,10 @@ def _run(arguments: argparse.Namespace) -> int:
             backend=arguments.backend,
             max_values=arguments.max_values,
             force=arguments.force,
+            recursive=arguments.recursive,
+            start_label=arguments.start_label,
+            graph=arguments.graph,
+            **flags.selection_of(arguments),
         )
         if path.is_dir():
             return _follow(outcomes, len(paths), arguments.output)
@@ -64,47 +78,13 @@ def _run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _settings(arguments: argparse.Namespace) -> ns.Superpixels:
+def settings_of_flags(arguments: argparse.Namespace) -> ns.Superpixels:
     preset, stored = flags.preset_of(arguments, ns.Superpixels), flags.settings_file(arguments)
     start = preset.settings if preset else stored.superpixels if stored else ns.Superpixels()
     if "side" in arguments and "count" not in arguments:
         arguments.count = None
     settings: ns.Superpixels = flags.with_flags(start, arguments)
     return settings
-
-
-@contextlib.contextmanager
-def _executor(address: str | None) -> Iterator[Executor | None]:
-    if address is None:
-        yield None
-        return
-    try:
-        from distributed import Client
-
-        client = Client(address, set_as_default=False)
-    except ModuleNotFoundError:
-        raise ns.SettingsError('cluster: it needs Dask; pip install ".[cluster]"') from None
-    except (OSError, ValueError) as error:
-        raise ns.SettingsError(f"cluster: cannot reach {address}: {error}") from None
-    with _without_logging(), client:
-        try:
-            yield client.get_executor(pure=False)
-        except Exception as error:
-            if client.status == "running" and not isinstance(error, CancelledError):
-                raise
-            raise ns.SettingsError(
-                f"cluster: lost the scheduler at {address}; a rerun goes on from what is finished"
-            ) from None
-
-
-@contextlib.contextmanager
-def _without_logging() -> Iterator[None]:
-    """Dask logs a traceback for each attempt to reconnect."""
-    logging.disable()
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
 
 
 def _follow(outcomes: Iterator[Outcome], total: int, folder: Path) -> int:

@@ -126,11 +126,15 @@ class FileOpener(QObject):
     def reload(self) -> None:
         def deliver(change: Change) -> None:
             self._notice.dismiss()
-            self._adopt(change)
+            self.adopt(change)
             self.reloaded.emit()
 
         self._watcher.renew()
         self._runner.start(opening.reload_files(), deliver)
+
+    def adopt(self, change: Change) -> None:
+        self._session.set(change.state)
+        self._notice.tell(change.note)
 
     def offer_to_locate(self) -> None:
         """If one of the state's files has gone, let the user say where it is now."""
@@ -148,7 +152,7 @@ class FileOpener(QObject):
         if purpose == "input" and listed and listed.file.path != source.path:
             self.arrays.setHidden(self.arrays.isHidden() or not listed.has_layers)
         self._notice.dismiss()
-        self._adopt(result)
+        self.adopt(result)
         self.used.emit(purpose)
         self.reloaded.emit()
 
@@ -157,10 +161,6 @@ class FileOpener(QObject):
             self.raw_bar.ask(purpose, source)
         else:
             self._notice.fail(error)
-
-    def _adopt(self, change: Change) -> None:
-        self._session.set(change.state)
-        self._notice.tell(change.note)
 
     def _pick(self, purpose: str, item: Source | OnnxLayer) -> None:
         assert self.arrays.listing is not None

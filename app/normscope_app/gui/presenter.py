@@ -17,7 +17,8 @@ from normscope_app.model.state import State
 SETTLE_MS = 150
 """How long the controls must rest before the slower analyses start."""
 
-_ANALYSES = [channel for channel in Channel if channel > Channel.FRAME]
+_ANALYSES = [channel for channel in Channel if Channel.FRAME < channel < Channel.SEARCH]
+"""A search is about no one state, so it outlasts a change."""
 
 
 class Presenter(QObject):
@@ -74,7 +75,7 @@ class Presenter(QObject):
         if not self._runner.is_idle:
             self._is_stopped = True
             self._settling.stop()
-            self._runner.cancel(Channel.FILES, Channel.FRAME, *_ANALYSES)
+            self._runner.cancel(Channel.FILES, Channel.FRAME, *_ANALYSES, Channel.SEARCH)
             self._notice.tell("Stopped. What is shown may be older than the settings.")
 
     def _follow(self, before: State) -> None:

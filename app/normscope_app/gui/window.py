@@ -112,6 +112,7 @@ class Window(QMainWindow):
             lab.told.connect(self.notice.tell)
             lab.browsing.connect(self.opener.browse)
             lab.exporting.connect(self.exporter.export)
+            lab.changed.connect(self.opener.adopt)
             lab.copied.connect(self.exporter.copy)
             self.opener.used.connect(lab.array_used)
 

@@ -24,6 +24,7 @@ class Channel(enum.IntEnum):
     LESSON = enum.auto()
     EXPLAIN = enum.auto()
     GRID = enum.auto()
+    SEARCH = enum.auto()
 
 
 @dataclass(frozen=True, eq=False)

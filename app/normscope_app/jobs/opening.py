@@ -19,6 +19,7 @@ from normscope.models.opening import is_model, kind_of
 from normscope.normalization.layouts import Layout
 from normscope.normalization.problem import PARAMETERS
 from normscope_app.jobs.context import JobContext
+from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.job import Channel, job
 from normscope_app.model import documents
 from normscope_app.model.choices import Change, with_input
@@ -51,6 +52,9 @@ def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Lis
         return
     if purpose == "model" or (purpose == "input" and not source.name and is_model(source.file)):
         yield from _open_model(context, source)
+        return
+    if purpose == "input" and source.file.is_dir():
+        yield from open_folder(source).steps(context)
         return
     before = inputs.last_layout(context.latest.source)
     with inputs.rereading([source.path]):
@@ -179,8 +183,11 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
         state = state if shows_input(state.lab) else replace(state, lab=lab_using(purpose))
         return Change(state, f"{left_out} {note}".strip())
     if purpose == "truth":
-        inputs.truths(source, context.latest.source)
+        inputs.truths(source, context.latest.spec)
         return Change(replace(context.latest, truth=source, lab=lab_using(purpose)))
+    if purpose == "mask":
+        inputs.photo(replace(context.latest.spec, mask=source))
+        return Change(replace(context.latest, mask=source, lab=lab_using(purpose)))
     left_out = inputs.other(source).note
     state = replace(context.latest, lab=lab_using(purpose))
     if purpose == "device_output":

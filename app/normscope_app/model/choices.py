@@ -23,8 +23,13 @@ class Change(NamedTuple):
 def with_input(
     state: State, source: Source, inputs: Inputs, before: Layout | None = None
 ) -> Change:
-    """Open an input. What pointed into the one `before` goes, unless the shape is the same."""
+    """Open an input. What pointed into the one `before` goes, unless the shape is the same.
+
+    Ground truth is that of one image, whatever the shape.
+    """
     spec, note = choices.with_input(state.spec, source, inputs, before)
+    if source != state.source:
+        state = replace(state, truth=None)
     if before is None or before.shape != inputs.input(source).layout.shape:
         state = replace(state, device_output=None, truth=None, view=state.view.for_another_shape())
     return Change(state.with_spec(spec), note)

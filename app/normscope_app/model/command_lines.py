@@ -8,11 +8,12 @@ from normscope.loading.spec import Preprocessing, ProblemSpec
 from normscope.models.scanner import ScanSettings
 from normscope.settings import changes
 from normscope.source_code import plain
+from normscope.superpixels.selection import Selection
 from normscope_app.model.model_choice import ModelChoice
 
 
 def superpixel_command(spec: ProblemSpec) -> str:
-    priors = _flags(Superpixels(), spec.superpixels)
+    priors = _superpixel_flags(spec)
     return shlex.join(["normscope", "superpixels", *_input(spec), *priors, "-o", "superpixels"])
 
 
@@ -23,7 +24,7 @@ def normalization_command(spec: ProblemSpec) -> str:
     words += ["--no-layer", *_flags(defaults, spec.normalization)]
     words += _flags(Preprocessing(), spec.preprocessing)
     if spec.preprocessing.per_superpixel:
-        words += _flags(Superpixels(), spec.superpixels)
+        words += _superpixel_flags(spec)
     together = (("together", each) for each in parameters.joined)
     for role, each in (*parameters.given.items(), *together):
         words += _flag(role, f"{each.path}:{each.name}" if each.name else each.path)
@@ -39,6 +40,12 @@ def scan_command(model: ModelChoice, settings: ScanSettings) -> str:
         "no_widen", not settings.widen or None
     )
     return shlex.join(["normscope", "scan", *words])
+
+
+def _superpixel_flags(spec: ProblemSpec) -> list[str]:
+    selection = replace(spec.selection, mask="none") if spec.mask else spec.selection
+    words = _flags(Superpixels(), spec.superpixels) + _flags(Selection(mask="none"), selection)
+    return words + _flag("mask", spec.mask and spec.mask.file)
 
 
 def _input(spec: ProblemSpec) -> list[str]:

@@ -14,6 +14,7 @@ from normscope.files.writers import write_text
 from normscope.loading.spec import Preprocessing
 from normscope.models.scanner import ScanSettings
 from normscope.settings import from_fields
+from normscope.superpixels.selection import Selection
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.state import Settings, State, View
 
@@ -34,12 +35,16 @@ _converter.register_structure_hook_func(
     is_literal, lambda value, kind: _chosen(value, get_args(kind))
 )
 _converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
-for _cls in Normalization, Superpixels, Preprocessing, ScanSettings:
+for _cls in Normalization, Superpixels, Preprocessing, ScanSettings, Selection:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
 
 
 def save_settings(path: Path, settings: Settings) -> None:
-    _save(path, SETTINGS, settings)
+    write_text(path, settings_text(settings))
+
+
+def settings_text(settings: Settings) -> str:
+    return _text(SETTINGS, settings)
 
 
 def save_session(path: Path, state: State) -> None:
@@ -47,7 +52,7 @@ def save_session(path: Path, state: State) -> None:
     folder = path.absolute().parent
     inside = (Path(each.path) for each in state.sources if Path(each.path).is_relative_to(folder))
     relative = {str(file): file.relative_to(folder).as_posix() for file in inside}
-    _save(path, SESSION, state.with_paths(relative))
+    write_text(path, _text(SESSION, state.with_paths(relative)))
 
 
 def load(path: Path) -> State | Settings:
@@ -76,9 +81,9 @@ def view_from(fields: dict[str, Any]) -> View:
     return _structured(fields, View)
 
 
-def _save(path: Path, kind: str, value: object) -> None:
+def _text(kind: str, value: object) -> str:
     fields = {"format": kind, "version": VERSION, **_converter.unstructure(value)}
-    write_text(path, json.dumps(fields, indent=2) + "\n")
+    return json.dumps(fields, indent=2) + "\n"
 
 
 def _parsed(path: Path) -> dict[str, Any]:

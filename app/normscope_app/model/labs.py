@@ -37,7 +37,7 @@ LABS = (
     ),
     LabInfo(
         "superpixels",
-        uses="input superpixels truth",
+        uses="input superpixels truth mask data_set",
         figures="count smallest largest explained_variation compactness contour_density split "
         "merged",
         controls="preset round",

@@ -11,6 +11,7 @@ from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
 from normscope.models.scanner import ScanSettings
 from normscope.pictures.viewport import Box
 from normscope.settings import changes
+from normscope.superpixels.selection import Selection
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.model_choice import SAMPLE_MODEL, ModelChoice
 
@@ -76,6 +77,15 @@ class View:
         return replace(self, axes=None, index=(), zoom=None, levels=None, round=None, selected=None)
 
 
+@dataclass(frozen=True)
+class Folders:
+    """A data set: its images, and where their ground truth is."""
+
+    images: Source
+    truths: Source | None = None
+    recursive: bool = False
+
+
 @dataclass(frozen=True, kw_only=True)
 class State:
     """A whole session."""
@@ -87,6 +97,9 @@ class State:
     pinned: Settings | None = None
     device_output: Source | None = None
     truth: Source | None = None
+    selection: Selection = field(default_factory=Selection)
+    mask: Source | None = None
+    data_set: Folders | None = None
     model: ModelChoice = SAMPLE_MODEL
     backend: BackendName = "auto"
     view: View = View()
@@ -110,10 +123,13 @@ class State:
             normalization=self.settings.normalization,
             preprocessing=self.settings.feed,
             superpixels=self.settings.superpixels,
+            selection=self.selection,
+            mask=self.mask,
         )
 
     def with_spec(self, spec: ProblemSpec) -> "State":
-        return replace(self, source=spec.source, parameters=spec.parameters).with_settings(
+        own = {name: getattr(spec, name) for name in ("source", "parameters", "selection", "mask")}
+        return replace(self, **own).with_settings(
             normalization=spec.normalization, feed=spec.preprocessing, superpixels=spec.superpixels
         )
 
@@ -145,7 +161,8 @@ class State:
             *self.parameters.given.values(),
             *self.parameters.joined,
         )
-        others += self.device_output, self.truth, self.model.source, self.model.inputs
+        others += self.device_output, self.truth, self.mask, self.model.source, self.model.inputs
+        others += (self.data_set.images, self.data_set.truths) if self.data_set else ()
         return [each for each in (self.source, *others) if each]
 
     @property
@@ -160,12 +177,15 @@ class State:
             return source and replace(source, path=moved.get(source.path, source.path))
 
         given: dict[str, Any] = {role: at(each) for role, each in self.parameters.given.items()}
-        joined = tuple(map(at, self.parameters.joined))
+        joined, folders = tuple(map(at, self.parameters.joined)), self.data_set
         return replace(
             self,
             source=at(self.source),
             parameters=replace(self.parameters, joined=joined, **given),
             device_output=at(self.device_output),
             truth=at(self.truth),
+            mask=at(self.mask),
+            data_set=folders
+            and replace(folders, images=at(folders.images), truths=at(folders.truths)),
             model=replace(self.model, source=at(self.model.source), inputs=at(self.model.inputs)),
         )

@@ -2,6 +2,10 @@
 
 import math
 
+import numpy as np
+
+from normscope.formats import Array
+
 PRIOR_WEIGHT = 50
 """How many times the prior count outweighs a superpixel's own pixels in its covariance."""
 EVIDENCE_SHAPE = 10000.0
@@ -39,3 +43,8 @@ def cost_unit(color_std: float) -> float:
 def stranger_price(color_std: float, beta: float) -> int:
     """What a pixel pays, in those units, for each neighbour with another label."""
     return math.floor(cost_unit(color_std) * beta + 0.5)
+
+
+def starting_prior_counts(labels: Array, count: int) -> Array:
+    """Each superpixel expects an equal share of the pixels that are inside."""
+    return np.full(count, float(np.count_nonzero(labels >= 0) // count))

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
+from normscope.backends.merge_model import MergeWeights
 from normscope.formats import Array, Format, StageFormats
 
 
@@ -158,6 +159,26 @@ class Segmenter(Protocol):
         """A copy of the state, in host memory."""
 
 
+class Merger(Protocol):
+    """The regions of the method `merge`. Each is one piece, and none ever vanishes in a sweep."""
+
+    @property
+    def count(self) -> int:
+        """How many there are."""
+
+    def labels(self) -> Array:
+        """A copy of them."""
+
+    def copy(self) -> "Merger":
+        """One that can go on without changing this one."""
+
+    def join(self, count: int) -> None:
+        """Join the cheapest neighbours, in passes, until so many are left or none touch."""
+
+    def sweep(self, times: int) -> None:
+        """Move border pixels, forwards and backwards in turn."""
+
+
 class Backend(Protocol):
     """Values are row-major float32 or float64, in host memory or in the back end's own.
 
@@ -204,7 +225,10 @@ class Backend(Protocol):
         """Output, mean and variance from one kernel; None if the steps above are the better way."""
 
     def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:
-        """Start BASS on H x W x 3 quantized colours, from a tiling with `count` labels."""
+        """Start BASS on H x W x 3 quantized colours, from a tiling with `count` labels.
+
+        A pixel with the label -1 keeps it, and counts in nothing.
+        """
 
 
 class HostBackend(Backend, Protocol):
@@ -251,8 +275,14 @@ class HostBackend(Backend, Protocol):
         and `across` the squared distance to it.
         """
 
+    def merger(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> Merger:
+        """Start from H x W x 4 features, and int32 labels that are each one piece, or -1."""
+
+    def pieces(self, labels: Array) -> tuple[Array, int]:
+        """A label for each 4-connected piece of equal labels, and their number. -1 stays."""
+
     def used_labels(self, labels: Array, count: int) -> Array:
         """Which of the int32 labels below `count` occur."""
 
     def close_gaps(self, labels: Array, used: Array) -> None:
-        """Renumber the used labels from 0 in rising order, in place."""
+        """Renumber the used labels from 0 in rising order, in place. -1 stays."""

@@ -1,12 +1,13 @@
 """Writing files so that each is either whole or not there."""
 
 import contextlib
+import csv
 import errno
 import io
 import os
 import shutil
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -59,7 +60,7 @@ def write_bytes(path: Path, data: bytes) -> None:
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8."""
-    write_bytes(path, text.encode())
+    write_bytes(path, text.encode(errors="backslashreplace"))
 
 
 def save_array(path: Path, array: Array) -> None:
@@ -73,6 +74,23 @@ def encoded(path: Path, array: Array) -> bytes:
     """What `save_array` would write."""
     memory = io.BytesIO()
     _writer_for(path)(memory, array)
+    return memory.getvalue()
+
+
+def encoded_together(arrays: Mapping[str, Any]) -> bytes:
+    """Several arrays as an .npz file."""
+    np.savez(memory := io.BytesIO(), **arrays)
+    return memory.getvalue()
+
+
+def table_text(rows: Iterable[Iterable[object]]) -> str:
+    """CSV in which no text starts like a formula, which a spreadsheet would run."""
+
+    def inert(cell: object) -> object:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
+    csv.writer(memory := io.StringIO()).writerows(map(inert, row) for row in rows)
     return memory.getvalue()
 
 

@@ -20,6 +20,7 @@ from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import Normalization
 from normscope.numerals import number
 from normscope.preset_table import Preset
+from normscope.superpixels.selection import without_batch
 from normscope.superpixels.settings import Superpixels
 
 
@@ -54,6 +55,9 @@ def with_preset(
         preset = replace(preset, by_position=True)
         layout = replace(layout, is_picture=spec.source.is_image)
     settings: dict[str, Any] = {preset.kind: fitted(preset, layout)}
+    if preset.kind == "superpixels":  # How the values are read belongs to the image.
+        reading = {name: getattr(spec.superpixels, name) for name in ("channels", "value_range")}
+        settings[preset.kind] = replace(settings[preset.kind], **reading)
     return replace(spec, **settings)
 
 
@@ -112,7 +116,9 @@ def _for_another_shape(spec: ProblemSpec, layout: Layout, before: Layout | None)
     spec = spec.tuned("normalization", groups=1).tuned("preprocessing", gain=1.0, offset=0.0)
     if not layout.is_picture:
         spec = spec.tuned("preprocessing", per_superpixel=False)
-    return replace(spec, parameters=Parameters())
+    is_stack = len(without_batch(layout.shape)) > 3
+    spec = spec.tuned("selection", slice=0 if is_stack else None, channel_axis=None)
+    return replace(spec, parameters=Parameters(), mask=None)
 
 
 def _is_another_batch(spec: ProblemSpec, before: Layout, tensor: Tensor, inputs: Inputs) -> bool:

@@ -26,9 +26,10 @@ from normscope.normalization.run import normalize
 from normscope.normalization.sets import LabelSets
 from normscope.normalization.settings import Normalization, Precision
 from normscope.source_code import settings_source
-from normscope.superpixels.color import as_image
-from normscope.superpixels.schedule import Segments
-from normscope.superpixels.scores import load_truths
+from normscope.superpixels.photo import Photo, read_photo
+from normscope.superpixels.segments import Segments
+from normscope.superpixels.selection import Selected, select
+from normscope.superpixels.truths import as_mask, load_truths
 
 USUAL_INPUT = "input"
 
@@ -75,6 +76,7 @@ class Inputs:
         self._truths: Memo[Array] = Memo()
         self._preprocessed: Memo[Tensor] = Memo(2)
         self._moments: Memo[Normalized] = Memo()
+        self._photos: Memo[Photo] = Memo(2)
         self._label_sets: Memo[LabelSets] = Memo(2)
 
     @contextlib.contextmanager
@@ -149,10 +151,25 @@ class Inputs:
         own = self._own_moments(spec) if spec.lacks_moments else {}
         return own | self.parameters(spec)
 
+    def selected(self, spec: ProblemSpec) -> Selected:
+        """The input as an image, and its mask."""
+        mask = as_mask(self.other(spec.mask).stored) if spec.mask else None
+        return select(self.input(spec.source).stored, spec.selection, mask)
+
+    def photo(self, spec: ProblemSpec) -> Photo:
+        """The input as superpixels see it."""
+
+        def compute() -> Photo:
+            image, mask, _ = self.selected(spec)
+            return read_photo(image, spec.superpixels, mask)
+
+        arrays = self.input(spec.source), spec.mask and self.other(spec.mask)
+        reading = spec.selection, spec.superpixels.channels, spec.superpixels.value_range
+        return self._photos((arrays, reading), compute)
+
     def label_sets(self, spec: ProblemSpec, segments: Segments) -> LabelSets:
         """A set for each of the input's superpixels and channels."""
-        stored = self.preprocessed(spec).stored
-        if as_image(stored).shape != (shape := stored.shape):
+        if self.selected(spec).image.shape != (shape := self.preprocessed(spec).stored.shape):
             raise InputError("per superpixel: the input must be H x W or H x W x C")
         return self._label_sets(
             segments, lambda: LabelSets(shape, label_array(segments.labels, shape))
@@ -176,9 +193,9 @@ class Inputs:
             )
         return output.reshape(shape)
 
-    def truths(self, source: Source, image: Source) -> Array:
-        """The ground truth of an image, as a stack of label images."""
-        shape = as_image(self.input(image).stored).shape[:2]
+    def truths(self, source: Source, spec: ProblemSpec) -> Array:
+        """The ground truth of the input, as a stack of label images."""
+        shape = self.photo(spec).shape
         return self._truths(
             replace(source, shape=shape), lambda: load_truths(source.file, shape, source.name)
         )

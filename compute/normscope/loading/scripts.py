@@ -4,13 +4,13 @@ from normscope.loading.inputs import Inputs, Tensor
 from normscope.loading.spec import ProblemSpec
 from normscope.normalization.settings import without_native
 from normscope.source_code import prescale_source, settings_source
-from normscope.superpixels.color import image_order
+from normscope.superpixels.truths import mask_steps
 
 
 def superpixel_script(spec: ProblemSpec, inputs: Inputs) -> str:
     """It leaves the superpixels in `segments`."""
     image = inputs.input(spec.source)
-    return _script(*_assignments(image), _segmenting(image, spec))
+    return _script(*_assignments(image), _segmenting(spec, inputs))
 
 
 def normalization_script(spec: ProblemSpec, inputs: Inputs) -> str:
@@ -20,7 +20,7 @@ def normalization_script(spec: ProblemSpec, inputs: Inputs) -> str:
     lines += dict.fromkeys(each.statement for each in keywords.values())
     given = "".join(f", {role}={each.expression}" for role, each in keywords.items())
     if spec.preprocessing.per_superpixel:
-        lines.insert(len(first.code), _segmenting(first, spec))
+        lines.insert(len(first.code), _segmenting(spec, inputs))
         given += ", labels=segments.labels"
     settings = settings_source(without_native(spec.normalization, tensor.dtype))
     lines += f"settings = {settings}", f"result = ns.normalize(x, settings{given})"
@@ -35,8 +35,13 @@ def _assignments(tensor: Tensor) -> list[str]:
     return [f"x = {expression}" for expression in tensor.code]
 
 
-def _segmenting(image: Tensor, spec: ProblemSpec) -> str:
-    shape, order = image_order(image.stored.shape)
-    reshape = f".reshape{shape}" if shape != image.stored.shape else ""
-    transpose = f".transpose{order}" if order[0] else ""
-    return f"segments = ns.segment(x{reshape}{transpose}, {settings_source(spec.superpixels)})"
+def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
+    """It leaves `x` as it is."""
+    _, mask, steps = inputs.selected(spec)
+    lines = [f"image = {step}" for step in ("x", *steps)] if steps else []
+    if spec.mask:
+        stored = inputs.other(spec.mask)
+        lines += [f"mask = {step}" for step in (stored.code[0], *mask_steps(stored.stored.shape))]
+    given = "" if mask is None else f", mask={'mask' if spec.mask else repr(mask)}"
+    arguments = f"{'image' if steps else 'x'}, {settings_source(spec.superpixels)}{given}"
+    return "\n".join([*lines, f"segments = ns.segment({arguments})"])

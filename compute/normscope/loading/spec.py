@@ -8,6 +8,7 @@ from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
 from normscope.settings import check_fields, setting
+from normscope.superpixels.selection import Selection
 from normscope.superpixels.settings import Superpixels
 
 
@@ -64,6 +65,8 @@ class ProblemSpec:
     normalization: Normalization = field(default_factory=Normalization)
     preprocessing: Preprocessing = field(default_factory=Preprocessing)
     superpixels: Superpixels = field(default_factory=Superpixels)
+    selection: Selection = field(default_factory=Selection)
+    mask: Source | None = None
 
     @property
     def lacks_moments(self) -> bool:

@@ -1,16 +1,15 @@
 """A scan in words and as a table, the same in print, in the window and in a CSV file."""
 
-import csv
-import io
 import math
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
 from normscope.diagnosis import wording
+from normscope.files.writers import table_text
 from normscope.models.findings import Findings, Layer
 from normscope.normalization.settings import STAGES
-from normscope.numerals import number
+from normscope.numerals import aligned, number
 
 ONLY_THESE = "Only the normalization layers are emulated; the rest of the model runs as it is."
 MADE_UP = "The inputs are made up. Failures depend on the data, so give real ones."
@@ -110,32 +109,21 @@ def text(scan: Findings) -> str:
     missed = [f"Not checked: {name}: {why}." for name, why in scan.unrecognised.items()]
     blocks = [
         [MADE_UP.upper() * scan.is_made_up, headline(scan), effects(scan)],
-        _aligned([HEADINGS, *rows]) if rows else [],
+        aligned([HEADINGS, *rows]) if rows else [],
         [*missed, f"{scan.model} ran on {scan.inputs}.", ONLY_THESE],
     ]
     return "\n\n".join("\n".join(filter(None, lines)) for lines in blocks if lines)
 
 
-def _aligned(rows: list[tuple[str, ...]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows]
-
-
 def as_csv(scan: Findings) -> str:
     """Whole numbers where the table rounds, and a line for each candidate that was not checked."""
-    table = csv.writer(memory := io.StringIO())
     counts = "Broken sets", "Sets", *(f"Headroom of {stage}" for stage in STAGES)
-    table.writerow((*HEADINGS, *counts))
+    rows: list[tuple[object, ...]] = [(*HEADINGS, *counts)]
     for layer in worst_first(scan.layers):
         name, operator, _, failure, _, fix = row(layer, scan.widen)
         report, figures = layer.report, (layer.largest_input, failure, layer.effect, fix)
         room = (report.headroom.get(stage, math.inf) for stage in STAGES)
-        table.writerow((_as_text(name), operator, *figures, report.broken, report.sets, *room))
+        rows.append((name, operator, *figures, report.broken, report.sets, *room))
     for name, why in scan.unrecognised.items():
-        table.writerow((_as_text(name), "", "", f"not checked: {why}", *[""] * (2 + len(counts))))
-    return memory.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """A spreadsheet would run a name that starts like a formula."""
-    return f"'{name}" if name.lstrip().startswith(("=", "+", "-", "@")) else name
+        rows.append((name, "", "", f"not checked: {why}", *[""] * (2 + len(counts))))
+    return table_text(rows)

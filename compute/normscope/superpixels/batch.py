@@ -1,42 +1,43 @@
 """Superpixels for many files, on any executor."""
 
-import contextlib
 import os
-import threading
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from normscope import files
 from normscope.backends import choose
-from normscope.backends.threads import thread_count
-from normscope.cancelling import stoppable
 from normscope.errors import InputError, SettingsError
-from normscope.files.writers import encoded
+from normscope.files.writers import encoded, encoded_together
 from normscope.formats import Array
+from normscope.settings import changes
 from normscope.superpixels import records
 from normscope.superpixels.borders import borders
-from normscope.superpixels.color import as_image, as_srgb, eight_bit, lab_to_srgb
+from normscope.superpixels.color import eight_bit, mean_colors
+from normscope.superpixels.executors import naming, run_on_executor
+from normscope.superpixels.folders import images_in
+from normscope.superpixels.image_files import MaskArgument, Opened, Reading, Readings
 from normscope.superpixels.records import Record, output_names
-from normscope.superpixels.run import segment
+from normscope.superpixels.run import checked, segment_photo
+from normscope.superpixels.segments import Segments, for_file, graph_arrays
+from normscope.superpixels.selection import Selection
 from normscope.superpixels.settings import Superpixels
 
 LabelFormat = Literal["npy", "png", "csv"]
-_MOST_AT_ONCE = 8
-"""Each image is itself shared between the threads, so more would only take memory."""
+Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
 class Outcome:
     """What became of one file: its `count` of superpixels, or the `error` that stopped it.
 
-    `note` says what was left out of the file, such as the headings of a table.
+    `note` says what was left out of the file, such as the headings of a table, and holds the
+    warnings of `segment`.
     """
 
     path: Path
@@ -47,36 +48,33 @@ class Outcome:
 
 
 @dataclass(frozen=True)
+class _Options:
+    settings: Superpixels
+    labels: LabelFormat
+    start_label: int
+    graph: bool
+    backend: str
+    force: bool
+
+
+@dataclass(frozen=True)
 class _Task:
     path: Path
     folder: Path
     stem: str
-    settings: Superpixels
-    labels: LabelFormat
-    size: int
-    name: str | None
-    backend: str
-    max_values: int
-    force: bool
+    reading: Reading
+    options: _Options
 
     @property
     def outputs(self) -> list[Path]:
-        return [self.folder / name for name in output_names(self.stem, self.labels)]
-
-
-def images_in(folder: Path) -> list[Path]:
-    """The images of a folder, without hidden files and without the results of an earlier run."""
-    owners = {name: record for record in Record.all_in(folder) for name in record.names}
-    return [
-        path
-        for path in sorted(folder.iterdir())
-        if path.suffix.lower() in files.IMAGE_SUFFIXES and path.name[0] != "."
-        if not (path.name in owners and owners[path.name].owns(path.name))
-    ]
+        graph = [f"graph_{self.stem}.npz"] * self.options.graph
+        return [
+            self.folder / name for name in (*output_names(self.stem, self.options.labels), *graph)
+        ]
 
 
 def segment_files(
-    paths: Iterable[str | os.PathLike[str]],
+    paths: Paths,
     folder: str | os.PathLike[str],
     settings: Superpixels | None = None,
     *,
@@ -87,6 +85,13 @@ def segment_files(
     backend: str = "auto",
     max_values: int = files.MAX_VALUES,
     force: bool = False,
+    recursive: bool = False,
+    start_label: int = 0,
+    graph: bool = False,
+    mask: MaskArgument = None,
+    no_data: float | None = None,
+    slice: int | None = None,
+    channel_axis: int | None = None,
 ) -> Iterator[Outcome]:
     """Write NAME.npy, mean_NAME.png and border_NAME.png for each image; yield each as it ends.
 
@@ -95,7 +100,7 @@ def segment_files(
     of an earlier run that are listed beside their image are not taken for images.
 
     Args:
-        paths: The images.
+        paths: The images, or folders of them.
         folder: Where to write. Every worker of the executor must see it, and the images.
         settings: The priors, or the wanted count.
         labels: "npy", "png" (16 bits) or "csv".
@@ -105,20 +110,53 @@ def segment_files(
         backend: "auto", "cpu" or "cuda".
         max_values: Larger images are refused.
         force: Replace files that normscope did not write. Otherwise their image is an error.
+        recursive: Enter the folders within, except the output's, which mirrors them.
+        start_label: 1 writes labels from 1, with 0 outside the mask. A masked PNG is always so.
+        graph: Also write graph_NAME.npz, with the edges and each superpixel's mean values.
+        mask: "finite", "alpha", a file for all images, or a folder with a file of the same stem
+            for each.
+        no_data: Leave out the pixels with this value: in any channel, or for unsigned integers in
+            all.
+        slice: Which image of each stack, along its first axis.
+        channel_axis: Where the channels are; by default that follows from the shape.
     """
     if labels not in ("npy", "png", "csv"):
         raise SettingsError(f"labels: {labels!r} is not one of npy, png, csv")
     if size < 0 or size * size * 3 > max_values:
         raise SettingsError(f"size: {size} is negative or over the limit of {max_values:,} values")
+    if start_label not in (0, 1):
+        raise SettingsError(f"start_label: must be 0 or 1, not {start_label!r}")
+    options = _Options(checked(settings, backend), labels, int(start_label), graph, backend, force)
     if executor is None:
-        choose(backend, suits_gpu=True)  # The threads must not all look for a GPU.
-    out, options = Path(folder).resolve(), (labels, size, name, backend, max_values, force)
-    tasks = [
-        _Task(path, out, stem, settings or Superpixels(), *options)
-        for path, stem in _stems(_without_outputs([Path(p).absolute() for p in paths], out)).items()
+        choose(backend, options.settings.method == "bass")  # Or each thread would look for a GPU.
+    selection = Selection(no_data=no_data, slice=slice, channel_axis=channel_axis)
+    readings = Readings(Reading(selection, None, name, size, max_values), mask, recursive)
+    out, tasks, refused = Path(folder).resolve(), [], []
+    for place, images in _by_place(paths, recursive, [out, readings.folder or out]).items():
+        for path, stem in _stems(_without_outputs(images, out / place)).items():
+            try:
+                tasks.append(
+                    _Task(path, out / place, stem, readings.of(path, place / path.name), options)
+                )
+            except InputError as error:
+                refused.append(Outcome(path, error=naming(path, error)))
+    _prepare(tasks)
+    return _outcomes(refused, tasks, executor)
+
+
+def _by_place(paths: Paths, recursive: bool, skipped: list[Path]) -> dict[Path, list[Path]]:
+    """The images, by the folder within the output's that their results go to."""
+    given = [
+        Path(p).absolute() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
     ]
-    _prepare(out, tasks)
-    return _outcomes(tasks, executor)
+    places = defaultdict(list)
+    for path in given:
+        for image in images_in(path, recursive, skipped) if path.is_dir() else [path]:
+            places[image.parent if recursive else Path()].append(image)
+    if not (recursive and given):
+        return places
+    root = os.path.commonpath([path if path.is_dir() else path.parent for path in given])
+    return {place.relative_to(root): images for place, images in places.items()}
 
 
 def _without_outputs(paths: list[Path], folder: Path) -> list[Path]:
@@ -145,90 +183,66 @@ def _stems(paths: Iterable[Path]) -> dict[Path, str]:
     return stems
 
 
-def _prepare(folder: Path, tasks: list[_Task]) -> None:
-    inputs = {task.path.resolve() for task in tasks}
+def _prepare(tasks: list[_Task]) -> None:
+    inputs = {path.resolve() for task in tasks for path in (task.path, task.reading.mask) if path}
     outputs = Counter(output.resolve() for task in tasks for output in task.outputs)
     for output in (output for output, count in outputs.items() if count > 1):
         raise InputError(f"two images would both write {output}; rename one")
     for output in sorted(outputs.keys() & inputs):
         raise InputError(f"{output} is an input and would be overwritten; choose another folder")
-    try:
-        (folder / records.FOLDER).mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    for folder in dict.fromkeys(task.folder for task in tasks):
+        records.prepare(folder)
 
 
-def _outcomes(tasks: list[_Task], executor: Executor | None) -> Iterator[Outcome]:
-    with contextlib.ExitStack() as stack:
-        process: Callable[[_Task], Outcome] = _process
-        if executor is None:
-            executor = ThreadPoolExecutor(min(thread_count(), _MOST_AT_ONCE))
-            stack.callback(executor.shutdown, wait=False)
-            stack.callback((stop := threading.Event()).set)
-            process = partial(_process_until, stop)
-        futures = {}
-        for task in tasks:
-            futures[future := executor.submit(process, task)] = task
-            stack.callback(future.cancel)
-        for future in as_completed(futures):
-            error = future.exception()
-            path = futures[future].path
-            yield Outcome(path, error=_describe(error, path)) if error else future.result()
+def _outcomes(
+    refused: list[Outcome], tasks: list[_Task], executor: Executor | None
+) -> Iterator[Outcome]:
+    yield from refused
+    for task, ended in run_on_executor(executor, _process, tasks):
+        yield (
+            ended
+            if isinstance(ended, Outcome)
+            else Outcome(task.path, error=naming(task.path, ended))
+        )
 
 
-def _describe(error: BaseException, path: Path) -> str:
-    text = str(error) or type(error).__name__
-    return text if path.name in text else f"{path.name}: {text}"
-
-
-def _process_until(stop: threading.Event, task: _Task) -> Outcome:
-    with stoppable(stop):
-        return _process(task)
+def _recipe(task: _Task) -> list[Any]:
+    """All that decides the outputs, as JSON gives it back."""
+    options, reading, stamps = task.options, task.reading, []
+    for path in filter(None, (task.path, reading.mask)):
+        with files.errors_naming(path):
+            stamps += [path.stat().st_size, path.stat().st_mtime_ns]
+    chosen = changes(Selection(), reading.selection) | {
+        "start_label": options.start_label,
+        "graph": options.graph,
+    }
+    fields = {k: list(v) if isinstance(v, tuple) else v for k, v in vars(options.settings).items()}
+    return [fields | chosen, options.labels, reading.size, reading.name, *stamps]
 
 
 def _process(task: _Task) -> Outcome:
-    with files.errors_naming(task.path):
-        stat = task.path.stat()
-    recipe = [
-        vars(task.settings),
-        task.labels,
-        task.size,
-        task.name,
-        stat.st_size,
-        stat.st_mtime_ns,
-    ]
-    record = Record(task.folder, task.stem)
-    others = [output for output in task.outputs if not record.owns(output.name)]
-    if not others and (count := record.count_for(recipe)):
+    recipe, record, options = _recipe(task), Record(task.folder, task.stem), task.options
+    names = [output.name for output in task.outputs]
+    if all(map(record.owns, names)) and (count := record.count_for(recipe)):
         return Outcome(task.path, count, skipped=True)
-    for output in (output for output in others if output.exists() and not task.force):
-        raise InputError(
-            f"{output} would be overwritten, and normscope did not write it as it is now; "
-            "choose another folder, or give --force or force=True"
-        )
-    entries = files.contents(task.path)
-    entry = entries[files.choose(task.path, entries, task.name)]
-    count, arrays = _results(files.read(task.path, entry, task.max_values), task)
-    outputs = zip(task.outputs, arrays, strict=True)
-    record.write({path.name: encoded(path, array) for path, array in outputs}, recipe, count)
-    return Outcome(task.path, count, note=files.left_out_of(task.path, entry))
+    record.spare_others(names, options.force)
+    opened = task.reading.open(task.path, options.settings)
+    segments, warnings = segment_photo(opened.photo, options.settings, options.backend)
+    contents = dict(zip(names, _contents(task, opened, segments), strict=True))
+    record.write(contents, recipe, segments.count)
+    notes = opened.note, *(f"{naming(task.path, warning)}." for warning in warnings)
+    return Outcome(task.path, segments.count, note=" ".join(filter(None, notes)))
 
 
-def _results(stored: Array, task: _Task) -> tuple[int, tuple[Array, Array, Array]]:
-    """The count, with the labels, the mean colours and the outlined image."""
-    image = as_srgb(as_image(stored))
-    if task.size:
-        image = _resized(image, task.size)
-    segments = segment(image, task.settings, backend=task.backend)
-    mean = lab_to_srgb(segments.statistics.color_mean)[segments.labels]
-    outlined = np.where(
-        borders(segments.labels)[..., None], np.array([255, 0, 0], np.uint8), eight_bit(image)
-    )
-    return segments.count, (segments.labels, mean, outlined)
+def _contents(task: _Task, opened: Opened, segments: Segments) -> Iterator[bytes]:
+    """Those of each of its outputs."""
+    labels, mean, outlined, *graph = task.outputs
+    yield encoded(labels, for_file(segments.labels, task.options.start_label, labels.suffix))
+    yield encoded(mean, mean_colors(segments.statistics.color_mean)[segments.labels])
+    yield encoded(outlined, _outlined(opened.photo.srgb, segments.labels))
+    if graph:
+        yield encoded_together(graph_arrays(segments, opened.image))
 
 
-def _resized(srgb: Array, size: int) -> Array:
-    from PIL import Image
-
-    picture = Image.fromarray(np.ascontiguousarray(eight_bit(srgb)))
-    return np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR))
+def _outlined(srgb: Array, labels: Array) -> Array:
+    return np.where(borders(labels)[..., None], np.array([255, 0, 0], np.uint8), eight_bit(srgb))

@@ -3,11 +3,12 @@
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
+from normscope.errors import InputError
 from normscope.files.writers import write_bytes, write_text
 
 FOLDER = ".finished"
@@ -25,6 +26,14 @@ class _Fields:
 def output_names(stem: str, labels: str) -> tuple[str, str, str]:
     """The files of one image: its labels, its mean colours and its borders."""
     return f"{stem}.{labels}", f"mean_{stem}.png", f"border_{stem}.png"
+
+
+def prepare(folder: Path) -> None:
+    """Make a folder, with room for its records."""
+    try:
+        (folder / FOLDER).mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"cannot write to {folder}: {error.strerror}") from error
 
 
 class Record:
@@ -52,6 +61,15 @@ class Record:
     def owns(self, name: str) -> bool:
         """Whether a file is there, and still as normscope wrote it."""
         return name in self._fields.digests and self._digest(name) in self._fields.digests[name]
+
+    def spare_others(self, names: Iterable[str], force: bool) -> None:
+        """Refuse to go on if one of these files is there and is someone else's."""
+        for path in (self._folder / name for name in names if not (force or self.owns(name))):
+            if path.exists():
+                raise InputError(
+                    f"{path} would be overwritten, and normscope did not write it as it is now; "
+                    "choose another folder, or give --force or force=True"
+                )
 
     def count_for(self, recipe: list[Any]) -> int | None:
         """The number of superpixels, if the last run that finished had this recipe."""

@@ -1,4 +1,4 @@
-"""The slow twin of the superpixel kernels: every pixel at every step, in NumPy."""
+"""The slow twin of BASS's kernels: every pixel at every step, in NumPy."""
 
 from collections.abc import Sequence
 
@@ -11,6 +11,7 @@ from normscope.backends.bass_model import (
     SIMPLE,
     SWEEPS,
     cost_unit,
+    starting_prior_counts,
 )
 from normscope.backends.protocol import (
     COLOR,
@@ -34,7 +35,8 @@ class ReferenceSegmenter:
 
     def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
         self._colors, self._labels, self._priors = colors.astype(np.int64), labels.copy(), priors
-        self._prior_count = np.full(count, float(labels.size // count))
+        self._prior_count = starting_prior_counts(labels, count)
+        self._inside = labels >= 0
         grid: Array = np.indices(labels.shape)
         self._y, self._x = y, x = grid[0], grid[1]
         color = self._colors
@@ -55,7 +57,7 @@ class ReferenceSegmenter:
 
     def _sums(self) -> Array:
         sums = np.zeros((len(self._prior_count), SUMS), np.int64)
-        np.add.at(sums, self._labels, self._summands)
+        np.add.at(sums, self._labels[self._inside], self._summands[self._inside])
         return sums
 
     def _sweep(self) -> None:
@@ -69,7 +71,9 @@ class ReferenceSegmenter:
             costs = self._costs(sums, candidates, 8 - marks.sum(axis=1))
             costs[candidates < 0] = np.iinfo(np.int64).max
             best = np.choose(costs.argmin(axis=0), candidates)
-            moves = simple & (best >= 0) & (self._x % 2 == column) & (self._y % 2 == row)
+            moves = (
+                self._inside & simple & (best >= 0) & (self._x % 2 == column) & (self._y % 2 == row)
+            )
             self._labels[moves] = best[moves]
 
     @np.errstate(invalid="ignore")
@@ -95,7 +99,7 @@ class ReferenceSegmenter:
     def _merge(self, direction: tuple[int, int]) -> None:
         labels, beside = self._labels, _shifted(self._labels, direction, -1)
         winner_for = {}
-        for k in np.unique(labels):
+        for k in np.unique(labels[self._inside]):
             f = beside[(labels == k) & (beside != k)].max(initial=-1)
             if f >= 0:
                 own, other = labels == k, labels == f
@@ -108,7 +112,7 @@ class ReferenceSegmenter:
                 self._prior_count[f] += self._prior_count[k]
 
     def _split(self, dx: int, dy: int) -> None:
-        for k in np.unique(self._labels):
+        for k in np.unique(self._labels[self._inside]):
             whole = self._labels == k
             u, v = np.floor(self._x[whole].mean()), np.floor(self._y[whole].mean())
             seed_a = whole & (self._x == u + dx) & (self._y == v + dy)

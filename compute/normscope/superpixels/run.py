@@ -1,9 +1,11 @@
-"""`segment`, and the search for the side that gives a wanted count."""
+"""`segment`, by either method."""
 
 import math
+import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from typing import Any, assert_never
 
 from numpy.typing import ArrayLike
 
@@ -11,106 +13,105 @@ from normscope.backends import run_on
 from normscope.backends.protocol import Backend
 from normscope.device_arrays import like
 from normscope.errors import SettingsError
-from normscope.formats import Array
-from normscope.superpixels.color import quantized_lab
-from normscope.superpixels.schedule import Run, Segments, rounds_of
-from normscope.superpixels.settings import LARGEST_SIDE, SMALLEST_SIDE, Superpixels
+from normscope.superpixels.count_search import (
+    COUNT_TOLERANCE,
+    allowed_side,
+    bass_steps,
+    first_guess,
+)
+from normscope.superpixels.merging import Merging, wanted_count
+from normscope.superpixels.photo import Photo, read_photo
+from normscope.superpixels.schedule import rounds_of
+from normscope.superpixels.segments import Segments
+from normscope.superpixels.settings import Superpixels
 
-COUNT_TOLERANCE = 0.05
-_MOST_RUNS = 8
 _FEWEST_FOR_GPU = 1 << 16
 _PREVIEW_PIXELS, _PREVIEW_ROUNDS = 90_000, 6
-_ROUNDS_WITH_COUNT = 15
-"""Rounds that followed the side would make the count jump as the search moves it."""
 
 
 def segment(
-    image: ArrayLike, settings: Superpixels | None = None, *, backend: str = "auto"
+    image: ArrayLike,
+    settings: Superpixels | None = None,
+    *,
+    backend: str = "auto",
+    mask: Any = None,
+    channel_axis: int = -1,
 ) -> Segments:
-    """Cut an image into superpixels with BASS. Every run gives the same labels.
+    """Cut an image into superpixels. Every run gives the same labels.
+
+    It warns if it misses the count, takes NaN for black, or drops a channel that may be no alpha.
 
     Args:
-        image: sRGB as H x W, or H x W x C with up to 4 channels, of which alpha is ignored.
-            uint8 and uint16 span their type. Other values are read as 0 to 1 or as whole
-            numbers from 0 to 255 where they fit that, and are otherwise stretched.
-        settings: The priors, or the wanted count.
-        backend: "auto", "cpu" or "cuda". All give the same labels.
+        image: H x W, or with channels: sRGB, perhaps with alpha, or any number of bands. A masked
+            array brings its own mask.
+        settings: The method with its priors, the wanted count, and how to read the values.
+        backend: "auto", "cpu" or "cuda". All give the same labels; `merge` runs on the CPU.
+        mask: H x W and true inside, or "finite", or "alpha". Pixels outside it, and then also
+            those that are not finite, get the label -1 and count in nothing.
+        channel_axis: Where the channels are.
 
     Raises:
-        InputError: The array is not an image.
+        InputError: The array is not an image, or the mask does not fit it.
         SettingsError: The back end cannot run here.
     """
-    settings = Superpixels() if settings is None else settings
-    if not isinstance(settings, Superpixels):
-        raise SettingsError(f"settings must be a Superpixels, not {type(settings).__name__}")
-    colors = quantized_lab(image)
-    segments = run_on(backend, suits_gpu(colors), partial(segment_colors, colors, settings))
+    settings = checked(settings, backend)
+    segments, notes = segment_photo(
+        read_photo(image, settings, mask, channel_axis), settings, backend
+    )
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
     return replace(segments, labels=like(segments.labels, image))
 
 
-def suits_gpu(colors: Array) -> bool:
-    """Whether an image is large enough to outweigh the GPU's hundreds of launches."""
-    return colors.shape[0] * colors.shape[1] >= _FEWEST_FOR_GPU
+def checked(settings: Superpixels | None, backend: str) -> Superpixels:
+    """The settings, if they are such and can run on this back end."""
+    settings = Superpixels() if settings is None else settings
+    if not isinstance(settings, Superpixels):
+        raise SettingsError(f"settings must be a Superpixels, not {type(settings).__name__}")
+    if settings.method == "merge" and backend == "cuda":
+        raise SettingsError("backend: the method merge is sequential, so it runs on the CPU alone")
+    return settings
 
 
-def segment_colors(colors: Array, settings: Superpixels, backend: Backend) -> Segments:
-    """`segment`, for colours that are already quantized."""
-    *_, segments = segment_gradually(colors, settings, backend, in_one_go=True)
-    assert isinstance(segments, Segments)
-    return segments
+def segment_photo(photo: Photo, settings: Superpixels, backend: str) -> tuple[Segments, list[str]]:
+    """`segment`, with its warnings as texts."""
+    segments = run_on(backend, suits_gpu(photo, settings), partial(segment_on, photo, settings))
+    return segments, warnings_about(photo, settings, segments)
 
 
-def segment_gradually(
-    colors: Array, settings: Superpixels, backend: Backend, in_one_go: bool = False
-) -> Iterator[float | Segments]:
-    """Yield how far the current run is, from 0 to 1, after each round; and at last the result."""
-    trial, wanted, best = first_guess(colors.shape, settings), settings.count, None
-    tried: list[tuple[float, int]] = []
-    for _ in range(_MOST_RUNS):
-        run, rounds = Run(colors, trial, backend), rounds_of(trial)
-        for done in range(rounds if in_one_go else 1, rounds + 1):
-            run.advance_to(done)
-            yield done / rounds
-        latest = run.segments()
-        wanted = wanted or latest.count
-        if best is None or abs(latest.count - wanted) < abs(best.count - wanted):
-            best = latest
-        tried.append((trial.side, latest.count))
-        side = _allowed(_next_side(tried, wanted))
-        if abs(best.count - wanted) <= COUNT_TOLERANCE * wanted or side == trial.side:
-            break
-        trial = replace(trial, side=side)
-    assert best is not None
-    yield best
+def warnings_about(photo: Photo, settings: Superpixels, segments: Segments) -> list[str]:
+    wanted, found = settings.count or segments.settings.count, segments.count
+    if not wanted or abs(found - wanted) <= COUNT_TOLERANCE * wanted * (settings.method == "bass"):
+        return photo.warnings
+    why = "the image has no more pixels" if found < wanted else "the mask has so many pieces"
+    why = 'the method "merge" is exact' if settings.method == "bass" else why
+    return [*photo.warnings, f"there are {found:,} superpixels, not {wanted:,}; {why}"]
 
 
-def _next_side(tried: list[tuple[float, int]], wanted: int) -> float:
-    """Take the count for a power of the side. Splits and merges make the exponent vary widely."""
-    side, count = tried[-1]
-    across = [each for each in tried if (each[1] - wanted) * (count - wanted) < 0]
-    if not across:
-        return float(side * (count / wanted) ** (0.4 + 0.25 * len(tried)))
-    other_side, other_count = across[-1]
-    share = math.log(wanted / count) / math.log(other_count / count)
-    return float(side * (other_side / side) ** share)
+def suits_gpu(photo: Photo, settings: Superpixels) -> bool:
+    """Whether it is BASS, on an image large enough to outweigh the hundreds of launches."""
+    return settings.method == "bass" and math.prod(photo.shape) >= _FEWEST_FOR_GPU
 
 
-def first_guess(shape: tuple[int, ...], settings: Superpixels) -> Superpixels:
-    """The same settings with a side, and rounds, in place of a count."""
-    if settings.count is None:
-        return replace(settings, rounds=rounds_of(settings))
-    side = _allowed(math.sqrt(shape[0] * shape[1] / settings.count))
-    return replace(settings, count=None, side=side, rounds=settings.rounds or _ROUNDS_WITH_COUNT)
+def segment_on(photo: Photo, settings: Superpixels, backend: Backend) -> Segments:
+    steps: Iterator[float | Segments]
+    match settings.method:
+        case "bass":
+            steps = bass_steps(photo, settings, backend, in_one_go=True)
+        case "merge":
+            steps = Merging(photo, settings).steps(wanted_count(photo, settings))
+        case _:
+            assert_never(settings.method)
+    return next(step for step in steps if isinstance(step, Segments))
 
 
-def preview(colors: Array, settings: Superpixels, backend: Backend) -> tuple[Segments, int]:
-    """A rough result from a few rounds on every n-th pixel, and that n."""
-    stride = math.ceil(math.sqrt(colors.shape[0] * colors.shape[1] / _PREVIEW_PIXELS))
-    whole = first_guess(colors.shape, settings)
-    rounds = min(rounds_of(whole), _PREVIEW_ROUNDS)
-    small = replace(whole, side=_allowed(whole.side / stride), rounds=rounds)
-    return segment_colors(colors[::stride, ::stride], small, backend), stride
-
-
-def _allowed(side: float) -> float:
-    return min(max(side, SMALLEST_SIDE), LARGEST_SIDE)
+def preview(photo: Photo, settings: Superpixels, backend: Backend) -> tuple[Segments, int]:
+    """A rough result from every n-th pixel, and that n. BASS takes only a few rounds."""
+    stride = math.ceil(math.sqrt(math.prod(photo.shape) / _PREVIEW_PIXELS))
+    if settings.method == "bass":
+        whole = first_guess(photo.pixels, settings)
+        rounds = min(rounds_of(whole), _PREVIEW_ROUNDS)
+        small = replace(whole, side=allowed_side(whole.side / stride), rounds=rounds)
+    else:
+        small = replace(settings, count=wanted_count(photo, settings))
+    return segment_on(photo.thinned(stride), small, backend), stride

@@ -1,38 +1,20 @@
 """The order of BASS's steps, and a run that can be watched round by round."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from normscope.backends import cpu_backend
 from normscope.backends.protocol import COUNT, Backend, Priors, Step
 from normscope.formats import Array
+from normscope.superpixels.photo import Photo
+from normscope.superpixels.segments import Segments
 from normscope.superpixels.settings import Superpixels
-from normscope.superpixels.statistics import SuperpixelStatistics, fit
+from normscope.superpixels.statistics import fit
 from normscope.superpixels.tiling import starting_tiling
 
 _PROPOSALS = {2: Step.MERGE_DOWN, 4: Step.SPLIT_X, 6: Step.MERGE_LEFT, 0: Step.SPLIT_Y}
-
-
-@dataclass(frozen=True, eq=False)
-class Segments:
-    """The result of `segment`.
-
-    Attributes:
-        labels: H x W int32, from 0 to `count` - 1. Each label is one 4-connected piece.
-        statistics: The size, means and covariance of each superpixel.
-        settings: Settings that give these labels in one run: `side` and `rounds` are filled in.
-    """
-
-    labels: Array
-    statistics: SuperpixelStatistics
-    settings: Superpixels
-
-    @property
-    def count(self) -> int:
-        """The number of superpixels."""
-        return len(self.statistics.count)
 
 
 def proposal_in(round_index: int) -> Step | None:
@@ -51,13 +33,13 @@ def rounds_of(settings: Superpixels) -> int:
 
 
 class Run:
-    """BASS on quantized colours with a given side, from the starting tiling on."""
+    """BASS with a given side, from the starting tiling on."""
 
-    def __init__(self, colors: Array, settings: Superpixels, backend: Backend) -> None:
+    def __init__(self, photo: Photo, settings: Superpixels, backend: Backend) -> None:
         self.settings, self.round = replace(settings, rounds=rounds_of(settings)), 0
-        labels, count = starting_tiling(colors.shape[:2], settings.side, settings.tiling)
+        labels, count = starting_tiling(photo.shape, settings.side, settings.tiling, photo.inside)
         priors = Priors(settings.color_std, settings.beta, settings.alpha)
-        self.segmenter = backend.segmenter(colors, labels, count, priors)
+        self.segmenter = backend.segmenter(photo.colors, labels, count, priors)
 
     def advance_to(self, rounds: int) -> None:
         """Go on until this many rounds are done."""

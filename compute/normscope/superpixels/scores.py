@@ -1,103 +1,157 @@
 """How good a set of superpixels is, by itself and against segmentations that people drew."""
 
-from pathlib import Path
+from functools import cached_property
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from normscope import files
-from normscope.arrays import describe_shape
+from normscope.arrays import describe_shape, label_array, real_array
+from normscope.backends import cpu_backend
 from normscope.errors import InputError
 from normscope.formats import Array
 
 RECALL_DISTANCE = 2
+OF_TRUTH = "boundary_recall", "undersegmentation_error", "asa"
+TITLES = {
+    "K": "Superpixels",
+    "boundary_recall": "Boundary recall",
+    "undersegmentation_error": "Undersegmentation",
+    "asa": "ASA",
+    "explained_variation": "Explained variation",
+    "compactness": "Compactness",
+    "contour_density": "Contour density",
+    "disconnected": "Disconnected",
+    "pieces": "Pieces",
+}
+Scores = dict[str, float]
 
 
-def own_scores(labels: Array, image: Array) -> dict[str, float]:
-    """Scores that need no ground truth. Labels run from 0 without gaps; the image is H x W x 3."""
-    area = np.bincount(labels.ravel())
-    return {
-        "explained_variation": _explained_variation(labels, image, area),
-        "compactness": _compactness(labels, area),
-        "contour_density": float(_contour(labels).mean()),
+def score(labels: ArrayLike, image: ArrayLike, truths: ArrayLike | None = None) -> Scores:
+    """Measure the superpixels of any program. Pixels with a negative label count in nothing.
+
+    Args:
+        labels: H x W integers.
+        image: H x W or H x W x C. `explained_variation` is that of all its channels.
+        truths: One segmentation of H x W, or a stack of them, over which scores are averaged.
+
+    Returns:
+        `K`, `explained_variation`, `compactness`, `contour_density`, `disconnected` and `pieces`;
+        with truths also `boundary_recall`, `undersegmentation_error` and `asa`.
+    """
+    values = real_array(image.data if isinstance(image, np.ma.MaskedArray) else image, "the image")
+    if values.ndim not in (2, 3):
+        raise InputError(
+            f"the image must be H x W or H x W x C, not {describe_shape(values.shape)}"
+        )
+    regions = _Regions(label_array(labels, values.shape))
+    scores: Scores = {"K": len(regions.area)}
+    if truths is not None:
+        each = [regions.against(truth) for truth in _as_stack(truths, values.shape[:2])]
+        scores |= zip(OF_TRUTH, map(float, np.mean(each, axis=0)), strict=True)
+    pieces = regions.pieces()
+    return scores | {
+        "explained_variation": regions.explained_variation(values),
+        "compactness": regions.compactness(),
+        "contour_density": float(regions.contour.sum() / len(regions.counted)),
+        "disconnected": int(np.sum(pieces > 1)),
+        "pieces": int(pieces.sum()),
     }
 
 
-def truth_scores(labels: Array, truths: Array) -> dict[str, float]:
-    """Boundary recall, undersegmentation error and ASA, averaged over a stack of segmentations."""
-    area, near = np.bincount(labels.ravel()), _widened(_contour(labels))
-    each = []
-    for truth in truths:
-        regions, wanted = int(truth.max()) + 1, _contour(truth)
-        pairs, overlap = np.unique(labels.astype(np.int64) * regions + truth, return_counts=True)
-        owner = pairs // regions
-        leak = np.minimum(overlap, area[owner] - overlap).sum()
-        kept = np.maximum.reduceat(overlap, np.flatnonzero(np.diff(owner, prepend=-1))).sum()
-        recall = near[wanted].mean() if wanted.any() else 1.0
-        each.append((recall, leak / labels.size, kept / labels.size))
-    names = "boundary_recall", "undersegmentation_error", "asa"
-    return dict(zip(names, map(float, np.mean(each, axis=0)), strict=True))
-
-
-def load_truths(path: Path, shape: tuple[int, ...], name: str | None = None) -> Array:
-    """Ground truth for an image, as segmentations x H x W with regions numbered from 0.
-
-    The file holds a label image (grey, or a colour for each region), a stack of them, or BSDS's
-    cell array, of which every segmentation is taken.
-    """
-    entries = files.contents(path)
-    names = [each for each in entries if each.split("/")[-1] == "Segmentation"]
-    if name is not None or not names:
-        names = [files.choose(path, entries, name)]
-    arrays = (files.read(path, entries[each]) for each in names)
-    return np.stack([truth for array in arrays for truth in _as_truths(array, shape[:2], path)])
-
-
-def _as_truths(array: Array, shape: tuple[int, ...], path: Path) -> list[Array]:
-    if array.dtype.kind == "f" and np.any(array % 1 != 0):
-        raise InputError(f"{path.name} holds fractions or NaN, so it is not a label image")
-    if array.ndim in (2, 3) and array.shape[-2:] == shape:
-        return [_numbered(truth) for truth in array.reshape(-1, *shape)]
-    if array.ndim == 3 and array.shape[:2] == shape and array.shape[2] <= 4:
-        regions = np.zeros(shape, np.int64)
-        for channel in np.moveaxis(array, 2, 0):
-            regions = _numbered(regions * regions.size + _numbered(channel))
-        return [regions]
-    raise InputError(
-        f"{path.name} is {describe_shape(array.shape)}, but the image is {describe_shape(shape)}"
-    )
-
-
-def _numbered(values: Array) -> Array:
+def numbered(values: Array) -> Array:
+    """Each value's rank among the distinct ones."""
+    if values.dtype.kind in "iu" and values.min() >= 0 and values.max() <= values.size:
+        return (np.cumsum(np.bincount(values.ravel().astype(np.intp)) > 0) - 1).take(
+            values.astype(np.intp)
+        )
     return np.searchsorted(np.unique(values), values)
 
 
-def _contour(labels: Array) -> Array:
-    """The pixels that differ from the next one to the right or below."""
-    padded = np.pad(labels, (0, 1), "edge")
-    return np.asarray((labels != padded[1:, :-1]) | (labels != padded[:-1, 1:]))
+def _as_stack(truths: ArrayLike, shape: tuple[int, ...]) -> Array:
+    stack = real_array(truths, "the ground truth")
+    if stack.ndim not in (2, 3) or stack.shape[-2:] != shape:
+        raise InputError(
+            f"the ground truth is {describe_shape(stack.shape)}, "
+            f"but the image is {describe_shape(shape)}"
+        )
+    if stack.dtype.kind == "f" and np.any(stack % 1 != 0):
+        raise InputError("the ground truth holds fractions or NaN, so it is not a label image")
+    return stack.reshape(-1, *shape)
 
 
-def _widened(marks: Array) -> Array:
-    reach, (height, width) = RECALL_DISTANCE, marks.shape
-    padded, near = np.pad(marks, reach), np.zeros_like(marks)
-    for y, x in np.ndindex(2 * reach + 1, 2 * reach + 1):
-        if np.hypot(y - reach, x - reach) <= reach:
-            near |= padded[y : y + height, x : x + width]
-    return near
+class _Regions:
+    """Labels without gaps. `counted` are those of the pixels inside, in a row."""
+
+    def __init__(self, labels: Array) -> None:
+        self._inside = inside = labels >= 0
+        if not inside.any():
+            raise InputError("every label is negative, so no pixel is inside")
+        self._is_whole = bool(inside.all())
+        self.counted = numbered(self._within(labels))
+        self._labels = np.full(labels.shape, -1, np.int32)
+        self._labels[inside] = self.counted
+        self.area, self.contour = np.bincount(self.counted), self._contour_of(self._labels)
+
+    def against(self, truth: Array) -> tuple[float, float, float]:
+        """The scores `OF_TRUTH`."""
+        wanted, regions = self._contour_of(truth), numbered(self._within(truth))
+        owner, overlap = _overlaps(self.counted, regions)
+        leak = np.minimum(overlap, self.area[owner] - overlap).sum()
+        kept = np.maximum.reduceat(overlap, np.flatnonzero(np.diff(owner, prepend=-1))).sum()
+        recall = self._near_contour[wanted].mean() if wanted.any() else 1.0
+        return recall, leak / len(regions), kept / len(regions)
+
+    def pieces(self) -> Array:
+        """How many each label has."""
+        pieces, count = cpu_backend().pieces(self._labels)
+        owners = np.empty(count, np.intp)
+        owners[self._within(pieces)] = self.counted
+        return np.bincount(owners)
+
+    @np.errstate(all="ignore")
+    def explained_variation(self, image: Array) -> float:
+        between = total = 0.0
+        for channel in np.moveaxis(np.atleast_3d(image), 2, 0):
+            deviations = self._within(channel).astype(np.float64)
+            deviations -= deviations.mean()
+            between += np.sum(np.bincount(self.counted, deviations) ** 2 / self.area)
+            total += np.einsum("i,i", deviations, deviations)
+        return float(between / total) if total else 1.0
+
+    def compactness(self) -> float:
+        """Each pair of equal neighbours hides two of the four sides that pixels have."""
+        perimeter, bins = 4 * self.area, self._labels + 1
+        for own, other in (bins[1:], bins[:-1]), (bins[:, 1:], bins[:, :-1]):
+            perimeter -= 2 * np.bincount(own[own == other], minlength=len(self.area) + 1)[1:]
+        return float(np.sum(4 * np.pi * (self.area / perimeter) ** 2) / len(self.counted))
+
+    def _within(self, plane: Array) -> Array:
+        return plane.ravel() if self._is_whole else plane[self._inside]
+
+    def _contour_of(self, labels: Array) -> Array:
+        """The pixels that differ from the next one to the right or below, if both are inside."""
+        marks = np.zeros(labels.shape, bool)
+        marks[:-1] = (labels[:-1] != labels[1:]) & self._inside[1:]
+        marks[:, :-1] |= (labels[:, :-1] != labels[:, 1:]) & self._inside[:, 1:]
+        return marks & self._inside
+
+    @cached_property
+    def _near_contour(self) -> Array:
+        reach, (height, width) = RECALL_DISTANCE, self.contour.shape
+        padded, near = np.pad(self.contour, reach), np.zeros_like(self.contour)
+        for y, x in np.ndindex(2 * reach + 1, 2 * reach + 1):
+            if np.hypot(y - reach, x - reach) <= reach:
+                near |= padded[y : y + height, x : x + width]
+        return near
 
 
-def _explained_variation(labels: Array, image: Array, area: Array) -> float:
-    between = total = 0.0
-    for channel in np.moveaxis(image, 2, 0):
-        deviations = (channel - channel.mean()).ravel()
-        between += np.sum(np.bincount(labels.ravel(), deviations) ** 2 / area)
-        total += np.einsum("i,i", deviations, deviations)
-    return float(between / total) if total else 1.0
-
-
-def _compactness(labels: Array, area: Array) -> float:
-    """Each pair of equal neighbours hides two of the four sides that pixels have."""
-    perimeter = 4 * area
-    for own, other in (labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1]):
-        perimeter -= 2 * np.bincount(own[own == other], minlength=area.size)
-    return float(np.sum(4 * np.pi * (area / perimeter) ** 2) / labels.size)
+def _overlaps(labels: Array, regions: Array) -> tuple[Array, Array]:
+    """For each label and region that overlap, in rising order: the label, and how many pixels."""
+    count = int(regions.max()) + 1
+    keys = labels * count + regions
+    if keys.max() > 4 * len(keys):
+        pairs, overlap = np.unique(keys, return_counts=True)
+        return pairs // count, overlap
+    table = np.bincount(keys)
+    pairs = np.flatnonzero(table)
+    return pairs // count, table[pairs]

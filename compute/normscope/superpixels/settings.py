@@ -1,24 +1,58 @@
-"""The priors of BASS."""
+"""The method that finds superpixels, its priors, and how it reads an image's values."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal, NamedTuple
 
-from normscope.settings import check_fields, setting
+from normscope.errors import SettingsError
+from normscope.settings import check_fields, finite_number, setting
 
 SMALLEST_SIDE, LARGEST_SIDE = 3.0, 10_000.0
 
 
+class ValueRange(NamedTuple):
+    """The values that stand for black and white."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, given: Any) -> "ValueRange":
+        """From two numbers, or a text such as 0,4095."""
+        try:
+            ends = map(float, given.split(",")) if isinstance(given, str) else given
+            low, high = map(finite_number, ends)
+        except (TypeError, ValueError):
+            raise SettingsError(f"must be two numbers, such as 0,4095, not {given!r}") from None
+        if low >= high:
+            raise SettingsError(f"must rise, and {low:g} to {high:g} does not")
+        return cls(low, high)
+
+
+def _is_bass(settings: "Superpixels") -> bool:
+    return settings.method == "bass"
+
+
+def _is_merge(settings: "Superpixels") -> bool:
+    return settings.method == "merge"
+
+
 @dataclass(frozen=True, kw_only=True)
 class Superpixels:
-    """Settings for `segment`. The defaults are those of the method's authors."""
+    """Settings for `segment`. The defaults of BASS are those of its authors."""
 
+    method: Literal["bass", "merge"] = setting(
+        "bass",
+        label="Method",
+        help="bass fits Gaussians to cells of the final size. merge joins tiny cells until the "
+        "count is exact, and keeps small things.",
+    )
     count: int | None = setting(
         None,
         low=1,
         slider=(20, 5000),
         scale="log",
         label="Count",
-        help="Ask for about this many superpixels, in place of a side. It takes a few runs.",
+        help="How many superpixels, in place of a side. BASS takes a few runs to come within 5%.",
     )
     side: float = setting(
         15.0,
@@ -35,6 +69,7 @@ class Superpixels:
         low=0.001,
         high=1.0,
         slider=(0.01, 0.05),
+        applies=_is_bass,
         label="Colour deviation",
         help="How far colours may vary in a superpixel, in CIELAB / 100. Higher gives rounder "
         "superpixels, fewer splits and more merges.",
@@ -44,6 +79,7 @@ class Superpixels:
         low=0.0,
         high=1e6,
         slider=(0.0, 30.0),
+        applies=_is_bass,
         label="Beta",
         help="The price of each neighbour with another label. Higher gives smoother borders.",
     )
@@ -52,11 +88,16 @@ class Superpixels:
         low=1e-30,
         slider=(0.01, 100.0),
         scale="log",
+        applies=_is_bass,
         label="Alpha",
         help="The resistance to merging. Higher gives fewer merges, so more superpixels.",
     )
     tiling: Literal["hexagonal", "square"] = setting(
-        "hexagonal", advanced=True, label="Tiling", help="The shape of the starting cells."
+        "hexagonal",
+        advanced=True,
+        applies=_is_bass,
+        label="Tiling",
+        help="The shape of the starting cells.",
     )
     rounds: int | None = setting(
         None,
@@ -64,9 +105,54 @@ class Superpixels:
         high=10_000,
         slider=(1, 60),
         advanced=True,
+        applies=_is_bass,
         label="Rounds",
         help="Higher lets borders travel further. Unset, it is the side rounded up, or 15 with "
         "a count.",
+    )
+    smoothness: float = setting(
+        74.0,
+        low=0.0,
+        high=1e6,
+        slider=(8.0, 400.0),
+        scale="log",
+        applies=_is_merge,
+        label="Smoothness",
+        help="The price of a border's length. Higher gives smoother borders.",
+    )
+    compactness: float = setting(
+        0.015,
+        low=0.0,
+        high=1e6,
+        slider=(0.001, 1.0),
+        scale="log",
+        applies=_is_merge,
+        label="Compactness",
+        help="The price of joining regions that lie far apart. Higher gives more even sizes.",
+    )
+    texture: float = setting(
+        8.0,
+        low=0.0,
+        high=40.0,
+        slider=(0.0, 25.0),
+        applies=_is_merge,
+        label="Texture",
+        help="Higher parts rough areas from smooth ones of the same colour.",
+    )
+    channels: Literal["auto", "srgb", "bands"] = setting(
+        "auto",
+        advanced=True,
+        label="Channels",
+        help="srgb takes a second or fourth channel for alpha. bands uses them all, through their "
+        "principal components. auto is srgb for up to four.",
+    )
+    value_range: ValueRange | None = setting(
+        None,
+        parse=ValueRange.of,
+        advanced=True,
+        label="Value range",
+        help="The values that are black and white, such as 0,4095. Others are clipped. Unset, it "
+        "follows from the type and the values.",
     )
 
     def __post_init__(self) -> None:

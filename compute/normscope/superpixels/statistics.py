@@ -46,14 +46,15 @@ def superpixel_statistics(
 
     Args:
         lab: H x W x 3 colours, usually CIELAB / 100. They are averaged as they are.
-        labels: H x W integers from 0. The result has a row for each up to the largest.
+        labels: H x W integers from 0, or -1 outside. The result has a row for each from 0 to the
+            largest.
         prior_count: The size that the prior expects: one number, or one for each label.
     """
     colors = real_array(lab, "lab")
     if colors.ndim != 3 or colors.shape[2] != 3:
         raise InputError(f"lab must be H x W x 3, not {colors.shape}")
     labels = label_array(labels, colors.shape)
-    if labels.min() < 0 or labels.max() > labels.size + _SPARE_LABELS:
+    if labels.min() < -1 or not 0 <= labels.max() <= labels.size + _SPARE_LABELS:
         raise InputError(
             f"labels run from {labels.min()} to {labels.max()}; number them from 0 upward"
         )
@@ -64,8 +65,14 @@ def superpixel_statistics(
     if np.any((sums[:, COUNT] > 0) & (sums[:, COUNT] + PRIOR_WEIGHT * prior <= 3)):
         raise SettingsError("prior_count: too small to give a superpixel of 3 pixels a covariance")
     channels = colors.reshape(-1, 3).T.astype(np.float64)
-    totals = [np.bincount(labels.ravel(), channel, count) for channel in channels]
+    totals = [np.bincount(labels.ravel() + 1, channel, count + 1)[1:] for channel in channels]
     return fit(sums, prior, np.stack(totals, axis=1))
+
+
+def statistics_of(colors: Array, labels: Array, count: int) -> SuperpixelStatistics:
+    """Those of `count` labels that all occur, on quantized colours."""
+    snapshot = cpu_backend().segmenter(colors, labels, count, Priors(1.0, 0.0, 1.0)).snapshot()
+    return fit(snapshot.sums, snapshot.prior_count)
 
 
 def _prior_counts(prior_count: ArrayLike, count: int) -> Array:

@@ -1,4 +1,4 @@
-"""The cells that BASS starts from."""
+"""The cells that both methods start from."""
 
 import math
 
@@ -8,9 +8,15 @@ from normscope.backends import cpu_backend
 from normscope.formats import Array
 
 
-def starting_tiling(shape: tuple[int, int], side: float, tiling: str) -> tuple[Array, int]:
-    """Int32 labels of cells with about `side` squared pixels each, and their number."""
-    return (_hexagons if tiling == "hexagonal" else _squares)(*shape, side)
+def starting_tiling(
+    shape: tuple[int, int], side: float, tiling: str, inside: Array | None = None
+) -> tuple[Array, int]:
+    """Int32 labels of cells with about `side` squared pixels each, and their number.
+
+    A mask may cut a cell into pieces, and each is then a cell.
+    """
+    labels, count = (_hexagons if tiling == "hexagonal" else _squares)(*shape, side)
+    return (labels, count) if inside is None else cpu_backend().pieces(np.where(inside, labels, -1))
 
 
 def _squares(height: int, width: int, side: float) -> tuple[Array, int]:

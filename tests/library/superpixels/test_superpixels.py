@@ -1,4 +1,5 @@
 import runpy
+import warnings
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -7,13 +8,15 @@ import pytest
 from scipy import ndimage
 
 import normscope as ns
-from drawing import assert_same_result, draw_segmentation, photograph
+from drawing import assert_same_result, draw_mask, draw_segmentation, photograph
 from normscope.backends.bass_model import SIMPLE
-from normscope.superpixels import color, scores
+from normscope.superpixels import color
+from normscope.superpixels.photo import read_photo
 from normscope.superpixels.reference import ReferenceSegmenter
-from normscope.superpixels.run import segment_colors
+from normscope.superpixels.run import segment_on
 from normscope.superpixels.statistics import logarithm
 from normscope.superpixels.tiling import starting_tiling
+from normscope.superpixels.truths import load_truths
 
 CROP = photograph()[60:200, 100:260]
 
@@ -27,9 +30,10 @@ def pieces(labels):
 def test_kernels_equal_their_twin_on_any_number_of_threads(seed, many_threads):
     image, settings = draw_segmentation(seed)
     many_threads(1 + seed % 4)
-    ours = ns.segment(image, settings)
-    twin = segment_colors(
-        color.quantized_lab(image), settings, SimpleNamespace(segmenter=ReferenceSegmenter)
+    mask = draw_mask(seed, image)
+    ours = ns.segment(image, settings, mask=mask)
+    twin = segment_on(
+        read_photo(image, mask=mask), settings, SimpleNamespace(segmenter=ReferenceSegmenter)
     )
     np.testing.assert_array_equal(ours.labels, twin.labels, strict=True)
     assert_same_result(ours.statistics, twin.statistics)
@@ -68,7 +72,7 @@ def test_flat_areas_merge_and_busy_ones_split():
 def test_priors_have_the_effect_that_their_help_promises():
     def run(**fields):
         segments = ns.segment(CROP, ns.Superpixels(**fields))
-        return scores.own_scores(segments.labels, CROP) | {"count": segments.count}
+        return ns.score(segments.labels, CROP) | {"count": segments.count}
 
     usual = run()
     assert run(side=25)["count"] < usual["count"] < run(alpha=100)["count"]
@@ -87,7 +91,8 @@ def test_a_count_is_met_and_its_side_gives_it_again(count):
 
 @pytest.mark.parametrize("count", [1, 10**6])
 def test_a_count_out_of_reach_gives_the_nearest(count):
-    found = ns.segment(CROP[:30, :30], ns.Superpixels(count=count)).count
+    with warnings.catch_warnings(action="ignore"):
+        found = ns.segment(CROP[:30, :30], ns.Superpixels(count=count)).count
     assert found <= 4 if count == 1 else found >= 25
 
 
@@ -119,14 +124,15 @@ def test_grey_is_a_colour_image_with_equal_channels():
 def test_nan_is_black_and_infinity_is_clipped():
     wild, tame = CROP / 255, CROP.copy()
     wild[:9], wild[-9:], tame[:9], tame[-9:] = np.nan, np.inf, 0, 255
-    np.testing.assert_array_equal(ns.segment(wild).labels, ns.segment(tame).labels)
+    with pytest.warns(UserWarning, match='NaN is taken for black.*"finite"'):
+        np.testing.assert_array_equal(ns.segment(wild).labels, ns.segment(tame).labels)
 
 
 @pytest.mark.parametrize(
     ("image", "message"),
     [
         (np.ones(9), "H x W"),
-        (np.ones((8, 8, 5)), "4 channels"),
+        (np.ones((2, 8, 8, 5)), "choose a slice"),
         (np.ones((0, 4)), "empty"),
         (np.ones((1, 70000)), "65,535"),
     ],
@@ -146,6 +152,9 @@ def test_what_is_no_image_is_refused(image, message):
         {"count": 0},
         {"rounds": 1.5},
         {"tiling": "round"},
+        {"method": "slic"},
+        {"value_range": (5, 5)},
+        {"value_range": "0"},
     ],
     ids=str,
 )
@@ -228,15 +237,19 @@ def test_sums_of_far_pixels_do_not_overflow():
 def test_scores_of_a_case_that_can_be_counted():
     labels = np.arange(2).repeat(10)[None].repeat(10, 0)
     truth = (np.arange(20) >= 14)[None].repeat(10, 0).astype(int)
-    own = scores.own_scores(labels, labels[..., None] * np.ones(3))
-    assert own == pytest.approx(
-        {"explained_variation": 1, "compactness": np.pi / 4, "contour_density": 0.05}
-    )
-    assert scores.truth_scores(labels, truth[None]) == {
-        "boundary_recall": 0,
-        "undersegmentation_error": 0.4,
-        "asa": 0.8,
-    }
+    own = {"explained_variation": 1, "compactness": np.pi / 4, "contour_density": 0.05}
+    own |= {"K": 2, "disconnected": 0, "pieces": 2}
+    assert ns.score(labels, labels[..., None] * np.ones(3)) == pytest.approx(own)
+    of_truth = {"boundary_recall": 0, "undersegmentation_error": 0.4, "asa": 0.8}
+    assert ns.score(labels, labels, truth) == pytest.approx(own | of_truth)
+
+
+def test_negative_labels_count_in_no_score():
+    rng = np.random.default_rng(0)
+    labels, truth = (rng.integers(4, size=(6, 5)).repeat(3, 0).repeat(4, 1) for _ in range(2))
+    image = rng.random(labels.shape)
+    framed = np.pad(labels, 2, constant_values=-1), np.pad(image, 2, constant_values=np.nan)
+    assert ns.score(*framed, np.pad(truth, 2)) == ns.score(labels, image, truth)
 
 
 def test_ground_truth_reads_the_same_from_every_kind_of_file(tmp_path):
@@ -250,11 +263,9 @@ def test_ground_truth_reads_the_same_from_every_kind_of_file(tmp_path):
     cells = np.array([[{"Segmentation": regions + 1, "Boundaries": regions > 0}] * 2])
     savemat(tmp_path / "d.mat", {"groundTruth": cells})
     for name, count in {"a.npy": 1, "b.npz": 2, "c.png": 1, "d.mat": 2}.items():
-        np.testing.assert_array_equal(
-            scores.load_truths(tmp_path / name, (4, 6, 3)), [regions] * count
-        )
+        np.testing.assert_array_equal(load_truths(tmp_path / name, (4, 6, 3)), [regions] * count)
     with pytest.raises(ns.InputError, match="is 4 x 6, but the image is 9 x 9"):
-        scores.load_truths(tmp_path / "a.npy", (9, 9))
+        load_truths(tmp_path / "a.npy", (9, 9))
 
 
 @pytest.fixture(scope="module")
@@ -268,8 +279,9 @@ def judged(shared):
             image, truths = judge.load(shared / folder, name)
             labels = ns.segment(image, settings).labels
             found.append(judge.score(labels, image, truths))
-        ours = scores.own_scores(labels, image) | scores.truth_scores(labels, truths)
-        assert ours == pytest.approx({key: found[-1][key] for key in ours})
+        scattered = (labels % 50) * 7 + 1000 * (image[..., 0] > 128)
+        for each in labels, scattered:
+            assert ns.score(each, image, truths) == pytest.approx(judge.score(each, image, truths))
         return found, judge.means(found)
 
     return each_score
@@ -295,3 +307,12 @@ def test_the_smooth_preset_on_bsds500(judged):
     assert means["boundary_recall"] >= 0.90
     assert means["explained_variation"] >= 0.90
     assert means["undersegmentation_error"] <= 0.067
+
+
+def test_the_precise_preset_on_bsds500(judged):
+    each, means = judged("bsds500", replace(ns.preset("superpixels-precise"), count=600))
+    assert {(one["K"], one["pieces"]) for one in each} == {(600, 600)}
+    assert means["contour_density"] <= 0.175
+    assert means["boundary_recall"] >= 0.925
+    assert means["explained_variation"] >= 0.925
+    assert means["undersegmentation_error"] <= 0.056

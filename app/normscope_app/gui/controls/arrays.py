@@ -31,6 +31,7 @@ PURPOSES = {
     "joined": "Together with",
     "device_output": "Device output",
     "truth": "Ground truth",
+    "mask": "Mask file",
 }
 """What an array can be used as."""
 FILE_PURPOSES = PURPOSES | {"model": "Model", "model_inputs": "Inputs"}

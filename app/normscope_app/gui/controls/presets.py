@@ -48,7 +48,17 @@ class PresetChooser(QFrame):
 def _matches(preset: Preset, settings: Normalization | Superpixels, layout: Layout) -> bool:
     """Groups and activation are the user's to add."""
     own, theirs = vars(preset.settings), vars(settings)
-    free = ("axes", "groups", "activation", "upper", "lower", "strength", "count", "side")
+    free: tuple[str, ...] = (
+        "axes",
+        "groups",
+        "activation",
+        "upper",
+        "lower",
+        "strength",
+        "count",
+        "side",
+    )
+    free += "channels", "value_range"
     if any(own[name] != theirs[name] for name in own if name not in free):
         return False
     return getattr(fitted(preset, layout), "axes", None) == theirs.get("axes")

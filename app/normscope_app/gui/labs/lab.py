@@ -74,6 +74,7 @@ class Lab(QObject):
         told: Something that the user should know.
         browsing: The user wants to choose a file for this purpose.
         exporting: The user wants to save this `Export`.
+        changed: A job has come up with this `Change` of the state.
         copied: What a text for the clipboard is, and the text.
         outdated: The same state now needs another frame.
         resumed: The same, and the user has asked for it, even if it was stopped or has failed.
@@ -86,6 +87,7 @@ class Lab(QObject):
     told = Signal(str)
     browsing = Signal(str)
     exporting = Signal(object)
+    changed = Signal(object)
     copied = Signal(str, str)
     outdated = Signal()
     resumed = Signal()

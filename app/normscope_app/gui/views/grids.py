@@ -8,7 +8,7 @@ from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter
 
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.annotations import BROKEN
-from normscope_app.gui.views.canvas import RIGHT, Canvas, write
+from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
 
 _LEFT = 64
 
@@ -81,6 +81,8 @@ def _draw_cell(painter: QPainter, box: QRectF, cell: Cell) -> None:
     )
     picture.moveCenter(box.center())
     painter.drawImage(picture, cell.fill)
-    tag = QRectF(picture.topLeft(), painter.fontMetrics().size(0, f" {cell.caption} ").toSizeF())
+    tag = QRectF(picture.topLeft(), painter.fontMetrics().size(0, cell.caption).toSizeF()).adjusted(
+        0, 0, 6, 0
+    )
     painter.fillRect(tag, QColor(0, 0, 0, 170))
-    write(painter, tag, cell.caption, "white")
+    write(painter, tag.adjusted(3, 0, 0, 0), cell.caption, "white", LEFT)

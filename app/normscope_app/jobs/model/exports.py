@@ -7,12 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from normscope import InputError, Precision, files
 from normscope.arrays import as_floats
 from normscope.diagnosis.diagnose import compared
-from normscope.files.writers import replacing, write_text
+from normscope.files.writers import encoded_together, write_bytes, write_text
 from normscope.formats import NATIVE, native_name
 from normscope.loading.sources import Source
 from normscope.loading.spec import Parameters, Preprocessing
@@ -76,8 +74,7 @@ def _kept(call: Call, folder: Path, name: str) -> Source:
     if not path.exists():
         with files.errors_naming(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as file:
-            np.savez(file, **arrays)
+        write_bytes(path, encoded_together(arrays))
     return Source.at(path)
 
 

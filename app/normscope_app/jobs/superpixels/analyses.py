@@ -3,13 +3,17 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from normscope import Superpixels
+from normscope import InputError, Superpixels
+from normscope.files.writers import encoded_together, save_array, write_bytes
 from normscope.formats import Array
 from normscope.pictures import overlays
 from normscope.pictures.viewport import Viewport
-from normscope.superpixels.run import segment_colors
+from normscope.superpixels.run import segment_on
+from normscope.superpixels.scores import Scores, score
+from normscope.superpixels.segments import for_file, graph_arrays
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
@@ -25,7 +29,7 @@ class Thumbnail(NamedTuple):
     row: int
     column: int
     settings: Superpixels
-    superpixels: int
+    scores: Scores
     rgba: Array
 
 
@@ -34,9 +38,10 @@ def make_thumbnails(
     context: JobContext, state: State, grid: Sequence[tuple[str, Sequence[Any]]], pixels: Pixels
 ) -> Iterator[Progress | Thumbnail]:
     """The visible part of the image under each pair of values of two priors."""
-    yield from context.kernels("pictures", "bass")
+    yield from context.kernels("pictures", "bass", state.settings.superpixels.method)
     segmentations, (down, across) = context.cache(Segmentations), grid
     photo = segmentations.photo(state)
+    truths = context.inputs.truths(state.truth, state.spec) if state.truth else None
     viewport = Viewport.showing(photo.srgb.shape[:2], state.view.zoom, pixels, square=True)
     for (row, first), (column, second) in itertools.product(
         enumerate(down[1]), enumerate(across[1])
@@ -45,18 +50,36 @@ def make_thumbnails(
         if "side" in fields:
             fields["count"] = None
         settings = replace(state.settings.superpixels, **fields)
-        segments = segment_colors(photo.colors, settings, segmentations.backend(state))
+        segments = segment_on(photo, settings, segmentations.backend(state))
         rgba = context.cache(Photographs).painted(photo, viewport)
         draw_borders(rgba, overlays.on_screen(segments.labels, viewport))
-        yield Thumbnail(row, column, settings, segments.count, rgba)
+        yield Thumbnail(row, column, settings, score(segments.labels, photo.values, truths), rgba)
 
 
 @job(Channel.SAVING)
-def exact_labels(context: JobContext, state: State) -> Iterator[Progress | Array]:
+def write_labels(
+    context: JobContext, start_label: int, state: State, path: Path
+) -> Iterator[Progress | str]:
     """The labels of this very state, never those of a preview."""
     segmentations = context.cache(Segmentations)
     yield from segmentations.work_on(state)
-    yield segmentations.of(state).segments.labels
+    labels = segmentations.of(state).segments.labels
+    save_array(path, written := for_file(labels, start_label, path.suffix))
+    is_shifted = written is not labels and labels.min() < 0
+    yield f"Saved {path}.{' Its labels start at 1, and 0 is outside the mask.' * bool(is_shifted)}"
+
+
+@job(Channel.SAVING)
+def write_graph(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
+    if path.suffix.lower() != ".npz":
+        raise InputError(f"cannot write {path.name}: end the name in .npz")
+    segmentations = context.cache(Segmentations)
+    yield from segmentations.work_on(state)
+    arrays = graph_arrays(
+        segmentations.of(state).segments, context.inputs.selected(state.spec).image
+    )
+    write_bytes(path, encoded_together(arrays))
+    yield f"Saved {path}."
 
 
 @job(Channel.LESSON)

@@ -14,16 +14,19 @@ from normscope.pictures.picture import Picture
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
 from normscope.superpixels.borders import borders
-from normscope.superpixels.color import lab_to_srgb
+from normscope.superpixels.color import mean_colors
+from normscope.superpixels.photo import Photo
+from normscope.superpixels.run import warnings_about
 from normscope.superpixels.schedule import rounds_of
-from normscope.superpixels.scores import own_scores, truth_scores
+from normscope.superpixels.scores import Scores, score
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
-from normscope_app.jobs.superpixels.segmentations import Photo, Segmentation, Segmentations
+from normscope_app.jobs.superpixels.segmentations import Segmentation, Segmentations
 from normscope_app.model.state import State
 
 PINNED, SELECTED = (0, 220, 255, 255), (255, 255, 255, 255)
+OUTSIDE = 40, 40, 48, 255
 SPLIT, MERGED = (40, 220, 110, 255), (255, 60, 150, 255)
 
 
@@ -33,9 +36,17 @@ class SuperpixelFrame:
 
     state: State
     photo: Photo
+    stored_shape: tuple[int, ...]
     shown: Segmentation
     pictures: tuple[Picture, Picture]
-    scores: dict[str, float] | None = None
+    scores: Scores | None = None
+    pinned_scores: Scores | None = None
+
+    @property
+    def warnings(self) -> list[str]:
+        if self.shown.is_preview or self.shown.split is not None or self.state.view.round == 0:
+            return self.photo.warnings
+        return warnings_about(self.photo, self.state.settings.superpixels, self.shown.segments)
 
     def label_at(self, x: int, y: int) -> int:
         return int(self.shown.segments.labels[y // self.shown.stride, x // self.shown.stride])
@@ -55,11 +66,11 @@ class _FrameMaker:
         self._context = context
         self._segmentations = context.cache(Segmentations)
         self._photographs = context.cache(Photographs)
-        self._scores: Memo[dict[str, float]] = Memo()
+        self._scores: Memo[Scores] = Memo(2)
 
     def make(self, state: State, pixels: Pixels) -> Iterator[Progress | SuperpixelFrame]:
         segmentations = self._segmentations
-        yield from self._context.kernels("pictures", "bass")
+        yield from self._context.kernels("pictures", "bass", state.settings.superpixels.method)
         if segmentations.is_slow(state):
             yield self._frame(state, segmentations.preview(state), None, pixels)
             yield from segmentations.wait_for_drag(state)
@@ -67,21 +78,28 @@ class _FrameMaker:
         for each in filter(None, (pinned, state)):
             yield from segmentations.work_on(each)
         shown, number = segmentations.of(state), state.view.round
-        if number is not None and number < rounds_of(shown.segments.settings):
+        has_rounds = state.settings.superpixels.method == "bass"
+        if has_rounds and number is not None and number < rounds_of(shown.segments.settings):
             shown = segmentations.after_round(state, max(number, 0))
         frame = self._frame(state, shown, segmentations.of(pinned) if pinned else None, pixels)
-        key = shown, id(self._truths(state)), state.truth
-        if key not in self._scores:
+        if self._key(state, shown) not in self._scores:
             yield frame
-        yield replace(frame, scores=self._scores(key, lambda: self._score(frame)))
+        of_pinned = self._score(pinned, segmentations.of(pinned)) if pinned else None
+        yield replace(frame, scores=self._score(state, shown), pinned_scores=of_pinned)
 
     def _truths(self, state: State) -> Array | None:
-        return self._context.inputs.truths(state.truth, state.source) if state.truth else None
+        return self._context.inputs.truths(state.truth, state.spec) if state.truth else None
 
-    def _score(self, frame: SuperpixelFrame) -> dict[str, float]:
-        labels, truths = frame.shown.segments.labels, self._truths(frame.state)
-        scores = own_scores(labels, frame.photo.srgb)
-        return scores if truths is None else scores | truth_scores(labels, truths)
+    def _key(self, state: State, shown: Segmentation) -> object:
+        return shown, id(self._truths(state)), state.truth
+
+    def _score(self, state: State, shown: Segmentation) -> Scores:
+        arguments = (
+            shown.segments.labels,
+            self._segmentations.photo(state).values,
+            self._truths(state),
+        )
+        return self._scores(self._key(state, shown), lambda: score(*arguments))
 
     def _frame(
         self, state: State, shown: Segmentation, pinned: Segmentation | None, pixels: Pixels
@@ -90,11 +108,18 @@ class _FrameMaker:
         viewport = Viewport.showing(photo.srgb.shape[:2], state.view.zoom, pixels, square=True)
         labels = overlays.on_screen(shown.segments.labels, viewport, shown.stride)
         outlined = self._outlined(state, shown, pinned, labels, viewport)
-        pictures = outlined, self._filled(state, shown, labels, viewport)
+        filled = self._filled(state, shown, labels, viewport)
+        if pinned and state.view.compare != "difference":
+            other = overlays.on_screen(pinned.segments.labels, viewport)
+            filled = replace(
+                filled, behind=self._filled(state, pinned, other, viewport, filled.scale).rgba
+            )
+        pictures = outlined, filled
         if shown.is_preview:
             first, second = (replace(each, title=f"Preview · {each.title}") for each in pictures)
             pictures = first, second
-        return SuperpixelFrame(state, photo, shown, pictures)
+        stored = self._context.inputs.input(state.source).stored
+        return SuperpixelFrame(state, photo, stored.shape, shown, pictures)
 
     def _outlined(
         self,
@@ -110,9 +135,10 @@ class _FrameMaker:
             None,
             "Borders" if view.borders else "Photograph",
         )
+        overlays.tint(rgba, labels < 0, OUTSIDE, 0.8)
         for flags, color in (shown.split, SPLIT), (shown.merged, MERGED):
             if flags is not None:
-                overlays.tint(rgba, flags[labels], color, 0.5)
+                overlays.tint(rgba, flags[labels] & (labels >= 0), color, 0.5)
         if pinned:
             behind = (
                 rgba if view.compare == "difference" else self._photographs.painted(photo, viewport)
@@ -133,16 +159,22 @@ class _FrameMaker:
         return Picture(title=title, viewport=viewport, rgba=rgba, behind=behind, lines=lines)
 
     def _filled(
-        self, state: State, shown: Segmentation, labels: Array, viewport: Viewport
+        self,
+        state: State,
+        shown: Segmentation,
+        labels: Array,
+        viewport: Viewport,
+        scale: Scale | None = None,
     ) -> Picture:
         statistics = shown.segments.statistics
         if state.view.fill == "size":
             sizes = statistics.count * float(shown.stride**2)
             low, high = np.floor(np.log10(np.quantile(sizes, 0.02))), np.log10(sizes.max()) // 1 + 1
-            scale = Scale(low, high, self._context.color_maps.amount, log=True)
+            scale = scale or Scale(low, high, self._context.color_maps.amount, log=True)
             rgba = scale.paint(sizes[None, :, None])[0].take(labels, axis=0)
+            rgba[labels < 0] = OUTSIDE
             return Picture(title="Size in pixels", viewport=viewport, rgba=rgba, scale=scale)
-        rgba = overlays.opaque(lab_to_srgb(statistics.color_mean)).take(labels, axis=0)
+        rgba = overlays.opaque(mean_colors(statistics.color_mean)).take(labels, axis=0)
         if state.view.fill == "truth" and (truths := self._truths(state)) is not None:
             for truth in truths:
                 rgba[borders(overlays.on_screen(truth, viewport))] = SELECTED
@@ -155,4 +187,5 @@ def selected_label(state: State, shown: Segmentation, photo: Photo) -> int | Non
     x, y = state.view.selected or (-1, -1)
     if not (0 <= y < photo.srgb.shape[0] and 0 <= x < photo.srgb.shape[1]):
         return None
-    return int(shown.segments.labels[y // shown.stride, x // shown.stride])
+    label = int(shown.segments.labels[y // shown.stride, x // shown.stride])
+    return None if label < 0 else label

@@ -10,8 +10,8 @@ from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
 from normscope.superpixels.borders import borders
 from normscope.superpixels.color import eight_bit
+from normscope.superpixels.photo import Photo
 from normscope_app.jobs.context import JobContext
-from normscope_app.jobs.superpixels.segmentations import Photo
 
 _BORDER, _BORDER_OPACITY = (255, 235, 60, 255), 0.65
 

@@ -1,16 +1,22 @@
-"""BASS for the window: a round at a time, so that a newer request never waits for long."""
+"""Superpixels for the window: a step at a time, so that a newer request never waits for long."""
 
+import math
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import assert_never
 
+from normscope import Superpixels
 from normscope.backends import choose
 from normscope.backends.protocol import Backend
 from normscope.formats import Array
 from normscope.memo import Memo
-from normscope.superpixels.color import as_image, as_srgb, quantized_lab
-from normscope.superpixels.run import preview, segment_gradually, suits_gpu
-from normscope.superpixels.schedule import Run, Segments
+from normscope.superpixels.count_search import bass_steps
+from normscope.superpixels.merging import Merging, wanted_count
+from normscope.superpixels.photo import Photo
+from normscope.superpixels.run import checked, preview, suits_gpu
+from normscope.superpixels.schedule import Run
+from normscope.superpixels.segments import Segments
 from normscope_app.jobs.context import JobContext, Progress, describe
 from normscope_app.model.state import State
 
@@ -18,14 +24,6 @@ _QUICK_PIXELS = 300_000
 """An image up to this size is done in one step, without a preview."""
 
 _FINDING = "Finding superpixels"
-
-
-@dataclass(frozen=True, eq=False)
-class Photo:
-    """An input as BASS sees it."""
-
-    srgb: Array
-    colors: Array
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,36 +53,32 @@ class Segmentations:
 
     def __init__(self, context: JobContext) -> None:
         self._context = context
-        self._photo: Memo[Photo] = Memo()
+        self._mergings: Memo[Merging] = Memo(2)
         self._underway: Memo[_Underway] = Memo(2)
         self._preview: Memo[Segmentation] = Memo()
         self._replay: Memo[Run] = Memo()
         self._round: Memo[Segmentation] = Memo()
 
     def photo(self, state: State) -> Photo:
-        tensor = self._context.inputs.input(state.source)
-
-        def compute() -> Photo:
-            srgb = as_srgb(as_image(tensor.stored))
-            return Photo(srgb, quantized_lab(srgb))
-
-        return self._photo(tensor, compute)
+        return self._context.inputs.photo(state.spec)
 
     def backend(self, state: State) -> Backend:
-        return choose(state.backend, suits_gpu(self.photo(state).colors))
+        settings = checked(state.settings.superpixels, state.backend)
+        return choose(state.backend, suits_gpu(self.photo(state), settings))
 
     def is_slow(self, state: State) -> bool:
         """Whether the exact result is still to come, and will take long enough for a preview."""
-        height, width, _ = self.photo(state).colors.shape
-        runs = 1 if state.settings.superpixels.count is None else 3
-        return height * width * runs > _QUICK_PIXELS and not self._work(state).finished
+        settings = state.settings.superpixels
+        runs: float = 1 if settings.count is None else 3
+        if settings.method == "merge":
+            runs = 0.25 if self._merging(state).has_stops else 1
+        is_large = math.prod(self.photo(state).shape) * runs > _QUICK_PIXELS
+        return is_large and not self._work(state).finished
 
     def preview(self, state: State) -> Segmentation:
         def compute() -> Segmentation:
             started, backend = time.perf_counter(), self.backend(state)
-            segments, stride = preview(
-                self.photo(state).colors, state.settings.superpixels, backend
-            )
+            segments, stride = preview(self.photo(state), state.settings.superpixels, backend)
             return Segmentation(
                 segments, describe(backend, time.perf_counter() - started), True, stride
             )
@@ -93,14 +87,14 @@ class Segmentations:
 
     def wait_for_drag(self, state: State) -> Iterator[Progress]:
         """Wait about as long as a round takes, since a drag's next preview would wait for one."""
-        height, width, _ = self.photo(state).colors.shape
+        height, width = self.photo(state).shape
         for _ in range(0 if self._work(state).seconds else 4 + height * width // 1_000_000):
             time.sleep(0.01)
             yield Progress(_FINDING, 0)
 
     def work_on(self, state: State) -> Iterator[Progress]:
         """Finish the exact result, going on from wherever an earlier job left it."""
-        yield from self._context.kernels("bass")
+        yield from self._context.kernels("bass", state.settings.superpixels.method)
         work, slow = self._work(state), self.is_slow(state)
         while not work.finished:
             step = self._step(work)
@@ -117,10 +111,10 @@ class Segmentations:
 
     def after_round(self, state: State, number: int) -> Segmentation:
         """The exact result as it was after some rounds."""
-        final, colors = self.of(state), self.photo(state).colors
+        final, photo = self.of(state), self.photo(state)
 
         def start() -> Run:
-            return Run(colors, final.segments.settings, self.backend(state))
+            return Run(photo, final.segments.settings, self.backend(state))
 
         def compute() -> Segmentation:
             run = self._replay(final, start)
@@ -138,8 +132,27 @@ class Segmentations:
         return self.photo(state), state.settings.superpixels, state.backend
 
     def _work(self, state: State) -> _Underway:
-        arguments = self.photo(state).colors, state.settings.superpixels, self.backend(state)
-        return self._underway(self._key(state), lambda: _Underway(segment_gradually(*arguments)))
+        return self._underway(self._key(state), lambda: _Underway(self._steps(state)))
+
+    def _steps(self, state: State) -> Iterator[float | Segments]:
+        photo, settings, backend = (
+            self.photo(state),
+            state.settings.superpixels,
+            self.backend(state),
+        )
+        match settings.method:
+            case "bass":
+                return bass_steps(photo, settings, backend)
+            case "merge":
+                return self._merging(state).steps(wanted_count(photo, settings))
+            case _:
+                assert_never(settings.method)
+
+    def _merging(self, state: State) -> Merging:
+        """It keeps its stops for as long as only the count moves."""
+        photo = self.photo(state)
+        priors = replace(state.settings.superpixels, count=None, side=Superpixels.side)
+        return self._mergings((photo, priors), lambda: Merging(photo, priors, keep_stops=True))
 
     def _step(self, work: _Underway) -> float | Segments:
         started = time.perf_counter()

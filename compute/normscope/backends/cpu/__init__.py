@@ -9,6 +9,7 @@ from normscope.backends.cpu import (
     comparison,
     painting,
     planes,
+    regions,
     rounding,
     rows,
     sums,
@@ -16,6 +17,7 @@ from normscope.backends.cpu import (
 )
 from normscope.backends.cpu.bass import start
 from normscope.backends.cpu.bass.segmenter import CpuSegmenter
+from normscope.backends.cpu.merge import CpuMerger
 from normscope.backends.protocol import Planes, Rows, Transform
 from normscope.backends.threads import describe_threads
 from normscope.formats import Array, StageFormats
@@ -32,6 +34,8 @@ class CpuBackend:
     welford = staticmethod(sums.welford)
     transform = staticmethod(transform.transform)
     segmenter = staticmethod(CpuSegmenter)
+    merger = staticmethod(CpuMerger)
+    pieces = staticmethod(regions.pieces)
     round_values = staticmethod(rounding.round_values)
     compare = staticmethod(comparison.compare)
     shrink = staticmethod(painting.shrink)

@@ -78,6 +78,7 @@ extern "C" __global__ void count_pixels(const Run* state) {
         i64 sums[SUMS] = {};
         for (i64 pixel = number * stretch; pixel < end; pixel++) {
             run.keys[pixel] = UNREACHED;
+            if (run.labels[pixel] == NOBODY) continue;
             add_pixel(sums, run, pixel % run.width, pixel / run.width);
             if (pixel + 1 < end && run.labels[pixel + 1] == run.labels[pixel]) continue;
             add_sums(run.sums[run.labels[pixel]], sums, 1);
@@ -185,7 +186,8 @@ extern "C" __global__ void sweep(const Run* state, i64 x_parity, i64 y_parity) {
     const i64 columns = (run.width + 1 - x_parity) / 2, rows = (run.height + 1 - y_parity) / 2;
     FOR_EACH(number, columns * rows) {
         const i64 x = number % columns * 2 + x_parity, y = number / columns * 2 + y_parity;
-        const int label = label_at(run, x, y), best = best_label(run, x, y);
+        const int label = label_at(run, x, y);
+        const int best = label == NOBODY ? NOBODY : best_label(run, x, y);
         if (best != NOBODY && best != label) move(run, x, y, label, best);
     }
 }
@@ -201,7 +203,8 @@ extern "C" __global__ void find_partners(const Run* state, i64 dx, i64 dy) {
     const Run run = *state;
     FOR_EACH(pixel, run.width * run.height) {
         const int other = label_at(run, pixel % run.width + dx, pixel / run.width + dy);
-        if (other != run.labels[pixel]) atomicMax(&run.links[run.labels[pixel]].partner, other);
+        const int label = run.labels[pixel];
+        if (label != NOBODY && other != label) atomicMax(&run.links[label].partner, other);
     }
 }
 
@@ -304,7 +307,7 @@ extern "C" __global__ void number_splits(Run* run) {
 extern "C" __global__ void relabel(const Run* state, i64 only_b) {
     const Run run = *state;
     FOR_EACH(pixel, run.width * run.height) {
-        const int label = run.labels[pixel], target = run.links[label].target;
+        const int label = run.labels[pixel], target = label == NOBODY ? NOBODY : run.links[label].target;
         if (target != NOBODY && (!only_b || run.keys[pixel] & 1))
             move(run, pixel % run.width, pixel / run.width, label, target);
         run.keys[pixel] = UNREACHED;

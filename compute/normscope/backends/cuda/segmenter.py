@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from normscope.backends.bass_model import SWEEPS, cost_unit, stranger_price
+from normscope.backends.bass_model import SWEEPS, cost_unit, starting_prior_counts, stranger_price
 from normscope.backends.cuda.device import Device
 from normscope.backends.protocol import SUMS, Priors, Snapshot, Step
 from normscope.formats import Array
@@ -132,7 +132,7 @@ class CudaSegmenter:
         self, pool: BufferPool, colors: Array, labels: Array, count: int, priors: Priors
     ) -> None:
         self._pool, self._colors, self._priors = pool, colors, priors
-        self._settle(labels, np.full(count, float(labels.size // count)))
+        self._settle(labels, starting_prior_counts(labels, count))
 
     def run(self, steps: Sequence[Step]) -> None:
         batch: list[Step] = []

@@ -13,7 +13,9 @@ from PIL import Image
 from normscope import files
 from normscope.errors import InputError
 from normscope.models.batches import Batch, Given, Picture, Text
-from normscope.superpixels.color import as_image, as_srgb, eight_bit
+from normscope.superpixels.color import eight_bit
+from normscope.superpixels.photo import read_photo
+from normscope.superpixels.selection import as_image
 from normscope_resources import SAMPLES
 
 _SENTENCE = Text("A thermometer that reads only to the nearest degree can tell summer from winter.")
@@ -101,7 +103,7 @@ def _processed(model: Any, given: Text | Picture) -> Batch:
         raise InputError(f"the model has no processor that could read {what}; give arrays")
     with _quietly():
         if isinstance(given, Picture):
-            image = Image.fromarray(eight_bit(as_srgb(as_image(given.image))))
+            image = Image.fromarray(eight_bit(read_photo(as_image(given.image)).srgb))
             found = _image_processor(model)(image, return_tensors="pt")
         else:
             found = _tokenizer(model)(str(given), return_tensors="pt")

@@ -1,5 +1,7 @@
+import shlex
 import sys
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -7,8 +9,10 @@ from PySide6.QtCore import Qt
 from PySide6.QtTest import QTest
 
 import normscope as ns
+from data_sets import write_mosaics
 from drawing import photograph
 from normscope.errors import DeviceError
+from normscope_app.cli import main
 from normscope_app.gui.labs.superpixels import timeline
 
 IMAGE = photograph("astronaut")[:160, 120:320]
@@ -99,13 +103,16 @@ def test_the_contact_sheet_fills_in_and_a_click_adopts_a_cell(user):
     user.choose("sheet_down", "Side")
     grid = user.find("contact_sheet")
     wanted = replace(ns.Superpixels(), side=float(grid.rows[2]), color_std=float(grid.columns[3]))
-    assert (len(grid.cells), grid.cells[2, 3].caption) == (12, str(ns.segment(IMAGE, wanted).count))
+    scores = ns.score(ns.segment(IMAGE, wanted).labels, IMAGE)
+    caption = "{K}\nexplained {explained_variation:.3f}, density {contour_density:.3f}"
+    assert (len(grid.cells), grid.cells[2, 3].caption) == (12, caption.format(**scores))
     user.click("contact_sheet", grid.box(2, 3).center().toPoint())
     assert user.state.settings.superpixels == wanted
 
 
 def test_a_tensor_that_is_no_image_says_so(start):
-    user = start("sample:feature-maps")
+    np.save("row.npy", np.arange(9.0))
+    user = start("row.npy")
     user.click("superpixels_lab")
     assert "need an image" in user.notice
     user.press("Ctrl+1")
@@ -122,3 +129,78 @@ def test_a_gpu_that_fails_under_auto_hands_over_to_the_cpu(start, monkeypatch):
     assert user.notice == "Now on the CPU, because the GPU failed: out of memory"
     assert user.state.backend == "cpu"
     np.testing.assert_array_equal(labels(user), ns.segment(photograph(), backend="cpu").labels)
+
+
+def test_merging_gives_the_librarys_labels_at_each_count(user):
+    user.choose("preset", "superpixels-precise")
+    assert (user.sees("smoothness"), user.sees("beta"), user.sees("round")) == (True, False, False)
+    for pixels in 150, -60:
+        user.drag("count", pixels)
+        settings = user.state.settings.superpixels
+        np.testing.assert_array_equal(labels(user), ns.segment(IMAGE, settings).labels)
+        assert user.reads("score_count") == f"{settings.count:,}"
+
+
+def test_the_scores_are_those_of_the_result_on_show(user):
+    before = user.reads("score_count")
+    user.press("Ctrl+P")
+    user.type("side_value", "30")
+    now = user.reads("score_count")
+    user.window.lab.flip(True)
+    assert user.reads("score_count") == before != now
+    user.window.lab.flip(False)
+    user.choose("compare", "Wipe")
+    assert user.reads("score_count") == f"{before} → {now}"
+
+
+def test_a_stack_with_nan_starts_masked_and_its_script_and_command_agree(start):
+    stack = np.stack([IMAGE, IMAGE[::-1]])[:, :60, :80] * 16.0
+    stack[:, :10], stack[1, -5:] = np.nan, -9999
+    np.save("stack.npy", stack)
+    user = start("stack.npy", "--lab", "superpixels")
+    assert (labels(user) < 0).sum() == 10 * 80
+    QTest.keyClick(user.find("slice_slider"), Qt.Key.Key_Right)
+    user.wait()
+    assert "-9999 lies far below" in user.notice
+    user.click("image")
+    user.type("no_data", "-9999")
+    assert user.reads("reading").endswith("25.0% masked")
+    user.menu("Copy as Python")
+    exec(user.clipboard, namespace := {})
+    np.testing.assert_array_equal(namespace["segments"].labels, labels(user))
+    user.menu("Copy as command")
+    assert main(shlex.split(user.clipboard)[1:]) == 0
+    np.testing.assert_array_equal(np.load("superpixels/stack.npy"), labels(user))
+
+
+def test_a_truth_does_not_outlast_its_image(start):
+    write_mosaics("ab")
+    user = start("images/a.png", "--lab", "superpixels")
+    user.click("truth_browse")
+    user.answer(Path("truths/a.png").absolute())
+    assert float(user.reads("score_asa")) > 0.5
+    user.open(Path("images/b.png").absolute())
+    assert user.reads("score_asa") == "needs ground truth"
+
+
+def test_from_a_folder_to_its_worst_image_and_tuned_priors(start):
+    write_mosaics()
+    user = start("images", "--preset", "superpixels-precise")
+    user.type("smoothness_value", "9")
+    user.tab("pages", "Data set")
+    user.click("truth_folder")
+    user.answer(Path("truths").absolute())
+    settings = user.state.settings.superpixels
+    rows = sorted(
+        ns.evaluate("images", "truths", settings).rows, key=lambda row: row["boundary_recall"]
+    )
+    assert user.column("images", "Image") == [row["image"] for row in rows]
+    user.click_row("images", rows[0]["image"])
+    assert user.reads("score_boundary_recall") == f"{rows[0]['boundary_recall']:.4f}"
+    user.click("next_image")
+    (row,) = (row for row in rows if row["image"] == str(user.state.source))
+    assert (row is not rows[0], user.reads("score_asa")) == (True, f"{row['asa']:.4f}")
+    user.tab("pages", "Data set")
+    user.click("tune")
+    user.click("adopt")
+    assert user.state.settings.superpixels == ns.tune("images", "truths", settings).settings

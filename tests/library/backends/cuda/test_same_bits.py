@@ -8,6 +8,7 @@ import pytest
 import normscope as ns
 from drawing import (
     assert_same_result,
+    draw_mask,
     draw_problem,
     draw_segmentation,
     every_row,
@@ -18,8 +19,8 @@ from normscope.backends.cuda import CudaBackend
 from normscope.backends.cuda.device import SOURCES
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve
-from normscope.superpixels.color import quantized_lab
-from normscope.superpixels.run import segment_colors
+from normscope.superpixels.photo import read_photo
+from normscope.superpixels.run import segment_on
 from simulated_gpu import SimulatedGpu, build
 
 
@@ -31,9 +32,10 @@ def check_normalization(backend, x, settings, given):
 
 
 def check_segmentation(backend, image, settings):
+    mask = draw_mask(image.size // 3, image)
     ours, cpu = (
-        segment_colors(quantized_lab(image), settings, backend),
-        ns.segment(image, settings, backend="cpu"),
+        segment_on(read_photo(image, mask=mask), settings, backend),
+        ns.segment(image, settings, backend="cpu", mask=mask),
     )
     np.testing.assert_array_equal(ours.labels, cpu.labels, strict=True)
     assert_same_result(ours.statistics, cpu.statistics)

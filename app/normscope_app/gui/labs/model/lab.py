@@ -162,7 +162,7 @@ class ModelLab(Lab):
 
     def _choose(self, model: ModelChoice) -> None:
         def deliver(change: Change) -> None:
-            self.session.set(change.state)
+            self.changed.emit(change)
             self.resumed.emit()
 
         self.runner.start(use_model(model), deliver)

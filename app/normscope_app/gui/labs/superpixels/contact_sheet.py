@@ -12,13 +12,34 @@ from normscope_app.gui.widgets import Card, Choice, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.superpixels import analyses
 
-_PRIORS = {
-    "side": ((12.0, 20.0, 32.0), (10.0, 15.0, 22.0, 32.0)),
-    "color_std": ((0.012, 0.022, 0.04), (0.012, 0.018, 0.03, 0.05)),
-    "beta": ((0.5, 5.0, 15.0), (0.5, 3.0, 10.0, 20.0)),
-    "alpha": ((0.01, 1.0, 100.0), (0.01, 0.5, 5.0, 100.0)),
+_SIDES = (10.0, 15.0, 28.0), (10.0, 15.0, 22.0, 32.0)
+_PRIORS: dict[str, dict[str, tuple[tuple[float, ...], ...]]] = {
+    "bass": {
+        "beta": ((0.5, 8.0, 22.0), (0.5, 3.0, 10.0, 22.0)),
+        "color_std": ((0.018, 0.019, 0.04), (0.012, 0.018, 0.019, 0.04)),
+        "alpha": ((0.01, 0.5, 100.0), (0.01, 0.5, 5.0, 100.0)),
+        "side": _SIDES,
+    },
+    "merge": {
+        "smoothness": (
+            (25.0, Superpixels.smoothness, 200.0),
+            (20.0, 40.0, Superpixels.smoothness, 200.0),
+        ),
+        "compactness": (
+            (Superpixels.compactness, 0.1, 1.0),
+            (0.002, Superpixels.compactness, 0.1, 1.0),
+        ),
+        "texture": ((0.0, Superpixels.texture, 20.0), (0.0, 4.0, Superpixels.texture, 20.0)),
+        "side": _SIDES,
+    },
 }
-"""For each prior, its values down the sheet and across it."""
+"""For each prior, its values down the sheet and across it. They include those of the presets."""
+_CAPTIONS = {
+    "boundary_recall": "recall",
+    "undersegmentation_error": "leak",
+    "explained_variation": "explained",
+    "contour_density": "density",
+}
 
 
 class ContactSheet(Card):
@@ -30,16 +51,14 @@ class ContactSheet(Card):
         self._runner = runner
         self._settings: dict[tuple[int, int], Superpixels] = {}
         self._finished: object = None
-        titles = {name: settings_of(Superpixels)[name].label for name in _PRIORS}
+        self._method = ""
         self._down, self._across = (
-            named(Choice(titles, self._choose), f"sheet_{side}", f"Prior {side}")
+            named(Choice({}, self._choose), f"sheet_{side}", f"Prior {side}")
             for side in ("down", "across")
         )
-        self._down.display("beta")
-        self._across.display("color_std")
         self.grid = named(Grid(theme), "contact_sheet", "Contact sheet")
         self.grid.picked.connect(self._adopt)
-        hint = label("Each cell shows its count. Click one to adopt it.", "muted")
+        hint = label("Click a cell to adopt it.", "muted")
         top = row(
             label("Down", "muted"), self._down, label("Across", "muted"), self._across, None, hint
         )
@@ -48,14 +67,15 @@ class ContactSheet(Card):
     def refresh(self) -> None:
         """Start afresh, unless the sheet on show is complete and still holds."""
         state = self._session.state
+        self._offer_priors_of(state.settings.superpixels.method)
         grid = [
-            (choice.value, _PRIORS[choice.value][i])
+            (choice.value, _PRIORS[self._method][choice.value][i])
             for i, choice in enumerate((self._down, self._across))
         ]
         others = state.tuned(
             "superpixels", **{name: values[0] for name, values in grid}
         ).settings.superpixels
-        key = state.source, state.view.zoom, others, grid
+        key = state.source, state.selection, state.mask, state.truth, state.view.zoom, others, grid
         if key == self._finished:
             return
         self._finished, self._settings = None, {}
@@ -64,14 +84,20 @@ class ContactSheet(Card):
 
         def fill(cell: analyses.Thumbnail) -> None:
             self._settings[cell.row, cell.column] = cell.settings
-            self.grid.fill(
-                cell.row, cell.column, Cell(as_qimage(cell.rgba), f"{cell.superpixels:,}")
-            )
+            self.grid.fill(cell.row, cell.column, Cell(as_qimage(cell.rgba), _caption(cell.scores)))
             is_complete = len(self._settings) == len(self.grid.rows) * len(self.grid.columns)
             self._finished = key if is_complete else None
 
         pixels = max(size.height(), 16), max(size.width(), 16)
         self._runner.start(analyses.make_thumbnails(state, grid, pixels), fill)
+
+    def _offer_priors_of(self, method: str) -> None:
+        if method != self._method:
+            self._method = method
+            titles = {name: settings_of(Superpixels)[name].label for name in _PRIORS[method]}
+            for place, choice in enumerate((self._down, self._across)):
+                choice.offer(titles)
+                choice.setCurrentIndex(place)
 
     def _choose(self, _: str) -> None:
         self._down.differ_from(self._across)
@@ -80,3 +106,9 @@ class ContactSheet(Card):
 
     def _adopt(self, *place: int) -> None:
         self._session.adopt(superpixels=self._settings[place[0], place[1]])
+
+
+def _caption(scores: dict[str, float]) -> str:
+    parts = [f"{word} {scores[name]:.3f}" for name, word in _CAPTIONS.items() if name in scores]
+    lines = (", ".join(parts[start : start + 2]) for start in range(0, len(parts), 2))
+    return "\n".join([f"{scores['K']:,}", *lines])

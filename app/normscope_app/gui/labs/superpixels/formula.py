@@ -6,7 +6,17 @@ from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, ital
 
 
 def superpixel_formula(settings: Superpixels, ink: str) -> str:
-    """What a border pixel pays to belong to a superpixel."""
+    """What a border pixel pays to belong to a superpixel, or two regions to be joined."""
+    if settings.method == "merge":
+        gap = italic(f"|Δc|² + {number(settings.compactness)} |Δp|²")
+        line = fraction(
+            "",
+            "<i>m n</i>",
+            italic("m + n"),
+            f" ({gap}) {MINUS} {number(2 * settings.smoothness)} <i>b</i> + …",
+            ink,
+        )
+        return captioned(line, f"a join: colour + position {MINUS} border")
     color = italic(f"|c {MINUS} μ|²"), f"{number(settings.color_std / 2)}²"
     position = "<i>d</i><sup>T</sup><i>C</i><sup>-1</sup><i>d</i> + ln|<i>C</i>|"
     line = fraction("", *color, f" + {position} + {number(settings.beta)} <i>u</i>", ink)

@@ -1,26 +1,34 @@
 """The superpixel lab."""
 
 from functools import partial
+from pathlib import Path
 
 from PySide6.QtWidgets import QCheckBox, QTabWidget
 
 from normscope import Superpixels
+from normscope.diagnosis import wording
 from normscope.loading.scripts import superpixel_script
+from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
+from normscope.numerals import number
 from normscope.superpixels.schedule import rounds_of
+from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.picture_lab import PictureLab
 from normscope_app.gui.labs.superpixels.contact_sheet import ContactSheet
+from normscope_app.gui.labs.superpixels.data_set_page import DataSetPage
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
+from normscope_app.gui.labs.superpixels.image_controls import ImageControls
 from normscope_app.gui.labs.superpixels.scores import Inspector, Scores
 from normscope_app.gui.labs.superpixels.timeline import Timeline
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.widgets import Choice, Fold, column, holding, named, row
+from normscope_app.gui.widgets import Choice, Fold, column, holding, icon_button, named, row
+from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
-from normscope_app.jobs.superpixels import analyses
+from normscope_app.jobs.superpixels import analyses, data_sets
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames, selected_label
 from normscope_app.model.command_lines import superpixel_command
 from normscope_app.model.state import State
@@ -29,12 +37,13 @@ _OVERLAYS = {
     "borders": "Outline each superpixel.",
     "ellipses": "Draw each position covariance at two standard deviations.",
 }
+_MOST_READ_OUT = 12
 _FILLS = {"mean": "Mean colours", "size": "Size", "truth": "Ground truth"}
 _LABEL_KINDS = ["NumPy (*.npy)", "16-bit PNG (*.png)", "CSV (*.csv)", "TIFF (*.tif)"]
 
 
 class SuperpixelLab(PictureLab):
-    """Borders and fills, the rounds, the scores and the contact sheet."""
+    """Borders and fills, the rounds, the scores, the contact sheet and the data set."""
 
     settings_class = Superpixels
     panel_names = "borders_view", "fill_view"
@@ -43,11 +52,26 @@ class SuperpixelLab(PictureLab):
         super().__init__(session, runner, theme)
         self.frame: SuperpixelFrame | None = None
         self._pointed: tuple[int, int] | None = None
+        self._flipped = False
+        self._warned: object = None
+        self._build_sidebar()
+        self._build_page()
+        self.panels.hovered.connect(self._probe)
+        self.panels.clicked.connect(lambda place: session.look(selected=place))
+
+    def _build_sidebar(self) -> None:
         form = self.form("superpixels")
         self._truth = self.slot("truth")
-        more = Fold("More settings", "more", form.more)
-        self.sidebar = holding(column(self.presets, form, more, self._truth, None, spacing=1))
+        self._more = Fold("More settings", "more", form.more)
+        of_reading = form.editors["channels"], form.editors["value_range"]
+        self._image = ImageControls(self.session, self.slot("mask"), *of_reading)
+        self._image.form.refused.connect(self.refused)
+        parts = self.presets, form, self._more, self._image, self._truth
+        self.sidebar = holding(column(*parts, None, spacing=1))
         self.formula.diagram.hide()
+
+    def _build_page(self) -> None:
+        session, runner, theme = self.session, self.runner, self.theme
         self._overlays = {
             name: named(QCheckBox(name.title()), name, name.title(), tip)
             for name, tip in _OVERLAYS.items()
@@ -65,11 +89,20 @@ class SuperpixelLab(PictureLab):
         self.tabs = named(QTabWidget(), "pages", "Pages")
         self.tabs.addTab(holding(column((self.panels, 1), self.timeline)), "Result")
         self.tabs.addTab(self.sheet, "Contact sheet")
-        self.tabs.setCornerWidget(holding(row(*self._overlays.values(), self._fill, margin=1)))
+        self.data_set = DataSetPage(session, runner, theme)
+        self.data_set.changed.connect(self.changed)
+        self.data_set.picked.connect(lambda: self.tabs.setCurrentIndex(0))
+        self.tabs.addTab(self.data_set, "Data set")
+        back = icon_button(
+            "◀", "previous_image", "Previous image (Alt+Left)", partial(self._step, -1)
+        )
+        on = icon_button("▶", "next_image", "Next image (Alt+Right)", partial(self._step, 1))
+        self._steps = holding(row(back, on, spacing=0))
+        self.tabs.setCornerWidget(
+            holding(row(self._steps, *self._overlays.values(), self._fill, margin=1))
+        )
         self.tabs.currentChanged.connect(self.analyse)
         self.page = holding(column((self.tabs, 1), row((self.scores, 3), (self.inspector, 2))))
-        self.panels.hovered.connect(self._probe)
-        self.panels.clicked.connect(lambda place: session.look(selected=place))
 
     def frames(self, state: State) -> Job:
         return make_frames(state, self.panels.pixels)
@@ -79,6 +112,12 @@ class SuperpixelLab(PictureLab):
         state, settings = self.session.state, self.session.state.settings.superpixels
         self.presets.display(settings, self.layout)
         self._truth.display(state.truth)
+        self._image.sync()
+        self.data_set.sync()
+        for part in self._more, self.timeline:
+            part.setVisible(settings.method == "bass")
+        self._steps.setVisible(state.data_set is not None)
+        self.tabs.setTabVisible(self.tabs.indexOf(self.data_set), state.data_set is not None)
         for name, box in self._overlays.items():
             box.setChecked(getattr(state.view, name))
         self._fill.offer(
@@ -98,7 +137,11 @@ class SuperpixelLab(PictureLab):
             self.layout = Layout.guess(frame.photo.srgb.shape, from_image_file=True)
             self.sync()
         self.ran.emit(shown.ran)
-        self.scores.display(shown.segments.count, frame.scores, shown.is_preview)
+        self.scores.display(frame, self._flipped)
+        self._image.display(frame.photo.reading, frame.stored_shape)
+        if (warned := (frame.state.unviewed, frame.warnings)) != self._warned:
+            self._warned = warned
+            self.told.emit(" ".join(map(wording.sentence, frame.warnings)))
         if not shown.is_preview:
             self.timeline.display(rounds_of(shown.segments.settings), frame.state.view.round, shown)
             self.inspector.display(shown.segments, selected_label(frame.state, shown, frame.photo))
@@ -108,6 +151,14 @@ class SuperpixelLab(PictureLab):
     def analyse(self) -> None:
         if self.tabs.currentWidget() is self.sheet:
             self.sheet.refresh()
+        if self.tabs.currentWidget() is self.data_set and self.session.state.data_set:
+            self.data_set.refresh()
+
+    def flip(self, flipped: bool) -> None:
+        super().flip(flipped)
+        self._flipped = flipped
+        if self.frame:
+            self.scores.display(self.frame, flipped)
 
     def reset(self) -> None:
         self.session.adopt(superpixels=Superpixels())
@@ -119,12 +170,34 @@ class SuperpixelLab(PictureLab):
         return superpixel_command(state.spec)
 
     def menus(self) -> LabMenus:
+        def has_set() -> bool:
+            return self.session.state.data_set is not None
+
         return LabMenus(
-            file=[MenuItem("Load ground truth…", partial(self.browsing.emit, "truth"))],
+            file=[
+                MenuItem("Open a folder of images…", self._ask_for_folder),
+                MenuItem("Load ground truth…", partial(self.browsing.emit, "truth")),
+            ],
             exports=[
-                Export.of_array("labels", _LABEL_KINDS, analyses.exact_labels, "Ctrl+Shift+E")
+                Export("labels", _LABEL_KINDS, partial(analyses.write_labels, 0), "Ctrl+Shift+E"),
+                Export("labels from 1", _LABEL_KINDS, partial(analyses.write_labels, 1)),
+                Export("graph", ["NumPy (*.npz)"], analyses.write_graph),
+                Export("scores of the data set", ["CSV (*.csv)"], data_sets.write_scores),
+            ],
+            view=[
+                MenuItem("Next image", partial(self._step, 1), "Alt+Right", has_set),
+                MenuItem("Previous image", partial(self._step, -1), "Alt+Left", has_set),
             ],
         )
+
+    def _ask_for_folder(self) -> None:
+        def chosen(path: Path) -> None:
+            self.runner.start(open_folder(Source.at(path)), self.changed.emit)
+
+        ask_for_folder(self.page.window(), "Open a folder of images", chosen)
+
+    def _step(self, steps: int) -> None:
+        self.runner.start(data_sets.step_through(steps), self.changed.emit)
 
     def _probe(self, place: tuple[int, int] | None) -> None:
         self._pointed = place
@@ -133,5 +206,7 @@ class SuperpixelLab(PictureLab):
             self.probed.emit("")
             return
         (x, y), label = place, frame.label_at(*place)
-        color = " ".join(map(str, frame.photo.srgb[y, x]))
-        self.probed.emit(f"x {x}, y {y}    sRGB {color}    superpixel {label}")
+        color = " ".join(number(value, 5) for value in frame.photo.values[y, x, :_MOST_READ_OUT])
+        kind = "bands" if frame.photo.is_bands else "sRGB"
+        where = "masked" if label < 0 else f"superpixel {label}"
+        self.probed.emit(f"x {x}, y {y}    {kind} {color}    {where}")

@@ -3,8 +3,9 @@
 from PySide6.QtWidgets import QGridLayout
 
 from normscope.numerals import number
-from normscope.superpixels.schedule import Segments
+from normscope.superpixels.segments import Segments
 from normscope_app.gui.widgets import Card, Line, column, named
+from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 
 _SCORES = {
     "count": ("Superpixels", "How many there are."),
@@ -24,7 +25,7 @@ _SCORES = {
 
 
 class Scores(Card):
-    """Those that need ground truth show a dash without it."""
+    """Those that need ground truth say so without it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,12 +41,29 @@ class Scores(Card):
             grid.addWidget(named(heading, "", "", tip), 2 * (place // 4), place % 4)
             grid.addWidget(self.values[name], 2 * (place // 4) + 1, place % 4)
 
-    def display(self, count: int, scores: dict[str, float] | None, is_preview: bool) -> None:
+    def display(self, frame: SuperpixelFrame, flipped: bool) -> None:
+        """Each is that of what is on show: the pinned result, the current one, or both in turn."""
+        current = _texts(frame.scores)
+        if not frame.shown.is_preview:
+            current["count"] = f"{frame.shown.segments.count:,}"
+        shown, pinned = [current], _texts(frame.pinned_scores)
+        if frame.state.pinned and frame.state.view.compare != "flip":
+            shown = [pinned, current]
+        if frame.state.pinned and flipped and frame.state.view.compare != "difference":
+            shown = [pinned]
         for name, line in self.values.items():
-            missing = "…" if scores is None else "needs ground truth"
-            line.setText(f"{scores[name]:.4f}" if scores and name in scores else missing)
-            line.setEnabled(name == "count" or name in (scores or ()))
-        self.values["count"].setText("…" if is_preview else f"{count:,}")
+            is_known = frame.scores is None or name in current
+            line.setText(
+                " → ".join(each.get(name, "…") for each in shown)
+                if is_known
+                else "needs ground truth"
+            )
+            line.setEnabled(name in current)
+
+
+def _texts(scores: dict[str, float] | None) -> dict[str, str]:
+    texts = {name: f"{value:.4f}" for name, value in (scores or {}).items()}
+    return texts | ({"count": f"{scores['K']:,}"} if scores else {})
 
 
 class Inspector(Card):

@@ -76,7 +76,9 @@ def count_rows(image: PaddedImage, changes: Array, top: int, bottom: int) -> Non
     for y in range(top, bottom):
         for x in range(image.width):
             pixel = pixel_at(image, x, y)
-            _add_pixel(changes[uintp(label_of(image, pixel))], color_of(image, pixel), x, y, 1)
+            label = label_of(image, pixel)
+            if label != OUTSIDE:
+                _add_pixel(changes[uintp(label)], color_of(image, pixel), x, y, 1)
 
 
 @kernel
@@ -88,7 +90,7 @@ def relabel_rows(
         for x in range(image.width):
             pixel = pixel_at(image, x, y)
             label = label_of(image, pixel)
-            target = targets[uintp(label), parts[uintp(pixel)]]
+            target = label if label == OUTSIDE else targets[uintp(label), parts[uintp(pixel)]]
             if target != label:
                 move(image, changes, x, y, target)
 

@@ -3,7 +3,14 @@
 from numba import uintp
 
 from normscope.backends.bass_model import LEAST_LOG_RATIO
-from normscope.backends.cpu.bass.image import PaddedImage, add_color, color_of, label_of, pixel_at
+from normscope.backends.cpu.bass.image import (
+    OUTSIDE,
+    PaddedImage,
+    add_color,
+    color_of,
+    label_of,
+    pixel_at,
+)
 from normscope.backends.cpu.bass.parameters import evidence, logarithm
 from normscope.backends.cpu.jit import inline, kernel
 from normscope.backends.protocol import COUNT, SUMS, Priors, X, Y
@@ -19,7 +26,7 @@ def find_partners(image: PaddedImage, offset: int, partners: Array, top: int, bo
     for y in range(top, bottom):
         for pixel in range(pixel_at(image, 0, y), pixel_at(image, image.width, y)):
             label, other = label_of(image, pixel), label_of(image, pixel + offset)
-            if other != label and other > partners[uintp(label)]:
+            if other != label and label != OUTSIDE and other > partners[uintp(label)]:
                 partners[uintp(label)] = other
 
 

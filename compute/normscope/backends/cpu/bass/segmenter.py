@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from normscope.backends.bass_model import cost_unit, stranger_price
+from normscope.backends.bass_model import cost_unit, starting_prior_counts, stranger_price
 from normscope.backends.cpu.bass import parameters, pixel_states, proposals, sweeps
 from normscope.backends.cpu.bass.image import (
     OUTSIDE,
@@ -38,7 +38,7 @@ class CpuSegmenter:
         self._changes = np.zeros((bands, count, SUMS), np.int64)
         self._sums = np.zeros((count, SUMS), np.int64)
         self._terms = np.zeros((count, parameters.TERMS), np.int64)
-        self._prior_count = np.full(count, float(labels.size // count))
+        self._prior_count = starting_prior_counts(labels, count)
         self._costs_with = _costs_with(priors, self._image.stride)
         self._in_bands(lambda band, *rows: count_rows(self._image, self._changes[band], *rows))
         self._in_bands(lambda _, *rows: mark_interior(self._image, *rows))

@@ -67,7 +67,7 @@ def _mark_used(labels: Array, used: Array, first: int, last: int) -> None:
 @kernel
 def _look_up(labels: Array, table: Array, first: int, last: int) -> None:
     for pixel in range(uintp(first), uintp(last)):
-        labels[pixel] = table[uintp(labels[pixel])]
+        labels[pixel] = table[uintp(labels[pixel] + 1)]
 
 
 def used_labels(labels: Array, count: int) -> Array:
@@ -79,6 +79,6 @@ def used_labels(labels: Array, count: int) -> Array:
 
 def close_gaps(labels: Array, used: Array) -> None:
     """See `HostBackend`."""
-    flat, table = labels.reshape(-1), np.cumsum(used, dtype=np.int32) - 1
+    flat, table = labels.reshape(-1), np.cumsum(np.insert(used, 0, False), dtype=np.int32) - 1
     if not used.all():
         run_chunks(lambda first, last: _look_up(flat, table, first, last), flat.size)

@@ -118,10 +118,13 @@ def _listed(image: PaddedImage, y: int, parity: int, flag: int, columns: Array) 
 @inline
 def _renew_state(image: PaddedImage, costs: Costs, pixel: int) -> int:
     """Renew a pixel's state, and return it."""
-    own = ring_pattern(image.labels, pixel, image.stride, label_of(image, pixel))
+    label = label_of(image, pixel)
+    own = ring_pattern(image.labels, pixel, image.stride, label)
     rival = label_of(image, pixel + costs.sides[uintp(RIVAL_SIDE[own])])
     state = STATES[uintp(256) * own + ring_pattern(image.labels, pixel, image.stride, rival)]
-    image.states[uintp(pixel)] = MOVABLE if rival == OUTSIDE else state
+    image.states[uintp(pixel)] = (
+        STUCK if label == OUTSIDE else MOVABLE if rival == OUTSIDE else state
+    )
     return image.states[uintp(pixel)]
 
 

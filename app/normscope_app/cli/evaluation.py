@@ -1,0 +1,99 @@
+"""The command evaluate."""
+
+import argparse
+import sys
+from concurrent.futures import Executor
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import normscope as ns
+from normscope.settings import whole_numbers
+from normscope.superpixels.evaluation import OUTPUTS, Evaluation, record_for
+from normscope.superpixels.tuning import GOALS, Tuning
+from normscope_app.cli import flags, reports
+from normscope_app.cli.cluster import executor_at
+from normscope_app.cli.superpixels import SOME_FAILED, add_folder_flags, settings_of_flags
+from normscope_app.model.state import Settings
+
+_TUNED = "tuned.json"
+
+
+def add_evaluate(parser: argparse.ArgumentParser) -> None:
+    """Score superpixels on a folder of images against ground truth, and tune their priors."""
+    add = parser.add_argument
+    add("images", metavar="IMAGES", type=Path, help="a folder")
+    add("--truth", metavar="FOLDER", type=Path, help="with a file of the same stem for each image")
+    others = "another program's, to score as well; may be repeated"
+    add("--labels", metavar="FOLDER", type=Path, action="append", default=[], help=others)
+    add(
+        "--count",
+        dest="counts",
+        type=whole_numbers,
+        default=(),
+        metavar="300,600",
+        help="one or more",
+    )
+    add("--tune", action="store_true", help="tune on half of the images, at the first count")
+    add("--goal", choices=GOALS, default="boundary_recall", help="the score to tune for")
+    add("--max-density", type=float, metavar="D", help="the limit on contour density in tuning")
+    written = f"write {', '.join(OUTPUTS)} and any {_TUNED} here"
+    add("-o", "--output", type=Path, metavar="FOLDER", help=written)
+    add("--json", action="store_true", help="print the rows and the means as JSON")
+    add_folder_flags(parser, without=("count",))
+    parser.set_defaults(run=_run)
+
+
+def _run(arguments: argparse.Namespace) -> int:
+    if arguments.output:
+        record_for(arguments.output, [*OUTPUTS, *[_TUNED] * arguments.tune], arguments.force)
+    with executor_at(arguments.cluster) as executor:
+        evaluation, tuning = _results(arguments, executor)
+    for message in *evaluation.failures.values(), *evaluation.warnings:
+        print(message, file=sys.stderr)
+    if arguments.json:
+        fields = {"means": evaluation.means, **vars(evaluation), "tuning": tuning}
+        print(reports.as_json(fields))
+    else:
+        print(evaluation)
+        print(*[f"\n{tuning}\n"] * bool(tuning), end="")
+    if arguments.output:
+        evaluation.save(arguments.output, force=arguments.force)
+    if arguments.output and tuning:
+        from normscope_app.model.documents import settings_text  # cattrs is slow to import.
+
+        text = settings_text(Settings(superpixels=tuning.settings))
+        record_for(arguments.output, [_TUNED], arguments.force).write(
+            {_TUNED: text.encode()}, [], 0
+        )
+    return SOME_FAILED if evaluation.failures else 0
+
+
+def _results(
+    arguments: argparse.Namespace, executor: Executor | None
+) -> tuple[Evaluation, Tuning | None]:
+    """The scores are those of the given settings, since half the images flatter tuned ones."""
+    folders, settings = (arguments.images, arguments.truth), settings_of_flags(arguments)
+    options: dict[str, Any] = flags.selection_of(arguments) | {
+        "executor": executor,
+        "backend": arguments.backend,
+        "recursive": arguments.recursive,
+        "name": arguments.tensor,
+        "max_values": arguments.max_values,
+    }
+    labels = {_name_of(folder): folder for folder in arguments.labels}
+    if len(labels) < len(arguments.labels):
+        raise ns.SettingsError("labels: two of the folders have the same name")
+    evaluation = ns.evaluate(*folders, settings, counts=arguments.counts, labels=labels, **options)
+    if not arguments.tune:
+        return evaluation, None
+    start = replace(settings, count=arguments.counts[0]) if arguments.counts else settings
+    return evaluation, ns.tune(
+        *folders, start, arguments.goal, max_density=arguments.max_density, **options
+    )
+
+
+def _name_of(folder: Path) -> str:
+    """A folder that is named by a count belongs to the program that its parent names."""
+    path = folder.resolve()
+    return f"{path.parent.name}/{path.name}" if path.name.isdigit() else path.name

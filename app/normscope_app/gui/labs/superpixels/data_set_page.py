@@ -1,0 +1,121 @@
+"""The page with the scores of a whole folder, and the tuner."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from PySide6.QtCore import Qt, Signal
+
+from normscope.loading.sources import Source
+from normscope.superpixels.scores import OF_TRUTH, TITLES
+from normscope.superpixels.tuning import GOALS, Tuning
+from normscope_app.gui.dialogs import ask_for_folder
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.theme import Theme
+from normscope_app.gui.views.table import Cell, Table
+from normscope_app.gui.widgets import Card, Choice, Line, button, column, label, named, row
+from normscope_app.jobs.data_sets import open_truth_folder
+from normscope_app.jobs.job import Channel
+from normscope_app.jobs.superpixels import data_sets
+
+_SHOWN = "K", *OF_TRUTH, "explained_variation", "contour_density"
+
+
+class DataSetPage(Card):
+    """Fills in while it is on show. Emits the `Change` that leads to an image or a truth."""
+
+    changed = Signal(object)
+    picked = Signal()
+
+    def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
+        super().__init__()
+        self._session, self._runner, self._theme = session, runner, theme
+        self._tuning: Tuning | None = None
+        self._tuned_on: object = None
+        self._is_tuning = False
+        self._about = Line("title")
+        self._means = named(label(wrap=True), "set_means", "Means of the data set")
+        truths = button("Ground truth…", "truth_folder", self._ask_for_truths, "Choose its folder.")
+        self.table = named(
+            Table(["Image", *(TITLES[name] for name in _SHOWN), ""]), "images", "Images"
+        )
+        self.table.sortByColumn(1 + _SHOWN.index("boundary_recall"), Qt.SortOrder.AscendingOrder)
+        self.table.picked.connect(self._show_image)
+        self._goal = named(Choice({}, lambda _: None), "goal", "The score to tune for")
+        tip = "Search the priors on half of the images, at this count and contour density."
+        self._tune = button("Tune", "tune", self._toggle_tuning, tip)
+        self._adopt = button("Adopt", "adopt", self._adopt_tuned, "Take the tuned priors.")
+        self._verdict = named(label(wrap=True), "tuned", "What tuning found")
+        tuner = row(self._tune, label("for", "muted"), self._goal, (self._verdict, 1), self._adopt)
+        top = row((self._about, 1), truths)
+        self.setLayout(column(top, self._means, (self.table, 1), tuner, margin=7))
+        runner.progressed.connect(self._notice_stop)
+
+    def sync(self) -> None:
+        if (folders := self._session.state.data_set) is None:
+            return
+        if folders != self._tuned_on:
+            self._runner.cancel(Channel.SEARCH)
+            self._tuned_on = folders
+            self._show_tuning(None)
+        truths = f"ground truth in {folders.truths}" if folders.truths else "no ground truth"
+        self._about.setText(f"{folders.images}, with {truths}")
+        self._goal.offer({g: TITLES[g] for g in GOALS if folders.truths or g not in OF_TRUTH})
+
+    def refresh(self) -> None:
+        self._runner.start(data_sets.score_data_set(self._session.state), self._display)
+
+    def _display(self, found: data_sets.SetScores) -> None:
+        evaluation, faint = found.evaluation, self._theme.colors.marker
+        rows: dict[str, Sequence[Cell]] = {}
+        for each in evaluation.rows:
+            cells = (Cell(_text(each, name), each.get(name, 0)) for name in _SHOWN)
+            rows[each["image"]] = Cell(each["image"], each["image"]), *cells, Cell("", "")
+        for name, why in evaluation.failures.items():
+            rows[name] = Cell(name, name), *[Cell("", 2)] * len(_SHOWN), Cell(why, why, faint)
+        self.table.display(rows)
+        means = evaluation.means if evaluation.rows else {}
+        listed = ", ".join(f"{TITLES[n].lower()} {_text(means, n)}" for n in _SHOWN if n in means)
+        total = len({*(each.name for each in found.data_set.examples), *evaluation.failures})
+        self._means.setText(
+            f"Means of {len(evaluation.rows):,} of {total:,} images: {listed or '…'}"
+        )
+
+    def _show_image(self, name: str) -> None:
+        def deliver(change: object) -> None:
+            self.changed.emit(change)
+            self.picked.emit()
+
+        self._runner.start(data_sets.show_example(name), deliver)
+
+    def _ask_for_truths(self) -> None:
+        def chosen(path: Path) -> None:
+            self._runner.start(open_truth_folder(Source.at(path)), self.changed.emit)
+
+        ask_for_folder(self.window(), "Open the folder of ground truth", chosen)
+
+    def _toggle_tuning(self) -> None:
+        starts = not self._is_tuning
+        self._runner.cancel(Channel.SEARCH)
+        self._show_tuning(None, starts)
+        if starts:
+            job = data_sets.tune_priors(self._session.state, self._goal.value)
+            self._runner.start(job, self._show_tuning)
+
+    def _notice_stop(self) -> None:
+        if self._is_tuning and self._runner.is_idle:
+            self._show_tuning(None)
+
+    def _show_tuning(self, tuning: Tuning | None, is_tuning: bool = False) -> None:
+        self._tuning, self._is_tuning = tuning, is_tuning
+        self._tune.setText("Cancel" if is_tuning else "Tune")
+        self._verdict.setText(tuning.verdict if tuning else "")
+        self._adopt.setVisible(tuning is not None and tuning.settings != tuning.start)
+
+    def _adopt_tuned(self) -> None:
+        if self._tuning:
+            self._session.adopt(superpixels=self._tuning.settings)
+
+
+def _text(scores: dict[str, float], name: str) -> str:
+    return format(scores[name], ",.0f" if name == "K" else ".4f") if name in scores else ""

@@ -1,0 +1,45 @@
+"""How the input is read as an image: its mask, its slice and its channels."""
+
+from PySide6.QtWidgets import QWidget
+
+from normscope.superpixels.selection import without_batch
+from normscope_app.gui.controls.arrays import Slot
+from normscope_app.gui.controls.form import Form
+from normscope_app.gui.session import Session
+from normscope_app.gui.widgets import Fold, Line, column, holding, label, named, row, slider
+
+
+class ImageControls(QWidget):
+    """It says how the image was read. A stack gets a slider; all else is folded away."""
+
+    def __init__(self, session: Session, mask: Slot, *editors: QWidget) -> None:
+        """`editors` are those of the settings that belong here."""
+        super().__init__()
+        self._session, self._mask = session, mask
+        self.form = Form(session.state.selection)
+        self.form.edited.connect(lambda selection: session.change(selection=selection))
+        self._reading = named(Line("muted"), "reading", "How the image is read")
+        self._slider = named(slider(1), "slice_slider", "Slice", "Which image of the stack.")
+        self._slider.valueChanged.connect(
+            lambda number: self.form.editors["slice"].edited.emit(number)
+        )
+        self._slider.sliderPressed.connect(lambda: session.set_dragging(True))
+        self._slider.sliderReleased.connect(lambda: session.set_dragging(False))
+        self._slices = holding(row(label("Slice"), (self._slider, 1), margin=2))
+        folded = holding(column(self.form, mask, *editors, spacing=1))
+        fold = Fold("Mask, channels and range", "image", folded)
+        self.setLayout(column(fold, row(self._reading, margin=2), self._slices, spacing=0))
+
+    def sync(self) -> None:
+        state = self._session.state
+        self.form.display(state.selection)
+        self._mask.display(state.mask)
+        self._slices.setVisible(state.selection.slice is not None)
+
+    def display(self, reading: str, stored: tuple[int, ...]) -> None:
+        """`stored` is the shape of the whole input."""
+        self._reading.setText(reading)
+        self._slider.blockSignals(True)
+        self._slider.setMaximum(without_batch(stored)[0] - 1)
+        self._slider.setValue(self._session.state.selection.slice or 0)
+        self._slider.blockSignals(False)

@@ -1,0 +1,74 @@
+"""Opening a folder of images, and one image of it with its ground truth."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from normscope import InputError
+from normscope.loading.sources import Source
+from normscope.superpixels.data_sets import DataSet, Example, find_examples
+from normscope.superpixels.folders import images_in
+from normscope.superpixels.image_files import Reading, Readings
+from normscope_app.jobs.context import JobContext
+from normscope_app.jobs.job import Channel, job
+from normscope_app.model.choices import Change, with_input
+from normscope_app.model.labs import lab_using
+from normscope_app.model.state import Folders, State
+
+
+def examples_of(state: State, context: JobContext) -> DataSet:
+    """Each is read as the image on show is."""
+    if (folders := state.data_set) is None:
+        raise InputError("no folder of images is open")
+    reading = Reading(state.selection, max_values=context.inputs.max_values)
+    mask = state.mask.file if state.mask else state.selection.mask
+    truths = folders.truths.file if folders.truths else None
+    readings = Readings(reading, mask, folders.recursive)
+    return find_examples(folders.images.file, truths, readings, folders.recursive)
+
+
+@job(Channel.FILES)
+def open_folder(context: JobContext, folder: Source) -> Iterator[Change]:
+    """Truths beside the images are taken. Folders within are entered if it has no images."""
+    folders = Folders(folder, folder, recursive=not images_in(folder.file))
+    state = replace(context.latest, mask=None)
+    if not examples_of(replace(state, data_set=folders), context).examples:
+        folders = replace(folders, truths=None)
+    yield _on_first(context, replace(state, data_set=folders))
+
+
+@job(Channel.FILES)
+def open_truth_folder(context: JobContext, folder: Source) -> Iterator[Change]:
+    state = context.latest
+    yield _on_first(
+        context, replace(state, data_set=state.data_set and replace(state.data_set, truths=folder))
+    )
+
+
+def _on_first(context: JobContext, state: State) -> Change:
+    found = examples_of(state, context)
+    if not found.examples:
+        raise InputError(next(iter(found.failures.values())))
+    return first_readable(context, found.examples, state)
+
+
+def first_readable(
+    context: JobContext, examples: Sequence[Example], state: State | None = None
+) -> Change:
+    """Show one with its truth. The priors stay, and so does the way in which it is read."""
+    inputs, state, errors = context.inputs, state or context.latest, []
+    for example in examples:
+        try:
+            source = inputs.named(Source.at(example.image))
+            shown = with_input(state, source, inputs, inputs.last_layout(state.source)).state
+            if state.data_set == context.latest.data_set:
+                shown = replace(shown, selection=state.selection)
+            truth = Source.at(example.truth) if example.truth else None
+            if truth:
+                inputs.truths(truth, shown.spec)
+        except InputError as error:
+            errors.append(f"{error}.")
+        else:
+            return Change(
+                replace(shown, truth=truth, lab=lab_using("data_set")), " ".join(errors[:3])
+            )
+    raise InputError(errors[0] if errors else "that image is not in the data set")

@@ -1,0 +1,109 @@
+"""The jobs on a whole folder of images: stepping through it, scoring it and tuning on it."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from normscope import InputError
+from normscope.files.writers import write_text
+from normscope.loading.sources import Source
+from normscope.memo import Memo
+from normscope.superpixels.data_sets import DataSet, Scored, scored
+from normscope.superpixels.evaluation import Evaluation, as_csv, summed_up
+from normscope.superpixels.executors import in_turn
+from normscope.superpixels.tuning import Tuning, tuning_steps
+from normscope_app.jobs.context import JobContext, Progress
+from normscope_app.jobs.data_sets import examples_of, first_readable
+from normscope_app.jobs.job import Channel, job
+from normscope_app.model.choices import Change
+from normscope_app.model.state import State
+
+_MOST_UPDATES = 40
+"""Each redraws the whole table."""
+
+
+class SetScores(NamedTuple):
+    """The examples, and the evaluation of those that have ended."""
+
+    data_set: DataSet
+    evaluation: Evaluation
+
+
+class _Ended:
+    """Keeps the scores under the latest settings, so that stepping through loses none."""
+
+    def __init__(self, context: JobContext) -> None:
+        self._context = context
+        self._by_settings: Memo[dict[object, Scored | BaseException]] = Memo(4)
+
+    def steps(self, state: State) -> Iterator[Progress | SetScores]:
+        settings, data_set = state.settings.superpixels, examples_of(state, self._context)
+        known = self._by_settings(settings, dict)
+        keys = {each: (each, _stamps(each.image, each.truth)) for each in data_set.examples}
+
+        def so_far() -> SetScores:
+            ended = {each.name: known[key] for each, key in keys.items() if key in known}
+            return SetScores(data_set, summed_up(data_set, ended))
+
+        yield so_far()
+        yield from self._context.kernels("bass", settings.method)
+        waiting = [each for each, key in keys.items() if key not in known]
+        for done, (example, result) in enumerate(
+            in_turn(partial(scored, [settings], state.backend), waiting), 1
+        ):
+            known[keys[example]] = result
+            if done == len(waiting) or done % (len(keys) // _MOST_UPDATES + 1) == 0:
+                yield so_far()
+            yield Progress("Scoring the data set", done / len(waiting))
+
+
+def _stamps(*paths: Path | None) -> tuple[int, ...]:
+    return tuple(path.stat().st_mtime_ns for path in paths if path and path.exists())
+
+
+@job(Channel.EXPLAIN)
+def score_data_set(context: JobContext, state: State) -> Iterator[Progress | SetScores]:
+    return context.cache(_Ended).steps(state)
+
+
+@job(Channel.SAVING)
+def write_scores(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
+    for step in context.cache(_Ended).steps(state):
+        if isinstance(step, Progress):
+            yield step
+        else:
+            rows = step.evaluation.rows
+    if not rows:
+        raise InputError("no image of the data set could be scored")
+    write_text(path, as_csv(rows))
+    yield f"Saved {path}."
+
+
+@job(Channel.SEARCH)
+def tune_priors(context: JobContext, state: State, goal: str) -> Iterator[Progress | Tuning]:
+    settings = state.settings.superpixels
+    yield from context.kernels("bass", settings.method)
+    for step in tuning_steps(
+        examples_of(state, context), settings, goal, None, state.backend, in_turn
+    ):
+        yield step if isinstance(step, Tuning) else Progress("Tuning", step)
+
+
+@job(Channel.FILES)
+def show_example(context: JobContext, name: str) -> Iterator[Change]:
+    """By its name in the set."""
+    examples = examples_of(context.latest, context).examples
+    yield first_readable(context, [each for each in examples if each.name == name])
+
+
+@job(Channel.FILES)
+def step_through(context: JobContext, steps: int) -> Iterator[Change]:
+    """Show the image so many places on, or the nearest beyond it that can be read."""
+    examples = examples_of(context.latest, context).examples
+    here = [Source.at(each.image).path for each in examples]
+    shown = context.latest.source.path
+    place = here.index(shown) if shown in here else -(steps > 0)
+    yield first_readable(
+        context, [examples[(place + steps * n) % len(here)] for n in range(1, len(here) + 1)]
+    )

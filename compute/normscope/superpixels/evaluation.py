@@ -1,0 +1,198 @@
+"""`evaluate`: the scores of a whole data set."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
+from typing import Any, TypeVar
+
+from normscope import files
+from normscope.backends import choose
+from normscope.errors import InputError
+from normscope.files.writers import table_text
+from normscope.numerals import aligned
+from normscope.progress import progress_bar
+from normscope.superpixels import records
+from normscope.superpixels.curves import curves_as_png, curves_as_svg
+from normscope.superpixels.data_sets import DataSet, Folder, Row, Scored, find_examples, scored
+from normscope.superpixels.executors import Runner, naming, run_on_executor
+from normscope.superpixels.image_files import MaskArgument, Reading, Readings
+from normscope.superpixels.records import Record
+from normscope.superpixels.run import checked
+from normscope.superpixels.scores import TITLES, Scores
+from normscope.superpixels.selection import Selection
+from normscope.superpixels.settings import Superpixels
+
+T = TypeVar("T")
+OUTPUTS = "scores.csv", "means.csv", "curves.svg", "curves.png"
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """The result of `evaluate`. Printed, it is a table of the means.
+
+    Attributes:
+        rows: For each image, count and program: `image`, `method`, `count` and the keys of `score`.
+        curves: The same with their means in place of the images, and `images`, how many those are.
+        failures: Why a file is left out, by its name. It is then left out of every mean.
+        warnings: Those of `segment`.
+    """
+
+    rows: list[Row]
+    curves: list[Row]
+    failures: dict[str, str]
+    warnings: list[str]
+
+    @property
+    def means(self) -> Scores:
+        """Those of the settings, at the first of the counts."""
+        return {name: value for name, value in self.curves[0].items() if name in TITLES}
+
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write scores.csv, means.csv, curves.svg and curves.png.
+
+        Without `force`, a file that normscope did not write is not replaced.
+        """
+        tables = (as_csv(rows).encode(errors="replace") for rows in (self.rows, self.curves))
+        contents = (
+            *tables,
+            curves_as_svg(self.curves).encode(errors="replace"),
+            curves_as_png(self.curves),
+        )
+        record_for(Path(folder), OUTPUTS, force).write(
+            dict(zip(OUTPUTS, contents, strict=True)), [], 0
+        )
+
+    def __str__(self) -> str:
+        table = means_table(self.curves)
+        count = self.curves[0]["images"]
+        left_out = f"; {len(self.failures):,} files are left out" * bool(self.failures)
+        return f"{table}\n\nMeans over {count:,} image{'s' * (count != 1)}{left_out}."
+
+
+def as_csv(rows: Sequence[Row]) -> str:
+    return table_text([rows[0], *(row.values() for row in rows)])
+
+
+def means_table(rows: Sequence[Row]) -> str:
+    names = [name for name in TITLES if name in rows[0] and name != "pieces"]
+    digits = dict.fromkeys(names, ".4f") | {"K": ".1f", "disconnected": ".3g"}
+    lines = ([row["method"], *(format(row[name], digits[name]) for name in names)] for row in rows)
+    return "\n".join(aligned([["", *map(TITLES.__getitem__, names)], *lines]))
+
+
+def record_for(folder: Path, names: Iterable[str], force: bool) -> Record:
+    """The record of a folder's evaluation, if these files can be written there."""
+    records.prepare(folder)
+    record = Record(folder, ".evaluation")
+    record.spare_others(names, force)
+    return record
+
+
+def evaluate(
+    images: Folder,
+    truths: Folder | None,
+    settings: Superpixels | None = None,
+    *,
+    counts: Iterable[int] = (),
+    labels: Folder | Mapping[str, Folder] | None = None,
+    executor: Executor | None = None,
+    backend: str = "auto",
+    **reading: Any,
+) -> Evaluation:
+    """Segment and score each image of a folder. It names what it cannot pair or read.
+
+    Args:
+        images: A folder.
+        truths: A folder, perhaps the same, with a file of the same stem for each image; or None
+            for the scores that need none.
+        settings: The method and its priors.
+        counts: Score at each of these, in place of the settings' own.
+        labels: A folder of another program's labels to score as well, or several by name.
+        executor: Runs the images; the default is a pool of threads.
+        backend: "auto", "cpu" or "cuda".
+        **reading: `recursive`, `mask`, `no_data`, `slice`, `channel_axis`, `name` and `max_values`,
+            as in `segment_files`.
+
+    Raises:
+        InputError: No image could be scored.
+    """
+    settings = checked(settings, backend)
+    all_settings = [replace(settings, count=count) for count in dict.fromkeys(counts)] or [settings]
+    named = (
+        {Path(labels).absolute().name: labels} if isinstance(labels, str | os.PathLike) else labels
+    )
+    data_set = open_data_set(images, truths, named, **reading)
+    steps = evaluation_steps(
+        data_set, all_settings, backend, runner_for(executor, settings, backend)
+    )
+    return followed("Scoring", steps)
+
+
+def open_data_set(
+    images: Folder,
+    truths: Folder | None,
+    labels: Mapping[str, Folder] | None = None,
+    *,
+    recursive: bool = False,
+    mask: MaskArgument = None,
+    no_data: float | None = None,
+    slice: int | None = None,
+    channel_axis: int | None = None,
+    name: str | None = None,
+    max_values: int = files.MAX_VALUES,
+) -> DataSet:
+    selection = Selection(no_data=no_data, slice=slice, channel_axis=channel_axis)
+    readings = Readings(Reading(selection, name=name, max_values=max_values), mask, recursive)
+    return find_examples(images, truths, readings, recursive, labels)
+
+
+def runner_for(executor: Executor | None, settings: Superpixels, backend: str) -> Runner:
+    if executor is None:
+        choose(backend, settings.method == "bass")  # Or each thread would look for a GPU.
+    return partial(run_on_executor, executor)
+
+
+def followed(what: str, steps: Iterator[float | T]) -> T:
+    """The result of steps that yield how far they are until then, with a bar on a terminal."""
+    with progress_bar(what) as show:
+        for step in steps:
+            if not isinstance(step, float):
+                return step
+            show(what, step)
+    raise AssertionError("the steps have no result")
+
+
+def evaluation_steps(
+    data_set: DataSet, all_settings: Sequence[Superpixels], backend: str, run: Runner
+) -> Iterator[float | Evaluation]:
+    """Yield how far it is after each image, and at last the result."""
+    ended: dict[str, Scored | BaseException] = {}
+    for example, result in run(partial(scored, all_settings, backend), data_set.examples):
+        ended[example.name] = result
+        yield len(ended) / len(data_set.examples)
+    found = summed_up(data_set, ended)
+    if not found.rows:
+        raise InputError(f"no image could be scored: {next(iter(found.failures.values()))}")
+    yield found
+
+
+def summed_up(data_set: DataSet, ended: Mapping[str, Scored | BaseException]) -> Evaluation:
+    """Of the examples that have ended so far, in the order of the set."""
+    results = {each.name: ended[each.name] for each in data_set.examples if each.name in ended}
+    good = [each for each in results.values() if isinstance(each, Scored)]
+    failures = {n: naming(Path(n), e) for n, e in results.items() if isinstance(e, BaseException)}
+    return Evaluation(
+        rows=[row for each in good for row in each.rows],
+        curves=[_means(alike) for alike in zip(*(each.rows for each in good), strict=True)],
+        failures=data_set.failures | failures,
+        warnings=list(dict.fromkeys(warning for each in good for warning in each.warnings)),
+    )
+
+
+def _means(rows: Sequence[Row]) -> Row:
+    about = {"method": rows[0]["method"], "count": rows[0]["count"], "images": len(rows)}
+    return about | {name: fmean(row[name] for row in rows) for name in rows[0] if name in TITLES}

@@ -1,0 +1,83 @@
+"""From a file to the photo that is segmented, the same for folder runs and for scoring."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope import files
+from normscope.errors import InputError
+from normscope.formats import Array
+from normscope.superpixels.color import eight_bit
+from normscope.superpixels.folders import Companions
+from normscope.superpixels.photo import Photo, read_photo
+from normscope.superpixels.selection import Selection, select
+from normscope.superpixels.settings import Superpixels
+from normscope.superpixels.truths import as_mask
+
+MaskArgument = str | os.PathLike[str] | None
+"""One of `Selection`'s masks, a file for all images, or a folder with a file for each."""
+
+
+class Opened(NamedTuple):
+    """`image` has the values as they are stored. `note` says what was left out of the file."""
+
+    photo: Photo
+    image: Array
+    note: str
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an image file is read. `name` is that of its array, and `size` a square to resize to."""
+
+    selection: Selection
+    mask: Path | None = None
+    name: str | None = None
+    size: int = 0
+    max_values: int = files.MAX_VALUES
+
+    def open(self, path: Path, settings: Superpixels) -> Opened:
+        entries = files.contents(path)
+        entry = entries[files.choose(path, entries, self.name)]
+        given = as_mask(files.load(self.mask, max_values=self.max_values)) if self.mask else None
+        image, mask, _ = select(files.read(path, entry, self.max_values), self.selection, given)
+        photo = read_photo(image, settings, mask)
+        if self.size:
+            photo = _resized(photo, self.size)
+            image = photo.values
+        return Opened(photo, image, files.left_out_of(path, entry))
+
+
+class Readings:
+    """The reading of each image of a run, which differ at most in their masks."""
+
+    def __init__(self, reading: Reading, mask: MaskArgument, recursive: bool) -> None:
+        self.folder: Path | None = None
+        if mask is None or mask in ("none", "finite", "alpha"):
+            named = replace(reading.selection, mask=mask or "none")  # type: ignore[arg-type]
+            self._reading = replace(reading, selection=named)
+        elif not isinstance(mask, str | os.PathLike) or not Path(mask).exists():
+            raise InputError(f'mask: {mask} is neither "finite", "alpha", a file nor a folder')
+        else:
+            self._reading = replace(reading, mask=Path(mask).absolute())
+            self.folder = self._reading.mask if Path(mask).is_dir() else None
+        self._masks = self.folder and Companions(self.folder, "mask", recursive)
+
+    def of(self, image: Path, name: Path) -> Reading:
+        own = self._masks and self._masks.of(image, name)
+        return replace(self._reading, mask=own) if own else self._reading
+
+
+def _resized(photo: Photo, size: int) -> Photo:
+    from PIL import Image
+
+    def resized(pixels: Array) -> Array:
+        picture = Image.fromarray(np.ascontiguousarray(pixels))
+        return np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR))
+
+    # A pixel is inside only if nothing from outside is mixed into it.
+    inside = None if photo.inside is None else resized(~photo.inside * np.float32(1)) == 0
+    return replace(read_photo(resized(eight_bit(photo.srgb)), mask=inside), warnings=photo.warnings)

@@ -1,0 +1,195 @@
+"""An image as both methods see it: three colours, and the pixels that count."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from normscope.arrays import describe_shape, real_array
+from normscope.backends.protocol import COLOR_UNIT
+from normscope.errors import InputError, SettingsError
+from normscope.formats import Array
+from normscope.numerals import number
+from normscope.settings import whole_number
+from normscope.superpixels import ranges
+from normscope.superpixels.bands import principal_colors
+from normscope.superpixels.color import lab_to_srgb, quantized_lab
+from normscope.superpixels.settings import Superpixels, ValueRange
+
+LONGEST_EDGE = 65_535
+"""Keeps every sum of squared positions within 64 bits."""
+MOST_BANDS = 2048
+
+
+@dataclass(frozen=True, eq=False)
+class Photo:
+    """Both `values` and `colors` are H x W x C.
+
+    Attributes:
+        values: What is scored: sRGB of uint8 or uint16, or else the bands.
+        colors: Quantized CIELAB.
+        inside: The mask, unless every pixel is inside.
+        reading: How the channels and the values were taken, in a few words.
+        warnings: What may not be as the user means it.
+    """
+
+    values: Array
+    colors: Array
+    inside: Array | None
+    reading: str
+    is_bands: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.colors.shape[0], self.colors.shape[1]
+
+    @cached_property
+    def pixels(self) -> int:
+        """How many count."""
+        return self.colors[..., 0].size if self.inside is None else int(self.inside.sum())
+
+    @cached_property
+    def srgb(self) -> Array:
+        """What to show, as uint8 or uint16."""
+        return lab_to_srgb(self.colors / COLOR_UNIT) if self.is_bands else self.values
+
+    def thinned(self, stride: int) -> "Photo":
+        """Every n-th pixel. If that misses the whole mask, they all count."""
+        some = np.s_[::stride, ::stride]
+        inside = self.inside[some] if self.inside is not None and self.inside[some].any() else None
+        return Photo(self.values[some], self.colors[some], inside, self.reading, self.is_bands)
+
+
+def read_photo(
+    image: Any, settings: Superpixels | None = None, mask: Any = None, channel_axis: int = -1
+) -> Photo:
+    """The arguments are those of `segment`."""
+    settings = settings or Superpixels()
+    array, unmasked = _channels_last(image, channel_axis)
+    count = array.shape[2]
+    if settings.channels == "srgb" and count > 4:
+        raise SettingsError(f"channels: srgb has up to 4 channels, and the image has {count}")
+    is_bands = settings.channels == "bands" or count > 4
+    by_alpha = isinstance(mask, str) and mask == "alpha"
+    has_alpha = count in (2, 4) and (by_alpha or not is_bands)
+    used, alpha = (array[..., :-1], array[..., -1]) if has_alpha else (array, None)
+    inside, warnings = _inside(used, alpha, mask, unmasked), []
+    if inside is None and used.dtype.kind not in "biu" and np.isnan(used).any():
+        warnings.append('NaN is taken for black; give the mask "finite" to leave it out')
+    drops_unasked = settings.channels == "auto" and array.dtype != np.uint8 and not by_alpha
+    if drops_unasked and alpha is not None and _varies(alpha, inside):
+        warnings.append(
+            'the last channel varies, but is dropped as alpha; channels "bands" uses it'
+        )
+    inside = None if inside is None or inside.all() else inside
+    read = _as_bands if is_bands else _as_srgb
+    values, colors, reading = read(used, inside, settings.value_range, warnings)
+    if inside is not None:
+        reading += f", {1 - inside.mean():.1%} masked"
+    return Photo(values, colors, inside, reading, is_bands, warnings)
+
+
+def _channels_last(image: Any, channel_axis: int) -> tuple[Array, Array | None]:
+    """As H x W x C, with the pixels of a masked array that are whole."""
+    is_masked = isinstance(image, np.ma.MaskedArray)
+    array = real_array(image.data if is_masked else image, "the image")
+    if array.ndim not in (2, 3):
+        stack = "; choose a slice of it" * (array.ndim > 3)
+        raise InputError(
+            f"superpixels need an image that is H x W or H x W x C, not {array.shape}{stack}"
+        )
+    if not -3 <= whole_number(channel_axis) <= 2:
+        raise SettingsError(f"channel_axis: must be from -3 to 2, not {channel_axis}")
+
+    def arranged(values: Array) -> Array:
+        return values[..., None] if values.ndim == 2 else np.moveaxis(values, channel_axis, -1)
+
+    array = arranged(array if array.dtype.isbuiltin == 1 else _ordinary(array))
+    if max(array.shape) > LONGEST_EDGE:
+        raise InputError(f"the image is {array.shape}; no edge may exceed {LONGEST_EDGE:,} pixels")
+    if array.shape[2] > MOST_BANDS:
+        raise InputError(
+            f"the image is {array.shape}, with over {MOST_BANDS:,} bands; are they first?"
+        )
+    return array, ~np.asarray(
+        arranged(np.ma.getmaskarray(image)).any(axis=2)
+    ) if is_masked else None
+
+
+def _ordinary(array: Array) -> Array:
+    """In native byte order, and in a type of NumPy's own."""
+    is_own = array.dtype.isbuiltin == 0 and array.dtype.kind in "biuf"
+    return array.astype(array.dtype.newbyteorder("=") if is_own else np.float32, copy=False)
+
+
+def _inside(used: Array, alpha: Array | None, mask: Any, unmasked: Array | None) -> Array | None:
+    if mask is None and unmasked is None:
+        return None
+    shape = used.shape[:2]
+    inside = np.ones(shape, bool)
+    inside &= np.isfinite(used).all(axis=2) if used.dtype.kind == "f" else True
+    if unmasked is not None:
+        inside &= unmasked
+    if isinstance(mask, str):
+        if mask not in ("finite", "alpha"):
+            raise SettingsError(f'mask: must be an array, "finite" or "alpha", not {mask!r}')
+        inside &= alpha > 0 if mask == "alpha" and alpha is not None else True
+    elif mask is not None:
+        given = real_array(mask, "the mask")
+        if given.shape != shape:
+            own, wanted = describe_shape(given.shape), describe_shape(shape)
+            raise InputError(f"the mask is {own}, but the image is {wanted}")
+        inside &= (given != 0) & ~np.isnan(given)
+    if not inside.any():
+        raise InputError("the mask leaves no pixel of the image")
+    return inside
+
+
+def _counted(values: Array, inside: Array | None) -> Array:
+    return values if inside is None else values[inside]
+
+
+def _varies(channel: Array, inside: Array | None) -> bool:
+    values = _counted(channel, inside)
+    return bool(np.fmin.reduce(values, None) < np.fmax.reduce(values, None))
+
+
+def _span_of(counted: Array, found: ValueRange, warnings: list[str]) -> ValueRange:
+    if ranges.looks_like_no_data(counted, found):
+        note = f"{found.low:g} lies far below all other values; if it means no data, mask it"
+        warnings += [note] * (note not in warnings)
+    return found
+
+
+def _as_srgb(
+    used: Array, inside: Array | None, span: ValueRange | None, warnings: list[str]
+) -> tuple[Array, Array, str]:
+    if span is None:
+        counted = used if used.dtype == np.uint8 else _counted(used, inside)
+        counted = counted.astype(np.float32) if counted.dtype == bool else counted
+        span = _span_of(counted, ranges.range_of(counted), warnings)
+    if used.dtype not in (np.uint8, np.uint16) or span != (0, np.iinfo(used.dtype).max):
+        used = np.rint(ranges.shares_of(used, span) * 65535).astype(np.uint16)
+    srgb = np.broadcast_to(used, (*used.shape[:2], 3))
+    kind = "Grey" if used.shape[2] == 1 else "sRGB"
+    return srgb, quantized_lab(srgb), f"{kind} from {number(span.low, 5)} to {number(span.high, 5)}"
+
+
+def _as_bands(
+    used: Array, inside: Array | None, span: ValueRange | None, warnings: list[str]
+) -> tuple[Array, Array, str]:
+    """Each band has a range of its own, so that a stray value cannot flatten it."""
+    shares, count = np.empty(used.shape, np.float32), used.shape[2]
+    for band in range(count):
+        values = _counted(used[..., band], inside).astype(np.float64)
+        values = values[np.isfinite(values)]
+        own = span or ValueRange(0, 1)
+        if values.size and not span:
+            whole = ValueRange(float(values.min()), float(values.max()))
+            own = _span_of(values, ranges.without_tails(values, whole), warnings)
+        shares[..., band] = ranges.shares_of(used[..., band], own)
+    within = f" from {number(span.low, 5)} to {number(span.high, 5)}" if span else ""
+    values = np.nan_to_num(used, posinf=0, neginf=0) if used.dtype.kind == "f" else used
+    return values, principal_colors(shares, inside), f"{count} band{'s' * (count > 1)}{within}"
