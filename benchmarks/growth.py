@@ -40,6 +40,9 @@ def _rows() -> Iterator[tuple[object, ...]]:
         yield _row(f"{name}: 16,384 rows of 768", run, large[:16_384], large)
     photographs = photograph(1200, 1667), photograph(3800, 5264)
     yield _row("segment, side 15: 2 megapixels", ns.segment, *photographs)
+    merge = partial(ns.segment, settings=ns.preset("superpixels-precise"))
+    yield _row("merge, side 15: 481 x 321", merge, photograph(321, 481), photograph(1015, 1521))
+    yield _row("merge, side 15: 2 megapixels", merge, *photographs)
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""The scores of BASS and its peers on BSDS500, by the scorer that lies beside that data."""
+"""The scores of both methods and their peers on BSDS500, by the scorer that lies beside that data."""
 
 import runpy
 from collections.abc import Callable, Iterator
@@ -34,7 +34,7 @@ def _scores(images: Images, labels_of: Callable[[Path], np.ndarray]) -> dict[str
     return {name: scorer["means"](each)[name] for name in _SCORES}
 
 
-def _bass(images: Images, settings: ns.Superpixels) -> dict[str, float]:
+def _ours(images: Images, settings: ns.Superpixels) -> dict[str, float]:
     return _scores(images, lambda path: ns.segment(images[path], settings).labels)
 
 
@@ -65,7 +65,8 @@ def _row(name: str, scores: dict[str, float]) -> tuple[object, ...]:
 
 
 def _against_peers(images: Images, count: int) -> Iterator[tuple[object, ...]]:
-    ours = _bass(images, replace(ns.preset("superpixels-smooth"), count=count))
+    yield _row("superpixels-precise", _ours(images, replace(ns.preset("superpixels-precise"), count=count)))
+    ours = _ours(images, replace(ns.preset("superpixels-smooth"), count=count))
     yield _row("superpixels-smooth", ours)
     for name in peers.METHODS:
         yield _row(name, _tuned(images, name, count, ours["contour_density"]))
@@ -73,9 +74,40 @@ def _against_peers(images: Images, count: int) -> Iterator[tuple[object, ...]]:
 
 def _against_published() -> Iterator[tuple[object, ...]]:
     images = bsds(BSDS / "bass_published")
-    yield _row("normscope", _bass(images, ns.Superpixels(side=15, color_std=0.03)))
+    yield _row("normscope", _ours(images, ns.Superpixels(side=15, color_std=0.03)))
     stored = _scores(images, lambda path: ns.load(path.with_name(f"{path.stem}_bass.npz")))
     yield _row("The authors' labels", stored)
+
+
+def _with_a_stray(image: np.ndarray) -> np.ndarray:
+    floats = image.astype(np.float32)
+    floats[0, 0] = -9999
+    return floats
+
+
+def _in_eight_bands(image: np.ndarray) -> np.ndarray:
+    """Random mixtures of red, green and blue, each with noise of 5 levels and a gain of its own."""
+    rng = np.random.default_rng(0)
+    bands = image @ rng.dirichlet(np.ones(3), 8).T
+    return (bands + rng.normal(0, 5, bands.shape)) * rng.uniform(0.1, 100, 8)
+
+
+_FORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "8 bits": np.asarray,
+    "12 bits in uint16": lambda image: image.astype(np.uint16) * 16,
+    "One -9999": _with_a_stray,
+    "Eight noisy bands": _in_eight_bands,
+}
+
+
+def _in_other_forms(images: Images) -> Iterator[tuple[object, ...]]:
+    def recall(settings: ns.Superpixels, form: Callable[[np.ndarray], np.ndarray]) -> str:
+        scores = _scores(images, lambda path: ns.segment(form(images[path]), settings).labels)
+        return f"{scores['boundary_recall']:.4f}"
+
+    for name in "default", "superpixels-smooth", "superpixels-precise":
+        settings = replace(ns.Superpixels() if name == "default" else ns.preset(name), count=600)
+        yield name, *(recall(settings, form) for form in _FORMS.values())
 
 
 def main() -> None:
@@ -85,5 +117,6 @@ def main() -> None:
     ns.set_threads()
     headings = " | ".join(["Method", *_SCORES.values()])
     table("The three published images", headings, _against_published())
+    table("Boundary recall at 600", " | ".join(["Priors", *_FORMS]), _in_other_forms(images))
     for count in 300, 600, 1200:
         table(f"{len(images)} images at {count:,}", headings, _against_peers(images, count))

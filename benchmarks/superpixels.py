@@ -14,7 +14,7 @@ from benchmarks.photographs import bsds, photograph
 COUNT = 600
 
 
-def _bass(image: np.ndarray, settings: ns.Superpixels, threads: int) -> None:
+def _segment(image: np.ndarray, settings: ns.Superpixels, threads: int) -> None:
     ns.set_threads(threads)
     ns.segment(image, settings, backend="cpu")
 
@@ -22,7 +22,7 @@ def _bass(image: np.ndarray, settings: ns.Superpixels, threads: int) -> None:
 def _times(image: np.ndarray, priors: ns.Superpixels, turns: int) -> dict[str, float]:
     """The search for the side that gives the count is not timed."""
     found = ns.segment(image, priors, backend="cpu")
-    rivals = {threads: partial(_bass, image, found.settings, threads) for threads in (1, 2)}
+    rivals = {threads: partial(_segment, image, found.settings, threads) for threads in (1, 2)}
     others = {name: peers.METHODS.get(name) for name in ("scikit-image SLIC", "fast-slic")}
     rivals |= {name: partial(run, image, COUNT, 10) for name, run in others.items() if run}
     return race(rivals, turns, 1) | {"count": found.count}
@@ -30,7 +30,8 @@ def _times(image: np.ndarray, priors: ns.Superpixels, turns: int) -> dict[str, f
 
 def _rows() -> Iterator[tuple[object, ...]]:
     sets = {"BSDS500": ([*bsds().values()], 1), "1080p": ([photograph(1080, 1920)], 3)}
-    priors = {"default": ns.Superpixels(), "smooth": ns.preset("superpixels-smooth")}
+    priors = {"default": ns.Superpixels()}
+    priors |= {name: ns.preset(f"superpixels-{name}") for name in ("smooth", "precise")}
     for name, (images, turns) in sets.items():
         for preset, settings in priors.items() if images else ():
             asked = replace(settings, count=COUNT)
@@ -52,7 +53,7 @@ def _rows() -> Iterator[tuple[object, ...]]:
 
 def main() -> None:
     table(
-        f"BASS at {COUNT} superpixels",
+        f"At {COUNT} superpixels",
         "Images | Priors | Count | ms | Two threads | SLIC | fast-slic | SLIC / ours | One / two",
         _rows(),
     )

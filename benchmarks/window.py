@@ -16,7 +16,7 @@ from PySide6.QtWidgets import QApplication, QSlider
 
 import normscope as ns
 from benchmarks.measuring import table
-from benchmarks.photographs import photograph
+from benchmarks.photographs import bsds, photograph
 from normscope.warmup import ALL, Warmup
 from normscope_app.cli import parser_for
 from normscope_app.cli.window import start_of
@@ -64,10 +64,10 @@ class SliderDriver(QObject):
         return False
 
 
-def _with_window(path: Path, lab: str, precision: str, use: Callable[[Window], tuple]) -> tuple:
+def _with_window(path: Path, flags: str, precision: str, use: Callable[[Window], tuple]) -> tuple:
     window = Window()
     window.show()
-    window.start(start_of(parser_for(None).parse([str(path), "--lab", lab])))
+    window.start(start_of(parser_for(None).parse([str(path), *flags.split()])))
     settle(window)
     window.session.set(window.session.state.tuned("normalization", precision=precision))
     settle(window)
@@ -91,7 +91,9 @@ def _drags(folder: Path) -> Iterator[tuple[object, ...]]:
     ):
         what = f"{name}, {'preview' if lab == 'superpixels' else precision}"
         use = partial(drag, name, moves)
-        yield size, what, *_with_window(folder / f"{size}.npy", lab, precision, use)
+        yield size, what, *_with_window(folder / f"{size}.npy", f"--lab {lab}", precision, use)
+    use, flags = partial(drag, "count", 160), "--preset superpixels-precise"
+    yield "481 x 321", "count, merge", *_with_window(folder / "small.npy", flags, "fp32", use)
 
 
 def _resident_megabytes() -> float:
@@ -115,10 +117,11 @@ def main() -> None:
     Warmup().wait(ALL)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
+        np.save(folder / "small.npy", next(iter(bsds().values()), photograph(321, 481)))
         np.save(folder / "1080p.npy", photograph(1080, 1920))
         np.save(folder / "50 megapixels.npy", photograph(5780, 8660))
         if Path("/proc/self/statm").exists():
-            sizes = _with_window(folder / "1080p.npy", "normalization", "fp16", _memory)
+            sizes = _with_window(folder / "1080p.npy", "--lab normalization", "fp16", _memory)
             table("Resident megabytes", "After 100 changes | 1,100 | 2,100", [sizes])
         table(
             f"From a slider's move to the painted frame, on {application.platformName()}",

@@ -11,7 +11,7 @@ SIZE, FEATURES, CENTRE, LIGHT_SQUARED, REGION_SUMS = 0, 1, 5, 7, 8
 
 SPREAD, LEAST_VARIANCE = 38.0, 10.0
 """Each pixel pays the first times the logarithm of the second plus its region's variance of L."""
-SMALLNESS = 20_000.0
+SMALLNESS = 28_000.0
 """A region pays this over its size, which keeps slivers rare."""
 PULL, LIKENESS = 1.5, 25.0
 """The weight of a pixel's squared distance from the centres of two regions that look the same. It

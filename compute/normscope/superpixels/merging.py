@@ -17,7 +17,7 @@ from normscope.superpixels.tiling import starting_tiling
 _CELL_SIDES = 3, 2, 1
 _STOP_RATIO, _LAST_STRETCH = 3, 1.3
 """Each stop has a third of the regions of the one before, and well more than the count."""
-_FIRST_SWEEPS, _SWEEPS, _LAST_SWEEPS = 1, 2, 4
+_FIRST_SWEEPS, _SWEEPS, _LAST_SWEEPS = 2, 2, 4
 
 
 def wanted_count(photo: Photo, settings: Superpixels) -> int:
