@@ -1,4 +1,4 @@
-"""The scores of both methods and their peers on BSDS500, by the scorer that lies beside that data."""
+"""The scores of both methods and their peers on BSDS500, by the scorer beside that data."""
 
 import runpy
 from collections.abc import Callable, Iterator
@@ -65,7 +65,9 @@ def _row(name: str, scores: dict[str, float]) -> tuple[object, ...]:
 
 
 def _against_peers(images: Images, count: int) -> Iterator[tuple[object, ...]]:
-    yield _row("superpixels-precise", _ours(images, replace(ns.preset("superpixels-precise"), count=count)))
+    yield _row(
+        "superpixels-precise", _ours(images, replace(ns.preset("superpixels-precise"), count=count))
+    )
     ours = _ours(images, replace(ns.preset("superpixels-smooth"), count=count))
     yield _row("superpixels-smooth", ours)
     for name in peers.METHODS:

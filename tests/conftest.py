@@ -33,9 +33,11 @@ def _default_threads():
 
 @pytest.fixture
 def many_threads(monkeypatch):
-    """Share even small inputs between threads. Call it with their number."""
+    """Give even small inputs to the kernels for large ones. Call it with the number of threads."""
     from normscope.backends import threads
+    from normscope.normalization import small
 
+    monkeypatch.setattr(small, "MOST_VALUES", 0)
     monkeypatch.setattr(threads, "LEAST_WORK", 64)
     return ns.set_threads
 

@@ -90,7 +90,8 @@ def check_fields(settings: Any) -> None:
     """Validate a frozen settings dataclass and bring each value into its plain form."""
     cls: type = type(settings)
     for name, declared in settings_of(cls).items():
-        object.__setattr__(settings, name, declared.checked(getattr(settings, name)))
+        if (value := getattr(settings, name)) is not declared.default:
+            object.__setattr__(settings, name, declared.checked(value))
 
 
 def from_fields(cls: type[T], fields: Any) -> T:

@@ -21,6 +21,7 @@ import numpy as np
 from normscope.backends import cpu_backend, round_values
 from normscope.backends.protocol import Curve, Summation, Transform
 from normscope.cancelling import check_cancelled
+from normscope.normalization import small
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, stage_formats
 from normscope.pictures.picture import mean_cells
@@ -37,6 +38,10 @@ _EMULATED = stage_formats(replace(Normalization(), flush_to_zero=True), "float32
 def _sums() -> None:
     for formats in _PLAIN, _EMULATED:
         cpu_backend().total(_X, (1,), Summation(1, 4, formats))
+
+
+def _small() -> None:
+    normalize(_X, backend="cpu")
 
 
 def _welford() -> None:
@@ -60,7 +65,7 @@ def _pictures() -> None:
 
 
 def _fused() -> None:
-    x = np.ones((2, 2, 128), np.float32)
+    x = np.ones((2, 2, small.MOST_VALUES), np.float32)
     normalize(x, backend="cpu")
     normalize(x, Normalization(axes=(0, 2)), backend="cpu")
     normalize(x, Normalization(operator="running"), mean=0, var=1, backend="cpu")
@@ -79,6 +84,7 @@ def _merge() -> None:
 
 _GROUPS: dict[str, Callable[[], None]] = {
     "sums": _sums,
+    "small": _small,
     "welford": _welford,
     "fused": _fused,
     "values": _values,
@@ -87,7 +93,7 @@ _GROUPS: dict[str, Callable[[], None]] = {
     "bass": _bass,
     "merge": _merge,
 }
-_SHARES = ("sums", "fused", "welford"), ("pictures", "values", "bass", "merge", "curves")
+_SHARES = ("sums", "small", "fused", "welford"), ("pictures", "values", "bass", "merge", "curves")
 ALL = tuple(_GROUPS)
 
 

@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -91,6 +91,45 @@ class Planes(NamedTuple):
     values: Array
     sets: Array | None
     parameters: Array
+
+
+class SmallRecipe(NamedTuple):
+    """A small normalization of `sets` sets of `n` terms. `gain` is that of the prescale."""
+
+    n: int
+    sets: int
+    lanes: int
+    block: int
+    ddof: int
+    centred: bool
+    one_pass: bool
+    clamps: bool
+    eps_outside: bool
+    has_weight: bool
+    has_bias: bool
+    round_before_weight: bool
+    gain: float
+    eps: float
+    weight_offset: float
+    lower: float
+    upper: float
+
+
+class SmallRow(enum.IntEnum):
+    """The rows of float64 in which it is done. The output takes the place of the values."""
+
+    VALUES = 0
+    WEIGHT = 1
+    BIAS = 2
+    TERMS = 3
+    MEAN = 4
+    VARIANCE = 5
+    FACTOR = 6
+
+
+SMALL_ROOM = 64
+"""How much longer than the values those rows must be."""
+SmallKernel = Callable[[Array], None]
 
 
 class Difference(NamedTuple):
@@ -236,6 +275,9 @@ class HostBackend(Backend, Protocol):
 
     cache_folder: Path | None
     """Where its compiled kernels are kept; None if that place cannot be written."""
+
+    def small_kernel(self, recipe: SmallRecipe, formats: StageFormats) -> SmallKernel:
+        """What does all of it in one call. Term t of set s lies at `t * sets + s` of a row."""
 
     def round_values(self, values: Array, number_format: Format) -> Array:
         """The nearest values of the format, as float64."""

@@ -1,7 +1,7 @@
 """What a normalization should give, and which sets of a real output are broken."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -10,10 +10,13 @@ from normscope.backends.protocol import Transform
 from normscope.formats import FP64, Array, Format
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
+from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.small import small_plan
 
 SHARE_OF_PEAK, OUTPUT_STEPS, LARGEST_SHARE = 0.01, 4, 1 / 3
 """An output may miss by so many steps, kept between these two shares of the set's peak."""
+_NOT_KEPT = np.empty(0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +46,7 @@ class Accuracy:
         return self.non_finite | (self.worst > self.limit)
 
 
+@lru_cache(64)
 def exact_settings(settings: Normalization) -> Normalization:
     """The same operator in fp64 throughout, with two passes, no prescale and no flushing."""
     fp64 = Precision.of("fp64")
@@ -57,14 +61,31 @@ def exact_settings(settings: Normalization) -> Normalization:
 
 
 class Reference:
-    """The right answer to a problem. Only its moments are stored; values are made on demand."""
+    """The right answer to a problem. Unless it is small, its values are made on demand."""
 
     def __init__(self, problem: Problem, moments: Moments | None = None) -> None:
         """`moments` are those of an earlier reference whose sets and operator were the same."""
         self.problem = problem.with_settings(exact_settings(problem.settings))
         self.pipeline = Pipeline(self.problem, cpu_backend())
-        self.moments = moments or self._moments()
-        self.steps, self.zero_divisor = self._steps()
+        self._given_moments = moments
+        self._limits: dict[Format, Array] = {}
+
+    @cached_property
+    def moments(self) -> Moments:
+        return self._given_moments or self._moments()
+
+    @property
+    def steps(self) -> Transform:
+        return self._steps[0]
+
+    @property
+    def is_non_finite(self) -> bool:
+        """Whether any set has NaN or infinity before any rounding."""
+        return self._kept is None and bool(self.distance(self.pipeline.values).non_finite.any())
+
+    @property
+    def zero_divisor(self) -> bool:
+        return self._kept is None and self._steps[1]
 
     @np.errstate(all="ignore")
     def compare(
@@ -76,6 +97,8 @@ class Reference:
     ) -> Accuracy:
         """Hold an output against the reference. `scales`, if not its own, set a scaled limit."""
         sets = self.problem.sets
+        if not (keep_error or output_format.scaled) and self._kept:
+            return self._against_kept(output, output_format, *self._kept)
         error, peak, worst = cpu_backend().compare(
             self.pipeline.values, output, self.steps, sets.shape, sets.lookup, keep_error
         )
@@ -89,9 +112,11 @@ class Reference:
             )
         else:
             step = output_format.step(peak)
-        limit = np.clip(OUTPUT_STEPS * step, SHARE_OF_PEAK * peak, LARGEST_SHARE * peak)
         return Accuracy(
-            error.reshape(sets.tensor_shape) if keep_error else error, peak, worst, limit
+            error.reshape(sets.tensor_shape) if keep_error else error,
+            peak,
+            worst,
+            _limit(step, peak),
         )
 
     def distance(self, output: Array) -> Accuracy:
@@ -125,6 +150,32 @@ class Reference:
         )
         return cpu_backend().transform(values.take(positions), few)
 
+    @cached_property
+    def _kept(self) -> tuple[Array, Array] | None:
+        """The values and peaks of a small problem with no activation and nothing unusual in it."""
+        problem = self.problem
+        is_plain = problem.settings.activation == "none" and problem.values.dtype == np.float32
+        if not (plan := small_plan(problem) if is_plain else None):
+            return None
+        result = plan.run(problem.values, problem.weight, problem.bias)
+        right = result.output.reshape(problem.values.shape)
+        peak = np.abs(right).max(plan.sets.axes, keepdims=True)
+        if result.variance is None or not (
+            result.variance.all() and np.isfinite(peak).all() and peak.all()
+        ):
+            return None
+        return right, np.maximum(peak, problem.operator.least_peak)
+
+    def _against_kept(
+        self, output: Array, number_format: Format, right: Array, peak: Array
+    ) -> Accuracy:
+        if (limit := self._limits.get(number_format)) is None:
+            limit = self._limits[number_format] = _limit(number_format.step(peak), peak)
+        sets = self.problem.sets
+        assert isinstance(sets, AxisSets)
+        worst = np.abs(output.reshape(right.shape) - right).max(sets.axes, keepdims=True)
+        return Accuracy(_NOT_KEPT, peak, np.fmin(worst, np.inf), limit)
+
     def _moments(self) -> Moments:
         """Sums of float32 values that are all equal are exact; those of float64 need mending."""
         moments, values = self.pipeline.moments(), self.pipeline.values
@@ -148,6 +199,7 @@ class Reference:
             high[batch.place] = batch.values.max(batch.axes).reshape(shape)
         return low, high
 
+    @cached_property
     def _steps(self) -> tuple[Transform, bool]:
         """A zero divisor gives zero, and an infinite given variance counts as not finite."""
         steps = self.pipeline.transform(self.moments)
@@ -161,3 +213,7 @@ class Reference:
         if self.problem.var is not None:
             factor = np.where(np.isinf(self.problem.sets.split(self.problem.var)), np.nan, factor)
         return replace(steps, factor=factor), bool(zero_divisor.any())
+
+
+def _limit(step: Array, peak: Array) -> Array:
+    return np.clip(OUTPUT_STEPS * step, SHARE_OF_PEAK * peak, LARGEST_SHARE * peak)

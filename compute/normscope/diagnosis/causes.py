@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from operator import methodcaller
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -11,10 +13,12 @@ from normscope.formats import FP64, Array, Fixed, Format, StageFormats
 from normscope.normalization import reference as twin
 from normscope.normalization.settings import STAGES, Normalization, prescaled_eps
 
+_WITHOUT_TOP, _WITHOUT_BOTTOM = methodcaller("without_top"), methodcaller("without_bottom")
+
 
 def stage_and_cause(alone: Trials) -> tuple[str, str]:
     """Diagnose a broken set, given as a problem of its own."""
-    if alone.judge(*alone.keeping(0)).non_finite.any():
+    if alone.reference.is_non_finite:
         return "input", "non_finite"
     if alone.reference.zero_divisor:
         return "scale", "zero_variance"
@@ -53,17 +57,16 @@ def _cause(alone: Trials, stage: str, settings: Normalization, formats: StageFor
     return "rounding"
 
 
+@lru_cache(256)
 def _changed(formats: StageFormats, stage: str, change: Callable[[Format], Format]) -> StageFormats:
     return replace(formats, **{f: change(getattr(formats, f)) for f in stage_fields(stage)})
 
 
 def _overflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
     """If nothing leaves the range, a format with the same steps and no end gives the same bits."""
-    endless = _changed(formats, stage, lambda each: each.without_top())
-    runs = [
-        (alone.run(each, formats), alone.run(each, endless))
-        for each in {settings, replace(settings, activation="none")}
-    ]
+    endless = _changed(formats, stage, _WITHOUT_TOP)
+    plain = [] if settings.activation == "none" else [replace(settings, activation="none")]
+    runs = [(alone.run(each, formats), alone.run(each, endless)) for each in (settings, *plain)]
     return not all(
         ours is None or np.array_equal(ours, getattr(other, name), equal_nan=True)
         for result, other in runs
@@ -84,7 +87,7 @@ class _Watched(Fixed):
 
 
 def _underflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
-    bottomless = _changed(formats, stage, lambda each: each.without_bottom())
+    bottomless = _changed(formats, stage, _WITHOUT_BOTTOM)
     if not alone.judge(settings, bottomless).broken.any():
         return True
     losses: list[bool] = []

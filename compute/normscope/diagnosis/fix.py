@@ -11,7 +11,7 @@ import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 
 from normscope.diagnosis.trials import Trials, exact_after, first_broken, for_one_set
 from normscope.formats import FP32, FP64, StageFormats
@@ -32,8 +32,13 @@ def _widen(stage: str, settings: Normalization, formats: StageFormats) -> Option
     current = getattr(formats, stage)
     weight = STORED_STAGE_COST if stage in ("input", "output") else 1.0
     for wider in current.wider():
-        precision = replace(settings.precision, **{stage: wider.name})
-        yield weight * math.log2(wider.bits / current.bits), replace(settings, precision=precision)
+        yield weight * math.log2(wider.bits / current.bits), _in_format(settings, stage, wider.name)
+
+
+@lru_cache(1024)
+def _in_format(settings: Normalization, stage: str, name: str) -> Normalization:
+    """The layers of a model ask for the same few again and again."""
+    return replace(settings, precision=replace(settings.precision, **{stage: name}))
 
 
 def two_passes(settings: Normalization, _: StageFormats) -> Options:
@@ -109,9 +114,9 @@ def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, tak
         return True
     settings, formats = for_one_set(settings, alone.problem), exact_after(formats, settled)
     if taken < _EPSILON_DECIDED:
-        settings = replace(settings, eps=max(settings.eps, 1e-100))
-        formats = replace(formats, eps=FP64)
-    if taken == 1:
+        settings = settings if settings.eps >= 1e-100 else replace(settings, eps=1e-100)
+        formats = formats if formats.eps is FP64 else replace(formats, eps=FP64)
+    if taken == 1 and settings.variance != "two_pass":
         settings = replace(settings, variance="two_pass")
     if formats.output.scaled:  # Its scales follow from the whole of the mended output.
         formats, settled = replace(formats, output=FP32), len(STAGES) - 1

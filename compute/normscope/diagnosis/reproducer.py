@@ -6,8 +6,7 @@ from normscope.diagnosis.causes import stage_and_cause
 from normscope.diagnosis.report import Failure
 from normscope.diagnosis.trials import Trials, for_one_set
 from normscope.formats import Array
-from normscope.normalization.problem import PARAMETERS, Problem
-from normscope.normalization.sets import AxisSets
+from normscope.normalization.problem import PARAMETERS, Problem, axis_sets
 from normscope.normalization.settings import Normalization, without_native
 from normscope.source_code import array_source, prescale_source, settings_source
 
@@ -90,7 +89,7 @@ def _part(alone: Problem, part: slice) -> Problem:
     return replace(
         alone,
         values=values,
-        sets=AxisSets((values.size,), (0,), 1),
+        sets=axis_sets((values.size,), (0,), 1),
         weight=cut(alone.weight),
         bias=cut(alone.bias),
         mean=cut(alone.mean),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -10,10 +10,10 @@ from normscope.backends import cpu_backend
 from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.formats import FP32, FP64, Array, Format, StageFormats
 from normscope.normalization.pipeline import Pipeline
-from normscope.normalization.problem import Normalized, Problem
+from normscope.normalization.problem import Normalized, Problem, axis_sets
 from normscope.normalization.run import solve
-from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import STAGES, Normalization
+from normscope.normalization.small import small_plan
 
 
 def stage_fields(stage: str) -> tuple[str, ...]:
@@ -21,6 +21,7 @@ def stage_fields(stage: str) -> tuple[str, ...]:
     return ("variance", "eps") if stage == "variance" else (stage,)
 
 
+@lru_cache(256)
 def exact_after(formats: StageFormats, kept: int) -> StageFormats:
     """The first `kept` stages as they are, and the others in fp64."""
     return replace(formats, **{f: FP64 for stage in STAGES[kept:] for f in stage_fields(stage)})
@@ -34,7 +35,10 @@ class Trials:
 
     def run(self, settings: Normalization, formats: StageFormats) -> Normalized:
         """The result under other settings and formats."""
-        return solve(replace(self.problem, settings=settings, formats=formats), cpu_backend())
+        problem = self.problem
+        if plan := small_plan(problem, settings, formats):
+            return plan.run(problem.values, problem.weight, problem.bias)
+        return solve(replace(problem, settings=settings, formats=formats), cpu_backend())
 
     def judge(
         self, settings: Normalization, formats: StageFormats, output_format: Format | None = None
@@ -61,7 +65,7 @@ class Trials:
     def keeping(self, kept: int) -> tuple[Normalization, StageFormats]:
         """The trial that keeps the first stages as chosen. The very first uses two passes."""
         settings = self.problem.settings
-        if kept <= 1:
+        if kept <= 1 and settings.variance != "two_pass":
             settings = replace(settings, variance="two_pass")
         return settings, exact_after(self.problem.formats, kept)
 
@@ -105,7 +109,7 @@ def _alone(problem: Problem, values: Array, numbers: int | Array) -> Problem:
         return entries.flat[:1] if (entries == entries.flat[0]).all() else entries
 
     rows = sets.gather(values, numbers)
-    own_sets = AxisSets(rows.shape, (-1,), 1)
+    own_sets = axis_sets(rows.shape, (-1,), 1)
     alone = replace(
         problem,
         values=rows.reshape(own_sets.split_shape),
@@ -121,4 +125,6 @@ def _alone(problem: Problem, values: Array, numbers: int | Array) -> Problem:
 def for_one_set(settings: Normalization, alone: Problem) -> Normalization:
     """What settings mean for a set that has been taken out of its tensor."""
     ddof = settings.ddof if alone.values.shape[-1] > 1 else 0
+    if (settings.axes, settings.groups, settings.cutoff, settings.ddof) == ((-1,), 1, 0, ddof):
+        return settings
     return replace(settings, axes=(-1,), groups=1, cutoff=0.0, ddof=ddof)

@@ -22,7 +22,7 @@ from normscope.formats import Array, Format
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets, Batch
-from normscope.normalization.settings import prescaled_eps
+from normscope.normalization.settings import Normalization, prescaled_eps
 
 _Summands = tuple[Array, tuple[int, ...], Summation]
 
@@ -135,12 +135,7 @@ class Pipeline:
     @functools.cached_property
     def bounds(self) -> tuple[float, float]:
         """The activation, as the lowest and the highest output."""
-        settings, O = self.settings, self.formats.output.round
-        activation = ACTIVATIONS[settings.activation]
-        return (
-            float(O(settings.lower)) if activation.has_lower else activation.floor,
-            float(O(settings.upper)) if activation.has_upper else math.inf,
-        )
+        return activation_bounds(self.settings, self.formats.output)
 
     def _quantized(self, stage: str, values: Array) -> Array:
         """A scaled format needs each run's largest value first, so it is a step on the host."""
@@ -249,6 +244,15 @@ class Pipeline:
             return np.full(1, prescaled_eps(self.settings))
         eps: Array = prescaled_eps(self.settings) / np.sqrt(self.sets.sizes)
         return self.sets.spread(eps) if self.problem.operator.takes_moments else eps
+
+
+def activation_bounds(settings: Normalization, output: Format) -> tuple[float, float]:
+    """The lowest and the highest output that the activation leaves."""
+    activation = ACTIVATIONS[settings.activation]
+    return (
+        float(output.round(settings.lower)) if activation.has_lower else activation.floor,
+        float(output.round(settings.upper)) if activation.has_upper else math.inf,
+    )
 
 
 def _rounder(number_format: Format) -> Callable[[ArrayLike], Array]:

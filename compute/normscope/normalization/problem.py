@@ -25,7 +25,7 @@ from normscope.normalization.settings import Normalization, stage_formats
 PARAMETERS = "weight", "bias", "mean", "var"
 _ARRAYS = "values", *PARAMETERS
 # After a pass over a large tensor, no Python is left in the CPU's cache and every step of it shows.
-_axis_sets = functools.lru_cache(64)(AxisSets)
+axis_sets = functools.lru_cache(64)(AxisSets)
 _name_of = functools.lru_cache(64)(attrgetter("name"))
 
 
@@ -133,7 +133,7 @@ def _sets(
         return labels
     if labels is not None:
         return LabelSets(shape, label_array(labels, shape))
-    sets = _axis_sets(shape, settings.axes, settings.groups)
+    sets = axis_sets(shape, settings.axes, settings.groups)
     if sets.n <= settings.ddof and OPERATORS[settings.operator].has_algorithm:
         raise SettingsError("ddof: 1 needs at least two values in a set, and these have one")
     return sets

@@ -1,7 +1,8 @@
 """`normalize`, and the choice between the fused kernel and the general pipeline."""
 
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -9,6 +10,7 @@ from numpy.typing import ArrayLike
 from normscope.backends import run_on
 from normscope.backends.protocol import Backend
 from normscope.device_arrays import is_on_gpu, like
+from normscope.normalization import small
 from normscope.normalization.fusion import as_fused
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.problem import Normalized, Problem
@@ -48,11 +50,36 @@ def normalize(
         SettingsError: A setting does not fit the tensor, or the back end cannot run here.
     """
     settings = Normalization() if settings is None else settings
+    if backend in ("auto", "cpu") and mean is var is labels is None:
+        kinds = _kind(x), _kind(weight), _kind(bias)
+        if (
+            kinds[0]
+            and False not in kinds
+            and type(settings) is Normalization
+            and (plan := _plan_for(settings, kinds))
+        ):
+            return plan.run(x, weight, bias)  # type: ignore[arg-type]
     problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
     if not is_on_gpu(x):
         return solve_on(backend, problem)
     result = run_on(backend, suits_gpu(problem), partial(solve, problem, leave=True))
     return Normalized(*(like(array, x) for array in vars(result).values()))
+
+
+def _kind(array: Any) -> Any:
+    """The shape and the type of a small array of floats; None for None, and False for all else."""
+    if type(array) is not np.ndarray:
+        return None if array is None else False
+    return (
+        array.size <= small.MOST_VALUES and array.dtype.kind == "f" and (array.shape, array.dtype)
+    )
+
+
+@lru_cache(256)
+def _plan_for(settings: Normalization, kinds: tuple[Any, ...]) -> small.SmallPlan | None:
+    """No check of the arguments looks at their values, so zeros stand in for them."""
+    x, weight, bias = (kind and np.zeros(*kind) for kind in kinds)
+    return small.small_plan(Problem.of(x, settings, weight=weight, bias=bias))
 
 
 def suits_gpu(problem: Problem) -> bool:
@@ -70,6 +97,8 @@ def solve(problem: Problem, backend: Backend, leave: bool = False) -> Normalized
     """The result of a checked problem: on the host, or with `leave` wherever it was made."""
     if backend.name == "cpu":
         problem = problem.on_host()
+        if plan := small.small_plan(problem):
+            return plan.run(problem.values, problem.weight, problem.bias)
     pipeline = Pipeline(problem, backend)
     result = _fused(pipeline) or pipeline.finish(pipeline.moments())
     return result if leave or backend.name == "cpu" else downloaded(result, backend)

@@ -13,6 +13,7 @@ from normscope.cancelling import CancelledError, stoppable
 from normscope.normalization import reference
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import Problem
+from normscope.normalization.small import small_plan
 
 FUSED = [row for row in OPERATORS.values() if row.is_fused]
 rng = np.random.default_rng(0)
@@ -35,8 +36,30 @@ def test_kernels_equal_their_twin_on_any_number_of_threads(first_seed, many_thre
         )
 
 
+def test_the_kernel_for_small_tensors_equals_the_twin():
+    planned = 0
+    for x, settings, given in map(draw_problem, range(1500)):
+        if small_plan(problem := Problem.of(x, settings, **given)):
+            planned += 1
+            assert_same_result(ns.normalize(x, settings, **given), reference.normalize(problem))
+    assert planned > 100
+
+
+def test_a_plan_serves_the_next_call_and_no_result_shares_its_memory():
+    first = ns.normalize(X)
+    kept = first.output.copy(), first.mean.copy()
+    np.testing.assert_allclose(ns.normalize(-X[::-1]).output, -kept[0][::-1], atol=1e-6)
+    assert (np.array_equal(first.output, kept[0]), np.array_equal(first.mean, kept[1])) == (
+        True,
+        True,
+    )
+
+
 @pytest.mark.parametrize("fields", every_row())
-def test_every_row_of_the_tables_equals_the_twin(fields):
+@pytest.mark.parametrize("as_large", [False, True])
+def test_every_row_of_the_tables_equals_the_twin(fields, as_large, request):
+    if as_large:
+        request.getfixturevalue("many_threads")
     for x, settings, given in problems_with(fields):
         assert_same_result(
             ns.normalize(x, settings, **given),

@@ -40,7 +40,8 @@ class SweepCell(NamedTuple):
 
 
 @job(Channel.REPORT)
-def make_report(_: JobContext, outcome: NormalizationOutcome) -> Iterator[Report]:
+def make_report(context: JobContext, outcome: NormalizationOutcome) -> Iterator[Progress | Report]:
+    yield from context.kernels("small")
     yield examine(outcome.trials, outcome.result.output, outcome.accuracy)
 
 

@@ -12,6 +12,7 @@ from normscope.backends.cpu import (
     regions,
     rounding,
     rows,
+    small,
     sums,
     transform,
 )
@@ -36,6 +37,7 @@ class CpuBackend:
     segmenter = staticmethod(CpuSegmenter)
     merger = staticmethod(CpuMerger)
     pieces = staticmethod(regions.pieces)
+    small_kernel = staticmethod(small.small_kernel)
     round_values = staticmethod(rounding.round_values)
     compare = staticmethod(comparison.compare)
     shrink = staticmethod(painting.shrink)

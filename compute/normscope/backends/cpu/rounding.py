@@ -30,7 +30,7 @@ _LEAST_NORMAL = FP32.smallest_normal
 
 
 @functools.cache
-def _record_type(carrier: Floating) -> np.dtype[np.void]:
+def record_type(carrier: Floating) -> np.dtype[np.void]:
     rule = [(name, np.int32 if name == "kind" else carrier.dtype) for name in Rule._fields]
     return np.dtype([(stage, rule) for stage in Rules._fields], align=True)
 
@@ -39,7 +39,7 @@ def _record_type(carrier: Floating) -> np.dtype[np.void]:
 @np.errstate(over="ignore")  # The rules of stages that a float32 kernel does not touch.
 def as_record(rules: Rules, carrier: Floating) -> Rules:
     """The same fields in one record, which kernels pass on as a pointer and not as 36 numbers."""
-    return cast(Rules, np.array(rules, _record_type(carrier))[()])
+    return cast(Rules, np.array(rules, record_type(carrier))[()])
 
 
 @inline

@@ -1,0 +1,127 @@
+"""Small tensors, for which checking and planning would take longer than the arithmetic.
+
+A plan is made once for each settings, shape and type, and then leaves only copies and one kernel.
+"""
+
+import functools
+import math
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope.backends import cpu_backend
+from normscope.backends.protocol import SMALL_ROOM, SmallKernel, SmallRecipe, SmallRow
+from normscope.cancelling import check_cancelled
+from normscope.formats import Array, StageFormats
+from normscope.normalization.activations import ACTIVATIONS
+from normscope.normalization.operators import OPERATORS
+from normscope.normalization.pipeline import activation_bounds
+from normscope.normalization.problem import Normalized, Problem
+from normscope.normalization.sets import AxisSets
+from normscope.normalization.settings import Normalization, prescaled_eps
+
+MOST_VALUES = 8192
+
+
+class _Workspace(NamedTuple):
+    """The kernel's rows, and views of them in the shapes of the tensor and of its sets."""
+
+    rows: Array
+    values: Array
+    weight: Array
+    bias: Array
+    mean: Array
+    variance: Array
+
+
+class SmallPlan(NamedTuple):
+    """`shapes` are those in which the weight and the bias broadcast in the split shape."""
+
+    kernel: SmallKernel
+    sets: AxisSets
+    shapes: tuple[tuple[int, ...], ...]
+    dtypes: tuple[type[np.generic], ...]
+
+    def run(self, x: Array, weight: Array | None, bias: Array | None) -> Normalized:
+        check_cancelled()
+        kernel, sets, shapes, dtypes = self
+        space = _workspace(sets, threading.get_ident())
+        space.values[...] = x.reshape(sets.split_shape)
+        if weight is not None:
+            space.weight[...] = weight.reshape(shapes[0])
+        if bias is not None:
+            space.bias[...] = bias.reshape(shapes[1])
+        kernel(space.rows)
+        return Normalized(
+            space.values.astype(dtypes[0], "C").reshape(sets.tensor_shape),
+            space.mean.astype(dtypes[1]),
+            space.variance.astype(dtypes[2]),
+            np.zeros(sets.result_shape, bool),
+        )
+
+
+def small_plan(
+    problem: Problem, settings: Normalization | None = None, formats: StageFormats | None = None
+) -> SmallPlan | None:
+    """None unless it is a small standardization or RMS norm, without the rarer settings.
+
+    Other settings and formats may take the place of the problem's own.
+    """
+    settings, formats = settings or problem.settings, formats or problem.formats
+    sets, operator = problem.sets, OPERATORS[settings.operator]
+    if not (
+        problem.values.size <= MOST_VALUES
+        and isinstance(sets, AxisSets)
+        and operator.is_fused
+        and operator.has_own_moments
+        and not (operator.has_algorithm and settings.variance == "welford")
+        and settings.eps_at != "floor"
+        and not (
+            settings.cutoff or settings.eps_over_root_n or ACTIVATIONS[settings.activation].curve
+        )
+        and not (formats.input.scaled or formats.output.scaled)
+    ):
+        return None
+    lower, upper = activation_bounds(settings, formats.output)
+    if math.isnan(lower) or math.isnan(upper):
+        return None
+    recipe = SmallRecipe(
+        n=sets.n,
+        sets=problem.values.size // sets.n,
+        lanes=settings.lanes,
+        block=settings.block or sets.n,
+        ddof=settings.ddof if operator.has_algorithm and sets.n > 1 else 0,
+        centred=operator.has_own_mean,
+        one_pass=operator.has_algorithm and settings.variance == "one_pass",
+        clamps=operator.has_variance and settings.clamp_variance,
+        eps_outside=settings.eps_at == "outside",
+        has_weight=problem.weight is not None,
+        has_bias=problem.bias is not None,
+        round_before_weight=settings.round_before_weight,
+        gain=2.0**-settings.prescale,
+        eps=prescaled_eps(settings),
+        weight_offset=settings.weight_offset,
+        lower=lower,
+        upper=upper,
+    )
+    shapes = tuple(() if p is None else sets.split(p).shape for p in (problem.weight, problem.bias))
+    dtypes = formats.output.dtype, formats.sum.dtype, formats.variance.dtype
+    return SmallPlan(cpu_backend().small_kernel(recipe, formats), sets, shapes, dtypes)
+
+
+@functools.lru_cache(64)
+def _workspace(sets: AxisSets, _thread: int) -> _Workspace:
+    shape, count = sets.split_shape, math.prod(sets.shape)
+    order = [*sets.axes, *(axis for axis in range(len(shape)) if axis not in sets.axes)]
+    rows = np.zeros((len(SmallRow), sets.n * count + SMALL_ROOM))
+    of_values = (
+        rows[row, : sets.n * count]
+        .reshape([shape[axis] for axis in order])
+        .transpose(np.argsort(order))
+        for row in (SmallRow.VALUES, SmallRow.WEIGHT, SmallRow.BIAS)
+    )
+    of_sets = (
+        rows[row, :count].reshape(sets.result_shape) for row in (SmallRow.MEAN, SmallRow.VARIANCE)
+    )
+    return _Workspace(rows, *of_values, *of_sets)
