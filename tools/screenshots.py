@@ -1,4 +1,4 @@
-"""Write the pictures of the docs. With --all FOLDER, one of every lesson step, lab and theme."""
+"""Write the pictures of the docs. With --all FOLDER and the window's flags, every lab and step."""
 
 import argparse
 import os
@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from normscope_app.cli import parser_for
 from normscope_app.cli.window import start_of
-from normscope_app.gui.launch import settle
+from normscope_app.gui.launch import larger, settle
 from normscope_app.gui.window import Window
 from normscope_app.model.labs import LAB_NAMES
 from normscope_app.model.lessons import built_in_lessons
@@ -21,7 +21,7 @@ PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
 
 def _opened(*words: str) -> Window:
     arguments = parser_for(None).parse(words)
-    window = Window(arguments.theme)
+    window = Window(arguments.theme, presents=arguments.present)
     window.show()
     window.start(start_of(arguments))
     settle(window)
@@ -47,6 +47,7 @@ def _turn_page(window: Window) -> None:
 _FOR_THE_DOCS: dict[str, tuple[str, Callable[[Window], None]]] = {
     "normalization": ("sample:growing-rows --theme light", _in_fp16),
     "model": ("--lab model --theme light", _without_widening),
+    "training": ("--lesson why-normalize --theme light", _turn_page),
     "superpixels": ("sample:astronaut --preset superpixels-smooth --theme dark", _inspect_one),
     "lesson": ("--lesson fp16-overflow --theme light", _turn_page),
 }
@@ -60,14 +61,13 @@ def _for_the_docs() -> Iterator[tuple[str, Window]]:
         window.close()
 
 
-def _everything() -> Iterator[tuple[str, Window]]:
+def _everything(*flags: str) -> Iterator[tuple[str, Window]]:
     for lab in LAB_NAMES:
-        for theme in "light", "dark":
-            window = _opened("--lab", lab, "--theme", theme)
-            yield f"{lab}-{theme}", window
-            window.close()
+        window = _opened("--lab", lab, *flags)
+        yield lab, window
+        window.close()
     for name, lesson in built_in_lessons().items():
-        window = _opened("--lesson", name)
+        window = _opened("--lesson", name, *flags)
         for step in range(len(lesson.steps)):
             yield f"{name}-{step + 1}", window
             _turn_page(window)
@@ -77,10 +77,13 @@ def _everything() -> Iterator[tuple[str, Window]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--all", type=Path, metavar="FOLDER")
-    folder = parser.parse_args().all
+    arguments, flags = parser.parse_known_args()
+    folder = arguments.all
     application = QApplication(["normscope"])
     application.setStyle("Fusion")
-    shots, folder = (_everything(), folder) if folder else (_for_the_docs(), PICTURES)
+    if "--present" in flags:
+        application.setFont(larger(application.font()))
+    shots, folder = (_everything(*flags), folder) if folder else (_for_the_docs(), PICTURES)
     folder.mkdir(parents=True, exist_ok=True)
     for name, window in shots:
         settle(window)

@@ -12,6 +12,7 @@ from normscope.errors import InputError, SettingsError
 from normscope.files import load
 from normscope.models.run import scan
 from normscope.normalization.connections import normalize_together
+from normscope.normalization.gradients import gradients
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, Precision
 from normscope.preset_table import preset, presets
@@ -35,6 +36,7 @@ __all__ = [
     "diagnose",
     "evaluate",
     "explain",
+    "gradients",
     "load",
     "normalize",
     "normalize_together",

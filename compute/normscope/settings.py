@@ -124,6 +124,15 @@ def whole_numbers(text: str) -> tuple[int, ...]:
         raise SettingsError(f"{text!r} is not a list of whole numbers, such as 0,2,3") from None
 
 
+def typed_number(text: str) -> float:
+    """A number as people type it, such as 1e-5, 1/3 or inf."""
+    try:
+        top, *bottom = map(float, text.split("/", 1))
+        return top / bottom[0] if bottom else top
+    except (ValueError, ZeroDivisionError):
+        raise SettingsError(f"{text!r} is not a number, such as 0.1, 1e-5 or 1/3") from None
+
+
 def finite_number(value: Any) -> float:
     """`value` as a float, if it is a real number other than NaN and infinity."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):

@@ -20,6 +20,7 @@ def add_window(parser: argparse.ArgumentParser) -> None:
     add("file", metavar="FILE", nargs="?", help="an image, a tensor, a session or sample:NAME")
     add("--lab", choices=LAB_NAMES, help="the lab to start in")
     add("--lesson", metavar="NAME", help="a lesson's name or file; `normscope lessons` lists them")
+    add("--present", action="store_true", help="larger type, fewer controls, figures as slides")
     add("--theme", choices=("system", "light", "dark"), default="system")
     add("--screenshot", type=Path, metavar="OUT.png", help="save the window and exit")
     flags.add_starting_point(parser)
@@ -52,7 +53,9 @@ def _run(arguments: argparse.Namespace) -> int:
         raise SettingsError(
             f"Qt cannot be loaded ({error}); the README lists what it needs"
         ) from None
-    return launch(start, arguments.theme, arguments.max_values, arguments.screenshot)
+    return launch(
+        start, arguments.theme, arguments.max_values, arguments.screenshot, arguments.present
+    )
 
 
 def _choose_platform(is_screenshot: bool) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QBuffer, QPoint
-from PySide6.QtGui import QGuiApplication, QPainter
+from PySide6.QtGui import QGuiApplication, QPainter, QPixmap
 from PySide6.QtWidgets import QWidget
 
 from normscope import InputError
@@ -14,6 +14,7 @@ from normscope_app.gui.dialogs import ask_to_save
 from normscope_app.gui.labs.lab import Export, Lab
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
+from normscope_app.gui.slides import Slide
 from normscope_app.gui.views.bars import Notice
 from normscope_app.model import documents
 
@@ -28,6 +29,7 @@ class Exporter:
         self._session = session
         self._runner = runner
         self._notice = notice
+        self.makes_slides = False
 
     def save_session(self) -> None:
         self._ask(
@@ -43,9 +45,17 @@ class Exporter:
             lambda path: documents.save_settings(path, self._session.state.settings),
         )
 
-    def export_figure(self, figure: QWidget) -> None:
-        kinds = ["PNG (*.png)", "SVG (*.svg)"]
-        self._ask("Export the figure", kinds, lambda path: save_figure(path, figure))
+    def export_figure(self, figure: QWidget, is_settled: Callable[[], bool]) -> None:
+        def chosen(path: Path) -> None:
+            def save(widget: QWidget) -> None:
+                self._write(partial(save_figure, widget=widget), path)
+
+            if self.makes_slides:
+                Slide(figure, is_settled, save)
+            else:
+                save(figure)
+
+        ask_to_save(self._window, "Export the figure", ["PNG (*.png)", "SVG (*.svg)"], chosen)
 
     def export(self, export: Export) -> None:
         def chosen(path: Path) -> None:
@@ -64,15 +74,15 @@ class Exporter:
         self._notice.tell(f"{what} is on the clipboard.")
 
     def _ask(self, title: str, kinds: list[str], write: Callable[[Path], object]) -> None:
-        def chosen(path: Path) -> None:
-            try:
-                write(path)
-            except InputError as error:
-                self._notice.fail(error)
-            else:
-                self._notice.tell(f"Saved {path}.")
+        ask_to_save(self._window, title, kinds, partial(self._write, write))
 
-        ask_to_save(self._window, title, kinds, chosen)
+    def _write(self, write: Callable[[Path], object], path: Path) -> None:
+        try:
+            write(path)
+        except InputError as error:
+            self._notice.fail(error)
+        else:
+            self._notice.tell(f"Saved {path}.")
 
 
 def save_figure(path: Path, widget: QWidget) -> None:
@@ -84,8 +94,17 @@ def save_figure(path: Path, widget: QWidget) -> None:
     if path.suffix.lower() == ".svg":
         _draw_svg(memory, widget)
     else:
-        widget.grab().save(memory, "PNG")
+        _drawn(widget).save(memory, "PNG")
     write_bytes(path, bytes(memory.data().data()))
+
+
+def _drawn(widget: QWidget) -> QPixmap:
+    if not (sharpness := widget.property("sharpness")):
+        return widget.grab()
+    picture = QPixmap(widget.size() * sharpness)
+    picture.setDevicePixelRatio(sharpness)
+    widget.render(picture)
+    return picture
 
 
 def _draw_svg(memory: QBuffer, widget: QWidget) -> None:
@@ -93,7 +112,7 @@ def _draw_svg(memory: QBuffer, widget: QWidget) -> None:
 
     svg = QSvgGenerator()
     svg.setOutputDevice(memory)
-    svg.setSize(widget.size())
+    svg.setSize(widget.size() * (widget.property("sharpness") or 1))
     svg.setViewBox(widget.rect())
     svg.setResolution(widget.logicalDpiX())
     with QPainter(svg) as painter:

@@ -3,7 +3,8 @@
 import signal
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, Qt, QTimer
+from PySide6.QtCore import QEventLoop, QSettings, QSize, Qt, QTimer
+from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QApplication
 
 from normscope_app.gui.exporter import save_figure
@@ -11,16 +12,28 @@ from normscope_app.gui.window import Window
 from normscope_app.model.start import Start
 
 _POLL_MS = 40
+_PRESENTING = 1.35
+_WINDOW_FRAME = QSize(0, 32)
 
 
-def launch(start: Start, theme: str, max_values: int, screenshot: Path | None) -> int:
+def launch(
+    start: Start, theme: str, max_values: int, screenshot: Path | None, presents: bool
+) -> int:
     application = QApplication.instance() or QApplication(["normscope"])
     QApplication.setStyle("Fusion")
-    window = Window(theme, max_values)
+    usual = QApplication.font()
+    QApplication.setFont(larger(usual) if presents else usual)
+    window = Window(theme, max_values, presents)
+    if not screenshot:
+        window.resize(window.size().boundedTo(window.screen().availableSize() - _WINDOW_FRAME))
     # Off the screen, no window manager can shrink it.
     window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen, screenshot is not None)
     window.show()
     window.start(start)
+    preferences = QSettings("normscope", "normscope")
+    if start == Start() and not (presents or preferences.contains("welcomed")):
+        window.welcome()
+        preferences.setValue("welcomed", True)
     try:
         if screenshot:
             _take_screenshot(window, screenshot)
@@ -29,6 +42,14 @@ def launch(start: Start, theme: str, max_values: int, screenshot: Path | None) -
         return application.exec()
     finally:
         window.close()
+        QApplication.setFont(usual)
+
+
+def larger(font: QFont) -> QFont:
+    """For the back of a lecture hall."""
+    large = QFont(font)
+    large.setPointSizeF(font.pointSizeF() * _PRESENTING)
+    return large
 
 
 def settle(window: Window) -> None:

@@ -45,7 +45,11 @@ def fill_file(
     _add(menu, "Save session…", exporter.save_session, Key.Save)
     _add(menu, "Save settings…", exporter.save_settings, "Ctrl+Shift+S")
     _add_of_labs(menu, presenter, lambda lab: _exports(lab, exporter))
-    _add(menu, "Export figure…", lambda: exporter.export_figure(presenter.lab.figure))
+    _add(
+        menu,
+        "Export figure…",
+        lambda: exporter.export_figure(presenter.lab.figure, lambda: presenter.is_settled),
+    )
     menu.addSeparator()
     _add(menu, "Quit", close, "Ctrl+Q")
 
@@ -58,8 +62,18 @@ def fill_edit(
     _add(menu, "Reset settings", lambda: presenter.lab.reset(), "Ctrl+R")
     menu.addSeparator()
     _add(menu, "Paste", lambda: opener.take(QGuiApplication.clipboard().mimeData()), Key.Paste)
-    _add(menu, "Copy as Python", lambda: exporter.copy_script(presenter.lab), "Ctrl+Shift+C")
-    _add(menu, "Copy as command", lambda: exporter.copy_command(presenter.lab))
+
+    def can_script() -> bool:
+        return presenter.lab.can_script
+
+    _add(
+        menu,
+        "Copy as Python",
+        lambda: exporter.copy_script(presenter.lab),
+        "Ctrl+Shift+C",
+        can_script,
+    )
+    _add(menu, "Copy as command", lambda: exporter.copy_command(presenter.lab), "", can_script)
     _add_of_labs(menu, presenter, lambda lab: lab.menus().edit)
 
 

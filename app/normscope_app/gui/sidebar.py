@@ -6,9 +6,7 @@ from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import (
     QBoxLayout,
     QButtonGroup,
-    QFrame,
     QPushButton,
-    QScrollArea,
     QToolButton,
     QWidget,
 )
@@ -26,6 +24,7 @@ from normscope_app.gui.widgets import (
     named,
     restyle,
     row,
+    scrolling,
     tooltip,
 )
 from normscope_app.model.labs import LabName, shows_input
@@ -41,17 +40,16 @@ class Sidebar(QWidget):
         self._one_lab = QButtonGroup(self)
         self._switches = {name: self._switch(name) for name in labs}
         self._input_name = named(Line("title"), "input_name", "Input")
-        self._scroll = QScrollArea(widgetResizable=True)
-        self._scroll.setFrameShape(QFrame.Shape.NoFrame)
+        self._scroll = scrolling(holding(column(*(lab.sidebar for lab in labs.values()))))
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._scroll.setWidget(holding(column(*(lab.sidebar for lab in labs.values()))))
         self._arrays = holding(column(opener.arrays))
-        switches = row(*((switch, 1) for switch in self._switches.values()), spacing=4)
+        switches = row(*((switch, 1) for switch in self._switches.values()), spacing=2)
         footers = (lab.footer for lab in labs.values())
         self.setLayout(
             column(switches, self._input_row(opener), self._arrays, (self._scroll, 1), *footers)
         )
-        self.setFixedWidth(round(_WIDTH * max(1, self.fontMetrics().height() / 15)))
+        scaled = round(_WIDTH * max(1, self.fontMetrics().height() / 15))
+        self.setFixedWidth(max(scaled, switches.minimumSize().width()))
 
     def sync(self) -> None:
         state = self._session.state
@@ -86,7 +84,7 @@ class Sidebar(QWidget):
         switch.setText(name.title())
         switch.setCheckable(True)
         switch.setProperty("role", "chip")
-        switch.setMinimumSize(switch.sizeHint().width(), 28)
+        switch.setMinimumSize(self.fontMetrics().horizontalAdvance(f"{name.title()}M"), 28)
         switch.setSizePolicy(self.sizePolicy())
         switch.clicked.connect(lambda: self._session.change(lab=name))
         self._one_lab.addButton(switch)

@@ -65,6 +65,7 @@ _STYLE = """
 [card="true"][highlighted="true"] {{
     border: 2px solid {marker}; border-radius: 5px;
 }}
+QComboBox[highlighted="true"], QLineEdit[highlighted="true"] {{ border: 2px solid {marker}; }}
 QPushButton[highlighted="true"] {{ padding: 2px 22px; }}
 QToolButton[role="chip"] {{
     background: {button}; border: 1px solid {line}; border-radius: 4px; padding: 2px 3px;

@@ -2,7 +2,7 @@
 
 import html
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from PySide6.QtCore import QSize, Qt
 from PySide6.QtGui import QPainter, QPaintEvent
@@ -13,6 +13,7 @@ from PySide6.QtWidgets import (
     QLabel,
     QLayout,
     QPushButton,
+    QScrollArea,
     QSizePolicy,
     QSlider,
     QToolButton,
@@ -55,6 +56,15 @@ def holding(layout: QLayout) -> QWidget:
     return widget
 
 
+def scrolling(widget: QWidget) -> QScrollArea:
+    """It fills the area, and scrolls only where that is too small for it."""
+    area = QScrollArea(widgetResizable=True)
+    area.setFrameShape(QFrame.Shape.NoFrame)
+    area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+    area.setWidget(widget)
+    return area
+
+
 class Card(QFrame):
     """A rounded panel."""
 
@@ -92,6 +102,7 @@ def restyle(widget: QWidget, name: str, value: object) -> None:
         widget.setProperty(name, value)
         widget.style().unpolish(widget)
         widget.style().polish(widget)
+        widget.update()
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
@@ -165,6 +176,26 @@ class Choice(QComboBox):
         """Take the width that there is, not that of the longest text."""
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         return self
+
+
+class Loan:
+    """A widget that stands in another's layout for a while, and whose own place is kept."""
+
+    def __init__(self, widget: QWidget, holder: QWidget) -> None:
+        self._widget, self._holder, self._place = widget, holder, QWidget()
+        _swap(widget, self._place)
+        self._place.hide()
+        cast(QLayout, holder.layout()).addWidget(widget)
+        holder.show()
+
+    def give_back(self) -> None:
+        _swap(self._place, self._widget)
+        self._place.setParent(None)
+        self._holder.hide()
+
+
+def _swap(old: QWidget, new: QWidget) -> None:
+    cast(QLayout, cast(QWidget, old.parentWidget()).layout()).replaceWidget(old, new)
 
 
 class Fold(QWidget):

@@ -3,8 +3,16 @@
 from functools import partial
 
 from PySide6.QtCore import QEvent, QObject, Qt
-from PySide6.QtGui import QCloseEvent, QDragEnterEvent, QDropEvent, QIcon, QKeyEvent, QShowEvent
-from PySide6.QtWidgets import QLineEdit, QMainWindow, QStackedLayout
+from PySide6.QtGui import (
+    QCloseEvent,
+    QDragEnterEvent,
+    QDropEvent,
+    QIcon,
+    QKeyEvent,
+    QResizeEvent,
+    QShowEvent,
+)
+from PySide6.QtWidgets import QComboBox, QLineEdit, QMainWindow, QStackedLayout
 
 from normscope import files
 from normscope.loading.inputs import Inputs
@@ -21,20 +29,32 @@ from normscope_app.gui.sidebar import Sidebar
 from normscope_app.gui.theme import Theme, color_maps
 from normscope_app.gui.views.bars import Notice, PinBar
 from normscope_app.gui.views.status import Status
-from normscope_app.gui.widgets import column, holding, label, named, row
+from normscope_app.gui.widgets import Loan, column, holding, label, named, row, scrolling
 from normscope_app.jobs.context import PREPARING, JobContext, Progress
 from normscope_app.model.labs import LAB_NAMES
+from normscope_app.model.lessons import built_in_lessons
 from normscope_app.model.start import Start
 from normscope_app.model.state import State
 from normscope_resources import ICON
 
-SIZE, _LEAST_SIZE = (1280, 720), (1000, 600)
+SIZE, _LEAST_SIZE = (1280, 720), (860, 460)
+_SHORT = 42
+"""A window of fewer lines of text than this leaves out what is least needed."""
+_WELCOME = (
+    "Left is a photograph, in the middle the same after normalization, and right is how far that "
+    "is from exact arithmetic: black means no error."
+)
 
 
 class Window(QMainWindow):
-    """It computes nothing until `start` is called or the session is first set."""
+    """It computes nothing until `start` is called or the session is first set.
 
-    def __init__(self, theme: str = "system", max_values: int = files.MAX_VALUES) -> None:
+    One that `presents` shows, during a lesson, only the control that the step is about.
+    """
+
+    def __init__(
+        self, theme: str = "system", max_values: int = files.MAX_VALUES, presents: bool = False
+    ) -> None:
         super().__init__()
         self.setWindowTitle("normscope")
         self.setAcceptDrops(True)
@@ -51,6 +71,8 @@ class Window(QMainWindow):
         self.lessons = LessonCard(session, runner)
         self.labs = {name: lab_class(name)(session, runner, self.theme) for name in LAB_NAMES}
         self.presenter = Presenter(self.labs, session, runner, self.notice)
+        self._presents = self.exporter.makes_slides = presents
+        self._loan: Loan | None = None
         self._lay_out()
         self._add_menus()
         self._connect()
@@ -64,11 +86,20 @@ class Window(QMainWindow):
     def start(self, start: Start) -> None:
         """Open what the command line asks for."""
         if start.lesson:
-            self.lessons.start(start.lesson, partial(self.opener.start_on_sample, start))
+            self.lessons.start(start.lesson)
         else:
             self.opener.start(start)
 
+    def welcome(self) -> None:
+        """Tell a newcomer what the first sample shows, and offer the first lesson."""
+        first = next(iter(built_in_lessons().values()))
+        self._welcome.tell(_WELCOME)
+        self._welcome.offer("Start the first lesson", partial(self.lessons.start, first))
+        self.lessons.stepped.connect(self._welcome.dismiss)
+        self.opener.used.connect(self._welcome.dismiss)
+
     def _lay_out(self) -> None:
+        self._welcome = Notice("welcome")
         self.status = Status(self.session)
         self.setStatusBar(self.status)
         self._sidebar = Sidebar(self.labs, self.session, self.opener)
@@ -79,8 +110,8 @@ class Window(QMainWindow):
         pages = QStackedLayout()
         pages.setStackingMode(QStackedLayout.StackingMode.StackAll)  # No keyword: 6.8 ignores it.
         pages.addWidget(self.splash)
-        pages.addWidget(holding(column(*(lab.page for lab in self.labs.values()))))
-        bars = self.notice, self.opener.raw_bar, self.lessons, self._pin_bar
+        pages.addWidget(scrolling(holding(column(*(lab.page for lab in self.labs.values())))))
+        bars = self._welcome, self.notice, self.opener.raw_bar, self.lessons, self._pin_bar
         right = column(*bars, (holding(pages), 1))
         self.setCentralWidget(holding(row(self._sidebar, (right, 1), margin=8, spacing=8)))
 
@@ -100,9 +131,12 @@ class Window(QMainWindow):
         self.presenter.shown.connect(self.splash.hide)
         self.presenter.failed.connect(self.status.ran.clear)
         self.presenter.failed.connect(self.opener.offer_to_locate)
+        self._pin_bar.flipped.connect(lambda is_held: self.lab.flip(is_held))
+        self.session.changed.connect(self._follow_lab)
         self.opener.reloaded.connect(self.presenter.refresh)
         self.opener.lesson_opened.connect(self.lessons.start)
-        self.lessons.stepped.connect(self._sidebar.highlight)
+        self.lessons.stepped.connect(self._point_at)
+        self.lessons.faulted.connect(self.notice.fail)
         self.lessons.stepped.connect(self.presenter.refresh)
         for lab in self.labs.values():
             lab.probed.connect(self.status.probe.setText)
@@ -126,6 +160,28 @@ class Window(QMainWindow):
         self.status.backend.display(state.backend)
         self.setWindowTitle(f"{self.lab.subject(state)} - normscope".replace("[*]", "[*][*]"))
 
+    def _point_at(self, name: str | None) -> None:
+        """Mark the control that a step is about; None ends the lesson."""
+        self._end_loan()
+        self._sidebar.highlight(name)
+        control = self.lab.controls.get(name or "")
+        if self._presents and name is not None:
+            self._sidebar.hide()
+            if control and self.lab.sidebar.isAncestorOf(control):
+                self.lessons.stand.setFixedWidth(self._sidebar.width())
+                self._loan = Loan(control, self.lessons.stand)
+
+    def _follow_lab(self, before: State) -> None:
+        if before.lab != self.session.state.lab:
+            self._welcome.dismiss()
+            self._end_loan()
+
+    def _end_loan(self) -> None:
+        if self._loan:
+            self._loan.give_back()
+        self._loan = None
+        self._sidebar.show()
+
     def _show_progress(self, progress: Progress | None) -> None:
         self.status.show_progress(progress)
         if progress == PREPARING:
@@ -135,11 +191,20 @@ class Window(QMainWindow):
         """B flips to the pinned result wherever the focus is, unless text is being typed."""
         if not isinstance(event, QKeyEvent) or event.key() != Qt.Key.Key_B or event.modifiers():
             return False
-        if not self.session.state.pinned or isinstance(self.focusWidget(), QLineEdit):
+        focus = self.focusWidget()
+        is_typing = isinstance(focus, QLineEdit) or (
+            isinstance(focus, QComboBox) and focus.isEditable()
+        )
+        if is_typing or not self.session.state.pinned:
             return False
         if not event.isAutoRepeat():
             self.lab.flip(event.type() != QEvent.Type.KeyRelease)
         return True
+
+    def resizeEvent(self, _event: QResizeEvent) -> None:
+        is_short = self.height() < _SHORT * self.fontMetrics().height()
+        for lab in self.labs.values():
+            lab.fit_height(is_short)
 
     def showEvent(self, _event: QShowEvent) -> None:
         self.windowHandle().installEventFilter(self)

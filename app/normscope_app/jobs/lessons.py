@@ -15,5 +15,12 @@ def open_lesson(_: JobContext, path: Path) -> Iterator[Lesson]:
 
 
 @job(Channel.FILES)
-def open_step(context: JobContext, lesson: Lesson, number: int) -> Iterator[State]:
+def check_lesson(context: JobContext, lesson: Lesson) -> Iterator[dict[int, str]]:
+    """What is wrong with its steps, by their numbers from 1."""
+    walk = enumerate(lesson.walk(context.inputs), 1)
+    yield {number: fault for number, (_, fault) in walk if fault}
+
+
+@job(Channel.FILES)
+def open_step(context: JobContext, lesson: Lesson, number: int) -> Iterator[tuple[State, str]]:
     yield lesson.state_at(number, context.inputs)

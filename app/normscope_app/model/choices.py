@@ -21,16 +21,25 @@ class Change(NamedTuple):
 
 
 def with_input(
-    state: State, source: Source, inputs: Inputs, before: Layout | None = None
+    state: State,
+    source: Source,
+    inputs: Inputs,
+    before: Layout | None = None,
+    *,
+    by_column: bool = True,
 ) -> Change:
     """Open an input. What pointed into the one `before` goes, unless the shape is the same.
 
     Ground truth is that of one image, whatever the shape.
     """
     spec, note = choices.with_input(state.spec, source, inputs, before)
+    tensor = inputs.input(source)
+    if by_column and tensor.headings and tensor.stored.ndim == 2 and source != state.source:
+        spec = spec.tuned("normalization", axes=(0,), groups=1)
+        note = f"It has headings, so each column is normalized on its own. {note}".strip()
     if source != state.source:
         state = replace(state, truth=None)
-    if before is None or before.shape != inputs.input(source).layout.shape:
+    if before is None or before.shape != tensor.layout.shape:
         state = replace(state, device_output=None, truth=None, view=state.view.for_another_shape())
     return Change(state.with_spec(spec), note)
 

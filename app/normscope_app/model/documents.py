@@ -15,6 +15,7 @@ from normscope.loading.spec import Preprocessing
 from normscope.models.scanner import ScanSettings
 from normscope.settings import from_fields
 from normscope.superpixels.selection import Selection
+from normscope.training.settings import TrainingSettings
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.state import Settings, State, View
 
@@ -35,7 +36,7 @@ _converter.register_structure_hook_func(
     is_literal, lambda value, kind: _chosen(value, get_args(kind))
 )
 _converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
-for _cls in Normalization, Superpixels, Preprocessing, ScanSettings, Selection:
+for _cls in Normalization, Superpixels, Preprocessing, ScanSettings, Selection, TrainingSettings:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
 
 

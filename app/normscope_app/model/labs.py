@@ -25,8 +25,8 @@ LABS = (
         "normalization",
         uses="input normalization layer weight bias mean var joined device_output",
         figures="sets broken size error input_low input_high output_mean output_std output_peak "
-        "nan zeros levels skipped eps eps_effect verdict",
-        controls="preset fix",
+        "nan zeros levels skipped eps eps_root eps_effect verdict",
+        controls="preset fix value slices third_picture",
     ),
     LabInfo(
         "model",
@@ -34,6 +34,13 @@ LABS = (
         figures="layers broken_layers largest_input least_headroom verdict effect "
         "effect_when_fixed worst_layer worst_effect least_effect",
         controls="layers headroom export_fixed",
+    ),
+    LabInfo(
+        "training",
+        uses="training",
+        figures="steps accuracy_none accuracy_batch accuracy_layer accuracy_rms signal_none "
+        "signal_batch",
+        controls="play",
     ),
     LabInfo(
         "superpixels",

@@ -1,9 +1,10 @@
 """Lessons are TOML files of steps. Each step is a whole state, and a few sentences about it."""
 
 import functools
+import itertools
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,7 @@ from normscope import InputError, SettingsError
 from normscope.files import errors_naming
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import SAMPLE, Source
+from normscope.models.opening import kind_of
 from normscope.normalization.settings import STAGES
 from normscope.preset_table import preset_row
 from normscope.settings import from_fields
@@ -26,7 +28,9 @@ Figures = dict[str, float | str]
 
 _FIGURES = list(dict.fromkeys(name for lab in LABS for name in lab.figures.split()))
 _GROUPS = {name: type(value) for name, value in vars(Settings()).items()}
-_KEYS = {"text", "highlight", "input", "tensor", "model", "lab", "preset", "view", *_GROUPS}
+TEXTS = "text", "emphasised", "formula", "try", "question", "answer"
+"""The keys of what a step says."""
+_KEYS = {*TEXTS, "highlight", "input", "tensor", "model", "lab", "preset", "view", *_GROUPS}
 _CONTROLS = {f"{stage}_format" for stage in STAGES}.union(
     *(lab.controls.split() for lab in LABS), *(vars(group) for group in vars(Settings()).values())
 )
@@ -42,30 +46,44 @@ class Lesson:
     steps: tuple[dict[str, Any], ...]
     folder: Path
 
-    def state_at(self, number: int, inputs: Inputs) -> State:
-        """The state of a step, counted from 0. It does not depend on what the student did."""
-        state = State()
-        for index, step in enumerate(self.steps[: number + 1]):
-            if "input" in step or index == 0:
-                source = inputs.named(
-                    self._source(step.get("input", State.source.path), step.get("tensor"))
-                )
-                state = with_input(State(lab=state.lab), source, inputs).state
-            if "model" in step:
-                state = replace(state, model=ModelChoice(source=self._source(step["model"])))
-            if "preset" in step:
-                layout = inputs.input(state.source).layout
-                state = with_preset(state, preset_row(step["preset"]), layout)
-            state = _with_fields(state, step)
-        return state
+    def walk(self, inputs: Inputs) -> Iterator[tuple[State, str]]:
+        """Each step's state, and any fault in it. A faulty step changes no setting."""
+        state, lost_input = State(), ""
+        for number, step in enumerate(self.steps):
+            fault, has_input = "", "input" in step or number == 0
+            try:
+                if has_input:
+                    lost_input = f"step {number + 1} has no input"
+                    source = self._source(step.get("input", State.source.path), step.get("tensor"))
+                    start = State(lab=state.lab)
+                    state = with_input(start, inputs.named(source), inputs, by_column=False).state
+                    lost_input = ""
+                state = self._applied(step, state, inputs)
+            except (InputError, SettingsError) as error:
+                fault = str(error)
+            yield state, fault or lost_input
 
-    def text_at(self, number: int, figures: Mapping[str, str]) -> str:
-        """A step's sentences, with the figures that are known so far."""
-        text = " ".join(self.steps[number]["text"].split())
-        return _PLACEHOLDER.sub(lambda match: figures.get(match[1], "…"), text)
+    def state_at(self, number: int, inputs: Inputs) -> tuple[State, str]:
+        """That of one step, counted from 0. It does not depend on what the student did."""
+        return next(itertools.islice(self.walk(inputs), number, None))
+
+    def _applied(self, step: dict[str, Any], state: State, inputs: Inputs) -> State:
+        if "model" in step:
+            model = ModelChoice(source=self._source(step["model"]))
+            kind_of(model.argument)
+            state = replace(state, model=model)
+        if "preset" in step:
+            layout = inputs.input(state.source).layout
+            state = with_preset(state, preset_row(step["preset"]), layout)
+        return _with_fields(state, step)
 
     def _source(self, path: str, tensor: str | None = None) -> Source:
         return Source.at(path if path.startswith(SAMPLE) else self.folder / path, tensor)
+
+
+def filled_in(text: str, figure: Callable[[str], str]) -> str:
+    """A step's sentences on one line, with each figure in place of its name."""
+    return _PLACEHOLDER.sub(lambda match: figure(match[1]), " ".join(text.split()))
 
 
 def _with_fields(state: State, step: dict[str, Any]) -> State:
@@ -99,15 +117,18 @@ def load_lesson(path: Path) -> Lesson:
 
 
 def _fault_in(step: Any) -> str | None:
-    if not isinstance(step, dict) or "text" not in step:
-        return "it needs a text"
+    if not isinstance(step, dict) or ("text" in step) == ("emphasised" in step):
+        return "it needs a text, or an emphasised one in its place"
+    if ("question" in step) != ("answer" in step):
+        return "a question and its answer go together"
     for key, value in step.items():
         kind = dict if key == "view" or key in _GROUPS else str
         if key not in _KEYS:
             return f"{key} is not one of {', '.join(sorted(_KEYS))}"
         if not isinstance(value, kind):
             return f"{key} must be a {'table' if kind is dict else 'string'}"
-    for name in set(_PLACEHOLDER.findall(step["text"])).difference(_FIGURES):
+    said = " ".join(step.get(key, "") for key in TEXTS if key != "formula")
+    for name in set(_PLACEHOLDER.findall(said)).difference(_FIGURES):
         return f"{{{name}}} is not one of the figures {', '.join(_FIGURES)}"
     if step.get("highlight", "preset") not in _CONTROLS:
         return f"there is no control {step['highlight']!r} to highlight"
@@ -120,6 +141,13 @@ def _fault_in(step: Any) -> str | None:
 def built_in_lessons() -> dict[str, Lesson]:
     """By name, in the order of the course."""
     return {name: load_lesson(path) for name, path in normscope_resources.LESSONS.items()}
+
+
+def lesson_after(lesson: Lesson) -> Lesson | None:
+    """The next of the course, if this is one of it and not the last."""
+    return next(
+        (b for a, b in itertools.pairwise(built_in_lessons().values()) if a == lesson), None
+    )
 
 
 def find_lesson(name: str) -> Lesson:

@@ -1,17 +1,19 @@
 """Everything that decides what is computed and shown, as one immutable value."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
-from normscope import Normalization, SettingsError, Superpixels
+from normscope import Normalization, Precision, SettingsError, Superpixels
 from normscope.backends import BackendName
 from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
 from normscope.models.scanner import ScanSettings
 from normscope.pictures.viewport import Box
-from normscope.settings import changes
+from normscope.settings import changes, settings_of, typed_number
 from normscope.superpixels.selection import Selection
+from normscope.training.settings import MOST_STEPS, TrainingSettings
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.model_choice import SAMPLE_MODEL, ModelChoice
 
@@ -26,15 +28,21 @@ class Settings:
     superpixels: Superpixels = field(default_factory=Superpixels)
     feed: Preprocessing = field(default_factory=Preprocessing)
     scan: ScanSettings = field(default_factory=ScanSettings)
+    training: TrainingSettings = field(default_factory=TrainingSettings)
 
-    def differences(self, other: "Settings") -> dict[str, tuple[Any, Any]]:
-        """Each setting of the pictures that differs, with the value here and the value there."""
-        return {
-            name: (getattr(own, name), value)
-            for group, own in vars(self).items()
-            if group in ("normalization", "superpixels", "feed")
-            for name, value in changes(own, getattr(other, group)).items()
-        }
+    def differences(self, other: "Settings") -> list[tuple[str, Any, Any]]:
+        """The label of each setting of the pictures that differs, with its value here and there."""
+        groups = "normalization", "superpixels", "feed"
+        return [each for g in groups for each in _differences(getattr(self, g), getattr(other, g))]
+
+
+def _differences(own: Any, other: Any) -> Iterator[tuple[str, Any, Any]]:
+    for name, value in changes(own, other).items():
+        was, cls = getattr(own, name), cast(type, type(own))
+        if isinstance(value, Precision) and not (value.uniform and was.uniform):
+            yield from ((f"{stage} format", a, b) for stage, a, b in _differences(was, value))
+        else:
+            yield settings_of(cls)[name].label, was, value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +55,10 @@ class View:
         levels: Locked levels of input and output.
         round: How many rounds of BASS to show; None for all.
         selected: The pixel (x, y) whose superpixel is inspected.
+        wipe: How far across the picture the pinned result reaches, from 0 to 1.
+        pane: What stands below the pictures of the normalization lab.
+        value: The number whose bits are shown, as it was typed.
+        steps: How far the networks of the training lab have learned.
     """
 
     axes: tuple[int, int] | None = None
@@ -54,7 +66,7 @@ class View:
     color: bool = True
     patches: bool = False
     zoom: Box | None = None
-    error: Literal["absolute", "relative", "ulp"] = "absolute"
+    error: Literal["absolute", "relative", "ulp", "gradient"] = "absolute"
     levels: tuple[Levels, Levels] | None = None
     compare: Literal["flip", "wipe", "difference"] = "flip"
     borders: bool = True
@@ -62,8 +74,15 @@ class View:
     fill: Literal["mean", "size", "truth"] = "mean"
     round: int | None = None
     selected: tuple[int, int] | None = None
+    wipe: float = 0.5
+    pane: Literal["stages", "sweep", "device", "formats"] = "stages"
+    value: str = "0.1"
+    steps: int = 0
 
     def __post_init__(self) -> None:
+        if not (0 <= self.steps <= MOST_STEPS and 0 <= self.wipe <= 1):
+            raise SettingsError(f"steps must be from 0 to {MOST_STEPS:,}, and wipe from 0 to 1")
+        typed_number(self.value)
         spans = {
             "zoom": (self.zoom[::2], self.zoom[1::2]) if self.zoom else (),
             "levels": self.levels or (),

@@ -4,7 +4,7 @@ import numpy as np
 
 from normscope.diagnosis.accuracy import Accuracy
 from normscope.diagnosis.causes import fails_at_epsilon, stage_and_cause
-from normscope.diagnosis.report import Failure
+from normscope.diagnosis.report import Failure, Report
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
 from normscope.normalization.sets import AxisSets
@@ -84,6 +84,15 @@ def worst_index(whole: Trials, accuracy: Accuracy) -> tuple[int, ...]:
     """The output that is furthest beyond its limit, or nearest to it."""
     number = int(np.argmax(np.nan_to_num(accuracy.worst / accuracy.limit, nan=np.inf)))
     return _index(whole, number, int(np.argmax(_misses(whole, accuracy, number))))
+
+
+def culprit_index(whole: Trials, report: Report) -> tuple[int, ...]:
+    """Where to look: the worst output or, if something overflows, the largest input of its set."""
+    failure, sets = report.first_failure, whole.problem.sets
+    if not failure or failure.cause != "overflow" or failure.stage == "output":
+        return report.worst_index
+    number = sets.number_at(int(np.ravel_multi_index(failure.index, sets.tensor_shape)))
+    return _index(whole, number, int(np.argmax(np.abs(sets.gather(whole.problem.values, number)))))
 
 
 def _misses(whole: Trials, accuracy: Accuracy, number: int) -> Array:

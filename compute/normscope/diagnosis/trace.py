@@ -9,11 +9,14 @@ from normscope.backends import cpu_backend, round_values
 from normscope.backends.protocol import Summation
 from normscope.diagnosis.accuracy import Reference
 from normscope.diagnosis.causes import stage_and_cause
+from normscope.diagnosis.margins import headroom
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array, Format
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
 
+_TOTALS = "sum", "variance"
+"""These stages hold a total, which may overflow before the division makes it small."""
 _MOST_POINTS = 64
 _MOST_TERMS = 1 << 24
 """Each point of the running sum is summed afresh, so long sets get fewer points."""
@@ -21,23 +24,25 @@ _MOST_TERMS = 1 << 24
 
 @dataclass(frozen=True)
 class StageValue:
-    """The most telling number of one stage."""
+    """The most telling number of one stage, and the largest that it has to hold."""
 
     stage: str
     meaning: str
     value: float
     exact: float
     format: Format
+    need: float
 
 
 @dataclass(frozen=True, eq=False)
 class RunningSum:
-    """The total of the first `terms` values, or of their squares."""
+    """The total of the first `terms` values, or of their squares, in a format."""
 
     meaning: str
     terms: Array
     value: Array
     exact: Array
+    format: Format
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,7 +58,7 @@ class Trace:
 
 @np.errstate(all="ignore")
 def trace(whole: Trials, number: int) -> Trace:
-    """Follow one set. Input and output are those of its worst value."""
+    """Follow one set. Input and output are of its worst value; if it overflows, of its largest."""
     alone = whole.only(number)
     problem, exact = alone.problem, alone.reference
     real = Pipeline(problem, cpu_backend())
@@ -63,18 +68,32 @@ def trace(whole: Trials, number: int) -> Trace:
         output, problem.formats.output, scales=problem.kept_scales.get("output")
     )
     failure = stage_and_cause(alone) if accuracy.broken.any() else None
-    term = int(np.argmax(np.abs(accuracy.error)))
+    overflows = failure is not None and failure[1] == "overflow" and failure[0] != "output"
+    term = int(np.argmax(np.abs(problem.values if overflows else accuracy.error)))
+    if (
+        failure and failure[1] == "cancellation"
+    ):  # The mean's rounding shows only in the difference.
+        failure = "variance", failure[1]
     ours = _numbers(alone, real, moments, term, output[term])
     ideal, ideal_moments = _prescaled_like(problem, exact)
     right = _numbers(alone, ideal, ideal_moments, term, exact.at(np.array([term]))[0])
-    stages = tuple(
-        StageValue(stage, meaning, value, right[stage][1], getattr(problem.formats, stage))
-        for stage, (meaning, value) in ours.items()
-    )
+    rooms, stages = headroom(alone, accuracy), []
+    for stage, (meaning, value) in ours.items():
+        form, ideal_value = getattr(problem.formats, stage), right[stage][1]
+        need = form.largest / rooms[stage] if rooms.get(stage) else abs(ideal_value)
+        if stage in _TOTALS and need > form.largest >= abs(ideal_value):
+            stages.append(StageValue(stage, "total", float(form.round(need)), need, form, need))
+        else:
+            said = (
+                {"input": "largest", "output": "of the largest"}.get(stage, meaning)
+                if overflows
+                else meaning
+            )
+            stages.append(StageValue(stage, said, value, ideal_value, form, need))
     squares = not problem.operator.has_mean or (failure or "-")[0] in ("square", "variance")
     both = (real, moments), (ideal, ideal_moments)
     running_sum = _running_sum(alone, both, squares) if problem.operator.has_sums else None
-    return Trace(number, problem.values.size, stages, running_sum, failure)
+    return Trace(number, problem.values.size, tuple(stages), running_sum, failure)
 
 
 def _prescaled_like(problem: Problem, exact: Reference) -> tuple[Pipeline, Moments]:
@@ -131,8 +150,7 @@ def _running_sum(
             return np.ravel([backend.total_squares(x, (1,), summation, centre) for x in prefixes])
         return np.ravel([backend.total(x, (1,), summation) for x in prefixes])
 
-    return RunningSum(
-        "sum of squares" if squares else "sum",
-        terms,
-        *(totals(*each) for each in both),
-    )
+    formats, (value, exact) = alone.problem.formats, (totals(*each) for each in both)
+    if squares:
+        return RunningSum("sum of squares", terms, value, exact, formats.variance)
+    return RunningSum("sum", terms, value, exact, formats.sum)

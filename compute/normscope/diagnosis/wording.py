@@ -11,13 +11,21 @@ from normscope.numerals import number
 from normscope.settings import changes, settings_of
 from normscope.source_code import prescale_lines
 
-ALL_RIGHT = "No set is broken."
+ALL_RIGHT = "The output is right: it agrees with exact arithmetic, but for rounding."
 _MOST_LISTED = 12
 NOTHING_FITS = "Nothing fits: no known recipe turns this input into that output."
 
 
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
+
+
+def verdict(report: Report) -> str:
+    """For someone who has not met sets yet, if there is no failure."""
+    if report.broken:
+        return sentence(str(report))
+    _, _, tightest = str(report).partition("; ")
+    return f"{ALL_RIGHT} {sentence(tightest)}" if tightest else ALL_RIGHT
 
 
 def value_text(value: Any) -> str:

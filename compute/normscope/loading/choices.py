@@ -114,6 +114,7 @@ def _for_another_shape(spec: ProblemSpec, layout: Layout, before: Layout | None)
     if not before or (before.roles, before.is_picture) != (layout.roles, layout.is_picture):
         spec = spec.tuned("normalization", axes=layout.usual_axes)
     spec = spec.tuned("normalization", groups=1).tuned("preprocessing", gain=1.0, offset=0.0)
+    spec = spec.tuned("preprocessing", uniform_weight=1.0, uniform_bias=0.0)
     if not layout.is_picture:
         spec = spec.tuned("preprocessing", per_superpixel=False)
     is_stack = len(without_batch(layout.shape)) > 3

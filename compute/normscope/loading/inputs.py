@@ -147,8 +147,10 @@ class Inputs:
         }
 
     def keywords(self, spec: ProblemSpec) -> dict[str, Keyword]:
-        """The parameters, with the input's own mean and variance where they are wanted."""
+        """The parameters, with the uniform ones, and the input's own moments where wanted."""
         own = self._own_moments(spec) if spec.lacks_moments else {}
+        numbers = spec.uniform_parameters.items()
+        own |= {role: Keyword(np.array(v), role, f"{role} = {v!r}") for role, v in numbers}
         return own | self.parameters(spec)
 
     def selected(self, spec: ProblemSpec) -> Selected:

@@ -14,7 +14,7 @@ from normscope.superpixels.settings import Superpixels
 
 @dataclass(frozen=True, kw_only=True)
 class Preprocessing:
-    """What is done to the input before it is normalized."""
+    """What is done to the input before it is normalized, and what stands in for parameters."""
 
     per_superpixel: bool = setting(
         False,
@@ -34,6 +34,20 @@ class Preprocessing:
         scale="log",
         label="Input offset",
         help="Is added to the input. Higher leaves fewer bits for the spread.",
+    )
+    uniform_weight: float = setting(
+        1.0,
+        slider=(-2.0, 3.0),
+        advanced=True,
+        label="Weight \N{GREEK SMALL LETTER GAMMA}",
+        help="One weight for all values, where no tensor gives one. Higher spreads the output.",
+    )
+    uniform_bias: float = setting(
+        0.0,
+        slider=(-3.0, 3.0),
+        advanced=True,
+        label="Bias \N{GREEK SMALL LETTER BETA}",
+        help="One bias for all values, where no tensor gives one. Higher lifts the output.",
     )
 
     def __post_init__(self) -> None:
@@ -73,6 +87,18 @@ class ProblemSpec:
         """Whether an operator that takes moments has to fall back on the input's own."""
         given = self.parameters.mean and self.parameters.var
         return OPERATORS[self.normalization.operator].takes_moments and not given
+
+    @property
+    def uniform_parameters(self) -> dict[str, float]:
+        """The weight and the bias that are one number each, as far as they change anything."""
+        values = {
+            "weight": self.preprocessing.uniform_weight,
+            "bias": self.preprocessing.uniform_bias,
+        }
+        absent = {"weight": 1, "bias": 0}
+        return {
+            r: v for r, v in values.items() if v != absent[r] and r not in self.parameters.given
+        }
 
     def tuned(self, group: str, **fields: Any) -> "ProblemSpec":
         """With some fields of the parameters or of a group of settings changed."""

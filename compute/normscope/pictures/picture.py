@@ -22,7 +22,8 @@ class Picture:
     Attributes:
         rgba: Covers `viewport.box`.
         cells: The values behind `rgba`, H x W x 1 or 3.
-        behind: The same picture of the pinned result.
+        behind: The same picture of the pinned result, and its title if that is another.
+        headings: The names of the columns, if they have any.
         broken_rows: For each row of `rgba`, whether a broken set crosses it. Columns likewise.
         lines: A path as rows of (x, y), in which NaN lifts the pen.
     """
@@ -33,6 +34,8 @@ class Picture:
     scale: Scale | None = None
     cells: Array | None = None
     behind: Array | None = None
+    behind_title: str = ""
+    headings: tuple[str, ...] = ()
     broken_rows: Array | None = None
     broken_columns: Array | None = None
     lines: Array | None = None

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from PySide6.QtCore import Qt, Signal
+from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import (
     QCheckBox,
     QComboBox,
@@ -86,6 +86,8 @@ class ChoiceEditor(Editor):
         box.textActivated.connect(self._report)
         if field := box.lineEdit():
             field.setPlaceholderText("mixed")
+            for done in field.returnPressed, box.view().pressed:  # Or B could not flip a pin next.
+                done.connect(lambda: QTimer.singleShot(0, box, box.clearFocus))
             field.editingFinished.connect(
                 lambda: self._report(field.text()) if field.isModified() else None
             )

@@ -65,6 +65,7 @@ class Lab(QObject):
         controls: What a lesson can highlight, by name.
         forms: By the group of settings that each edits.
         can_pin: Whether it can show a pinned result beside the current one.
+        can_script: Whether the library and the commands can give its result.
 
     Signals:
         probed: Text about the place under the cursor.
@@ -97,6 +98,7 @@ class Lab(QObject):
     page: QWidget
     figure: QWidget
     can_pin = False
+    can_script = True
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()
@@ -146,6 +148,9 @@ class Lab(QObject):
 
     def zoom(self, factor: float) -> None:
         """Scale the visible part about its centre."""
+
+    def fit_height(self, is_short: bool) -> None:
+        """Hear whether the window is short of height."""
 
     def flip(self, flipped: bool) -> None:
         """Show the pinned result in place of the current one, or stop doing so."""

@@ -11,6 +11,7 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.formula_card import FormulaCard
 from normscope_app.gui.views.panels import Panels
+from normscope_app.gui.widgets import column, holding
 from normscope_app.model.choices import with_preset
 
 
@@ -24,16 +25,21 @@ class PictureLab(Lab):
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
         self.figure = self.panels = Panels(theme, self.panel_names)
-        self.footer = self.formula = FormulaCard(theme)
+        self.formula = FormulaCard(theme)
+        self.footer = holding(column(self.formula))
         self.controls["preset"] = self.presets = PresetChooser(self.settings_class)
         self.layout: Layout | None = None
         self.presets.chosen.connect(self._adopt)
         self.panels.zoomed.connect(lambda box: session.look(zoom=box))
+        self.panels.wiped.connect(lambda share: session.look(wipe=share))
         self.panels.resized.connect(self.outdated)
 
     def display(self, frame: Any) -> None:
         view = self.session.state.view
-        self.panels.display(frame.pictures, view.compare, move=frame.state.view.zoom == view.zoom)
+        self.panels.display(frame.pictures, view, move=frame.state.view.zoom == view.zoom)
+
+    def fit_height(self, is_short: bool) -> None:
+        self.formula.setVisible(not is_short)
 
     def zoom(self, factor: float) -> None:
         self.panels.zoom(factor)

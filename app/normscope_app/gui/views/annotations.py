@@ -43,13 +43,15 @@ class Annotations(pg.GraphicsObject):
             _draw_numbers(painter, picture, to_screen)
         for color, width in (QColor(0, 0, 0, 170), 3), (QColor("white"), 1):
             painter.setPen(QPen(color, width))
-            self._draw_pointers(painter, to_screen)
+            self._draw_pointers(painter, to_screen, picture.has_room_for_numbers)
 
-    def _draw_pointers(self, painter: QPainter, to_screen: QTransform) -> None:
+    def _draw_pointers(self, painter: QPainter, to_screen: QTransform, has_numbers: bool) -> None:
         if self.outline:
             left, top, right, bottom = self.outline
             painter.drawRect(to_screen.mapRect(QRectF(left, top, right - left, bottom - top)))
-        if self.cursor_at:
+        if self.cursor_at and has_numbers:
+            painter.drawRect(to_screen.mapRect(QRectF(*self.cursor_at, 1, 1)))
+        elif self.cursor_at:
             centre = to_screen.map(QPointF(self.cursor_at[0] + 0.5, self.cursor_at[1] + 0.5))
             for x, y in (1, 0), (-1, 0), (0, 1), (0, -1):
                 painter.drawLine(QLineF(centre + QPointF(x, y) * 4, centre + QPointF(x, y) * 9))
@@ -80,11 +82,17 @@ def _draw_marks(painter: QPainter, picture: Picture, to_screen: QTransform, fram
         painter.fillRect(mark, BROKEN)
 
 
+def _fitting(painter: QPainter, value: float, width: float) -> str:
+    """With as many digits, up to four, as leave a gap to the next cell."""
+    texts = (number(value, digits) for digits in (4, 3, 2, 1))
+    return next((t for t in texts if painter.fontMetrics().horizontalAdvance(f"{t}0") <= width), "")
+
+
 def _draw_numbers(painter: QPainter, picture: Picture, to_screen: QTransform) -> None:
     assert picture.cells is not None
     left, top, *_ = picture.viewport.box
     is_light = picture.rgba[..., :3] @ (0.3, 0.6, 0.1) > 128
     for y, x in np.ndindex(is_light.shape):
-        text = "\n".join(number(value, 3) for value in picture.cells[y, x])
         box = to_screen.mapRect(QRectF(left + x, top + y, 1, 1))
+        text = "\n".join(_fitting(painter, value, box.width()) for value in picture.cells[y, x])
         write(painter, box, text, "black" if is_light[y, x] else "white")

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import Qt, Signal
 
 from normscope import InputError, SettingsError
 from normscope.diagnosis.wording import value_text
@@ -17,6 +17,7 @@ from normscope_app.gui.widgets import (
     named,
     restyle,
     row,
+    tooltip,
 )
 from normscope_app.model.state import State
 
@@ -24,15 +25,15 @@ from normscope_app.model.state import State
 class Notice(Card):
     """A message that does not block the window, perhaps with a way out."""
 
-    def __init__(self) -> None:
+    def __init__(self, name: str = "notice") -> None:
         super().__init__()
-        self.text = named(label(wrap=True), "notice", "Message")
+        self.text = named(label(wrap=True), name, "Message")
         self.text.setTextInteractionFlags(Qt.TextInteractionFlag.TextSelectableByMouse)
         self.text.setMinimumWidth(1)
         self.error: Exception | None = None
         self._action: Callable[[], object] = self.dismiss
-        self._button = button("", "notice_action", lambda: self._action())
-        close = icon_button("✕", "close_notice", "Dismiss", self.dismiss)
+        self._button = button("", f"{name}_action", lambda: self._action())
+        close = icon_button("✕", f"close_{name}", "Dismiss", self.dismiss)
         self.text.setContentsMargins(4, 0, 0, 0)
         self.setLayout(row((self.text, 1), self._button, close, margin=5))
         self.hide()
@@ -71,26 +72,39 @@ class Notice(Card):
 class PinBar(Card):
     """How the settings differ from the pinned ones, and the way to compare the two results."""
 
+    flipped = Signal(bool)
+
     def __init__(self, session: Session) -> None:
         super().__init__()
         self._text = named(Line(), "pin_differences", "Differences from the pinned settings")
-        modes = {"flip": "Hold B to flip", "wipe": "Wipe", "difference": "Difference"}
+        modes = {"flip": "One at a time", "wipe": "Wipe", "difference": "Difference"}
+        self._hold = button("Hold to see the pinned one (B)", "flip", lambda: None)
+        self._hold.pressed.connect(lambda: self.flipped.emit(True))
+        self._hold.released.connect(lambda: self.flipped.emit(False))
         self._mode = named(
             Choice(modes, lambda mode: session.look(compare=mode)), "compare", "Compare by"
         )
         self.setLayout(
-            row((self._text, 1), self._mode, button("Unpin", "unpin", session.toggle_pin), margin=5)
+            row(
+                (self._text, 1),
+                self._hold,
+                self._mode,
+                button("Unpin", "unpin", session.toggle_pin),
+                margin=5,
+            )
         )
         self.hide()
 
     def display(self, state: State, applies: bool) -> None:
         self.setVisible(applies and state.pinned is not None)
         if state.pinned:
-            differences = state.pinned.differences(state.settings).items()
             parts = [
-                f"{name} {value_text(was)} → {value_text(now)}" for name, (was, now) in differences
+                f"{name} is {value_text(now)}, and was pinned at {value_text(was)}."
+                for name, was, now in state.pinned.differences(state.settings)
             ]
             self._text.setText(
-                f"Against the pinned result: {'; '.join(parts) or 'nothing differs yet'}"
+                " ".join(parts) or "This result is pinned. Change a setting to compare."
             )
+            self._text.setToolTip(tooltip(self._text.text()))
+            self._hold.setVisible(state.view.compare == "flip")
             self._mode.display(state.view.compare)

@@ -1,9 +1,11 @@
 """A base for the small views that draw themselves."""
 
+import pyqtgraph as pg
 from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent
+from PySide6.QtGui import QColor, QFont, QPainter, QPaintEvent, QPen
 from PySide6.QtWidgets import QWidget
 
+from normscope.formats import Array
 from normscope_app.gui.theme import Colors, Theme
 
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
@@ -32,6 +34,14 @@ def small_font(widget: QWidget) -> QFont:
     font = widget.font()
     font.setPointSizeF(font.pointSizeF() * 0.9)
     return font
+
+
+def draw_curve(painter: QPainter, x: Array, y: Array, color: str) -> None:
+    """What is not finite leaves a gap."""
+    painter.save()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.strokePath(pg.arrayToQPath(x, y, "finite"), QPen(QColor(color), 2))
+    painter.restore()
 
 
 def write(

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QLabel
 from normscope.normalization.layouts import Layout
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, Canvas, write
+from normscope_app.gui.views.typesetting import serif
 from normscope_app.gui.widgets import Card, column, named
 
 _MOST_CELLS = 6
@@ -100,10 +101,7 @@ class FormulaCard(Card):
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self.formula = named(QLabel(textFormat=Qt.TextFormat.RichText), "formula", "Formula")
-        font = self.font()
-        font.setFamilies(["STIX Two Text", "Cambria", "DejaVu Serif", "serif"])
-        font.setPointSizeF(font.pointSizeF() * 1.1)
-        self.formula.setFont(font)
+        self.formula.setFont(serif(self.font()))
         self.formula.setMinimumWidth(1)
         self.formula.setFixedHeight(round(3.7 * self.formula.fontMetrics().height()))
         self.diagram = named(SetDiagram(theme), "diagram", "Which values share a mean")

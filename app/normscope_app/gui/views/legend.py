@@ -13,7 +13,6 @@ class Legend(QLabel):
     def __init__(self) -> None:
         super().__init__(textFormat=Qt.TextFormat.RichText)
         self.setObjectName("legend")
-        self.setMinimumWidth(1)
 
     def display(self, colors: Mapping[str, str]) -> None:
         keys = (

@@ -17,6 +17,7 @@ from normscope_app.gui.views.colorbar import ColorBar
 from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
 from normscope_app.jobs.context import Pixels
+from normscope_app.model.state import View
 
 
 class Panel(Card):
@@ -47,18 +48,18 @@ class Panel(Card):
         )
         for item in items:
             self.plot.addItem(item, ignoreBounds=True)
-        self._mode, self._flipped = "flip", False
+        self._mode, self._share, self._flipped = "flip", 0.5, False
         self.wipe.hide()
         self.wipe.sigPositionChanged.connect(self._reveal_pinned)
         self._show_axes(False)
         self.plot.view.setLimits(minXRange=0.5, maxXRange=1e11)
         self.setLayout(column(self.title, (self.plot, 1), self.bar, margin=7, spacing=4))
 
-    def display(self, picture: Picture, mode: str, move: bool) -> None:
+    def display(self, picture: Picture, view: View, move: bool) -> None:
         """Without `move` the range stays, because the user has panned on in the meantime."""
         left, top, right, bottom = picture.viewport.visible
-        if picture is not self.picture or mode != self._mode:
-            self.picture, self._mode = picture, mode
+        if picture is not self.picture or (view.compare, view.wipe) != (self._mode, self._share):
+            self.picture, self._mode, self._share = picture, view.compare, view.wipe
             self._fill(picture)
         if picture.is_vector:
             assert picture.scale is not None
@@ -81,6 +82,7 @@ class Panel(Card):
         left, top, right, bottom = picture.viewport.box
         self.bar.display(picture.scale, specials=picture.cells is not None)
         self._show_axes(picture.has_axes)
+        self.plot.count_cells(down=not picture.is_vector, headings=picture.headings)
         self.plot.view.invertY(not picture.is_vector)
         self.plot.view.setMouseEnabled(y=not picture.is_vector)
         self._image.setVisible(not picture.is_vector)
@@ -96,8 +98,8 @@ class Panel(Card):
         self.annotations.picture = picture
         self.annotations.update()
         wiping = picture.behind is not None and self._mode == "wipe"
-        if wiping and not (self.wipe.isVisible() and left <= self.wipe.value() <= right):
-            self.wipe.setValue((left + right) / 2)
+        if wiping and not self.wipe.moving:
+            self.wipe.setValue(left + self._share * (right - left))
         self.wipe.setVisible(wiping)
         self._reveal_pinned()
 
@@ -123,8 +125,9 @@ class Panel(Card):
         if picture.behind is not None and revealed:
             self._pinned.setImage(np.ascontiguousarray(picture.behind[:, :shown]), autoLevels=False)
             self._pinned.setRect(QRectF(left, top, (right - left) * shown / columns, bottom - top))
-        pinned = " · pinned" if self._flipped else " · pinned on the left"
-        self.title.setText(picture.title + pinned * revealed)
+        pinned = f"Pinned: {picture.behind_title or picture.title}"
+        both = pinned if self._flipped else f"{pinned}  |  Now: {picture.title}"
+        self.title.setText(both if revealed else picture.title)
 
 
 class Panels(QWidget):
@@ -133,6 +136,7 @@ class Panels(QWidget):
     zoomed = Signal(object)
     hovered = Signal(object)
     clicked = Signal(object)
+    wiped = Signal(float)
     resized = Signal()
 
     def __init__(self, theme: Theme, names: Sequence[str]) -> None:
@@ -142,6 +146,7 @@ class Panels(QWidget):
         for panel in self.panels:
             view, scene = panel.plot.view, panel.plot.scene()
             view.sigRangeChangedManually.connect(lambda _, panel=panel: self._follow(panel))
+            panel.wipe.sigPositionChangeFinished.connect(lambda _, panel=panel: self._wipe(panel))
             scene.sigMouseMoved.connect(
                 lambda at, panel=panel: self.hovered.emit(_place(panel, at))
             )
@@ -151,12 +156,15 @@ class Panels(QWidget):
     @property
     def pixels(self) -> Pixels:
         """The size of each picture in the screen's own pixels."""
-        view, ratio = self.panels[0].plot.view, self.devicePixelRatioF()
+        view, ratio = (
+            self.panels[0].plot.view,
+            self.window().property("sharpness") or self.devicePixelRatioF(),
+        )
         return max(int(view.height() * ratio), 16), max(int(view.width() * ratio), 16)
 
-    def display(self, pictures: Sequence[Picture], mode: str, move: bool) -> None:
+    def display(self, pictures: Sequence[Picture], view: View, move: bool) -> None:
         for panel, picture in zip(self.panels, pictures, strict=True):
-            panel.display(picture, mode, move)
+            panel.display(picture, view, move)
 
     def point_at(
         self, place: tuple[int, int] | None, outline: tuple[int, ...] | None = None
@@ -187,6 +195,11 @@ class Panels(QWidget):
                 panel.plot.view.setRange(xRange=(left, right), yRange=rows, padding=0)
         box: Box = (left, 0, right, 1) if is_vector else (left, top, right, bottom)
         self.zoomed.emit(tuple(map(float, box)))
+
+    def _wipe(self, panel: Panel) -> None:
+        if panel.picture:
+            left, _, right, _ = panel.picture.viewport.box
+            self.wiped.emit(min(max((panel.wipe.value() - left) / (right - left), 0), 1))
 
     def _click(self, panel: Panel, event: Any) -> None:
         if event.double():

@@ -1,16 +1,44 @@
 """pyqtgraph plots in the window's style."""
 
+import math
+
 import pyqtgraph as pg
+from PySide6.QtCore import Qt
+from PySide6.QtGui import QFontMetrics
 from PySide6.QtWidgets import QFrame
 
 from normscope.numerals import number
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.canvas import small_font
 
+_LEAST_HEADING = 24
+"""The pixels that a column needs to have its heading shown."""
+
 
 class _Axis(pg.AxisItem):
+    """One that counts cells has its ticks at their centres, and may name them."""
+
+    counts_cells = False
+    headings: tuple[str, ...] = ()
+
+    def tickValues(self, low: float, high: float, size: float) -> list[tuple[float, list[float]]]:
+        if not self.counts_cells:
+            return super().tickValues(low, high, size)
+        low, high = sorted((low, high))
+        step = max(round(self.tickSpacing(low, high, size)[0][0]), 1)
+        step = 1 if self.headings and size > _LEAST_HEADING * (high - low) else step
+        first, last = math.ceil(max(low - 0.5, 0) / step) * step, math.floor(high - 0.5)
+        self._room = size / (high - low) * step
+        return [(step, [cell + 0.5 for cell in range(first, last + 1, step)])]
+
     def tickStrings(self, values: list[float], scale: float, spacing: float) -> list[str]:
-        return [number(value * scale, 7 if abs(value) > 1e3 * spacing else 4) for value in values]
+        if not self.counts_cells:
+            return [number(v * scale, 7 if abs(v) > 1e3 * spacing else 4) for v in values]
+        if not self.headings:
+            return [str(int(value)) for value in values]
+        metrics, names = QFontMetrics(self.style["tickFont"]), dict(enumerate(self.headings))
+        cut = Qt.TextElideMode.ElideRight
+        return [metrics.elidedText(names.get(int(v), ""), cut, int(self._room) - 2) for v in values]
 
 
 class Plot(pg.PlotWidget):
@@ -28,8 +56,17 @@ class Plot(pg.PlotWidget):
         for axis in axes.values():
             axis.setStyle(tickFont=small_font(self), maxTickLevel=1, maxTextLevel=1)
             axis.enableAutoSIPrefix(False)
-        axes["left"].setWidth(40)
+        axes["left"].setWidth(self.fontMetrics().horizontalAdvance("00000"))
         theme.changed.connect(self._recolor)
+
+    def count_cells(self, down: bool, headings: tuple[str, ...]) -> None:
+        """Number the cells across, or name them, and perhaps number those down as well."""
+        for side, fields in ("left", (down, ())), ("bottom", (True, headings)):
+            axis = self.getAxis(side)
+            if (axis.counts_cells, axis.headings) != fields:
+                axis.counts_cells, axis.headings = fields
+                axis.picture = None
+                axis.update()
 
     def _recolor(self) -> None:
         colors = self.theme.colors

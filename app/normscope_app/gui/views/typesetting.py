@@ -2,7 +2,15 @@
 
 import re
 
+from PySide6.QtGui import QFont
+
 MINUS = "\N{MINUS SIGN}"
+
+
+def serif(font: QFont) -> QFont:
+    font.setFamilies(["STIX Two Text", "Cambria", "DejaVu Serif", "serif"])
+    font.setPointSizeF(font.pointSizeF() * 1.1)
+    return font
 
 
 def italic(formula: str) -> str:

@@ -16,6 +16,7 @@ from normscope.diagnosis.trace import Trace, trace
 from normscope.formats import Array
 from normscope.loading.sources import Source
 from normscope.loading.spec import Parameters, ProblemSpec
+from normscope.normalization.run import solve_on
 from normscope.pictures.scales import Scale
 from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
@@ -86,9 +87,12 @@ def sweep_states(
     scale = Scale(-_SWEEP_DECADES, 0, context.color_maps.heat, log=True)
     for place, state in states.items():
         yield from outcomes.prepare(state)
+        yield from context.kernels("small")
         problem = context.inputs.problem(state.spec, outcomes.labels(state))
         error, broken = measure(problem, state.backend)
-        yield SweepCell(place, error, scale.paint(np.full((1, 1, 1), error))[0, 0], broken)
+        has_nan = error == np.inf and bool(np.isnan(solve_on(state.backend, problem).output).any())
+        shown = np.nan if has_nan else error
+        yield SweepCell(place, shown, scale.paint(np.full((1, 1, 1), shown))[0, 0], broken)
 
 
 @job(Channel.SAVING)
@@ -128,6 +132,7 @@ def _figures(outcome: NormalizationOutcome, report: Report) -> Figures:
         "levels": np.unique(finite).size,
         "skipped": int(outcome.result.skipped.sum()),
         "eps": problem.settings.eps,
+        "eps_root": problem.settings.eps**0.5,
         "eps_effect": report.eps_effect,
         "verdict": str(report),
     }

@@ -1,8 +1,9 @@
 """The three pictures of the normalization lab, and its histograms."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -10,8 +11,10 @@ from normscope import Normalization
 from normscope.arrays import describe_shape
 from normscope.backends import Fallback
 from normscope.diagnosis.accuracy import Reference
+from normscope.formats import Array
 from normscope.loading.inputs import Tensor
 from normscope.memo import Memo
+from normscope.normalization.gradients import gradients_of
 from normscope.numerals import number
 from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
@@ -20,7 +23,7 @@ from normscope.pictures.viewport import Viewport
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
-from normscope_app.jobs.normalization.painter import Painter
+from normscope_app.jobs.normalization.painter import Painter, output_title
 from normscope_app.model.state import Levels, State
 
 
@@ -36,6 +39,20 @@ class NormalizationFrame:
     histograms: tuple[Histogram, Histogram]
     broken: int
     device: Tensor | None
+    pinned: NormalizationOutcome | None
+    gradient: Array | None
+
+    @property
+    def lacks_derivative(self) -> bool:
+        """Whether a constant set has left NaN in the gradient."""
+        problem, variance = (
+            self.outcome.trials.problem,
+            self.outcome.trials.reference.moments.variance,
+        )
+        is_outside = problem.settings.eps_at == "outside" and problem.operator.has_own_squares
+        return (
+            self.gradient is not None and is_outside and variance is not None and not variance.all()
+        )
 
     def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
         """The index, narrowed to the worst channel of a colour, and the values there in words."""
@@ -52,6 +69,8 @@ class NormalizationFrame:
             "out": outcome.result.output.take(positions),
             "right": outcome.trials.reference.at(positions),
         }
+        values |= {"pinned": self.pinned.result.output.take(positions)} if self.pinned else {}
+        values |= {} if self.gradient is None else {"gradient": self.gradient.take(positions)}
         digits = 7 if color is None else 4
         where = ", ".join(":" if axis == color else str(i) for axis, i in enumerate(index))
         texts = (
@@ -81,6 +100,7 @@ class _FrameMaker:
         self._context = context
         self._input: Memo[tuple[Levels, Histogram]] = Memo()
         self._input_picture: Memo[Picture] = Memo()
+        self._gradients: Memo[Array] = Memo()
         self._output_levels: Memo[Levels] = Memo()
 
     def make(
@@ -108,33 +128,37 @@ class _FrameMaker:
         viewport = Viewport.showing(plane.shape, view.zoom, pixels, square)
         input_levels, input_histogram = self._input(tensor, lambda: _input_summary(tensor))
         levels = view.levels or (input_levels, self._steady_levels(outcome))
-        painter = Painter(self._context.color_maps, plane, viewport, has_axes=not square)
+        painter = Painter(self._context.color_maps, plane, viewport, not square, tensor.headings)
         first = self._input_picture(
             (tensor, plane, viewport, levels[0]),
             lambda: painter.values(
                 f"Input · {describe_shape(output.shape)} · {tensor.dtype}", tensor.floats, levels[0]
             ),
         )
-        second = painter.values(
-            f"Output · {outcome.trials.problem.formats.output.name}", output, levels[1]
-        )
+        second = painter.values(output_title(outcome), output, levels[1])
         if pinned:
-            second = painter.compared(second, output, pinned.result.output, view.compare)
+            second = painter.compared(second, output, pinned, view.compare)
+        gradient = None
         if state.device_output:
             device = self._context.inputs.device_output(state.device_output, state.spec)
             third = painter.residual(outcome, device, levels[1], misfits)
+        elif view.error == "gradient":
+            gradient = self._gradients(outcome, lambda: _input_gradient(outcome))
+            third = painter.gradient(gradient)
         else:
             third = painter.errors(outcome, view.error, levels[1])
+            if pinned and view.compare != "difference":
+                third = replace(third, behind=painter.errors(pinned, view.error, levels[1]).rgba)
         histogram = Histogram.of(output.take(sample_positions(output.size)), *_wider(levels[1]))
         broken = int(np.count_nonzero(outcome.accuracy.broken))
         pictures, histograms = (first, second, third), (input_histogram, histogram)
         compared = self._context.inputs.other(state.device_output) if state.device_output else None
         return NormalizationFrame(
-            state, outcome, plane, pictures, levels, histograms, broken, compared
+            state, outcome, plane, pictures, levels, histograms, broken, compared, pinned, gradient
         )
 
     def _steady_levels(self, outcome: NormalizationOutcome) -> Levels:
-        """Levels that ignore epsilon, formats and activation, whose effects they would hide."""
+        """Levels that ignore epsilon, formats, activation and the sliders of weight and bias."""
         reference = outcome.trials.reference
         settings = reference.problem.settings
         eps = 0.0 if reference.problem.operator.is_scale_invariant else Normalization().eps
@@ -143,12 +167,22 @@ class _FrameMaker:
         )
 
         def compute() -> Levels:
-            unhindered = Reference(reference.problem.with_settings(plain), reference.moments)
+            uniform: dict[str, Any] = {
+                r: None for r in ("weight", "bias") if r not in outcome.parameters
+            }
+            problem = replace(reference.problem.with_settings(plain), **uniform)
+            unhindered = Reference(problem, reference.moments)
             values = unhindered.at(sample_positions(reference.problem.values.size))
             low, high = levels_of(values)
             return min(low, 0.0), max(high, 0.0)
 
         return self._output_levels((outcome.data, plain), compute)
+
+
+def _input_gradient(outcome: NormalizationOutcome) -> Array:
+    """For the same random gradient at the output each time. An even one would mostly give zero."""
+    upstream = np.random.default_rng(0).standard_normal(outcome.result.output.shape, np.float32)
+    return gradients_of(outcome.trials.problem, upstream).input
 
 
 def _input_summary(tensor: Tensor) -> tuple[Levels, Histogram]:

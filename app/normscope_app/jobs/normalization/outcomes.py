@@ -77,7 +77,12 @@ class _IncrementalNormalizer:
         tensor, parameters = self._inputs.preprocessed(state.spec), state.parameters
         given = {role: self._inputs.other(source) for role, source in parameters.given.items()}
         data = tensor, labels, parameters.axis, *given.items()
-        key = data, state.settings.normalization, state.backend
+        key = (
+            data,
+            state.settings.normalization,
+            *state.spec.uniform_parameters.items(),
+            state.backend,
+        )
         return self._latest(key, lambda: self._compute(state, tensor, given, labels, data))
 
     def _compute(

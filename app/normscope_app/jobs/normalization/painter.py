@@ -18,15 +18,29 @@ from normscope_app.model.state import Levels
 _UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in ULP"}
 
 
+def output_title(outcome: NormalizationOutcome) -> str:
+    return f"Output · {outcome.trials.problem.formats.output.name}"
+
+
 class Painter:
     """Paints arrays of the tensor's shape through one plane and viewport."""
 
-    def __init__(self, maps: ColorMaps, plane: Plane, viewport: Viewport, has_axes: bool) -> None:
+    def __init__(
+        self,
+        maps: ColorMaps,
+        plane: Plane,
+        viewport: Viewport,
+        has_axes: bool,
+        headings: tuple[str, ...],
+    ) -> None:
         self._maps, self._plane, self._viewport = maps, plane, viewport
         self._common: dict[str, Any] = {
             "viewport": viewport,
             "is_vector": plane.rows is None,
             "has_axes": has_axes,
+            "headings": headings
+            if plane.columns == len(plane.tensor_shape) - 1 and not plane.patches
+            else (),
             "lines": grid_lines(plane.shape, plane.cell) if plane.patches else None,
         }
 
@@ -36,11 +50,16 @@ class Painter:
         scale = Scale(*levels, self._maps.diverging if signed else self._maps.grey)
         return self._picture(title, cells, scale)
 
-    def compared(self, picture: Picture, output: Array, pinned: Array, mode: str) -> Picture:
+    def compared(
+        self, picture: Picture, output: Array, other: NormalizationOutcome, mode: str
+    ) -> Picture:
+        pinned = other.result.output
         if mode != "difference":
             assert picture.scale is not None
             cells = mean_cells(self._plane.of(pinned), self._viewport)
-            return replace(picture, behind=picture.scale.paint(cells))
+            return replace(
+                picture, behind=picture.scale.paint(cells), behind_title=output_title(other)
+            )
         with np.errstate(all="ignore"):
             difference = self._plane.of(output) - self._plane.of(pinned)
         sample = difference.take(sample_positions(difference.size))
@@ -59,6 +78,11 @@ class Painter:
         scale = Scale(*error_levels(unit, output_levels), self._maps.heat, log=True)
         picture = self._picture(f"{_UNITS[unit]} against fp64", cells, scale)
         return self._marked(picture, problem.sets, accuracy.broken)
+
+    def gradient(self, values: Array) -> Picture:
+        sizes = np.abs(values.take(sample_positions(values.size)))
+        size = max(map(abs, levels_of(sizes)))
+        return self.values("Gradient of the input", values, (-size, size))
 
     def residual(
         self, outcome: NormalizationOutcome, device: Array, levels: Levels, misfits: tuple[int, ...]

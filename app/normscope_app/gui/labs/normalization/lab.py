@@ -7,6 +7,7 @@ from PySide6.QtWidgets import QTabWidget
 
 from normscope import Normalization
 from normscope.diagnosis import wording
+from normscope.diagnosis.failures import culprit_index
 from normscope.diagnosis.report import Report
 from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
@@ -14,6 +15,7 @@ from normscope.normalization.problem import PARAMETERS
 from normscope_app.gui.controls.editors import AxesEditor
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.normalization.device_pane import DevicePane
+from normscope_app.gui.labs.normalization.formats_pane import FormatsPane
 from normscope_app.gui.labs.normalization.formula import normalization_formula
 from normscope_app.gui.labs.normalization.histograms import Histograms
 from normscope_app.gui.labs.normalization.slice_bar import SliceBar
@@ -35,7 +37,12 @@ from normscope_app.model.state import State
 
 _SHOWN_AROUND = 2, 4
 """Show zooms to this many columns and rows on each side, so that the numbers can be read."""
-_BOTTOM_HEIGHT = 200
+_BOTTOM_LINES = 13, 10
+"""The height of the panes in lines of text: as usual, and in a short window."""
+_NO_DERIVATIVE = (
+    "The gradient of a constant set is NaN. With epsilon outside it, the root is taken of zero, "
+    "where it has no derivative."
+)
 _ARRAY_KINDS = ["NumPy (*.npy)", "Float TIFF (*.tif)", "CSV (*.csv)"]
 
 
@@ -59,6 +66,11 @@ class NormalizationLab(PictureLab):
         self.verdict.show_worst.connect(self._show_worst)
         self.verdict.apply_fix.connect(lambda: self._apply_fix(self.report))
         self.verdict.apply_fix_in_place.connect(lambda: self._apply_fix(self._in_place))
+        self.stages.strip.picked.connect(
+            lambda stage: self.formats.inspect(stage.exact, stage.format)
+        )
+        self.panels.clicked.connect(self._inspect_input)
+        self.formats.refused.connect(self.refused)
         self.device.listed.connect(self._mark_misfits)
         self.forms["normalization"].edited.connect(self._hint_at_formats)
 
@@ -71,7 +83,7 @@ class NormalizationLab(PictureLab):
         self._parameters = Fold(
             "Weight, bias and moments",
             "parameters",
-            holding(column(*self._slots.values(), spacing=0)),
+            holding(column(feed.more, *self._slots.values(), spacing=0)),
         )
         folds = (
             Fold("More settings", "more", form.more),
@@ -91,21 +103,40 @@ class NormalizationLab(PictureLab):
         self.device = DevicePane(self.session, self.runner, self.slot("device_output"))
         self.controls["fix"] = self.verdict.fix
         units = {"absolute": "Absolute error", "relative": "Relative error", "ulp": "Error in ULP"}
+        units["gradient"] = "Gradient of the input"
         self._unit = named(
-            Choice(units, lambda unit: self.session.look(error=unit)), "error", "Error unit"
+            Choice(units, lambda unit: self.session.look(error=unit)),
+            "error",
+            "Third picture",
+            "The gradient is that for a fixed, random one at the output.",
         )
         self.tabs = named(QTabWidget(), "panes", "Analyses")
-        for pane, title in (
-            (self.stages, "Stages"),
-            (self.sweep, "Sweep"),
-            (self.device, "Device output"),
-        ):
-            self.tabs.addTab(pane, title)
-        self.tabs.currentChanged.connect(self.analyse)
-        bottom = holding(row((self.tabs, 4), (Card(column(self.histograms, margin=7)), 1)))
-        bottom.setFixedHeight(_BOTTOM_HEIGHT)
+        self.formats = FormatsPane(self.session, self.theme)
+        self._panes = {
+            "stages": self.stages,
+            "sweep": self.sweep,
+            "device": self.device,
+            "formats": self.formats,
+        }
+        for name, pane in self._panes.items():
+            self.tabs.addTab(pane, "Device output" if pane is self.device else name.title())
+        self.tabs.currentChanged.connect(
+            lambda place: self.session.look(pane=[*self._panes][place])
+        )
+        self._histogram_card = Card(column(self.histograms, margin=7))
+        self._bottom = holding(row((self.tabs, 4), (self._histogram_card, 1)))
+        self.fit_height(is_short=False)
+        self.controls |= {
+            "value": self.formats.field,
+            "slices": self.slices,
+            "third_picture": self._unit,
+        }
         top = row((self.slices, 100), None, self._unit)
-        self.page = holding(column(top, (self.panels, 1), self.verdict, bottom))
+        self.page = holding(column(top, (self.panels, 1), self.verdict, self._bottom))
+
+    def fit_height(self, is_short: bool) -> None:
+        super().fit_height(is_short)
+        self._bottom.setFixedHeight(_BOTTOM_LINES[is_short] * self.tabs.fontMetrics().height() + 16)
 
     def frames(self, state: State) -> Job:
         return make_frames(state, self.panels.pixels, self.device.misfits)
@@ -125,9 +156,16 @@ class NormalizationLab(PictureLab):
         self._unit.display(state.view.error)
         self._unit.setEnabled(state.device_output is None)
         self.device.sync()
-        affine = parameters.weight is not None, parameters.bias is not None
+        self.formats.sync()
+        self.tabs.setCurrentWidget(self._panes[state.view.pane])
+        self._histogram_card.setVisible(state.view.pane != "formats")
+        for role in "weight", "bias":
+            self.forms["feed"].editors[f"uniform_{role}"].setHidden(role in parameters.given)
+        weight, bias = (
+            role in parameters.given | state.spec.uniform_parameters for role in ("weight", "bias")
+        )
         self.formula.formula.setText(
-            normalization_formula(settings, *affine, self.theme.colors.text)
+            normalization_formula(settings, weight, bias, self.theme.colors.text)
         )
 
     def display(self, frame: NormalizationFrame) -> None:
@@ -148,6 +186,8 @@ class NormalizationLab(PictureLab):
         self.histograms.display(frame.histograms, outcome.trials.reference.pipeline.bounds)
         self._describe_sets(frame)
         self.ran.emit(outcome.ran)
+        if frame.lacks_derivative and not (before and before.gradient is frame.gradient):
+            self.told.emit(_NO_DERIVATIVE)
         if outcome is not self._examined:
             self.report, sets = None, outcome.accuracy.broken.size
             headline = (
@@ -206,7 +246,7 @@ class NormalizationLab(PictureLab):
     def array_used(self, purpose: str) -> None:
         if purpose == "device_output":
             self.device.expect_new_output()
-            self.tabs.setCurrentWidget(self.device)
+            self.session.look(pane="device")
 
     def _describe_sets(self, frame: NormalizationFrame) -> None:
         problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size
@@ -229,7 +269,7 @@ class NormalizationLab(PictureLab):
             self._examined, self.report, self._in_place = frame.outcome, report, None
             errors = f"Error: {wording.errors(report)}."
             detail = f"Fix: {wording.fix(report, settings)}. {errors}" if failure else errors
-            headline = wording.sentence(str(report))
+            headline = wording.verdict(report)
             self.verdict.display(
                 headline, detail, "bad" if failure else "good", True, bool(report.fix)
             )
@@ -277,6 +317,12 @@ class NormalizationLab(PictureLab):
         self._read_out(index)
         self._trace(frame.probe(index)[0], "under the cursor")
 
+    def _inspect_input(self, place: tuple[int, int] | None) -> None:
+        if place and self.frame and self.session.state.view.pane == "formats":
+            self.formats.inspect(
+                float(self.frame.outcome.tensor.floats[self.frame.plane.index_at(*place)])
+            )
+
     def _read_out(self, index: tuple[int, ...] | None) -> None:
         """Each new frame gives the same place its new values."""
         self._pointed = index
@@ -284,7 +330,10 @@ class NormalizationLab(PictureLab):
 
     def _show_worst(self) -> None:
         if self.frame and self.report:
-            index, (height, width) = self.report.worst_index, self.frame.plane.shape
+            index, (height, width) = (
+                culprit_index(self.frame.outcome.trials, self.report),
+                self.frame.plane.shape,
+            )
             x, y = self.frame.plane.place_of(index)
             across, down = _SHOWN_AROUND
             zoom = (

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QCheckBox, QLabel, QSlider, QWidget
+from PySide6.QtWidgets import QCheckBox, QFrame, QLabel, QSlider, QWidget
 
 from normscope.normalization.layouts import Layout
 from normscope.pictures.planes import Plane
@@ -12,11 +12,12 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Choice, holding, label, named, row
 
 
-class SliceBar(QWidget):
+class SliceBar(QFrame):
     """Hidden for vectors, which can be seen in only one way."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()
+        self.setProperty("role", "row")
         self._session = session
         self._plane: Plane | None = None
         self._layout: Layout | None = None

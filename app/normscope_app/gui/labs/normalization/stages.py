@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, Qt
-from PySide6.QtGui import QColor, QPainter, QPen
+from PySide6.QtCore import QRectF, QSizeF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen
 from PySide6.QtWidgets import QWidget
 
 from normscope.diagnosis.trace import StageValue, Trace
@@ -19,12 +19,26 @@ _GAP = 11
 
 
 class StageStrip(Canvas):
-    """A box for each stage: its value, the exact one, and where that lies in the format's range."""
+    """A box for each stage: its value, the exact one, and where that lies in the format's range.
+
+    Emits the `StageValue` that is clicked.
+    """
+
+    picked = Signal(object)
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)
         self.trace: Trace | None = None
-        self.setMinimumSize(380, 8 * self.fontMetrics().height())
+        self.setCursor(Qt.CursorShape.PointingHandCursor)
+        self.setToolTip("The bar is the share of the format's range in use. Click to see the bits.")
+        self.setMinimumSize(380, 6 * self.fontMetrics().height())
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        if self.trace:
+            stages = self.trace.stages
+            self.picked.emit(
+                stages[min(int(event.position().x() / self.width() * len(stages)), len(stages) - 1)]
+            )
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
         if self.trace is None:
@@ -58,9 +72,10 @@ def _draw_stage(
     write(painter, lines[0], stage.stage, ink)
     write(painter, lines[2], number(stage.value, 5), ink)
     painter.restore()
-    write(
-        painter, lines[1], cause.replace("_", " ") or stage.meaning, ink if cause else colors.muted
-    )
+    is_total = stage.meaning == "total"
+    said = stage.meaning if is_total or not cause else cause.replace("_", " ")
+    cut = painter.fontMetrics().elidedText(said, Qt.TextElideMode.ElideRight, int(box.width()) - 2)
+    write(painter, lines[1], cut, ink if cause else colors.muted)
     write(painter, lines[3], number(stage.exact, 5), colors.good)
     write(painter, lines[4], stage.format.name, colors.muted)
     if not stage.format.scaled:  # Its range moves with the data.
@@ -70,20 +85,18 @@ def _draw_stage(
 def _draw_range(
     painter: QPainter, bar: QRectF, under: QRectF, stage: StageValue, colors: Colors
 ) -> None:
-    """The format's normal range on a log scale, with a dot at the exact value."""
-    form, size = stage.format, abs(stage.exact)
+    """The format's normal range on a log scale, filled up to the largest value that it meets."""
+    form, size = stage.format, stage.need
     low = form.smallest_normal
-    track = QRectF(bar.left() + 6, bar.center().y() - 2, bar.width() - 12, 4)
+    track = QRectF(bar.left() + 6, bar.center().y() - 4, bar.width() - 12, 8)
     painter.setPen(Qt.PenStyle.NoPen)
     painter.setBrush(QColor(colors.line))
-    painter.drawRoundedRect(track, 2, 2)
+    painter.drawRect(track)
     if size > 0:
         span = math.log2(max(form.largest, 2 * low)) - math.log2(low)
-        share = min(max((math.log2(size) - math.log2(low)) / span, -0.03), 1.03)
+        share = min(max((math.log2(size) - math.log2(low)) / span, 0.03), 1)
         painter.setBrush(QColor(colors.accent if low <= size <= form.largest else colors.bad))
-        painter.drawEllipse(
-            QRectF(track.left() + share * track.width() - 4, bar.center().y() - 4, 8, 8)
-        )
+        painter.drawRect(QRectF(track.topLeft(), QSizeF(share * track.width(), track.height())))
     top = number(form.largest, 5 if form.largest < 1e5 else 1)
     if painter.fontMetrics().horizontalAdvance(f"{number(low, 1)} {top}") > under.width():
         write(painter, under, f"≤ {top}", colors.muted)
@@ -100,11 +113,13 @@ class Stages(QWidget):
         self.strip = named(StageStrip(theme), "stage_strip", "Stages of the set")
         self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme)
         self._plot.setMouseEnabled(False, False)
-        self._plot.getAxis("left").setWidth(48)
+        self._plot.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("000000"))
         self._plot.setMinimumSize(150, 60)
         self._exact, self.running = (
             pg.PlotCurveItem(connect="finite", antialias=True) for _ in range(2)
         )
+        self.limit = pg.InfiniteLine(angle=0, label="", labelOpts={"position": 0.3})
+        self._plot.addItem(self.limit)
         self._plot.addItem(self._exact)
         self._plot.addItem(self.running)
         left, right = (
@@ -127,6 +142,13 @@ class Stages(QWidget):
             self.running.setData(total.terms, total.value, pen=pg.mkPen(colors.text, width=1.5))
             values = np.concatenate([[0], total.exact, total.value])
             values = values[np.abs(values) < 1e300]
+            largest = math.copysign(total.format.largest, total.exact[-1])
+            self.limit.setPen(pg.mkPen(colors.bad, style=Qt.PenStyle.DashLine))
+            self.limit.setVisible(bool(np.abs(values).max() > abs(largest) / 2))
+            self.limit.label.setColor(colors.bad)
+            self.limit.label.setFormat(f"{total.format.name} ends at {number(largest, 5)}")
+            self.limit.setValue(largest if self.limit.isVisible() else 0)
+            values = np.append(values, 1.25 * self.limit.value())
             self._plot.setRange(
                 xRange=(0, trace.size), yRange=(values.min(), values.max()), padding=0.06
             )

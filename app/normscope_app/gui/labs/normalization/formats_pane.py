@@ -1,0 +1,198 @@
+"""A number in each format: its bits, its neighbours and its rounding error."""
+
+import math
+
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen
+from PySide6.QtWidgets import QComboBox
+
+from normscope import SettingsError
+from normscope.formats import FLOATING, Format, bits, parse_format
+from normscope.numerals import number
+from normscope.settings import typed_number
+from normscope_app.gui.session import Session
+from normscope_app.gui.theme import Colors, Theme
+from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
+from normscope_app.gui.views.legend import Legend
+from normscope_app.gui.widgets import Card, Choice, Line, column, named, row
+
+_USUAL = "fp32", "bf16", "fp16", "fp8_e4m3"
+_OTHERS = *(name for name in FLOATING if name not in (*_USUAL, "fp64")), "q7.8", "q3.4"
+_WORTH_A_LOOK = "0.1", "1/3", "1e-5", "1e-8", "256", "2049", "65504", "65520", "-0", "inf", "nan"
+_COLUMNS = {"name": 0.1, "bits": 0.34, "stored": 0.14, "error": 0.1, "line": 0.32}
+_MOST_BITS = 32
+
+
+class FormatRows(Canvas):
+    """A row for each format. Emits the value that a click on a bit makes."""
+
+    flipped = Signal(float)
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__(theme)
+        self.value, self.formats = 0.0, [parse_format(name) for name in _USUAL]
+        self.setMinimumSize(420, 6 * self.fontMetrics().height())
+
+    def bit_box(self, place: int, bit: int) -> QRectF:
+        """Where a bit of a row is, counted from the sign."""
+        cell = self._cell(place + 1, "bits")
+        width = min(cell.width() / self.formats[place].bits, 1.6 * cell.width() / _MOST_BITS)
+        return QRectF(cell.left() + bit * width, cell.top() + 2, width - 1, cell.height() - 4)
+
+    def mousePressEvent(self, event: QMouseEvent) -> None:
+        for place, form in enumerate(self.formats):
+            code = bits.stored(self.value, form).code
+            for bit in range(form.bits):
+                if code is not None and self.bit_box(place, bit).contains(event.position()):
+                    self.flipped.emit(bits.decoded(code ^ 1 << form.bits - 1 - bit, form))
+                    return
+
+    def draw(self, painter: QPainter, colors: Colors) -> None:
+        for name, heading in ("stored", "Stored as"), ("error", "Error"):
+            write(painter, self._cell(0, name), heading, colors.muted, RIGHT)
+        write(painter, self._cell(0, "bits"), "Click a bit to flip it", colors.muted, LEFT)
+        write(painter, self._cell(0, "line"), "The value among its neighbours", colors.muted)
+        for place, form in enumerate(self.formats):
+            held = bits.stored(self.value, form)
+            is_lost = (
+                self.value != 0 and math.isfinite(self.value) and not 0 < abs(held.value) < math.inf
+            )
+            ink = colors.bad if is_lost else colors.text
+            write(painter, self._cell(place + 1, "name"), form.name, colors.text, LEFT)
+            write(painter, self._cell(place + 1, "stored"), _stored_text(held.value), ink, RIGHT)
+            write(
+                painter,
+                self._cell(place + 1, "error"),
+                _error_text(self.value, held.value),
+                ink,
+                RIGHT,
+            )
+            if held.code is not None:
+                self._draw_bits(painter, colors, place, held.code)
+            if math.isfinite(self.value):
+                _draw_line(painter, self._cell(place + 1, "line"), self.value, form, colors)
+
+    def _draw_bits(self, painter: QPainter, colors: Colors, place: int, code: int) -> None:
+        form = self.formats[place]
+        for bit, digit in enumerate(format(code, f"0{form.bits}b")):
+            color = QColor(field_colors(colors)[(bit > 0) + (bit > bits.exponent_bits(form))])
+            color.setAlpha(255 if digit == "1" else 45)
+            painter.fillRect(box := self.bit_box(place, bit), color)
+            write(painter, box, digit, colors.card if digit == "1" else colors.text)
+
+    def _cell(self, line: int, name: str) -> QRectF:
+        left = sum(list(_COLUMNS.values())[: list(_COLUMNS).index(name)])
+        height = self.height() / (len(self.formats) + 1)
+        return QRectF(left * self.width(), line * height, _COLUMNS[name] * self.width(), height)
+
+
+def field_colors(colors: Colors) -> tuple[str, str, str]:
+    """Those of the sign, the exponent and the fraction."""
+    return colors.series[3], colors.series[2], colors.series[1]
+
+
+def _stored_text(value: float) -> str:
+    return "-0" if value == 0 and math.copysign(1, value) < 0 else number(value, 9)
+
+
+def _error_text(value: float, held: float) -> str:
+    if held == value or math.isnan(value):
+        return "none" if held == value or math.isnan(held) else "lost"
+    return number(held - value, 2) if math.isfinite(held - value) else "lost"
+
+
+def _draw_line(painter: QPainter, cell: QRectF, value: float, form: Format, colors: Colors) -> None:
+    """Ticks for the format's values, the outer ones named, and a dot for the value itself."""
+    ticks = bits.neighbours(value, form, 1)
+    room = min(0.33 * cell.width(), painter.fontMetrics().horizontalAdvance("0" * 12))
+    track, y = cell.adjusted(room + 8, 0, -room, 0), cell.center().y()
+    digits = next((d for d in range(3, 10) if len({number(t, d) for t in ticks}) == len(ticks)), 10)
+    write(
+        painter,
+        cell.adjusted(0, 0, room + 2 - cell.width(), 0),
+        number(ticks[0], digits),
+        colors.muted,
+        RIGHT,
+    )
+    write(
+        painter,
+        cell.adjusted(cell.width() - room + 6, 0, 0, 0),
+        number(ticks[-1], digits),
+        colors.muted,
+        LEFT,
+    )
+
+    def x(at: float) -> float:
+        return (
+            track.left() + min(max((at - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1) * track.width()
+        )
+
+    painter.setPen(QColor(colors.muted))
+    painter.drawLine(QLineF(track.left(), y, track.right(), y))
+    for tick in ticks:
+        is_held = tick == bits.stored(value, form).value
+        painter.setPen(
+            QPen(QColor(colors.accent if is_held else colors.muted), 3 if is_held else 1)
+        )
+        painter.drawLine(QLineF(x(tick), y - 6, x(tick), y + 6))
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    painter.setPen(Qt.PenStyle.NoPen)
+    painter.setBrush(QColor(colors.text if ticks[0] <= value <= ticks[-1] else colors.bad))
+    painter.drawEllipse(QPointF(x(value), y), 3, 3)
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing, False)
+
+
+class FormatsPane(Card):
+    """Emits the error in what is typed."""
+
+    refused = Signal(object)
+
+    def __init__(self, session: Session, theme: Theme) -> None:
+        super().__init__()
+        self._session, self._theme = session, theme
+        self.field = named(
+            QComboBox(editable=True), "value", "Value", "Type one, or click a picture or a stage."
+        )
+        self.field.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        self.field.setCompleter(None)  # type: ignore[arg-type]
+        self.field.setMinimumContentsLength(20)
+        self.field.addItems(_WORTH_A_LOOK)
+        self.field.textActivated.connect(self._show_typed)
+        if typing := self.field.lineEdit():
+            typing.returnPressed.connect(lambda: self._show_typed(self.field.currentText()))
+        self._other = named(
+            Choice({name: name for name in _OTHERS}, lambda _: self.sync()),
+            "other_format",
+            "The last row's format",
+        )
+        self._other.display("fp8_e5m2")
+        self._key = Legend()
+        self.rows = named(FormatRows(theme), "format_rows", "The value in each format")
+        self.rows.flipped.connect(self.inspect)
+        top = row(self.field, self._other, (Line(), 1), self._key)
+        self.setLayout(column(top, (self.rows, 1), margin=7, spacing=0))
+
+    def inspect(self, value: float, form: Format | None = None) -> None:
+        """Bring the pane to the front with a value, and with a row for this format."""
+        if form and not form.scaled and form.name not in _USUAL and form.bits <= _MOST_BITS:
+            self._other.offer({name: name for name in (*_OTHERS, form.name)})
+            self._other.display(form.name)
+        self._session.look(pane="formats", value=repr(value))
+
+    def sync(self) -> None:
+        text = self._session.state.view.value
+        self.field.setEditText(text)
+        self._key.display(
+            dict(
+                zip(("sign", "exponent", "fraction"), field_colors(self._theme.colors), strict=True)
+            )
+        )
+        self.rows.value = typed_number(text)
+        self.rows.formats = [parse_format(name) for name in (*_USUAL, self._other.value)]
+        self.rows.update()
+
+    def _show_typed(self, text: str) -> None:
+        try:
+            self._session.look(value=text)
+        except SettingsError as error:
+            self.refused.emit(error)

@@ -1,0 +1,5 @@
+"""The training lab."""
+
+from normscope_app.gui.labs.training.lab import TrainingLab
+
+LAB = TrainingLab

@@ -1,0 +1,162 @@
+"""The training lab."""
+
+from functools import partial
+
+from PySide6.QtWidgets import QFrame
+
+from normscope.numerals import number
+from normscope.training.network import NORMS
+from normscope.training.settings import MOMENTUM, MOST_STEPS, WIDTH, TrainingSettings
+from normscope_app.gui.folders import data_folder
+from normscope_app.gui.labs.lab import Export, Lab, LabMenus
+from normscope_app.gui.labs.training.loss_chart import LossChart
+from normscope_app.gui.labs.training.network_card import NetworkCard
+from normscope_app.gui.runner import JobRunner
+from normscope_app.gui.session import Session
+from normscope_app.gui.theme import Theme
+from normscope_app.gui.views.legend import Legend
+from normscope_app.gui.widgets import Card, button, column, holding, label, named, row
+from normscope_app.jobs.job import Job
+from normscope_app.jobs.training.frames import (
+    TrainingFrame,
+    lesson_figures,
+    make_frames,
+    open_layer,
+    write_losses,
+)
+from normscope_app.model.state import State
+
+_STEPS_A_FRAME = 15
+_ABOUT = (
+    f"Four networks, {WIDTH} wide, start from the same weights and learn the same batches, by "
+    f"gradient descent with momentum {MOMENTUM}."
+)
+
+
+class TrainingLab(Lab):
+    """While it plays, more steps are asked for once the last have been shown."""
+
+    can_script = False
+
+    def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
+        super().__init__(session, runner, theme)
+        self.frame: TrainingFrame | None = None
+        self._is_playing = False
+        self.sidebar = holding(column(self.form("training"), None))
+        self.footer = holding(column(label(_ABOUT, "muted", wrap=True), margin=2))
+        self._build_page()
+        session.changed.connect(self._follow)
+        runner.progressed.connect(self._notice_stop)
+
+    def _build_page(self) -> None:
+        self._play = button("Play", "play_training", self._toggle, "Let them learn.")
+        step = button("Step", "step_training", partial(self._go_on, 1), "Learn one batch.")
+        again = button("Start again", "restart_training", self._start_again)
+        self._count = named(label(role="title"), "steps", "Steps so far")
+        self.controls["play"] = buttons = QFrame()
+        buttons.setProperty("role", "row")
+        buttons.setLayout(row(self._play, step, again))
+        self.losses = named(LossChart(self.theme), "losses", "Loss curves")
+        self._lines, self._bars = Legend(), Legend()
+        chart = Card(
+            column(
+                row(label("Loss", "title"), None, self._lines),
+                (self.losses, 1),
+                margin=7,
+                spacing=0,
+            )
+        )
+        self.cards = {norm.name: NetworkCard(self.theme, norm.name, norm.title) for norm in NORMS}
+        for name, card in self.cards.items():
+            card.spreads.picked.connect(partial(self._open_layer, name))
+            card.spreads.hovered.connect(partial(self._probe, name))
+        key = row(
+            label("Bars: the size by layer of", "muted"),
+            self._bars,
+            label("Click one to open its layer.", "muted"),
+            None,
+        )
+        self.figure = holding(
+            column((chart, 2), (row(*((card, 1) for card in self.cards.values())), 5), key)
+        )
+        self.page = holding(column(row(buttons, self._count, None), (self.figure, 1)))
+
+    def subject(self, state: State) -> object:
+        return state.settings.training.data
+
+    def frames(self, state: State) -> Job:
+        return make_frames(state)
+
+    def sync(self) -> None:
+        super().sync()
+        series = self.theme.colors.series
+        self._lines.display(dict(zip((norm.title for norm in NORMS), series, strict=False)))
+        self._bars.display({"activations": series[4], "gradients": series[5]})
+
+    def display(self, frame: TrainingFrame) -> None:
+        self.frame, state = frame, self.session.state
+        self._count.setText(f"Step {frame.steps:,}")
+        self.losses.display(
+            [each.losses for each in frame.networks.values()], frame.state.view.steps
+        )
+        for (name, network), color in zip(
+            frame.networks.items(), self.theme.colors.series, strict=False
+        ):
+            self.cards[name].display(network, frame.points, color)
+        if frame.state == state and frame.steps == state.view.steps:
+            self.measured.emit(lesson_figures(frame))
+            self._set_playing(self._is_playing and frame.steps < MOST_STEPS)
+            if self._is_playing:
+                self._go_on(_STEPS_A_FRAME)
+
+    def reset(self) -> None:
+        self.session.adopt(training=TrainingSettings())
+
+    def menus(self) -> LabMenus:
+        return LabMenus(exports=[Export("losses", ["CSV (*.csv)"], write_losses)])
+
+    def _follow(self, before: State) -> None:
+        """While it plays, another setting starts afresh. At rest, it is run to the same step."""
+        state = self.session.state
+        if self._is_playing and state.lab != before.lab:
+            self._set_playing(False)
+        elif self._is_playing and state.settings.training != before.settings.training:
+            self._start_again()
+
+    def _notice_stop(self) -> None:
+        if self._is_playing and self.runner.is_idle:
+            self._set_playing(False)
+
+    def _toggle(self) -> None:
+        self._set_playing(not self._is_playing)
+        if self._is_playing and self.session.state.view.steps == MOST_STEPS:
+            self._start_again()
+        elif self._is_playing:
+            self._go_on(1)
+
+    def _set_playing(self, is_playing: bool) -> None:
+        self._is_playing = is_playing
+        self._play.setText("Pause" if is_playing else "Play")
+
+    def _go_on(self, steps: int) -> None:
+        self.session.look(steps=min(self.session.state.view.steps + steps, MOST_STEPS))
+
+    def _start_again(self) -> None:
+        self.session.look(steps=0)
+
+    def _open_layer(self, name: str, depth: int) -> None:
+        """Of the step that is on show."""
+        if self.frame:
+            self._set_playing(False)
+            shown = self.frame.state.viewed(steps=self.frame.steps)
+            self.runner.start(open_layer(shown, name, depth, data_folder()), self.session.set)
+
+    def _probe(self, name: str, depth: int) -> None:
+        if self.frame:
+            network = self.frame.networks[name]
+            sizes = (number(each[depth], 3) for each in (network.activations, network.gradients))
+            self.probed.emit(
+                "{}, layer {}    RMS of its activations {}, of its gradients {}".format(
+                    network.title, depth + 1, *sizes
+                )
+            )

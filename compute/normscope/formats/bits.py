@@ -1,0 +1,79 @@
+"""The bits of a value in a format, and the values beside it."""
+
+import math
+from typing import NamedTuple
+
+from normscope.formats.fixed import Fixed
+from normscope.formats.floating import Floating
+
+
+class Stored(NamedTuple):
+    """A value as a format holds it. `code` is None for NaN in a format that has none."""
+
+    value: float
+    code: int | None
+
+
+def exponent_bits(number_format: Floating | Fixed) -> int:
+    """In fixed point, the bits between the sign and the point take their place."""
+    return number_format.bits - 1 - number_format.fraction_bits
+
+
+def stored(value: float, number_format: Floating | Fixed) -> Stored:
+    rounded = float(number_format.round(value))
+    if isinstance(number_format, Fixed):
+        return Stored(rounded, round(rounded / number_format.smallest) % (1 << number_format.bits))
+    sign, special = 1 << number_format.bits - 1, _code_of(number_format.largest, number_format) + 1
+    if math.isnan(rounded):
+        quiet = (1 << number_format.fraction_bits - 1) * math.isinf(number_format.overflow)
+        return Stored(rounded, None if math.isfinite(number_format.overflow) else special + quiet)
+    if rounded == 0 and _has_one_zero(number_format):
+        return Stored(0.0, 0)
+    magnitude = special if math.isinf(rounded) else _code_of(abs(rounded), number_format)
+    return Stored(rounded, magnitude | sign * (math.copysign(1, rounded) < 0))
+
+
+def decoded(code: int, number_format: Floating | Fixed) -> float:
+    sign = 1 << number_format.bits - 1
+    if isinstance(number_format, Fixed):
+        return (code - 2 * (code & sign)) * number_format.smallest
+    magnitude, top = code & ~sign, _code_of(number_format.largest, number_format)
+    if code == sign and _has_one_zero(number_format):
+        return math.nan
+    if magnitude > top:
+        size = number_format.overflow if magnitude == top + 1 else math.nan
+    else:
+        exponent, fraction = divmod(magnitude, one := 1 << number_format.fraction_bits)
+        size = math.ldexp(
+            number_format.smallest * (fraction + one * (exponent > 0)), max(exponent - 1, 0)
+        )
+    return -size if code & sign else size
+
+
+def neighbours(value: float, number_format: Floating | Fixed, reach: int) -> list[float]:
+    """The nearest finite value of the format, with up to `reach` on each side, in rising order."""
+    lowest = number_format.lowest if isinstance(number_format, Fixed) else -number_format.largest
+    found = [float(number_format.round(min(max(value, lowest), number_format.largest))) + 0.0]
+    for _ in range(reach):
+        below, above = (_beside(found[0], -1, number_format), _beside(found[-1], 1, number_format))
+        found = [below] * (below >= lowest) + found + [above] * (above <= number_format.largest)
+    return found
+
+
+def _beside(value: float, direction: int, number_format: Floating | Fixed) -> float:
+    """The step below a power of two is half that above it."""
+    return value + direction * float(
+        number_format.step(math.nextafter(value, direction * math.inf))
+    )
+
+
+def _code_of(size: float, number_format: Floating) -> int:
+    step = float(number_format.step(size))
+    exponent = math.frexp(step)[1] - math.frexp(number_format.smallest)[1]
+    return (exponent << number_format.fraction_bits) + round(size / step)
+
+
+def _has_one_zero(number_format: Floating) -> bool:
+    """The code that others give to minus zero is then the only NaN."""
+    uses_all = _code_of(number_format.largest, number_format) + 1 == 1 << number_format.bits - 1
+    return uses_all and math.isnan(number_format.overflow)
