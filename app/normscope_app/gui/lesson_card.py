@@ -34,7 +34,7 @@ from normscope_app.model.state import State
 class LessonCard(Card):
     """A step's figures are those on screen.
 
-    If it has something to try, only that part follows the student, and the rest goes on describing
+    In a lesson with things to try, only those follow the student, and the rest goes on describing
     how the step began.
 
     Attributes:
@@ -69,6 +69,7 @@ class LessonCard(Card):
             for name in ("text", "task", "question")
         )
         self._formula = named(label(), "lesson_formula", "Formula")
+        self._task.setProperty("role", "task")
         self._formula.setFont(serif(self.font()))
         for each in self.text, self._task, self._question, self._formula:
             each.setMinimumWidth(1)
@@ -84,9 +85,8 @@ class LessonCard(Card):
         self.stand = holding(column())
         self.stand.hide()
         top = row((self._title, 1), self._restore, self._back, self._next, self._onward, leave)
-        words = column(
-            self.text, self._formula, self._task, row((self._question, 1), self._reveal), spacing=2
-        )
+        self._asking = holding(row((self._question, 1), self._reveal))
+        words = column(self.text, self._formula, self._task, self._asking, spacing=2)
         self.setLayout(column(top, row((words, 1), self.stand, spacing=12), margin=7, spacing=2))
 
     def start(self, lesson: Lesson) -> None:
@@ -102,6 +102,7 @@ class LessonCard(Card):
     def leave(self) -> None:
         self.lesson = None
         self.hide()
+        self._session.look(details=True)
         self.stepped.emit(None)
 
     def measure(self, figures: Job) -> None:
@@ -159,8 +160,9 @@ class LessonCard(Card):
         if self.lesson is None:
             return
         step: dict[str, Any] = self.lesson.steps[self.number]
-        is_past = "try" in step and not self._is_as_begun
-        figures = self._first_figures if "try" in step else self.figures
+        has_tasks = any("try" in each for each in self.lesson.steps)
+        is_past = has_tasks and not self._is_as_begun
+        figures = self._first_figures if has_tasks else self.figures
         before = "As the step began: " * is_past
         if "text" in step:
             _say(self.text, before + _filled(step["text"], figures))
@@ -173,7 +175,8 @@ class LessonCard(Card):
         _say(self._task, _filled(f"Try it. {step['try']}", self.figures) if "try" in step else "")
         asked = f"{step.get('question', '')} {step.get('answer', '') * self._is_revealed}"
         _say(self._question, _filled(asked, figures))
-        self._reveal.setVisible("question" in step and not self._is_revealed)
+        self._asking.setVisible("question" in step)
+        self._reveal.setVisible(not self._is_revealed)
         self._restore.setVisible(not self._is_as_begun)
 
 

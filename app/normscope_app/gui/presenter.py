@@ -70,6 +70,10 @@ class Presenter(QObject):
         self.refreshing.emit()
         self._request()
 
+    def close(self) -> None:
+        self._runner.close()
+        self._settling.stop()
+
     def stop(self) -> None:
         """Give up the work in hand. What is on screen stays."""
         if not self._runner.is_idle:

@@ -43,11 +43,10 @@ class Sidebar(QWidget):
         self._scroll = scrolling(holding(column(*(lab.sidebar for lab in labs.values()))))
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._arrays = holding(column(opener.arrays))
+        self._input = holding(self._input_row(opener))
         switches = row(*((switch, 1) for switch in self._switches.values()), spacing=2)
         footers = (lab.footer for lab in labs.values())
-        self.setLayout(
-            column(switches, self._input_row(opener), self._arrays, (self._scroll, 1), *footers)
-        )
+        self.setLayout(column(switches, self._input, self._arrays, (self._scroll, 1), *footers))
         scaled = round(_WIDTH * max(1, self.fontMetrics().height() / 15))
         self.setFixedWidth(max(scaled, switches.minimumSize().width()))
 
@@ -60,6 +59,7 @@ class Sidebar(QWidget):
         subject = str(self._labs[state.lab].subject(state))
         self._input_name.setText(subject)
         self._input_name.setToolTip(tooltip(subject))
+        self._input.setVisible(self._labs[state.lab].has_file)
         self._arrays.setVisible(shows_input(state.lab))
 
     def highlight(self, name: str | None) -> None:

@@ -59,13 +59,13 @@ _STYLE = """
 [tone="info"] {{ border-left: 4px solid {accent}; }}
 [role="muted"] {{ color: {muted}; }}
 [role="warning"] {{ color: {marker}; font-weight: 600; }}
+[role="task"] {{ color: {accent}; }}
 [role="title"] {{ font-weight: 600; }}
 [role="row"] {{ border: 2px solid transparent; border-radius: 5px; }}
 [role="row"][highlighted="true"], QPushButton[highlighted="true"],
 [card="true"][highlighted="true"] {{
     border: 2px solid {marker}; border-radius: 5px;
 }}
-QComboBox[highlighted="true"], QLineEdit[highlighted="true"] {{ border: 2px solid {marker}; }}
 QPushButton[highlighted="true"] {{ padding: 2px 22px; }}
 QToolButton[role="chip"] {{
     background: {button}; border: 1px solid {line}; border-radius: 4px; padding: 2px 3px;

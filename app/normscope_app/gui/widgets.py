@@ -56,6 +56,25 @@ def holding(layout: QLayout) -> QWidget:
     return widget
 
 
+def ringable(*widgets: QWidget) -> QFrame:
+    """Side by side, in a frame that a lesson can mark."""
+    frame = QFrame()
+    frame.setProperty("role", "row")
+    frame.setLayout(row(*widgets))
+    return frame
+
+
+class Shrinking(QWidget):
+    """A page with wrapped text, which Qt would scroll sooner than give it less height."""
+
+    def __init__(self, layout: QLayout) -> None:
+        super().__init__()
+        self.setLayout(layout)
+
+    def heightForWidth(self, width: int) -> int:
+        return cast(QLayout, self.layout()).minimumHeightForWidth(width)
+
+
 def scrolling(widget: QWidget) -> QScrollArea:
     """It fills the area, and scrolls only where that is too small for it."""
     area = QScrollArea(widgetResizable=True)

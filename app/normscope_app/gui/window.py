@@ -29,7 +29,7 @@ from normscope_app.gui.sidebar import Sidebar
 from normscope_app.gui.theme import Theme, color_maps
 from normscope_app.gui.views.bars import Notice, PinBar
 from normscope_app.gui.views.status import Status
-from normscope_app.gui.widgets import Loan, column, holding, label, named, row, scrolling
+from normscope_app.gui.widgets import Loan, Shrinking, column, holding, label, named, row, scrolling
 from normscope_app.jobs.context import PREPARING, JobContext, Progress
 from normscope_app.model.labs import LAB_NAMES
 from normscope_app.model.lessons import built_in_lessons
@@ -42,7 +42,7 @@ _SHORT = 42
 """A window of fewer lines of text than this leaves out what is least needed."""
 _WELCOME = (
     "Left is a photograph, in the middle the same after normalization, and right is how far that "
-    "is from exact arithmetic: black means no error."
+    "is from exact arithmetic: the darker, the closer."
 )
 
 
@@ -110,7 +110,7 @@ class Window(QMainWindow):
         pages = QStackedLayout()
         pages.setStackingMode(QStackedLayout.StackingMode.StackAll)  # No keyword: 6.8 ignores it.
         pages.addWidget(self.splash)
-        pages.addWidget(scrolling(holding(column(*(lab.page for lab in self.labs.values())))))
+        pages.addWidget(scrolling(Shrinking(column(*(lab.page for lab in self.labs.values())))))
         bars = self._welcome, self.notice, self.opener.raw_bar, self.lessons, self._pin_bar
         right = column(*bars, (holding(pages), 1))
         self.setCentralWidget(holding(row(self._sidebar, (right, 1), margin=8, spacing=8)))
@@ -167,7 +167,7 @@ class Window(QMainWindow):
         control = self.lab.controls.get(name or "")
         if self._presents and name is not None:
             self._sidebar.hide()
-            if control and self.lab.sidebar.isAncestorOf(control):
+            if control and self._sidebar.isAncestorOf(control):
                 self.lessons.stand.setFixedWidth(self._sidebar.width())
                 self._loan = Loan(control, self.lessons.stand)
 
@@ -218,5 +218,5 @@ class Window(QMainWindow):
 
     def closeEvent(self, event: QCloseEvent) -> None:
         self.hide()
-        self.runner.close()
+        self.presenter.close()
         event.accept()

@@ -57,6 +57,7 @@ class View:
         selected: The pixel (x, y) whose superpixel is inspected.
         wipe: How far across the picture the pinned result reaches, from 0 to 1.
         pane: What stands below the pictures of the normalization lab.
+        details: Whether that and the histograms are shown.
         value: The number whose bits are shown, as it was typed.
         steps: How far the networks of the training lab have learned.
     """
@@ -76,6 +77,7 @@ class View:
     selected: tuple[int, int] | None = None
     wipe: float = 0.5
     pane: Literal["stages", "sweep", "device", "formats"] = "stages"
+    details: bool = True
     value: str = "0.1"
     steps: int = 0
 

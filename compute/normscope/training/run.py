@@ -70,7 +70,7 @@ def _first_parameters(settings: TrainingSettings, rng: np.random.Generator) -> l
 
     Only the first has an offset. Without one, a layer norm would hide how far out a point is.
     """
-    hidden = []
+    hidden: list[Linear] = []
     for rows, columns in itertools.pairwise([2, *[WIDTH] * settings.depth]):
         spread = settings.weight_scale * math.sqrt(2 / rows)
         offset = rng.normal(0, spread, columns) * (not hidden)

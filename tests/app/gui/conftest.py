@@ -21,10 +21,11 @@ def start(qtbot, tmp_path, monkeypatch):
     QApplication.setStyle("Fusion")
 
     def opened(*words):
-        window = Window()
+        arguments = parser_for(None).parse(list(map(str, words)))
+        window = Window(presents=arguments.present)
         qtbot.addWidget(window)
         window.show()
-        window.start(start_of(parser_for(None).parse(list(map(str, words)))))
+        window.start(start_of(arguments))
         user = User(qtbot, window)
         user.wait()
         return user

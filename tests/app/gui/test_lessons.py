@@ -1,10 +1,12 @@
 """Each step of each lesson, in the real window, against what its text claims."""
 
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PySide6.QtWidgets import QWidget
 from pytest import approx  # noqa: PT013
 
 import normscope as ns
@@ -40,6 +42,39 @@ CLAIMS = {
         lambda s, _: (s.sets, s.size) == (4, 2304) and gaps(s)[0] < -1 < 1 < gaps(s)[-1],
         lambda s, _: (s.sets, s.size) == (16, 576),
         lambda s, _: (s.sets, s.size) == (8, 1152) and (gaps(s) > 0.5).all(),
+    ],
+    "why-normalize": [
+        lambda s, _: s.right["none"] > 0.9,
+        lambda s, _: s.right["none"] < 0.6 < 0.9 < s.right["batch"],
+        lambda s, _: s.steps == 0 and s.signal_none > 300 and 0.5 < s.signal_batch < 1,
+        lambda s, _: (
+            np.isnan(s.frame.networks["none"].odds).any()
+            and min(s.right[name] for name in ("batch", "layer", "rms")) > 0.75
+        ),
+        lambda s, _: [share > 0.8 for share in s.right.values()] == [False, True, False, False],
+    ],
+    "batch-size": [
+        lambda s, _: s.right["batch"] > 0.9,
+        lambda s, _: [share > 0.8 for share in s.right.values()] == [True, False, True, True],
+        lambda s, _: (s.sets, s.output_mean, s.output_std) == (8, 0, approx(1, abs=1e-3)),
+    ],
+    "gamma-beta": [
+        lambda s, _: s.output_std == approx(0.5),
+        lambda s, _: (s.output_mean, s.output_std) == (approx(1), approx(1)),
+        lambda s, _: s.zeros == np.sum(s.x < s.x.mean() + s.x.std() / 2),
+    ],
+    "rms-norm": [
+        lambda s, _: abs(s.output_mean) < 0.01 and s.output_std == approx(1, abs=1e-3),
+        lambda s, _: np.abs(g := s.frame.pictures[2].cells)[-1].mean() > 1e3 * np.abs(g[0]).mean(),
+        lambda s, _: s.output_mean > 0.9 and np.median(rows(s)) < 0.01,
+    ],
+    "int8": [
+        lambda s, _: s.broken == 0,
+        lambda s, _: (
+            np.mean(np.abs(s.x) < s.input_high / 254) > 0.5
+            and np.median((worst := s.frame.outcome.accuracy.worst)[1:]) > 5 * worst[0]
+        ),
+        lambda s, before: s.error < before.error / 10 and s.broken > 0,
     ],
     "epsilon": [
         lambda s, _: (
@@ -85,6 +120,7 @@ CLAIMS = {
         ),
     ],
     "formats": [
+        lambda s, _: (s.frame.state.view.pane, s.frame.state.view.value) == ("formats", "0.1"),
         lambda s, _: s.broken > 20 and not s.frame.outcome.accuracy.broken[:15].any(),
         lambda s, before: (
             np.isfinite(s.frame.outcome.result.variance).all()
@@ -138,10 +174,89 @@ CLAIMS = {
 }
 
 
+# For each step with something to try: what the student does, and what must then be true.
+TASKS = {
+    ("normalization", 2): (
+        lambda user: user.drag("gain", 30),
+        lambda s, first: s.input_high > first.input_high and s.output_std == approx(1),
+    ),
+    ("normalization", 5): (lambda user: user.type("groups", "2"), lambda s, _: s.sets == 8),
+    ("normalization", 6): (
+        lambda user: user.drag("index_0", 300),
+        lambda s, _: s.frame.state.view.index[0] == 3,
+    ),
+    ("why-normalize", 1): (
+        lambda user: (user.click("restart_training"), user.click("step_training")),
+        lambda s, _: s.steps == 1 and s.right["none"] < 0.7,
+    ),
+    ("why-normalize", 5): (
+        lambda user: user.type("learning_rate_value", "0.02"),
+        lambda s, _: s.right["none"] > 0.9,
+    ),
+    ("batch-size", 2): (
+        lambda user: user.type("batch_size_value", "16"),
+        lambda s, _: s.right["batch"] > 0.9,
+    ),
+    ("gamma-beta", 1): (
+        lambda user: user.type("uniform_weight_value", "-2"),
+        lambda s, first: s.output_std == approx(2) and np.allclose(s.y, -4 * first.y),
+    ),
+    ("gamma-beta", 3): (
+        lambda user: user.type("uniform_bias_value", "2"),
+        lambda s, _: s.zeros == 0,
+    ),
+    ("rms-norm", 1): (
+        lambda user: user.choose("operator", "standardize"),
+        lambda s, first: np.allclose(s.y, first.y, atol=0.15),
+    ),
+    ("epsilon", 2): (
+        lambda user: user.drag("eps", 60),
+        lambda s, first: s.eps_root == approx(s.eps**0.5) and s.output_std < first.output_std,
+    ),
+    ("one-pass", 2): (lambda user: user.choose("variance", "two_pass"), lambda s, _: s.broken == 0),
+    ("fp16-overflow", 5): (lambda user: user.click("fix"), lambda s, _: s.broken == 0),
+    ("whole-model", 3): (
+        lambda user: user.click_row("layers", "transformer.ln_f"),
+        lambda s, _: s.x.shape[-2:] == (10, 768),
+    ),
+    ("formats", 1): (
+        lambda user: user.type("value", "65520"),
+        lambda s, _: s.frame.state.view.value == "65520",
+    ),
+    ("int8", 3): (
+        lambda user: user.type("input_format", "mxfp8"),
+        lambda s, first: s.error != first.error,
+    ),
+    ("fixed-point", 3): (
+        lambda user: user.type("gain_value", "0.5"),
+        lambda s, _: s.input_high < 8 and s.broken == 0,
+    ),
+    ("weight-patches", 3): (
+        lambda user: user.drag("index_0", 500),
+        lambda s, _: s.frame.state.view.index[0] == 1,
+    ),
+    ("superpixel-priors", 3): (
+        lambda user: user.drag("color_std", -60),
+        lambda s, first: s.compactness < first.compactness,
+    ),
+    ("superpixel-priors", 5): (
+        lambda user: user.drag("alpha", -200),
+        lambda s, first: s.count < first.count,
+    ),
+    ("splits-and-merges", 1): (
+        lambda user: user.drag("round", 100),
+        lambda s, first: s.explained_variation > first.explained_variation,
+    ),
+}
+
+
 def observed(user):
     frame, figures = user.frame, user.window.lessons.figures
     if user.state.lab == "model":
         return SimpleNamespace(**figures, scan=frame.scan)
+    if user.state.lab == "training":
+        right = {name: network.accuracy for name, network in frame.networks.items()}
+        return SimpleNamespace(**figures, frame=frame, right=right)
     if user.state.lab == "superpixels":
         return SimpleNamespace(**figures, frame=frame, shown=frame.shown)
     return SimpleNamespace(
@@ -153,20 +268,94 @@ def observed(user):
     )
 
 
+def said(user):
+    return re.sub("</?[bi]>", "", user.reads("lesson_text"))
+
+
+def ringed(user):
+    return [each for each in user.window.findChildren(QWidget) if each.property("highlighted")]
+
+
 @pytest.mark.parametrize("name", built_in_lessons())
-def test_each_step_shows_what_it_says(start, name):
+def test_each_step_shows_what_it_says_also_after_the_student_has_tried_it(start, name):
     user, before = start("--lesson", name), None
-    for step, claim in zip(built_in_lessons()[name].steps, CLAIMS[name], strict=True):
-        now, text = observed(user), user.reads("lesson_text")
+    steps = zip(built_in_lessons()[name].steps, CLAIMS[name], strict=True)
+    for number, (step, claim) in enumerate(steps, 1):
+        now, text = observed(user), said(user)
         assert claim(now, before), text
         assert "…" not in text
-        assert 2 <= text.count(". ") + 1 <= 3
         control = user.window.lab.controls[step["highlight"]]
-        assert control.property("highlighted")
-        assert control.isVisible()
+        assert ringed(user) == [control]
+        user.qtbot.waitUntil(lambda each=control: not each.visibleRegion().isEmpty())
+        assert user.window.size().toTuple() == (1280, 720)
+        if "try" in step:
+            act, outcome = TASKS[name, number]
+            task = user.reads("lesson_task")
+            act(user)
+            assert outcome(observed(user), now), task
+            assert said(user) == f"As the step began: {text}"
+            assert "…" not in user.reads("lesson_task")
+            assert ringed(user) == [control]
         before = now
         user.click("lesson_next")
     assert not user.find("lesson_next").isEnabled()
+
+
+def test_a_task_quotes_the_screen_and_restore_undoes_it(start):
+    user = start("--lesson", "gamma-beta")
+    first = said(user)
+    user.type("uniform_weight_value", "3")
+    assert user.reads("lesson_task").endswith("The deviation is 3.")
+    user.click("lesson_restore")
+    assert said(user) == first
+    assert not user.sees("lesson_restore")
+
+
+def test_an_answer_waits_to_be_asked_for_and_the_last_step_offers_the_next_lesson(start):
+    user = start("--lesson", "rms-norm")
+    assert not user.sees("lesson_onward")
+    user.press("PgDown")
+    user.press("PgDown")
+    assert user.reads("lesson_question").endswith("all the same?")
+    user.click("lesson_answer")
+    assert user.reads("lesson_question").endswith("steadies training.")
+    user.click("lesson_onward")
+    assert user.window.lessons.lesson.title == "What epsilon does"
+
+
+def test_presenting_shows_only_the_control_of_the_step_and_exports_slides(start):
+    user = start("--lesson", "epsilon", "--present")
+    assert [user.sees(name) for name in ("eps", "eps_at", "operator")] == [True, False, False]
+    user.type("eps_value", "0.5")
+    assert user.state.settings.normalization.eps == 0.5
+    user.menu("Export figure…")
+    user.answer(Path("slide.png").absolute())
+    user.qtbot.waitUntil(Path("slide.png").exists)
+    assert ns.load("slide.png").shape[:2] == (1080, 1920)
+    user.click("lesson_close")
+    assert all(user.sees(name) for name in ("eps", "eps_at", "operator", "output_view", "panes"))
+
+
+def test_a_newcomer_is_offered_the_first_lesson(start):
+    user = start()
+    user.window.welcome()
+    user.click("welcome_action")
+    assert user.window.lessons.lesson.title == "What normalization does"
+    assert not user.sees("welcome")
+
+
+def test_a_lesson_with_faults_in_later_steps_warns_and_opens(start):
+    steps = "", "normalization = { epsilon = 1 }", 'input = "gone.npy"'
+    Path("l.toml").write_text('title="T"\n' + "".join(f'[[step]]\ntext="a"\n{s}\n' for s in steps))
+    user = start("--lesson", "l.toml")
+    assert re.search("Step 2: .*epsilon.*Step 3: .*gone.npy", user.notice)
+    assert user.reads("lesson_text") == "a"
+
+
+def test_only_emphasis_is_markup(start):
+    Path("l.toml").write_text('title="T"\n[[step]]\nemphasised="**a** *b* <img src=c>"')
+    shown = start("--lesson", "l.toml").reads("lesson_text")
+    assert shown == "<b>a</b> <i>b</i> &lt;img src=c&gt;"
 
 
 def test_going_back_restores_a_step_whatever_the_student_did(start):

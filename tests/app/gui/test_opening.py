@@ -180,7 +180,11 @@ def test_a_file_that_is_deleted_and_written_again_is_reloaded(start, qtbot, with
 def test_a_table_says_what_was_left_out_and_names_its_columns(start):
     Path("trees.csv").write_text("girth,<b>height,kind\n1,2,elm\n3,5,ash\n")
     user = start("trees.csv")
-    assert user.notice == "Left out of trees.csv: line 1 (the headings); column 3 (kind)."
+    assert user.notice == (
+        "Left out of trees.csv: line 1 (the headings); column 3 (kind). "
+        "It has headings, so each column is normalized on its own."
+    )
+    np.testing.assert_allclose(user.output, [[-1, -1], [1, 1]], atol=1e-4)
     user.hover("input_view", 1, 1)
     assert user.reads("probe").startswith("[1, 1] <b>height    in 5 ")
 

@@ -102,6 +102,7 @@ def test_faults_are_named(tmp_path, change, message):
 
 def test_a_lesson_of_the_first_release_opens_whole():
     lesson = load_lesson(STORED / "lesson-1.toml")
-    states = [lesson.state_at(step, Inputs()) for step in range(len(lesson.steps))]
+    states, faults = zip(*lesson.walk(Inputs()), strict=True)
+    assert not any(faults)
     assert [str(state.source) for state in states] == ["distilgpt2: input"] * 4 + ["growing-rows"]
     assert states[1].settings.normalization.precision.square == "fp16"

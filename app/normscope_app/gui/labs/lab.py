@@ -66,6 +66,7 @@ class Lab(QObject):
         forms: By the group of settings that each edits.
         can_pin: Whether it can show a pinned result beside the current one.
         can_script: Whether the library and the commands can give its result.
+        has_file: Whether its subject is something that the user opens.
 
     Signals:
         probed: Text about the place under the cursor.
@@ -99,6 +100,7 @@ class Lab(QObject):
     figure: QWidget
     can_pin = False
     can_script = True
+    has_file = True
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from PySide6.QtCore import Qt
@@ -23,7 +25,10 @@ def has_color(pixels, color):
 def test_it_opens_on_a_computed_sample(start):
     user = start()
     np.testing.assert_allclose(user.output, standardized(photograph("coffee"), (0, 1)), atol=1e-5)
-    assert user.reads("verdict") == "No set is broken."
+    assert (
+        user.reads("verdict")
+        == "The output is right: it agrees with exact arithmetic, but for rounding."
+    )
     assert user.looks_at("output_view").std() > 20
     assert (user.window.width(), user.window.height()) == (1280, 720)
 
@@ -113,16 +118,16 @@ def test_fp16_marks_the_failing_row_and_fix_mends_it(start):
     )
     assert user.find("stage_strip").trace.failure == ("square", "overflow")
     user.click("fix")
-    assert user.reads("verdict").startswith("No set is broken")
+    assert user.reads("verdict").startswith("The output is right")
     user.press("Ctrl+Z")
     assert user.frame.broken == 1
 
 
-def test_show_zooms_to_the_worst_value_until_its_number_can_be_read(start):
+def test_show_zooms_to_the_outlier_until_its_number_can_be_read(start):
     user = start("sample:distilgpt2", "--preset", "acl-msdn-f16-opencl")
     user.click("show")
     left, top, right, bottom = user.frame.pictures[0].viewport.box
-    y, x = np.unravel_index(np.argmax(np.abs(user.frame.outcome.accuracy.error)), user.output.shape)
+    y, x = np.unravel_index(np.argmax(user.frame.outcome.tensor.floats), user.output.shape)
     assert left <= x < right
     assert top <= y < bottom
     assert all(picture.has_room_for_numbers for picture in user.frame.pictures)
@@ -250,7 +255,7 @@ def test_a_pinned_result_can_be_flipped_wiped_and_subtracted(start):
     pinned = user.looks_at("output_view")
     user.type("eps_value", "0.1")
     current = user.looks_at("output_view")
-    assert user.reads("pin_differences").endswith("eps 1e-5 → 0.1")
+    assert user.reads("pin_differences") == "Epsilon is 0.1, and was pinned at 1e-5."
     user.find("operator").setFocus()
     QTest.keyPress(user.window.windowHandle(), Qt.Key.Key_B)
     np.testing.assert_array_equal(user.looks_at("output_view"), pinned)
@@ -350,3 +355,74 @@ def test_a_devices_unwritten_row_is_marked_and_its_weight_estimated(start):
     assert (
         "1 set does not fit: 11\nweight and bias estimated" in user.find("recipes").item(0).text()
     )
+
+
+def test_a_format_with_a_b_can_be_typed_while_a_result_is_pinned(start):
+    user = start("sample:fading-rows")
+    user.press("Ctrl+P")
+    user.find("precision").setFocus()
+    user.find("precision").lineEdit().selectAll()
+    for key in Qt.Key.Key_B, Qt.Key.Key_F, Qt.Key.Key_1, Qt.Key.Key_6, Qt.Key.Key_Return:
+        QTest.keyClick(user.window.windowHandle(), key)
+    user.wait()
+    assert user.state.settings.normalization.precision.uniform == "bf16"
+
+
+def test_the_strip_shows_the_total_that_overflows_and_the_limit(start):
+    np.save("x.npy", np.tile([10.0, -10.0], (1, 512)))
+    user = start("x.npy")
+    user.choose("precision", "fp16")
+    stages = user.window.lab.stages
+    variance = next(each for each in stages.strip.trace.stages if each.stage == "variance")
+    assert (variance.value, variance.exact) == (np.inf, 1024 * 100)
+    assert stages.limit.isVisible()
+    assert stages.limit.value() == 65504
+
+
+def test_one_pass_reddens_the_variance(start):
+    user = start("sample:offset-rows")
+    user.choose("variance", "one_pass")
+    assert user.window.lab.stages.strip.trace.failure == ("variance", "cancellation")
+
+
+def test_gamma_and_beta_and_the_gradient_are_those_of_pytorch(start):
+    torch = pytest.importorskip("torch")
+    x = np.random.default_rng(0).normal(2, 3, (4, 6))
+    np.save("x.npy", x)
+    user = start("x.npy")
+    user.click("parameters")
+    user.type("uniform_weight_value", "-2")
+    user.type("uniform_bias_value", "0.5")
+    user.choose("error", "Gradient of the input")
+    leaf = torch.tensor(x, requires_grad=True)
+    y = -2 * torch.nn.functional.layer_norm(leaf, [6]) + 0.5
+    y.backward(torch.tensor(np.random.default_rng(0).standard_normal(x.shape, np.float32)))
+    np.testing.assert_allclose(user.output, y.detach(), atol=1e-5)
+    np.testing.assert_allclose(user.frame.pictures[2].cells[..., 0], leaf.grad, atol=1e-6)
+
+
+def test_the_inspector_takes_a_value_flips_a_bit_and_is_reached_from_the_strip(start):
+    user = start("sample:distilgpt2")
+    user.choose("precision", "fp16")
+    strip = user.window.lab.stages.strip
+    user.click(strip.objectName())
+    rows = user.find("format_rows")
+    assert rows.value == pytest.approx(1802.3, abs=0.05)
+    user.type("value", "3/2")
+    fp16 = [form.name for form in rows.formats].index("fp16")
+    user.click("format_rows", rows.bit_box(fp16, 15).center().toPoint())
+    assert rows.value == np.nextafter(np.float16(1.5), np.float16(2))
+    user.type("value", "many")
+    assert "many" in user.notice
+
+
+def test_the_stages_can_be_put_away_and_the_view_is_saved(start):
+    user = start("sample:fading-rows")
+    user.menu("Stages and histograms")
+    assert not user.sees("panes")
+    user.press("Ctrl+P")
+    user.window.session.look(compare="wipe", wipe=0.25)
+    user.menu("Save session…")
+    user.answer(Path("s.json").absolute())
+    view = start("s.json").state.view
+    assert (view.details, view.wipe) == (False, 0.25)

@@ -14,7 +14,7 @@ from normscope.numerals import number
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.views.plots import Plot
-from normscope_app.gui.widgets import Card, column, label, named, row
+from normscope_app.gui.widgets import Card, Line, column, named, row
 
 _MOST_TICKS = 16
 
@@ -52,9 +52,10 @@ class HeadroomChart(Card):
             plot.addItem(item)
         plot.scene().sigMouseMoved.connect(lambda at: self.hovered.emit(self._place(at)))
         plot.scene().sigMouseClicked.connect(lambda click: self._pick(click.scenePos()))
-        title = label("Headroom, from the first layer to the last", "title")
+        title = Line("title")
+        title.setText("Headroom, from the first layer to the last")
         title.setToolTip("How many times larger a stage's values could be and still fit.")
-        self.setLayout(column(row(title, None, self._legend), plot, margin=7, spacing=0))
+        self.setLayout(column(row((title, 1), self._legend), plot, margin=7, spacing=0))
 
     def display(self, scan: Findings | None, count: int) -> None:
         """`count` is how many layers there will be."""

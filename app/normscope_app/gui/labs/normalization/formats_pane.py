@@ -14,7 +14,7 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
 from normscope_app.gui.views.legend import Legend
-from normscope_app.gui.widgets import Card, Choice, Line, column, named, row
+from normscope_app.gui.widgets import Card, Choice, Line, column, named, ringable, row
 
 _USUAL = "fp32", "bf16", "fp16", "fp8_e4m3"
 _OTHERS = *(name for name in FLOATING if name not in (*_USUAL, "fp64")), "q7.8", "q3.4"
@@ -150,16 +150,16 @@ class FormatsPane(Card):
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
         self._session, self._theme = session, theme
-        self.field = named(
+        self._entry = named(
             QComboBox(editable=True), "value", "Value", "Type one, or click a picture or a stage."
         )
-        self.field.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-        self.field.setCompleter(None)  # type: ignore[arg-type]
-        self.field.setMinimumContentsLength(20)
-        self.field.addItems(_WORTH_A_LOOK)
-        self.field.textActivated.connect(self._show_typed)
-        if typing := self.field.lineEdit():
-            typing.returnPressed.connect(lambda: self._show_typed(self.field.currentText()))
+        self._entry.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
+        self._entry.setCompleter(None)  # type: ignore[arg-type]
+        self._entry.setMinimumContentsLength(20)
+        self._entry.addItems(_WORTH_A_LOOK)
+        self._entry.textActivated.connect(self._show_typed)
+        if typing := self._entry.lineEdit():
+            typing.returnPressed.connect(lambda: self._show_typed(self._entry.currentText()))
         self._other = named(
             Choice({name: name for name in _OTHERS}, lambda _: self.sync()),
             "other_format",
@@ -169,6 +169,7 @@ class FormatsPane(Card):
         self._key = Legend()
         self.rows = named(FormatRows(theme), "format_rows", "The value in each format")
         self.rows.flipped.connect(self.inspect)
+        self.field = ringable(self._entry)
         top = row(self.field, self._other, (Line(), 1), self._key)
         self.setLayout(column(top, (self.rows, 1), margin=7, spacing=0))
 
@@ -181,7 +182,7 @@ class FormatsPane(Card):
 
     def sync(self) -> None:
         text = self._session.state.view.value
-        self.field.setEditText(text)
+        self._entry.setEditText(text)
         self._key.display(
             dict(
                 zip(("sign", "exponent", "fraction"), field_colors(self._theme.colors), strict=True)

@@ -26,7 +26,17 @@ from normscope_app.gui.labs.picture_lab import PictureLab
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.widgets import Card, Choice, Fold, column, holding, label, named, row
+from normscope_app.gui.widgets import (
+    Card,
+    Choice,
+    Fold,
+    column,
+    holding,
+    label,
+    named,
+    ringable,
+    row,
+)
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.normalization import analyses
@@ -129,9 +139,9 @@ class NormalizationLab(PictureLab):
         self.controls |= {
             "value": self.formats.field,
             "slices": self.slices,
-            "third_picture": self._unit,
+            "third_picture": ringable(self._unit),
         }
-        top = row((self.slices, 100), None, self._unit)
+        top = row((self.slices, 100), None, self.controls["third_picture"])
         self.page = holding(column(top, (self.panels, 1), self.verdict, self._bottom))
 
     def fit_height(self, is_short: bool) -> None:
@@ -158,6 +168,7 @@ class NormalizationLab(PictureLab):
         self.device.sync()
         self.formats.sync()
         self.tabs.setCurrentWidget(self._panes[state.view.pane])
+        self._bottom.setVisible(state.view.details)
         self._histogram_card.setVisible(state.view.pane != "formats")
         for role in "weight", "bias":
             self.forms["feed"].editors[f"uniform_{role}"].setHidden(role in parameters.given)
@@ -231,6 +242,11 @@ class NormalizationLab(PictureLab):
             "Ctrl+L",
             checked=lambda: bool(self.session.state.view.levels),
         )
+        details = MenuItem(
+            "Stages and histograms",
+            lambda: self.session.look(details=not self.session.state.view.details),
+            checked=lambda: self.session.state.view.details,
+        )
         return LabMenus(
             file=[MenuItem("Compare with output…", partial(self.browsing.emit, "device_output"))],
             exports=[
@@ -240,13 +256,13 @@ class NormalizationLab(PictureLab):
                 Export.of_array("error", _ARRAY_KINDS, partial(analyses.exact_array, "error")),
             ],
             edit=[reproducer],
-            view=[levels],
+            view=[details, levels],
         )
 
     def array_used(self, purpose: str) -> None:
         if purpose == "device_output":
             self.device.expect_new_output()
-            self.session.look(pane="device")
+            self.session.look(pane="device", details=True)
 
     def _describe_sets(self, frame: NormalizationFrame) -> None:
         problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size

@@ -118,7 +118,9 @@ class Stages(QWidget):
         self._exact, self.running = (
             pg.PlotCurveItem(connect="finite", antialias=True) for _ in range(2)
         )
-        self.limit = pg.InfiniteLine(angle=0, label="", labelOpts={"position": 0.3})
+        self.limit = pg.InfiniteLine(
+            angle=0, label="", labelOpts={"position": 0, "anchors": [(0, 1), (0, 1)]}
+        )
         self._plot.addItem(self.limit)
         self._plot.addItem(self._exact)
         self._plot.addItem(self.running)
@@ -148,7 +150,7 @@ class Stages(QWidget):
             self.limit.label.setColor(colors.bad)
             self.limit.label.setFormat(f"{total.format.name} ends at {number(largest, 5)}")
             self.limit.setValue(largest if self.limit.isVisible() else 0)
-            values = np.append(values, 1.25 * self.limit.value())
+            values = np.append(values, 1.35 * self.limit.value())
             self._plot.setRange(
                 xRange=(0, trace.size), yRange=(values.min(), values.max()), padding=0.06
             )

@@ -2,8 +2,6 @@
 
 from functools import partial
 
-from PySide6.QtWidgets import QFrame
-
 from normscope.numerals import number
 from normscope.training.network import NORMS
 from normscope.training.settings import MOMENTUM, MOST_STEPS, WIDTH, TrainingSettings
@@ -15,7 +13,7 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
-from normscope_app.gui.widgets import Card, button, column, holding, label, named, row
+from normscope_app.gui.widgets import Card, button, column, holding, label, named, ringable, row
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.training.frames import (
     TrainingFrame,
@@ -37,6 +35,7 @@ class TrainingLab(Lab):
     """While it plays, more steps are asked for once the last have been shown."""
 
     can_script = False
+    has_file = False
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
@@ -53,9 +52,7 @@ class TrainingLab(Lab):
         step = button("Step", "step_training", partial(self._go_on, 1), "Learn one batch.")
         again = button("Start again", "restart_training", self._start_again)
         self._count = named(label(role="title"), "steps", "Steps so far")
-        self.controls["play"] = buttons = QFrame()
-        buttons.setProperty("role", "row")
-        buttons.setLayout(row(self._play, step, again))
+        self.controls["play"] = buttons = ringable(self._play, step, again)
         self.losses = named(LossChart(self.theme), "losses", "Loss curves")
         self._lines, self._bars = Legend(), Legend()
         chart = Card(
@@ -73,8 +70,8 @@ class TrainingLab(Lab):
         key = row(
             label("Bars: the size by layer of", "muted"),
             self._bars,
-            label("Click one to open its layer.", "muted"),
             None,
+            label("Click one to open its layer.", "muted"),
         )
         self.figure = holding(
             column((chart, 2), (row(*((card, 1) for card in self.cards.values())), 5), key)
@@ -89,9 +86,9 @@ class TrainingLab(Lab):
 
     def sync(self) -> None:
         super().sync()
-        series = self.theme.colors.series
-        self._lines.display(dict(zip((norm.title for norm in NORMS), series, strict=False)))
-        self._bars.display({"activations": series[4], "gradients": series[5]})
+        colors = self.theme.colors
+        self._lines.display(dict(zip((norm.title for norm in NORMS), colors.series, strict=False)))
+        self._bars.display({"activations": colors.series[4], "gradients": colors.text})
 
     def display(self, frame: TrainingFrame) -> None:
         self.frame, state = frame, self.session.state

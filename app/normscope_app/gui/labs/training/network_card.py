@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF
+from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF, QTransform
 
 from normscope.formats import Array
 from normscope.numerals import number
@@ -46,14 +46,13 @@ class Regions(Canvas):
             return
         side = min(self.width(), self.height())
         painter.translate((self.width() - side) / 2, (self.height() - side) / 2)
-        painter.scale(side, side)
         painter.setRenderHints(
             QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing
         )
-        painter.drawImage(QRectF(0, 0, 1, 1), as_qimage(_painted(self._odds, colors.card)))
+        painter.drawImage(QRectF(0, 0, side, side), as_qimage(_painted(self._odds, colors.card)))
         for dots, color in zip(self._dots, _CLASSES, strict=True):
-            painter.setPen(QPen(QColor(color), 0.018, c=Qt.PenCapStyle.RoundCap))
-            painter.drawPoints(dots)
+            painter.setPen(QPen(QColor(color), 0.02 * side, c=Qt.PenCapStyle.RoundCap))
+            painter.drawPoints(QTransform.fromScale(side, side).map(dots))
 
 
 def _painted(odds: Array, ground: str) -> Array:
@@ -123,7 +122,7 @@ class Spreads(Canvas):
             painter.fillRect(slot, tint)
         bars = (
             (network.activations[depth], colors.series[4]),
-            (network.gradients[depth], colors.series[5]),
+            (network.gradients[depth], colors.text),
         )
         for place, (size, color) in enumerate(bars):
             left, height = (
