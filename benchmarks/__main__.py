@@ -13,6 +13,7 @@ SECTIONS = (
     "quality",
     "growth",
     "window",
+    "training",
     "starting",
     "profiles",
 )

@@ -1,5 +1,7 @@
 """The real window under the hand: from a slider's move to the painted frame."""
 
+import contextlib
+import functools
 import itertools
 import os
 import statistics
@@ -64,17 +66,35 @@ class SliderDriver(QObject):
         return False
 
 
-def _with_window(path: Path, flags: str, precision: str, use: Callable[[Window], tuple]) -> tuple:
+@functools.cache
+def application() -> QApplication:
+    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
+        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    made = QApplication(["normscope"])
+    made.setStyle("Fusion")
+    ns.set_threads()
+    Warmup().wait(ALL)
+    return made
+
+
+@contextlib.contextmanager
+def opened(*words: str) -> Iterator[Window]:
+    application()
     window = Window()
     window.show()
-    window.start(start_of(parser_for(None).parse([str(path), *flags.split()])))
-    settle(window)
-    window.session.set(window.session.state.tuned("normalization", precision=precision))
+    window.start(start_of(parser_for(None).parse(words)))
     settle(window)
     try:
-        return use(window)
+        yield window
     finally:
         window.close()
+
+
+def _with_window(path: Path, flags: str, precision: str, use: Callable[[Window], tuple]) -> tuple:
+    with opened(str(path), *flags.split()) as window:
+        window.session.set(window.session.state.tuned("normalization", precision=precision))
+        settle(window)
+        return use(window)
 
 
 def _drags(folder: Path) -> Iterator[tuple[object, ...]]:
@@ -109,12 +129,6 @@ def _memory(window: Window) -> tuple[float, ...]:
 
 
 def main() -> None:
-    if not (os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")):
-        os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
-    application = QApplication(["normscope"])
-    application.setStyle("Fusion")
-    ns.set_threads()
-    Warmup().wait(ALL)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         np.save(folder / "small.npy", next(iter(bsds().values()), photograph(321, 481)))
@@ -124,7 +138,7 @@ def main() -> None:
             sizes = _with_window(folder / "1080p.npy", "--lab normalization", "fp16", _memory)
             table("Resident megabytes", "After 100 changes | 1,100 | 2,100", [sizes])
         table(
-            f"From a slider's move to the painted frame, on {application.platformName()}",
+            f"From a slider's move to the painted frame, on {application().platformName()}",
             "Photograph | Slider | Median ms | 95th percentile | Longest pause of the GUI thread",
             _drags(folder),
         )

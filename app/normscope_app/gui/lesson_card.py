@@ -2,6 +2,7 @@
 
 import html
 import re
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -113,10 +114,10 @@ class LessonCard(Card):
     @property
     def _is_as_begun(self) -> bool:
         state, begun = self._session.state, self._begun_as
-        return (
-            begun is None
-            or state.viewed(zoom=begun.view.zoom, selected=begun.view.selected) == begun
-        )
+        if begun is None:
+            return True
+        unpinned = replace(state, pinned=None)
+        return unpinned.viewed(zoom=begun.view.zoom, selected=begun.view.selected) == begun
 
     def _go(self, lesson: Lesson, step: int) -> None:
         self._wanted = step

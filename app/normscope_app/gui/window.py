@@ -96,7 +96,6 @@ class Window(QMainWindow):
         self._welcome.tell(_WELCOME)
         self._welcome.offer("Start the first lesson", partial(self.lessons.start, first))
         self.lessons.stepped.connect(self._welcome.dismiss)
-        self.opener.used.connect(self._welcome.dismiss)
 
     def _lay_out(self) -> None:
         self._welcome = Notice("welcome")
@@ -132,7 +131,7 @@ class Window(QMainWindow):
         self.presenter.failed.connect(self.status.ran.clear)
         self.presenter.failed.connect(self.opener.offer_to_locate)
         self._pin_bar.flipped.connect(lambda is_held: self.lab.flip(is_held))
-        self.session.changed.connect(self._follow_lab)
+        self.session.changed.connect(self._follow)
         self.opener.reloaded.connect(self.presenter.refresh)
         self.opener.lesson_opened.connect(self.lessons.start)
         self.lessons.stepped.connect(self._point_at)
@@ -171,9 +170,11 @@ class Window(QMainWindow):
                 self.lessons.stand.setFixedWidth(self._sidebar.width())
                 self._loan = Loan(control, self.lessons.stand)
 
-    def _follow_lab(self, before: State) -> None:
-        if before.lab != self.session.state.lab:
+    def _follow(self, before: State) -> None:
+        state = self.session.state
+        if (before.lab, before.source) != (state.lab, state.source):
             self._welcome.dismiss()
+        if before.lab != state.lab:
             self._end_loan()
 
     def _end_loan(self) -> None:

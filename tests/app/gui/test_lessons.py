@@ -11,6 +11,7 @@ from pytest import approx  # noqa: PT013
 
 import normscope as ns
 from normscope_app.model.lessons import built_in_lessons, load_lesson
+from normscope_app.model.start import Start
 
 
 def rows(step):
@@ -339,6 +340,8 @@ def test_presenting_shows_only_the_control_of_the_step_and_exports_slides(start)
 def test_a_newcomer_is_offered_the_first_lesson(start):
     user = start()
     user.window.welcome()
+    user.window.start(Start())
+    user.wait()
     user.click("welcome_action")
     assert user.window.lessons.lesson.title == "What normalization does"
     assert not user.sees("welcome")

@@ -33,7 +33,9 @@ class ColorBar(Canvas):
         specials = {"NaN": NAN_COLOR, "Inf": INF_COLOR} if self._specials else {}
         width, text_height = self.width() - len(specials) * (_SWATCH + 4) - 4, self.height() - _BAR
         painter.drawImage(QRectF(0, 0, width, _BAR), as_qimage(scale.colors[None]))
-        for value, text in _ticks(scale):
+        ticks = _ticks(scale)
+        is_crowded = width < (len(ticks) - 1) * painter.fontMetrics().horizontalAdvance("1e-81e-")
+        for value, text in (ticks[0], ticks[-1]) if is_crowded else ticks:
             share = (value - scale.low) / (scale.high - scale.low)
             align, left = (LEFT, 0) if share == 0 else (RIGHT, -80) if share == 1 else (CENTRE, -40)
             write(

@@ -20,7 +20,7 @@ class Histograms(Canvas):
         super().__init__(theme)
         self.histograms: tuple[Histogram, ...] = ()
         self.bounds: tuple[float, ...] = ()
-        self.setMinimumWidth(170)
+        self.setMinimumWidth(100)
         self.setToolTip("Heights are the square roots of the counts, so that rare values show.")
 
     def display(self, histograms: tuple[Histogram, Histogram], bounds: tuple[float, float]) -> None:

@@ -31,7 +31,7 @@ class StageStrip(Canvas):
         self.trace: Trace | None = None
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setToolTip("The bar is the share of the format's range in use. Click to see the bits.")
-        self.setMinimumSize(380, 6 * self.fontMetrics().height())
+        self.setMinimumSize(340, 6 * self.fontMetrics().height())
 
     def mousePressEvent(self, event: QMouseEvent) -> None:
         if self.trace:
@@ -114,7 +114,7 @@ class Stages(QWidget):
         self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme)
         self._plot.setMouseEnabled(False, False)
         self._plot.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("000000"))
-        self._plot.setMinimumSize(150, 60)
+        self._plot.setMinimumSize(90, 60)
         self._exact, self.running = (
             pg.PlotCurveItem(connect="finite", antialias=True) for _ in range(2)
         )

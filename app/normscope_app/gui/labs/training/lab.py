@@ -27,7 +27,7 @@ from normscope_app.model.state import State
 _STEPS_A_FRAME = 15
 _ABOUT = (
     f"Four networks, {WIDTH} wide, start from the same weights and learn the same batches, by "
-    f"gradient descent with momentum {MOMENTUM}."
+    f"gradient descent with momentum {MOMENTUM}. The percentages are of new points that each gets right."
 )
 
 
@@ -68,10 +68,10 @@ class TrainingLab(Lab):
             card.spreads.picked.connect(partial(self._open_layer, name))
             card.spreads.hovered.connect(partial(self._probe, name))
         key = row(
-            label("Bars: the size by layer of", "muted"),
+            label("Size by layer of", "muted"),
             self._bars,
             None,
-            label("Click one to open its layer.", "muted"),
+            label("Click a bar to open its layer.", "muted"),
         )
         self.figure = holding(
             column((chart, 2), (row(*((card, 1) for card in self.cards.values())), 5), key)

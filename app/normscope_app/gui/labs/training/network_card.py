@@ -158,7 +158,7 @@ class NetworkCard(Card):
             label(role="title"),
             f"accuracy_{name}",
             f"Accuracy: {title}",
-            "On points that it has not learned from.",
+            "The share that it gets right, of points that it has not learned from.",
         )
         self._trouble = named(Line("warning"), f"trouble_{name}", f"Trouble: {title}")
         self.regions = named(Regions(theme), f"regions_{name}", f"Decision regions: {title}")
@@ -170,7 +170,7 @@ class NetworkCard(Card):
 
     def display(self, network: NetworkFrame, points: Points, color: str) -> None:
         self._key.display({self._title: color})
-        self._accuracy.setText(f"{network.accuracy:.0%} right")
+        self._accuracy.setText(f"{network.accuracy:.0%}")
         self._trouble.setText(_trouble(network))
         self.regions.display(network.odds, points)
         self.spreads.network = network

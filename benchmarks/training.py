@@ -1,0 +1,63 @@
+"""The training lab: its speed with the window live, and who learns what."""
+
+import time
+from collections.abc import Iterator
+
+import numpy as np
+from PySide6.QtCore import QEventLoop, QTimer
+from PySide6.QtWidgets import QPushButton
+
+from benchmarks.measuring import table
+from benchmarks.window import application, opened
+from normscope.training.run import TrainingRun
+from normscope.training.settings import TrainingSettings
+from normscope_app.gui.launch import settle
+
+_SECONDS, _SEEDS = 8, range(6)
+_CASES = {
+    "None": ({}, 300),
+    "First weights 0.3": ({"weight_scale": 0.3}, 300),
+    "First weights 2.5": ({"weight_scale": 2.5}, 300),
+    "Rate 0.3": ({"learning_rate": 0.3}, 300),
+    "Batches of 2, 4 layers, rate 0.002, 1,500 steps": (
+        {"batch_size": 2, "depth": 4, "learning_rate": 0.002},
+        1500,
+    ),
+}
+
+
+def _played(precision: str) -> tuple[object, ...]:
+    with opened("--lab", "training") as window:
+        window.session.set(window.session.state.tuned("training", precision=precision))
+        settle(window)
+        shown, loop = [], QEventLoop()
+        window.presenter.shown.connect(lambda frame: shown.append(frame.steps))
+        started = time.perf_counter()
+        window.findChild(QPushButton, "play_training").click()
+        QTimer.singleShot(1000 * _SECONDS, loop.quit)
+        loop.exec()
+        seconds = time.perf_counter() - started
+        return precision, shown[-1] / seconds, len(shown) / seconds
+
+
+def _accuracies(fields: dict[str, float], steps: int, seed: int) -> list[float]:
+    run = TrainingRun(TrainingSettings(**fields, seed=seed))
+    for _ in range(steps):
+        run.step()
+    return [learner.accuracy(run.test_points) for learner in run.learners]
+
+
+def _outcomes() -> Iterator[tuple[str, ...]]:
+    for name, (fields, steps) in _CASES.items():
+        right = np.rint(100 * np.array([_accuracies(fields, steps, seed) for seed in _SEEDS]))
+        ends = (sorted({int(each.min()), int(each.max())}) for each in right.T)
+        yield name, *(" to ".join(map(str, each)) for each in ends)
+
+
+def main() -> None:
+    table(
+        f"Four networks of 8 layers, playing on {application().platformName()}",
+        "Precision | Steps a second | Frames a second",
+        map(_played, ("fp32", "fp16")),
+    )
+    table("Percent right", "Change | No norm | Batch | Layer | RMS", _outcomes())
