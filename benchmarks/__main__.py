@@ -8,6 +8,7 @@ from benchmarks.measuring import machine
 SECTIONS = (
     "normalization",
     "layouts",
+    "tables",
     "models",
     "superpixels",
     "quality",

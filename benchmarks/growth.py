@@ -1,30 +1,19 @@
 """How time and memory grow with the input."""
 
-import tracemalloc
 from collections.abc import Callable, Iterator
 from functools import partial
 
 import numpy as np
 
 import normscope as ns
-from benchmarks.measuring import race, table
+from benchmarks.measuring import peak_bytes, race, table
 from benchmarks.photographs import photograph
-
-
-def _peak_bytes(work: Callable[[], object]) -> int:
-    """NumPy reports its buffers to tracemalloc, and the kernels allocate nothing themselves."""
-    tracemalloc.start()
-    try:
-        work()
-        return tracemalloc.get_traced_memory()[1]
-    finally:
-        tracemalloc.stop()
 
 
 def _row(name: str, work: Callable[..., object], *inputs: np.ndarray) -> tuple[object, ...]:
     small, large = (partial(work, each, backend="cpu") for each in inputs)
-    ms, peak = race({"small": small, "large": large}, 3, 1), _peak_bytes(large)
-    growths = ms["large"] / ms["small"], peak / _peak_bytes(small)
+    ms, peak = race({"small": small, "large": large}, 3, 1), peak_bytes(large)
+    growths = ms["large"] / ms["small"], peak / peak_bytes(small)
     return name, ms["small"], ms["large"], *growths, peak / inputs[1].nbytes
 
 

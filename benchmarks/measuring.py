@@ -5,6 +5,7 @@ import platform
 import re
 import statistics
 import time
+import tracemalloc
 from collections.abc import Callable, Iterable, Mapping
 from importlib import metadata
 from pathlib import Path
@@ -32,6 +33,15 @@ def seconds(work: Callable[[], object]) -> float:
     started = time.perf_counter()
     work()
     return time.perf_counter() - started
+
+
+def peak_bytes(work: Callable[[], object]) -> int:
+    """NumPy reports its buffers to tracemalloc, and the kernels allocate nothing themselves."""
+    tracemalloc.start()
+    work()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
 
 
 def race(

@@ -65,7 +65,7 @@ def test_the_teacher_runs_a_lesson_and_exports_its_figure(start):
     user.press("PgDown")
     assert f"Now {user.frame.broken} rows are broken" in user.reads("lesson_text")
     user.choose("precision", "fp64")
-    assert "Now 0 rows are broken" in user.reads("lesson_text")
+    assert "There are 0 broken rows" in user.reads("lesson_task")
     for name in "figure.png", "figure.svg":
         user.menu("Export figure…")
         user.answer(here(name))

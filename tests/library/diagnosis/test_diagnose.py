@@ -153,9 +153,9 @@ def test_any_problem_can_be_diagnosed_and_traced(seed):
     whole = Trials(Problem.of(x, settings, **given))
     index = report.first_failure.index if report.first_failure else report.worst_index
     found = trace(whole, whole.problem.sets.number_at(np.ravel_multi_index(index, x.shape)))
-    assert found.failure == (
-        report.first_failure and (report.first_failure.stage, report.first_failure.cause)
-    )
+    first = report.first_failure
+    stage = first and ("variance" if first.cause == "cancellation" else first.stage)
+    assert found.failure == (first and (stage, first.cause))
 
 
 def test_the_trace_shows_a_sum_that_stalls():

@@ -1,3 +1,4 @@
+import re
 import threading
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import normscope as ns
 from normscope.cancelling import CancelledError, stoppable
 from normscope.files import contents
+from normscope.files.tables import bulk
 
 TABLES = [
     "1.5,-2,3000\n4,0.5,6\n",
@@ -126,3 +128,57 @@ def test_reading_a_table_can_be_cancelled(tmp_path):
     (stop := threading.Event()).set()
     with stoppable(stop), pytest.raises(CancelledError):
         ns.load(tmp_path / "a.csv")
+
+
+LAYOUTS = [
+    ("", "{},{},{}"),
+    ("Run 7\n\na,b,c\n", "{}, {}, {},"),
+    ("0,1,2\n", "{},{},{}"),
+    (",0,1,2\n", "7,{},{},{}"),
+    ("kind,a,b,c\n", '"elm, old",{},{},{}'),
+    ("# savetxt\n", "  {}   {} {}"),
+    ("a\tb\tc\tday\n", "{}\t{}\t{}\t2024-01-31"),
+    ("a;b;c\n", "{};{};{}"),
+]
+ODD_CELLS = "7", "NaN", "-inf", "NA", "", "1_0", "0x1p3", "1,234", "1.234", "5 kg", '"3"', "#N/A"
+
+
+def long_table(head, line):
+    values = np.random.default_rng(0).normal(0, 100, (60, 3)).round(2)
+    lines = [line.format(*row) for row in values]
+    return values, [head, *(each.replace(".", ",") if ";" in line else each for each in lines)]
+
+
+def outcome(path):
+    try:
+        (entry,) = contents(path).values()
+        return entry.read().tobytes(), entry.shape, entry.headings, entry.left_out
+    except ns.InputError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize(("head", "line"), LAYOUTS)
+def test_the_middle_of_a_long_table_is_read_in_bulk(monkeypatch, head, line):
+    monkeypatch.setattr(bulk, "_END", 60)
+    monkeypatch.setattr(bulk, "_PIECE", 200)
+    values, (head, *lines) = long_table(head, line)
+    np.testing.assert_array_equal(bulk.read_in_bulk(head + "\n".join(lines))[1], values)
+
+
+@pytest.mark.parametrize(("head", "line"), LAYOUTS)
+def test_an_odd_line_in_the_middle_means_what_it_does_in_a_short_table(
+    tmp_path, monkeypatch, head, line
+):
+    _, (head, *lines) = long_table(head, line)
+    usual, delimiter = lines[30], ";" if ";" in line else ","
+    number = re.compile(r"-?\d+[.,]\d+" if delimiter == ";" else r"-?\d+\.\d+")
+    odd = [number.sub(cell, usual, count=1) for cell in ODD_CELLS]
+    odd += ["", ",,,", "# a,1.5,2.5,3.5", "5,1.5,2.5,3.5", "1.5", usual * 2, usual + " # note"]
+    for middle in odd:
+        (path := tmp_path / "t.csv").write_text(
+            head + "\n".join([*lines[:30], middle, *lines[30:]])
+        )
+        short = outcome(path)
+        with monkeypatch.context() as patch:
+            patch.setattr(bulk, "_END", 60)
+            assert outcome(path) == short, middle

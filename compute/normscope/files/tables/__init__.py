@@ -5,10 +5,12 @@ from pathlib import Path
 
 from normscope.errors import InputError
 from normscope.files.entry import ONLY, Contents, in_memory
-from normscope.files.tables.cells import values_of
-from normscope.files.tables.layout import table_in
+from normscope.files.tables.bulk import read_in_bulk
+from normscope.files.tables.cells import decimal_mark, values_of
+from normscope.files.tables.layout import Table, table_in
 from normscope.files.tables.printed import printed_array
-from normscope.files.tables.rows import rows_of
+from normscope.files.tables.rows import numbered_lines, rows_of
+from normscope.formats import Array
 
 LARGEST_TABLE = 1 << 29
 """In bytes. Text has no header to tell its size, and takes many times its length to parse."""
@@ -22,6 +24,10 @@ def contents(path: Path) -> Contents:
         raise InputError("it is not UTF-8 text; save it as CSV UTF-8")
     if (array := printed_array(text)) is not None:
         return {ONLY: in_memory(array)}
-    table = table_in(rows_of(text))
-    entry = in_memory(values_of(table.rows))
-    return {ONLY: replace(entry, left_out=table.left_out, headings=table.headings)}
+    table, values = read_in_bulk(text) or _read_cell_by_cell(text)
+    return {ONLY: replace(in_memory(values), left_out=table.left_out, headings=table.headings)}
+
+
+def _read_cell_by_cell(text: str) -> tuple[Table, Array]:
+    table = table_in(rows_of(numbered_lines(text))[0])
+    return table, values_of(table.rows, decimal_mark(table.rows))

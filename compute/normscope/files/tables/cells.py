@@ -58,9 +58,9 @@ def is_dressed_number(cell: str) -> bool:
     return bool(_DRESSED_NUMBER.fullmatch(cell)) and not _DATE_OR_TIME.match(cell)
 
 
-def values_of(rows: list[Row]) -> Array:
+def values_of(rows: list[Row], point: str) -> Array:
     """Rows of equal length as float64."""
-    point, values = _decimal_mark(rows), np.empty((len(rows), len(rows[0].cells)))
+    values = np.empty((len(rows), len(rows[0].cells)))
     for index, row in enumerate(cancellable(rows)):
         values[index] = [value_of(cell, point, row.line) for cell in row.cells]
     return values
@@ -76,7 +76,7 @@ def value_of(cell: str, point: str, line: int) -> float:
     raise InputError(f"line {line}: {cell[:40]!r} is not a number")
 
 
-def _decimal_mark(rows: list[Row]) -> str:
+def decimal_mark(rows: list[Row]) -> str:
     with_comma = ((line, c) for line, cells in cancellable(rows) for c in cells if "," in c)
     line, first = next(with_comma, (0, ""))
     if not is_number(first):

@@ -16,16 +16,21 @@ from normscope.files.tables.cells import (
     is_text,
 )
 
+ROW_NAMES, TEXT = "row names", "text"
 _SAMPLE, _MOST_NAMED = 50, 6
 _HAS_POINT = re.compile(r"[.,eE]")
 
 
 class Table(NamedTuple):
-    """Rows of equal length that hold only data, and the rest in words."""
+    """Rows of equal length that hold only data, and the rest in words.
+
+    `unused` says of each column that is left out what it holds; nothing, in an empty margin.
+    """
 
     rows: list[Row]
     headings: tuple[str, ...]
     left_out: str
+    unused: dict[int, str]
 
 
 def table_in(rows: list[Row]) -> Table:
@@ -55,6 +60,7 @@ def table_in(rows: list[Row]) -> Table:
             between,
             {c: names.get(c) or why for c, why in unused.items() if why},
         ),
+        unused,
     )
 
 
@@ -126,11 +132,10 @@ def _is_header_of_numbers(first: Row, below: list[Row], text_columns: set[int]) 
 def _unused_columns(
     body: list[Row], header: list[str], text_columns: set[int], width: int
 ) -> dict[int, str]:
-    """The columns that hold no data, and what they hold instead; nothing, in an empty margin."""
     margin = min(next(i for i, cell in enumerate(row.cells) if cell) for row in cancellable(body))
     unused = dict.fromkeys(range(margin), "")
     if len(header) == width > margin + 1 and not header[margin] and header[margin + 1]:
-        unused[margin] = "row names"
+        unused[margin] = ROW_NAMES
     for column in sorted(text_columns - unused.keys()):
         cells = {row.cells[column] for row in cancellable(body) if column < len(row.cells)}
         words = [cell for cell in cancellable(cells) if cell and not SPECIAL.fullmatch(cell)]
@@ -139,7 +144,7 @@ def _unused_columns(
             and all(map(is_text, cancellable(words)))
             and not all(map(is_dressed_number, words))
         ):
-            unused[column] = "text"
+            unused[column] = TEXT
     return unused
 
 

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from normscope.cancelling import cancellable
 from normscope.files.tables.cells import FAILED_FORMULA, NUMBER, NUMBERS_ONLY, Row, is_number
@@ -18,25 +18,32 @@ _QUOTED = re.compile(r'"[^"]*"')
 _SAMPLE = 50
 
 
-def rows_of(text: str) -> list[Row]:
-    """The lines that are neither blank nor comments. A line `""` has one empty cell."""
+def rows_of(numbered: Iterable[tuple[int, str]]) -> tuple[list[Row], str]:
+    """The lines that are neither blank nor comments, and their delimiter.
+
+    A line `""` has one empty cell.
+    """
     lines = {
         number: _without_comment(line)
-        for number, line in enumerate(cancellable(_lines(text)), 1)
-        if line.strip() and not (_COMMENT.match(line) or _RULE.fullmatch(line))
+        for number, line in cancellable(numbered)
+        if line.strip() and not is_comment(line)
     }
     if _is_column_of_decimal_commas(lines):
-        return [Row(number, [line.strip()]) for number, line in cancellable(lines.items())]
+        return [Row(number, [line.strip()]) for number, line in cancellable(lines.items())], ";"
     delimiter = _delimiter(list(lines.values()))
     return [
         Row(number, [""] if line.strip() == '""' else _cells(line, delimiter))
         for number, line in cancellable(_joined(lines, delimiter))
-    ]
+    ], delimiter
 
 
-def _lines(text: str) -> Iterator[str]:
+def numbered_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
     """One by one: splitting a large text at once could not be interrupted."""
-    return (line[0] for line in re.finditer("^.*", text, re.M))
+    return enumerate((line[0] for line in re.finditer("^.*", text, re.M)), first)
+
+
+def is_comment(line: str) -> bool:
+    return bool(_COMMENT.match(line) or _RULE.fullmatch(line))
 
 
 def _without_comment(line: str) -> str:

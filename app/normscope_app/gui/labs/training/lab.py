@@ -27,7 +27,7 @@ from normscope_app.model.state import State
 _STEPS_A_FRAME = 15
 _ABOUT = (
     f"Four networks, {WIDTH} wide, start from the same weights and learn the same batches, by "
-    f"gradient descent with momentum {MOMENTUM}. The percentages are of new points that each gets right."
+    f"gradient descent with momentum {MOMENTUM}. Each percentage counts unseen points got right."
 )
 
 
