@@ -8,6 +8,7 @@ from benchmarks.measuring import machine
 SECTIONS = (
     "normalization",
     "layouts",
+    "explaining",
     "tables",
     "models",
     "superpixels",

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from normscope.backends import cpu_backend, round_values
-from normscope.backends.protocol import Curve, Summation, Transform
+from normscope.backends.protocol import STEPS, Curve, Measure, Summation, Tolerance, Transform
 from normscope.cancelling import check_cancelled
 from normscope.normalization import small
 from normscope.normalization.run import normalize
@@ -59,6 +59,10 @@ def _curves() -> None:
     cpu_backend().transform(_X, Transform(_EMULATED, curve=Curve.GELU))
 
 
+def _explain() -> None:
+    cpu_backend().agreement(_X, _X, Tolerance(_X, _X, _X, _X[0], _X[0], Measure(STEPS)))
+
+
 def _pictures() -> None:
     cells = mean_cells(_X[..., None], Viewport.showing((8, 8), None, (8, 8), True))
     Scale(0, 1, np.zeros((256, 4))).paint(cells)
@@ -89,11 +93,15 @@ _GROUPS: dict[str, Callable[[], None]] = {
     "fused": _fused,
     "values": _values,
     "curves": _curves,
+    "explain": _explain,
     "pictures": _pictures,
     "bass": _bass,
     "merge": _merge,
 }
-_SHARES = ("sums", "small", "fused", "welford"), ("pictures", "values", "bass", "merge", "curves")
+_SHARES = (
+    ("sums", "small", "fused", "welford", "explain"),
+    ("pictures", "values", "bass", "merge", "curves"),
+)
 ALL = tuple(_GROUPS)
 
 

@@ -154,6 +154,49 @@ class Measure(NamedTuple):
     high: float = math.inf
     scale: float = 1.0
 
+    @classmethod
+    def steps_of(cls, number_format: Format) -> "Measure":
+        """The unit in which neighbouring values of a format are one apart."""
+        step = 2.0**-number_format.fraction_bits
+        if number_format.has_exponent:
+            return cls(STEPS, number_format.smallest_normal, math.inf, step)
+        return cls(STEPS, 1.0, 1.0, step)
+
+
+class Tolerance(NamedTuple):
+    """An output may miss the `right` one by a step, and by `gain * (base + growth * |z|)`.
+
+    `base` and `growth` have an entry for each row. `gain` has all the rows, or one for all.
+    """
+
+    right: Array
+    z: Array
+    gain: Array
+    base: Array
+    growth: Array
+    steps: Measure
+
+
+MOST_STEPS = 1e9
+
+
+class Agreement(NamedTuple):
+    """An entry for each row. The others count only where the first is true.
+
+    Attributes:
+        is_within: Whether all is finite, and each value is either equal or within the tolerance.
+        worst: The largest difference.
+        peak: The largest magnitude of the recipe's output.
+        equal: The share of the values that are equal.
+        distance: The mean of log(1 + s), for differences of s steps, and `MOST_STEPS` at most.
+    """
+
+    is_within: Array
+    worst: Array
+    peak: Array
+    equal: Array
+    distance: Array
+
 
 COLOR_UNIT = 3200
 """Superpixel kernels take CIELAB / 100 as int16 multiples of one over this."""
@@ -296,6 +339,9 @@ class HostBackend(Backend, Protocol):
         The per-set results have the shape `sets`, which broadcasts or is indexed by `lookup`. The
         error of each value takes as long to store as to find, so it is empty unless asked for.
         """
+
+    def agreement(self, y: Array, output: Array, allowed: Tolerance) -> Agreement:
+        """Hold the rows of an observed output against those of a recipe's."""
 
     def shrink(
         self, values: Array, rows: Array, columns: Array, measure: Measure, output: Array | None

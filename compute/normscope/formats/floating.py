@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+_EXPONENT_BITS = 0x7FF << 52
 
 
 @dataclass(frozen=True)
@@ -54,8 +55,10 @@ class Floating:
 
     def step(self, at: ArrayLike) -> Array:
         """The distance between neighbouring values of the format at these magnitudes."""
-        _, exponent = np.frexp(np.maximum(np.abs(at), self.smallest_normal, dtype=np.float64))
-        return np.ldexp(1.0, exponent - 1 - self.fraction_bits)
+        magnitude = np.maximum(np.abs(at), self.smallest_normal, dtype=np.float64)
+        power = (magnitude.view(np.int64) & _EXPONENT_BITS).view(np.float64)
+        # Any finite step lets NaN and infinity pass through `round`.
+        return np.where(power == np.inf, 0.5, power) * 2.0**-self.fraction_bits
 
     @np.errstate(all="ignore")
     def round(self, values: ArrayLike) -> Array:

@@ -6,7 +6,7 @@ import numpy as np
 
 from normscope.arrays import as_floats
 from normscope.backends import cpu_backend
-from normscope.backends.protocol import ABSOLUTE, MEAN, RELATIVE, STEPS, Measure
+from normscope.backends.protocol import ABSOLUTE, MEAN, RELATIVE, Measure
 from normscope.formats import Array, Format
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
@@ -63,13 +63,7 @@ def error_cells(
     """The largest error in each cell: "absolute", "relative", or in "ulp" of the output format."""
     if unit == "absolute":
         return _cells(error, viewport, Measure(ABSOLUTE))
-    step = 2.0**-output_format.fraction_bits
-    if unit == "relative":
-        measure = Measure(RELATIVE, 1e-30)
-    elif not output_format.has_exponent:
-        measure = Measure(STEPS, 1.0, 1.0, step)
-    else:
-        measure = Measure(STEPS, output_format.smallest_normal, np.inf, step)
+    measure = Measure(RELATIVE, 1e-30) if unit == "relative" else Measure.steps_of(output_format)
     return _cells(error, viewport, measure, as_floats(output))
 
 

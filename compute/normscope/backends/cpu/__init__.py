@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from normscope.backends.cpu import (
+    agreement,
     cache,
     comparison,
     painting,
@@ -40,6 +41,7 @@ class CpuBackend:
     small_kernel = staticmethod(small.small_kernel)
     round_values = staticmethod(rounding.round_values)
     compare = staticmethod(comparison.compare)
+    agreement = staticmethod(agreement.agreement)
     shrink = staticmethod(painting.shrink)
     colorize = staticmethod(painting.colorize)
     to_lab = staticmethod(start.to_lab)

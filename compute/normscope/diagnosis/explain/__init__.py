@@ -15,11 +15,11 @@ from numpy.typing import ArrayLike
 
 from normscope.arrays import real_array
 from normscope.diagnosis.explain.moments import Miscount
-from normscope.diagnosis.explain.observation import Observation, observe
+from normscope.diagnosis.explain.observation import Observation, compact, observe
 from normscope.diagnosis.explain.recipes import Candidate, candidates
 from normscope.diagnosis.explain.residuals import Residuals, residuals, residuals_of_all
 from normscope.diagnosis.explain.search import Case, estimated_cases, exact_cases
-from normscope.diagnosis.explain.slopes import sample
+from normscope.diagnosis.explain.structures import few_sets, sample
 from normscope.errors import InputError
 from normscope.formats import Array
 from normscope.normalization.problem import Problem
@@ -136,10 +136,13 @@ def _all_fits(cases: Iterable[Case]) -> Iterator[_Fit]:
     """Parts of a set lie on lines too. Once a recipe is sure, other cuts are tried only on it."""
     sure: _Fit | None = None
     for seen, structure in cases:
-        sets = seen.rows(sample(seen, structure))
-        is_other_cut = sure and structure != sure.case.structure
-        if sure and is_other_cut and not residuals(sets, sure.candidates[0].settings).is_fit:
+        if (
+            sure
+            and structure != sure.case.structure
+            and not _holds_too(sure, Case(seen, structure))
+        ):
             continue
+        sets = sample(seen, structure)
         if (found := candidates(sets)) and _needs_its_miscount(sets, found[0].settings):
             fit = _Fit(
                 Case(seen, structure), found, residuals_of_all(seen, structure, found[0].settings)
@@ -147,6 +150,13 @@ def _all_fits(cases: Iterable[Case]) -> Iterator[_Fit]:
             if fit.residuals.is_fit:
                 sure = sure or (fit if fit.standing == (False, 0) else None)
                 yield fit
+
+
+def _holds_too(sure: _Fit, other: Case) -> bool:
+    """Whether its recipe fits the sets of another case. Most fail on the first few."""
+    settings = sure.candidates[0].settings
+    few = residuals(few_sets(*other), settings).misfit
+    return (few.size < 8 or not few.all()) and residuals(sample(*other), settings).is_fit
 
 
 def _needs_its_miscount(sets: Observation, settings: Normalization) -> bool:
@@ -188,15 +198,15 @@ def _explanation(
         float(residuals.error.max(where=~residuals.misfit, initial=0)),
         float(residuals.equal.mean()),
         _undetermined(fit, candidate, recipes),
-        weight=None if seen.weight is given.weight else _compact(seen.weight),
-        bias=None if seen.bias is given.bias else _compact(seen.bias),
+        weight=None if seen.weight is given.weight else _as_vector(seen.weight),
+        bias=None if seen.bias is given.bias else _as_vector(seen.bias),
         misfits=tuple(np.flatnonzero(residuals.misfit).tolist()),
         counted=seen.assumed.miscount.counted if seen.assumed.miscount else None,
     )
 
 
-def _compact(broadcast: Array | None) -> Array:
+def _as_vector(broadcast: Array | None) -> Array:
     """A vector that was stretched to the tensor's shape, in the least shape that broadcasts."""
     assert broadcast is not None
-    vector = broadcast[tuple(slice(None if stride else 1) for stride in broadcast.strides)]
+    vector = compact(broadcast)
     return vector.reshape(vector.shape[int(np.argmax(vector.shape)) :]).copy()

@@ -7,10 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from normscope.cancelling import cancellable
 from normscope.diagnosis.explain.divisors import EPS_AT, PLAUSIBLE, USUAL_EPSILONS, Formula
+from normscope.diagnosis.explain.least_squares import Cloud
 from normscope.diagnosis.explain.moments import moments_of
-from normscope.diagnosis.explain.observation import Observation
-from normscope.diagnosis.explain.slopes import Structure, sample
+from normscope.diagnosis.explain.observation import Observation, picked
+from normscope.diagnosis.explain.structures import Structure, sampled_numbers
 from normscope.formats import Array
 from normscope.normalization.operators import OPERATORS, Operator
 
@@ -25,18 +27,11 @@ _ROUGH_FIT = 0.1
 """The share of the outputs' variance that may be left before epsilon is searched for."""
 _GOOD_FIT = 4.0
 """The mean squared residual, in units of the rounding noise, up to which a line fits."""
-
-
-class _Line(NamedTuple):
-    """A slope and an offset for each place along the axis, and the weighted squares left over."""
-
-    weight: Array
-    bias: Array
-    squares: float
+_HOPELESS = 10 * _GOOD_FIT
 
 
 class _Regression:
-    """Sets as rows, and the place along the axis of each of their values."""
+    """Sets as rows, and the place along an axis of each of their values."""
 
     def __init__(self, sets: Observation, places: Array, length: int) -> None:
         y, noise = sets.before_activation
@@ -45,46 +40,51 @@ class _Regression:
         self._trust = np.nan_to_num(is_written / noise**2)
         self._places = places
         self._length = length
-        self._size = self._sum(1.0)
-        self.free = float(np.count_nonzero(self._trust) - 2 * np.count_nonzero(self._size))
+        self.counts = self._total(self._trust > 0)
+        """For each place, how many of its outputs have escaped the activation."""
+        self.free = _free(self.counts)
 
-    @property
-    def is_known(self) -> Array:
-        """For each place, whether enough of its outputs have escaped the activation."""
-        return np.bincount(self._places[self._trust > 0], minlength=self._length) >= _FEWEST_SETS
-
-    def fit(self, z: Array, with_bias: bool = True) -> _Line:
+    def cloud(self, z: Array) -> Cloud:
+        """The outputs of each place, over these normalized values."""
         z = np.where((self._trust > 0) & np.isfinite(z), z, 0)
-        z_mean, y_mean = (
-            with_bias * np.nan_to_num(self._sum(a) / self._size) for a in (z, self._y)
-        )
-        dz, dy = z - z_mean[self._places], self._y - y_mean[self._places]
-        weight = np.nan_to_num(self._sum(dz * dy) / self._sum(dz * dz), posinf=0, neginf=0)
-        squares = np.sum(self._trust * (dy - weight[self._places] * dz) ** 2)
-        return _Line(weight, y_mean - weight * z_mean, float(squares))
+        return Cloud.of(z, self._y, self._trust, self._total, lambda each: each[self._places])
 
-    def _sum(self, values: Array | float) -> Array:
-        return np.bincount(self._places.ravel(), (self._trust * values).ravel(), self._length)
+    def squares(self, z: Array) -> float:
+        """What the best weight and bias leave."""
+        return float(self.cloud(z).least.sum())
+
+    def _total(self, values: Array) -> Array:
+        if len(self._places) == 1:  # All rows have the same.
+            values = values.sum(axis=0)
+        return np.bincount(self._places.ravel(), values.ravel(), self._length)
+
+
+def _free(counts: Array) -> float:
+    """The degrees of freedom that a line for each place leaves."""
+    return float(counts.sum() - 2 * np.count_nonzero(counts))
 
 
 def with_estimates(seen: Observation, structure: Structure) -> Iterator[Observation]:
     """The observation with each weight and bias under which these sets may have been normalized."""
-    positions = sample(seen, structure)
-    if seen.x.size < _FEWEST_SETS * structure.groups * positions.shape[1]:
+    shape = seen.x.shape
+    count, n = structure.sizes(shape)
+    if count < _FEWEST_SETS * structure.groups:
         return  # Too few sets share each weight.
-    sets = seen.rows(positions)
-    kept = np.random.default_rng(0).permutation(positions.shape[1])[:_MOST_PLACES]
-    few, index = seen.rows(positions[:, kept]), np.unravel_index(positions[:, kept], seen.x.shape)
+    numbers = sampled_numbers(seen, structure)
+    terms = np.random.default_rng(0).permutation(n)[:_MOST_PLACES]
+    x, index = (
+        picked(seen.x, structure.places(shape, numbers)),
+        structure.places(shape, numbers, terms),
+    )
+    few = seen.rows(index)
     for axis in structure.axes[:1] if structure.groups > 1 else structure.axes:
-        regression = _Regression(few, index[axis], seen.x.shape[axis])
-        plain = _Regression(few.assuming(activation="none"), index[axis], seen.x.shape[axis])
-        is_affine = (
-            each.fit(few.x).squares < _GOOD_FIT * each.free for each in (regression, plain)
-        )
+        regression = _Regression(few, index.along[axis], shape[axis])
+        plain = _Regression(few.assuming(activation="none"), index.along[axis], shape[axis])
+        is_affine = (each.squares(few.x) < _GOOD_FIT * each.free for each in (regression, plain))
         if regression.free < few.x.shape[1] or any(is_affine):
             continue  # A plain 3x + 5 is no normalization.
         for operator in _OPERATORS:
-            m, v = moments_of(sets.x, operator, None)
+            m, v = moments_of(x, operator, None)
             if divisor := _best_divisor(regression, few.x - m, v):
                 yield _estimated(seen, structure, axis, operator, divisor)
 
@@ -98,11 +98,11 @@ class _Divisor(NamedTuple):
 
 def _best_divisor(regression: _Regression, d: Array, v: Array) -> _Divisor | None:
     def squares(formula: Formula, eps: float) -> float:
-        return regression.fit(d / np.sqrt(formula.square(v, eps))).squares
+        return regression.squares(d / np.sqrt(formula.square(v, eps)))
 
     widest = float(np.nanmax(v, where=np.isfinite(v), initial=0))
     rough = min(squares(EPS_AT[0], widest * share) for share in (0, *np.geomspace(1e-7, 1, 11)))
-    if not rough < _ROUGH_FIT * regression.fit(0 * d).squares:
+    if not rough < _ROUGH_FIT * regression.squares(0 * d):
         return None
     found = []
     for formula in EPS_AT:
@@ -113,7 +113,7 @@ def _best_divisor(regression: _Regression, d: Array, v: Array) -> _Divisor | Non
     best, *rivals = (each for each in found if each.squares <= enough)
     return (
         best._replace(is_sharp=best.is_sharp and not rivals)
-        if least < 10 * _GOOD_FIT * regression.free
+        if least < _HOPELESS * regression.free
         else None
     )
 
@@ -127,6 +127,10 @@ def _best_eps(
         left = [squares(value) for value in values]
         best = int(np.argmin(left))
         estimate, least = float(values[best]), left[best]
+        # Between its neighbours, a convex curve falls by no more than it rises towards them.
+        rise = max(left[max(best - 1, 0) : best + 2]) - least
+        if least - 2 * rise > _HOPELESS * free:
+            return _Divisor(formula, estimate, least, False)
         if max(left) - least < max(least / free, 0.1):
             break
         values = np.geomspace(values[max(best - 1, 0)], values[min(best + 1, len(values) - 1)], 7)
@@ -140,23 +144,27 @@ def _estimated(
     seen: Observation, structure: Structure, axis: int, operator: Operator, divisor: _Divisor
 ) -> Observation:
     """The fit is repeated on every value, and the bias is left out if it adds nothing."""
-    shape, positions = seen.x.shape, np.add.outer(*structure.positions(seen.x.shape))
-    sets = seen.rows(positions)
-    regression = _Regression(sets, np.unravel_index(positions, shape)[axis], shape[axis])
-    m, v = moments_of(sets.x, operator, None)
-    z = (sets.x - m) / np.sqrt(divisor.formula.square(v, divisor.eps))
-    line, through_zero = regression.fit(z), regression.fit(z, with_bias=False)
+    shape, cloud, counts = seen.x.shape, None, np.zeros(seen.x.shape[axis])
+    for numbers in cancellable(structure.chunks(shape)):
+        sets = seen.rows(index := structure.places(shape, numbers))
+        regression = _Regression(sets, index.along[axis], shape[axis])
+        m, v = moments_of(sets.x, operator, None)
+        part = regression.cloud((sets.x - m) / np.sqrt(divisor.formula.square(v, divisor.eps)))
+        cloud, counts = cloud.joined(part) if cloud else part, counts + regression.counts
+    assert cloud is not None
+    (weight, bias, _), (alone, zero, _) = cloud.line(), cloud.line(leeway=0)
+    least = cloud.least.sum()
     # Roundings are not independent, so an offset within their noise is no bias.
-    by_chance = (3 * shape[axis] + 2 * PLAUSIBLE) * max(line.squares / regression.free, 1.0)
-    has_bias = seen.bias is None and through_zero.squares - line.squares > by_chance
+    by_chance = (3 * shape[axis] + 2 * PLAUSIBLE) * max(least / _free(counts), 1.0)
+    has_bias = seen.bias is None and cloud.squares(alone, zero).sum() - least > by_chance
 
     def laid_out(vector: Array) -> Array:
-        vector = np.where(regression.is_known, vector, np.nan)
+        vector = np.where(counts >= _FEWEST_SETS, vector, np.nan)
         return np.broadcast_to(vector.reshape(-1, *[1] * (len(shape) - 1 - axis)), shape)
 
     absorbed = {"ddof"} if divisor.is_sharp else {"ddof", "eps", "eps_at"}
     return replace(
         seen.assuming(is_estimated=True, undetermined=frozenset(absorbed)),
-        weight=laid_out((line if has_bias else through_zero).weight),
-        bias=laid_out(line.bias) if has_bias else seen.bias,
+        weight=laid_out(weight if has_bias else alone),
+        bias=laid_out(bias) if has_bias else seen.bias,
     )

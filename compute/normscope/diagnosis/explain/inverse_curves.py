@@ -28,7 +28,6 @@ def before_curve(y: Array, curve: Curve) -> tuple[Array, Array]:
     return x, slope
 
 
-def could_come_from(y: Array, curve: Curve) -> bool:
-    """Whether outputs dip below zero, as the curve does, but no deeper."""
-    lowest = y.min(where=np.isfinite(y), initial=0)
+def could_come_from(lowest: float, curve: Curve) -> bool:
+    """Whether the lowest output dips below zero, as the curve does, but no deeper."""
     return bool(1.3 * curved(np.linspace(-3, 0, 100), curve).min() <= lowest < 0)

@@ -50,5 +50,10 @@ def moments_of(x: Array, operator: Operator, miscount: Miscount | None) -> tuple
     counted, mean_over, zeros, squares_over = miscount or Miscount.none(n)
     seen = x[:, :counted]
     m = seen.sum(axis=1, keepdims=True) / mean_over if operator.has_mean else np.zeros((len(x), 1))
-    squares = np.sum((seen - m) ** 2, axis=1, keepdims=True) + zeros * m**2
+    squares = sum_of_squares(seen - m) + zeros * m**2
     return m, squares if operator.spread and not operator.spread.is_mean else squares / squares_over
+
+
+def sum_of_squares(rows: Array) -> Array:
+    """That of each row, as a column."""
+    return np.asarray(np.einsum("ij,ij->i", rows, rows)[:, None])

@@ -2,17 +2,21 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
+from normscope.arrays import as_floats
+from normscope.backends.addressing import broadcast_strides
 from normscope.diagnosis.explain.inverse_curves import before_curve
 from normscope.diagnosis.explain.moments import Miscount
 from normscope.formats import FLOATING, FP32, HALVES, Array, Fixed, Floating, Format
 from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.problem import PARAMETERS, Problem
 
-_FEWEST_FOR_RARE_FORMAT = 8
+_FEWEST_FOR_RARE_FORMAT, _MOST_FOR_FORMAT = 8, 100_000
+_CHUNK = 1 << 18
 _OWN_NOISE = 2.0**-48
 """Fitting a line in float64 loses this much itself."""
 
@@ -39,13 +43,43 @@ class Assumptions:
         return self.is_estimated or self.miscount is not None
 
 
+class Index(NamedTuple):
+    """A matrix of places in a tensor. The positions along each axis broadcast to its shape."""
+
+    along: tuple[Array, ...]
+    shape: tuple[int, int]
+
+
+def compact(broadcast: Array) -> Array:
+    """An array without the repeats that broadcasting gave it."""
+    return broadcast[tuple(slice(None if stride else 1) for stride in broadcast.strides)]
+
+
+def picked(array: Array, index: Index) -> Array:
+    """The values at these places, as float64. What does not vary is not repeated in memory."""
+    array = compact(array)
+    strides = zip(index.along, broadcast_strides(array.shape), strict=True)
+    offsets = [along * stride for along, stride in strides if stride]
+    starts = sum(each for each in offsets if each.shape[1] == 1)
+    within = sum(each for each in offsets if each.shape[1] > 1)
+    if np.array_equal(within, [np.arange(n := index.shape[1])]):  # Whole stretches copy faster.
+        values = sliding_window_view(array.reshape(-1), n)[np.ravel(starts)]
+    else:
+        values = array.take(starts + within)
+    return np.broadcast_to(np.asarray(values, np.float64), index.shape)
+
+
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Float64 arrays of one shape. `usable` outputs are finite and cannot have been clipped."""
+    """Arrays of one shape: whole tensors in the type that they came in, or `rows` of float64.
+
+    `lowest` and `highest` are the extremes of all finite outputs.
+    """
 
     x: Array
     y: Array
-    usable: Array
+    lowest: float
+    highest: float
     weight: Array | None
     bias: Array | None
     mean: Array | None
@@ -53,12 +87,18 @@ class Observation:
     output_format: Format
     assumed: Assumptions
 
-    def rows(self, positions: Array) -> "Observation":
-        """The values at a matrix of flat positions."""
-        index = np.unravel_index(positions, self.x.shape)
-        arrays = {name: getattr(self, name) for name in ("x", "y", "usable", *PARAMETERS)}
-        picked: dict[str, Any] = {name: a[index] for name, a in arrays.items() if a is not None}
-        return replace(self, **picked)
+    def rows(self, index: Index) -> "Observation":
+        """The values at some places."""
+        arrays = {name: getattr(self, name) for name in ("x", "y", *PARAMETERS)}
+        rows: dict[str, Any] = {
+            name: picked(a, index) for name, a in arrays.items() if a is not None
+        }
+        return replace(self, **rows)
+
+    @cached_property
+    def usable(self) -> Array:
+        """Which outputs are finite and cannot have been clipped."""
+        return np.isfinite(self.x) & (self.lowest < self.y) & (self.y < self.highest)
 
     @property
     def halves(self) -> list[Floating]:
@@ -102,20 +142,24 @@ class Observation:
 
 def observe(problem: Problem, y: Array) -> Observation:
     """Line an output up with the input and the parameters that made it."""
-    x, y = problem.values.reshape(y.shape).astype(np.float64), y.astype(np.float64)
+    x, y = problem.values.reshape(y.shape), np.ascontiguousarray(y)
     weight, bias, mean, var = (
-        None if each is None else np.broadcast_to(each.astype(np.float64), y.shape)
+        None if each is None else np.broadcast_to(each, y.shape)
         for each in (problem.weight, problem.bias, problem.mean, problem.var)
     )
-    finite = np.isfinite(y) & np.isfinite(x)
-    low, high = y.min(where=finite, initial=np.inf), y.max(where=finite, initial=-np.inf)
-    inside = finite & (low < y) & (y < high)
-    return Observation(x, y, inside, weight, bias, mean, var, _format_of(y[finite]), Assumptions())
+    low, high, some = np.inf, -np.inf, []
+    for start in range(0, y.size, _CHUNK):
+        inputs, outputs = (as_floats(each.reshape(-1)[start : start + _CHUNK]) for each in (x, y))
+        finite = np.isfinite(inputs) & np.isfinite(outputs)
+        outputs = outputs if finite.all() else outputs[finite]
+        low, high = float(outputs.min(initial=low)), float(outputs.max(initial=high))
+        some.append(outputs[:: 1 + y.size // _MOST_FOR_FORMAT].astype(np.float64))
+    output_format = _format_of(np.concatenate(some))
+    return Observation(x, y, low, high, weight, bias, mean, var, output_format, Assumptions())
 
 
-def _format_of(values: Array) -> Format:
+def _format_of(sample: Array) -> Format:
     """The coarsest format that holds every value."""
-    sample = values[:: 1 + values.size // 100_000]
     sizes = np.abs(sample[sample != 0])
     if sizes.size == 0:
         return FP32

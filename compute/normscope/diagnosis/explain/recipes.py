@@ -8,12 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from normscope.backends import round_values
 from normscope.cancelling import cancellable, check_cancelled
 from normscope.diagnosis.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.replay import CHANCE, Replay, output_of
 from normscope.diagnosis.explain.residuals import residuals, steps_in_sum, usual_inner
-from normscope.diagnosis.explain.slopes import fit_lines
+from normscope.diagnosis.explain.slopes import Points
 from normscope.formats import FP32, FP64, HALVES, Array, Format
 from normscope.normalization.operators import OPERATORS, Operator
 from normscope.normalization.settings import Normalization, Precision
@@ -80,7 +81,7 @@ def inputs_of(sets: Observation) -> Iterator[tuple[Format, Array]]:
     # All but the smallest bf16 values are fp16 values too, and whole numbers are anything.
     own = held[:1] if output in HALVES and np.any(sets.x % 1) else []
     for number_format in (*own, output, FP32, FP64, *([] if held else sets.halves)):
-        x = number_format.round(sets.x)
+        x = round_values(sets.x, number_format)
         if not any(np.array_equal(x, other, equal_nan=True) for other in before):
             before.append(x)
             yield number_format, x
@@ -93,16 +94,17 @@ def _operators(sets: Observation) -> list[Operator]:
 
 
 def _holds(number_format: Format, values: Array) -> bool:
-    return np.array_equal(number_format.round(values), values, equal_nan=True)
+    return np.array_equal(round_values(values, number_format), values, equal_nan=True)
 
 
 def guesses_for(sets: Observation) -> Iterator[Guess]:
     """Every recipe that fits the slopes of the lines."""
     output, assumed = sets.output_format, sets.assumed
     for rank, (input_format, x) in enumerate(inputs_of(sets)):
-        for operator, (inner, noise, doubt) in itertools.product(_operators(sets), _inners(sets)):
+        points = {operator: Points(sets, x, operator) for operator in cancellable(_operators(sets))}
+        for operator, (inner, noise, doubt) in itertools.product(points, _inners(sets)):
             check_cancelled()
-            lines = fit_lines(sets, x, operator, noise)
+            lines = points[operator].lines(noise)
             precision = replace(
                 Precision.of(inner.name), input=input_format.name, output=output.name
             )

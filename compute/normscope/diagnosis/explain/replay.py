@@ -9,7 +9,7 @@ import numpy as np
 
 from normscope.backends import cpu_backend
 from normscope.diagnosis.explain.divisors import MOST_MISFITS, Hypothesis
-from normscope.diagnosis.explain.observation import Observation
+from normscope.diagnosis.explain.observation import Observation, compact
 from normscope.diagnosis.explain.slopes import moments_in
 from normscope.formats import FP32, FP64, Array
 from normscope.normalization.operators import OPERATORS
@@ -22,6 +22,8 @@ EXACT_SHARE = 0.99
 """A recipe that gives this share of the outputs bit for bit is taken to be the real one."""
 CHANCE = 2
 """So many outputs may round the other way by chance, without telling two recipes apart."""
+CLOSE = 0.1
+"""The share of its set's peak beyond which an output is far off."""
 
 _SPOILT = 2 * CHANCE
 _INNER = STAGES[1:-1]
@@ -37,7 +39,10 @@ def output_of(sets: Observation, settings: Normalization) -> Array:
         count = sets.assumed.miscount.squares_over
         var = var * count / (count - settings.ddof)
         settings = replace(settings, operator="running")
-    problem = Problem.of(sets.x, settings, weight=sets.weight, bias=sets.bias, mean=mean, var=var)
+    weight, bias, mean, var = (
+        a if a is None else compact(a) for a in (sets.weight, sets.bias, mean, var)
+    )
+    problem = Problem.of(sets.x, settings, weight=weight, bias=bias, mean=mean, var=var)
     output = solve(problem, cpu_backend()).output
     if sets.assumed.is_estimated and sets.weight is not None:
         return np.where(np.isnan(sets.weight), sets.y, output)  # There, nothing is claimed.
@@ -46,8 +51,8 @@ def output_of(sets: Observation, settings: Normalization) -> Array:
 
 def is_far_off(output: Array, y: Array) -> Array:
     """For each row, whether some value is not even close: unwritten, say, or not finite."""
-    peak = np.abs(output).max(axis=1, where=np.isfinite(output), initial=0, keepdims=True)
-    return np.any(differing(output, y) & ~(np.abs(output - y) <= peak / 10), axis=1)
+    peak = np.where(np.isfinite(output), np.abs(output), 0).max(axis=1, keepdims=True)
+    return np.any(differing(output, y) & ~(np.abs(output - y) <= CLOSE * peak), axis=1)
 
 
 def differing(output: Array, y: Array) -> Array:

@@ -5,17 +5,21 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from normscope.backends import cpu_backend, round_values
+from normscope.backends.protocol import MOST_STEPS, Measure, Tolerance
 from normscope.cancelling import cancellable
 from normscope.diagnosis.accuracy import exact_settings
 from normscope.diagnosis.explain.divisors import MOST_MISFITS
-from normscope.diagnosis.explain.observation import Observation
-from normscope.diagnosis.explain.replay import differing, is_far_off, output_of
-from normscope.diagnosis.explain.slopes import Structure, moments_in
+from normscope.diagnosis.explain.moments import sum_of_squares
+from normscope.diagnosis.explain.observation import Observation, compact
+from normscope.diagnosis.explain.replay import CLOSE, differing, is_far_off, output_of
+from normscope.diagnosis.explain.slopes import moments_in
+from normscope.diagnosis.explain.structures import Structure
 from normscope.formats import FP32, FP64, Array, Floating, Format
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import STAGES, Normalization, stage_formats
 
-_CHUNK = 1 << 18
+_SAFETY = 1.2
 _MOST_NEAR_MISSES = 0.02
 """A bug spoils a set outright. Many sets that are only a little off mean a wrong recipe."""
 
@@ -63,63 +67,93 @@ def _narrow_inner(sets: Observation, settings: Normalization) -> Format | None:
 
 def residuals_of_all(seen: Observation, structure: Structure, settings: Normalization) -> Residuals:
     """Those of the whole tensor, a few sets at a time."""
-    starts, within = structure.positions(seen.x.shape)
-    chunks = np.array_split(starts, min(starts.size, math.ceil(seen.x.size / _CHUNK)))
+    shape = seen.x.shape
     parts = [
-        vars(residuals(seen.rows(np.add.outer(chunk, within)), settings))
-        for chunk in cancellable(chunks)
+        vars(_screened(seen.rows(structure.places(shape, numbers)), settings))
+        for numbers in cancellable(structure.chunks(shape))
     ]
     return Residuals(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
+
+
+def _screened(sets: Observation, settings: Normalization) -> Residuals:
+    """The same as `residuals`, which is left only the sets that a stricter kernel doubts."""
+    found = cpu_backend().agreement(sets.y, output_of(sets, settings), _tolerance(sets, settings))
+    misfit, far_off = np.zeros((2, len(sets.y)), bool)
+    result = Residuals(misfit, far_off, found.worst, found.equal, found.distance)
+    if (doubted := np.flatnonzero(~found.is_within | (found.worst > CLOSE * found.peak))).size:
+        few = sets.rows(Structure((1,)).places(sets.y.shape, doubted))
+        for name, entries in vars(residuals(few, settings)).items():
+            getattr(result, name)[doubted] = entries
+    return result
 
 
 def residuals(sets: Observation, settings: Normalization) -> Residuals:
     """Those of sets that are rows."""
     output, y = output_of(sets, settings), sets.y
-    wrong = differing(output, y)
-    errors = np.where(wrong, np.nan_to_num(np.abs(output - y), nan=np.inf, posinf=np.inf), 0)
-    steps = errors / sets.output_format.step(np.maximum(np.abs(np.nan_to_num(y)), 0.5))
+    wrong, errors, sizes = differing(output, y), np.abs(output - y), np.abs(y)
+    if not np.isfinite(errors).all():
+        errors = np.where(wrong, np.fmin(errors, np.inf), 0)
+        sizes = np.nan_to_num(sizes)
+    steps = errors / sets.output_format.step(np.maximum(sizes, 0.5))
     unexplained = wrong & ~_is_rounding(sets, settings) if wrong.any() else wrong
     return Residuals(
         misfit=np.asarray(unexplained.any(axis=1) & np.isfinite(sets.x).all(axis=1)),
         far_off=is_far_off(output, y),
         error=errors.max(axis=1),
-        equal=1 - wrong.mean(axis=1),
-        distance=np.log1p(np.minimum(steps, 1e9)).mean(axis=1),
+        equal=1 - np.count_nonzero(wrong, axis=1) / y.shape[1],
+        distance=np.log1p(np.minimum(steps, MOST_STEPS)).mean(axis=1),
     )
 
 
 def _is_rounding(sets: Observation, settings: Normalization) -> Array:
     """Where the output is as near to the exact one as any order of these operations would be."""
-    output, narrow = sets.output_format, _narrow_inner(sets, settings)
-    inner, exact = narrow or usual_inner(output), exact_settings(settings)
-    sets = replace(sets, x=stage_formats(settings, "float64").input.round(sets.x))
-    z = output_of(replace(sets, weight=None, bias=None), replace(exact, activation="none"))
-    drift = _drift(sets, settings, z, inner, 3 if narrow else steps_in_sum(z.shape[1]))
-    drift += output.step(z) if settings.round_before_weight else 0
-    gain = 1 if sets.weight is None else np.abs(sets.weight + settings.weight_offset)
+    output = sets.output_format
+    inner = _narrow_inner(sets, settings) or usual_inner(output)
+    right, z, gain, base, growth, _ = _tolerance(sets, settings)
+    drift = base[:, None] + growth[:, None] * np.abs(z)
+    drift += _SAFETY * output.step(z) if settings.round_before_weight else 0
     size = gain * np.abs(z) + (0 if sets.bias is None else np.abs(sets.bias))
-    right = output_of(sets, exact)
     stored = output.step(right if sets.assumed.activation == "none" else size)
     unseen = output.step(size) / 16  # What an epsilon does that is too small to be estimated.
-    allowed = 1.2 * gain * drift + 2 * inner.step(size) + stored + unseen
+    allowed = gain * drift + 2 * inner.step(size) + stored + unseen
     if sets.assumed.is_estimated:
         allowed += 2 * output.step(size.mean(axis=0))
-    return (np.abs(sets.y - right) <= allowed) | np.isinf(allowed)
+    return np.asarray((np.abs(sets.y - right) <= allowed) | np.isinf(allowed))
+
+
+def _tolerance(sets: Observation, settings: Normalization) -> Tolerance:
+    """The exact output, and the largest of the things that rounding does to it."""
+    output, narrow = sets.output_format, _narrow_inner(sets, settings)
+    exact = exact_settings(settings)
+    sets = replace(sets, x=round_values(sets.x, stage_formats(settings, "float64").input))
+    z = output_of(replace(sets, weight=None, bias=None), replace(exact, activation="none"))
+    is_bare = sets.weight is sets.bias is None and settings.activation == "none"
+    gain = 1 if sets.weight is None else np.abs(compact(sets.weight) + settings.weight_offset)
+    steps = 3 if narrow else steps_in_sum(z.shape[1])
+    of_centre, of_divisor = _drift(sets, settings, z, narrow or usual_inner(output), steps)
+    return Tolerance(
+        right=z if is_bare else output_of(sets, exact),
+        z=z,
+        gain=gain * np.ones((1, z.shape[1])),
+        base=_SAFETY * steps * of_centre.ravel(),
+        growth=_SAFETY * steps * of_divisor.ravel(),
+        steps=Measure.steps_of(output),
+    )
 
 
 def _drift(
     sets: Observation, settings: Normalization, z: Array, inner: Format, steps: float
-) -> Array:
-    """How far the normalized values move if the moments are off by so many steps."""
-    operator = OPERATORS[settings.operator]
+) -> tuple[Array, Array]:
+    """How far a step in the centre moves each set's normalized values, and one in the divisor."""
+    operator, n = OPERATORS[settings.operator], z.shape[1]
     m, v = moments_in(sets, sets.x, operator)
-    width = np.sqrt(np.mean((sets.x - m) ** 2, axis=1, keepdims=True))
-    slope = np.nan_to_num(np.sqrt(np.mean(z**2, axis=1, keepdims=True)) / width)
-    of_centre = inner.step(np.abs(m) + width) * slope if operator.centre else 0
+    width = np.sqrt(sum_of_squares(sets.x - m) / n)
+    slope = np.nan_to_num(np.sqrt(sum_of_squares(z) / n) / width)
+    of_centre = inner.step(np.abs(m) + width) * slope if operator.centre else np.zeros_like(slope)
     of_divisor = inner.step(slope) / np.where(slope > 0, slope, np.inf)
     if operator.has_own_squares and not operator.has_strength:
         is_one_pass = operator.has_algorithm and settings.variance == "one_pass"
         of_divisor = np.maximum(of_divisor, inner.step(v + is_one_pass * m**2) * slope**2 / 2)
         # Such a variance may have cancelled to anything, or to less than nothing.
         of_centre = np.where(is_one_pass & (steps * of_divisor > 0.5), np.inf, of_centre)
-    return np.asarray(steps * (of_centre + np.abs(z) * of_divisor))
+    return of_centre, of_divisor

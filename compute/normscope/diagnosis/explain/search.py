@@ -11,7 +11,8 @@ from normscope.diagnosis.explain.inverse_curves import could_come_from
 from normscope.diagnosis.explain.moments import Miscount, miscounts
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.recipes import guesses_for, inputs_of
-from normscope.diagnosis.explain.slopes import Structure, few_values, fit_lines, sample, structures
+from normscope.diagnosis.explain.slopes import Points
+from normscope.diagnosis.explain.structures import Structure, few_values, sample, structures
 from normscope.formats import HALVES
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
@@ -50,7 +51,7 @@ def _curves(seen: Observation) -> Iterator[Observation]:
     """With no smooth activation, and with each that could have given such outputs."""
     yield seen
     for row in ACTIVATIONS.values():
-        if row.curve and could_come_from(seen.y, row.curve):
+        if row.curve and could_come_from(seen.lowest, row.curve):
             yield seen.assuming(activation=row.name)
 
 
@@ -60,17 +61,19 @@ def _straight_structures(seen: Observation) -> Iterator[Structure]:
         if axes := tuple(axis for axis, both in enumerate(strides) if not any(both)):
             yield Structure(axes)
         return
-    any_line = OPERATORS["standardize"], HALVES[-1], 1e4
-    for structure in cancellable(structures(seen.x.shape)):
+    # The largest sets come first, because their parts lie on lines too and can then be skipped.
+    shape = seen.x.shape
+    for structure in cancellable(sorted(structures(shape), key=lambda each: each.sizes(shape))):
         few = few_values(seen, structure)
-        if any(fit_lines(few, x, *any_line).straight for _, x in inputs_of(few)):
+        points = (Points(few, x, OPERATORS["standardize"]) for _, x in inputs_of(few))
+        if any(each.lines(HALVES[-1], slack=1e4).straight for each in points):
             yield structure
 
 
 def _miscounted(case: Case) -> Iterator[Case]:
     """The ways to miscount that explain a few sets best, and better than counting rightly."""
     seen, structure = case
-    few = seen.rows(sample(seen, structure, _FEW_SETS))
+    few = sample(seen, structure, _FEW_SETS)
     n = few.x.shape[1]
     to_beat = _least_surprise(few.assuming(miscount=Miscount.none(n))) - PLAUSIBLE
     surprises = {m: _least_surprise(few.assuming(miscount=m)) for m in cancellable(miscounts(n))}
