@@ -45,6 +45,7 @@ class Cloud(NamedTuple):
         # From the residuals themselves: a difference of sums would lose those of float64.
         return cls(size, x_mean, y_mean, xx, slope, total(weights * (dy - spread(slope) * dx) ** 2))
 
+    @np.errstate(all="ignore")
     def line(self, leeway: Array | float = np.inf) -> tuple[Array, Array, Array]:
         """Slope, offset and the slope's weight, if the offset's variance about zero is `leeway`."""
         held = np.where(self.size > 0, 1 / (1 + self.size * leeway), 1)
