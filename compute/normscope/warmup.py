@@ -19,7 +19,15 @@ from pathlib import Path
 import numpy as np
 
 from normscope.backends import cpu_backend, round_values
-from normscope.backends.protocol import STEPS, Curve, Measure, Summation, Tolerance, Transform
+from normscope.backends.protocol import (
+    STEPS,
+    Curve,
+    Measure,
+    Summation,
+    Tolerance,
+    Transform,
+    Unstored,
+)
 from normscope.cancelling import check_cancelled
 from normscope.normalization import small
 from normscope.normalization.run import normalize
@@ -52,7 +60,7 @@ def _values() -> None:
     round_values(_X, _EMULATED.input)
     for formats in _PLAIN, _EMULATED:
         cpu_backend().transform(_X, Transform(formats))
-    cpu_backend().compare(_X, _X, Transform(_EMULATED), (8, 1), None)
+    cpu_backend().compare(Unstored(_X, Transform(_EMULATED)), _X, (8, 1), None)
 
 
 def _curves() -> None:

@@ -59,6 +59,13 @@ class Transform:
         return cls(only_input, factor=None if factor == 1 else np.full(1, factor))
 
 
+class Unstored(NamedTuple):
+    """An exact output that is never written to memory: values, and the steps that they take."""
+
+    values: Array
+    steps: Transform
+
+
 class Recipe(NamedTuple):
     """What fused kernels compute: float32 throughout, two passes, 32 lanes, epsilon inside."""
 
@@ -327,14 +334,13 @@ class HostBackend(Backend, Protocol):
 
     def compare(
         self,
-        values: Array,
-        output: Array,
-        exact: Transform,
+        right: Unstored,
+        output: Array | Unstored,
         sets: tuple[int, ...],
         lookup: Array | None,
         keep_error: bool = False,
     ) -> Difference:
-        """Subtract from `output` what `exact` makes of `values`.
+        """Subtract the right output from another.
 
         The per-set results have the shape `sets`, which broadcasts or is indexed by `lookup`. The
         error of each value takes as long to store as to find, so it is empty unless asked for.

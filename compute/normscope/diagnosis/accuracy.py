@@ -6,7 +6,7 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from normscope.backends import cpu_backend
-from normscope.backends.protocol import Transform
+from normscope.backends.protocol import Difference, Transform, Unstored
 from normscope.formats import FP64, Array, Format
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
@@ -79,6 +79,10 @@ class Reference:
         return self._steps[0]
 
     @property
+    def unstored(self) -> Unstored:
+        return Unstored(self.pipeline.values, self.steps)
+
+    @property
     def is_non_finite(self) -> bool:
         """Whether any set has NaN or infinity before any rounding."""
         return self._kept is None and bool(self.distance(self.pipeline.values).non_finite.any())
@@ -99,11 +103,7 @@ class Reference:
         sets = self.problem.sets
         if not (keep_error or output_format.scaled) and self._kept:
             return self._against_kept(output, output_format, *self._kept)
-        error, peak, worst = cpu_backend().compare(
-            self.pipeline.values, output, self.steps, sets.shape, sets.lookup, keep_error
-        )
-        peak[peak == 0] = 1
-        peak = np.maximum(peak, self.problem.operator.least_peak)
+        error, peak, worst = self._difference(output, keep_error)
         if scaled := output_format.scaled:
             if scales is None:
                 scales = sets.split(scaled.scales(output.reshape(sets.tensor_shape)))
@@ -119,13 +119,11 @@ class Reference:
             _limit(step, peak),
         )
 
-    def distance(self, output: Array) -> Accuracy:
+    @np.errstate(all="ignore")
+    def distance(self, output: Array | Unstored) -> Accuracy:
         """The largest errors of an output that is meant to be exact."""
-        return self.compare(output, FP64, keep_error=False)
-
-    def output(self) -> Array:
-        """Every value, in the split shape."""
-        return cpu_backend().transform(self.pipeline.values, self.steps)
+        error, peak, worst = self._difference(output)
+        return Accuracy(error, peak, worst, _limit(FP64.step(peak), peak))
 
     def at(self, positions: Array) -> Array:
         """The values at some flat positions."""
@@ -149,6 +147,12 @@ class Reference:
             lookup=None,
         )
         return cpu_backend().transform(values.take(positions), few)
+
+    def _difference(self, output: Array | Unstored, keep_error: bool = False) -> Difference:
+        sets = self.problem.sets
+        found = cpu_backend().compare(self.unstored, output, sets.shape, sets.lookup, keep_error)
+        found.peak[found.peak == 0] = 1
+        return found._replace(peak=np.maximum(found.peak, self.problem.operator.least_peak))
 
     @cached_property
     def _kept(self) -> tuple[Array, Array] | None:

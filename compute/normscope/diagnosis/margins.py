@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from normscope.backends import cpu_backend
-from normscope.backends.protocol import Transform
+from normscope.backends.protocol import Transform, Unstored
 from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
@@ -24,11 +24,12 @@ def split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[float
     uncut = replace(problem, settings=replace(problem.settings, cutoff=0.0))
     loaded = Pipeline(uncut, cpu_backend()).loaded
     rounded = cpu_backend().transform(loaded, Transform.loading(problem.formats))
-    if np.array_equal(rounded, problem.values):
+    # Most inputs that change at all do so in their first few values.
+    if all(np.array_equal(rounded.ravel()[:n], problem.values.ravel()[:n]) for n in (64, None)):
         return 0.0, _largest(accuracy.worst, accuracy)
     from_rounded = Reference(replace(problem, values=rounded))
     return (
-        _largest(whole.reference.distance(from_rounded.output()).worst, accuracy),
+        _largest(whole.reference.distance(from_rounded.unstored).worst, accuracy),
         _largest(from_rounded.distance(output).worst, accuracy),
     )
 
@@ -39,7 +40,7 @@ def eps_effect(reference: Reference) -> float:
     without = Reference(
         problem.with_settings(replace(problem.settings, eps=0.0)), reference.moments
     )
-    difference = reference.distance(without.output())
+    difference = reference.distance(without.unstored)
     return _largest(difference.worst, difference)
 
 
@@ -60,7 +61,7 @@ def _needs(whole: Trials, accuracy: Accuracy) -> dict[str, Array]:
     # One pass finds both: with the output bounded to zero, the error is the value itself.
     centre, lookup = reference.steps.centre, reference.steps.lookup
     centred = Transform(reference.problem.formats, centre, lower=0.0, upper=0.0, lookup=lookup)
-    _, d, x = cpu_backend().compare(values, values, centred, sets.shape, sets.lookup)
+    _, d, x = cpu_backend().compare(Unstored(values, centred), values, sets.shape, sets.lookup)
     operator, gain = whole.problem.operator, 2.0**-whole.problem.prescale
     needs = {"input": x * max(gain, 1)}
     if m is not None and operator.has_own_moments:

@@ -90,7 +90,8 @@ def test_nan_or_infinity_that_was_given_has_no_fix(given):
 def test_a_constant_float64_set_has_that_constant_as_its_reference_mean():
     report = ns.diagnose(np.full(1000, 0.1), ns.Normalization(eps=0))
     assert report.first_failure.cause == "zero_variance"
-    assert not Reference(Problem.of(np.full(1000, 0.1), ns.Normalization(eps=0))).output().any()
+    reference = Reference(Problem.of(np.full(1000, 0.1), ns.Normalization(eps=0)))
+    assert not reference.at(np.arange(1000)).any()
 
 
 def test_healthy_data_gets_no_alarm_and_its_headroom():

@@ -22,9 +22,13 @@ from normscope.backends.cpu.transform import (
     steps_for,
     transform,
 )
-from normscope.backends.protocol import Curve, Difference, Transform
+from normscope.backends.protocol import Curve, Difference, Transform, Unstored
+from normscope.backends.rules import UNCHANGED, Rule, Rules
 from normscope.backends.threads import run_chunks
 from normscope.formats import Array
+
+_EXACT = Rules._make(Rule(UNCHANGED) for _ in Rules._fields)
+"""A constant, so that the compiler leaves out every rounding."""
 
 
 class Largest(NamedTuple):
@@ -47,8 +51,25 @@ def _raise_to(_: Any, array: Any, index: Any, magnitude: Any) -> Any:
     return types.void(array, types.intp, types.float64), emit
 
 
+class Side(NamedTuple):
+    """Values, the steps that they take unless they are final, and the buffers of those steps."""
+
+    values: Floats
+    is_final: bool
+    steps: Steps
+    buffers: Operands[Array]
+
+
 @inline
-def _note(largest: Largest, j: int, values: Vector) -> None:
+def _folded(place: int) -> int:
+    """A tile within one set needs one vector of maxima, and another for what is left at its end."""
+    return min(place & -WIDTH, WIDTH) + place % WIDTH
+
+
+@inline
+def _note(largest: Largest, j: int, length: int, values: Vector) -> None:
+    if largest.of_sets.kind == UNIFORM:
+        j = _folded(j) if length - j < WIDTH else 0
     store(largest.pending, j, larger(abs(values), load(largest.pending, j)))
 
 
@@ -61,73 +82,87 @@ def _maximum(magnitudes: Array, length: int) -> float:
 
 
 @subroutine
+def _count_each(magnitudes: Array, length: int, largest: Array, base: int, pattern: Array) -> None:
+    for j in range(length):
+        if not magnitudes[j] <= largest[uintp(base + pattern[j])]:
+            _raise_to(largest, base + pattern[j], magnitudes[j])
+
+
+@inline
 def _count_pending(largest: Largest, edges: Array, tile: int) -> None:
     sets, pending, length = largest.of_sets, largest.pending, edges[tile + 1] - edges[tile]
     base, pattern = address(sets, tile, edges[tile])
     if sets.kind == UNIFORM:
+        length = _folded(length)
         _raise_to(sets.values, base, _maximum(pending, length))
     else:
-        for j in range(length):
-            if not pending[j] <= sets.values[uintp(base + pattern[j])]:
-                _raise_to(sets.values, base + pattern[j], pending[j])
+        _count_each(pending, length, sets.values, base, pattern)
     for j in range(0, length, WIDTH):
         store(pending, j, 0.0)
 
 
+@inline
+def _unactivated(side: Side, i: int, start: int, stop: int) -> Vector:
+    expect(side.values, i + TILE)
+    x = read(side.values, i, stop - i, side.buffers.centre)
+    return x if side.is_final else normalized(x, side.steps, _EXACT, side.buffers, i - start)
+
+
 @kernel
 def _compare_tiles(
-    values: Floats,
-    output: Floats,
-    steps: Steps,
-    buffers: Operands[Array],
-    error: Floats,
-    peak: Largest,
-    worst: Largest,
-    first: int,
-    last: int,
+    right: Side, other: Side, error: Floats, peak: Largest, worst: Largest, first: int, last: int
 ) -> None:
+    edges = right.steps.edges
     for tile in range(first, last):
-        line_up(steps, buffers, tile, tile == first)
-        start, stop = steps.edges[tile], steps.edges[tile + 1]
+        line_up(right.steps, right.buffers, tile, tile == first)
+        if not other.is_final:
+            line_up(other.steps, other.buffers, tile, tile == first)
+        start, stop = edges[tile], edges[tile + 1]
         for i in range(start, stop, WIDTH):
-            expect(values, i + TILE)
-            expect(output, i + TILE)
-            z = normalized(read(values, i, stop - i, buffers.centre), steps, buffers, i - start)
-            difference = read(output, i, stop - i, buffers.centre) - activated(z, steps)
+            z, y = _unactivated(right, i, start, stop), _unactivated(other, i, start, stop)
+            y = y if other.is_final else activated(y, other.steps)
+            difference = y - activated(z, right.steps)
             if error.narrow.size or error.wide.size:
                 expect(error, i + TILE)
                 write(error, i, difference, stop - i)
-            _note(peak, i - start, z)
-            _note(worst, i - start, difference)
-        if tile + 1 == last or not same_entries(peak.of_sets, steps.edges, tile, tile + 1):
-            _count_pending(peak, steps.edges, tile)
-            _count_pending(worst, steps.edges, tile)
+            _note(peak, i - start, stop - start, z)
+            _note(worst, i - start, stop - start, difference)
+        if tile + 1 == last or not same_entries(peak.of_sets, edges, tile, tile + 1):
+            _count_pending(peak, edges, tile)
+            _count_pending(worst, edges, tile)
 
 
 def compare(
-    values: Array,
-    output: Array,
-    exact: Transform,
+    right: Unstored,
+    output: Array | Unstored,
     sets: tuple[int, ...],
     lookup: Array | None,
     keep_error: bool = False,
 ) -> Difference:
     """See `HostBackend`."""
+    values, exact = right
+    if isinstance(output, Unstored) and output.steps.curve:
+        output = transform(*output)
     if exact.curve:  # The peak is taken before the curve, and the error after it.
-        peak = compare(values, output, replace(exact, curve=Curve.NONE), sets, lookup).peak
-        right = transform(values, exact)
-        difference = compare(right, output, Transform(exact.formats), sets, lookup, keep_error)
-        return difference._replace(peak=peak)
-    errors = np.empty(output.shape if keep_error else 0, output.dtype)
-    result = Difference(errors, np.zeros(sets), np.zeros(sets))
+        straight = Unstored(values, replace(exact, curve=Curve.NONE))
+        curved = Unstored(transform(*right), Transform(exact.formats))
+        peak = compare(straight, output, sets, lookup).peak
+        return compare(curved, output, sets, lookup, keep_error)._replace(peak=peak)
     tiling = tiling_of(values.shape)
-    arguments = source(values), source(output), steps_for(exact, tiling)
+    steps = steps_for(exact, tiling)
+    if isinstance(output, Unstored):
+        other, dtype = (source(output.values), False, steps_for(output.steps, tiling)), np.float64
+    else:
+        other, dtype = (source(output), True, steps), output.dtype.type
+    errors = np.empty(values.shape if keep_error else 0, dtype)
+    result = Difference(errors, np.zeros(sets), np.zeros(sets))
     per_set = [tiling.operand(each, lookup) for each in (result.peak, result.worst)]
+    both = (source(values), False, steps), other
 
     def task(first: int, last: int) -> None:
         peak, worst = (Largest(each, scratch(TILE, np.float64)) for each in per_set)
-        buffers, error = operand_buffers(np.float64), destination(result.error)
-        _compare_tiles(*arguments, buffers, error, peak, worst, first, last)
+        one, two = (Side(*each, operand_buffers(np.float64, i)) for i, each in enumerate(both))
+        _compare_tiles(one, two, destination(result.error), peak, worst, first, last)
 
     run_chunks(task, len(tiling), tiling.size)
     for largest in result.peak, result.worst:

@@ -2,7 +2,8 @@
 
 The tensor is cut into tiles that all have the same shape, so an operand's entries for any tile are
 one pattern of offsets from a base. They are spread into a buffer that lines up with the tile, and
-left there for as long as the base stays the same, as it does for per-channel values.
+left there for as long as the base stays the same, as it does for per-channel values. An entry that
+holds for a whole tile fills only one vector.
 """
 
 import functools
@@ -14,7 +15,7 @@ from numba import uintp
 
 from normscope.backends.addressing import broadcast_strides, offsets
 from normscope.backends.cpu.jit import inline, read_only, subroutine
-from normscope.backends.cpu.simd import WIDTH, store
+from normscope.backends.cpu.simd import Vector, load, store
 from normscope.formats import Array
 
 TILE = 1024
@@ -100,13 +101,22 @@ def same_entries(operand: Operand, edges: Array, tile: int, other: int) -> bool:
 
 
 @subroutine
-def spread(operand: Operand, edges: Array, tile: int, buffer: Array) -> None:
-    """Line an operand's entries up with a tile."""
-    length = edges[tile + 1] - edges[tile]
-    base, pattern = address(operand, tile, edges[tile])
+def _copy_entries(values: Array, base: int, pattern: Array, length: int, buffer: Array) -> None:
+    for j in range(length):
+        buffer[j] = values[uintp(base + pattern[j])]
+
+
+@inline
+def spread(operand: Operand, edges: Array, tile: int, fresh: bool, buffer: Array) -> None:
+    """Line an operand's entries up with a tile, unless the buffer has them from the one before."""
     if operand.kind == UNIFORM:
-        for j in range(0, length, WIDTH):
-            store(buffer, j, operand.values[base])
-    else:
-        for j in range(length):
-            buffer[j] = operand.values[uintp(base + pattern[j])]
+        store(buffer, 0, operand.values[operand.bases[tile]])
+    elif operand.kind != ABSENT and (fresh or not same_entries(operand, edges, tile, tile - 1)):
+        base, pattern = address(operand, tile, edges[tile])
+        _copy_entries(operand.values, base, pattern, edges[tile + 1] - edges[tile], buffer)
+
+
+@inline
+def entries(operand: Operand, buffer: Array, j: int) -> Vector:
+    """Those that `spread` has lined up with place j."""
+    return load(buffer, 0 if operand.kind == UNIFORM else j)

@@ -19,13 +19,13 @@ from normscope.backends.cpu.memory import (
     write,
 )
 from normscope.backends.cpu.rounding import as_record, clamped, product, rounded
-from normscope.backends.cpu.simd import WIDTH, Vector, load, where
+from normscope.backends.cpu.simd import WIDTH, Vector, where
 from normscope.backends.cpu.tiles import (
     ABSENT,
     TILE,
     Operand,
     Tiling,
-    same_entries,
+    entries,
     spread,
     tiling_of,
 )
@@ -77,44 +77,47 @@ def steps_for(steps: Transform, tiling: Tiling, carried_in: Floating = FP64) -> 
 
 
 @per_thread
-def operand_buffers(dtype: type[np.generic]) -> Operands[Array]:
+def operand_buffers(dtype: type[np.generic], _number: int = 0) -> Operands[Array]:
+    """A thread that needs two sets of them at once asks for two numbers."""
     return Operands._make(scratch(TILE, dtype) for _ in Operands._fields)
 
 
 @inline
 def line_up(steps: Steps, buffers: Operands[Array], tile: int, fresh: bool) -> None:
     """Fill the buffers for a tile. Unless they are `fresh`, they are those of the tile before."""
-    for index in range(len(buffers)):
-        operand = steps.operands[index]
-        if operand.kind == ABSENT:
-            continue
-        if fresh or not same_entries(operand, steps.edges, tile, tile - 1):
-            spread(operand, steps.edges, tile, buffers[index])
+    edges, operands = steps.edges, steps.operands
+    spread(operands.centre, edges, tile, fresh, buffers.centre)
+    spread(operands.factor, edges, tile, fresh, buffers.factor)
+    spread(operands.skip, edges, tile, fresh, buffers.skip)
+    spread(operands.weight, edges, tile, fresh, buffers.weight)
+    spread(operands.bias, edges, tile, fresh, buffers.bias)
 
 
 @inline
-def normalized(x: Vector, steps: Steps, buffers: Operands[Array], j: int) -> Vector:
+def normalized(x: Vector, steps: Steps, rules: Rules, buffers: Operands[Array], j: int) -> Vector:
     """The values at place j of the tile, up to the bias."""
-    operands, rule = steps.operands, steps.rules.scale
-    z = x = rounded(x, steps.rules.input)
+    operands, rule = steps.operands, rules.scale
+    z = x = rounded(x, rules.input)
     if operands.centre.kind != ABSENT:
-        z = rounded(z - load(buffers.centre, j), rule)
+        z = rounded(z - entries(operands.centre, buffers.centre, j), rule)
     if operands.factor.kind != ABSENT:
-        factor = load(buffers.factor, j)
+        factor = entries(operands.factor, buffers.factor, j)
         z = rounded(z / factor if steps.divides else product(z, factor), rule)
     if operands.skip.kind != ABSENT:
-        z = where(load(buffers.skip, j) > 0, x, z)
+        z = where(entries(operands.skip, buffers.skip, j) > 0, x, z)
     if operands.weight.kind != ABSENT:
         if steps.round_before_weight:
-            z = rounded(rounded(z, steps.rules.output), rule)
-        z = rounded(z * load(buffers.weight, j), rule)
+            z = rounded(rounded(z, rules.output), rule)
+        z = rounded(z * entries(operands.weight, buffers.weight, j), rule)
     if operands.bias.kind != ABSENT:
-        z = rounded(z + load(buffers.bias, j), rule)
+        z = rounded(z + entries(operands.bias, buffers.bias, j), rule)
     return z
 
 
 @inline
 def activated(y: Vector, steps: Steps) -> Vector:
+    if steps.lower == -math.inf and steps.upper == math.inf:
+        return y
     # A bound beyond the range of fp8_e4m3 rounds to NaN, which min and max pass on.
     if math.isnan(steps.lower) or math.isnan(steps.upper):
         return y * math.nan
@@ -131,7 +134,8 @@ def _transform_tiles(
         for i in range(start, stop, WIDTH):
             expect(values, i + TILE)
             expect(out, i + TILE)
-            z = normalized(read(values, i, stop - i, buffers.centre), steps, buffers, i - start)
+            x = read(values, i, stop - i, buffers.centre)
+            z = normalized(x, steps, steps.rules, buffers, i - start)
             write(out, i, activated(rounded(z, steps.rules.output), steps), stop - i)
 
 
