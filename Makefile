@@ -49,6 +49,7 @@ $(BIN)/pip:
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"
+	$(BIN)/python -m compileall -q app compute
 	@touch $@
 
 # fast-slic builds only where Cython is already installed. Without it, its rows are left out.

@@ -19,6 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from normscope.backends import cpu_backend, round_values
+from normscope.backends.kernel_folder import kernel_folder
 from normscope.backends.protocol import (
     STEPS,
     Curve,
@@ -111,6 +112,7 @@ _SHARES = (
     ("pictures", "values", "bass", "merge", "curves"),
 )
 ALL = tuple(_GROUPS)
+POLL_SECONDS = 0.05
 
 
 @contextlib.contextmanager
@@ -130,14 +132,8 @@ def _load(group: str) -> None:
         _GROUPS[group]()
 
 
-@functools.cache
-def _cache_folder() -> Path | None:
-    with gc_frozen():
-        return cpu_backend().cache_folder
-
-
 def _marker(group: str) -> Path:
-    folder = _cache_folder()
+    folder = kernel_folder()
     assert folder is not None
     return folder / f"{group}.ready"
 
@@ -160,7 +156,7 @@ class Warmup:
         """Return once these are loaded. If a compiler has failed, they are compiled here."""
         while self.pending(groups):
             check_cancelled()
-            time.sleep(0.05)
+            time.sleep(POLL_SECONDS)
         for group in groups:
             _load(group)
 
@@ -174,17 +170,19 @@ class Warmup:
 def _start(first: tuple[str, ...]) -> dict[str, subprocess.Popen[bytes]]:
     compilers: dict[str, subprocess.Popen[bytes]] = {}
     environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
-    for share in _SHARES if _cache_folder() else ():
+    for share in _SHARES if kernel_folder() else ():
         if missing := [group for group in share if not _marker(group).exists()]:
             missing.sort(key=lambda group: group not in first)
             command = [sys.executable, "-P", "-m", "normscope.warmup", *missing]
             compiler = subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)
+            if hasattr(os, "setpriority"):  # The window is at work meanwhile, and goes first.
+                os.setpriority(os.PRIO_PROCESS, compiler.pid, 19)
             compilers |= dict.fromkeys(missing, compiler)
     return compilers
 
 
 if __name__ == "__main__":
-    if _cache_folder() is None:
+    if kernel_folder() is None:
         print("normscope: the kernel cache cannot be written; set NUMBA_CACHE_DIR", file=sys.stderr)
         sys.exit(2)
     if not sys.argv[1:]:

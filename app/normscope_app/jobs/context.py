@@ -1,12 +1,13 @@
 """What the jobs share."""
 
+import time
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeVar
 
 from normscope.backends.protocol import Backend
 from normscope.formats import Array
 from normscope.loading.inputs import Inputs
-from normscope.warmup import Warmup
+from normscope.warmup import POLL_SECONDS, Warmup
 from normscope_app.model.state import State
 
 T = TypeVar("T")
@@ -60,12 +61,13 @@ class JobContext:
 
     def kernels(self, *groups: str) -> Iterator[Progress]:
         """Wait for some groups of kernels, and say so if that will take a while."""
-        if self.warmup.pending(groups):
+        while self.warmup.pending(groups):
             yield PREPARING
+            time.sleep(POLL_SECONDS)
         self.warmup.wait(groups)
 
 
 def describe(backend: Backend, seconds: float) -> str:
     """What ran, and for how long."""
-    time = f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
-    return f"{backend.name.upper()}, {backend.hardware} · {time}"
+    taken = f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
+    return f"{backend.name.upper()}, {backend.hardware} · {taken}"

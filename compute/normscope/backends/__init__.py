@@ -1,9 +1,11 @@
 """The places where kernels run. Importing a back end is slow, so it waits for the first use."""
 
+import contextlib
 import functools
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Literal, TypeVar, get_args
 
@@ -20,6 +22,7 @@ NAMES: tuple[BackendName, ...] = get_args(BackendName)
 _INSTALL = 'install it with pip install ".[cuda]" in a clone of normscope'
 T = TypeVar("T")
 _probing = threading.Lock()
+_stand_in: ContextVar[HostBackend | None] = ContextVar("stand_in", default=None)
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,27 @@ def backends() -> dict[str, Availability]:
     }
 
 
-@functools.cache
 def cpu_backend() -> HostBackend:
-    """The CPU back end."""
+    """The CPU back end, or what stands in for it."""
+    return _stand_in.get() or compiled_backend()
+
+
+@functools.cache
+def compiled_backend() -> HostBackend:
+    """The CPU back end with its kernels."""
     from normscope.backends.cpu import CpuBackend
 
     return CpuBackend()
+
+
+@contextlib.contextmanager
+def standing_in(backend: HostBackend) -> Iterator[None]:
+    """Within this block and on this thread, `backend` does the CPU's work, and that of "auto"."""
+    token = _stand_in.set(backend)
+    try:
+        yield
+    finally:
+        _stand_in.reset(token)
 
 
 @np.errstate(over="ignore")
@@ -101,7 +119,7 @@ def choose(name: str, suits_gpu: bool = False) -> Backend:
     """The back end of this name. "auto" is the GPU if the work suits it and there is one."""
     if name not in NAMES:
         raise SettingsError(f"backend: {name!r} is not one of {', '.join(NAMES)}")
-    if name == "cuda" or (name == "auto" and suits_gpu):
+    if name == "cuda" or (name == "auto" and suits_gpu and not _stand_in.get()):
         if not isinstance(cuda := _cuda(), str):
             return cuda
         if name == "cuda":

@@ -4,7 +4,6 @@ import enum
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -323,11 +322,8 @@ class Backend(Protocol):
 class HostBackend(Backend, Protocol):
     """The CPU. It also does the work that stays on the host whichever back end computes."""
 
-    cache_folder: Path | None
-    """Where its compiled kernels are kept; None if that place cannot be written."""
-
-    def small_kernel(self, recipe: SmallRecipe, formats: StageFormats) -> SmallKernel:
-        """What does all of it in one call. Term t of set s lies at `t * sets + s` of a row."""
+    def small_kernel(self, recipe: SmallRecipe, formats: StageFormats) -> SmallKernel | None:
+        """What does it in one call, if any. Term t of set s lies at `t * sets + s` of a row."""
 
     def round_values(self, values: Array, number_format: Format) -> Array:
         """The nearest values of the format, as float64."""

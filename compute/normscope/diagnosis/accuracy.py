@@ -66,7 +66,8 @@ class Reference:
     def __init__(self, problem: Problem, moments: Moments | None = None) -> None:
         """`moments` are those of an earlier reference whose sets and operator were the same."""
         self.problem = problem.with_settings(exact_settings(problem.settings))
-        self.pipeline = Pipeline(self.problem, cpu_backend())
+        self._backend = cpu_backend()
+        self.pipeline = Pipeline(self.problem, self._backend)
         self._given_moments = moments
         self._limits: dict[Format, Array] = {}
 
@@ -146,7 +147,7 @@ class Reference:
             bias=picked(steps.bias),
             lookup=None,
         )
-        return cpu_backend().transform(values.take(positions), few)
+        return self._backend.transform(values.take(positions), few)
 
     def _difference(self, output: Array | Unstored, keep_error: bool = False) -> Difference:
         sets = self.problem.sets

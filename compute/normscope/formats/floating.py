@@ -64,6 +64,8 @@ class Floating:
     def round(self, values: ArrayLike) -> Array:
         """The nearest values of the format, as float64."""
         values = np.asarray(values, np.float64)
+        if self is FP32 or self is FP64:
+            return values.astype(self.dtype).astype(np.float64, copy=False)
         step = self.step(values)
         magnitude = np.rint(np.abs(values) / step) * step
         magnitude = np.where(magnitude > self.largest, self.overflow, magnitude)

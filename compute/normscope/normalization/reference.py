@@ -106,9 +106,9 @@ def _moments(x: Array, settings: Normalization, formats: StageFormats) -> tuple[
         case "center":
             return S(total(x, formats.sum, settings) / n), zeros
         case "rms":
-            return zeros, V(_total_squares(x, settings, formats) / n)
+            return zeros, V(total_squares(x, settings, formats) / n)
         case "l2":
-            return zeros, _total_squares(x, settings, formats)
+            return zeros, total_squares(x, settings, formats)
         case "min_max":
             m = S(x.min(axis=1))
             return m, V(x.max(axis=1) - m)
@@ -127,19 +127,20 @@ def _mean_and_variance(
     match settings.variance:
         case "two_pass":
             m = S(total(x, formats.sum, settings) / n)
-            return m, V(_total_squares(x - m[:, None], settings, formats) / (n - ddof))
+            return m, V(total_squares(x - m[:, None], settings, formats) / (n - ddof))
         case "one_pass":
             m = S(total(x, formats.sum, settings) / n)
-            v = V(V(_total_squares(x, settings, formats) / n) - _square(m, formats))
+            v = V(V(total_squares(x, settings, formats) / n) - _square(m, formats))
             return m, V(v * (n / (n - 1))) if ddof else v
         case "welford":
-            _, m, M = _welford(x, settings, formats)
+            _, m, M = welford(x, settings, formats)
             return m, V(M / (n - ddof))
         case _:
             assert_never(settings.variance)
 
 
-def _total_squares(a: Array, settings: Normalization, formats: StageFormats) -> Array:
+def total_squares(a: Array, settings: Normalization, formats: StageFormats) -> Array:
+    """The sum of the squares in each row."""
     return total(_square(a, formats), formats.variance, settings)
 
 
@@ -161,7 +162,7 @@ def total(terms: Array, number_format: Format, settings: Normalization) -> Array
     return _reduce(terms, 1, add, add, settings)[0]
 
 
-def _welford(rows: Array, settings: Normalization, formats: StageFormats) -> Array:
+def welford(rows: Array, settings: Normalization, formats: StageFormats) -> Array:
     """The count, the mean and the sum of squared deviations of each row."""
     S, Q, V = formats.sum.round, formats.square.round, formats.variance.round
 

@@ -107,7 +107,8 @@ def small_plan(
     )
     shapes = tuple(() if p is None else sets.split(p).shape for p in (problem.weight, problem.bias))
     dtypes = formats.output.dtype, formats.sum.dtype, formats.variance.dtype
-    return SmallPlan(cpu_backend().small_kernel(recipe, formats), sets, shapes, dtypes)
+    kernel = cpu_backend().small_kernel(recipe, formats)
+    return SmallPlan(kernel, sets, shapes, dtypes) if kernel else None
 
 
 @functools.lru_cache(64)

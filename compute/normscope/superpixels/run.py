@@ -5,7 +5,7 @@ import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, assert_never
+from typing import Any, NamedTuple, assert_never
 
 from numpy.typing import ArrayLike
 
@@ -26,7 +26,13 @@ from normscope.superpixels.segments import Segments
 from normscope.superpixels.settings import Superpixels
 
 _FEWEST_FOR_GPU = 1 << 16
-_PREVIEW_PIXELS, _PREVIEW_ROUNDS = 90_000, 6
+
+
+class Effort(NamedTuple):
+    """The most that a preview may take."""
+
+    pixels: int
+    rounds: int
 
 
 def segment(
@@ -105,12 +111,14 @@ def segment_on(photo: Photo, settings: Superpixels, backend: Backend) -> Segment
     return next(step for step in steps if isinstance(step, Segments))
 
 
-def preview(photo: Photo, settings: Superpixels, backend: Backend) -> tuple[Segments, int]:
+def preview(
+    photo: Photo, settings: Superpixels, backend: Backend, effort: Effort
+) -> tuple[Segments, int]:
     """A rough result from every n-th pixel, and that n. BASS takes only a few rounds."""
-    stride = math.ceil(math.sqrt(math.prod(photo.shape) / _PREVIEW_PIXELS))
+    stride = math.ceil(math.sqrt(math.prod(photo.shape) / effort.pixels))
     if settings.method == "bass":
         whole = first_guess(photo.pixels, settings)
-        rounds = min(rounds_of(whole), _PREVIEW_ROUNDS)
+        rounds = min(rounds_of(whole), effort.rounds)
         small = replace(whole, side=allowed_side(whole.side / stride), rounds=rounds)
     else:
         small = replace(settings, count=wanted_count(photo, settings))

@@ -122,19 +122,35 @@ def test_a_screenshot_of_a_bad_file_is_a_mistake(tmp_path):
     assert not (tmp_path / "s.png").exists()
 
 
-def test_the_first_start_says_that_kernels_are_being_prepared_and_can_be_closed(tmp_path):
+@pytest.mark.parametrize("lab", ["normalization", "superpixels"])
+def test_the_first_start_shows_a_result_before_the_kernels_and_can_be_closed(tmp_path, lab):
     script = """
+import sys
 from PySide6.QtWidgets import QApplication
 from normscope_app.gui.window import Window
 application = QApplication([])
 window = Window()
 window.show()
-window.runner.progressed.connect(lambda _: (print(window.splash.text()), window.close()))
+
+def shown(frame):
+    if hasattr(frame, "probe"):
+        frame.probe((0, 0, 0))
+    print("shown", "numba" in sys.modules)
+    window.runner.progressed.connect(lambda step: step and (print(step.text), window.close()))
+
+window.presenter.shown.connect(shown)
+window.session.change(lab=sys.argv[1])
 window.presenter.refresh()
 raise SystemExit(application.exec())
 """
     environment = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)}
     done = subprocess.run(
-        [sys.executable, "-c", script], env=environment, capture_output=True, text=True, check=True
+        [sys.executable, "-c", script, lab],
+        env=environment,
+        capture_output=True,
+        text=True,
+        check=True,
+        timeout=120,
     )
-    assert done.stdout.startswith("Preparing the kernels")
+    assert done.stdout.startswith("shown False")
+    assert "Preparing the kernels" in done.stdout

@@ -21,7 +21,7 @@ from normscope.pictures.scales import Scale
 from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
-from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
+from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes, kernels_for
 from normscope_app.jobs.opening import kept_in
 from normscope_app.model.lessons import Figures
 from normscope_app.model.state import State
@@ -40,9 +40,13 @@ class SweepCell(NamedTuple):
     broken: float
 
 
+def _for_trials(outcome: NormalizationOutcome) -> list[str]:
+    return [*kernels_for(outcome.trials.problem.settings), "small"]
+
+
 @job(Channel.REPORT)
 def make_report(context: JobContext, outcome: NormalizationOutcome) -> Iterator[Progress | Report]:
-    yield from context.kernels("small")
+    yield from context.kernels(*_for_trials(outcome))
     yield examine(outcome.trials, outcome.result.output, outcome.accuracy)
 
 
@@ -54,7 +58,10 @@ def find_fix_in_place(
 
 
 @job(Channel.TRACE)
-def trace_set(_: JobContext, outcome: NormalizationOutcome, number: int) -> Iterator[Trace]:
+def trace_set(
+    context: JobContext, outcome: NormalizationOutcome, number: int
+) -> Iterator[Progress | Trace]:
+    yield from context.kernels(*_for_trials(outcome))
     yield trace(outcome.trials, number)
 
 

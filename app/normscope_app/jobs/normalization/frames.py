@@ -9,7 +9,7 @@ import numpy as np
 
 from normscope import Normalization
 from normscope.arrays import describe_shape
-from normscope.backends import Fallback
+from normscope.backends import Fallback, standing_in
 from normscope.diagnosis.accuracy import Reference
 from normscope.formats import Array
 from normscope.loading.inputs import Tensor
@@ -20,6 +20,7 @@ from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram, levels_of, sample_positions
 from normscope.pictures.viewport import Viewport
+from normscope.stand_in import StandIn
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
@@ -107,6 +108,11 @@ class _FrameMaker:
         self, state: State, pixels: Pixels, misfits: tuple[int, ...]
     ) -> Iterator[Progress | NormalizationFrame]:
         outcomes, pinned = self._context.cache(Outcomes), state.as_pinned
+        if not pinned and outcomes.can_do_without_kernels(state):
+            with standing_in(StandIn()):
+                frame = self._frame(state, outcomes.current(state), None, pixels, misfits)
+            yield frame
+            return
         for each in filter(None, (pinned, state)):
             yield from outcomes.prepare(each)
         behind = outcomes.pinned(pinned) if pinned else None

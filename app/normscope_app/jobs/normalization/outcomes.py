@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
+from normscope import Normalization, stand_in
 from normscope.backends import choose
 from normscope.diagnosis.accuracy import Accuracy, Reference, exact_settings
 from normscope.diagnosis.trials import Trials
@@ -43,12 +44,17 @@ class Outcomes:
 
     def prepare(self, state: State) -> Iterator[Progress]:
         """Wait for the kernels and the superpixels that a state needs."""
-        settings = state.settings.normalization
-        welford = ["welford"] * (settings.variance == "welford")
-        curves = ["curves"] * bool(ACTIVATIONS[settings.activation].curve)
-        yield from self._context.kernels("sums", "pictures", "values", *welford, *curves)
+        yield from self._context.kernels(*kernels_for(state.settings.normalization))
         if state.settings.feed.per_superpixel:
             yield from self._context.cache(Segmentations).work_on(state)
+
+    def can_do_without_kernels(self, state: State) -> bool:
+        """Whether the kernels are still being compiled, and the slow twins would be done sooner."""
+        return (
+            self._context.warmup.pending(kernels_for(state.settings.normalization))
+            and not state.settings.feed.per_superpixel
+            and stand_in.is_quick(self._context.inputs.problem(state.spec, None))
+        )
 
     def current(self, state: State) -> NormalizationOutcome:
         return self._current.of(state, self.labels(state))
@@ -61,6 +67,13 @@ class Outcomes:
             return None
         segments = self._context.cache(Segmentations).of(state).segments
         return self._context.inputs.label_sets(state.spec, segments)
+
+
+def kernels_for(settings: Normalization) -> list[str]:
+    """The groups of kernels that a frame needs."""
+    welford = ["welford"] * (settings.variance == "welford")
+    curves = ["curves"] * bool(ACTIVATIONS[settings.activation].curve)
+    return ["sums", "pictures", "values", *welford, *curves]
 
 
 class _IncrementalNormalizer:

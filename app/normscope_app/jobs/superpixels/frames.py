@@ -6,13 +6,14 @@ from functools import partial
 
 import numpy as np
 
-from normscope.backends import Fallback
+from normscope.backends import Fallback, standing_in
 from normscope.formats import Array
 from normscope.memo import Memo
 from normscope.pictures import overlays
 from normscope.pictures.picture import Picture
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
+from normscope.stand_in import MOST_VALUES, StandIn
 from normscope.superpixels.borders import borders
 from normscope.superpixels.color import mean_colors
 from normscope.superpixels.photo import Photo
@@ -22,7 +23,11 @@ from normscope.superpixels.scores import Scores, score
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
-from normscope_app.jobs.superpixels.segmentations import Segmentation, Segmentations
+from normscope_app.jobs.superpixels.segmentations import (
+    WITHOUT_KERNELS,
+    Segmentation,
+    Segmentations,
+)
 from normscope_app.model.state import State
 
 PINNED, SELECTED = (0, 220, 255, 255), (255, 255, 255, 255)
@@ -70,7 +75,10 @@ class _FrameMaker:
 
     def make(self, state: State, pixels: Pixels) -> Iterator[Progress | SuperpixelFrame]:
         segmentations = self._segmentations
-        yield from self._context.kernels("pictures", "bass", state.settings.superpixels.method)
+        kernels = "pictures", "bass", state.settings.superpixels.method
+        if self._context.warmup.pending(kernels):
+            yield from self._without_kernels(state, pixels)
+        yield from self._context.kernels(*kernels)
         if segmentations.is_slow(state):
             yield self._frame(state, segmentations.preview(state), None, pixels)
             yield from segmentations.wait_for_drag(state)
@@ -86,6 +94,17 @@ class _FrameMaker:
             yield frame
         of_pinned = self._score(pinned, segmentations.of(pinned)) if pinned else None
         yield replace(frame, scores=self._score(state, shown), pinned_scores=of_pinned)
+
+    def _without_kernels(self, state: State, pixels: Pixels) -> list[SuperpixelFrame]:
+        """A rough preview by the slow twins, if they can do one and it is worth it."""
+        is_small = self._context.inputs.input(state.source).stored.size <= MOST_VALUES
+        if not (is_small and state.settings.superpixels.method == "bass"):
+            return []
+        with standing_in(StandIn()):
+            if self._segmentations.photo(state).inside is not None:
+                return []
+            rough = self._segmentations.preview(state, WITHOUT_KERNELS)
+            return [self._frame(state, rough, None, pixels)]
 
     def _truths(self, state: State) -> Array | None:
         return self._context.inputs.truths(state.truth, state.spec) if state.truth else None

@@ -14,7 +14,7 @@ from normscope.memo import Memo
 from normscope.superpixels.count_search import bass_steps
 from normscope.superpixels.merging import Merging, wanted_count
 from normscope.superpixels.photo import Photo
-from normscope.superpixels.run import checked, preview, suits_gpu
+from normscope.superpixels.run import Effort, checked, preview, suits_gpu
 from normscope.superpixels.schedule import Run
 from normscope.superpixels.segments import Segments
 from normscope_app.jobs.context import JobContext, Progress, describe
@@ -23,6 +23,7 @@ from normscope_app.model.state import State
 _QUICK_PIXELS = 300_000
 """An image up to this size is done in one step, without a preview."""
 
+_WITH_KERNELS, WITHOUT_KERNELS = Effort(90_000, 6), Effort(10_000, 2)
 _FINDING = "Finding superpixels"
 
 
@@ -75,15 +76,16 @@ class Segmentations:
         is_large = math.prod(self.photo(state).shape) * runs > _QUICK_PIXELS
         return is_large and not self._work(state).finished
 
-    def preview(self, state: State) -> Segmentation:
+    def preview(self, state: State, effort: Effort = _WITH_KERNELS) -> Segmentation:
         def compute() -> Segmentation:
             started, backend = time.perf_counter(), self.backend(state)
-            segments, stride = preview(self.photo(state), state.settings.superpixels, backend)
+            settings = state.settings.superpixels
+            segments, stride = preview(self.photo(state), settings, backend, effort)
             return Segmentation(
                 segments, describe(backend, time.perf_counter() - started), True, stride
             )
 
-        return self._preview(self._key(state), compute)
+        return self._preview((self._key(state), effort), compute)
 
     def wait_for_drag(self, state: State) -> Iterator[Progress]:
         """Wait about as long as a round takes, since a drag's next preview would wait for one."""

@@ -6,7 +6,6 @@ import numpy as np
 
 from normscope.backends.cpu import (
     agreement,
-    cache,
     comparison,
     painting,
     planes,
@@ -29,7 +28,6 @@ class CpuBackend:
     """See `HostBackend`."""
 
     name = "cpu"
-    cache_folder = cache.FOLDER
     upload = download = staticmethod(np.asarray)
     total = staticmethod(sums.total)
     total_squares = staticmethod(sums.total_squares)

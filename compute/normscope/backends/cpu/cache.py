@@ -4,34 +4,14 @@ Numba's own raises in both cases, or runs damaged machine code, and has no optio
 """
 
 import contextlib
-import hashlib
 import pickle
-import tempfile
 import zlib
-from pathlib import Path
 from typing import Any
 
 import numba
 from numba.core import caching, serialize
-from numba.misc.appdirs import user_cache_dir
 
-
-def _writable_folder() -> Path | None:
-    """Numba notices only changes to a kernel's own file, so the folder is named after them all."""
-    here = Path(__file__).parent
-    sources = sorted([*here.rglob("*.py"), *here.parent.glob("*.py")])
-    digest = hashlib.sha256(b"".join(source.read_bytes() for source in sources)).hexdigest()
-    root = numba.config.CACHE_DIR or user_cache_dir("normscope", appauthor=False)
-    folder = Path(root, f"kernels-{digest[:16]}")
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
-    except OSError:
-        return None
-    return folder
-
-
-FOLDER = _writable_folder()
+from normscope.backends.kernel_folder import kernel_folder
 
 
 class _WithChecksum(caching.CompileResultCacheImpl):
@@ -59,10 +39,10 @@ class _ForgivingCache(caching.FunctionCache):
 
 
 def cache_on_disk(dispatcher: Any) -> None:
-    """Keep what a jitted function compiles in `FOLDER`, if there is one."""
-    if FOLDER is None:
+    """Keep what a jitted function compiles in the kernel folder, if there is one."""
+    if (folder := kernel_folder()) is None:
         return
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(FOLDER)
+    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
     try:
         with contextlib.suppress(RuntimeError):  # Numba found that it cannot write there.
             dispatcher._cache = _ForgivingCache(dispatcher.py_func)
