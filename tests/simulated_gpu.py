@@ -56,6 +56,10 @@ class SimulatedArray:
     def reshape(self, *shape):
         return SimulatedArray(self.values.reshape(*shape), self.memory)
 
+    def astype(self, dtype, copy):
+        assert (dtype, copy) == (self.dtype, False), "CuPy's conversions flush subnormals"
+        return self
+
     def check_guards(self):
         assert (self.memory[:GUARD] == JUNK).all(), "a kernel wrote before an array"
         assert (self.memory[-GUARD:] == JUNK).all(), "a kernel wrote behind an array"
@@ -70,6 +74,7 @@ class SimulatedGpu:
         self._libraries, self._recording = libraries, None
         self._backwards = itertools.cycle([False, True, True])
         self.downloads = self.graphs = 0
+        self.bytes_up = self.bytes_down = 0
 
     def empty(self, shape, dtype):
         assert self._recording is None, "nothing may be allocated or copied during a capture"
@@ -90,11 +95,13 @@ class SimulatedGpu:
     def overwrite(self, target, array):
         assert (target.shape, target.dtype, self._recording) == (array.shape, array.dtype, None)
         target.values[...] = array
+        self.bytes_up += array.nbytes
 
     def download(self, array):
         assert self._recording is None
         array.check_guards()
         self.downloads += 1
+        self.bytes_down += array.values.nbytes
         return array.values.copy()
 
     def address(self, array):

@@ -1,13 +1,20 @@
 """Arrays that callers keep on a GPU: CuPy's, PyTorch's and any other that speaks CUDA."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
 
 from normscope.errors import InputError
 
+HOW_TO_INSTALL = (
+    'install it with pip install ".[cuda]" in a clone of normscope, or ".[cuda13]" for CUDA 13'
+)
 _DLPACK_CUDA = 2, 13
+_gpu: ContextVar[int | None] = ContextVar("gpu", default=None)
 
 
 def is_on_gpu(array: Any) -> bool:
@@ -19,15 +26,41 @@ def is_on_gpu(array: Any) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
 
-def as_cupy(array: Any) -> Any:
-    """The same memory as a CuPy array."""
+def _cupy() -> Any:
     try:
         import cupy
     except ImportError:
-        raise InputError('an array on the GPU needs CuPy; pip install ".[cuda]"') from None
+        raise InputError(f"an array on the GPU needs CuPy; {HOW_TO_INSTALL}") from None
+    return cupy
+
+
+def as_cupy(array: Any) -> Any:
+    """The same memory as a CuPy array."""
+    cupy = _cupy()
     if isinstance(array, cupy.ndarray):
         return array
     return cupy.from_dlpack(array) if hasattr(array, "__dlpack__") else cupy.asarray(array)
+
+
+@contextlib.contextmanager
+def on_gpu_of(array: Any) -> Iterator[None]:
+    """Within this block, work for a GPU goes to the one that holds the array, if one does."""
+    if not is_on_gpu(array):
+        yield
+        return
+    speaks_dlpack = hasattr(array, "__dlpack_device__")
+    number = array.__dlpack_device__()[1] if speaks_dlpack else as_cupy(array).device.id
+    token = _gpu.set(number)
+    try:
+        with _cupy().cuda.Device(number):
+            yield
+    finally:
+        _gpu.reset(token)
+
+
+def wanted_gpu() -> int | None:
+    """Its number within `on_gpu_of`. Elsewhere None, which stands for CuPy's current one."""
+    return _gpu.get()
 
 
 def to_host(array: Any) -> Any:
@@ -35,16 +68,25 @@ def to_host(array: Any) -> Any:
     return as_cupy(array).get() if is_on_gpu(array) else array
 
 
+def to_gpu(array: Any) -> Any:
+    """A row-major CuPy array on the current GPU; the array itself, if it is one.
+
+    From the host, `cupy.asarray` would go through pinned memory, which its pool never gives back.
+    """
+    cupy = _cupy()
+    if not isinstance(array, np.ndarray):
+        return cupy.asarray(array, order="C")
+    target = cupy.empty(array.shape, array.dtype)
+    target.set(array)
+    return target
+
+
 def like(array: Any, original: Any) -> Any:
     """An array, from the host or from a GPU, in the place and the library of the caller's own."""
     if array is None or not is_on_gpu(original):
         return array
-    import cupy
-
     library = sys.modules[type(original).__module__.partition(".")[0]]
-    array = cupy.asarray(array)
-    return (
-        array
-        if library is cupy or not hasattr(library, "from_dlpack")
-        else library.from_dlpack(array)
-    )
+    with on_gpu_of(original):
+        array = to_gpu(array)
+        is_cupy = library is _cupy() or not hasattr(library, "from_dlpack")
+        return array if is_cupy else library.from_dlpack(array)

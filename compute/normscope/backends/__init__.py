@@ -14,12 +14,12 @@ from numpy.typing import ArrayLike
 
 from normscope.backends.protocol import Backend, HostBackend
 from normscope.backends.threads import describe_threads
+from normscope.device_arrays import HOW_TO_INSTALL, wanted_gpu
 from normscope.errors import DeviceError, SettingsError
 from normscope.formats import FP32, FP64, Array, Format
 
 BackendName = Literal["auto", "cpu", "cuda"]
 NAMES: tuple[BackendName, ...] = get_args(BackendName)
-_INSTALL = 'install it with pip install ".[cuda]" in a clone of normscope'
 T = TypeVar("T")
 _probing = threading.Lock()
 _stand_in: ContextVar[HostBackend | None] = ContextVar("stand_in", default=None)
@@ -83,11 +83,11 @@ def round_values(values: ArrayLike, number_format: Format) -> Array:
 
 def _cuda() -> Backend | str:
     with _probing:  # Two threads that hide CuPy's warnings at once would hide them all for good.
-        return _cuda_or_why_not()
+        return _cuda_or_why_not(wanted_gpu())
 
 
 @functools.cache
-def _cuda_or_why_not() -> Backend | str:
+def _cuda_or_why_not(number: int | None) -> Backend | str:
     try:
         with warnings.catch_warnings(action="ignore"):
             from normscope.backends.cuda.gpu import Gpu
@@ -97,16 +97,16 @@ def _cuda_or_why_not() -> Backend | str:
             if error.name == "cupy"
             else f"cannot be loaded ({_first_line(error)})"
         )
-        return f"CuPy {cause}; {_INSTALL}"
+        return f"CuPy {cause}; {HOW_TO_INSTALL}"
     from normscope.backends.cuda import CudaBackend
 
     try:
-        return CudaBackend(Gpu())
+        return CudaBackend(Gpu(number))
     except DeviceError as error:
         cause = _first_line(error.__cause__ or error)
         if "nvrtc" in cause.lower():
-            return f"CUDA's compiler does not work ({cause}); {_INSTALL}"
-        return f"it needs an NVIDIA GPU with a driver for CUDA 12 ({cause})"
+            return f"CUDA's compiler does not work ({cause}); {HOW_TO_INSTALL}"
+        return f"it needs an NVIDIA GPU with a driver as new as CuPy's CUDA ({cause})"
 
 
 def _first_line(error: BaseException) -> str:

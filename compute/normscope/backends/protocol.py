@@ -4,7 +4,7 @@ import enum
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -284,9 +284,6 @@ class Backend(Protocol):
 
     def download(self, array: Array) -> Array:
         """An array of the back end's in host memory."""
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        """Zeros in the back end's memory."""
 
     def total(self, values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
         """The sum of each set."""

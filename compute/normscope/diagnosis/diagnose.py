@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from normscope.device_arrays import on_gpu_of
 from normscope.diagnosis import margins
 from normscope.diagnosis.accuracy import Accuracy
 from normscope.diagnosis.failures import Failures, worst_index
@@ -39,8 +40,11 @@ def diagnose(
     format, or a third of the peak if that is less. Without `widen`, the fix changes no format.
     """
     settings = Normalization() if settings is None else settings
-    problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
-    return diagnose_problem(problem, backend, widen)
+    with on_gpu_of(x):
+        problem = Problem.of(
+            x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels
+        )
+        return diagnose_problem(problem, backend, widen)
 
 
 def diagnose_problem(problem: Problem, backend: str, widen: bool = True) -> Report:

@@ -53,14 +53,17 @@ def _as_rows(
     row = (1,) * first + sets.split_shape[first:]
     if math.prod(row) != sets.n or sets.n > _LONGEST_ROW:
         return None
-    if any(p is not None and p.shape != row for p in parameters):
+    if not all(p is None or (p.shape == row and _can_narrow(p)) for p in parameters):
         return None
-    weight, bias = (p if p is None else _as_float32(p).reshape(-1) for p in parameters)
+    weight, bias = (
+        p if p is None else p.astype(np.float32, copy=False).reshape(-1) for p in parameters
+    )
     return Rows(recipe, values.reshape(-1, sets.n), weight, bias)
 
 
-def _as_float32(parameter: Array) -> Array:
-    return parameter if parameter.dtype == np.float32 else to_host(parameter).astype(np.float32)
+def _can_narrow(parameter: Array) -> bool:
+    """CuPy's own conversion to float32 would flush subnormals."""
+    return parameter.dtype == np.float32 or isinstance(parameter, np.ndarray)
 
 
 def _as_planes(

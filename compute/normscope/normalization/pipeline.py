@@ -9,7 +9,7 @@ scale and output, as in docs/arithmetic.md.
 import functools
 import math
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import assert_never
 
 import numpy as np
@@ -18,7 +18,7 @@ from numpy.typing import ArrayLike
 from normscope.backends import round_values
 from normscope.backends.protocol import Backend, Summation, Transform
 from normscope.device_arrays import to_host
-from normscope.formats import Array, Format
+from normscope.formats import FP64, Array, Format
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets, Batch
@@ -53,20 +53,20 @@ class Pipeline:
 
     @functools.cached_property
     def loaded(self) -> Array:
-        """The input after its scaled format and the cutoff, in the back end's memory."""
+        """The input after its scaled format and the cutoff, wherever that leaves it."""
         x, I = self._quantized("input", self.problem.values), self.formats.input.round
         if self.settings.cutoff == 0:
-            return self.backend.upload(x)
-        x = to_host(x)
+            return x
+        x = self._on_host(x)
         magnitude = np.abs(round_values(x, self.formats.input))
         threshold = float(I(float(magnitude.max()) * float(I(self.settings.cutoff))))
-        return self.backend.upload(np.where(magnitude < threshold, 0, x))
+        return np.where(magnitude < threshold, 0, x)
 
     @functools.cached_property
     def values(self) -> Array:
         """What the sums see: the same after the prescale. Kernels round it on reading."""
         if not (k := self.problem.prescale):
-            return self.loaded
+            return self.backend.upload(self.loaded)
         return self.backend.transform(self.loaded, Transform.loading(self.formats, 2.0**-k))
 
     @np.errstate(all="ignore")
@@ -82,7 +82,9 @@ class Pipeline:
         if isinstance(self.sets, AxisSets):
             return self._moments_of(next(self.sets.batches(self.values)))
         whole: dict[str, Array] = {}
-        for batch in self.sets.batches(self.backend.download(self.values)):
+        for batch in self.sets.batches(
+            self._on_host(self.values if problem.prescale else self.loaded)
+        ):
             for name, part in vars(self._moments_of(batch)).items():
                 if part is not None:
                     array = whole.setdefault(name, np.empty_like(part, shape=self.sets.shape))
@@ -105,8 +107,8 @@ class Pipeline:
             factor=factor,
             divides=divides,
             skip=None if moments.skipped is None else moments.skipped.astype(np.float64),
-            weight=self._weight(),
-            bias=None if problem.bias is None else C(self.sets.split(to_host(problem.bias))),
+            weight=self._parameter(problem.weight, self.settings.weight_offset),
+            bias=self._parameter(problem.bias),
             lower=self.bounds[0],
             upper=self.bounds[1],
             lookup=None if given else self.sets.lookup,
@@ -115,9 +117,9 @@ class Pipeline:
         )
 
     def finish(self, moments: Moments) -> Normalized:
-        """The result, given the moments. Its output is in the back end's memory."""
+        """The result, given the moments. Its output stays where it was made."""
         output = self.backend.transform(self.values, self.transform(moments))
-        output = self.backend.upload(self._quantized("output", output))
+        output = self._quantized("output", output)
         shape, given = self.sets.result_shape, self.problem.operator.takes_moments
 
         def published(moment: Array | None, number_format: Format) -> Array | None:
@@ -141,17 +143,23 @@ class Pipeline:
         """A scaled format needs each run's largest value first, so it is a step on the host."""
         if not (scaled := getattr(self.formats, stage).scaled):
             return values
-        if not isinstance(values, np.ndarray):
-            values = self.backend.download(values)
+        values = self._on_host(values)
         scales = self.problem.scales(stage, values)
         return scaled.quantized(values, scales, round_values)
 
-    def _weight(self) -> Array | None:
-        if self.problem.weight is None:
+    def _on_host(self, array: Array) -> Array:
+        return array if isinstance(array, np.ndarray) else self.backend.download(array)
+
+    def _parameter(self, given: Array | None, offset: float = 0.0) -> Array | None:
+        """A weight or a bias as the kernels take it. One that is on a GPU is rounded there."""
+        if given is None:
             return None
-        C, offset = _rounder(self.formats.scale), self.settings.weight_offset
-        weight = C(self.sets.split(to_host(self.problem.weight)))
-        return C(weight + offset) if offset else weight
+        given, C = self.sets.split(given), _rounder(self.formats.scale)
+        if isinstance(given, np.ndarray):
+            return C(C(given) + offset) if offset else C(given)
+        formats = replace(self.formats, input=self.formats.scale, output=FP64)
+        steps = Transform(formats, bias=np.full(1, offset) if offset else None)
+        return self.backend.transform(given, steps)
 
     def _clamped(self, v: Array) -> Array:
         return np.maximum(v, 0.0) if self.settings.clamp_variance else v

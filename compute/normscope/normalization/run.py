@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from normscope.backends import run_on
 from normscope.backends.protocol import Backend
-from normscope.device_arrays import is_on_gpu, like
+from normscope.device_arrays import is_on_gpu, like, on_gpu_of
 from normscope.normalization import small
 from normscope.normalization.fusion import as_fused
 from normscope.normalization.pipeline import Pipeline
@@ -17,7 +17,7 @@ from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization
 
-_FEWEST_FOR_GPU = 1 << 22
+_FEWEST_FOR_GPU, _FEWEST_CHAINS_FOR_GPU = 1 << 22, 1 << 12
 
 
 def normalize(
@@ -59,10 +59,12 @@ def normalize(
             and (plan := _plan_for(settings, kinds))
         ):
             return plan.run(x, weight, bias)  # type: ignore[arg-type]
-    problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
+    given: dict[str, Any] = {"weight": weight, "bias": bias, "mean": mean, "var": var}
     if not is_on_gpu(x):
-        return solve_on(backend, problem)
-    result = run_on(backend, suits_gpu(problem), partial(solve, problem, leave=True))
+        return solve_on(backend, Problem.of(x, settings, **given, labels=labels))
+    with on_gpu_of(x):
+        problem = Problem.of(x, settings, **given, labels=labels)
+        result = run_on(backend, suits_gpu(problem), partial(solve, problem, leave=True))
     return Normalized(*(like(array, x) for array in vars(result).values()))
 
 
@@ -83,9 +85,25 @@ def _plan_for(settings: Normalization, kinds: tuple[Any, ...]) -> small.SmallPla
 
 
 def suits_gpu(problem: Problem) -> bool:
-    """Whether it is there already, or has enough rounding to do to pay for the journey."""
-    much = problem.values.size >= _FEWEST_FOR_GPU and not problem.formats.plain_fp32
-    return is_on_gpu(problem.values) or (much and isinstance(problem.sets, AxisSets))
+    """Whether it is there already, or has enough rounding to do to pay for the journey.
+
+    Either way its sums must keep many threads busy, unless they are short.
+    """
+    values, sets = problem.values, problem.sets
+    is_large = values.size >= _FEWEST_FOR_GPU
+    if is_large and _chains(problem) < _FEWEST_CHAINS_FOR_GPU:
+        return False
+    is_emulated = not problem.formats.plain_fp32
+    return is_on_gpu(values) or (is_large and is_emulated and isinstance(sets, AxisSets))
+
+
+def _chains(problem: Problem) -> int:
+    """How many additions can be under way at once: one in each lane of each block of each set."""
+    settings, n = problem.settings, int(problem.sets.sizes.max())
+    if not problem.operator.has_sums:
+        return problem.values.size
+    block = min(settings.block or n, n)
+    return problem.values.size // (block // settings.lanes + block % settings.lanes)
 
 
 def solve_on(name: str, problem: Problem) -> Normalized:
@@ -119,5 +137,5 @@ def _fused(pipeline: Pipeline) -> Normalized | None:
             mean, variance = problem.mean.astype(np.float32), problem.var.astype(np.float32)
     else:
         mean, variance = (moment.reshape(sets.result_shape) for moment in arrays[1:])
-    skipped = backend.zeros(sets.result_shape, bool)
+    skipped = np.zeros(sets.result_shape, bool)
     return Normalized(arrays[0].reshape(sets.tensor_shape), mean, variance, skipped)

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from normscope.backends import run_on
 from normscope.backends.protocol import Backend
-from normscope.device_arrays import like
+from normscope.device_arrays import like, on_gpu_of
 from normscope.errors import SettingsError
 from normscope.superpixels.count_search import (
     COUNT_TOLERANCE,
@@ -61,9 +61,9 @@ def segment(
         SettingsError: The back end cannot run here.
     """
     settings = checked(settings, backend)
-    segments, notes = segment_photo(
-        read_photo(image, settings, mask, channel_axis), settings, backend
-    )
+    photo = read_photo(image, settings, mask, channel_axis)
+    with on_gpu_of(image):
+        segments, notes = segment_photo(photo, settings, backend)
     for note in notes:
         warnings.warn(note, stacklevel=2)
     return replace(segments, labels=like(segments.labels, image))

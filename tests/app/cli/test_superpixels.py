@@ -167,7 +167,7 @@ def test_threads_probe_for_a_gpu_once_and_leave_the_process_as_it_was(monkeypatc
     probes = []
 
     @functools.cache
-    def probe():
+    def probe(_):
         probes.append(threading.current_thread())
         return "there is none"
 

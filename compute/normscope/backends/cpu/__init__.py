@@ -1,7 +1,5 @@
 """The CPU back end: serial Numba kernels that release the GIL, run in chunks on a thread pool."""
 
-from typing import Any
-
 import numpy as np
 
 from normscope.backends.cpu import (
@@ -50,9 +48,6 @@ class CpuBackend:
     @property
     def hardware(self) -> str:
         return describe_threads()
-
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        return np.zeros(shape, dtype)
 
     def extremes(
         self, values: Array, axes: tuple[int, ...], formats: StageFormats

@@ -34,7 +34,7 @@ class CudaBackend:
 
     def __init__(self, device: Device) -> None:
         self.device, self.hardware = device, device.name
-        self.upload, self.download, self.zeros = device.upload, device.download, device.zeros
+        self.upload, self.download = device.upload, device.download
         self._pool = BufferPool(device)
         self._table = functools.lru_cache(256)(self._upload_table)
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from normscope.backends.cuda.compiler import compile_for
 from normscope.backends.cuda.device import SOURCES, Argument, DeviceArray, kernels_in
+from normscope.device_arrays import to_gpu
 from normscope.errors import DeviceError
 from normscope.formats import Array
 
@@ -36,19 +37,20 @@ def _as_argument(value: Argument) -> Any:
 
 
 class Gpu:
-    """See `Device`. It is the GPU that is CuPy's current one when it is made."""
+    """See `Device`. Without a number, it is the GPU that is CuPy's current one."""
 
     @_reporting
-    def __init__(self) -> None:
-        self._device = cupy.cuda.Device()
+    def __init__(self, number: int | None = None) -> None:
+        self._device = cupy.cuda.Device(number)
         self.name = cupy.cuda.runtime.getDeviceProperties(self._device.id)["name"].decode()
         self._device.synchronize()  # Makes the context in which the modules are loaded.
         self._kernels: dict[str, Any] = {}
         for file, path in SOURCES.items():
             module = cupy.cuda.Module()
-            module.load(compile_for(path, int(self._device.compute_capability)))
-            for name in kernels_in(path.read_text("utf-8")):
-                self._kernels[f"{file}.{name}"] = module.get_function(name)
+            with self._device:
+                module.load(compile_for(path, int(self._device.compute_capability)))
+                for name in kernels_in(path.read_text("utf-8")):
+                    self._kernels[f"{file}.{name}"] = module.get_function(name)
 
     @_reporting
     def empty(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray:
@@ -63,7 +65,7 @@ class Gpu:
     @_reporting
     def upload(self, array: Array | DeviceArray) -> DeviceArray:
         with self._device:
-            return cupy.asarray(array, order="C")
+            return to_gpu(array)
 
     @_reporting
     def overwrite(self, target: DeviceArray, array: Array) -> None:

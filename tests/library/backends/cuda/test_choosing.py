@@ -1,11 +1,16 @@
+import contextlib
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 import normscope as ns
 from drawing import photograph
+from normscope.device_arrays import on_gpu_of
 from normscope.errors import DeviceError
+from normscope.normalization.problem import Problem
+from normscope.normalization.run import suits_gpu
 
 BACKENDS = sys.modules["normscope.backends"]
 FP16 = ns.Normalization(precision="fp16")
@@ -19,7 +24,7 @@ def failing(simulated, monkeypatch):
         raise DeviceError("backend: the GPU failed: out of memory")
 
     monkeypatch.setattr(simulated.device, "empty", refuse)
-    monkeypatch.setattr(BACKENDS, "_cuda_or_why_not", lambda: simulated)
+    monkeypatch.setattr(BACKENDS, "_cuda_or_why_not", lambda _: simulated)
 
 
 def test_without_a_gpu_auto_uses_the_cpu_and_cuda_says_why_not():
@@ -36,7 +41,7 @@ def test_without_cupy_the_answer_says_what_to_install(monkeypatch):
     monkeypatch.delitem(sys.modules, "normscope.backends.cuda.gpu", raising=False)
     assert (
         'CuPy is not installed; install it with pip install ".[cuda]"'
-        in BACKENDS._cuda_or_why_not.__wrapped__()
+        in BACKENDS._cuda_or_why_not.__wrapped__(None)
     )
 
 
@@ -56,3 +61,32 @@ def test_auto_keeps_small_work_on_the_cpu_and_cuda_does_not_fall_back():
     assert ns.normalize([1, -1], FP16).output.tolist() == [1, -1]
     with pytest.raises(ns.SettingsError, match="out of memory"):
         ns.normalize([1, -1], FP16, backend="cuda")
+
+
+@pytest.mark.parametrize(
+    ("shape", "fields", "suits"),
+    [
+        ((1 << 22,), {}, True),
+        ((1 << 22,), {"lanes": 1, "block": 0}, False),
+        ((1 << 22,), {"block": 0}, False),
+        ((1 << 22,), {"lanes": 1, "block": 0, "operator": "min_max"}, True),
+        ((8192, 512), {"lanes": 1, "block": 0}, True),
+    ],
+)
+def test_auto_leaves_a_few_long_chains_of_additions_to_the_cpu(shape, fields, suits):
+    settings = ns.Normalization(precision="fp16", **fields)
+    assert suits_gpu(Problem.of(np.zeros(shape, np.float32), settings)) == suits
+
+
+def test_work_goes_to_the_gpu_that_holds_the_tensor(monkeypatch):
+    made_current = []
+
+    def device(number):
+        made_current.append(number)
+        return contextlib.nullcontext()
+
+    monkeypatch.setitem(sys.modules, "cupy", SimpleNamespace(cuda=SimpleNamespace(Device=device)))
+    monkeypatch.setattr(BACKENDS, "_cuda_or_why_not", lambda number: [number])
+    with on_gpu_of(SimpleNamespace(__dlpack_device__=lambda: (2, 1))):
+        assert BACKENDS.choose("cuda") == made_current == [1]
+    assert BACKENDS.choose("cuda") == [None]

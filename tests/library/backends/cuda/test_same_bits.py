@@ -156,3 +156,17 @@ def test_arrays_on_the_gpu_are_answered_in_kind(real, library):
         np.testing.assert_array_equal(cupy.from_dlpack(result.output).get(), expected)
     labels = cupy.from_dlpack(ns.segment(on_gpu).labels).get()
     np.testing.assert_array_equal(labels, ns.segment(image, backend="cpu").labels)
+
+
+@pytest.mark.gpu
+@pytest.mark.usefixtures("real")
+def test_a_tensor_on_the_last_gpu_is_answered_there_without_pinned_memory():
+    cupy, x = pytest.importorskip("cupy"), photograph()
+    with (last := cupy.cuda.Device(cupy.cuda.runtime.getDeviceCount() - 1)):
+        on_gpu = cupy.asarray(x, blocking=True)
+    (pool := cupy.get_default_pinned_memory_pool()).free_all_blocks()
+    settings = ns.Normalization(precision="fp16")
+    result = ns.normalize(on_gpu, settings)
+    assert {array.device.id for array in vars(result).values()} == {last.id}
+    np.testing.assert_array_equal(result.output.get(), ns.normalize(x, settings).output)
+    assert pool.n_free_blocks() <= 1  # That of the test's own upload may have come back late.
