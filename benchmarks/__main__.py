@@ -7,6 +7,7 @@ from benchmarks.measuring import machine
 
 SECTIONS = (
     "normalization",
+    "small",
     "layouts",
     "explaining",
     "tables",
