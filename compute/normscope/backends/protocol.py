@@ -2,7 +2,7 @@
 
 import enum
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
@@ -316,7 +316,7 @@ class Backend(Protocol):
         """
 
 
-class HostBackend(Backend, Protocol):
+class HostBackend(Backend, Hashable, Protocol):
     """The CPU. It also does the work that stays on the host whichever back end computes."""
 
     def small_kernel(self, recipe: SmallRecipe, formats: StageFormats) -> SmallKernel | None:

@@ -80,10 +80,6 @@ class Reference:
         return self._steps[0]
 
     @property
-    def unstored(self) -> Unstored:
-        return Unstored(self.pipeline.values, self.steps)
-
-    @property
     def is_non_finite(self) -> bool:
         """Whether any set has NaN or infinity before any rounding."""
         return self._kept is None and bool(self.distance(self.pipeline.values).non_finite.any())
@@ -121,9 +117,13 @@ class Reference:
         )
 
     @np.errstate(all="ignore")
-    def distance(self, output: Array | Unstored) -> Accuracy:
-        """The largest errors of an output that is meant to be exact."""
-        error, peak, worst = self._difference(output)
+    def distance(self, output: "Array | Reference") -> Accuracy:
+        """The largest errors of an output that is meant to be exact, or of another answer."""
+        if not isinstance(output, Reference):
+            return self.compare(output, FP64, keep_error=False)
+        if output._kept:
+            return self.distance(output._kept[0])
+        error, peak, worst = self._difference(output._unstored)
         return Accuracy(error, peak, worst, _limit(FP64.step(peak), peak))
 
     def at(self, positions: Array) -> Array:
@@ -149,9 +149,13 @@ class Reference:
         )
         return self._backend.transform(values.take(positions), few)
 
+    @property
+    def _unstored(self) -> Unstored:
+        return Unstored(self.pipeline.values, self.steps)
+
     def _difference(self, output: Array | Unstored, keep_error: bool = False) -> Difference:
         sets = self.problem.sets
-        found = cpu_backend().compare(self.unstored, output, sets.shape, sets.lookup, keep_error)
+        found = cpu_backend().compare(self._unstored, output, sets.shape, sets.lookup, keep_error)
         found.peak[found.peak == 0] = 1
         return found._replace(peak=np.maximum(found.peak, self.problem.operator.least_peak))
 

@@ -14,7 +14,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from normscope.diagnosis.trials import Trials, exact_after, first_broken, for_one_set
-from normscope.formats import FP32, FP64, StageFormats
+from normscope.formats import FP32, FP64, Format, StageFormats
 from normscope.normalization.settings import STAGES, Normalization, applies, stage_formats
 
 # Doubling the width of an inner stage costs 1.
@@ -98,7 +98,7 @@ def cheapest_fix(wholes: Sequence[Trials], witness: Trials) -> Normalization | N
         if taken and not all(_may_mend(each, settings, formats, taken) for each in witnesses):
             continue
         if taken < len(_DECISIONS):
-            for extra, option in (0.0, settings), *_DECISIONS[taken][0](settings, formats):
+            for extra, option in _options(settings, formats, taken):
                 heapq.heappush(queue, (cost + extra, next(order), taken + 1, option))
             continue
         if not (another := first_broken(wholes, settings, formats)):
@@ -107,18 +107,34 @@ def cheapest_fix(wholes: Sequence[Trials], witness: Trials) -> Normalization | N
     return None
 
 
+@lru_cache(1024)
+def _options(
+    settings: Normalization, formats: StageFormats, taken: int
+) -> tuple[tuple[float, Normalization], ...]:
+    """What the next decision can make of these settings, and at what cost."""
+    return (0.0, settings), *_DECISIONS[taken][0](settings, formats)
+
+
 def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, taken: int) -> bool:
     """Whether a set comes out right if all that is still undecided goes as well as it can."""
-    settled = _DECISIONS[taken - 1][1]
-    if not settled:
+    if not _DECISIONS[taken - 1][1]:
         return True
-    settings, formats = for_one_set(settings, alone.problem), exact_after(formats, settled)
+    trial = _at_best(for_one_set(settings, alone.problem), formats, taken)
+    return not alone.judge(*trial).broken.any()
+
+
+@lru_cache(1024)
+def _at_best(
+    settings: Normalization, formats: StageFormats, taken: int
+) -> tuple[Normalization, StageFormats, Format | None]:
+    """The arguments of `Trials.judge` for that."""
+    settled = _DECISIONS[taken - 1][1]
+    formats = exact_after(formats, settled)
     if taken < _EPSILON_DECIDED:
         settings = settings if settings.eps >= 1e-100 else replace(settings, eps=1e-100)
         formats = formats if formats.eps is FP64 else replace(formats, eps=FP64)
     if taken == 1 and settings.variance != "two_pass":
         settings = replace(settings, variance="two_pass")
     if formats.output.scaled:  # Its scales follow from the whole of the mended output.
-        formats, settled = replace(formats, output=FP32), len(STAGES) - 1
-    limit_from = formats.output if settled == len(STAGES) else None
-    return not alone.judge(settings, formats, limit_from).broken.any()
+        return settings, replace(formats, output=FP32), None
+    return settings, formats, formats.output if settled == len(STAGES) else None

@@ -29,7 +29,7 @@ def split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[float
         return 0.0, _largest(accuracy.worst, accuracy)
     from_rounded = Reference(replace(problem, values=rounded))
     return (
-        _largest(whole.reference.distance(from_rounded.unstored).worst, accuracy),
+        _largest(whole.reference.distance(from_rounded).worst, accuracy),
         _largest(from_rounded.distance(output).worst, accuracy),
     )
 
@@ -40,7 +40,7 @@ def eps_effect(reference: Reference) -> float:
     without = Reference(
         problem.with_settings(replace(problem.settings, eps=0.0)), reference.moments
     )
-    difference = reference.distance(without.unstored)
+    difference = reference.distance(without)
     return _largest(difference.worst, difference)
 
 

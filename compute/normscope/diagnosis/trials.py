@@ -31,7 +31,8 @@ class Trials:
     """A problem and its reference."""
 
     def __init__(self, problem: Problem, reference: Reference | None = None) -> None:
-        self.problem, self.reference = problem, reference or Reference(problem)
+        self.problem = problem
+        self.reference = reference or Reference(problem)
 
     def run(self, settings: Normalization, formats: StageFormats) -> Normalized:
         """The result under other settings and formats."""

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.backends import cpu_backend
-from normscope.backends.protocol import SMALL_ROOM, SmallKernel, SmallRecipe, SmallRow
+from normscope.backends.protocol import SMALL_ROOM, HostBackend, SmallKernel, SmallRecipe, SmallRow
 from normscope.cancelling import check_cancelled
 from normscope.formats import Array, StageFormats
 from normscope.normalization.activations import ACTIVATIONS
@@ -68,12 +68,26 @@ def small_plan(
 
     Other settings and formats may take the place of the problem's own.
     """
+    sets, given = problem.sets, (problem.weight, problem.bias)
+    if problem.values.size > MOST_VALUES or not isinstance(sets, AxisSets):
+        return None
+    weight, bias = (None if each is None else each.shape for each in given)
     settings, formats = settings or problem.settings, formats or problem.formats
-    sets, operator = problem.sets, OPERATORS[settings.operator]
+    return _plan(cpu_backend(), sets, settings, formats, weight, bias)
+
+
+@functools.lru_cache(1024)
+def _plan(
+    backend: HostBackend,
+    sets: AxisSets,
+    settings: Normalization,
+    formats: StageFormats,
+    weight: tuple[int, ...] | None,
+    bias: tuple[int, ...] | None,
+) -> SmallPlan | None:
+    operator = OPERATORS[settings.operator]
     if not (
-        problem.values.size <= MOST_VALUES
-        and isinstance(sets, AxisSets)
-        and operator.is_fused
+        operator.is_fused
         and operator.has_own_moments
         and not (operator.has_algorithm and settings.variance == "welford")
         and settings.eps_at != "floor"
@@ -88,7 +102,7 @@ def small_plan(
         return None
     recipe = SmallRecipe(
         n=sets.n,
-        sets=problem.values.size // sets.n,
+        sets=math.prod(sets.shape),
         lanes=settings.lanes,
         block=settings.block or sets.n,
         ddof=settings.ddof if operator.has_algorithm and sets.n > 1 else 0,
@@ -96,8 +110,8 @@ def small_plan(
         one_pass=operator.has_algorithm and settings.variance == "one_pass",
         clamps=operator.has_variance and settings.clamp_variance,
         eps_outside=settings.eps_at == "outside",
-        has_weight=problem.weight is not None,
-        has_bias=problem.bias is not None,
+        has_weight=weight is not None,
+        has_bias=bias is not None,
         round_before_weight=settings.round_before_weight,
         gain=2.0**-settings.prescale,
         eps=prescaled_eps(settings),
@@ -105,9 +119,9 @@ def small_plan(
         lower=lower,
         upper=upper,
     )
-    shapes = tuple(() if p is None else sets.split(p).shape for p in (problem.weight, problem.bias))
+    shapes = tuple(() if p is None else sets.split(np.empty(p)).shape for p in (weight, bias))
     dtypes = formats.output.dtype, formats.sum.dtype, formats.variance.dtype
-    kernel = cpu_backend().small_kernel(recipe, formats)
+    kernel = backend.small_kernel(recipe, formats)
     return SmallPlan(kernel, sets, shapes, dtypes) if kernel else None
 
 
