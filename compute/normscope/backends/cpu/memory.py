@@ -18,11 +18,15 @@ from normscope.backends.cpu.simd import (
     prefetch,
     store,
     store_first,
+    stream,
 )
 from normscope.formats import Array
 
 P = ParamSpec("P")
 T = TypeVar("T")
+AHEAD = 1024
+"""How many values ahead of their use the kernels ask the cache for them."""
+_FEWEST_STREAMED = 1 << 20
 
 
 class Floats(NamedTuple):
@@ -65,6 +69,14 @@ def aligned_like(array: Array) -> Array:
     return _from_cache_line(padded)[: array.size].reshape(array.shape)
 
 
+def is_streamed(rows: Array) -> bool:
+    """Whether to write these aligned rows past the caches, which saves reading what was there.
+
+    That pays once they are too large to stay in a core's own cache.
+    """
+    return rows.size >= _FEWEST_STREAMED and rows.strides[0] % CACHE_LINE == 0
+
+
 def per_thread(make: Callable[P, T]) -> Callable[P, T]:
     """Let each thread keep the working memory that a function makes, for its next call."""
     untyped: Callable[..., T] = make
@@ -83,6 +95,17 @@ def store_up_to(array: Array, index: int, vector: Vector, count: int) -> None:
         store(array, index, vector)
     else:
         store_first(array, index, vector, count)
+
+
+@inline
+def put_out(array: Array, index: int, vector: Vector, count: int, streamed: bool) -> None:
+    """`store_up_to`, for an output that is written in order. Streaming must end with a `fence`."""
+    if streamed and count >= WIDTH:
+        stream(array, index, vector)
+        return
+    if not streamed:
+        prefetch(array, index + AHEAD)
+    store_up_to(array, index, vector, count)
 
 
 @inline

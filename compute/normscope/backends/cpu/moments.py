@@ -10,7 +10,7 @@ import numpy as np
 from numba import uintp
 
 from normscope.backends.cpu.jit import inline, subroutine
-from normscope.backends.cpu.memory import load_up_to, store_up_to
+from normscope.backends.cpu.memory import AHEAD, load_up_to, store_up_to
 from normscope.backends.cpu.rounding import product
 from normscope.backends.cpu.simd import (
     WIDTH,
@@ -25,9 +25,6 @@ from normscope.backends.cpu.simd import (
 )
 from normscope.backends.protocol import Recipe
 from normscope.formats import Array
-
-AHEAD = 1024
-"""How many values ahead of their use the kernels ask the cache for them."""
 
 
 class PartialSums(NamedTuple):

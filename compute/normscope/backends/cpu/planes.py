@@ -5,9 +5,15 @@ from functools import partial
 import numpy as np
 
 from normscope.backends.cpu.jit import inline, kernel, read_only
-from normscope.backends.cpu.memory import aligned_like, load_up_to, store_up_to
-from normscope.backends.cpu.moments import (
+from normscope.backends.cpu.memory import (
     AHEAD,
+    aligned_like,
+    is_streamed,
+    load_up_to,
+    put_out,
+    store_up_to,
+)
+from normscope.backends.cpu.moments import (
     PartialSums,
     deviation_times,
     find_moments,
@@ -15,7 +21,7 @@ from normscope.backends.cpu.moments import (
     scale_for,
 )
 from normscope.backends.cpu.rounding import clamped
-from normscope.backends.cpu.simd import WIDTH, narrowed, prefetch
+from normscope.backends.cpu.simd import WIDTH, fence, narrowed, prefetch
 from normscope.backends.protocol import Planes, Recipe
 from normscope.backends.threads import run_chunks, threads_worth
 from normscope.formats import Array
@@ -25,15 +31,14 @@ _MOST_GATHERED = 1 << 18
 
 
 @inline
-def _write(plane: Array, parameters: Array, recipe: Recipe, out: Array) -> None:
+def _write(plane: Array, parameters: Array, recipe: Recipe, out: Array, streamed: bool) -> None:
     weight, bias, mean = parameters[0], parameters[1], parameters[2]
     scale = scale_for(narrowed(parameters[3]), recipe)
     for i in range(0, plane.size, WIDTH):
         prefetch(plane, i + AHEAD)
-        prefetch(out, i + AHEAD)
         z = deviation_times(load_up_to(plane, i, plane.size - i) - mean, scale, mean)
         z = (z if weight == 1 else z * weight) + bias
-        store_up_to(out, i, clamped(z, recipe.lower, recipe.upper), plane.size - i)
+        put_out(out, i, clamped(z, recipe.lower, recipe.upper), plane.size - i, streamed)
 
 
 @inline
@@ -48,10 +53,17 @@ def _gather(values: Array, planes: Array, together: Array) -> None:
 
 @kernel
 def _apply_moments(
-    values: Array, parameters: Array, recipe: Recipe, out: Array, first: int, last: int
+    values: Array,
+    parameters: Array,
+    recipe: Recipe,
+    out: Array,
+    streamed: bool,
+    first: int,
+    last: int,
 ) -> None:
     for plane in range(first, last):
-        _write(values[plane], parameters[:, plane], recipe, out[plane])
+        _write(values[plane], parameters[:, plane], recipe, out[plane], streamed)
+    fence()
 
 
 @kernel
@@ -64,6 +76,7 @@ def _normalize_sets(
     together: Array,
     to_read: Array,
     out: Array,
+    streamed: bool,
     first: int,
     last: int,
 ) -> None:
@@ -79,15 +92,17 @@ def _normalize_sets(
         for plane in planes:
             for moment in 2, 3:
                 parameters[moment, plane] = parameters[moment, planes[0]]
-            _write(values[plane], parameters[:, plane], recipe, out[plane])
+            _write(values[plane], parameters[:, plane], recipe, out[plane], streamed)
+    fence()
 
 
 def normalize(work: Planes) -> tuple[Array, ...] | None:
     """Output, mean and variance."""
     recipe, values, sets, parameters = work._replace(values=read_only(work.values))
     out = aligned_like(values)
+    target = out, is_streamed(out)
     if sets is None:
-        run_chunks(partial(_apply_moments, values, parameters, recipe, out), *values.shape)
+        run_chunks(partial(_apply_moments, values, parameters, recipe, *target), *values.shape)
         return out, parameters[2], parameters[3]
     n, is_scattered = values.size // len(sets), sets[0, -1] >= sets.shape[1]
     if len(sets) < threads_worth(values.size) or (is_scattered and n > _MOST_GATHERED):
@@ -97,7 +112,7 @@ def normalize(work: Planes) -> tuple[Array, ...] | None:
         together = np.empty((1, n if is_scattered else 0), np.float32)
         to_read = read_only(together) if is_scattered else values.reshape(-1, n)
         memory = partial_sums_for(n, recipe.block), together, to_read
-        _normalize_sets(values, sets, parameters, recipe, *memory, out, first, last)
+        _normalize_sets(values, sets, parameters, recipe, *memory, *target, first, last)
 
     run_chunks(task, len(sets), n)
     return out, parameters[2, sets[:, 0]], parameters[3, sets[:, 0]]

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.backends.cpu.jit import inline, kernel, read_only
-from normscope.backends.cpu.memory import aligned_like, load_up_to, scratch, store_up_to
+from normscope.backends.cpu.memory import aligned_like, is_streamed, load_up_to, put_out, scratch
 from normscope.backends.cpu.moments import (
-    AHEAD,
     PartialSums,
     deviation_times,
     find_moments,
@@ -15,7 +14,7 @@ from normscope.backends.cpu.moments import (
     scale_for,
 )
 from normscope.backends.cpu.rounding import clamped
-from normscope.backends.cpu.simd import WIDTH, load, narrowed, prefetch, store
+from normscope.backends.cpu.simd import WIDTH, fence, load, narrowed, prefetch, store
 from normscope.backends.protocol import Recipe, Rows
 from normscope.backends.threads import run_chunks
 from normscope.formats import Array
@@ -31,22 +30,22 @@ class Work(NamedTuple):
     values: Array
     weight: Array
     bias: Array
+    streamed: bool
 
 
 @inline
 def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> None:
     """A vector that reaches into the next row is overwritten when that row's turn comes."""
-    (count, n), (recipe, _, weight, bias) = rows.shape, work
+    (count, n), (recipe, _, weight, bias, streamed) = rows.shape, work
     for row in range(count):
         mean, scale = means[row], narrowed(scales[row])
         for column in range(0, n, WIDTH):
             i = row * n + column
             prefetch(rows, i + rows.size)
-            prefetch(out, i + AHEAD)
             z = deviation_times(load_up_to(rows, i, rows.size - i) - mean, scale, mean)
             z = z * load(weight, column) if weight.size else z
             z = z + load(bias, column) if bias.size else z
-            store_up_to(out, i, clamped(z, recipe.lower, recipe.upper), rows.size - i)
+            put_out(out, i, clamped(z, recipe.lower, recipe.upper), rows.size - i, streamed)
 
 
 @kernel
@@ -60,6 +59,7 @@ def _normalize_rows(
         find_moments(rows, work.recipe, partials, means, variances)
         store(partials.totals, 0, scale_for(load_up_to(variances, 0, len(rows)), work.recipe))
         _write(rows, means, partials.totals[0], work, out[few])
+    fence()
 
 
 def _padded(parameter: Array | None) -> Array:
@@ -74,7 +74,10 @@ def normalize(work: Rows) -> tuple[Array, ...]:
     """Output, mean and variance."""
     recipe, (count, n) = work.recipe, work.values.shape
     out, moments = aligned_like(work.values), np.zeros((2, count), np.float32)
-    filled = Work(recipe, read_only(work.values), _padded(work.weight), _padded(work.bias))
+    streamed = is_streamed(out) and n % WIDTH == 0  # Or a vector would be streamed twice.
+    filled = Work(
+        recipe, read_only(work.values), _padded(work.weight), _padded(work.bias), streamed
+    )
 
     def task(first: int, last: int) -> None:
         _normalize_rows(filled, partial_sums_for(n, recipe.block), out, moments, first, last)

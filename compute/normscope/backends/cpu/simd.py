@@ -254,6 +254,24 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 
 @intrinsic
+def stream(_: Any, array: Any, index: Any, value: Any) -> Any:
+    """Like `store`, but past the caches. The place must start a cache line."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+        address, _ = vector_at(context, builder, array, *values[:2])
+        written = builder.store(values[2], address, align=CACHE_LINE)
+        written.set_metadata("nontemporal", builder.module.add_metadata([_I32(1)]))
+
+    return types.void(array, types.intp, value), emit
+
+
+@intrinsic
+def fence(_: Any) -> Any:
+    """Let other threads see all that has been streamed."""
+    return types.void(), lambda _context, builder, *_: builder.fence("seq_cst") and None
+
+
+@intrinsic
 def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
     """Like `load`, but reads only `count` elements; the others are 0."""
 
