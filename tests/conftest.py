@@ -35,10 +35,12 @@ def _default_threads():
 def many_threads(monkeypatch):
     """Give even small inputs to the kernels for large ones. Call it with the number of threads."""
     from normscope.backends import threads
+    from normscope.backends.cpu import memory
     from normscope.normalization import small
 
     monkeypatch.setattr(small, "MOST_VALUES", 0)
     monkeypatch.setattr(threads, "LEAST_WORK", 64)
+    monkeypatch.setattr(memory, "_FEWEST_STREAMED", 1000)
     return ns.set_threads
 
 

@@ -80,6 +80,7 @@ def _pictures() -> None:
 def _fused() -> None:
     x = np.ones((2, 2, small.MOST_VALUES), np.float32)
     normalize(x, backend="cpu")
+    normalize(x.reshape(-1, 8), backend="cpu")
     normalize(x, Normalization(axes=(0, 2)), backend="cpu")
     normalize(x, Normalization(operator="running"), mean=0, var=1, backend="cpu")
 

@@ -36,6 +36,21 @@ def test_kernels_equal_their_twin_on_any_number_of_threads(first_seed, many_thre
         )
 
 
+@pytest.mark.parametrize("n", range(1, 33))
+def test_short_rows_of_every_length_equal_the_twin(n, many_threads):
+    rng = np.random.default_rng(n)
+    many_threads(1 + n % 3)
+    for count in 1, 32, 333:
+        x = rng.standard_normal((count, n), np.float32) * np.float32(pick(rng, [1, 1e-20, 1e-40]))
+        x[count // 2 :: 50, n // 2] = pick(rng, [np.nan, np.inf, 0])
+        given = dict(zip(("weight", "bias"), rng.standard_normal((n % 3, n)), strict=False))
+        settings = ns.Normalization(operator=pick(rng, ["standardize", "rms"]), activation="brelu")
+        assert_same_result(
+            ns.normalize(x, settings, **given),
+            reference.normalize(Problem.of(x, settings, **given)),
+        )
+
+
 def test_the_kernel_for_small_tensors_equals_the_twin():
     planned = 0
     for x, settings, given in map(draw_problem, range(1500)):

@@ -69,12 +69,13 @@ def aligned_like(array: Array) -> Array:
     return _from_cache_line(padded)[: array.size].reshape(array.shape)
 
 
-def is_streamed(rows: Array) -> bool:
-    """Whether to write these aligned rows past the caches, which saves reading what was there.
+def is_streamed(out: Array, stretch: int) -> bool:
+    """Whether to write an aligned output past the caches, which saves reading what was there.
 
-    That pays once they are too large to stay in a core's own cache.
+    That pays once it is too large to stay in a core's own cache. Each `stretch` of values that is
+    written in one go must be whole vectors.
     """
-    return rows.size >= _FEWEST_STREAMED and rows.strides[0] % CACHE_LINE == 0
+    return out.size >= _FEWEST_STREAMED and stretch % WIDTH == 0
 
 
 def per_thread(make: Callable[P, T]) -> Callable[P, T]:

@@ -10,7 +10,7 @@ import numpy as np
 from numba import uintp
 
 from normscope.backends.cpu.jit import inline, subroutine
-from normscope.backends.cpu.memory import AHEAD, load_up_to, store_up_to
+from normscope.backends.cpu.memory import AHEAD, load_up_to, scratch, store_up_to
 from normscope.backends.cpu.rounding import product
 from normscope.backends.cpu.simd import (
     WIDTH,
@@ -23,6 +23,7 @@ from normscope.backends.cpu.simd import (
     sum_in_pairs,
     widened,
 )
+from normscope.backends.cpu.transposing import SIDE
 from normscope.backends.protocol import Recipe
 from normscope.formats import Array
 
@@ -35,10 +36,11 @@ class PartialSums(NamedTuple):
 
 
 def partial_sums_for(n: int, block: int) -> PartialSums:
-    """Working memory for rows of this length."""
+    """Working memory for rows of this length, with room to transpose into the tails."""
     pieces = -(-n // block)
-    both = np.zeros((pieces + n % WIDTH, WIDTH), np.float32)
-    return PartialSums(both[:pieces], both[pieces:])
+    both = scratch((pieces + n % WIDTH + SIDE) * WIDTH, np.float32)
+    both = both[: both.size & -WIDTH].reshape(-1, WIDTH)
+    return PartialSums(both[:pieces], both[pieces : pieces + n % WIDTH])
 
 
 @inline
@@ -90,11 +92,12 @@ def _add_up(
                 prefetch(rows, i + AHEAD)
                 lanes = lanes + _term(load(rows, i), centre, squared)
             totals[piece, row] = sum_in_pairs(lanes)
+    total, each_centre = load(totals, last), load_up_to(centres, 0, count)
     for column in range(len(tails)):
         x = load(tails, column * WIDTH)
-        deviation = x - load_up_to(centres, 0, count)
-        term = product(deviation, deviation) if squared else x
-        store(totals, last, load(totals, last) + term)
+        deviation = x - each_centre
+        total = total + (product(deviation, deviation) if squared else x)
+    store(totals, last, total)
     return _in_pairs(totals)
 
 
@@ -103,8 +106,16 @@ def find_moments(
     rows: Array, recipe: Recipe, partials: PartialSums, means: Array, variances: Array
 ) -> None:
     """Fill in an entry of each for every row. Without centring, the means are left at zero."""
-    count, n = rows.shape
     _transpose_tails(rows, partials.tails)
+    find_moments_with_tails(rows, recipe, partials, means, variances)
+
+
+@inline
+def find_moments_with_tails(
+    rows: Array, recipe: Recipe, partials: PartialSums, means: Array, variances: Array
+) -> None:
+    """The same, if the tails are in `partials` already."""
+    count, n = rows.shape
     if recipe.centred:
         total = _add_up(rows, means, False, recipe.block, partials)
         store_up_to(means, 0, widened(total) / n, count)

@@ -100,7 +100,7 @@ def normalize(work: Planes) -> tuple[Array, ...] | None:
     """Output, mean and variance."""
     recipe, values, sets, parameters = work._replace(values=read_only(work.values))
     out = aligned_like(values)
-    target = out, is_streamed(out)
+    target = out, is_streamed(out, out.shape[1])
     if sets is None:
         run_chunks(partial(_apply_moments, values, parameters, recipe, *target), *values.shape)
         return out, parameters[2], parameters[3]

@@ -5,16 +5,25 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.backends.cpu.jit import inline, kernel, read_only
-from normscope.backends.cpu.memory import aligned_like, is_streamed, load_up_to, put_out, scratch
+from normscope.backends.cpu.memory import (
+    AHEAD,
+    aligned_like,
+    is_streamed,
+    load_up_to,
+    put_out,
+    scratch,
+)
 from normscope.backends.cpu.moments import (
     PartialSums,
     deviation_times,
     find_moments,
+    find_moments_with_tails,
     partial_sums_for,
     scale_for,
 )
-from normscope.backends.cpu.rounding import clamped
-from normscope.backends.cpu.simd import WIDTH, fence, load, narrowed, prefetch, store
+from normscope.backends.cpu.rounding import clamped, product
+from normscope.backends.cpu.simd import WIDTH, Vector, fence, load, narrowed, prefetch, store
+from normscope.backends.cpu.transposing import transpose
 from normscope.backends.protocol import Recipe, Rows
 from normscope.backends.threads import run_chunks
 from normscope.formats import Array
@@ -62,6 +71,44 @@ def _normalize_rows(
     fence()
 
 
+@inline
+def _write_columns(columns: Array, means: Vector, scales: Vector, work: Work) -> None:
+    recipe, _, weight, bias, _ = work
+    for column in range(len(columns)):
+        z = product(load(columns, column * WIDTH) - means, scales)
+        z = z * weight[column] if weight.size else z
+        z = z + bias[column] if bias.size else z
+        store(columns, column * WIDTH, clamped(z, recipe.lower, recipe.upper))
+
+
+@kernel
+def _normalize_short_rows(
+    work: Work,
+    partials: PartialSums,
+    tile: Array,
+    out: Array,
+    moments: Array,
+    first: int,
+    last: int,
+) -> None:
+    """Rows shorter than a vector are normalized side by side, in groups of `WIDTH`."""
+    n, columns = out.shape[1], partials.tails
+    for top in range(first * WIDTH, last * WIDTH, WIDTH):
+        few = slice(top, top + WIDTH)
+        rows, means, variances = work.values[few], moments[0][few], moments[1][few]
+        for i in range(0, rows.size, WIDTH):
+            prefetch(rows, i + AHEAD)
+            store(tile, i, load_up_to(rows, i, rows.size - i))
+        transpose(tile, WIDTH, n, columns)
+        find_moments_with_tails(rows, work.recipe, partials, means, variances)
+        scales = scale_for(load_up_to(variances, 0, len(rows)), work.recipe)
+        _write_columns(columns, load_up_to(means, 0, len(rows)), scales, work)
+        transpose(columns, n, WIDTH, tile)
+        for i in range(0, rows.size, WIDTH):
+            put_out(out, top * n + i, load(tile, i), rows.size - i, work.streamed)
+    fence()
+
+
 def _padded(parameter: Array | None) -> Array:
     if parameter is None:
         return np.empty(0, np.float32)
@@ -74,13 +121,17 @@ def normalize(work: Rows) -> tuple[Array, ...]:
     """Output, mean and variance."""
     recipe, (count, n) = work.recipe, work.values.shape
     out, moments = aligned_like(work.values), np.zeros((2, count), np.float32)
-    streamed = is_streamed(out) and n % WIDTH == 0  # Or a vector would be streamed twice.
-    filled = Work(
-        recipe, read_only(work.values), _padded(work.weight), _padded(work.bias), streamed
-    )
+    is_short, parameters = n < WIDTH, (_padded(work.weight), _padded(work.bias))
+    group = WIDTH if is_short else 1
+    filled = Work(recipe, read_only(work.values), *parameters, is_streamed(out, group * n))
 
     def task(first: int, last: int) -> None:
-        _normalize_rows(filled, partial_sums_for(n, recipe.block), out, moments, first, last)
+        partials = partial_sums_for(n, recipe.block)
+        if is_short:
+            tile = scratch(WIDTH * WIDTH, np.float32)
+            _normalize_short_rows(filled, partials, tile, out, moments, first, last)
+        else:
+            _normalize_rows(filled, partials, out, moments, first, last)
 
-    run_chunks(task, count, n)
+    run_chunks(task, -(-count // group), group * n)
     return out, moments[0], moments[1]
