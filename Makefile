@@ -7,15 +7,18 @@ EXTRAS ?= dev,peers
 ARGS ?=
 BIN := $(VENV)/bin
 
-.PHONY: run test test-lowest lint bench screenshots clean system
+.PHONY: run test test-lowest kernels lint bench screenshots clean system
 
 run: $(VENV)/.installed-files
 	@sh tools/system-packages.sh screen
 	$(BIN)/normscope $(ARGS)
 
-test: lint system
-	$(BIN)/python -m normscope.warmup
+test: $(VENV)/.installed-$(EXTRAS) system
+	$(MAKE) --no-print-directory --jobs 2 lint kernels
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+kernels: $(VENV)/.installed-$(EXTRAS)
+	$(BIN)/python -m normscope.warmup
 
 # The tests again, in an environment of their own with the oldest versions that are allowed.
 test-lowest: system

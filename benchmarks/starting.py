@@ -62,4 +62,8 @@ def _rows() -> Iterator[tuple[object, ...]]:
 
 
 def main() -> None:
-    table("Starting", "Start | Lab | Seconds to the window | To the first result | To everything", _rows())
+    table(
+        "Starting",
+        "Start | Lab | Seconds to the window | To the first result | To everything",
+        _rows(),
+    )

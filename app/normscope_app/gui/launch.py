@@ -19,8 +19,7 @@ _WINDOW_FRAME = QSize(0, 32)
 def launch(
     start: Start, theme: str, max_values: int, screenshot: Path | None, presents: bool
 ) -> int:
-    application = QApplication.instance() or QApplication(["normscope"])
-    QApplication.setStyle("Fusion")
+    application = QApplication.instance() or QApplication(["normscope", "-style", "Fusion"])
     usual = QApplication.font()
     QApplication.setFont(larger(usual) if presents else usual)
     window = Window(theme, max_values, presents)

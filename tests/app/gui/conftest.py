@@ -3,6 +3,12 @@ import pytest
 pytest.importorskip("pytestqt")
 
 
+@pytest.fixture(scope="session")
+def qapp_args():
+    """A style that is set later goes through every widget that earlier tests have left."""
+    return ["normscope", "-style", "Fusion"]
+
+
 @pytest.fixture
 def start(qtbot, tmp_path, monkeypatch):
     """Open the window as a command line would, in an empty folder."""
@@ -18,7 +24,6 @@ def start(qtbot, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(presenter, "SETTLE_MS", 10)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
-    QApplication.setStyle("Fusion")
 
     def opened(*words):
         arguments = parser_for(None).parse(list(map(str, words)))
