@@ -80,7 +80,9 @@ class _Middle:
             if "." in piece or self._delimiter == ",":
                 raise ValueError
             piece = piece.replace(",", ".")
-        lines = [line.removesuffix(self._delimiter) for line in piece.split("\n") if line]
+        lines = [*filter(None, piece.split("\n"))]
+        if f"{self._delimiter}\n" in piece:
+            lines = [line.removesuffix(self._delimiter) for line in lines]
         values = np.loadtxt(
             lines,
             delimiter=self._delimiter.strip(" ") or None,
