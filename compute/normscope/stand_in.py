@@ -145,6 +145,10 @@ class StandIn:
         labels[...] = np.append(np.cumsum(used) - 1, -1)[labels]
 
 
+STAND_IN = StandIn()
+"""One for all frames, so that what is cached for a back end serves the next."""
+
+
 def _as_rows(values: Array, axes: tuple[int, ...]) -> tuple[Array, list[int]]:
     """A row for each set, and the shape of one entry for each."""
     shape = [1 if axis in axes else length for axis, length in enumerate(values.shape)]

@@ -11,11 +11,11 @@ from normscope.diagnosis.accuracy import Reference
 from normscope.formats import FP16
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
-from normscope.stand_in import StandIn, is_quick
+from normscope.stand_in import STAND_IN, is_quick
 
 
 def both_ways(work):
-    with standing_in(StandIn()):
+    with standing_in(STAND_IN):
         by_twins = work()
     return by_twins, work()
 

@@ -20,7 +20,7 @@ from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram, levels_of, sample_positions
 from normscope.pictures.viewport import Viewport
-from normscope.stand_in import StandIn
+from normscope.stand_in import STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
@@ -109,7 +109,7 @@ class _FrameMaker:
     ) -> Iterator[Progress | NormalizationFrame]:
         outcomes, pinned = self._context.cache(Outcomes), state.as_pinned
         if not pinned and outcomes.can_do_without_kernels(state):
-            with standing_in(StandIn()):
+            with standing_in(STAND_IN):
                 frame = self._frame(state, outcomes.current(state), None, pixels, misfits)
             yield frame
             return

@@ -13,7 +13,7 @@ from normscope.pictures import overlays
 from normscope.pictures.picture import Picture
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
-from normscope.stand_in import MOST_VALUES, StandIn
+from normscope.stand_in import MOST_VALUES, STAND_IN
 from normscope.superpixels.borders import borders
 from normscope.superpixels.color import mean_colors
 from normscope.superpixels.photo import Photo
@@ -100,7 +100,7 @@ class _FrameMaker:
         is_small = self._context.inputs.input(state.source).stored.size <= MOST_VALUES
         if not (is_small and state.settings.superpixels.method == "bass"):
             return []
-        with standing_in(StandIn()):
+        with standing_in(STAND_IN):
             if self._segmentations.photo(state).inside is not None:
                 return []
             rough = self._segmentations.preview(state, WITHOUT_KERNELS)
