@@ -82,9 +82,6 @@ class SimulatedGpu:
         memory = np.full(size + 2 * GUARD, JUNK, np.uint8)
         return SimulatedArray(memory[GUARD:-GUARD].view(dtype).reshape(shape), memory)
 
-    def zeros(self, shape, dtype):
-        return self.upload(np.zeros(shape, dtype))
-
     def upload(self, array):
         if isinstance(array, SimulatedArray):
             return array

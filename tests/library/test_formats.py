@@ -1,10 +1,12 @@
+import copy
+
 import ml_dtypes
 import numpy as np
 import pytest
 
 import normscope as ns
 from normscope.backends import round_values
-from normscope.formats import FLOATING, SCALED, parse_format
+from normscope.formats import FLOATING, FP32, SCALED, parse_format
 
 DTYPES = {
     name: np.dtype(getattr(ml_dtypes, row.stored_as, row.stored_as))
@@ -53,6 +55,8 @@ def test_fp32_and_fp64_round_as_the_hardware_does(rounded):
     with np.errstate(over="ignore"):
         np.testing.assert_array_equal(rounded(values, "fp32"), values.astype(np.float32))
     np.testing.assert_array_equal(rounded(values, "fp64"), values)
+    # FP32 itself takes the hardware's conversion; a copy takes the formula of all other formats.
+    np.testing.assert_array_equal(rounded(values, "fp32"), copy.copy(FP32).round(values))
 
 
 @pytest.mark.parametrize(

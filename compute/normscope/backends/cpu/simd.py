@@ -268,7 +268,11 @@ def stream(_: Any, array: Any, index: Any, value: Any) -> Any:
 @intrinsic
 def fence(_: Any) -> Any:
     """Let other threads see all that has been streamed."""
-    return types.void(), lambda _context, builder, *_: builder.fence("seq_cst") and None
+
+    def emit(_context: Any, builder: Any, _signature: Any, _values: Any) -> None:
+        builder.fence("seq_cst")
+
+    return types.void(), emit
 
 
 @intrinsic

@@ -28,8 +28,6 @@ class Device(Protocol):
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray: ...
 
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray: ...
-
     def upload(self, array: Array | DeviceArray) -> DeviceArray:
         """The array on the device; itself, if it is there already."""
 

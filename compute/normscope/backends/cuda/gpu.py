@@ -58,11 +58,6 @@ class Gpu:
             return cupy.empty(shape, dtype)
 
     @_reporting
-    def zeros(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray:
-        with self._device:
-            return cupy.zeros(shape, dtype)
-
-    @_reporting
     def upload(self, array: Array | DeviceArray) -> DeviceArray:
         with self._device:
             return to_gpu(array)
