@@ -55,7 +55,7 @@ def add_settings(
             f"--{name.replace('_', '-')}",
             *(aliases or {}).get(name, ()),
             default=argparse.SUPPRESS,
-            help=f"{declared.help} (default: {plain(declared.default)})",
+            help=f"{_help_of(declared)} (default: {plain(declared.default)})",
             **_options(declared),
         )
 
@@ -67,15 +67,20 @@ def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
     add(
         "--mask",
         metavar=f"finite|alpha|{masks}",
-        help=f"{declared['mask'].help} A file is 0 outside.",
+        help=f"{_help_of(declared['mask'])} A file is 0 outside.",
     )
     for name in "no_data", "slice", "channel_axis":
-        add(f"--{name.replace('_', '-')}", type=declared[name].kind, help=declared[name].help)
+        add(f"--{name.replace('_', '-')}", type=declared[name].kind, help=_help_of(declared[name]))
 
 
 def selection_of(arguments: argparse.Namespace) -> dict[str, Any]:
     """Those flags, as the library's arguments."""
     return {name: getattr(arguments, name) for name in settings_of(Selection)}
+
+
+def _help_of(declared: Setting) -> str:
+    """Return a setting's help for argparse, which takes a single % for a format."""
+    return declared.help.replace("%", "%%")
 
 
 def _options(declared: Setting) -> dict[str, Any]:

@@ -12,6 +12,7 @@ import pytest
 from PIL import Image
 
 from drawing import photograph
+from normscope_app.cli import COMMANDS, main
 
 COMMAND = [sys.executable, "-m", "normscope_app"]
 ROUNDING = """
@@ -64,3 +65,13 @@ def test_a_damaged_cache_is_written_anew(tmp_path):
         path.write_bytes(damaged)
         assert rounded_with_cache(tmp_path) == "[2048.]\n"
         assert path.read_bytes() != damaged
+
+
+@pytest.mark.parametrize("command", ["", *COMMANDS])
+def test_every_command_prints_its_help(command, capsys):
+    with pytest.raises(SystemExit) as ended:
+        main([*command.split(), "--help"])
+    printed = capsys.readouterr().out
+    assert ended.value.code == 0
+    assert printed.startswith(f"usage: normscope {command}")
+    assert "%%" not in printed
