@@ -6,7 +6,15 @@ class InputError(ValueError):
 
 
 class UnknownKindError(InputError):
-    """A file does not say what it holds. The user may know its type, and its shape."""
+    """A file does not say what it holds, though the user may know its type and its shape.
+
+    Attributes:
+        advice: What to give, for the callers that take a type and a shape.
+    """
+
+    def __init__(self, cause: str, advice: str = "") -> None:
+        super().__init__(cause)
+        self.advice = advice
 
 
 class SettingsError(ValueError):

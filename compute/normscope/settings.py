@@ -56,7 +56,7 @@ class Setting:
         return round(value) if self.kind is int else value
 
     def _plain(self, value: Any) -> Any:
-        value = _CONVERTERS[self.kind](value)
+        value = PLAIN_TYPES[self.kind](value)
         if self.choices and value not in self.choices:
             raise SettingsError(f"{value!r} is not one of {', '.join(map(str, self.choices))}")
         if self.kind in (int, float) and value < self.low:
@@ -152,12 +152,19 @@ def _switch(value: Any) -> bool:
     return bool(value)
 
 
-_CONVERTERS: dict[type, Callable[[Any], Any]] = {
+def _text(value: Any) -> str:
+    if not isinstance(value, str):
+        raise SettingsError(f"must be a text, not {value!r}")
+    return str(value)
+
+
+PLAIN_TYPES: dict[type, Callable[[Any], Any]] = {
     float: finite_number,
     int: whole_number,
     bool: _switch,
-    str: str,
+    str: _text,
 }
+"""For each type, the function that checks a value and returns it as that very type."""
 
 
 def _describe(field: dataclasses.Field[Any], hint: Any) -> Setting:

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import normscope
+from normscope.files.guard import guarding
 from normscope_app.cli import evaluation, listings, models, normalization, superpixels, window
 from normscope_app.cli.parser import Parser
 
@@ -73,7 +74,8 @@ def _run(command: str | None, words: list[str]) -> int:
         arguments = parser_for(command).parse(words)
         if getattr(arguments, "threads", None) is not None:
             normscope.set_threads(arguments.threads)
-        return int(arguments.run(arguments) or 0)
+        with guarding():
+            return int(arguments.run(arguments) or 0)
     finally:
         print(end="", flush=True)
 

@@ -9,8 +9,8 @@ from typing import Any
 
 import normscope as ns
 from normscope.settings import whole_numbers
-from normscope.superpixels.evaluation import OUTPUTS, Evaluation, record_for
-from normscope.superpixels.tuning import GOALS, Tuning
+from normscope.superpixels.evaluation import OUTPUTS, record_for
+from normscope.superpixels.tuning import GOALS, Tuning, check_goal
 from normscope_app.cli import flags, reports
 from normscope_app.cli.cluster import executor_at
 from normscope_app.cli.superpixels import SOME_FAILED, add_folder_flags, settings_of_flags
@@ -45,52 +45,61 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    if arguments.output:
-        record_for(arguments.output, [*OUTPUTS, *[_TUNED] * arguments.tune], arguments.force)
-    with executor_at(arguments.cluster) as executor:
-        evaluation, tuning = _results(arguments, executor)
-    for message in *evaluation.failures.values(), *evaluation.warnings:
-        print(message, file=sys.stderr)
-    if arguments.json:
-        fields = {"means": evaluation.means, **vars(evaluation), "tuning": tuning}
-        print(reports.as_json(fields))
-    else:
-        print(evaluation)
-        print(*[f"\n{tuning}\n"] * bool(tuning), end="")
-    if arguments.output:
-        evaluation.save(arguments.output, force=arguments.force)
-    if arguments.output and tuning:
-        from normscope_app.model.documents import settings_text  # cattrs is slow to import.
-
-        text = settings_text(Settings(superpixels=tuning.settings))
-        record_for(arguments.output, [_TUNED], arguments.force).write(
-            {_TUNED: text.encode()}, [], 0
-        )
-    return SOME_FAILED if evaluation.failures else 0
-
-
-def _results(
-    arguments: argparse.Namespace, executor: Executor | None
-) -> tuple[Evaluation, Tuning | None]:
     """The scores are those of the given settings, since half the images flatter tuned ones."""
     folders, settings = (arguments.images, arguments.truth), settings_of_flags(arguments)
-    options: dict[str, Any] = flags.selection_of(arguments) | {
+    if arguments.tune:
+        check_goal(arguments.goal, arguments.max_density, arguments.truth is not None)
+    if arguments.output:
+        names = [*OUTPUTS, _TUNED] if arguments.tune else OUTPUTS
+        record_for(arguments.output, names, arguments.force)
+    with executor_at(arguments.cluster) as executor:
+        options, labels = _options(arguments, executor), _labels_by_name(arguments.labels)
+        found = ns.evaluate(*folders, settings, counts=arguments.counts, labels=labels, **options)
+        for message in *found.failures.values(), *found.warnings:
+            print(message, file=sys.stderr)
+        if not arguments.json:
+            print(found, flush=True)
+        if arguments.output:
+            found.save(arguments.output, force=arguments.force)
+        tuning = _tuned(arguments, settings, options) if arguments.tune else None
+    if arguments.json:
+        fields = {"means": found.means, **reports.public_fields(found), "tuning": tuning}
+        print(reports.as_json(fields))
+    elif tuning:
+        print(f"\n{tuning}")
+    return SOME_FAILED if found.failures else 0
+
+
+def _options(arguments: argparse.Namespace, executor: Executor | None) -> dict[str, Any]:
+    return flags.selection_of(arguments) | {
         "executor": executor,
         "backend": arguments.backend,
         "recursive": arguments.recursive,
         "name": arguments.tensor,
         "max_values": arguments.max_values,
     }
-    labels = {_name_of(folder): folder for folder in arguments.labels}
-    if len(labels) < len(arguments.labels):
-        raise ns.SettingsError("labels: two of the folders have the same name")
-    evaluation = ns.evaluate(*folders, settings, counts=arguments.counts, labels=labels, **options)
-    if not arguments.tune:
-        return evaluation, None
+
+
+def _tuned(
+    arguments: argparse.Namespace, settings: ns.Superpixels, options: dict[str, Any]
+) -> Tuning:
+    """Tune at the first count, and save the settings if there is an output folder."""
     start = replace(settings, count=arguments.counts[0]) if arguments.counts else settings
-    return evaluation, ns.tune(
-        *folders, start, arguments.goal, max_density=arguments.max_density, **options
-    )
+    folders = arguments.images, arguments.truth
+    tuning = ns.tune(*folders, start, arguments.goal, max_density=arguments.max_density, **options)
+    if arguments.output:
+        from normscope_app.model.documents import settings_text  # cattrs is slow to import.
+
+        text = settings_text(Settings(superpixels=tuning.settings))
+        record_for(arguments.output, [_TUNED], arguments.force).write({_TUNED: text.encode()})
+    return tuning
+
+
+def _labels_by_name(folders: list[Path]) -> dict[str, Path]:
+    labels = {_name_of(folder): folder for folder in folders}
+    if len(labels) < len(folders):
+        raise ns.SettingsError("labels: two of the folders have the same name")
+    return labels
 
 
 def _name_of(folder: Path) -> str:

@@ -1,7 +1,7 @@
 """Flags that several commands share, and a flag for each declared setting."""
 
 import argparse
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -26,10 +26,15 @@ def add_common(parser: argparse.ArgumentParser, *, raw: bool = True) -> None:
     if raw:
         add("--shape", type=whole_numbers, help="read a raw dump of this shape, such as 8,-1,768")
         add("--dtype", help="the type of a raw dump, such as fp16, bf16 or int8")
-    limit = "refuse larger arrays (default: %(default)s)"
-    add("--max-values", type=int, default=files.MAX_VALUES, metavar="N", help=limit)
+    add_limit(add)
     add("--backend", choices=NAMES, default="auto", help="where kernels run")
     add("--threads", type=int, metavar="N", help="CPU threads (default: every core)")
+
+
+def add_limit(add: Callable[..., object]) -> None:
+    """Declare --max-values with a parser's or a group's `add_argument`."""
+    limit = "refuse larger arrays (default: %(default)s)"
+    add("--max-values", type=int, default=files.MAX_VALUES, metavar="N", help=limit)
 
 
 def add_starting_point(parser: argparse.ArgumentParser) -> None:

@@ -8,17 +8,18 @@ from pathlib import Path
 from typing import Any
 
 import normscope as ns
+from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models import summary
 from normscope.models.batches import Text, read_picture
 from normscope.models.results import Scan
-from normscope_app.cli import reports
+from normscope_app.cli import flags, reports
 
-BROKEN = 1
+BROKEN, CANNOT_TELL = 1, 3
 
 
 def add_scan(parser: argparse.ArgumentParser) -> None:
-    """Diagnose every normalization layer of a model. Exits 1 if one is broken."""
+    """Diagnose every normalization layer of a model. Exits 1 if one is broken, 3 if unsure."""
     kinds = "an ONNX file, a Hugging Face name or folder, package.module:function, or a recording"
     parser.add_argument("model", metavar="MODEL", help=kinds)
     add = parser.add_mutually_exclusive_group().add_argument
@@ -32,38 +33,40 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
     add("--no-effect", action="store_false", dest="effect", help="run the model only once")
     add("--fix", metavar="OUT", type=Path, help="write the mended .onnx, or a .py for PyTorch")
     add("--record", metavar="OUT", type=Path, help="write a recording, which needs no model")
+    add("--keep-text", action="store_true", help="let the recording hold the start of the text")
+    flags.add_limit(add)
     add("--json", action="store_true", help="print the scan as JSON")
     parser.set_defaults(run=_run)
 
 
 def _run(arguments: argparse.Namespace) -> int:
     model = Source(arguments.model).file if arguments.model.startswith(SAMPLE) else arguments.model
-    for path in filter(None, (arguments.fix, arguments.record)):
-        if path.resolve() in {Path(each).resolve() for each in (model, *(arguments.inputs or ()))}:
-            raise ns.InputError(f"{path} would replace what is scanned; choose another name")
+    outputs = list(filter(None, (arguments.fix, arguments.record)))
+    note_inputs(map(Path, (model, *(arguments.inputs or ()))))
+    check_outputs(outputs)
+    settings = arguments.precision, arguments.widen, arguments.effect
     with contextlib.redirect_stdout(sys.stderr):  # A model may print.
-        scan = ns.scan(
-            model, _inputs(arguments), arguments.precision, arguments.widen, arguments.effect
-        )
+        scan = ns.scan(model, _inputs(arguments), *settings, max_values=arguments.max_values)
     print(_as_json(scan) if arguments.json else scan)
+    check_outputs(outputs)  # Only now are all the files of the model known.
     if arguments.record:
-        scan.save(arguments.record)
-    if not scan.layers:
-        raise ns.InputError(f"{scan.model} has no layer that could be checked")
-    if arguments.fix:
+        scan.save(arguments.record, keep_text=arguments.keep_text)
+    if arguments.fix and scan.layers:
         said = summary.mended(scan, arguments.fix, scan.write_fixed(arguments.fix))
         print(said, file=sys.stderr if arguments.json else sys.stdout)
-    return BROKEN if scan.keep_wide else 0
+    if scan.keep_wide:
+        return BROKEN
+    return 0 if scan.is_complete else CANNOT_TELL
 
 
 def _inputs(arguments: argparse.Namespace) -> list[Any] | None:
     if arguments.image:
-        return [read_picture(Source(name).file) for name in arguments.image]
+        return [read_picture(Source(name).file, arguments.max_values) for name in arguments.image]
     return list(map(Text, arguments.text)) if arguments.text else arguments.inputs
 
 
 def _as_json(scan: Scan) -> str:
-    fields = {name: value for name, value in vars(scan).items() if not name.startswith("_")}
+    fields = reports.public_fields(scan)
     said = {"headline": summary.headline(scan), "note": summary.ONLY_THESE}
     # JSON has no infinity, and null would say that the worst of all effects was not measured.
     fields |= {name: _finite(fields[name]) for name in ("effect", "effect_when_fixed")}

@@ -11,7 +11,7 @@ from typing import Any
 import normscope as ns
 from normscope.diagnosis import wording
 from normscope.diagnosis.diagnose import diagnose_problem
-from normscope.files import errors_naming
+from normscope.files import advising_a_type, errors_naming
 from normscope.files.writers import save_array
 from normscope.formats import Array
 from normscope.loading import choices
@@ -104,7 +104,9 @@ def _in_file(text: str) -> Source:
 
 def _opened(arguments: argparse.Namespace, inputs: Inputs) -> choices.Chosen:
     source = Source.at(arguments.file, arguments.tensor, arguments.shape, arguments.dtype)
-    spec = ProblemSpec(source=flags.chosen(inputs, source))
+    with advising_a_type():
+        spec = ProblemSpec(source=flags.chosen(inputs, source))
+        inputs.input(spec.source)
     own_layer = not arguments.no_layer
     return choices.with_input(spec, spec.source, inputs, literal=True, own_layer=own_layer)
 
@@ -179,7 +181,7 @@ def _labels(
 
 def _with_selection(spec: ProblemSpec, arguments: argparse.Namespace) -> ProblemSpec:
     fields = flags.selection_of(arguments)
-    mask: Any = fields.pop("mask") or "none"
+    mask: Any = fields.pop("mask") or "finite"
     if mask not in settings_of(Selection)["mask"].choices:
         return replace(spec, selection=Selection(**fields), mask=_in_file(mask))
     return replace(spec, selection=Selection(mask=mask, **fields))
@@ -219,7 +221,8 @@ def _explain(arguments: argparse.Namespace, inputs: Inputs) -> int:
     x = inputs.input(spec.source).stored
     raw = (x.shape, arguments.output_dtype) if arguments.output_dtype else ()
     output = Source.at(arguments.output or arguments.file, arguments.output_tensor, *raw)
-    y = inputs.other(flags.chosen(inputs, output, "--output-tensor", "output")).stored
+    with advising_a_type("give its type with --output-dtype"):
+        y = inputs.other(flags.chosen(inputs, output, "--output-tensor", "output")).stored
     found = ns.explain(x, y, **{role: each.array for role, each in inputs.parameters(spec).items()})
     print(reports.as_json(found) if arguments.json else reports.explanations(found))
     return 0 if found else FAILED

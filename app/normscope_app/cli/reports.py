@@ -19,12 +19,16 @@ def as_json(value: Any) -> str:
     return json.dumps(_built_in(value), indent=2, allow_nan=False)
 
 
+def public_fields(result: Any) -> dict[str, Any]:
+    return {name: value for name, value in vars(result).items() if not name.startswith("_")}
+
+
 def _built_in(value: Any) -> Any:
     """`json` has no hook for floats, and would write NaN."""
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if dataclasses.is_dataclass(value):
-        value = vars(value)
+        value = public_fields(value)
     if isinstance(value, dict):
         return {name: _built_in(entry) for name, entry in value.items()}
     if isinstance(value, list | tuple):

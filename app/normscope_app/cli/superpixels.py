@@ -36,7 +36,7 @@ def add_folder_flags(parser: argparse.ArgumentParser, without: tuple[str, ...] =
     """Those that `evaluate` shares."""
     add = parser.add_argument
     add("--recursive", action="store_true", help="enter the folders within")
-    add("--force", action="store_true", help="replace files that normscope did not write")
+    add("--force", action="store_true", help="replace others' files, or another image's results")
     add("--cluster", metavar="ADDRESS", help="run on the Dask scheduler at this address")
     flags.add_starting_point(parser)
     flags.add_common(parser, raw=False)

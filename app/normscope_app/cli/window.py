@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 from normscope import SettingsError
+from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import Source
 from normscope.preset_table import preset_row
 from normscope.warmup import gc_frozen
@@ -45,6 +46,8 @@ def start_of(arguments: argparse.Namespace) -> Start:
 
 def _run(arguments: argparse.Namespace) -> int:
     start = start_of(arguments)
+    note_inputs([] if start.source.is_sample else [start.source.file])
+    check_outputs(filter(None, [arguments.screenshot]))
     _choose_platform(is_screenshot=arguments.screenshot is not None)
     try:
         with gc_frozen():

@@ -9,14 +9,16 @@ from PySide6.QtGui import QGuiApplication, QPainter, QPixmap
 from PySide6.QtWidgets import QWidget
 
 from normscope import InputError
-from normscope.files.writers import write_bytes
 from normscope_app.gui.dialogs import ask_to_save
 from normscope_app.gui.labs.lab import Export, Lab
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.slides import Slide
 from normscope_app.gui.views.bars import Notice
+from normscope_app.jobs.exporting import guarded, write_file, write_session
+from normscope_app.jobs.job import Job
 from normscope_app.model import documents
+from normscope_app.model.state import State
 
 
 class Exporter:
@@ -31,24 +33,37 @@ class Exporter:
         self._notice = notice
         self.makes_slides = False
 
-    def save_session(self) -> None:
-        self._ask(
-            "Save the session",
-            ["Session (*.json)"],
-            lambda path: documents.save_session(path, self._session.state),
-        )
+    def save_session(self, then: Callable[[], object] | None = None) -> None:
+        """Ask where to save the session, and call `then` once it is saved."""
+
+        def chosen(path: Path) -> None:
+            state = self._session.state
+
+            def saved(message: str) -> None:
+                self._session.mark_saved(state)
+                self._notice.tell(message)
+                if then:
+                    then()
+
+            self._runner.start(guarded(state, path, write_session(state, path)), saved)
+
+        ask_to_save(self._window, "Save the session", ["Session (*.json)"], chosen)
 
     def save_settings(self) -> None:
-        self._ask(
-            "Save the settings",
-            ["Settings (*.json)"],
-            lambda path: documents.save_settings(path, self._session.state.settings),
+        def job(state: State, path: Path) -> Job:
+            return write_file(documents.settings_text(state.settings).encode(), path)
+
+        ask_to_save(
+            self._window, "Save the settings", ["Settings (*.json)"], partial(self._write, job)
         )
 
     def export_figure(self, figure: QWidget, is_settled: Callable[[], bool]) -> None:
         def chosen(path: Path) -> None:
             def save(widget: QWidget) -> None:
-                self._write(partial(save_figure, widget=widget), path)
+                try:
+                    self._write(lambda *_: write_file(figure_bytes(path, widget), path), path)
+                except InputError as error:
+                    self._notice.fail(error)
 
             if self.makes_slides:
                 Slide(figure, is_settled, save)
@@ -58,35 +73,34 @@ class Exporter:
         ask_to_save(self._window, "Export the figure", ["PNG (*.png)", "SVG (*.svg)"], chosen)
 
     def export(self, export: Export) -> None:
-        def chosen(path: Path) -> None:
-            self._runner.start(export.job(self._session.state, path), self._notice.tell)
-
-        ask_to_save(self._window, f"Export the {export.what}", export.kinds, chosen)
+        title = f"Export the {export.what}"
+        ask_to_save(self._window, title, export.kinds, partial(self._write, export.job))
 
     def copy_script(self, lab: Lab) -> None:
-        self._runner.start(lab.script(self._session.state), partial(self.copy, "A script"))
+        self._runner.start(lab.script(self._session.state), partial(self._copy_code, "A script"))
 
     def copy_command(self, lab: Lab) -> None:
-        self.copy("A command", lab.command(self._session.state))
+        self._copy_code("A command", lab.command(self._session.state))
 
     def copy(self, what: str, text: str) -> None:
         QGuiApplication.clipboard().setText(text)
         self._notice.tell(f"{what} is on the clipboard.")
 
-    def _ask(self, title: str, kinds: list[str], write: Callable[[Path], object]) -> None:
-        ask_to_save(self._window, title, kinds, partial(self._write, write))
+    def _copy_code(self, what: str, code: str) -> None:
+        self.copy(what, code)
+        if any(map(self._runner.is_scratch, self._session.state.files)):
+            self._notice.tell(
+                f"{what} is on the clipboard. It reads a temporary file, which goes when the "
+                "window closes; saving the session keeps a copy."
+            )
 
-    def _write(self, write: Callable[[Path], object], path: Path) -> None:
-        try:
-            write(path)
-        except InputError as error:
-            self._notice.fail(error)
-        else:
-            self._notice.tell(f"Saved {path}.")
+    def _write(self, job: Callable[[State, Path], Job], path: Path) -> None:
+        state = self._session.state
+        self._runner.start(guarded(state, path, job(state, path)), self._notice.tell)
 
 
-def save_figure(path: Path, widget: QWidget) -> None:
-    """Save a widget as it looks, as PNG or SVG."""
+def figure_bytes(path: Path, widget: QWidget) -> bytes:
+    """Return a widget as it looks, as the PNG or SVG file that the path's suffix asks for."""
     if path.suffix.lower() not in (".png", ".svg"):
         raise InputError(f"cannot write {path.name}: end the name in .png or .svg")
     memory = QBuffer()
@@ -95,7 +109,7 @@ def save_figure(path: Path, widget: QWidget) -> None:
         _draw_svg(memory, widget)
     else:
         _drawn(widget).save(memory, "PNG")
-    write_bytes(path, bytes(memory.data().data()))
+    return bytes(memory.data().data())
 
 
 def _drawn(widget: QWidget) -> QPixmap:

@@ -1,7 +1,5 @@
 """Getting things into the session: opening, dropping, pasting and reloading."""
 
-import time
-import uuid
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -19,7 +17,6 @@ from normscope.settings import whole_numbers
 from normscope_app.gui.controls.arrays import FILE_PURPOSES, ArrayList, RawBar
 from normscope_app.gui.dialogs import ask_to_open
 from normscope_app.gui.file_watcher import FileWatcher
-from normscope_app.gui.folders import data_folder
 from normscope_app.gui.images import as_array
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
@@ -87,7 +84,7 @@ class FileOpener(QObject):
         """Say over the sample why the window could not start as it was asked to."""
 
         def deliver(state: State) -> None:
-            self._session.set(replace(state, lab=start.lab or state.lab))
+            self._session.open(replace(state, lab=start.lab or state.lab))
             self.reloaded.emit()
             self._refuse("input", start.source, error)
             self.start_error = error
@@ -119,7 +116,7 @@ class FileOpener(QObject):
         elif data.hasImage():
             self._open_image(QImage(data.imageData()))
         elif any(map(str.isdigit, data.text())):
-            self._runner.start(opening.keep_text(data.text(), _pasted_file(".txt")), self.open)
+            self._runner.start(opening.keep_text(data.text()), self.open)
         else:
             self._notice.fail(InputError("There is no file, image or table of numbers to paste."))
 
@@ -133,7 +130,7 @@ class FileOpener(QObject):
         self._runner.start(opening.reload_files(), deliver)
 
     def adopt(self, change: Change) -> None:
-        self._session.set(change.state)
+        self._session.open(change.state)
         self._notice.tell(change.note)
 
     def offer_to_locate(self) -> None:
@@ -166,16 +163,14 @@ class FileOpener(QObject):
         assert self.arrays.listing is not None
         file = self.arrays.listing.file
         if isinstance(item, OnnxLayer):
-            job = opening.use_layer(file, item, data_folder())
+            job = opening.use_layer(file, item)
             self._runner.start(job, partial(self._receive, "layer", file))
         else:
             job = opening.use_array(purpose, item)
             self._runner.start(job, partial(self._receive, purpose, file))
 
     def _open_image(self, image: QImage) -> None:
-        pixels = as_array(image)
-        path = _pasted_file(".png" if pixels.itemsize == 1 else ".tif")
-        self._runner.start(opening.keep_image(pixels, path), self.open)
+        self._runner.start(opening.keep_image(as_array(image)), self.open)
 
     def _open_raw(self, purpose: str, source: Source, shape: str) -> None:
         try:
@@ -189,6 +184,7 @@ class FileOpener(QObject):
         if isinstance(document, State):
             self.arrays.hide()
             self._session.set(document)
+            self._session.mark_saved(document)
         else:
             self._session.change(settings=document)
 
@@ -200,10 +196,6 @@ class FileOpener(QObject):
         ask_to_open(self._window, f"Where is {Path(gone).name}?", _KINDS, found)
 
     def _remember(self, source: Source) -> None:
-        if not source.is_sample:
+        if not (source.is_sample or self._runner.is_scratch(source.path)):
             paths = dict.fromkeys([source.path, *self.recent])
             self._preferences.setValue("recent", list(paths)[:_MOST_RECENT])
-
-
-def _pasted_file(suffix: str) -> Path:
-    return data_folder() / f"pasted-{time.strftime('%Y%m%d-%H%M%S')}-{uuid.uuid4().hex[:4]}{suffix}"

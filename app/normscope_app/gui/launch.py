@@ -7,7 +7,9 @@ from PySide6.QtCore import QEventLoop, QSettings, QSize, Qt, QTimer
 from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QApplication
 
-from normscope_app.gui.exporter import save_figure
+from normscope.files.guard import note_inputs
+from normscope.files.writers import write_bytes
+from normscope_app.gui.exporter import figure_bytes
 from normscope_app.gui.window import Window
 from normscope_app.model.start import Start
 
@@ -40,7 +42,7 @@ def launch(
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         return application.exec()
     finally:
-        window.close()
+        window.close_without_asking()
         QApplication.setFont(usual)
 
 
@@ -64,4 +66,5 @@ def _take_screenshot(window: Window, path: Path) -> None:
     settle(window)
     if error := window.opener.start_error or window.notice.error:
         raise error
-    save_figure(path, window)
+    note_inputs(map(Path, window.session.state.files))
+    write_bytes(path, figure_bytes(path, window))

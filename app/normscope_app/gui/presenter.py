@@ -79,8 +79,11 @@ class Presenter(QObject):
         if not self._runner.is_idle:
             self._is_stopped = True
             self._settling.stop()
-            self._runner.cancel(Channel.FILES, Channel.FRAME, *_ANALYSES, Channel.SEARCH)
-            self._notice.tell("Stopped. What is shown may be older than the settings.")
+            unsaved = (
+                " The export is unfinished, and wrote nothing." if self._runner.is_saving else ""
+            )
+            self._runner.cancel(*Channel)
+            self._notice.tell(f"Stopped. What is shown may be older than the settings.{unsaved}")
 
     def _follow(self, before: State) -> None:
         state = self._session.state

@@ -38,6 +38,10 @@ class JobRunner(QObject):
     def is_idle(self) -> bool:
         return self._worker.is_idle
 
+    @property
+    def is_saving(self) -> bool:
+        return self._worker.has_job_in(Channel.SAVING)
+
     def start(
         self,
         job: Job,
@@ -51,8 +55,13 @@ class JobRunner(QObject):
     def cancel(self, *channels: Channel) -> None:
         self._worker.cancel(*channels)
 
+    def is_scratch(self, path: str) -> bool:
+        """Return whether a file is a temporary one, which goes when the window closes."""
+        return path in self._context.scratch
+
     def close(self) -> None:
         self._worker.close()
+        self._context.scratch.remove()
         self._context.warmup.stop()
 
     def _post_state(self) -> None:

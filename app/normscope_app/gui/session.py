@@ -21,6 +21,7 @@ class Session(QObject):
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state = state
+        self._saved = state
         self._past: list[State] = []
         self._future: list[State] = []
         self._dragging = self._drag_has_step = False
@@ -33,8 +34,22 @@ class Session(QObject):
     def can_redo(self) -> bool:
         return bool(self._future)
 
+    @property
+    def has_unsaved_work(self) -> bool:
+        """Whether the user has changed more than the view since the last opening or saving."""
+        return _work_in(self.state) != _work_in(self._saved)
+
+    def mark_saved(self, state: State) -> None:
+        """Note a state as one that the user can get back."""
+        self._saved = state
+
+    def open(self, state: State) -> None:
+        """Set a state that comes from opening a file, which by itself is no work to save."""
+        self._saved = self._saved if self.has_unsaved_work else state
+        self.set(state)
+
     def set(self, state: State) -> None:
-        if replace(state.unviewed, lab=self.state.lab) != self.state.unviewed:
+        if _work_in(state) != _work_in(self.state):
             if not self._drag_has_step:
                 self._past = [*self._past[-_MOST_STEPS:], self.state]
             self._future, self._drag_has_step = [], self._dragging
@@ -79,3 +94,8 @@ class Session(QObject):
         before, self.state = self.state, state
         if state != before:
             self.changed.emit(before)
+
+
+def _work_in(state: State) -> State:
+    """Return the state without its view and without the choice of the lab."""
+    return replace(state.unviewed, lab=State.lab)

@@ -44,6 +44,7 @@ _WELCOME = (
     "Left is a photograph, in the middle the same after normalization, and right is how far that "
     "is from exact arithmetic: the darker, the closer."
 )
+_UNSAVED = "This session has changes that are not saved. Close the window again to discard them."
 
 
 class Window(QMainWindow):
@@ -217,7 +218,18 @@ class Window(QMainWindow):
     def dropEvent(self, event: QDropEvent) -> None:
         self.opener.take(event.mimeData())
 
+    def close_without_asking(self) -> None:
+        self.session.mark_saved(self.session.state)
+        self.close()
+
     def closeEvent(self, event: QCloseEvent) -> None:
+        """Ask before unsaved work is lost. Closing again while the question stands is a yes."""
+        is_asked = self.notice.isVisible() and self.notice.text.text() == _UNSAVED
+        if self.session.has_unsaved_work and not (self.lessons.lesson or is_asked):
+            self.notice.tell(_UNSAVED)
+            self.notice.offer("Save and close…", partial(self.exporter.save_session, self.close))
+            event.ignore()
+            return
         self.hide()
         self.presenter.close()
         event.accept()

@@ -51,6 +51,10 @@ class Worker(QObject):
         with self._wake:
             return not (self._running or self._undelivered or any(self._jobs.values()))
 
+    def has_job_in(self, channel: Channel) -> bool:
+        with self._wake:
+            return bool(self._jobs[channel])
+
     def submit(
         self,
         channel: Channel,

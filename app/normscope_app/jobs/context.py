@@ -2,12 +2,14 @@
 
 import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 from normscope.backends.protocol import Backend
 from normscope.formats import Array
 from normscope.loading.inputs import Inputs
 from normscope.warmup import POLL_SECONDS, Warmup
+from normscope_app.jobs.scratch import ScratchFiles
 from normscope_app.model.state import State
 
 T = TypeVar("T")
@@ -43,6 +45,7 @@ class JobContext:
             builds on it after the slow part, so that no edit made meanwhile is lost.
         allowed: The models that the user has asked for since the window opened. Only these may be
             imported or downloaded, whatever a session or a lesson names.
+        model_files: The files that the last scanned model and its inputs were read from.
     """
 
     def __init__(self, inputs: Inputs, color_maps: ColorMaps, latest: State) -> None:
@@ -50,8 +53,17 @@ class JobContext:
         self.color_maps = color_maps
         self.latest = latest
         self.allowed: set[str] = set()
+        self.model_files: list[Path] = []
+        self.scratch = ScratchFiles()
         self.warmup = Warmup()
+        self._watched: set[str] = set()
         self._caches: dict[object, Any] = {}
+
+    def forget_changed_files(self) -> None:
+        """Catch up on files that return to the state, as by undo: nobody watched them meanwhile."""
+        in_use = set(self.latest.files)
+        self.inputs.forget_changed(in_use - self._watched)
+        self._watched = in_use
 
     def cache(self, kind: Callable[["JobContext"], T]) -> T:
         """The one instance of a class that keeps results from one job to the next."""

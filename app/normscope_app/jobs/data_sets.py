@@ -54,7 +54,7 @@ def _on_first(context: JobContext, state: State) -> Change:
 def first_readable(
     context: JobContext, examples: Sequence[Example], state: State | None = None
 ) -> Change:
-    """Show one with its truth. The priors stay, and so does the way in which it is read."""
+    """Show one with its truth. The priors stay; within one data set, so does how it is read."""
     inputs, state, errors = context.inputs, state or context.latest, []
     for example in examples:
         try:
@@ -62,6 +62,7 @@ def first_readable(
             shown = with_input(state, source, inputs, inputs.last_layout(state.source)).state
             if state.data_set == context.latest.data_set:
                 shown = replace(shown, selection=state.selection)
+                shown = shown.with_settings(superpixels=state.settings.superpixels)
             truth = Source.at(example.truth) if example.truth else None
             if truth:
                 inputs.truths(truth, shown.spec)

@@ -1,13 +1,50 @@
 """The jobs that get results out, whichever lab made them."""
 
+import contextlib
 from collections.abc import Callable, Iterator
+from operator import methodcaller
 from pathlib import Path
+from typing import Any
 
-from normscope.files.writers import save_array
+from normscope import InputError
+from normscope.files.guard import check_outputs, guarding
+from normscope.files.writers import save_array, write_bytes, write_companion
 from normscope.loading.inputs import Inputs
 from normscope.loading.spec import ProblemSpec
 from normscope_app.jobs.context import JobContext, Progress
+from normscope_app.jobs.data_sets import examples_of
 from normscope_app.jobs.job import Channel, Job, job
+from normscope_app.model import documents
+from normscope_app.model.state import State
+
+
+@job(Channel.SAVING)
+def guarded(context: JobContext, state: State, path: Path, export: Job) -> Iterator[Any]:
+    """Run a job that writes `path`, unless that is one of the files which the state reads."""
+    read = [file for source in state.sources for file in context.inputs.files_of(source)]
+    with contextlib.suppress(InputError):  # There may be no data set, or it may have gone.
+        read += examples_of(state, context).files
+    with guarding([*read, *context.model_files]):
+        check_outputs([path])
+    yield from export.steps(context)
+
+
+@job(Channel.SAVING)
+def write_file(_: JobContext, data: bytes, path: Path) -> Iterator[str]:
+    write_bytes(path, data)
+    yield f"Saved {path}."
+
+
+@job(Channel.SAVING)
+def write_session(context: JobContext, state: State, path: Path) -> Iterator[str]:
+    """Arrays that have only a scratch file are copied beside the session."""
+    copies = {}
+    for file in (Path(each) for each in dict.fromkeys(state.files) if each in context.scratch):
+        wanted = path.absolute().with_name(f"{file.stem}-{path.stem}{file.suffix}")
+        copies[str(file)] = str(write_companion(wanted, methodcaller("write", file.read_bytes())))
+    documents.save_session(path, state.with_paths(copies))
+    beside = ", ".join(Path(copy).name for copy in copies.values())
+    yield f"Saved {path}, and beside it {beside}." if copies else f"Saved {path}."
 
 
 @job(Channel.SAVING)

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Channel(enum.IntEnum):
-    """Kinds of work, the most urgent first. Only saving is never cancelled."""
+    """Kinds of work, the most urgent first. Only the user can cancel saving."""
 
     SAVING = enum.auto()
     FILES = enum.auto()
@@ -37,6 +37,7 @@ class Job:
     keywords: dict[str, Any]
 
     def steps(self, context: JobContext) -> Iterator[Any]:
+        context.forget_changed_files()
         yield from self.function(context, *self.arguments, **self.keywords)
 
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from normscope import InputError, files
 from normscope.arrays import describe_shape
-from normscope.files.writers import save_array, write_text
 from normscope.formats import Array
 from normscope.loading.choices import with_onnx_layer, with_parameter
 from normscope.loading.inputs import Inputs
@@ -90,10 +89,8 @@ def use_array(context: JobContext, purpose: str, source: Source) -> Iterator[Cha
 
 
 @job(Channel.FILES)
-def use_layer(
-    context: JobContext, model: Source, layer: OnnxLayer, folder: Path
-) -> Iterator[Change]:
-    """Run a node on the current input or, if that does not fit it, on noise kept in `folder`."""
+def use_layer(context: JobContext, model: Source, layer: OnnxLayer) -> Iterator[Change]:
+    """Run a node on the current input or, if that does not fit it, on noise."""
     inputs, state, about_input = context.inputs, context.latest, ""
     before, wanted = inputs.last_layout(state.source), layer.input_shape
     if wanted and not (before and _could_be(before.shape, wanted)):
@@ -103,7 +100,7 @@ def use_layer(
                 f"the input of {layer.name} is over the limit of {inputs.max_values:,} values"
             )
         noise = np.random.default_rng(0).standard_normal(shape, np.float32)
-        source = kept_in(folder / f"noise-{'x'.join(map(str, shape))}.npy", noise)
+        source = context.scratch.keep_array(f"noise-{'x'.join(map(str, shape))}.npy", noise)
         state = with_input(state, source, inputs, before).state
         about_input = (
             " A model holds no input, so this is noise of the right shape until you open one."
@@ -132,16 +129,15 @@ def open_document(_: JobContext, path: Path) -> Iterator[State | Settings]:
 
 
 @job(Channel.FILES)
-def keep_image(_: JobContext, pixels: Array, path: Path) -> Iterator[Source]:
-    """Give a pasted image a file, so that sessions can refer to it."""
-    yield kept_in(path, pixels)
+def keep_image(context: JobContext, pixels: Array) -> Iterator[Source]:
+    """Give a pasted image a file, so that a state can refer to it."""
+    yield context.scratch.keep_array("pasted.png" if pixels.itemsize == 1 else "pasted.tif", pixels)
 
 
 @job(Channel.FILES)
-def keep_text(_: JobContext, text: str, path: Path) -> Iterator[Source]:
-    """The same for a pasted table or array."""
-    write_text(_with_folder(path), text)
-    yield Source.at(path)
+def keep_text(context: JobContext, text: str) -> Iterator[Source]:
+    """Give a pasted table or array a file, so that a state can refer to it."""
+    yield context.scratch.keep("pasted.txt", text.encode(errors="backslashreplace"))
 
 
 @job(Channel.FILES)
@@ -200,18 +196,6 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
         spec = with_parameter(state.spec, purpose, source, inputs)
         inputs.problem(spec)
     return Change(state.with_spec(spec), left_out)
-
-
-def kept_in(path: Path, array: Array) -> Source:
-    """Save an array that has no file of its own."""
-    save_array(_with_folder(path), array)
-    return Source.at(path)
-
-
-def _with_folder(path: Path) -> Path:
-    with files.errors_naming(path.parent):
-        path.parent.mkdir(parents=True, exist_ok=True)
-    return path
 
 
 def _could_be(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:

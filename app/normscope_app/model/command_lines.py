@@ -43,8 +43,8 @@ def scan_command(model: ModelChoice, settings: ScanSettings) -> str:
 
 
 def _superpixel_flags(spec: ProblemSpec) -> list[str]:
-    selection = replace(spec.selection, mask="none") if spec.mask else spec.selection
-    words = _flags(Superpixels(), spec.superpixels) + _flags(Selection(mask="none"), selection)
+    selection = replace(spec.selection, mask="finite") if spec.mask else spec.selection
+    words = _flags(Superpixels(), spec.superpixels) + _flags(Selection(), selection)
     return words + _flag("mask", spec.mask and spec.mask.file)
 
 

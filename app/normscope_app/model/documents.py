@@ -10,10 +10,11 @@ from cattrs.literals import is_literal
 
 from normscope import InputError, Normalization, SettingsError, Superpixels
 from normscope.files import errors_naming
-from normscope.files.writers import write_text
+from normscope.files.guard import note_inputs
+from normscope.files.writers import relative_path, write_text
 from normscope.loading.spec import Preprocessing
 from normscope.models.scanner import ScanSettings
-from normscope.settings import from_fields
+from normscope.settings import PLAIN_TYPES, from_fields
 from normscope.superpixels.selection import Selection
 from normscope.training.settings import TrainingSettings
 from normscope_app.model.labs import LAB_NAMES, LabName
@@ -35,13 +36,11 @@ _converter = cattrs.Converter(forbid_extra_keys=True)
 _converter.register_structure_hook_func(
     is_literal, lambda value, kind: _chosen(value, get_args(kind))
 )
+for _kind, _check in PLAIN_TYPES.items():  # cattrs alone would make True of "false".
+    _converter.register_structure_hook(_kind, lambda value, _, check=_check: check(value))
 _converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
 for _cls in Normalization, Superpixels, Preprocessing, ScanSettings, Selection, TrainingSettings:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
-
-
-def save_settings(path: Path, settings: Settings) -> None:
-    write_text(path, settings_text(settings))
 
 
 def settings_text(settings: Settings) -> str:
@@ -49,15 +48,15 @@ def settings_text(settings: Settings) -> str:
 
 
 def save_session(path: Path, state: State) -> None:
-    """Files in the session's folder or below it are named relative to it, so both can move."""
+    """Files are named relative to the session, so that both can move and no home folder shows."""
     folder = path.absolute().parent
-    inside = (Path(each.path) for each in state.sources if Path(each.path).is_relative_to(folder))
-    relative = {str(file): file.relative_to(folder).as_posix() for file in inside}
+    relative = {file: relative_path(Path(file), folder) for file in state.files}
     write_text(path, _text(SESSION, state.with_paths(relative)))
 
 
 def load(path: Path) -> State | Settings:
     """A session or a settings file, whichever it is."""
+    note_inputs([path])
     with errors_naming(path):
         fields = _parsed(path)
         kind, version = fields.pop("format", None), fields.pop("version", None)
@@ -68,7 +67,12 @@ def load(path: Path) -> State | Settings:
         if kind == SETTINGS:
             return _structured(fields, Settings)
         state, folder = _structured(fields, State), path.absolute().parent
-        return state.with_paths({file: os.fspath(folder / file) for file in state.files})
+        return state.with_paths({file: _absolute(file, folder) for file in state.files})
+
+
+def _absolute(file: str, folder: Path) -> str:
+    goes_up = ".." in Path(file).parts
+    return os.path.normpath((folder.resolve() if goes_up else folder) / file)
 
 
 def load_settings(path: Path) -> Settings:

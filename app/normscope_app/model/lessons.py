@@ -12,6 +12,8 @@ from typing import Any
 import normscope_resources
 from normscope import InputError, SettingsError
 from normscope.files import errors_naming
+from normscope.files.entry import read_text
+from normscope.files.guard import note_inputs
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models.opening import kind_of
@@ -100,11 +102,12 @@ def _with_fields(state: State, step: dict[str, Any]) -> State:
 
 def load_lesson(path: Path) -> Lesson:
     """Read a lesson, and check what can be checked without its inputs."""
+    note_inputs([path])
     with errors_naming(path):
         if path.stat().st_size > _LARGEST:
             raise InputError("it is too large to be a lesson")
         try:
-            fields = tomllib.loads(path.read_text("utf-8-sig"))
+            fields = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"it is not valid TOML in UTF-8: {error}") from None
         title, steps = fields.get("title"), fields.get("step")

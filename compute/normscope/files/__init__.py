@@ -15,6 +15,7 @@ from normscope.arrays import describe_shape
 from normscope.cancelling import CancelledError
 from normscope.errors import InputError, UnknownKindError
 from normscope.files.entry import ONLY, Contents, Entry
+from normscope.files.guard import note_inputs
 from normscope.files.raw import raw_entry, retyped
 from normscope.formats import Array
 
@@ -22,16 +23,16 @@ MAX_VALUES = 1_000_000_000
 """The default limit on one array: 4 GB as float32, or a 330-megapixel colour image."""
 
 _BY_CONTENT = {
+    rb".{4}\0{4}\{": "safetensors",  # First, because its header's length can spell any other mark.
     rb"\x93NUMPY": "npy",
     rb"PK\x03\x04|PK\x05\x06": "npz",
     rb"\x80\x02\x8a\x0a": "checkpoints",
-    rb"\x89HDF|MATLAB 7\.3": "hdf5",
-    rb"MATLAB": "matlab",
+    rb"\x89HDF|MATLAB 7\.3 MAT": "hdf5",
+    rb"MATLAB \d\.\d MAT": "matlab",
     rb"II[*+]\0|MM\0[*+]": "tiff",
-    rb"P[2356fF]\s": "netpbm",
-    rb".{4}\0{4}\{": "safetensors",
-    rb"GGUF": "gguf_models",
-    rb"\x89PNG|\xff\xd8\xff|GIF8|RIFF": "images",
+    rb"P[2356fF]\s+[\d#]": "netpbm",
+    rb"GGUF.{0,3}\0": "gguf_models",
+    rb"\x89PNG|\xff\xd8\xff|GIF8[79]a|RIFF.{4}WEBP": "images",
 }
 _BY_SUFFIX = {
     "images": ".png .jpg .jpeg .bmp .gif .webp .avif .pbm .pgm .ppm .pfm .tga .jp2 .j2k",
@@ -41,6 +42,7 @@ _BY_SUFFIX = {
     "safetensors": ".safetensors",
     "checkpoints": ".pt .pth .ckpt",
     "onnx_models": ".onnx",
+    "onnx_tensors": ".pb",
     "gguf_models": ".gguf",
     "hdf5": ".h5 .hdf5",
     "matlab": ".mat",
@@ -75,12 +77,35 @@ def load(
         InputError: The file cannot be read. The message says why.
     """
     path = Path(path)
+    with advising_a_type():
+        return read(path, entry_in(path, name, shape, dtype), max_values)
+
+
+def entry_in(
+    path: Path,
+    name: str | None = None,
+    shape: Sequence[int] | None = None,
+    dtype: str | None = None,
+) -> Entry:
+    """Return the entry of this name in a file, or its only one."""
     entries = contents(path, shape, dtype)
-    return read(path, entries[choose(path, entries, name)], max_values)
+    return entries[choose(path, entries, name)]
+
+
+@contextlib.contextmanager
+def advising_a_type(advice: str = "") -> Iterator[None]:
+    """Add to an `UnknownKindError` what to give. Only for callers that take a shape and a type."""
+    try:
+        yield
+    except UnknownKindError as error:
+        raise UnknownKindError(
+            "; ".join(filter(None, (str(error), advice or error.advice)))
+        ) from None
 
 
 def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None = None) -> Contents:
     """The arrays in a file by name, from its header where the format has one."""
+    note_inputs([path])
     with errors_naming(path):
         if shape is None and dtype is None:
             return _listed_by(reader_of(path), path)
@@ -94,7 +119,13 @@ def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None =
 
 def _listed_by(reader: str, path: Path) -> Contents:
     entries: Contents = importlib.import_module(f"{__name__}.{reader}").contents(path)
+    note_inputs(other_files_of(entries))
     return entries
+
+
+def other_files_of(entries: Contents) -> list[Path]:
+    """Return the files besides the listed one that hold values of these entries."""
+    return list(dict.fromkeys(file for entry in entries.values() for file in entry.other_files))
 
 
 def choose(path: Path, entries: Contents, name: str | None) -> str:
@@ -126,8 +157,8 @@ def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
             return array.astype(array.dtype.newbyteorder("="), copy=False)
         if array.dtype.type is np.void and not array.dtype.names:
             raise UnknownKindError(
-                f"{path.name} does not record the type of its {array.itemsize}-byte values; "
-                f"give it as dtype, such as {'bf16' if array.itemsize == 2 else 'fp8_e4m3'}"
+                f"{path.name} does not record the type of its {array.itemsize}-byte values",
+                f"give it as dtype, such as {'bf16' if array.itemsize == 2 else 'fp8_e4m3'}",
             )
         if not np.can_cast(array.dtype, np.float32):
             raise InputError(f"it holds {array.dtype} values, not numbers")
@@ -145,8 +176,8 @@ def reader_of(path: Path) -> str:
     if reader := _marked_reader(path) or by_name:
         return reader
     raise UnknownKindError(
-        f"{path.name} is not an image, tensor file or table that normscope knows; "
-        "for a raw dump, give its shape and type"
+        f"{path.name} is not an image, tensor file or table that normscope knows",
+        "for a raw dump, give its shape and type",
     )
 
 

@@ -1,5 +1,6 @@
 """What a reader says about a file before it reads any values."""
 
+import json
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,32 @@ ONLY = ""
 
 
 @dataclass(frozen=True)
+class ImageTags:
+    """What a file declares about an image, apart from its values. A bare array declares nothing.
+
+    Attributes:
+        channel_axis: Where the channels are, once any slice of a stack has been taken.
+        is_stack: Whether the first axis counts pages, frames or depths.
+        has_alpha: Whether the last channel is opacity.
+        no_data: The value that marks pixels without a measurement.
+        orientation: The EXIF orientation that was applied in reading; 1 turns nothing.
+        is_lossy: Whether the compression has changed values, as JPEG's does.
+        read_indices: Reads each pixel's place in the palette, if the image has one.
+    """
+
+    channel_axis: int | None = None
+    is_stack: bool = False
+    has_alpha: bool = False
+    no_data: float | None = None
+    orientation: int = 1
+    is_lossy: bool = False
+    read_indices: Callable[[], Array] | None = None
+
+
+NO_TAGS = ImageTags()
+
+
+@dataclass(frozen=True)
 class Entry:
     """One array of a file.
 
@@ -22,6 +49,7 @@ class Entry:
         dtype: The name of the type that it is stored as.
         left_out: What the file holds besides that was passed over, in words.
         headings: A name for each column, if it is a table that has them.
+        other_files: The files besides the named one that hold its values.
     """
 
     shape: tuple[int, ...]
@@ -29,6 +57,8 @@ class Entry:
     read: Callable[[], Array]
     left_out: str = ""
     headings: tuple[str, ...] = ()
+    other_files: tuple[Path, ...] = ()
+    tags: ImageTags = NO_TAGS
 
 
 Contents = dict[str, Entry]
@@ -46,6 +76,12 @@ def unreadable(shape: tuple[int, ...], dtype: str, why: str) -> Entry:
         raise InputError(why)
 
     return Entry(shape, dtype, refuse)
+
+
+def read_text(path: Path, errors: str = "strict") -> str:
+    """Read a file of UTF-8, UTF-16 or UTF-32 text, with or without a byte order mark."""
+    with path.open("rb") as file:
+        return path.read_text(json.detect_encoding(file.read(4)), errors)
 
 
 def dtype_named(name: str) -> np.dtype[np.generic]:

@@ -8,43 +8,95 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from normscope.errors import InputError
-from normscope.files.entry import Contents, Entry
+from normscope.files.entry import Contents, Entry, dtype_named, unreadable
 from normscope.files.isolation import isolated
 from normscope.files.matlab import NUMERIC_CLASSES
-from normscope.formats import Array
+from normscope.formats import DTYPE_OF_FORMAT, Array
 
 
 class _Dataset(NamedTuple):
-    """`place` is its path in the file, which for what lies in a MATLAB cell is not its name."""
+    """Where an array lies.
+
+    Attributes:
+        place: Its path in the file, which for what lies in a MATLAB cell is not its name.
+        other_files: The files that a link or a virtual data set takes its values from.
+        fault: Why it cannot be read, if that is so.
+    """
 
     place: str
     shape: tuple[int, ...]
     dtype: str
+    other_files: tuple[Path, ...] = ()
+    fault: str = ""
 
 
 def contents(path: Path) -> Contents:
-    return {
-        name: Entry(dataset.shape, dataset.dtype, partial(isolated, _read, path, dataset))
-        for name, dataset in isolated(_datasets, path).items()
-    }
+    return {name: _entry(path, dataset) for name, dataset in isolated(_datasets, path).items()}
+
+
+def _entry(path: Path, dataset: _Dataset) -> Entry:
+    if dataset.fault:
+        return unreadable(dataset.shape, dataset.dtype, dataset.fault)
+    read = partial(isolated, _read, path, dataset)
+    return Entry(dataset.shape, dataset.dtype, read, other_files=dataset.other_files)
 
 
 def _datasets(path: Path) -> dict[str, _Dataset]:
     import h5py
 
-    found: dict[str, _Dataset] = {}
-
-    def note(name: str, item: Any) -> None:
-        if not isinstance(item, h5py.Dataset) or item.shape is None or name[0] == "#":
-            return
-        if _matlab_class(item) or _matlab_class(item.parent):
-            found.update(_in_matlab(name, item))
-        else:
-            found[name] = _Dataset(item.name, item.shape, item.dtype.name)
-
     with h5py.File(path, "r", locking=False) as file:
-        file.visititems(note)
-    return found
+        return dict(_in_group(file, "", {file.id}))
+
+
+def _in_group(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, _Dataset]]:
+    """Follow links, which h5py's own `visit` does not, but enter no group twice."""
+    import h5py
+
+    for key in (key for key in group if prefix or not key.startswith("#")):
+        name, item = prefix + key, group.get(key)
+        if item is None:
+            link = group.get(key, getlink=True)
+            target = getattr(link, "filename", None) or getattr(link, "path", "an object")
+            fault = f"{name} is a link to {target}, which is missing"
+            yield name, _Dataset(name, (), "missing", fault=fault)
+        elif isinstance(item, h5py.Group) and item.id not in seen:
+            seen.add(item.id)
+            yield from _in_group(item, f"{name}/", seen)
+        elif isinstance(item, h5py.Dataset) and item.shape is not None:
+            if _matlab_class(item) or _matlab_class(group):
+                yield from _in_matlab(name, item)
+            else:
+                yield name, _described(name, item)
+
+
+def _described(name: str, item: Any) -> _Dataset:
+    own = Path(item.file.filename)
+    sources = {
+        (own if each.file_name == "." else own.parent / each.file_name, each.dset_name)
+        for each in (item.virtual_sources() if item.is_virtual else ())
+    }
+    # HDF5 would put zeros in the place of a source that it cannot find.
+    missing = (f"{file.name}:{place}" for file, place in sources if not _holds(file, place))
+    fault = next((f"{name} takes values from {each}, which is missing" for each in missing), "")
+    raw_files = (own.parent / file for file, *_ in item.external or ())
+    other_files = own, *(file for file, _ in sources), *raw_files
+    return _Dataset(name, item.shape, _dtype_of(item), other_files, fault)
+
+
+def _holds(path: Path, place: str) -> bool:
+    import h5py
+
+    if not h5py.is_hdf5(path):
+        return False
+    with h5py.File(path, "r", locking=False) as file:
+        return file.get(place) is not None
+
+
+def _dtype_of(item: Any) -> str:
+    """Keras stores the types that HDF5 lacks as opaque bytes, and names them in an attribute."""
+    declared = item.attrs.get("dtype") if item.dtype.kind == "V" else None
+    declared = declared.decode() if isinstance(declared, bytes) else str(declared)
+    return declared if declared in DTYPE_OF_FORMAT.values() else item.dtype.name
 
 
 def _matlab_class(item: Any) -> str:
@@ -77,8 +129,11 @@ def _read(path: Path, dataset: _Dataset) -> Array:
     with h5py.File(path, "r", locking=False) as file:
         stored = file[dataset.place]
         if stored.dtype.hasobject:
-            raise InputError(f"{dataset.place[1:]} holds text or references, not numbers")
+            raise InputError(f"{dataset.place.lstrip('/')} holds text or references, not numbers")
         if stored.dtype.names == ("real", "imag"):
             raise InputError("it is complex; save its real part or its magnitude")
         values = np.asarray(stored[()])
-        return values.T if _matlab_class(stored) else values
+        if _matlab_class(stored):
+            return values.T.astype(dataset.dtype, copy=False)
+        is_named_in_attribute = dataset.dtype != values.dtype.name
+        return values.view(dtype_named(dataset.dtype)) if is_named_in_attribute else values

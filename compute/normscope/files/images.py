@@ -1,13 +1,14 @@
 """The common image formats, through Pillow."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from normscope.errors import InputError
-from normscope.files.entry import ONLY, Contents, Entry
+from normscope.files.entry import ONLY, Contents, Entry, ImageTags
 from normscope.formats import Array
 
 # Left to itself Pillow would also try PostScript, which it hands to an interpreter.
@@ -33,15 +34,26 @@ def contents(path: Path) -> Contents:
         decoder, mode = _deep_decoder(path, image.format), _mode_for(image)
         shape = (image.height, image.width, *{Image.getmodebands(mode)} - {1})
         left_out = "the frames after the first" if getattr(image, "is_animated", False) else ""
+        has_palette, is_lossy = image.mode == "P", _is_lossy(path, image.format)
+        # Pillow's own `getexif` would decode a whole PNG, whatever its size.
+        orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
 
-    def read() -> Array:
+    def read(as_mode: str) -> Array:
         with _opened(path) as image:
             _check_whole(image, path)
         with _opened(path) as image:
-            pixels = _decode_deep(path, decoder) if decoder else np.array(image.convert(mode))
+            pixels = _decode_deep(path, decoder) if decoder else np.array(image.convert(as_mode))
             return upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1))
 
-    return {ONLY: Entry(shape, "uint16" if decoder else _KEPT_MODES[mode], read, left_out)}
+    tags = ImageTags(
+        channel_axis=-1,
+        has_alpha=mode.endswith("A"),
+        orientation=orientation,
+        is_lossy=is_lossy,
+        read_indices=partial(read, "P") if has_palette else None,
+    )
+    dtype = "uint16" if decoder else _KEPT_MODES[mode]
+    return {ONLY: Entry(shape, dtype, partial(read, mode), left_out, tags=tags)}
 
 
 def upright(pixels: Array, orientation: int, axis: int = 0) -> Array:
@@ -71,6 +83,13 @@ def _check_whole(image: Image.Image, path: Path) -> None:
     image.verify()
     if image.format == "JPEG2000" and b"\xff\xd9" not in path.read_bytes().partition(_J2K_START)[2]:
         raise InputError("it is cut short")
+
+
+def _is_lossy(path: Path, kind: str | None) -> bool:
+    if kind == "WEBP":
+        with path.open("rb") as file:
+            return b"VP8L" not in file.read(_LONGEST_HEADER)
+    return kind in ("JPEG", "MPO", "AVIF")
 
 
 def _mode_for(image: Image.Image) -> str:

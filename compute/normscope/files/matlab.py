@@ -1,5 +1,6 @@
 """MATLAB's .mat up to version 7. Cells and structs are opened up into names like a/0/field."""
 
+import warnings
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -34,9 +35,16 @@ def _variables(path: Path) -> list[tuple[str, tuple[int, ...], str]]:
 
 
 def _read(path: Path, name: str) -> Array:
+    """Read a variable in its MATLAB class. The file may hold it in a smaller type."""
     import scipy.io
 
-    return np.asarray(scipy.io.loadmat(str(path), appendmat=False, variable_names=[name])[name])
+    load = partial(scipy.io.loadmat, str(path), appendmat=False, variable_names=[name])
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", np.exceptions.ComplexWarning)
+        try:
+            return np.asarray(load(mat_dtype=True)[name])
+        except np.exceptions.ComplexWarning:  # SciPy would drop the imaginary part.
+            return np.asarray(load()[name])
 
 
 def _arrays_in(path: Path, name: str) -> dict[str, Array]:

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from normscope.errors import InputError
-from normscope.files.entry import ONLY, Contents, Entry, read_at
+from normscope.files.entry import ONLY, Contents, Entry, ImageTags, read_at
 from normscope.formats import Array
 
 _HEADER = re.compile(rb"P([2356fF])" + rb"(?:\s|#[^\n]*\n)+([-+.\deE]+)" * 3 + rb"\s")
@@ -25,9 +25,13 @@ def contents(path: Path) -> Contents:
     else:
         code, row_order = "u1" if int(scale) < 256 else ">u2", 1
     start, dtype = header.end(), np.dtype(code)
-    if kind in b"23":
-        return {ONLY: Entry(shape, dtype.name, lambda: _as_text(path, start, shape, dtype))}
-    return {ONLY: Entry(shape, dtype.name, lambda: read_at(path, start, shape, dtype)[::row_order])}
+
+    def read() -> Array:
+        if kind in b"23":
+            return _as_text(path, start, shape, dtype)
+        return read_at(path, start, shape, dtype)[::row_order]
+
+    return {ONLY: Entry(shape, dtype.name, read, tags=ImageTags(channel_axis=-1))}
 
 
 def _as_text(path: Path, start: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:

@@ -1,17 +1,21 @@
 """The weights and constants of an ONNX model."""
 
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 import onnx
 
 from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, bytes_at
+from normscope.files.guard import note_inputs
 from normscope.formats import Array
 
 
 def read_model(path: Path) -> onnx.ModelProto:
     """The model, without the weights that it keeps in other files."""
+    note_inputs([path])
     return onnx.load(path, format="protobuf", load_external_data=False)
 
 
@@ -21,18 +25,38 @@ def contents(path: Path) -> Contents:
 
 def constants(model: onnx.ModelProto, folder: Path) -> Contents:
     """Initializers and the values of Constant nodes. `folder` holds any external data."""
-    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
-    for node in model.graph.node:
-        if node.op_type == "Constant" and node.attribute[0].name == "value":
-            tensors[node.output[0]] = node.attribute[0].t
-    return {
-        name: Entry(
-            tuple(tensor.dims),
-            onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).name,
-            partial(read_tensor, tensor, folder),
-        )
-        for name, tensor in tensors.items()
-    }
+    entries = {tensor.name: tensor_entry(tensor, folder) for tensor in model.graph.initializer}
+    for sparse in model.graph.sparse_initializer:
+        entries[sparse.values.name] = sparse_entry(sparse, folder)
+    for node in (node for node in model.graph.node if node.op_type == "Constant"):
+        if node.attribute[0].name == "value":
+            entries[node.output[0]] = tensor_entry(node.attribute[0].t, folder)
+        elif node.attribute[0].name == "sparse_value":
+            entries[node.output[0]] = sparse_entry(node.attribute[0].sparse_tensor, folder)
+    return entries
+
+
+def tensor_entry(tensor: onnx.TensorProto, folder: Path) -> Entry:
+    places = (each.value for each in tensor.external_data if each.key == "location")
+    return Entry(
+        tuple(tensor.dims),
+        onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).name,
+        partial(read_tensor, tensor, folder),
+        other_files=tuple(folder / place for place in places),
+    )
+
+
+def sparse_entry(sparse: onnx.SparseTensorProto, folder: Path) -> Entry:
+    """Return an entry for the dense array that a sparse tensor stands for."""
+    shape, stored = tuple(sparse.dims), tensor_entry(sparse.values, folder)
+
+    def read() -> Array:
+        values, places = stored.read(), read_tensor(sparse.indices, folder)
+        dense = np.zeros(shape, values.dtype)
+        dense.put(places if places.ndim == 1 else np.ravel_multi_index(places.T, shape), values)
+        return dense
+
+    return replace(stored, shape=shape, read=read)
 
 
 def read_tensor(tensor: onnx.TensorProto, folder: Path) -> Array:

@@ -1,6 +1,7 @@
 """The index of a model that is saved in several safetensors files or checkpoints."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 from normscope.errors import InputError
@@ -30,4 +31,6 @@ def _shard(folder: Path, name: str) -> Contents:
         raise InputError(f"its shard {name} is not in its own folder")
     if not (folder / name).is_file():
         return {}
-    return (safetensors if name.endswith(".safetensors") else checkpoints).contents(folder / name)
+    reader = safetensors if name.endswith(".safetensors") else checkpoints
+    entries = reader.contents(file := folder / name)
+    return {key: replace(entry, other_files=(file,)) for key, entry in entries.items()}

@@ -2,6 +2,8 @@
 
 import math
 import struct
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -9,11 +11,13 @@ import numpy as np
 import tifffile
 
 from normscope.errors import InputError
-from normscope.files.entry import ONLY, Contents, Entry
+from normscope.files.entry import ONLY, Contents, Entry, ImageTags
 from normscope.files.images import upright
 from normscope.formats import Array
 
 _LAB = tifffile.PHOTOMETRIC.CIELAB, tifffile.PHOTOMETRIC.ICCLAB, tifffile.PHOTOMETRIC.ITULAB
+_ALPHA = tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA
+_LOSSY = tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG
 
 
 def contents(path: Path) -> Contents:
@@ -31,28 +35,55 @@ def contents(path: Path) -> Contents:
         return {ONLY: first}
     if any((page.shape, page.dtype) != (first.shape, first.dtype) for page in pages.values()):
         return pages
-    shape = (len(pages), *first.shape)
-    return {ONLY: Entry(shape, first.dtype, lambda: np.stack([p.read() for p in pages.values()]))}
+
+    def read_all() -> Array:
+        return np.stack([page.read() for page in pages.values()])
+
+    tags = replace(first.tags, is_stack=True, read_indices=None)
+    return {ONLY: replace(first, shape=(len(pages), *first.shape), read=read_all, tags=tags)}
 
 
 def _entry(path: Path, index: int, series: tifffile.TiffPageSeries) -> Entry:
     lengths = list(series.shape)
     if "S" in series.axes:
         lengths.append(lengths.pop(series.axes.index("S")))
-    return Entry(tuple(lengths), series.dtype.name, partial(_read, path, index))
+    parts = (page.parent.filehandle.path for page in series if page and series.is_multifile)
+    return Entry(
+        tuple(lengths),
+        series.dtype.name,
+        partial(_read, path, index),
+        other_files=tuple(map(Path, dict.fromkeys(parts))),
+        tags=_tags(series, partial(_read, path, index, as_stored=True)),
+    )
 
 
-def _read(path: Path, index: int) -> Array:
+def _tags(series: tifffile.TiffPageSeries, read_stored: Callable[[], Array]) -> ImageTags:
+    page, axes = series.keyframe, series.axes
+    no_data = page.tags.valueof("GDAL_NODATA")
+    has_palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE
+    channel_axis = 0 if axes.endswith("CYX") else None
+    return ImageTags(
+        channel_axis=-1 if "S" in axes or has_palette or axes.endswith("C") else channel_axis,
+        is_stack=axes[0] not in "YCS",
+        has_alpha=bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA,
+        no_data=None if no_data is None else float(no_data.replace(",", ".")),
+        orientation=int(page.tags.valueof("Orientation", 1)),
+        is_lossy=page.compression in _LOSSY,
+        read_indices=read_stored if has_palette else None,
+    )
+
+
+def _read(path: Path, index: int, as_stored: bool = False) -> Array:
     with tifffile.TiffFile(path) as file:
         series = file.series[index]
-        _check_complete(series, file.filehandle.size)
+        _check_complete(series)
         pixels, page = series.asarray(), series.keyframe
         if "S" in series.axes:
             pixels = np.moveaxis(pixels, series.axes.index("S"), -1)
         orientation = page.tags.valueof("Orientation", 1)
         if orientation != 1:
             pixels = upright(pixels, orientation, series.axes.replace("S", "").index("Y"))
-        return _as_seen(pixels, page)
+        return pixels if as_stored else _as_seen(pixels, page)
 
 
 def _check_last_page(file: tifffile.TiffFile) -> None:
@@ -63,11 +94,12 @@ def _check_last_page(file: tifffile.TiffFile) -> None:
         raise InputError("it is damaged or cut short: a page is missing")
 
 
-def _check_complete(series: tifffile.TiffPageSeries, file_size: int) -> None:
+def _check_complete(series: tifffile.TiffPageSeries) -> None:
     """tifffile would fill what is missing with zeros."""
     for page in series:
         if page is None or len(page.dataoffsets) < math.prod(series.keyframe.chunked):
             raise InputError("it is damaged: part of the image is missing")
+        file_size = page.parent.filehandle.size  # An OME-TIFF may keep each page in its own file.
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file_size:
             raise InputError("it is cut short")
 

@@ -63,6 +63,13 @@ class _StandIn(dict[Any, Any]):
     __call__ = __setstate__ = append = extend = add = _ignore
 
 
+class _ScriptObject(_StandIn):
+    """Stands in for a TorchScript module, whose attributes are its tensors and submodules."""
+
+    def __setstate__(self, attributes: Any) -> None:  # type: ignore[override]
+        self.update(attributes if isinstance(attributes, dict) else {"state": attributes})
+
+
 def _tensor(storage: Storage, offset: int, shape: Any, strides: Any, *more: Any) -> TensorRecord:
     """`more` is requires_grad, the hooks, and perhaps the flags of a lazy negation."""
     view = int(offset), tuple(map(int, shape)), tuple(map(int, strides))
@@ -89,6 +96,8 @@ _KNOWN: dict[str, Any] = {
     "torch._utils._rebuild_parameter": lambda tensor, *_: tensor,
     "torch._utils._rebuild_parameter_with_state": lambda tensor, *_: tensor,
     "torch._tensor._rebuild_from_type_v2": lambda rebuild, _, arguments, __: rebuild(*arguments),
+    "torch.jit._pickle.build_tensorlist": lambda tensors: tensors,
+    "torch.jit._pickle.restore_type_tag": lambda value, _: value,
     "torch.storage.UntypedStorage": "uint8",
     **{f"torch.{name}Storage": dtype for name, dtype in _STORAGES.items()},
     **{f"torch.{dtype}": dtype for dtype in _DTYPES},
@@ -118,7 +127,8 @@ class Pickle(pickle.Unpickler):
         # A pickle can set attributes on what it is given, so it gets a copy of its own.
         if (known := _KNOWN.get(f"{module}.{name}")) is None:
             self.skipped.append(f"{module}.{name}")
-            return type("StandIn", (_StandIn,), {})
+            is_script = module.partition(".")[0] == "__torch__"
+            return type("StandIn", (_ScriptObject if is_script else _StandIn,), {})
         return (lambda *arguments: known(*arguments)) if callable(known) else known
 
     def persistent_load(self, saved: Any) -> Any:

@@ -3,7 +3,9 @@
 import contextlib
 import csv
 import errno
+import filecmp
 import io
+import itertools
 import os
 import shutil
 import uuid
@@ -16,6 +18,7 @@ import numpy as np
 from normscope.arrays import describe_shape
 from normscope.cancelling import check_cancelled
 from normscope.errors import InputError
+from normscope.files.guard import check_outputs
 from normscope.formats import Array
 
 
@@ -32,24 +35,65 @@ class _CheckedFile(io.BufferedWriter):
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file that takes the place of `path`, or of what that links to, if the block succeeds."""
+    """Yield a file that replaces `path`, or what that links to, if the block succeeds."""
+    check_outputs([path])
     target = Path(os.path.realpath(path))
-    temporary = target.parent / f".{uuid.uuid4().hex}.part"
-    try:
+    with _temporary_beside(target, path) as temporary:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise OSError(errno.EACCES, "it is read-only, or not a plain file")
-        with _CheckedFile(raw := io.FileIO(temporary, "x")) as file:
+        with _created(temporary) as file:
             yield file
-            file.flush()
-            os.fsync(raw.fileno())  # A network drive reports a full disk only now.
         with contextlib.suppress(OSError):
             shutil.copymode(target, temporary)
         temporary.replace(target)
+
+
+def write_companion(wanted: Path, write: Callable[[BinaryIO], object]) -> Path:
+    """Write a file that the user did not name, and return its path. No file is ever replaced.
+
+    If other contents have the wanted name, a number is added to it. Equal contents are reused.
+    """
+    numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
+    with _temporary_beside(wanted, wanted) as temporary:
+        with _created(temporary) as file:
+            write(file)
+        path = wanted
+        while os.path.lexists(path):
+            if path.is_file() and filecmp.cmp(path, temporary, shallow=False):
+                return path
+            path = next(numbered)
+        return temporary.rename(path)
+
+
+@contextlib.contextmanager
+def _temporary_beside(target: Path, shown_as: Path) -> Iterator[Path]:
+    """Yield an unused name in the target's folder, and remove whatever is left under it."""
+    temporary = target.parent / f".{uuid.uuid4().hex}.part"
+    try:
+        yield temporary
     except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
+        raise InputError(f"cannot write {shown_as}: {error.strerror or error}") from error
     finally:
         with contextlib.suppress(OSError):
             temporary.unlink()
+
+
+@contextlib.contextmanager
+def _created(path: Path) -> Iterator[BinaryIO]:
+    with _CheckedFile(raw := io.FileIO(path, "x")) as file:
+        yield file
+        file.flush()
+        os.fsync(raw.fileno())  # A network drive reports a full disk only now.
+
+
+def relative_path(file: Path, folder: Path) -> str:
+    """Return how a file that is written in `folder` names another: from there, if it can."""
+    if file.is_relative_to(folder):
+        return file.relative_to(folder).as_posix()
+    try:  # The system follows a link before it goes up, so both folders must be the real ones.
+        return Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
+    except ValueError:  # They are on two drives of Windows.
+        return str(file)
 
 
 def write_bytes(path: Path, data: bytes) -> None:

@@ -26,7 +26,7 @@ def stored(value: float, number_format: Floating | Fixed) -> Stored:
     sign, special = 1 << number_format.bits - 1, _code_of(number_format.largest, number_format) + 1
     if math.isnan(rounded):
         quiet = (1 << number_format.fraction_bits - 1) * math.isinf(number_format.overflow)
-        return Stored(rounded, None if math.isfinite(number_format.overflow) else special + quiet)
+        return Stored(rounded, special + quiet if _has_nan(number_format) else None)
     if rounded == 0 and _has_one_zero(number_format):
         return Stored(0.0, 0)
     magnitude = special if math.isinf(rounded) else _code_of(abs(rounded), number_format)
@@ -41,7 +41,8 @@ def decoded(code: int, number_format: Floating | Fixed) -> float:
     if code == sign and _has_one_zero(number_format):
         return math.nan
     if magnitude > top:
-        size = number_format.overflow if magnitude == top + 1 else math.nan
+        is_infinite = magnitude == top + 1 and math.isinf(number_format.overflow)
+        size = math.inf if is_infinite else math.nan
     else:
         exponent, fraction = divmod(magnitude, one := 1 << number_format.fraction_bits)
         size = math.ldexp(
@@ -73,7 +74,14 @@ def _code_of(size: float, number_format: Floating) -> int:
     return (exponent << number_format.fraction_bits) + round(size / step)
 
 
+def _uses_every_code(number_format: Floating) -> bool:
+    return _code_of(number_format.largest, number_format) + 1 == 1 << number_format.bits - 1
+
+
+def _has_nan(number_format: Floating) -> bool:
+    return math.isnan(number_format.overflow) or not _uses_every_code(number_format)
+
+
 def _has_one_zero(number_format: Floating) -> bool:
-    """The code that others give to minus zero is then the only NaN."""
-    uses_all = _code_of(number_format.largest, number_format) + 1 == 1 << number_format.bits - 1
-    return uses_all and math.isnan(number_format.overflow)
+    """Return whether the code that other formats give to minus zero is the only NaN."""
+    return _uses_every_code(number_format) and math.isnan(number_format.overflow)

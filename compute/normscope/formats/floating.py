@@ -103,6 +103,7 @@ _TABLE = (
     Floating("fp16", 10, 2.0**-14, 65504.0, "float16"),
     Floating("fp8_e5m2", 2, 2.0**-14, 57344.0, "float8_e5m2"),
     Floating("fp8_e4m3", 3, 2.0**-6, 448.0, "float8_e4m3fn", math.nan),
+    Floating("fp8_e4m3_sat", 3, 2.0**-6, 448.0, overflow=448.0, is_rare=True),
     Floating("fp8_e5m2fnuz", 2, 2.0**-15, 57344.0, "float8_e5m2fnuz", math.nan, is_rare=True),
     Floating("fp8_e4m3fnuz", 3, 2.0**-7, 240.0, "float8_e4m3fnuz", math.nan, is_rare=True),
     Floating("fp6_e3m2", 2, 2.0**-2, 28.0, "float6_e3m2fn", 28.0, is_rare=True),

@@ -20,7 +20,7 @@ from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import Normalization
 from normscope.numerals import number
 from normscope.preset_table import Preset
-from normscope.superpixels.selection import without_batch
+from normscope.superpixels.selection import needs_slice
 from normscope.superpixels.settings import Superpixels
 
 
@@ -41,10 +41,18 @@ def with_input(
     own_layer: bool = True,
 ) -> Chosen:
     """Open an input. Settings stay as far as they can mean the same as for the one `before`."""
+    is_another = source != spec.source
     spec = replace(spec, source=source)
     if not literal:
         spec = _fitted_to(inputs.input(source), spec, inputs, before)
+        spec = with_usual_reading(spec) if is_another else spec
     return _with_own_layer(spec, inputs) if own_layer else Chosen(spec)
+
+
+def with_usual_reading(spec: ProblemSpec) -> ProblemSpec:
+    """Drop the settings that say how one particular image's values are read."""
+    spec = spec.tuned("superpixels", channels="auto", value_range=None)
+    return spec.tuned("selection", no_data=None)
 
 
 def with_preset(
@@ -99,7 +107,7 @@ def _fitted_to(
 ) -> ProblemSpec:
     same_shape = before is not None and before.shape == tensor.layout.shape
     if not (same_shape or (before and _is_another_batch(spec, before, tensor, inputs))):
-        spec = _for_another_shape(spec, tensor.layout, before)
+        spec = _for_another_shape(spec, tensor, before)
     # Nobody stores a tensor by accident in a type that NumPy itself lacks.
     if not (stored := FLOATING[native_name(tensor.dtype)]).is_built_in:
         precision = replace(spec.normalization.precision, input=stored.name, output=stored.name)
@@ -107,7 +115,8 @@ def _fitted_to(
     return spec
 
 
-def _for_another_shape(spec: ProblemSpec, layout: Layout, before: Layout | None) -> ProblemSpec:
+def _for_another_shape(spec: ProblemSpec, tensor: Tensor, before: Layout | None) -> ProblemSpec:
+    layout = tensor.layout
     if spec.parameters.given:
         plain = Normalization()
         spec = spec.tuned("normalization", operator=plain.operator, eps=plain.eps)
@@ -117,7 +126,7 @@ def _for_another_shape(spec: ProblemSpec, layout: Layout, before: Layout | None)
     spec = spec.tuned("preprocessing", uniform_weight=1.0, uniform_bias=0.0)
     if not layout.is_picture:
         spec = spec.tuned("preprocessing", per_superpixel=False)
-    is_stack = len(without_batch(layout.shape)) > 3
+    is_stack = needs_slice(layout.shape, tensor.tags)
     spec = spec.tuned("selection", slice=0 if is_stack else None, channel_axis=None)
     return replace(spec, parameters=Parameters(), mask=None)
 

@@ -4,9 +4,10 @@ Beside each array goes the Python that gives it, so that a script cannot differ 
 """
 
 import contextlib
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -14,7 +15,8 @@ import numpy as np
 from normscope import files
 from normscope.arrays import as_floats, describe_shape, label_array, real_array, shifted
 from normscope.errors import InputError
-from normscope.files.entry import Contents
+from normscope.files.entry import NO_TAGS, Contents, ImageTags
+from normscope.files.guard import Stamp, stamps_of
 from normscope.formats import Array
 from normscope.loading.sources import Source
 from normscope.loading.spec import ProblemSpec
@@ -26,10 +28,11 @@ from normscope.normalization.run import normalize
 from normscope.normalization.sets import LabelSets
 from normscope.normalization.settings import Normalization, Precision
 from normscope.source_code import settings_source
+from normscope.superpixels.masks import mask_in
 from normscope.superpixels.photo import Photo, read_photo
 from normscope.superpixels.segments import Segments
 from normscope.superpixels.selection import Selected, select
-from normscope.superpixels.truths import as_mask, load_truths
+from normscope.superpixels.truths import Target, load_truths
 
 USUAL_INPUT = "input"
 
@@ -43,6 +46,7 @@ class Tensor:
         code: Expressions that give the array when each in turn is assigned to `x`.
         headings: The names of its columns, if it is a table that has them.
         note: What was left out of its file, if anything was.
+        tags: What its file declares about it as an image.
     """
 
     stored: Array
@@ -51,6 +55,7 @@ class Tensor:
     code: tuple[str, ...]
     headings: tuple[str, ...] = ()
     note: str = ""
+    tags: ImageTags = NO_TAGS
 
     @cached_property
     def floats(self) -> Array:
@@ -74,6 +79,8 @@ class Inputs:
         self._main: Memo[Tensor] = Memo()
         self._others: Memo[Tensor] = Memo(12)
         self._truths: Memo[Array] = Memo()
+        self._masks: Memo[Array] = Memo()
+        self._stamps: dict[str, dict[Path, Stamp]] = {}
         self._preprocessed: Memo[Tensor] = Memo(2)
         self._moments: Memo[Normalized] = Memo()
         self._photos: Memo[Photo] = Memo(2)
@@ -82,19 +89,45 @@ class Inputs:
     @contextlib.contextmanager
     def rereading(self, paths: Collection[str]) -> Iterator[None]:
         """Read these files anew. If the block fails, what was read from them before is kept."""
-        names = "_listings", "_main", "_others", "_truths"
-        before = {name: getattr(self, name) for name in names}
-        for name, memo in before.items():
-            setattr(self, name, memo.without(lambda source: source.path in paths))
+        before = dict(vars(self))
+        self._forget(paths)
         try:
             yield
         except Exception:
             vars(self).update(before)
             raise
 
+    def forget_changed(self, paths: Iterable[str]) -> None:
+        """Drop what was read from those of these files that have been written since."""
+        known = {path: self._stamps[path] for path in paths if path in self._stamps}
+        self._forget([path for path, old in known.items() if stamps_of(old) != (*old.values(),)])
+
+    def version(self, source: Source | None) -> Hashable:
+        """Return a key that changes when a file is read again with other contents."""
+        return source and (source, *self._stamps.get(source.path, {}).values())
+
+    def files_of(self, source: Source) -> list[Path]:
+        """Return a source's file, and any others that its values were found in."""
+        return list(self._stamps.get(source.path, [source.file]))
+
+    def _forget(self, paths: Collection[str]) -> None:
+        def is_stale(source: Source) -> bool:
+            return source.path in paths
+
+        self._listings = self._listings.without(is_stale)
+        self._main = self._main.without(is_stale)
+        self._others = self._others.without(is_stale)
+        self._truths = self._truths.without(lambda key: is_stale(key[0]))
+        self._stamps = {path: old for path, old in self._stamps.items() if path not in paths}
+
     def contents(self, source: Source) -> Contents:
-        whole = replace(source, name=None)
-        return self._listings(whole, lambda: files.contents(whole.file, whole.shape, whole.dtype))
+        def listed() -> Contents:
+            entries = files.contents(source.file, source.shape, source.dtype)
+            paths = source.file, *files.other_files_of(entries)
+            self._stamps.setdefault(source.path, dict(zip(paths, stamps_of(paths), strict=True)))
+            return entries
+
+        return self._listings(replace(source, name=None), listed)
 
     def named(self, source: Source, usual: str = USUAL_INPUT) -> Source:
         """The source with the name of its array, which may be left out if it is the usual one."""
@@ -155,15 +188,22 @@ class Inputs:
 
     def selected(self, spec: ProblemSpec) -> Selected:
         """The input as an image, and its mask."""
-        mask = as_mask(self.other(spec.mask).stored) if spec.mask else None
-        return select(self.input(spec.source).stored, spec.selection, mask)
+        tensor, mask = self.input(spec.source), None
+        if spec.mask:
+            given = self.other(spec.mask)
+            mask = self._masks(given, partial(mask_in, spec.mask.file, given.stored, given.tags))
+        return select(tensor.stored, spec.selection, mask, tensor.tags)
 
     def photo(self, spec: ProblemSpec) -> Photo:
         """The input as superpixels see it."""
 
         def compute() -> Photo:
-            image, mask, _ = self.selected(spec)
-            return read_photo(image, spec.superpixels, mask)
+            image, mask, _, has_alpha = self.selected(spec)
+            photo = read_photo(image, spec.superpixels, mask, has_alpha=has_alpha)
+            if spec.mask:
+                target = self._target(spec, photo)
+                target.check_orientation(spec.mask.file, self.other(spec.mask).tags)
+            return photo
 
         arrays = self.input(spec.source), spec.mask and self.other(spec.mask)
         reading = spec.selection, spec.superpixels.channels, spec.superpixels.value_range
@@ -197,10 +237,16 @@ class Inputs:
 
     def truths(self, source: Source, spec: ProblemSpec) -> Array:
         """The ground truth of the input, as a stack of label images."""
-        shape = self.photo(spec).shape
-        return self._truths(
-            replace(source, shape=shape), lambda: load_truths(source.file, shape, source.name)
-        )
+        target = self._target(spec, self.photo(spec))
+
+        def read() -> Array:
+            self.contents(source)
+            return load_truths(source.file, target, source.name, self.max_values)
+
+        return self._truths((source, target), read)
+
+    def _target(self, spec: ProblemSpec, photo: Photo) -> Target:
+        return Target(str(spec.source), photo.shape, self.input(spec.source).tags.orientation)
 
     def _own_moments(self, spec: ProblemSpec) -> dict[str, Keyword]:
         tensor = self.preprocessed(spec)
@@ -222,7 +268,7 @@ class Inputs:
             Layout.guess(array.shape, source.is_image),
             files.left_out_of(source.file, entry),
         )
-        return Tensor(array, entry.dtype, layout, (code,), entry.headings, note)
+        return Tensor(array, entry.dtype, layout, (code,), entry.headings, note, entry.tags)
 
 
 def _joined(group: dict[str, Tensor]) -> Tensor:

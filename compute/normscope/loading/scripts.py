@@ -4,7 +4,6 @@ from normscope.loading.inputs import Inputs, Tensor
 from normscope.loading.spec import ProblemSpec
 from normscope.normalization.settings import without_native
 from normscope.source_code import prescale_source, settings_source
-from normscope.superpixels.truths import mask_steps
 
 
 def superpixel_script(spec: ProblemSpec, inputs: Inputs) -> str:
@@ -36,12 +35,23 @@ def _assignments(tensor: Tensor) -> list[str]:
 
 
 def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
-    """It leaves `x` as it is."""
-    _, mask, steps = inputs.selected(spec)
+    """Return the lines that find `segments`, and leave `x` as it is."""
+    image, mask, steps, has_alpha = inputs.selected(spec)
     lines = [f"image = {step}" for step in ("x", *steps)] if steps else []
-    if spec.mask:
-        stored = inputs.other(spec.mask)
-        lines += [f"mask = {step}" for step in (stored.code[0], *mask_steps(stored.stored.shape))]
-    given = "" if mask is None else f", mask={'mask' if spec.mask else repr(mask)}"
-    arguments = f"{'image' if steps else 'x'}, {settings_source(spec.superpixels)}{given}"
-    return "\n".join([*lines, f"segments = ns.segment({arguments})"])
+    name, mask_code = "image" if steps else "x", _mask_code(spec, inputs)
+    if has_alpha and spec.superpixels.channels == "auto":  # An array cannot declare its alpha.
+        is_by_alpha = isinstance(mask, str) and mask == "alpha"
+        name, mask_code = f"{name}[..., :-1]", f"{name}[..., -1]" if is_by_alpha else mask_code
+    given = f", mask={mask_code}" if mask_code else ""
+    if image.ndim == 3 and image.shape[2] > 4:
+        given += ", channel_axis=-1"
+    call = f"ns.segment({name}, {settings_source(spec.superpixels)}{given})"
+    return "\n".join([*lines, f"segments = {call}"])
+
+
+def _mask_code(spec: ProblemSpec, inputs: Inputs) -> str:
+    """An image file goes by its path, since an array would lose its palette."""
+    if not spec.mask:
+        return "" if spec.selection.mask == "finite" else repr(spec.selection.mask)
+    is_whole_image = spec.mask.is_image and not spec.mask.name
+    return repr(str(spec.mask.file)) if is_whole_image else inputs.other(spec.mask).code[0]

@@ -35,12 +35,12 @@ class Picture(NamedTuple):
 Given = Batch | Text | Picture
 
 
-def given_batches(inputs: Any) -> list[Given]:
+def given_batches(inputs: Any, max_values: int) -> list[Given]:
     """A list is one of batches, unless it holds only numbers."""
     if isinstance(inputs, list) and not inputs:
         raise InputError("the list of inputs is empty")
     is_several = isinstance(inputs, list) and not _holds_numbers(inputs)
-    return [_given(each) for each in (inputs if is_several else [inputs])]
+    return [_given(each, max_values) for each in (inputs if is_several else [inputs])]
 
 
 def describe(batches: list[Given]) -> str:
@@ -49,7 +49,7 @@ def describe(batches: list[Given]) -> str:
         case [Text() as text]:
             return f'the text "{textwrap.shorten(text.rstrip(". "), 60, placeholder="…")}"'
         case [Picture() as picture]:
-            return picture.name
+            return f"the image {picture.name}" if picture.name else "an image"
         case [Batch() as batch]:
             arguments = [*(("", each) for each in batch.positional), *batch.named.items()]
             return ", ".join(
@@ -61,31 +61,39 @@ def describe(batches: list[Given]) -> str:
             return f"{len(batches):,} batches"
 
 
-def read_picture(path: Path) -> Picture:
-    return Picture(files.load(path), path.name)
+def without_private_words(description: str) -> str:
+    """Return what `describe` gave, without the user's text or the name of the user's image."""
+    if description.startswith("the text "):
+        return "a text"
+    is_image = description.startswith("the image ")
+    return "an image" if is_image or description.endswith(files.IMAGE_SUFFIXES) else description
 
 
-def read_batch(path: Path) -> Batch | Picture:
+def read_picture(path: Path, max_values: int) -> Picture:
+    return Picture(files.read(path, files.entry_in(path), max_values), path.name)
+
+
+def read_batch(path: Path, max_values: int) -> Batch | Picture:
     """An image, one array, or the arrays of a file by their names."""
     if path.suffix.lower() in files.IMAGE_SUFFIXES:
-        return read_picture(path)
+        return read_picture(path, max_values)
     if not (entries := files.contents(path)):
         raise InputError(f"{path.name} holds no arrays")
-    arrays = {name: files.read(path, entry) for name, entry in entries.items()}
+    arrays = {name: files.read(path, entry, max_values) for name, entry in entries.items()}
     if list(arrays) in ([ONLY], [f"arr_{number}" for number in range(len(arrays))]):
         return Batch(tuple(arrays.values()), {})
     return Batch((), arrays)
 
 
-def _given(one: Any) -> Given:
+def _given(one: Any, max_values: int) -> Given:
     if isinstance(one, Batch | Text | Picture):
         return one
     if isinstance(one, os.PathLike) or (isinstance(one, str) and _names_a_file(one)):
-        return read_batch(Path(one))
+        return read_batch(Path(one), max_values)
     if isinstance(one, str):
         return Text(one)
     if type(one).__module__.startswith("PIL."):
-        return Picture(np.asarray(one.convert("RGB")), "an image")
+        return Picture(np.asarray(one.convert("RGB")), "")
     if isinstance(one, Mapping):
         return Batch((), {str(name): _argument(value) for name, value in one.items()})
     return Batch(tuple(map(_argument, one if isinstance(one, tuple) else [one])), {})

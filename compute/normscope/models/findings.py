@@ -54,6 +54,11 @@ class Findings:
     unrecognised: dict[str, str]
 
     @property
+    def is_complete(self) -> bool:
+        """Whether every normalization was checked on the user's own inputs, and there was one."""
+        return bool(self.layers) and not (self.unrecognised or self.is_made_up)
+
+    @property
     def lacks_effects(self) -> bool:
         """Whether some effect that a whole scan gives has not been measured."""
         alone = (layer.effect for layer in self.layers if layer.report.broken)

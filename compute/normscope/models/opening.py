@@ -1,6 +1,5 @@
 """From whatever names a model to the network, or the recording, that it stands for."""
 
-import importlib
 import os
 import re
 import sys
@@ -13,6 +12,7 @@ from normscope.models.failures import failing_as
 from normscope.models.network import Network
 from normscope.models.recording import Recording
 from normscope.models.recording_file import is_recording, load_recording
+from normscope.models.user_code import call_function
 
 Kind = Literal["recording", "onnx", "folder", "function", "hub"]
 _FUNCTION = re.compile(r"[\w.]{2,}:\w+|\w:[A-Za-z_]\w*")
@@ -51,9 +51,9 @@ def is_model(path: Path) -> bool:
         return False
 
 
-def open_model(model: Any, inputs: Any) -> Network | Recording:
+def open_model(model: Any, inputs: Any, max_values: int) -> Network | Recording:
     """The arguments are those of `scan`."""
-    batches = None if inputs is None else given_batches(inputs)
+    batches = None if inputs is None else given_batches(inputs, max_values)
     if not isinstance(model, str | os.PathLike):
         if not isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
             raise InputError(
@@ -68,29 +68,20 @@ def open_model(model: Any, inputs: Any) -> Network | Recording:
             case "recording":
                 if batches:
                     raise InputError(f"{Path(name).name} is a recording, so it takes no inputs")
-                return load_recording(Path(name).absolute())
+                return load_recording(Path(name).absolute(), max_values)
             case "onnx":
                 from normscope.models.onnx import OnnxNetwork
 
-                return OnnxNetwork(Path(name).absolute(), batches)
+                return OnnxNetwork(Path(name).absolute(), batches, max_values)
             case "folder" | "hub":
                 from normscope.models.pytorch import TorchNetwork, hugging_face
 
-                return TorchNetwork(hugging_face.load(name), batches)
+                loaded, unloaded = hugging_face.load(name)
+                return TorchNetwork(loaded, batches, unloaded)
             case "function":
-                built, own_inputs = _built_by(name)
-                return open_model(built, own_inputs if inputs is None else inputs)
+                built = call_function(name)
+                has_inputs = isinstance(built, tuple) and len(built) == 2
+                module, own_inputs = built if has_inputs else (built, None)
+                return open_model(module, own_inputs if inputs is None else inputs, max_values)
             case _:
                 assert_never(kind)
-
-
-def _built_by(name: str) -> tuple[Any, Any]:
-    """The working directory is searched too, as by `python -m`."""
-    module, _, function = name.partition(":")
-    sys.path.insert(0, here := str(Path.cwd()))
-    try:
-        importlib.invalidate_caches()
-        built = getattr(importlib.import_module(module), function)()
-    finally:
-        sys.path.remove(here)
-    return built if isinstance(built, tuple) and len(built) == 2 else (built, None)

@@ -1,10 +1,11 @@
 """A recording as a file: an .npz of its arrays, with one member of JSON that describes them."""
 
 import json
+import re
 import zipfile
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from normscope.arrays import as_floats
 from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, dtype_named
 from normscope.files.writers import replacing
+from normscope.models.batches import without_private_words
 from normscope.models.recording import Access, Emulation, RecordedLayer, Recording, StoredCalls
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization, Precision
@@ -37,7 +39,10 @@ def array_name(layer: str, part: int, role: str) -> str:
     return f"{layer.strip('/') or 'model'}{f'#{part + 1}' * bool(part)}/{role}"
 
 
-def save_recording(path: Path, recording: Recording) -> None:
+def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
+    """Write a recording. It names no folder, and holds the user's words only with `keep_text`."""
+    if not (keep_text or recording.is_made_up):
+        recording = replace(recording, inputs=without_private_words(recording.inputs))
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         layers = [_write_layer(archive, layer) for layer in recording.layers]
         effects = [
@@ -65,19 +70,19 @@ def _write_layer(archive: zipfile.ZipFile, layer: RecordedLayer) -> dict[str, An
     return vars(layer) | {"access": vars(layer.access), "parts": parts}
 
 
-def load_recording(path: Path) -> Recording:
+def load_recording(path: Path, max_values: int) -> Recording:
     """The arrays are read when they are needed."""
     arrays = {
-        name: replace(entry, read=partial(files.read, path, entry))
+        name: replace(entry, read=partial(files.read, path, entry, max_values))
         for name, entry in files.contents(path).items()
     }
     with files.errors_naming(path):
         fields = _manifest(path)
         return Recording(
-            model=str(fields["model"]),
+            model=_without_folders(str(fields["model"])),
             framework=_one_of(fields["framework"], "pytorch", "onnx"),
             inputs=str(fields["inputs"]),
-            is_made_up=bool(fields["is_made_up"]),
+            is_made_up=_one_of(fields["is_made_up"], False, True),
             layers=[_layer(each, arrays) for each in fields["layers"]],
             unrecognised={name: str(why) for name, why in fields["unrecognised"].items()},
             metric=_one_of(fields["metric"], "kl", "rms"),
@@ -103,7 +108,13 @@ def _manifest(path: Path) -> dict[str, Any]:
     return fields
 
 
-def _one_of(value: Any, *choices: str) -> Any:
+def _without_folders(model: str) -> str:
+    """Older recordings name a Hugging Face folder by its whole path."""
+    is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", model)
+    return model if is_hub_name else PureWindowsPath(model).name
+
+
+def _one_of(value: Any, *choices: object) -> Any:
     return choices[choices.index(value)]
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from normscope.diagnosis.together import fix_by_prescale
 from normscope.errors import InputError
+from normscope.files.guard import guarding
 from normscope.models import summary
 from normscope.models.findings import Findings, Layer
 from normscope.models.network import LayerSettings, Network, Repair
@@ -23,6 +24,7 @@ class Scan(Findings):
 
     _recording: Recording = field(repr=False)
     _network: Network | None = field(repr=False)
+    _input_files: list[Path] = field(repr=False)
 
     @property
     def keep_wide(self) -> list[str]:
@@ -42,13 +44,19 @@ class Scan(Findings):
             for recorded, layer in self._broken()
             if (fix := _prescaled(recorded, layer.settings))
         ]
-        (self._network.write_fixed if self._network else write_patch)(Path(path), repairs)
+        with guarding(self._input_files):
+            (self._network.write_fixed if self._network else write_patch)(Path(path), repairs)
         mended = {repair.layer.name for repair in repairs}
         return [layer.name for _, layer in self._broken() if layer.name not in mended]
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a recording, which `scan` and the window open without the model."""
-        save_recording(Path(path), self._recording)
+    def save(self, path: str | os.PathLike[str], *, keep_text: bool = False) -> None:
+        """Write a recording, which `scan` and the window open without the model.
+
+        With `keep_text` it also holds the start of the text, or the name of the image, that the
+        model ran on.
+        """
+        with guarding(self._input_files):
+            save_recording(Path(path), self._recording, keep_text)
 
     def emulating(self, fixed: bool = False) -> AbstractContextManager[None]:
         """Within this block the PyTorch model runs its layers in the scan's precision."""

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from normscope import files
 from normscope.models.results import Scan
 from normscope.models.scanner import Scanner, ScanSettings
 from normscope.progress import progress_bar
@@ -14,6 +15,8 @@ def scan(
     precision: Any = "fp16",
     widen: bool = True,
     effect: bool = True,
+    *,
+    max_values: int = files.MAX_VALUES,
 ) -> Scan:
     """Run a model once as it is, and diagnose each of its normalization layers in a precision.
 
@@ -30,6 +33,7 @@ def scan(
         precision: Anything that `Normalization` takes.
         widen: Whether a fix may change formats, as in `diagnose`.
         effect: Whether to measure the harm to the output, at one run for each broken layer.
+        max_values: Larger arrays in files are refused.
 
     Raises:
         InputError: The model cannot be loaded, or does not run on these inputs.
@@ -37,7 +41,7 @@ def scan(
     """
     settings = ScanSettings(precision=precision, widen=widen)
     with progress_bar("Running the model") as show:
-        scanner = Scanner(model, inputs, keep_outputs=effect)
+        scanner = Scanner(model, inputs, keep_outputs=effect, max_values=max_values)
         for step in scanner.steps(settings, effect):
             show(step.next_work, step.share)
     if effect:

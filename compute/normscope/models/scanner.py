@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from normscope import files
 from normscope.diagnosis.together import diagnose_together
 from normscope.errors import InputError
 from normscope.files.entry import Entry
+from normscope.files.guard import guarding, stamps_of
 from normscope.memo import Memo
 from normscope.models.effects import effect
 from normscope.models.findings import Layer
@@ -55,15 +57,30 @@ class Step(NamedTuple):
 class Scanner:
     """A model that has run once, or a recording of that."""
 
-    def __init__(self, model: Any, inputs: Any = None, *, keep_outputs: bool = True) -> None:
+    def __init__(
+        self,
+        model: Any,
+        inputs: Any = None,
+        *,
+        keep_outputs: bool = True,
+        max_values: int = files.MAX_VALUES,
+    ) -> None:
         """Without `keep_outputs`, no effect can be measured."""
-        opened = open_model(model, inputs)
+        with guarding() as read:
+            opened = open_model(model, inputs, max_values)
+        self.input_files = list(read)
+        self._stamps = stamps_of(self.input_files)
         self._originals: list[Entry] = []
         self._diagnosed: Memo[dict[str, Layer]] = Memo(_REMEMBERED_SETTINGS)
         if isinstance(opened, Recording):
             self.network, self.recording = None, opened
         else:
             self.network, self.recording = opened, self._record(opened, keep_outputs)
+
+    @property
+    def is_current(self) -> bool:
+        """Whether the files of the model and of its inputs are still as they were read."""
+        return stamps_of(self.input_files) == self._stamps
 
     @property
     def can_measure(self) -> bool:
@@ -125,6 +142,7 @@ class Scanner:
             metric=self.recording.metric,
             _recording=self.recording,
             _network=self.network,
+            _input_files=self.input_files,
         )
 
 

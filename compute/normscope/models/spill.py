@@ -1,8 +1,11 @@
 """Arrays that wait on disk, so that memory holds one layer at a time."""
 
+import contextlib
 import math
 import tempfile
 import weakref
+from collections.abc import Iterator
+from typing import IO
 
 import numpy as np
 
@@ -15,21 +18,17 @@ class Spill:
     """A file without a name, which goes with the last of its entries or with the process."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        with _explaining_a_full_folder():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, _discard, self._file)
 
     def keep(self, array: Array) -> Entry:
         """Write an array, and return the way to read it again."""
         shape, dtype = array.shape, array.dtype
-        try:
+        with _explaining_a_full_folder():
             offset = self._file.seek(0, 2)
             self._file.write(array.ravel().view(np.uint8).data)
             self._file.flush()
-        except OSError as error:
-            raise InputError(
-                f"cannot keep the layers' inputs in {tempfile.gettempdir()}: {error.strerror}; "
-                "set TMPDIR, or use fewer inputs"
-            ) from error
 
         def read() -> Array:
             data = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
@@ -38,3 +37,20 @@ class Spill:
             return data.view(dtype).reshape(shape)
 
         return Entry(shape, dtype.name, read)
+
+
+def _discard(file: IO[bytes]) -> None:
+    """Closing tries once more to write what a full disk has refused."""
+    with contextlib.suppress(OSError):
+        file.close()
+
+
+@contextlib.contextmanager
+def _explaining_a_full_folder() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"cannot keep the layers' inputs in {tempfile.tempdir or 'a temporary folder'}: "
+            f"{error.strerror}; set TMPDIR, or use fewer inputs"
+        ) from error

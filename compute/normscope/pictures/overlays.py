@@ -47,5 +47,6 @@ def ellipses(statistics: SuperpixelStatistics, viewport: Viewport, stride: int =
         return np.empty((0, 2))
     angles = np.append(np.linspace(0, 2 * np.pi, _CORNERS + 1), np.nan)
     circle = ELLIPSE_DEVIATIONS * stride * np.stack([np.cos(angles), np.sin(angles)])
-    outlines = np.linalg.cholesky(statistics.covariance[visible]) @ circle
+    # A pixel is a square and no point, which gives even a single one an ellipse.
+    outlines = np.linalg.cholesky(statistics.covariance[visible] + np.eye(2) / 12) @ circle
     return (outlines.swapaxes(1, 2) + centres[visible, None]).reshape(-1, 2)

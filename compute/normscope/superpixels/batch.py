@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
 from normscope import files
 from normscope.backends import choose
 from normscope.errors import InputError, SettingsError
+from normscope.files.guard import check_outputs, guarding
 from normscope.files.writers import encoded, encoded_together
 from normscope.formats import Array
 from normscope.settings import changes
@@ -22,7 +23,7 @@ from normscope.superpixels.color import eight_bit, mean_colors
 from normscope.superpixels.executors import naming, run_on_executor
 from normscope.superpixels.folders import images_in
 from normscope.superpixels.image_files import MaskArgument, Opened, Reading, Readings
-from normscope.superpixels.records import Record, output_names
+from normscope.superpixels.records import Recipe, Record, digest_of, output_names
 from normscope.superpixels.run import checked, segment_photo
 from normscope.superpixels.segments import Segments, for_file, graph_arrays
 from normscope.superpixels.selection import Selection
@@ -64,6 +65,10 @@ class _Task:
     stem: str
     reading: Reading
     options: _Options
+
+    @property
+    def inputs(self) -> list[Path]:
+        return [self.path, self.reading.mask] if self.reading.mask else [self.path]
 
     @property
     def outputs(self) -> list[Path]:
@@ -109,16 +114,17 @@ def segment_files(
         executor: Runs the images; the default is a pool of threads.
         backend: "auto", "cpu" or "cuda".
         max_values: Larger images are refused.
-        force: Replace files that normscope did not write. Otherwise their image is an error.
+        force: Replace files that normscope did not write, or wrote for another image of the same
+            name. Otherwise the image is an error.
         recursive: Enter the folders within, except the output's, which mirrors them.
         start_label: 1 writes labels from 1, with 0 outside the mask. A masked PNG is always so.
         graph: Also write graph_NAME.npz, with the edges and each superpixel's mean values.
-        mask: "finite", "alpha", a file for all images, or a folder with a file of the same stem
-            for each.
+        mask: A file for all images, a folder with a file of the same stem for each, or "alpha".
+            Pixels that are not finite are left out too, unless it is "none".
         no_data: Leave out the pixels with this value: in any channel, or for unsigned integers in
-            all.
+            all. By default it is the one that a GeoTIFF declares.
         slice: Which image of each stack, along its first axis.
-        channel_axis: Where the channels are; by default that follows from the shape.
+        channel_axis: Where the channels are; by default that follows from the file or the shape.
     """
     if labels not in ("npy", "png", "csv"):
         raise SettingsError(f"labels: {labels!r} is not one of npy, png, csv")
@@ -184,12 +190,8 @@ def _stems(paths: Iterable[Path]) -> dict[Path, str]:
 
 
 def _prepare(tasks: list[_Task]) -> None:
-    inputs = {path.resolve() for task in tasks for path in (task.path, task.reading.mask) if path}
-    outputs = Counter(output.resolve() for task in tasks for output in task.outputs)
-    for output in (output for output, count in outputs.items() if count > 1):
-        raise InputError(f"two images would both write {output}; rename one")
-    for output in sorted(outputs.keys() & inputs):
-        raise InputError(f"{output} is an input and would be overwritten; choose another folder")
+    with guarding(path for task in tasks for path in task.inputs):
+        check_outputs(output for task in tasks for output in task.outputs)
     for folder in dict.fromkeys(task.folder for task in tasks):
         records.prepare(folder)
 
@@ -206,29 +208,31 @@ def _outcomes(
         )
 
 
-def _recipe(task: _Task) -> list[Any]:
-    """All that decides the outputs, as JSON gives it back."""
-    options, reading, stamps = task.options, task.reading, []
-    for path in filter(None, (task.path, reading.mask)):
-        with files.errors_naming(path):
-            stamps += [path.stat().st_size, path.stat().st_mtime_ns]
-    chosen = changes(Selection(), reading.selection) | {
-        "start_label": options.start_label,
-        "graph": options.graph,
-    }
+def _recipe(task: _Task) -> Recipe:
+    """Return all that decides the outputs, in the types that JSON gives back."""
+    options, reading = task.options, task.reading
     fields = {k: list(v) if isinstance(v, tuple) else v for k, v in vars(options.settings).items()}
-    return [fields | chosen, options.labels, reading.size, reading.name, *stamps]
+    fields |= changes(Selection(), reading.selection) | {"size": reading.size, "name": reading.name}
+    fields["digests"] = digests = []
+    for path in task.inputs:
+        others = files.other_files_of(files.contents(path))
+        with files.errors_naming(path):
+            digests += (digest_of(each) for each in (path, *others) if each.exists())
+    return Recipe(fields, {"labels": options.labels, "start_label": options.start_label})
 
 
 def _process(task: _Task) -> Outcome:
     recipe, record, options = _recipe(task), Record(task.folder, task.stem), task.options
     names = [output.name for output in task.outputs]
+    record.claim_for(task.path, recipe.superpixels["digests"][0], options.force)
     if all(map(record.owns, names)) and (count := record.count_for(recipe)):
         return Outcome(task.path, count, skipped=True)
     record.spare_others(names, options.force)
     opened = task.reading.open(task.path, options.settings)
     segments, warnings = segment_photo(opened.photo, options.settings, options.backend)
     contents = dict(zip(names, _contents(task, opened, segments), strict=True))
+    inputs_here = (path.name for path in task.inputs if path.parent.samefile(task.folder))
+    record.remove_outdated(recipe, spared={*names, *inputs_here})
     record.write(contents, recipe, segments.count)
     notes = opened.note, *(f"{naming(task.path, warning)}." for warning in warnings)
     return Outcome(task.path, segments.count, note=" ".join(filter(None, notes)))

@@ -20,7 +20,9 @@ def bass_steps(
     photo: Photo, settings: Superpixels, backend: Backend, in_one_go: bool = False
 ) -> Iterator[float | Segments]:
     """Yield how far the current run is, from 0 to 1, after each round; and at last the result."""
-    trial, wanted, best = first_guess(photo.pixels, settings), settings.count, None
+    trial, wanted = first_guess(photo.pixels, settings), settings.count
+    specks = photo.specks(wanted) if wanted else 0
+    best, least_miss = None, math.inf
     tried: list[tuple[float, int]] = []
     for _ in range(_MOST_RUNS):
         run, rounds = Run(photo, trial, backend), rounds_of(trial)
@@ -28,12 +30,13 @@ def bass_steps(
             run.advance_to(done)
             yield done / rounds
         latest = run.segments()
-        wanted = wanted or latest.count
-        if best is None or abs(latest.count - wanted) < abs(best.count - wanted):
-            best = latest
-        tried.append((trial.side, latest.count))
+        found = latest.count - specks
+        wanted = wanted or found
+        if abs(found - wanted) < least_miss:
+            best, least_miss = latest, abs(found - wanted)
+        tried.append((trial.side, found))
         side = allowed_side(_next_side(tried, wanted))
-        if abs(best.count - wanted) <= COUNT_TOLERANCE * wanted or side == trial.side:
+        if least_miss <= COUNT_TOLERANCE * wanted or side == trial.side:
             break
         trial = replace(trial, side=side)
     assert best is not None

@@ -1,5 +1,6 @@
 """A folder of images with their ground truth, and the scores of one of them."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,7 @@ import numpy as np
 
 from normscope import files
 from normscope.errors import InputError
+from normscope.files.guard import note_inputs
 from normscope.superpixels.executors import naming
 from normscope.superpixels.folders import Companions, images_in
 from normscope.superpixels.image_files import Reading, Readings
@@ -33,6 +35,12 @@ class Example:
     truth: Path | None = None
     labels: tuple[tuple[str, Path], ...] = ()
 
+    @property
+    def files(self) -> list[Path]:
+        """Every file that its scores depend on."""
+        others = self.truth, self.reading.mask, *(path for _, path in self.labels)
+        return [self.image, *filter(None, others)]
+
 
 @dataclass(frozen=True)
 class DataSet:
@@ -40,6 +48,11 @@ class DataSet:
 
     examples: list[Example] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the scores of the examples depend on."""
+        return [path for example in self.examples for path in example.files]
 
 
 class Scored(NamedTuple):
@@ -81,6 +94,7 @@ def find_examples(
             found.failures[name.as_posix()] = str(error)
     for path in of_truth.unused if of_truth and not is_beside else ():
         found.failures[path.name] = f"{root} has no image for {path.name}"
+    note_inputs([*paths, *found.files])
     return _without_truths(found, root)
 
 
@@ -101,8 +115,9 @@ def _without_truths(found: DataSet, root: Path) -> DataSet:
 
 def scored(all_settings: Sequence[Superpixels], backend: str, example: Example) -> Scored:
     """The settings must read the image alike. Other programs' labels get the same mask."""
-    photo = example.reading.open(example.image, all_settings[0]).photo
-    truths = load_truths(example.truth, photo.shape) if example.truth else None
+    photo, _, _, target = example.reading.open(example.image, all_settings[0])
+    limit = example.reading.max_values
+    truths = load_truths(example.truth, target, max_values=limit) if example.truth else None
     found = Scored([], [])
 
     def add(method: str, count: int | None, labels: Any) -> None:
@@ -114,6 +129,11 @@ def scored(all_settings: Sequence[Superpixels], backend: str, example: Example) 
         found.warnings.extend(naming(Path(example.name), warning) for warning in warnings)
         add(settings.method, settings.count, segments.labels)
     for program, path in example.labels:
-        labels = load_labels(path, photo.shape)
+        labels = load_labels(path, target, limit)
         add(program, None, labels if photo.inside is None else np.where(photo.inside, labels, -1))
+    if example.truth and math.isnan(found.rows[0]["boundary_recall"]):
+        found.warnings.append(
+            f"{example.name}: its ground truth has no border between two regions, "
+            "so it counts in no mean of boundary recall"
+        )
     return found

@@ -3,15 +3,15 @@
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any, TypeVar
 
 from normscope import files
 from normscope.backends import choose
 from normscope.errors import InputError
+from normscope.files.guard import check_outputs, guarding
 from normscope.files.writers import table_text
 from normscope.numerals import aligned
 from normscope.progress import progress_bar
@@ -22,7 +22,7 @@ from normscope.superpixels.executors import Runner, naming, run_on_executor
 from normscope.superpixels.image_files import MaskArgument, Reading, Readings
 from normscope.superpixels.records import Record
 from normscope.superpixels.run import checked
-from normscope.superpixels.scores import TITLES, Scores
+from normscope.superpixels.scores import TITLES, Scores, mean_of_known
 from normscope.superpixels.selection import Selection
 from normscope.superpixels.settings import Superpixels
 
@@ -45,6 +45,7 @@ class Evaluation:
     curves: list[Row]
     failures: dict[str, str]
     warnings: list[str]
+    _inputs: list[Path] = field(repr=False)
 
     @property
     def means(self) -> Scores:
@@ -62,9 +63,9 @@ class Evaluation:
             curves_as_svg(self.curves).encode(errors="replace"),
             curves_as_png(self.curves),
         )
-        record_for(Path(folder), OUTPUTS, force).write(
-            dict(zip(OUTPUTS, contents, strict=True)), [], 0
-        )
+        with guarding(self._inputs):
+            record = record_for(Path(folder), OUTPUTS, force)
+            record.write(dict(zip(OUTPUTS, contents, strict=True)))
 
     def __str__(self) -> str:
         table = means_table(self.curves)
@@ -84,8 +85,9 @@ def means_table(rows: Sequence[Row]) -> str:
     return "\n".join(aligned([["", *map(TITLES.__getitem__, names)], *lines]))
 
 
-def record_for(folder: Path, names: Iterable[str], force: bool) -> Record:
+def record_for(folder: Path, names: Sequence[str], force: bool) -> Record:
     """The record of a folder's evaluation, if these files can be written there."""
+    check_outputs(folder / name for name in names)
     records.prepare(folder)
     record = Record(folder, ".evaluation")
     record.spare_others(names, force)
@@ -190,9 +192,12 @@ def summed_up(data_set: DataSet, ended: Mapping[str, Scored | BaseException]) ->
         curves=[_means(alike) for alike in zip(*(each.rows for each in good), strict=True)],
         failures=data_set.failures | failures,
         warnings=list(dict.fromkeys(warning for each in good for warning in each.warnings)),
+        _inputs=data_set.files,
     )
 
 
 def _means(rows: Sequence[Row]) -> Row:
     about = {"method": rows[0]["method"], "count": rows[0]["count"], "images": len(rows)}
-    return about | {name: fmean(row[name] for row in rows) for name in rows[0] if name in TITLES}
+    return about | {
+        name: mean_of_known(row[name] for row in rows) for name in rows[0] if name in TITLES
+    }

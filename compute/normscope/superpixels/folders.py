@@ -10,7 +10,7 @@ from normscope.errors import InputError
 from normscope.superpixels.records import Record
 
 _LOSSY = ".jpg", ".jpeg", ".webp", ".avif"
-"""No label image or mask survives these."""
+"""No label image survives these, though a black and white mask does."""
 
 
 def images_in(
@@ -53,18 +53,20 @@ def _folders(folder: Path, recursive: bool, seen: set[Path]) -> Iterator[Path]:
 class Companions:
     """A folder of truths, masks or labels. Each has its image's stem, and its place in the tree."""
 
-    def __init__(self, folder: Path, what: str, recursive: bool) -> None:
+    def __init__(self, folder: Path, what: str, recursive: bool, lossy: bool = False) -> None:
+        """With `lossy`, a file such as a JPEG is taken where there is no other."""
         self._folder, self._what = folder, what
         self._by_stem: dict[Path, list[Path]] = defaultdict(list)
         self._taken: set[Path] = set()
         for each in _folders(folder, recursive, set()):
-            for path in _files_in(each, set(files.SUFFIXES).difference(_LOSSY)):
+            for path in _files_in(each, set(files.SUFFIXES).difference(() if lossy else _LOSSY)):
                 self._by_stem[path.relative_to(folder).with_suffix("")].append(path)
 
     def of(self, image: Path, name: Path) -> Path:
         """`name` is the image's path from its own folder."""
         alike = self._by_stem.get(name) or self._by_stem.get(name.with_suffix(""), [])
         found = [path for path in alike if path.resolve() != image.resolve()]
+        found = [path for path in found if path.suffix.lower() not in _LOSSY] or found
         self._taken.update(alike)
         if not found:
             raise InputError(f"{self._folder} has no {self._what} for {name}")

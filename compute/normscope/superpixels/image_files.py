@@ -9,13 +9,15 @@ import numpy as np
 
 from normscope import files
 from normscope.errors import InputError
+from normscope.files.entry import NO_TAGS
 from normscope.formats import Array
 from normscope.superpixels.color import eight_bit
 from normscope.superpixels.folders import Companions
+from normscope.superpixels.masks import NAMED_MASKS, load_mask
 from normscope.superpixels.photo import Photo, read_photo
 from normscope.superpixels.selection import Selection, select
 from normscope.superpixels.settings import Superpixels
-from normscope.superpixels.truths import as_mask
+from normscope.superpixels.truths import Target
 
 MaskArgument = str | os.PathLike[str] | None
 """One of `Selection`'s masks, a file for all images, or a folder with a file for each."""
@@ -27,6 +29,7 @@ class Opened(NamedTuple):
     photo: Photo
     image: Array
     note: str
+    target: Target
 
 
 @dataclass(frozen=True)
@@ -40,15 +43,18 @@ class Reading:
     max_values: int = files.MAX_VALUES
 
     def open(self, path: Path, settings: Superpixels) -> Opened:
-        entries = files.contents(path)
-        entry = entries[files.choose(path, entries, self.name)]
-        given = as_mask(files.load(self.mask, max_values=self.max_values)) if self.mask else None
-        image, mask, _ = select(files.read(path, entry, self.max_values), self.selection, given)
-        photo = read_photo(image, settings, mask)
+        entry = files.entry_in(path, self.name)
+        stored = files.read(path, entry, self.max_values)
+        given, mask_tags = load_mask(self.mask, self.max_values) if self.mask else (None, NO_TAGS)
+        image, mask, _, has_alpha = select(stored, self.selection, given, entry.tags)
+        photo = read_photo(image, settings, mask, has_alpha=has_alpha)
+        target = Target(path.name, photo.shape, entry.tags.orientation)
+        if self.mask:
+            target.check_orientation(self.mask, mask_tags)
         if self.size:
             photo = _resized(photo, self.size)
             image = photo.values
-        return Opened(photo, image, files.left_out_of(path, entry))
+        return Opened(photo, image, files.left_out_of(path, entry), target)
 
 
 class Readings:
@@ -56,15 +62,15 @@ class Readings:
 
     def __init__(self, reading: Reading, mask: MaskArgument, recursive: bool) -> None:
         self.folder: Path | None = None
-        if mask is None or mask in ("none", "finite", "alpha"):
-            named = replace(reading.selection, mask=mask or "none")  # type: ignore[arg-type]
+        if mask is None or mask in NAMED_MASKS:
+            named = replace(reading.selection, mask=mask or "finite")  # type: ignore[arg-type]
             self._reading = replace(reading, selection=named)
         elif not isinstance(mask, str | os.PathLike) or not Path(mask).exists():
             raise InputError(f'mask: {mask} is neither "finite", "alpha", a file nor a folder')
         else:
             self._reading = replace(reading, mask=Path(mask).absolute())
             self.folder = self._reading.mask if Path(mask).is_dir() else None
-        self._masks = self.folder and Companions(self.folder, "mask", recursive)
+        self._masks = self.folder and Companions(self.folder, "mask", recursive, lossy=True)
 
     def of(self, image: Path, name: Path) -> Reading:
         own = self._masks and self._masks.of(image, name)

@@ -45,8 +45,9 @@ class Merging:
     def has_stops(self) -> bool:
         return bool(self._stops)
 
-    def steps(self, count: int) -> Iterator[float | Segments]:
+    def steps(self, wanted: int) -> Iterator[float | Segments]:
         """Yield how far it is, from 0 to 1, after each stop; and at last the result."""
+        count = wanted + self._photo.specks(wanted)
         side = next((side for side in _CELL_SIDES if self._cell_count(side) >= count), 1)
         stops = [self._cell_count(side)]
         while stops[-1] // _STOP_RATIO >= _LAST_STRETCH * count:
@@ -63,7 +64,7 @@ class Merging:
         regions.join(count)
         regions.sweep(_LAST_SWEEPS)
         statistics = statistics_of(self._photo.colors, labels := regions.labels(), regions.count)
-        yield Segments(labels, statistics, replace(self._priors, count=count))
+        yield Segments(labels, statistics, replace(self._priors, count=wanted))
 
     def _tiling(self, side: int) -> tuple[Array, int]:
         return starting_tiling(self._photo.shape, side, "square", self._photo.inside)

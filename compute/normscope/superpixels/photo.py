@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from normscope.arrays import describe_shape, real_array
+from normscope.backends import cpu_backend
 from normscope.backends.protocol import COLOR_UNIT
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array
@@ -15,6 +16,8 @@ from normscope.settings import whole_number
 from normscope.superpixels import ranges
 from normscope.superpixels.bands import principal_colors
 from normscope.superpixels.color import lab_to_srgb, quantized_lab
+from normscope.superpixels.masks import as_mask
+from normscope.superpixels.selection import channel_axis_of
 from normscope.superpixels.settings import Superpixels, ValueRange
 
 LONGEST_EDGE = 65_535
@@ -50,6 +53,18 @@ class Photo:
         """How many count."""
         return self.colors[..., 0].size if self.inside is None else int(self.inside.sum())
 
+    def specks(self, count: int) -> int:
+        """Return how many pieces of the mask are too small to earn one of `count` superpixels."""
+        is_speck = self._piece_sizes < self.pixels / count / 2
+        return 0 if is_speck.all() else int(is_speck.sum())
+
+    @cached_property
+    def _piece_sizes(self) -> Array:
+        if self.inside is None:
+            return np.array([self.pixels])
+        pieces, _ = cpu_backend().pieces(self.inside.astype(np.int32) - 1)
+        return np.bincount(pieces[self.inside])
+
     @cached_property
     def srgb(self) -> Array:
         """What to show, as uint8 or uint16."""
@@ -63,26 +78,23 @@ class Photo:
 
 
 def read_photo(
-    image: Any, settings: Superpixels | None = None, mask: Any = None, channel_axis: int = -1
+    image: Any,
+    settings: Superpixels | None = None,
+    mask: Any = None,
+    channel_axis: int | Literal["auto"] = -1,
+    has_alpha: bool = False,
 ) -> Photo:
-    """The arguments are those of `segment`."""
+    """Read an image as `segment` does. `has_alpha` says that its last channel is opacity."""
     settings = settings or Superpixels()
     array, unmasked = _channels_last(image, channel_axis)
-    count = array.shape[2]
-    if settings.channels == "srgb" and count > 4:
+    if settings.channels == "srgb" and (count := array.shape[2]) > 4:
         raise SettingsError(f"channels: srgb has up to 4 channels, and the image has {count}")
-    is_bands = settings.channels == "bands" or count > 4
-    by_alpha = isinstance(mask, str) and mask == "alpha"
-    has_alpha = count in (2, 4) and (by_alpha or not is_bands)
-    used, alpha = (array[..., :-1], array[..., -1]) if has_alpha else (array, None)
+    drops_last = _drops_last_channel(array, settings, mask, has_alpha)
+    used, alpha = (array[..., :-1], array[..., -1]) if drops_last else (array, None)
+    is_bands = settings.channels == "bands" or used.shape[2] not in (1, 3)
     inside, warnings = _inside(used, alpha, mask, unmasked), []
-    if inside is None and used.dtype.kind not in "biu" and np.isnan(used).any():
-        warnings.append('NaN is taken for black; give the mask "finite" to leave it out')
-    drops_unasked = settings.channels == "auto" and array.dtype != np.uint8 and not by_alpha
-    if drops_unasked and alpha is not None and _varies(alpha, inside):
-        warnings.append(
-            'the last channel varies, but is dropped as alpha; channels "bands" uses it'
-        )
+    if inside is None and used.dtype.kind == "f" and np.isnan(used).any():
+        warnings.append('NaN is taken for black, because the mask is "none"')
     inside = None if inside is None or inside.all() else inside
     read = _as_bands if is_bands else _as_srgb
     values, colors, reading = read(used, inside, settings.value_range, warnings)
@@ -91,7 +103,17 @@ def read_photo(
     return Photo(values, colors, inside, reading, is_bands, warnings)
 
 
-def _channels_last(image: Any, channel_axis: int) -> tuple[Array, Array | None]:
+def _drops_last_channel(array: Array, settings: Superpixels, mask: Any, has_alpha: bool) -> bool:
+    """A channel that varies is alpha only if the file, the settings or the mask say so."""
+    may_be_alpha = has_alpha or array.shape[2] in (2, 4)
+    if isinstance(mask, str) and mask == "alpha":
+        return may_be_alpha
+    if settings.channels != "auto":
+        return may_be_alpha and settings.channels == "srgb"
+    return has_alpha or (may_be_alpha and not _varies(array[..., -1]))
+
+
+def _channels_last(image: Any, channel_axis: Any) -> tuple[Array, Array | None]:
     """As H x W x C, with the pixels of a masked array that are whole."""
     is_masked = isinstance(image, np.ma.MaskedArray)
     array = real_array(image.data if is_masked else image, "the image")
@@ -100,6 +122,8 @@ def _channels_last(image: Any, channel_axis: int) -> tuple[Array, Array | None]:
         raise InputError(
             f"superpixels need an image that is H x W or H x W x C, not {array.shape}{stack}"
         )
+    if channel_axis == "auto":
+        channel_axis = channel_axis_of(array.shape) if array.ndim == 3 else -1
     if not -3 <= whole_number(channel_axis) <= 2:
         raise SettingsError(f"channel_axis: must be from -3 to 2, not {channel_axis}")
 
@@ -125,25 +149,26 @@ def _ordinary(array: Array) -> Array:
 
 
 def _inside(used: Array, alpha: Array | None, mask: Any, unmasked: Array | None) -> Array | None:
-    if mask is None and unmasked is None:
+    mask = "finite" if mask is None else mask
+    is_named = isinstance(mask, str)
+    keeps_all = is_named and (mask == "none" or (mask == "finite" and used.dtype.kind != "f"))
+    if keeps_all and unmasked is None:
         return None
     shape = used.shape[:2]
     inside = np.ones(shape, bool)
     inside &= np.isfinite(used).all(axis=2) if used.dtype.kind == "f" else True
     if unmasked is not None:
         inside &= unmasked
-    if isinstance(mask, str):
-        if mask not in ("finite", "alpha"):
-            raise SettingsError(f'mask: must be an array, "finite" or "alpha", not {mask!r}')
+    if is_named:
         inside &= alpha > 0 if mask == "alpha" and alpha is not None else True
-    elif mask is not None:
-        given = real_array(mask, "the mask")
+    else:
+        given = as_mask(real_array(mask, "the mask"))
         if given.shape != shape:
             own, wanted = describe_shape(given.shape), describe_shape(shape)
             raise InputError(f"the mask is {own}, but the image is {wanted}")
-        inside &= (given != 0) & ~np.isnan(given)
+        inside &= given
     if not inside.any():
-        raise InputError("the mask leaves no pixel of the image")
+        raise InputError("no pixel is left: each is outside the mask, NaN or without data")
     return inside
 
 
@@ -151,16 +176,15 @@ def _counted(values: Array, inside: Array | None) -> Array:
     return values if inside is None else values[inside]
 
 
-def _varies(channel: Array, inside: Array | None) -> bool:
-    values = _counted(channel, inside)
-    return bool(np.fmin.reduce(values, None) < np.fmax.reduce(values, None))
+def _varies(channel: Array) -> bool:
+    return bool(np.fmin.reduce(channel, None) < np.fmax.reduce(channel, None))
 
 
-def _span_of(counted: Array, found: ValueRange, warnings: list[str]) -> ValueRange:
-    if ranges.looks_like_no_data(counted, found):
-        note = f"{found.low:g} lies far below all other values; if it means no data, mask it"
-        warnings += [note] * (note not in warnings)
-    return found
+def _span_of(found: ranges.FoundRange, warnings: list[str]) -> ValueRange:
+    if found.far_below is not None:
+        note = f"{found.far_below:g} lies far below all other values; if it means no data, mask it"
+        warnings += [] if note in warnings else [note]
+    return found.span
 
 
 def _as_srgb(
@@ -168,8 +192,7 @@ def _as_srgb(
 ) -> tuple[Array, Array, str]:
     if span is None:
         counted = used if used.dtype == np.uint8 else _counted(used, inside)
-        counted = counted.astype(np.float32) if counted.dtype == bool else counted
-        span = _span_of(counted, ranges.range_of(counted), warnings)
+        span = _span_of(ranges.range_of(counted), warnings)
     if used.dtype not in (np.uint8, np.uint16) or span != (0, np.iinfo(used.dtype).max):
         used = np.rint(ranges.shares_of(used, span) * 65535).astype(np.uint16)
     srgb = np.broadcast_to(used, (*used.shape[:2], 3))
@@ -184,11 +207,7 @@ def _as_bands(
     shares, count = np.empty(used.shape, np.float32), used.shape[2]
     for band in range(count):
         values = _counted(used[..., band], inside).astype(np.float64)
-        values = values[np.isfinite(values)]
-        own = span or ValueRange(0, 1)
-        if values.size and not span:
-            whole = ValueRange(float(values.min()), float(values.max()))
-            own = _span_of(values, ranges.without_tails(values, whole), warnings)
+        own = span or _span_of(ranges.own_range(values[np.isfinite(values)]), warnings)
         shares[..., band] = ranges.shares_of(used[..., band], own)
     within = f" from {number(span.low, 5)} to {number(span.high, 5)}" if span else ""
     values = np.nan_to_num(used, posinf=0, neginf=0) if used.dtype.kind == "f" else used

@@ -1,34 +1,77 @@
 """Which values of an image are black and white."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from normscope.formats import Array
 from normscope.superpixels.settings import ValueRange
 
 _TAILS = 0.1, 99.9
-_OVERSHOOT = 0.25
-"""How far resampling may carry values beyond 0 and 1."""
+_SAMPLE = 1 << 16
+_OFF_LEVEL = 0.01
+"""How far, in levels of 8 bits, rounding may have moved a float."""
+_MARGIN = 0.25
+"""The share of the range that is kept free for a far value, so that it differs from all others."""
 
 
-def range_of(values: Array) -> ValueRange:
-    """For the values that count. A type's own range holds unless they use less than half of it."""
+class FoundRange(NamedTuple):
+    """A range, and the negative value far below it that may mean no data, if there is one."""
+
+    span: ValueRange
+    far_below: float | None = None
+
+
+def range_of(values: Array) -> FoundRange:
+    """Return the range of an image's values. That of floats grows in step with the values."""
     if values.dtype == np.uint8:
-        return ValueRange(0, 255)
+        return FoundRange(ValueRange(0, 255))
     if values.dtype.kind == "u" and values.itemsize == 2:
-        return without_tails(values, ValueRange(0, 65535))
-    values = values[np.isfinite(values)]
-    low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 1.0)
-    if low >= -_OVERSHOOT and high <= 1 + _OVERSHOOT:
-        return ValueRange(0, 1)
-    if low >= 0 and high <= 255 and np.all(values == np.rint(values)):
-        return ValueRange(0, 255)
-    return without_tails(values, ValueRange(low, high))
+        return FoundRange(_without_tails(values, ValueRange(0, 65535)))
+    if values.dtype.kind in "iu" and values.min() >= 0 and 1 < values.max() <= 255:
+        return FoundRange(ValueRange(0, 255))
+    values = values[np.isfinite(values)].astype(np.result_type(values.dtype, np.float32))
+    white = _white_of_eight_bits(values)
+    return FoundRange(ValueRange(0, white)) if white else own_range(values)
 
 
-def without_tails(values: Array, whole: ValueRange) -> ValueRange:
-    """The range of all but a few strays, if that is less than half of the whole."""
-    low, high = (float(each) for each in np.percentile(values, _TAILS, method="nearest"))
+def own_range(values: Array) -> FoundRange:
+    """Return the range of finite values, without strays or one far value such as -9999."""
+    if not values.size:
+        return FoundRange(ValueRange(0, 1))
+    low, high = float(values.min()), float(values.max())
+    others = values[(values > low) & (values < high)]
+    least, most = (float(others.min()), float(others.max())) if others.size else (low, high)
     # Halving first keeps the widest range of floats from overflowing.
+    spread = most / 2 - least / 2
+    is_far_below, is_far_above = least / 2 - low / 2 > spread, high / 2 - most / 2 > spread
+    if not (spread and (is_far_below or is_far_above)):
+        return FoundRange(_without_tails(values, ValueRange(low, high)))
+    kept = values[((values > low) | (not is_far_below)) & ((values < high) | (not is_far_above))]
+    start, end = _without_tails(kept, ValueRange(float(kept.min()), float(kept.max())))
+    margin = _MARGIN * (end - start)
+    span = ValueRange(start - margin * is_far_below, end + margin * is_far_above)
+    return FoundRange(span, low if is_far_below and low < 0 else None)
+
+
+@np.errstate(all="ignore")
+def _white_of_eight_bits(values: Array) -> float | None:
+    """Return what 255 has become, if the values are a bright 8-bit picture times some number."""
+    levels = np.unique(values[:: values.size // _SAMPLE + 1]).astype(np.float64)
+    if not 1 < len(levels) <= 256 or values.min() < 0:
+        return None
+    peak = float(values.max())
+    brightest = np.rint(peak / np.diff(levels).min())
+    if not 128 <= brightest <= 255:
+        return None
+    in_levels = values / peak * float(brightest)
+    is_whole = np.abs(in_levels - np.rint(in_levels)).max() <= _OFF_LEVEL
+    return float(peak / brightest * 255) if is_whole else None
+
+
+def _without_tails(values: Array, whole: ValueRange) -> ValueRange:
+    """Return the range of all but a few strays, if that is less than half of the whole."""
+    low, high = (float(each) for each in np.percentile(values, _TAILS, method="nearest"))
     is_narrow = 0 < high / 2 - low / 2 < whole.high / 4 - whole.low / 4
     return ValueRange(low, high) if is_narrow else whole
 
@@ -40,9 +83,3 @@ def shares_of(values: Array, span: ValueRange) -> Array:
     floats = values.astype(np.result_type(values.dtype, np.float32), copy=False)
     shares = (floats / 2 - low / 2) / ((high / 2 - low / 2) or 1)
     return np.nan_to_num(shares.clip(0, 1), copy=False)
-
-
-def looks_like_no_data(values: Array, span: ValueRange) -> bool:
-    """Whether the low end is one negative value that lies far from all others."""
-    others = values[(values > span.low) & (values <= span.high)] if span.low < 0 else values[:0]
-    return bool(others.size) and 0 < span.high - float(others.min()) < span.high / 2 - span.low / 2

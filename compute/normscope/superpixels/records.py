@@ -3,24 +3,47 @@
 import contextlib
 import hashlib
 import json
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import asdict, dataclass, field
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from normscope.errors import InputError
-from normscope.files.writers import write_bytes, write_text
+from normscope.files.writers import relative_path, write_bytes, write_text
 
 FOLDER = ".finished"
 
 
 @dataclass
 class _Fields:
-    """`digests` has, for each file name, those of the contents that normscope gave it."""
+    """What a record's file holds.
 
-    recipe: list[Any] | None = None
+    Attributes:
+        recipe: All that decided the outputs of the last run that finished.
+        count: The number of superpixels of that run.
+        digests: For each file name, the digests of the contents that normscope gave it.
+        image: The path of the image that the outputs belong to, from the output folder.
+        image_digest: The digest of that image's file.
+    """
+
+    recipe: Any = None
     count: int | None = None
     digests: dict[str, list[str]] = field(default_factory=dict)
+    image: str | None = None
+    image_digest: str | None = None
+
+
+class Recipe(NamedTuple):
+    """What decides an image's outputs: which superpixels they show, and how they are stored."""
+
+    superpixels: dict[str, Any]
+    storage: dict[str, Any]
+
+
+def digest_of(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def output_names(stem: str, labels: str) -> tuple[str, str, str]:
@@ -56,7 +79,7 @@ class Record:
     @property
     def names(self) -> list[str]:
         """The files that were once written for this image."""
-        return list(self._fields.digests)
+        return [name for name in self._fields.digests if Path(name).name == name]
 
     def owns(self, name: str) -> bool:
         """Whether a file is there, and still as normscope wrote it."""
@@ -71,26 +94,52 @@ class Record:
                     "choose another folder, or give --force or force=True"
                 )
 
-    def count_for(self, recipe: list[Any]) -> int | None:
-        """The number of superpixels, if the last run that finished had this recipe."""
-        return self._fields.count if self._fields.recipe == recipe else None
+    def claim_for(self, image: Path, digest: str, force: bool) -> None:
+        """Refuse to go on if the outputs of this name belong to another image."""
+        fields, place = self._fields, relative_path(image, self._folder)
+        is_own = place == fields.image or digest == fields.image_digest
+        if fields.image is None and isinstance(fields.recipe, list):
+            # An older record knows its image only by size and date.
+            is_own = fields.recipe[4:6] == [image.stat().st_size, image.stat().st_mtime_ns]
+        if not (is_own or force) and any(map(self.owns, self.names)):
+            other = os.path.normpath(self._folder / fields.image) if fields.image else None
+            raise InputError(
+                f"its results would replace those of {other or 'another image of that name'} in "
+                f"{self._folder}; choose another folder, or give --force or force=True"
+            )
+        fields.image, fields.image_digest = place, digest
 
-    def write(self, outputs: Mapping[str, bytes], recipe: list[Any], count: int) -> None:
+    def count_for(self, recipe: Recipe) -> int | None:
+        """Return the number of superpixels, if the last run that finished had this recipe."""
+        return self._fields.count if self._fields.recipe == recipe._asdict() else None
+
+    def remove_outdated(self, recipe: Recipe, spared: Collection[str]) -> None:
+        """Delete the outputs of earlier runs, if they show other superpixels than this recipe's."""
+        before = self._fields.recipe
+        if not (isinstance(before, dict) and before["superpixels"] == recipe.superpixels):
+            for name in (name for name in self.names if name not in spared and self.owns(name)):
+                (self._folder / name).unlink()
+
+    def write(
+        self, outputs: Mapping[str, bytes], recipe: Recipe | None = None, count: int = 0
+    ) -> None:
         """Claim the outputs before writing them, so that a run that is killed leaves no stray."""
         before = self._fields.digests
         new = {name: [hashlib.sha256(data).hexdigest()] for name, data in outputs.items()}
-        self._save(_Fields(digests=before | {n: before.get(n, []) + new[n] for n in new}))
+        either = before | {name: before.get(name, []) + new[name] for name in new}
+        self._save(replace(self._fields, recipe=None, digests=either))
         for name, data in outputs.items():
             write_bytes(self._folder / name, data)
-        self._save(_Fields(recipe, count, before | new))
+        stored = recipe and recipe._asdict()
+        self._save(replace(self._fields, recipe=stored, count=count, digests=before | new))
 
     def _save(self, fields: _Fields) -> None:
         write_text(self._path, json.dumps(asdict(fields)))
         self._fields = fields
 
     def _digest(self, name: str) -> str | None:
-        with contextlib.suppress(OSError), (self._folder / name).open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with contextlib.suppress(OSError):
+            return digest_of(self._folder / name)
         return None
 
     def _old(self, stem: str, recipe: list[Any], count: int) -> _Fields:

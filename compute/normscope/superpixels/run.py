@@ -1,11 +1,13 @@
 """`segment`, by either method."""
 
 import math
+import os
 import warnings
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from typing import Any, NamedTuple, assert_never
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, assert_never
 
 from numpy.typing import ArrayLike
 
@@ -19,6 +21,7 @@ from normscope.superpixels.count_search import (
     bass_steps,
     first_guess,
 )
+from normscope.superpixels.masks import NAMED_MASKS, load_mask
 from normscope.superpixels.merging import Merging, wanted_count
 from normscope.superpixels.photo import Photo, read_photo
 from normscope.superpixels.schedule import rounds_of
@@ -41,26 +44,28 @@ def segment(
     *,
     backend: str = "auto",
     mask: Any = None,
-    channel_axis: int = -1,
+    channel_axis: int | Literal["auto"] = "auto",
 ) -> Segments:
     """Cut an image into superpixels. Every run gives the same labels.
 
-    It warns if it misses the count, takes NaN for black, or drops a channel that may be no alpha.
+    A warning says if the count is missed, or if a value looks as though it meant no data.
 
     Args:
-        image: H x W, or with channels: sRGB, perhaps with alpha, or any number of bands. A masked
+        image: H x W, or with channels: sRGB or any number of bands. A masked
             array brings its own mask.
         settings: The method with its priors, the wanted count, and how to read the values.
         backend: "auto", "cpu" or "cuda". All give the same labels; `merge` runs on the CPU.
-        mask: H x W and true inside, or "finite", or "alpha". Pixels outside it, and then also
-            those that are not finite, get the label -1 and count in nothing.
-        channel_axis: Where the channels are.
+        mask: H x W and true inside, the path of such an image, or "alpha". Pixels outside it get
+            the label -1 and count in nothing, as do those that are not finite.
+        channel_axis: Where the channels are. It must be given if the shape leaves a doubt.
 
     Raises:
         InputError: The array is not an image, or the mask does not fit it.
         SettingsError: The back end cannot run here.
     """
     settings = checked(settings, backend)
+    if isinstance(mask, os.PathLike | str) and mask not in NAMED_MASKS:
+        mask, _ = load_mask(Path(mask))
     photo = read_photo(image, settings, mask, channel_axis)
     with on_gpu_of(image):
         segments, notes = segment_photo(photo, settings, backend)
@@ -86,12 +91,17 @@ def segment_photo(photo: Photo, settings: Superpixels, backend: str) -> tuple[Se
 
 
 def warnings_about(photo: Photo, settings: Superpixels, segments: Segments) -> list[str]:
-    wanted, found = settings.count or segments.settings.count, segments.count
-    if not wanted or abs(found - wanted) <= COUNT_TOLERANCE * wanted * (settings.method == "bass"):
+    if not (wanted := settings.count or segments.settings.count):
         return photo.warnings
-    why = "the image has no more pixels" if found < wanted else "the mask has so many pieces"
-    why = 'the method "merge" is exact' if settings.method == "bass" else why
-    return [*photo.warnings, f"there are {found:,} superpixels, not {wanted:,}; {why}"]
+    specks, notes = photo.specks(wanted), list(photo.warnings)
+    if specks:
+        notes.append(f"each of {specks:,} specks in the mask is a superpixel beyond the count")
+    found, tolerance = segments.count - specks, COUNT_TOLERANCE if settings.method == "bass" else 0
+    if abs(found - wanted) > tolerance * wanted:
+        why = "the image has no more pixels" if found < wanted else "the mask has so many pieces"
+        why = 'the method "merge" is exact' if settings.method == "bass" else why
+        notes.append(f"there are {found:,} superpixels, not {wanted:,}; {why}")
+    return notes
 
 
 def suits_gpu(photo: Photo, settings: Superpixels) -> bool:

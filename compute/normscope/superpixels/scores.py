@@ -1,6 +1,9 @@
 """How good a set of superpixels is, by itself and against segmentations that people drew."""
 
+import math
+from collections.abc import Iterable
 from functools import cached_property
+from statistics import fmean
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,10 +36,12 @@ def score(labels: ArrayLike, image: ArrayLike, truths: ArrayLike | None = None) 
         labels: H x W integers.
         image: H x W or H x W x C. `explained_variation` is that of all its channels.
         truths: One segmentation of H x W, or a stack of them, over which scores are averaged.
+            Void pixels count in none of those scores: negative ones, and 255 beside small numbers.
 
     Returns:
         `K`, `explained_variation`, `compactness`, `contour_density`, `disconnected` and `pieces`;
-        with truths also `boundary_recall`, `undersegmentation_error` and `asa`.
+        with truths also `boundary_recall`, `undersegmentation_error` and `asa`. The recall is NaN
+        if no truth has a border.
     """
     values = real_array(image.data if isinstance(image, np.ma.MaskedArray) else image, "the image")
     if values.ndim not in (2, 3):
@@ -47,7 +52,7 @@ def score(labels: ArrayLike, image: ArrayLike, truths: ArrayLike | None = None) 
     scores: Scores = {"K": len(regions.area)}
     if truths is not None:
         each = [regions.against(truth) for truth in _as_stack(truths, values.shape[:2])]
-        scores |= zip(OF_TRUTH, map(float, np.mean(each, axis=0)), strict=True)
+        scores |= zip(OF_TRUTH, map(mean_of_known, zip(*each, strict=True)), strict=True)
     pieces = regions.pieces()
     return scores | {
         "explained_variation": regions.explained_variation(values),
@@ -56,6 +61,26 @@ def score(labels: ArrayLike, image: ArrayLike, truths: ArrayLike | None = None) 
         "disconnected": int(np.sum(pieces > 1)),
         "pieces": int(pieces.sum()),
     }
+
+
+def mean_of_known(scores: Iterable[float]) -> float:
+    """Return the mean of the scores that are not NaN, or NaN if all are."""
+    known = [each for each in scores if not math.isnan(each)]
+    return fmean(known) if known else math.nan
+
+
+def void_pixels(truth: Array) -> Array:
+    """Return which pixels of a truth belong to no region.
+
+    Void are the negative pixels, and the largest number of 8 or 16 bits where it stands apart from
+    at least two class numbers, as in PASCAL VOC. In evenly spread greys, white is a region.
+    """
+    is_void = truth < 0
+    if (top := truth.max()) in (255, 65535):
+        gaps = np.diff(np.unique(truth[~is_void]))
+        if len(gaps) > 1 and gaps[-1] > 2 * int(gaps[:-1].min()):
+            is_void |= truth == top
+    return is_void
 
 
 def numbered(values: Array) -> Array:
@@ -90,16 +115,19 @@ class _Regions:
         self.counted = numbered(self._within(labels))
         self._labels = np.full(labels.shape, -1, np.int32)
         self._labels[inside] = self.counted
-        self.area, self.contour = np.bincount(self.counted), self._contour_of(self._labels)
+        self.area, self.contour = np.bincount(self.counted), _contour_of(self._labels, inside)
 
     def against(self, truth: Array) -> tuple[float, float, float]:
-        """The scores `OF_TRUTH`."""
-        wanted, regions = self._contour_of(truth), numbered(self._within(truth))
-        owner, overlap = _overlaps(self.counted, regions)
-        leak = np.minimum(overlap, self.area[owner] - overlap).sum()
+        """Return the scores `OF_TRUTH`. One that this truth cannot decide is NaN."""
+        is_known = self._inside & ~void_pixels(truth)
+        if not is_known.any():
+            return math.nan, math.nan, math.nan
+        wanted, labels = _contour_of(truth, is_known), self._labels[is_known].astype(np.intp)
+        owner, overlap = _overlaps(labels, numbered(truth[is_known]))
+        leak = np.minimum(overlap, np.bincount(labels)[owner] - overlap).sum()
         kept = np.maximum.reduceat(overlap, np.flatnonzero(np.diff(owner, prepend=-1))).sum()
-        recall = self._near_contour[wanted].mean() if wanted.any() else 1.0
-        return recall, leak / len(regions), kept / len(regions)
+        recall = self._near_contour[wanted].mean() if wanted.any() else math.nan
+        return recall, leak / len(labels), kept / len(labels)
 
     def pieces(self) -> Array:
         """How many each label has."""
@@ -128,13 +156,6 @@ class _Regions:
     def _within(self, plane: Array) -> Array:
         return plane.ravel() if self._is_whole else plane[self._inside]
 
-    def _contour_of(self, labels: Array) -> Array:
-        """The pixels that differ from the next one to the right or below, if both are inside."""
-        marks = np.zeros(labels.shape, bool)
-        marks[:-1] = (labels[:-1] != labels[1:]) & self._inside[1:]
-        marks[:, :-1] |= (labels[:, :-1] != labels[:, 1:]) & self._inside[:, 1:]
-        return marks & self._inside
-
     @cached_property
     def _near_contour(self) -> Array:
         reach, (height, width) = RECALL_DISTANCE, self.contour.shape
@@ -143,6 +164,14 @@ class _Regions:
             if np.hypot(y - reach, x - reach) <= reach:
                 near |= padded[y : y + height, x : x + width]
         return near
+
+
+def _contour_of(labels: Array, inside: Array) -> Array:
+    """Return the pixels that differ from the next to the right or below, if both are inside."""
+    marks = np.zeros(labels.shape, bool)
+    marks[:-1] = (labels[:-1] != labels[1:]) & inside[1:]
+    marks[:, :-1] |= (labels[:, :-1] != labels[:, 1:]) & inside[:, 1:]
+    return marks & inside
 
 
 def _overlaps(labels: Array, regions: Array) -> tuple[Array, Array]:

@@ -144,7 +144,8 @@ class Superpixels:
         advanced=True,
         label="Channels",
         help="srgb takes a second or fourth channel for alpha. bands uses them all, through their "
-        "principal components. auto is srgb for up to four.",
+        "principal components. auto drops a channel only if the file declares it alpha, or if it "
+        "is constant.",
     )
     value_range: ValueRange | None = setting(
         None,

@@ -24,9 +24,10 @@ class SuperpixelStatistics:
         count: The number of pixels.
         color_mean: K x 3, in the units of the colours; from `segment`, CIELAB / 100.
         position_mean: K x 2, as (x, y).
-        covariance: K x 2 x 2, of the position, pulled towards a circle by the prior.
-        inverse_covariance: K x 2 x 2.
-        log_det: The natural logarithm of the covariance's determinant.
+        covariance: K x 2 x 2, of the positions of the pixels.
+        fitted_covariance: K x 2 x 2, the one that BASS uses: its prior pulls it towards a circle.
+        inverse_covariance: K x 2 x 2, the inverse of `fitted_covariance`.
+        log_det: The natural logarithm of the determinant of `fitted_covariance`.
         prior_count: The size that the prior expects.
     """
 
@@ -34,6 +35,7 @@ class SuperpixelStatistics:
     color_mean: Array
     position_mean: Array
     covariance: Array
+    fitted_covariance: Array
     inverse_covariance: Array
     log_det: Array
     prior_count: Array
@@ -92,9 +94,10 @@ def fit(sums: Array, prior: Array, color_totals: Array | None = None) -> Superpi
     count = sums[:, COUNT].astype(np.float64)
     x, y = sums[:, X] / count, sums[:, Y] / count
     weight = count + PRIOR_WEIGHT * prior - 3
-    xx = (prior * prior + (sums[:, XX] - count * x * x)) / weight
-    xy = (sums[:, XY] - count * x * y) / weight
-    yy = (prior * prior + (sums[:, YY] - count * y * y)) / weight
+    scatter = sums[:, [XX, XY, XY, YY]] - (count * [x, x, x, y] * [x, y, y, y]).T
+    xx = (prior * prior + scatter[:, 0]) / weight
+    xy = scatter[:, 1] / weight
+    yy = (prior * prior + scatter[:, 3]) / weight
     nudge = np.where(xx * yy - xy * xy <= 0, 1e-5, 0.0)
     xx, yy = xx + nudge, yy + nudge
     det = np.where(xx * yy - xy * xy <= 0, 1e-4, xx * yy - xy * xy)
@@ -102,7 +105,8 @@ def fit(sums: Array, prior: Array, color_totals: Array | None = None) -> Superpi
         count=sums[:, COUNT].copy(),
         color_mean=color_totals / count[:, None],
         position_mean=np.stack([x, y], axis=1),
-        covariance=np.stack([xx, xy, xy, yy], axis=1).reshape(-1, 2, 2),
+        covariance=(scatter / count[:, None]).reshape(-1, 2, 2),
+        fitted_covariance=np.stack([xx, xy, xy, yy], axis=1).reshape(-1, 2, 2),
         inverse_covariance=np.stack([yy, -xy, -xy, xx], 1).reshape(-1, 2, 2) / det[:, None, None],
         log_det=logarithm(det),
         prior_count=prior,

@@ -1,65 +1,95 @@
 """Reading label images: ground truth, and the labels of other programs."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from normscope import files
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
+from normscope.files.entry import Entry, ImageTags
 from normscope.formats import Array
-from normscope.superpixels.scores import numbered
+from normscope.superpixels.scores import numbered, void_pixels
+
+_QUARTER_TURNS = 5, 6, 7, 8
+"""The EXIF orientations that swap height and width."""
 
 
-def load_truths(path: Path, shape: tuple[int, ...], name: str | None = None) -> Array:
-    """Ground truth for an image, as segmentations x H x W with regions numbered from 0.
+class Target(NamedTuple):
+    """The image that a label image or a mask belongs to."""
 
-    The file holds a label image (grey, or a colour for each region), a stack of them, or BSDS's
-    cell array, of which every segmentation is taken.
+    name: str
+    shape: tuple[int, ...]
+    orientation: int = 1
+
+    def check_orientation(self, other: Path, tags: ImageTags) -> None:
+        """Refuse a file that fits the image both as it is stored and as its EXIF tag turns it."""
+        shape_decides = self.orientation in _QUARTER_TURNS and self.shape[0] != self.shape[1]
+        if self.orientation != 1 and tags.orientation == 1 and not shape_decides:
+            raise InputError(
+                f"{self.name} is turned by its EXIF tag and {other.name} has no such tag, so it "
+                "may belong to either view; save both upright"
+            )
+
+    def misfit(self, other: Path, shape: tuple[int, ...]) -> InputError:
+        """Return the error for a file of another shape."""
+        turned = " once its EXIF tag has turned it" if self.orientation in _QUARTER_TURNS else ""
+        return InputError(
+            f"{other.name} is {describe_shape(shape)}, "
+            f"but the image is {describe_shape(self.shape)}{turned}"
+        )
+
+
+def load_truths(
+    path: Path, target: Target, name: str | None = None, max_values: int = files.MAX_VALUES
+) -> Array:
+    """Read ground truth as segmentations x H x W, with regions from 0 and void pixels as -1.
+
+    The file holds a label image (grey, with a palette, or a colour for each region), a stack of
+    them, or BSDS's cell array, of which every segmentation is taken.
     """
     entries = files.contents(path)
     names = [each for each in entries if each.split("/")[-1] == "Segmentation"]
     if name is not None or not names:
         names = [files.choose(path, entries, name)]
-    arrays = (files.read(path, entries[each]) for each in names)
-    return np.stack([truth for array in arrays for truth in _as_truths(array, shape[:2], path)])
+    planes = (p for each in names for p in _planes(path, entries[each], target, max_values))
+    truths = np.stack([np.where(void_pixels(plane), -1, numbered(plane)) for plane in planes])
+    target.check_orientation(path, entries[names[0]].tags)
+    return truths
 
 
-def _as_truths(array: Array, shape: tuple[int, ...], path: Path) -> list[Array]:
+def load_labels(path: Path, target: Target, max_values: int = files.MAX_VALUES) -> Array:
+    """Read one label image, in which negative labels stay outside."""
+    first, *others = _planes(path, files.entry_in(path), target, max_values)
+    if others:
+        raise InputError(f"{path.name} holds {len(others) + 1} label images, not one")
+    return np.where(first < 0, -1, numbered(first))
+
+
+def _planes(path: Path, entry: Entry, target: Target, max_values: int) -> list[Array]:
+    """Return each label image of an entry as H x W whole numbers."""
+    if entry.tags.is_lossy:
+        raise InputError(f"{path.name} is compressed with loss, which changes labels; use PNG")
+    if entry.tags.read_indices:
+        entry = Entry(entry.shape[:2], "uint8", entry.tags.read_indices)
+    array, shape = files.read(path, entry, max_values), target.shape
     if array.dtype.kind == "f" and np.any(array % 1 != 0):
         raise InputError(f"{path.name} holds fractions or NaN, so it is not a label image")
     if array.ndim in (2, 3) and array.shape[-2:] == shape:
-        return [numbered(truth) for truth in array.reshape(-1, *shape)]
+        return list(array.reshape(-1, *shape))
     if array.ndim == 3 and array.shape[:2] == shape and array.shape[2] <= 4:
-        regions = np.zeros(shape, np.int64)
-        for channel in np.moveaxis(array, 2, 0):
-            regions = numbered(regions * regions.size + numbered(channel))
-        return [regions]
-    raise InputError(
-        f"{path.name} is {describe_shape(array.shape)}, but the image is {describe_shape(shape)}"
-    )
+        return [_regions_of_colors(array)]
+    raise target.misfit(path, array.shape)
 
 
-def load_labels(path: Path, shape: tuple[int, ...]) -> Array:
-    """One label image, in which negative labels stay outside."""
-    array = files.load(path)
-    first, *others = _as_truths(array, shape, path)
-    if others:
-        raise InputError(f"{path.name} holds {len(others) + 1} label images, not one")
-    return np.where(array.reshape(shape) < 0, -1, first) if array.size == first.size else first
-
-
-def as_mask(mask: Array) -> Array:
-    """A mask that was saved in colour is inside wherever it is neither black nor transparent."""
-    if mask.ndim != 3 or mask.shape[2] > 4:
-        return mask
-    if mask.shape[2] % 2:
-        return np.asarray(mask.any(-1))
-    return mask[..., :-1].any(-1) & (mask[..., -1] != 0)
-
-
-def mask_steps(shape: tuple[int, ...]) -> list[str]:
-    """`as_mask`, as expressions for a script."""
-    if len(shape) != 3 or shape[2] > 4:
-        return []
-    return ["mask.any(-1)" if shape[2] % 2 else "mask[..., :-1].any(-1) & (mask[..., -1] != 0)"]
+def _regions_of_colors(picture: Array) -> Array:
+    """Give each colour a number. Grey that was saved as colour keeps its values."""
+    colors = np.moveaxis(picture, 2, 0)
+    varying = [channel for channel in colors if channel.min() < channel.max()]
+    if varying and all(np.array_equal(channel, colors[0]) for channel in varying):
+        return colors[0]
+    regions = np.zeros(colors[0].shape, np.int64)
+    for channel in varying:
+        regions = numbered(regions * regions.size + numbered(channel))
+    return regions

@@ -1,5 +1,6 @@
 """`tune`: the priors that are best on a data set, judged on images that had no say in them."""
 
+import math
 from collections.abc import Generator, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass, replace
@@ -118,6 +119,16 @@ def tune(
     return followed("Tuning", tuning_steps(data_set, settings, goal, max_density, backend, run))
 
 
+def check_goal(goal: str, max_density: float | None, has_truths: bool) -> None:
+    """Raise a `SettingsError` if tuning could not start with these arguments."""
+    if goal not in GOALS:
+        raise SettingsError(f"goal: {goal!r} is not one of {', '.join(GOALS)}")
+    if max_density is not None and finite_number(max_density) <= 0:
+        raise SettingsError(f"max_density: must be above 0, not {max_density}")
+    if goal in OF_TRUTH and not has_truths:
+        raise SettingsError(f"goal: {goal} needs ground truth")
+
+
 def tuning_steps(
     data_set: DataSet,
     settings: Superpixels,
@@ -127,12 +138,7 @@ def tuning_steps(
     run: Runner,
 ) -> Iterator[float | Tuning]:
     """Yield how far it is after each image, and at last the result."""
-    if goal not in GOALS:
-        raise SettingsError(f"goal: {goal!r} is not one of {', '.join(GOALS)}")
-    if max_density is not None and finite_number(max_density) <= 0:
-        raise SettingsError(f"max_density: must be above 0, not {max_density}")
-    if goal in OF_TRUTH and not all(example.truth for example in data_set.examples):
-        raise SettingsError(f"goal: {goal} needs ground truth")
+    check_goal(goal, max_density, all(example.truth for example in data_set.examples))
     trials = _Trials(backend, run)
     whole = yield from trials.evaluation(data_set, settings)
     examples = [each for each in data_set.examples if each.name not in whole.failures]
@@ -140,6 +146,9 @@ def tuning_steps(
         raise InputError("tuning needs at least two images that can be scored, one to hold out")
     start = replace(settings, count=settings.count or round(whole.means["K"]))
     tuning, held_out = DataSet(examples[::2]), DataSet(examples[1::2])
+    for half in tuning, held_out:
+        if math.isnan((yield from trials.means(half, start))[goal]):
+            raise InputError(f"no ground truth of one half of the images can decide {goal}")
     limit = max_density or (yield from trials.means(tuning, start))["contour_density"]
     best = yield from _Search(trials, tuning, start, goal, limit).best()
     yield Tuning(

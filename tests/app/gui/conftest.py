@@ -28,7 +28,7 @@ def start(qtbot, tmp_path, monkeypatch):
     def opened(*words):
         arguments = parser_for(None).parse(list(map(str, words)))
         window = Window(presents=arguments.present)
-        qtbot.addWidget(window)
+        qtbot.addWidget(window, before_close_func=Window.close_without_asking)
         window.show()
         window.start(start_of(arguments))
         user = User(qtbot, window)

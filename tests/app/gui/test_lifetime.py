@@ -70,7 +70,7 @@ def test_escape_stops_a_long_job_and_closing_mid_job_ends_the_worker(start, qtbo
     np.save("large.npy", np.tile(photograph("coffee"), (3, 3, 1)))
     user = start("large.npy")
     user.window.session.set(user.state.tuned("superpixels", rounds=5000))
-    for stop in lambda: user.press("Esc"), user.window.close:
+    for stop in lambda: user.press("Esc"), user.window.close_without_asking:
         user.window.session.change(lab="normalization")
         user.window.session.change(lab="superpixels")
         qtbot.waitUntil(lambda: user.reads("activity") == "Finding superpixels", timeout=60_000)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from normscope import InputError, Precision
+from normscope import Precision
 from normscope.diagnosis.diagnose import compared
 from normscope.files.writers import write_text
 from normscope.formats import NATIVE, native_name
@@ -21,13 +21,11 @@ from normscope_app.model.state import State
 
 
 @job(Channel.FILES)
-def open_layer(
-    context: JobContext, state: State, name: str, folder: Path
-) -> Iterator[Progress | State]:
+def open_layer(context: JobContext, state: State, name: str) -> Iterator[Progress | State]:
     scanner = yield from context.cache(Scans).scanner(state)
     layer = next(each for each in scanner.recording.layers if each.name == name)
     call = _worst_call(layer, state.settings.scan.precision)
-    yield showing_layer(context.latest, call, name, folder)
+    yield showing_layer(context.latest, call, name, context.scratch)
 
 
 def _worst_call(layer: RecordedLayer, precision: Precision) -> Call:
@@ -47,28 +45,21 @@ def _worst_call(layer: RecordedLayer, precision: Precision) -> Call:
 @job(Channel.SAVING)
 def write_fixed(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
     scan = yield from context.cache(Scans).whole(state)
-    yield summary.mended(scan, path, scan.write_fixed(_unused(path, state)))
+    yield summary.mended(scan, path, scan.write_fixed(path))
 
 
 @job(Channel.SAVING)
 def write_table(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
     scan = yield from context.cache(Scans).whole(state)
-    write_text(_unused(path, state), summary.as_csv(scan))
+    write_text(path, summary.as_csv(scan))
     yield f"Saved {path}."
 
 
 @job(Channel.SAVING)
 def write_recording(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
     scan = yield from context.cache(Scans).whole(state)
-    scan.save(_unused(path, state))
+    scan.save(path)
     yield f"Saved {path}."
-
-
-def _unused(path: Path, state: State) -> Path:
-    scanned = (each.file.resolve() for each in (state.model.source, state.model.inputs) if each)
-    if path.resolve() in scanned:
-        raise InputError(f"{path.name} would replace what is scanned; choose another name")
-    return path
 
 
 @job(Channel.SAVING)

@@ -1,7 +1,6 @@
 """The model that has last run. Another precision needs only what it has recorded."""
 
 from collections.abc import Generator
-from pathlib import Path
 
 from normscope import InputError
 from normscope.memo import Memo
@@ -41,7 +40,8 @@ class Scans:
         return f"Allow normscope to {deed.format(model.argument)}?" if deed and is_asked else ""
 
     def holds(self, model: ModelChoice) -> bool:
-        return _key(model) in self._scanners
+        """Return whether this model has run, and none of its files has changed since."""
+        return model in self._scanners and all(each.is_current for each in self._scanners)
 
     def scanner(self, state: State) -> Generator[Progress, None, Scanner]:
         model = state.model
@@ -53,7 +53,10 @@ class Scans:
             self.to_measure = {state.settings.scan}
             yield Progress("Loading and running the model")
         inputs = model.inputs.file if model.inputs else Text(model.text) or None
-        return self._scanners(_key(model), lambda: Scanner(model.argument, inputs))
+        limit = self._context.inputs.max_values
+        scanner = self._scanners(model, lambda: Scanner(model.argument, inputs, max_values=limit))
+        self._context.model_files = scanner.input_files
+        return scanner
 
     def whole(self, state: State) -> Generator[Progress, None, Scan]:
         """With every layer, and the effects that are known."""
@@ -61,9 +64,3 @@ class Scans:
         for step in scanner.steps(state.settings.scan, measure=False):
             yield Progress(step.next_work, step.share)
         return step.scan
-
-
-def _key(model: ModelChoice) -> object:
-    """A file that has been written again is another model."""
-    paths = (source.file for source in (model.source, model.inputs) if source)
-    return model, *(path.stat().st_mtime_ns for path in filter(Path.is_file, paths))

@@ -1,8 +1,6 @@
 """The slower work of the normalization lab, which starts once the controls rest."""
 
-import hashlib
 from collections.abc import Iterator, Mapping
-from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -22,7 +20,6 @@ from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes, kernels_for
-from normscope_app.jobs.opening import kept_in
 from normscope_app.model.lessons import Figures
 from normscope_app.model.state import State
 
@@ -76,13 +73,12 @@ def find_recipes(
 
 
 @job(Channel.FILES)
-def keep_estimates(_: JobContext, explanation: Explanation, folder: Path) -> Iterator[Parameters]:
+def keep_estimates(context: JobContext, explanation: Explanation) -> Iterator[Parameters]:
     """Give an estimated weight and bias files, so that a state can refer to them."""
     sources: dict[str, Any] = {}
     for role, array in ("weight", explanation.weight), ("bias", explanation.bias):
         if array is not None:
-            digest = hashlib.sha256(repr(array.shape).encode() + array.tobytes()).hexdigest()[:8]
-            sources[role] = kept_in(folder / f"{ESTIMATED}{role}-{digest}.npy", array)
+            sources[role] = context.scratch.keep_array(f"{ESTIMATED}{role}.npy", array)
     yield Parameters(**sources)
 
 

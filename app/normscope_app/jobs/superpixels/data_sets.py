@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from normscope import InputError
+from normscope.files.guard import stamps_of
 from normscope.files.writers import write_text
 from normscope.loading.sources import Source
 from normscope.memo import Memo
@@ -24,10 +25,18 @@ _MOST_UPDATES = 40
 
 
 class SetScores(NamedTuple):
-    """The examples, and the evaluation of those that have ended."""
+    """The examples, the evaluation of those that have ended, and the version of their files."""
 
     data_set: DataSet
     evaluation: Evaluation
+    version: object
+
+
+class SetTuning(NamedTuple):
+    """What tuning found, and the version of the files that it holds for."""
+
+    tuning: Tuning
+    version: object
 
 
 class _Ended:
@@ -40,11 +49,12 @@ class _Ended:
     def steps(self, state: State) -> Iterator[Progress | SetScores]:
         settings, data_set = state.settings.superpixels, examples_of(state, self._context)
         known = self._by_settings(settings, dict)
-        keys = {each: (each, _stamps(each.image, each.truth)) for each in data_set.examples}
+        keys = {each: (each, stamps_of(each.files)) for each in data_set.examples}
+        version = _version_of(data_set)
 
         def so_far() -> SetScores:
             ended = {each.name: known[key] for each, key in keys.items() if key in known}
-            return SetScores(data_set, summed_up(data_set, ended))
+            return SetScores(data_set, summed_up(data_set, ended), version)
 
         yield so_far()
         yield from self._context.kernels("bass", settings.method)
@@ -58,8 +68,8 @@ class _Ended:
             yield Progress("Scoring the data set", done / len(waiting))
 
 
-def _stamps(*paths: Path | None) -> tuple[int, ...]:
-    return tuple(path.stat().st_mtime_ns for path in paths if path and path.exists())
+def _version_of(data_set: DataSet) -> object:
+    return data_set.examples, stamps_of(data_set.files)
 
 
 @job(Channel.EXPLAIN)
@@ -81,13 +91,13 @@ def write_scores(context: JobContext, state: State, path: Path) -> Iterator[Prog
 
 
 @job(Channel.SEARCH)
-def tune_priors(context: JobContext, state: State, goal: str) -> Iterator[Progress | Tuning]:
+def tune_priors(context: JobContext, state: State, goal: str) -> Iterator[Progress | SetTuning]:
     settings = state.settings.superpixels
     yield from context.kernels("bass", settings.method)
-    for step in tuning_steps(
-        examples_of(state, context), settings, goal, None, state.backend, in_turn
-    ):
-        yield step if isinstance(step, Tuning) else Progress("Tuning", step)
+    data_set = examples_of(state, context)
+    version = _version_of(data_set)
+    for step in tuning_steps(data_set, settings, goal, None, state.backend, in_turn):
+        yield SetTuning(step, version) if isinstance(step, Tuning) else Progress("Tuning", step)
 
 
 @job(Channel.FILES)

@@ -42,6 +42,7 @@ class SuperpixelFrame:
     state: State
     photo: Photo
     stored_shape: tuple[int, ...]
+    truth_version: object
     shown: Segmentation
     pictures: tuple[Picture, Picture]
     scores: Scores | None = None
@@ -110,7 +111,11 @@ class _FrameMaker:
         return self._context.inputs.truths(state.truth, state.spec) if state.truth else None
 
     def _key(self, state: State, shown: Segmentation) -> object:
-        return shown, id(self._truths(state)), state.truth
+        return shown, self._truth_version(state)
+
+    def _truth_version(self, state: State) -> object:
+        self._truths(state)
+        return self._context.inputs.version(state.truth)
 
     def _score(self, state: State, shown: Segmentation) -> Scores:
         arguments = (
@@ -138,7 +143,9 @@ class _FrameMaker:
             first, second = (replace(each, title=f"Preview · {each.title}") for each in pictures)
             pictures = first, second
         stored = self._context.inputs.input(state.source).stored
-        return SuperpixelFrame(state, photo, stored.shape, shown, pictures)
+        return SuperpixelFrame(
+            state, photo, stored.shape, self._truth_version(state), shown, pictures
+        )
 
     def _outlined(
         self,

@@ -146,13 +146,13 @@ def _arrived(context: JobContext, state: State) -> Generator[Progress, None, Tra
 
 @job(Channel.FILES)
 def open_layer(
-    context: JobContext, state: State, name: str, depth: int, folder: Path
+    context: JobContext, state: State, name: str, depth: int
 ) -> Iterator[Progress | State]:
     """Show what enters a layer's normalization, or would enter one in the plain network."""
     run = yield from _arrived(context, state)
     learner = next(each for each in run.learners if each.network.norm.name == name)
     title = f"{name}-layer-{depth + 1}-step-{run.steps}"
-    yield showing_layer(context.latest, _call(learner, depth), title, folder)
+    yield showing_layer(context.latest, _call(learner, depth), title, context.scratch)
 
 
 @job(Channel.SAVING)

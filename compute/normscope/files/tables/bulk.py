@@ -11,9 +11,10 @@ from collections.abc import Callable, Iterator
 import numpy as np
 
 from normscope.cancelling import cancellable
-from normscope.files.tables.cells import SPECIAL, decimal_mark, is_number, is_text, values_of
+from normscope.files.tables.cells import SPECIAL, decimal_mark, is_text, values_of
 from normscope.files.tables.layout import ROW_NAMES, TEXT, Table, table_in
 from normscope.files.tables.rows import is_comment, numbered_lines, rows_of
+from normscope.files.tables.totals import TOTAL
 from normscope.formats import Array
 
 _END, _PIECE = 1 << 14, 1 << 19
@@ -69,11 +70,6 @@ class _Middle:
         self._checks: dict[int | str, Callable[[str], float]] = {
             column: functools.partial(_unused, kind) for column, kind in table.unused.items()
         }
-        has_corner = ROW_NAMES in table.unused.values()
-        is_numbered = table.headings == tuple(map(str, range(len(self._kept))))
-        self._needs_points = any(map(is_number, table.headings)) and not (
-            has_corner and is_numbered
-        )
 
     def values_in(self, piece: str) -> Array:
         if self._point == ",":
@@ -93,14 +89,7 @@ class _Middle:
         )
         if values.shape != (len(lines), self._width):
             raise ValueError
-        if self._needs_points and not self._has_only_decimals(piece, values.size):
-            raise ValueError
         return values[:, self._kept] if self._checks else values
-
-    def _has_only_decimals(self, piece: str, cells: int) -> bool:
-        """Only then are numbers in the first row headings. Of a whole number nothing is left."""
-        marks = piece.translate(str.maketrans(self._delimiter, " ", '0123456789+-"'))
-        return not self._checks and len(marks.split()) == cells
 
 
 @functools.lru_cache(1024)
@@ -111,6 +100,6 @@ def _unused(kind: str, cell: str) -> float:
         fits = not cell or is_text(cell) or bool(SPECIAL.fullmatch(cell))
     else:
         fits = kind == ROW_NAMES or not cell
-    if not fits or is_comment(cell):
+    if not fits or is_comment(cell) or TOTAL.fullmatch(cell):
         raise ValueError
     return 0.0

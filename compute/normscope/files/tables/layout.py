@@ -18,6 +18,8 @@ from normscope.files.tables.cells import (
 
 ROW_NAMES, TEXT = "row names", "text"
 _SAMPLE, _MOST_NAMED = 50, 6
+_ROWS_BELOW = 4
+"""How many rows decide whether numbers above them are headings."""
 _HAS_POINT = re.compile(r"[.,eE]")
 
 
@@ -25,12 +27,14 @@ class Table(NamedTuple):
     """Rows of equal length that hold only data, and the rest in words.
 
     `unused` says of each column that is left out what it holds; nothing, in an empty margin.
+    `labels` has the first text in those columns, by the number of the line.
     """
 
     rows: list[Row]
     headings: tuple[str, ...]
     left_out: str
     unused: dict[int, str]
+    labels: dict[int, str]
 
 
 def table_in(rows: list[Row]) -> Table:
@@ -61,7 +65,12 @@ def table_in(rows: list[Row]) -> Table:
             {c: names.get(c) or why for c, why in unused.items() if why},
         ),
         unused,
+        {row.line: _label(row, unused) for row in cancellable(body) if any(unused.values())},
     )
+
+
+def _label(row: Row, unused: dict[int, str]) -> str:
+    return next((cell for i, cell in enumerate(row.cells) if i in unused and is_text(cell)), "")
 
 
 def _text_columns(last_rows: list[Row]) -> set[int]:
@@ -88,7 +97,7 @@ def _count_above(rows: list[Row], text_columns: set[int]) -> int:
     if count and len(rows[-1].cells) == 1 and _is_spoilt_number(rows[count - 1].cells):
         count -= 1
     if count + 1 < len(rows) and _is_header_of_numbers(
-        rows[count], rows[count + 1 :], text_columns
+        rows[count], rows[count + 1 :][:_ROWS_BELOW], text_columns
     ):
         count += 1
     return count
@@ -116,17 +125,32 @@ def _is_header_of_numbers(first: Row, below: list[Row], text_columns: set[int]) 
     columns = numbers.keys() - text_columns
     if not (columns and all(cell.isdigit() for cell in numbers.values())):
         return False
-    cells = (c for row in cancellable(below) for i, c in enumerate(row.cells) if c and i in columns)
-    if not all(_HAS_POINT.search(cell) or SPECIAL.fullmatch(cell) for cell in cells):
-        return False
-    if is_numbered or (has_corner and 0 in text_columns):
+    cells = [[row.cells[i] for row in below if i < len(row.cells)] for i in sorted(columns)]
+    has_decimals = [all(map(_is_decimal, filter(None, column))) for column in cells]
+    if is_numbered and (all(has_decimals) or (any(has_decimals) and len(columns) > 2)):
         return True
-    if 0 in text_columns and len(columns) > 1:
+    if all(has_decimals) and has_corner and 0 in text_columns:
+        return True
+    if is_numbered:
+        is_doubtful = not _counts_on(cells[0])
+    else:
+        is_doubtful = all(has_decimals) and 0 in text_columns
+    if is_doubtful and len(columns) > 1:
         raise InputError(
-            f"line {first.line} has whole numbers above decimals, so it may be headings or data; "
+            f"line {first.line} has whole numbers that may be headings or data; "
             "write its headings as words, or its numbers with a point"
         )
     return False
+
+
+def _is_decimal(cell: str) -> bool:
+    return bool(_HAS_POINT.search(cell) or SPECIAL.fullmatch(cell))
+
+
+def _counts_on(column: list[str]) -> bool:
+    """Return whether the cells below a 0 go on from it in even steps, as in 0, 5, 10."""
+    step = int(column[0]) if column and column[0].isdigit() else 0
+    return step > 0 and column == [str(step * place) for place in range(1, len(column) + 1)]
 
 
 def _unused_columns(
@@ -157,17 +181,17 @@ def _picked(row: Row, kept: list[int], width: int) -> Row:
 def _in_words(above: list[Row], has_header: bool, empty: list[Row], columns: dict[int, str]) -> str:
     titles, header = (above[:-1], above[-1:]) if has_header else (above, [])
     parts = (
-        _counted("line", [str(row.line) for row in titles], " (above the table)"),
-        _counted("line", [str(row.line) for row in header], " (the headings)"),
-        _counted("line", [str(row.line) for row in empty], " (empty)"),
-        _counted(
+        counted("line", [str(row.line) for row in titles], " (above the table)"),
+        counted("line", [str(row.line) for row in header], " (the headings)"),
+        counted("line", [str(row.line) for row in empty], " (empty)"),
+        counted(
             "column", [f"{column + 1} ({name[:30]})" for column, name in sorted(columns.items())]
         ),
     )
     return "; ".join(filter(None, parts))
 
 
-def _counted(noun: str, items: Sequence[str], remark: str = "") -> str:
+def counted(noun: str, items: Sequence[str], remark: str = "") -> str:
     more = f" and {len(items) - _MOST_NAMED:,} more" * (len(items) > _MOST_NAMED)
     listed = ", ".join(items[:_MOST_NAMED])
     return f"{noun}{'s' * (len(items) > 1)} {listed}{more}{remark}" if items else ""

@@ -27,16 +27,16 @@ class OnnxNetwork:
 
     framework: Framework = "onnx"
 
-    def __init__(self, path: Path, given: list[Given] | None) -> None:
+    def __init__(self, path: Path, given: list[Given] | None, max_values: int) -> None:
         self._path = path
-        self._model = load_model(path)
+        self._model = load_model(path, max_values)
         self._graph = Graph(self._model.graph, path.parent)
         self._layers, self._unrecognised = find_layers(self._model, self._graph)
         self._choices: dict[str, int] = {}
         self._dtypes: dict[str, np.dtype[Any]] = {}
         self.name = path.name
         self.is_made_up = given is None
-        given = given or [inputs.made_up(self._graph)]
+        given = given or [inputs.made_up(self._graph, max_values)]
         self._feeds = [inputs.checked(self._graph, each) for each in given]
         self.inputs = describe([Batch((), feed) for feed in self._feeds])
 

@@ -12,25 +12,34 @@ import onnx
 import onnx.inliner
 from onnx import NodeProto
 
+from normscope import files
 from normscope.errors import InputError
 from normscope.files import errors_naming
-from normscope.files.onnx_models import read_model, read_tensor
+from normscope.files.guard import note_inputs
+from normscope.files.onnx_models import read_model, read_tensor, sparse_entry, tensor_entry
 
 CASTS = "Cast", "CastLike", "Identity"
 _OF_SHAPE_ALONE = "Shape", "Size"
 
 
-def load_model(path: Path) -> onnx.ModelProto:
+def load_model(path: Path, max_values: int) -> onnx.ModelProto:
     """With its own functions written out, its nodes in order, and external weights left there."""
     with errors_naming(path):
         model = read_model(path)
         if not (model.graph.node and model.graph.output and model.opset_import):
             raise InputError("it holds no graph, or is cut short")
+        for sparse in model.graph.sparse_initializer:
+            dense = files.read(path, sparse_entry(sparse, path.parent), max_values)
+            dense = dense.astype(onnx.helper.tensor_dtype_to_np_dtype(sparse.values.data_type))
+            model.graph.initializer.append(onnx.numpy_helper.from_array(dense, sparse.values.name))
+        model.graph.ClearField("sparse_initializer")
         model = onnx.inliner.inline_local_functions(model) if model.functions else model
         if (order := _run_order(list(model.graph.node))) != sorted(order):
             nodes = [NodeProto.FromString(model.graph.node[i].SerializeToString()) for i in order]
             del model.graph.node[:]
             model.graph.node.extend(nodes)
+        stored = (tensor_entry(tensor, path.parent) for tensor in tensors_in(model.graph))
+        note_inputs({file for entry in stored for file in entry.other_files})
         return model
 
 
@@ -76,8 +85,13 @@ def attributes(node: NodeProto) -> dict[str, Any]:
     return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
 
 
+def first_output(node: NodeProto) -> str:
+    """Return the value by which a node is known. An optional output may have no name."""
+    return next(filter(None, node.output), "")
+
+
 def name_of(node: NodeProto) -> str:
-    return node.name or node.output[0]
+    return node.name or first_output(node)
 
 
 class Graph:
@@ -141,11 +155,11 @@ class Graph:
                 node = self._makers[value]
                 waiting += (
                     []
-                    if node.output[0] in found
+                    if first_output(node) in found
                     else node.input[: 1 if node.op_type in CASTS else None]
                 )
-                found.add(node.output[0])
-        return [node for node in self.nodes if node.output[0] in found]
+                found.add(first_output(node))
+        return [node for node in self.nodes if first_output(node) in found]
 
     def number(self, value: str) -> float | None:
         """The value, if it is a single number that the file holds."""

@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import onnx
 
-from normscope import files
 from normscope.arrays import describe_shape, is_torch, real_array
 from normscope.errors import InputError
 from normscope.formats import Array
@@ -60,18 +59,18 @@ def _type_of(declared: onnx.ValueInfoProto) -> tuple[np.dtype[Any], tuple[Any, .
     return dtype, lengths if tensor.HasField("shape") else None
 
 
-def made_up(graph: Graph) -> Batch:
+def made_up(graph: Graph, max_values: int) -> Batch:
     rng = np.random.default_rng(0)
-    return Batch((), {name: _noise(each, rng) for name, each in graph.inputs.items()})
+    return Batch((), {name: _noise(each, rng, max_values) for name, each in graph.inputs.items()})
 
 
-def _noise(declared: onnx.ValueInfoProto, rng: np.random.Generator) -> Array:
+def _noise(declared: onnx.ValueInfoProto, rng: np.random.Generator, max_values: int) -> Array:
     (dtype, lengths), name = _type_of(declared), declared.name.lower()
     if lengths is None or dtype.kind not in "biuf":
         raise InputError(f"cannot make up {declared.name!r}; give the model inputs")
     shape = tuple(_length(lengths, axis) for axis in range(len(lengths)))
-    if math.prod(shape) > files.MAX_VALUES:
-        raise InputError(f"{declared.name!r} is over the limit of {files.MAX_VALUES:,} values")
+    if math.prod(shape) > max_values:
+        raise InputError(f"{declared.name!r} is over the limit of {max_values:,} values")
     if "mask" in name:
         return np.ones(shape, dtype)
     if dtype.kind == "f":

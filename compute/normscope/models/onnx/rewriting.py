@@ -1,6 +1,5 @@
 """A copy of an ONNX model in which some layers have a prescale and another epsilon."""
 
-import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -9,11 +8,10 @@ import numpy as np
 import onnx
 from onnx import NodeProto, helper
 
-from normscope.errors import InputError
 from normscope.files.onnx_models import external_bytes, is_external
-from normscope.files.writers import replacing
+from normscope.files.writers import replacing, write_companion
 from normscope.formats import Array
-from normscope.models.onnx.graph import tensors_in
+from normscope.models.onnx.graph import first_output, tensors_in
 from normscope.models.onnx.layer import GraphLayer
 from normscope.normalization.settings import Normalization, prescaled_eps
 
@@ -31,7 +29,7 @@ class Fix(NamedTuple):
 
 
 def write_repaired(path: Path, source: Path, original: onnx.ModelProto, fixes: list[Fix]) -> None:
-    """Weights that the original keeps in other files go to NAME.data, beside the new model."""
+    """Weights that the original keeps in other files go to a new file beside the new model."""
     model = onnx.ModelProto()
     model.CopyFrom(original)
     model.ir_version = max(model.ir_version, _FREE_CONSTANTS)
@@ -39,29 +37,25 @@ def write_repaired(path: Path, source: Path, original: onnx.ModelProto, fixes: l
     for fix in fixes:
         editor.repair(fix)
     editor.finish()
-    external, data = list(filter(is_external, tensors_in(model.graph))), Path(f"{path}.data")
-    places = {e.value for tensor in external for e in tensor.external_data if e.key == "location"}
-    own = {each.resolve() for each in (source, *(source.parent / place for place in places))}
-    if own & {path.resolve(), data.resolve()}:
-        raise InputError(
-            f"{path.name} would replace the model that was scanned; choose another name"
-        )
-    with (
-        replacing(path) as file,
-        replacing(data) if external else contextlib.nullcontext() as weights,
-    ):
+    external = list(filter(is_external, tensors_in(model.graph)))
+
+    def write_weights(weights: BinaryIO) -> None:
         for tensor in external:
-            assert weights is not None
-            _move(tensor, source.parent, weights, data.name)
+            _move(tensor, source.parent, weights)
+
+    with replacing(path) as file:
+        if external:
+            data = write_companion(Path(f"{path}.data"), write_weights)
+            for tensor in external:
+                tensor.external_data.add(key="location", value=data.name)
         file.write(model.SerializeToString())
-        file.flush()
 
 
-def _move(tensor: onnx.TensorProto, folder: Path, weights: BinaryIO, name: str) -> None:
+def _move(tensor: onnx.TensorProto, folder: Path, weights: BinaryIO) -> None:
     weights.write(bytes(-weights.tell() % _ALIGNMENT))
     offset, length = weights.tell(), weights.write(external_bytes(tensor, folder))
     tensor.ClearField("external_data")
-    for key, value in ("location", name), ("offset", offset), ("length", length):
+    for key, value in ("offset", offset), ("length", length):
         tensor.external_data.add(key=key, value=str(value))
 
 
@@ -70,7 +64,7 @@ class _Editor:
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph
-        self._nodes = {node.output[0]: node for node in graph.node}
+        self._nodes = {first_output(node): node for node in graph.node}
         self._stretches = {name: [node] for name, node in self._nodes.items()}
         self._names = {
             name for node in graph.node for name in (node.name, *node.input, *node.output)
@@ -79,8 +73,8 @@ class _Editor:
 
     def repair(self, fix: Fix) -> None:
         layer, gain, eps = fix.layer, 2.0**-fix.settings.prescale, prescaled_eps(fix.settings)
-        nodes = [self._nodes[node.output[0]] for node in layer.nodes]
-        before = self._stretches[nodes[0].output[0]]
+        nodes = [self._nodes[first_output(node)] for node in layer.nodes]
+        before = self._stretches[first_output(nodes[0])]
         for value in dict.fromkeys(layer.inputs) if gain != 1 else ():
             scaled = self._new_name(f"{layer.name}/prescaled")
             before[:0] = self._times(value, np.array(gain, fix.dtypes[value]), scaled)

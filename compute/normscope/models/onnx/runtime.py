@@ -4,7 +4,9 @@ Each stretch of nodes is a model of its own, and a value is dropped after its la
 holds one stretch's weights and values, however deep the model is.
 """
 
+import ctypes
 import math
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -26,9 +28,12 @@ Visit = Callable[[GraphLayer, Values], Array]
 _FED = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
 _FEWEST_TO_FEED = 1 << 16
 """Large weights are fed like inputs, which spares them two copies and protobuf's 2 GB limit."""
+_TAKE_FED_WEIGHTS = "MatMul", "Gemm", "Conv", "ConvTranspose", "Gather", "Transpose", "Cast"
+"""Other operators may need a constant: MatMulNBits silently gives zeros if its scales are fed."""
 _IR_VERSION = 10
 """onnx stamps a model with its own newest, which ONNX Runtime often does not know yet."""
 _FATAL_ONLY = 4
+_RARE_TYPE = re.compile("bfloat16|float8")
 
 
 class _Values(dict[str, Any]):
@@ -79,8 +84,12 @@ def _run(
     made = {name for node in nodes for name in node.output}
     read = dict.fromkeys(name for node in nodes for name in uses(node) if name not in made)
     stored = [values.stored[name] for name in read if name in values.stored and name not in values]
+    picky = (node for node in nodes if node.domain or node.op_type not in _TAKE_FED_WEIGHTS)
+    constant = {name for node in picky for name in uses(node)}
     is_fed = {
-        each.name: each.data_type in _FED and math.prod(each.dims) >= _FEWEST_TO_FEED
+        each.name: each.data_type in _FED
+        and math.prod(each.dims) >= _FEWEST_TO_FEED
+        and each.name not in constant
         for each in stored
     }
     feed = {name: values[name] for name in read if name in values or is_fed.get(name)}
@@ -99,7 +108,35 @@ def _run(
     session = onnxruntime.InferenceSession(
         model.SerializeToString(), _options(), ["CPUExecutionProvider"]
     )
-    return dict(zip(outputs, session.run(outputs, feed), strict=True))
+    return dict(zip(outputs, _outputs_of(session, outputs, feed), strict=True))
+
+
+def _outputs_of(session: Any, names: list[str], feed: dict[str, Any]) -> list[Any]:
+    """ONNX Runtime takes and gives the types that NumPy lacks, such as bf16, only as its own."""
+    has_rare_output = any(_RARE_TYPE.search(each.type) for each in session.get_outputs())
+    feed = {
+        name: _to_runtime(value) if has_rare_output or _has_rare_type(value) else value
+        for name, value in feed.items()
+    }
+    if not has_rare_output:
+        return session.run(names, feed)
+    return list(map(_from_runtime, session.run_with_ort_values(names, feed)))
+
+
+def _has_rare_type(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and bool(_RARE_TYPE.search(value.dtype.name))
+
+
+def _to_runtime(array: Array) -> Any:
+    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+    bits = np.require(array, requirements="C").view(f"u{array.itemsize}")
+    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, kind)
+
+
+def _from_runtime(value: Any) -> Array:
+    dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
+    data = ctypes.string_at(value.data_ptr(), math.prod(value.shape()) * dtype.itemsize)
+    return np.frombuffer(data, dtype).reshape(value.shape())
 
 
 def _declared(name: str, value: Any) -> onnx.ValueInfoProto:

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import threading
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 
 from normscope.arrays import real_array
 from normscope.errors import InputError
+from normscope.files.guard import note_inputs
 from normscope.models.batches import Batch, Given, describe
 from normscope.models.failures import failing_as
 from normscope.models.network import LayerSettings, Output, Repair
@@ -17,6 +19,11 @@ from normscope.models.patch import write_patch
 from normscope.models.pytorch import hooks, inputs
 from normscope.models.pytorch.candidates import candidates
 from normscope.models.recording import Framework, Recorder
+from normscope.models.user_code import source_files
+
+_ONE_AT_A_TIME = threading.RLock()
+"""Held for each run. A module's hooks and mode, and PyTorch's seed, are shared by all threads."""
+_OUR_OUTPUTS = ".py", ".npz", ".csv"
 
 
 class TorchNetwork:
@@ -24,35 +31,44 @@ class TorchNetwork:
 
     framework: Framework = "pytorch"
 
-    def __init__(self, model: torch.nn.Module, given: list[Given] | None) -> None:
+    def __init__(
+        self, model: torch.nn.Module, given: list[Given] | None, unloaded: str = ""
+    ) -> None:
+        """`unloaded` names a part of the stored model that this one lacks."""
         if isinstance(model, torch.jit.ScriptModule):
             raise InputError("TorchScript hides its layers; scan the module that it was made from")
         self._model = model
         self._candidates = candidates(model)
-        self.name = getattr(model, "name_or_path", None) or type(model).__name__
+        self._unloaded = unloaded
+        origin = getattr(model, "name_or_path", None) or type(model).__name__
+        self.name = Path(origin).resolve().name if Path(origin).is_dir() else origin
+        note_inputs(_files_of(model))
         self.is_made_up = given is None
-        with failing_as(f"cannot prepare inputs for {self.name}"), _evaluating(model):
+        preparing = failing_as(f"cannot prepare inputs for {self.name}")
+        with _ONE_AT_A_TIME, preparing, _evaluating(model):
             given = given or [inputs.made_up(model)]
             self._batches = [inputs.prepared(model, each) for each in given]
         self.inputs = describe(given)
 
     def record(self, recorder: Recorder) -> Iterator[Output | None]:
         for batch in self._batches:
-            with hooks.recording(self._model, self._candidates, recorder):
+            with _ONE_AT_A_TIME, hooks.recording(self._model, self._candidates, recorder):
                 output = self._forward(batch)
             yield output
+        if self._unloaded:
+            recorder.refuse(self._unloaded, "transformers has no class that uses these weights")
         found = {layer.name for layer in recorder.layers}
         for name in (name for name in self._candidates if name not in found):
             recorder.refuse(name, "these inputs never reach it")
 
     def run(self, emulated: LayerSettings) -> Iterator[Output | None]:
         for batch in self._batches:
-            with self.emulating(emulated):
+            with _ONE_AT_A_TIME, hooks.emulating(self._candidates, emulated, in_any_thread=False):
                 output = self._forward(batch)
             yield output
 
     def emulating(self, emulated: LayerSettings) -> contextlib.AbstractContextManager[None]:
-        return hooks.emulating(self._candidates, emulated)
+        return hooks.emulating(self._candidates, emulated, in_any_thread=True)
 
     def write_fixed(self, path: Path, repairs: list[Repair]) -> None:
         write_patch(path, repairs)
@@ -63,6 +79,14 @@ class TorchNetwork:
         named = {name: _copied(value) for name, value in batch.named.items()}
         with failing_as(f"{self.name} fails on {describe([batch])}"), _evaluating(self._model):
             return _judged(self._model(*positional, **named))
+
+
+def _files_of(model: torch.nn.Module) -> list[Path]:
+    """Return the files that define a model: the user's source code, and a Hugging Face folder."""
+    found = source_files(list({type(module).__module__ for module in model.modules()}))
+    if (origin := getattr(model, "name_or_path", None)) and Path(origin).is_dir():
+        found += (path for path in Path(origin).iterdir() if path.suffix not in _OUR_OUTPUTS)
+    return found
 
 
 @contextlib.contextmanager

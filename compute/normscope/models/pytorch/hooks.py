@@ -1,8 +1,10 @@
 """Hooks that record a model's layers, or replace their outputs. Each leaves nothing behind."""
 
 import contextlib
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from threading import get_ident
 from typing import Any
 
 import torch
@@ -56,7 +58,9 @@ def recording(
 
 
 @contextlib.contextmanager
-def emulating(candidates: Mapping[str, Candidate], emulated: LayerSettings) -> Iterator[None]:
+def emulating(
+    candidates: Mapping[str, Candidate], emulated: LayerSettings, in_any_thread: bool
+) -> Iterator[None]:
     """Give these layers the outputs that their settings would."""
 
     def replace(name: str, arguments: Arguments | UnrecognisedError, output: Any) -> Any:
@@ -75,30 +79,38 @@ def emulating(candidates: Mapping[str, Candidate], emulated: LayerSettings) -> I
 
     with contextlib.ExitStack() as stack, _without_fast_path():
         for name in emulated:
-            stack.enter_context(_around(candidates[name].module, partial(replace, name)))
+            module = candidates[name].module
+            stack.enter_context(_around(module, partial(replace, name), in_any_thread))
         yield
 
 
 @contextlib.contextmanager
-def _around(module: torch.nn.Module, after: _After) -> Iterator[None]:
+def _around(module: torch.nn.Module, after: _After, in_any_thread: bool = False) -> Iterator[None]:
     """Call `after` with what enters the module and leaves it, inside any hooks of the user's."""
-    entered: list[Arguments | UnrecognisedError] = []
+    entered: dict[int, list[Arguments | UnrecognisedError]] = defaultdict(list)
 
     def enter(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         check_cancelled()
         try:
-            entered.append(Arguments.of(args, kwargs))
+            entered[get_ident()].append(Arguments.of(args, kwargs))
         except UnrecognisedError as error:
-            entered.append(error)
+            entered[get_ident()].append(error)
 
     def leave(_: Any, _args: Any, output: Any) -> Any:
-        return after(entered.pop(), output)
+        return after(entered[get_ident()].pop(), output)
 
+    hooks = (enter, leave) if in_any_thread else (_in_this_thread(enter), _in_this_thread(leave))
     with (
-        module.register_forward_pre_hook(enter, with_kwargs=True),
-        module.register_forward_hook(leave, prepend=True),
+        module.register_forward_pre_hook(hooks[0], with_kwargs=True),
+        module.register_forward_hook(hooks[1], prepend=True),
     ):
         yield
+
+
+def _in_this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
+    """Return a hook that leaves alone another thread which uses the model meanwhile."""
+    own = get_ident()
+    return lambda *arguments: hook(*arguments) if get_ident() == own else None
 
 
 @contextlib.contextmanager
@@ -123,10 +135,10 @@ class _BareCalls(TorchFunctionMode):
 
     # Hooks are plain functions, since a probe's copy of a module would copy what they belong to.
     def entering(self, name: str) -> Callable[..., None]:
-        return lambda *_: self._running.append(name)
+        return _in_this_thread(lambda *_: self._running.append(name))
 
     def leaving(self) -> Callable[..., None]:
-        return lambda *_: self._running.__delitem__(-1)
+        return _in_this_thread(lambda *_: self._running.__delitem__(-1))
 
     def __torch_function__(
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -16,39 +17,86 @@ from normscope.models.batches import Batch, Given, Picture, Text
 from normscope.superpixels.color import eight_bit
 from normscope.superpixels.photo import read_photo
 from normscope.superpixels.selection import as_image
+from normscope.superpixels.settings import Superpixels
 from normscope_resources import SAMPLES
 
 _SENTENCE = Text("A thermometer that reads only to the nearest degree can tell summer from winter.")
+_AS_PHOTO = Superpixels(channels="srgb")
 _TOKENS, _DECODED, _SAMPLES, _SIDE = 16, 8, 16_000, 224
+_OFF = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}
+"""Unless told, transformers fetches and runs kernels, and asks the hub to convert a .bin file."""
 
 
-def load(name: str) -> torch.nn.Module:
-    """In fp32, as the class that its configuration names."""
-    with _quietly():
+def load(name: str) -> tuple[torch.nn.Module, str]:
+    """Load a model in fp32. Also return the name of any part of its file that was not loaded.
+
+    Its class is the one that its configuration names. If that has a head which was never saved, or
+    is not one of transformers', the class for its `model_type` takes its place.
+    """
+    with _quietly(), _without_remote_code():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
-        model, report = _class_of(config).from_pretrained(
-            name, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
-        )
-    if missing := sorted(set(report["missing_keys"]) - _rarely_stored(report["missing_keys"])):
+        named = _named_class(config)
+        model, missing, unused = _loaded(named or _usual_class(config), name)
+        if named and missing and not any(map(_is_in_body(model), missing)):
+            model, missing, unused = _loaded(transformers.AutoModel, name)
+        elif named:
+            unused = []
+    if missing:
         raise InputError(
             f"cannot load {name}: it lacks {len(missing)} weights, such as {missing[0]}"
         )
-    return model
+    return model, ", ".join(dict.fromkeys(key.partition(".")[0] for key in unused))
 
 
-def _rarely_stored(names: list[str]) -> set[str]:
-    """Those that serve only in training, or only for a second output."""
-    return {name for name in names if "masked_spec_embed" in name or "pooler." in name}
+def _loaded(cls: Any, name: str) -> tuple[Any, list[str], list[str]]:
+    """Return the model, the weights that its file lacks, and those that it has no use for."""
+    model, report = cls.from_pretrained(
+        name,
+        dtype=torch.float32,
+        trust_remote_code=False,
+        attn_implementation=None,  # The configuration could name a repository of kernels.
+        experts_implementation=None,
+        output_loading_info=True,
+    )
+    missing, unused = (
+        sorted(filter(_is_needed, report[f"{kind}_keys"])) for kind in ("missing", "unexpected")
+    )
+    return model, missing, unused
 
 
-def _class_of(config: Any) -> Any:
-    if not config.architectures:
-        is_timm = config.model_type == "timm_wrapper"
-        return transformers.AutoModelForImageClassification if is_timm else transformers.AutoModel
-    cls = getattr(transformers, name := config.architectures[0], None)
-    if not (isinstance(cls, type) and issubclass(cls, transformers.PreTrainedModel)):
-        raise InputError(f"{name} is not a model of transformers, and no other code is run")
-    return cls
+def _is_needed(weight: str) -> bool:
+    """Some weights serve only in training, or only for a second output."""
+    return not any(part in weight for part in ("masked_spec_embed", "pooler.", "position_ids"))
+
+
+def _is_in_body(model: Any) -> Callable[[str], bool]:
+    return lambda key: model.base_model is model or key.startswith(f"{model.base_model_prefix}.")
+
+
+def _named_class(config: Any) -> Any:
+    cls = getattr(transformers, config.architectures[0], None) if config.architectures else None
+    return cls if isinstance(cls, type) and issubclass(cls, transformers.PreTrainedModel) else None
+
+
+def _usual_class(config: Any) -> Any:
+    if getattr(config, "auto_map", None):
+        raise InputError("this model needs code of its own, and no such code is run")
+    is_timm = config.model_type == "timm_wrapper"
+    return transformers.AutoModelForImageClassification if is_timm else transformers.AutoModel
+
+
+@contextlib.contextmanager
+def _without_remote_code() -> Iterator[None]:
+    before = {name: os.environ.get(name) for name in _OFF}
+    os.environ.update(_OFF)
+    try:
+        yield
+    finally:
+        for name, value in before.items():
+            if value is None:
+                os.environ.pop(name, None)
+            else:
+                os.environ[name] = value
 
 
 @contextlib.contextmanager
@@ -68,6 +116,7 @@ def _quietly() -> Iterator[None]:
 def prepared(model: Any, given: Given, as_tensors: Callable[[Batch], Batch]) -> Batch:
     """A decoder that is given nothing to read gets the first tokens of its own answer."""
     batch = as_tensors(given if isinstance(given, Batch) else _processed(model, given))
+    _check_length(model, batch)
     has_target = any(name == "labels" or name.startswith("decoder_input") for name in batch.named)
     if not model.config.is_encoder_decoder or has_target or len(batch.positional) > 1:
         return batch
@@ -82,6 +131,22 @@ def prepared(model: Any, given: Given, as_tensors: Callable[[Batch], Batch]) -> 
             break
         tokens = torch.hstack([tokens, logits[:, -1:].argmax(-1)])
     return Batch(batch.positional, batch.named | {"decoder_input_ids": tokens})
+
+
+def _check_length(model: Any, batch: Batch) -> None:
+    """Refuse more tokens than the model's table of positions has rows for."""
+    tokens = batch.named.get("input_ids", next(iter(batch.positional), None))
+    limit = getattr(model.config, "max_position_embeddings", None)
+    if not (limit and model.main_input_name == "input_ids" and getattr(tokens, "ndim", 0) == 2):
+        return
+    for name, table in model.named_modules():
+        if name.endswith("position_embeddings") and getattr(table, "padding_idx", None):
+            limit = table.num_embeddings - table.padding_idx - 1  # RoBERTa counts on from it.
+    if tokens.shape[1] > limit:
+        raise InputError(
+            f"the input has {tokens.shape[1]:,} tokens, and the model takes at most {limit:,}; "
+            "shorten it, or give it in parts"
+        )
 
 
 def _first_token(model: Any) -> int | None:
@@ -103,7 +168,7 @@ def _processed(model: Any, given: Text | Picture) -> Batch:
         raise InputError(f"the model has no processor that could read {what}; give arrays")
     with _quietly():
         if isinstance(given, Picture):
-            image = Image.fromarray(eight_bit(read_photo(as_image(given.image)).srgb))
+            image = Image.fromarray(eight_bit(read_photo(as_image(given.image), _AS_PHOTO).srgb))
             found = _image_processor(model)(image, return_tensors="pt")
         else:
             found = _tokenizer(model)(str(given), return_tensors="pt")
@@ -133,7 +198,7 @@ def _image_processor(model: Any) -> Any:
 
 def made_up(model: Any) -> Given:
     """A sentence or a photograph if the model has a processor for it, and noise if not."""
-    cat = Picture(files.load(SAMPLES["chelsea"].path), "a photograph of a cat")
+    cat = Picture(files.load(SAMPLES["chelsea"].path), "of a cat")
     real = {"input_ids": _SENTENCE, "pixel_values": cat}.get(name := model.main_input_name)
     if real and model.name_or_path:
         with contextlib.suppress(OSError, ValueError, ImportError):

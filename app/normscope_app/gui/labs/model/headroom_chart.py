@@ -95,7 +95,7 @@ class HeadroomChart(Card):
         self.plot.view.setRange(xRange=(0.5, max(count, 1) + 0.5), yRange=(low, high), padding=0)
         step = math.ceil((high - low) / 8)
         powers = range(math.ceil(low / step) * step, math.floor(high) + 1, step)
-        self.plot.getAxis("left").setTicks([[(k, number(10.0**k, 5)) for k in powers]])
+        self.plot.getAxis("left").setTicks([[(k, _power_of_ten(k)) for k in powers]])
         places = range(1, count + 1, math.ceil(max(count, 1) / _MOST_TICKS))
         self.plot.getAxis("bottom").setTicks([[(place, str(place)) for place in places]])
 
@@ -112,6 +112,11 @@ class HeadroomChart(Card):
 def _decades(scan: Findings | None, stage: str) -> Array:
     layers = scan.layers if scan else []
     return np.log10([layer.report.headroom.get(stage, math.nan) for layer in layers])
+
+
+def _power_of_ten(exponent: int) -> str:
+    """Return a tick's label. The headroom of fp64 reaches powers that no float can hold."""
+    return number(10.0**exponent, 5) if abs(exponent) < 5 else f"1e{exponent}"
 
 
 def _limit(scan: Findings | None) -> str:

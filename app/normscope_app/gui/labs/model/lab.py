@@ -12,7 +12,6 @@ from normscope.models.findings import Layer
 from normscope.models.scanner import ScanSettings
 from normscope.numerals import number
 from normscope_app.gui.dialogs import ask_for_folder
-from normscope_app.gui.folders import data_folder
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus, MenuItem
 from normscope_app.gui.labs.model.headroom_chart import HeadroomChart
 from normscope_app.gui.labs.model.layer_table import layer_rows
@@ -188,7 +187,7 @@ class ModelLab(Lab):
 
     def _open_layer(self, place: int) -> None:
         if layer := self._layer_at(place):
-            job = exports.open_layer(self.session.state, layer.name, data_folder())
+            job = exports.open_layer(self.session.state, layer.name)
             self.runner.start(job, self.session.set)
 
     def _probe(self, place: int | None) -> None:

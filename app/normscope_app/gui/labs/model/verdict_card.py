@@ -62,8 +62,7 @@ def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
         return f"Stopped after {done}." if is_stopped else f"Diagnosing: {done}…", "info"
     if any(layer.report.broken for layer in scan.layers):
         return summary.headline(scan), "bad"
-    is_whole = scan.layers and not (scan.unrecognised or scan.is_made_up)
-    return summary.headline(scan), "good" if is_whole else "info"
+    return summary.headline(scan), "good" if scan.is_complete else "info"
 
 
 def _detail(frame: ModelFrame) -> str:

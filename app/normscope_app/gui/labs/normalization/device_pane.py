@@ -10,7 +10,6 @@ from normscope.diagnosis import wording
 from normscope.diagnosis.explain import Explanation
 from normscope.loading.spec import Parameters, ProblemSpec
 from normscope_app.gui.controls.arrays import Slot
-from normscope_app.gui.folders import data_folder
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Card, button, column, label, named, row
@@ -94,7 +93,7 @@ class DevicePane(Card):
 
     def _adopt(self, rank: int) -> None:
         self._list.setCurrentRow(rank)
-        job = analyses.keep_estimates(self.found[rank], data_folder())
+        job = analyses.keep_estimates(self.found[rank])
         self._runner.start(job, partial(self._use, self.found[rank]))
 
     def _use(self, explanation: Explanation, estimates: Parameters) -> None:

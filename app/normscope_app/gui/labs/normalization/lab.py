@@ -217,7 +217,7 @@ class NormalizationLab(PictureLab):
             self.runner.start(analyses.make_report(outcome), partial(self._receive, frame))
         self.device.refresh(frame)
         if self.tabs.currentWidget() is self.sweep:
-            self.sweep.refresh()
+            self.sweep.refresh(outcome.data)
 
     def reset(self) -> None:
         if self.layout:

@@ -34,6 +34,7 @@ class SweepPane(Card):
         self._session = session
         self._runner = runner
         self._finished: dict[tuple[int, int], State] | None = None
+        self._data: object = None
         titles = {name: title for name, (title, *_) in _VARIABLES.items()}
         self._down, self._across = (
             named(Choice(titles, self._choose), f"sweep_{side}", f"Sweep {side}")
@@ -51,14 +52,14 @@ class SweepPane(Card):
         side = column(self._down, self._across, key, None, spacing=4)
         self.setLayout(row(side, (self.grid, 1), margin=7))
 
-    def refresh(self) -> None:
-        """Start afresh, unless the map on show is complete and still holds."""
+    def refresh(self, data: object) -> None:
+        """Start afresh, unless the map on show is complete and still holds for these arrays."""
         rows, columns = (_VARIABLES[choice.value][2] for choice in (self._down, self._across))
         places = itertools.product(range(len(rows)), range(len(columns)))
         states = {place: self._state_at(*place).unviewed for place in places}
-        if states == self._finished:
+        if (states, data) == (self._finished, self._data):
             return
-        self._finished = None
+        self._finished, self._data = None, data
         self.grid.start(list(map(value_text, rows)), list(map(value_text, columns)))
 
         def fill(cell: analyses.SweepCell) -> None:
@@ -71,7 +72,7 @@ class SweepPane(Card):
     def _choose(self, _: str) -> None:
         self._down.differ_from(self._across)
         self._runner.cancel(Channel.GRID)
-        self.refresh()
+        self.refresh(self._data)
 
     def _state_at(self, *place: int) -> State:
         state = self._session.state

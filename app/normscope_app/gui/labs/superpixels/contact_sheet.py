@@ -51,6 +51,7 @@ class ContactSheet(Card):
         self._runner = runner
         self._settings: dict[tuple[int, int], Superpixels] = {}
         self._finished: object = None
+        self._data: object = None
         self._method = ""
         self._down, self._across = (
             named(Choice({}, self._choose), f"sheet_{side}", f"Prior {side}")
@@ -64,9 +65,9 @@ class ContactSheet(Card):
         )
         self.setLayout(column(top, (self.grid, 1), margin=7))
 
-    def refresh(self) -> None:
-        """Start afresh, unless the sheet on show is complete and still holds."""
-        state = self._session.state
+    def refresh(self, data: object) -> None:
+        """Start afresh, unless the sheet on show is complete and still holds for these arrays."""
+        state, self._data = self._session.state, data
         self._offer_priors_of(state.settings.superpixels.method)
         grid = [
             (choice.value, _PRIORS[self._method][choice.value][i])
@@ -75,7 +76,7 @@ class ContactSheet(Card):
         others = state.tuned(
             "superpixels", **{name: values[0] for name, values in grid}
         ).settings.superpixels
-        key = state.source, state.selection, state.mask, state.truth, state.view.zoom, others, grid
+        key = data, state.view.zoom, others, grid
         if key == self._finished:
             return
         self._finished, self._settings = None, {}
@@ -102,7 +103,7 @@ class ContactSheet(Card):
     def _choose(self, _: str) -> None:
         self._down.differ_from(self._across)
         self._runner.cancel(Channel.GRID)
-        self.refresh()
+        self.refresh(self._data)
 
     def _adopt(self, *place: int) -> None:
         self._session.adopt(superpixels=self._settings[place[0], place[1]])

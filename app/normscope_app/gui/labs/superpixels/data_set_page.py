@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt, Signal
 
 from normscope.loading.sources import Source
 from normscope.superpixels.scores import OF_TRUTH, TITLES
-from normscope.superpixels.tuning import GOALS, Tuning
+from normscope.superpixels.tuning import GOALS
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
@@ -30,8 +30,9 @@ class DataSetPage(Card):
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()
         self._session, self._runner, self._theme = session, runner, theme
-        self._tuning: Tuning | None = None
-        self._tuned_on: object = None
+        self._found: data_sets.SetTuning | None = None
+        self._subject: object = None
+        self._begun_with = session.state.settings.superpixels
         self._is_tuning = False
         self._about = Line("title")
         self._means = named(label(wrap=True), "set_means", "Means of the data set")
@@ -41,7 +42,9 @@ class DataSetPage(Card):
         )
         self.table.sortByColumn(1 + _SHOWN.index("boundary_recall"), Qt.SortOrder.AscendingOrder)
         self.table.picked.connect(self._show_image)
-        self._goal = named(Choice({}, lambda _: None), "goal", "The score to tune for")
+        self._goal = named(
+            Choice({}, lambda _: self._forget_tuning()), "goal", "The score to tune for"
+        )
         tip = "Search the priors on half of the images, at this count and contour density."
         self._tune = button("Tune", "tune", self._toggle_tuning, tip)
         self._adopt = button("Adopt", "adopt", self._adopt_tuned, "Take the tuned priors.")
@@ -52,12 +55,22 @@ class DataSetPage(Card):
         runner.progressed.connect(self._notice_stop)
 
     def sync(self) -> None:
-        if (folders := self._session.state.data_set) is None:
-            return
-        if folders != self._tuned_on:
-            self._runner.cancel(Channel.SEARCH)
-            self._tuned_on = folders
+        state, found = self._session.state, self._found
+        settings = state.settings.superpixels
+        subject = (
+            state.data_set,
+            state.selection,
+            state.mask,
+            settings.channels,
+            settings.value_range,
+        )
+        if subject != self._subject:
+            self._subject = subject
+            self._forget_tuning()
+        elif found and settings not in (self._begun_with, found.tuning.settings):
             self._show_tuning(None)
+        if (folders := state.data_set) is None:
+            return
         truths = f"ground truth in {folders.truths}" if folders.truths else "no ground truth"
         self._about.setText(f"{folders.images}, with {truths}")
         self._goal.offer({g: TITLES[g] for g in GOALS if folders.truths or g not in OF_TRUTH})
@@ -66,6 +79,8 @@ class DataSetPage(Card):
         self._runner.start(data_sets.score_data_set(self._session.state), self._display)
 
     def _display(self, found: data_sets.SetScores) -> None:
+        if self._found and self._found.version != found.version:
+            self._show_tuning(None)
         evaluation, faint = found.evaluation, self._theme.colors.marker
         rows: dict[str, Sequence[Cell]] = {}
         for each in evaluation.rows:
@@ -99,22 +114,28 @@ class DataSetPage(Card):
         self._runner.cancel(Channel.SEARCH)
         self._show_tuning(None, starts)
         if starts:
+            self._begun_with = self._session.state.settings.superpixels
             job = data_sets.tune_priors(self._session.state, self._goal.value)
             self._runner.start(job, self._show_tuning)
+
+    def _forget_tuning(self) -> None:
+        self._runner.cancel(Channel.SEARCH)
+        self._show_tuning(None)
 
     def _notice_stop(self) -> None:
         if self._is_tuning and self._runner.is_idle:
             self._show_tuning(None)
 
-    def _show_tuning(self, tuning: Tuning | None, is_tuning: bool = False) -> None:
-        self._tuning, self._is_tuning = tuning, is_tuning
+    def _show_tuning(self, found: data_sets.SetTuning | None, is_tuning: bool = False) -> None:
+        self._found, self._is_tuning = found, is_tuning
+        tuning = found.tuning if found else None
         self._tune.setText("Cancel" if is_tuning else "Tune")
         self._verdict.setText(tuning.verdict if tuning else "")
         self._adopt.setVisible(tuning is not None and tuning.settings != tuning.start)
 
     def _adopt_tuned(self) -> None:
-        if self._tuning:
-            self._session.adopt(superpixels=self._tuning.settings)
+        if self._found:
+            self._session.adopt(superpixels=self._found.tuning.settings)
 
 
 def _text(scores: dict[str, float], name: str) -> str:

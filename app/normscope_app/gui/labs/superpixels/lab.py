@@ -149,8 +149,8 @@ class SuperpixelLab(PictureLab):
             self.measured.emit(analyses.lesson_figures(frame))
 
     def analyse(self) -> None:
-        if self.tabs.currentWidget() is self.sheet:
-            self.sheet.refresh()
+        if self.tabs.currentWidget() is self.sheet and self.frame:
+            self.sheet.refresh((self.frame.photo, self.frame.truth_version))
         if self.tabs.currentWidget() is self.data_set and self.session.state.data_set:
             self.data_set.refresh()
 

@@ -5,7 +5,6 @@ from functools import partial
 from normscope.numerals import number
 from normscope.training.network import NORMS
 from normscope.training.settings import MOMENTUM, MOST_STEPS, WIDTH, TrainingSettings
-from normscope_app.gui.folders import data_folder
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus
 from normscope_app.gui.labs.training.loss_chart import LossChart
 from normscope_app.gui.labs.training.network_card import NetworkCard
@@ -146,7 +145,7 @@ class TrainingLab(Lab):
         if self.frame:
             self._set_playing(False)
             shown = self.frame.state.viewed(steps=self.frame.steps)
-            self.runner.start(open_layer(shown, name, depth, data_folder()), self.session.set)
+            self.runner.start(open_layer(shown, name, depth), self.session.set)
 
     def _probe(self, name: str, depth: int) -> None:
         if self.frame:
