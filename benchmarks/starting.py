@@ -26,7 +26,7 @@ def start(window, what, start=Window.start):
         if not window.presenter.is_settled:
             return QTimer.singleShot(20, watch)
         note()
-        window.close()
+        window.close_without_asking()
 
     QTimer.singleShot(0, note)
     window.presenter.shown.connect(lambda: (note(), watch()), Qt.SingleShotConnection)

@@ -87,7 +87,7 @@ def opened(*words: str) -> Iterator[Window]:
     try:
         yield window
     finally:
-        window.close()
+        window.close_without_asking()
 
 
 def _with_window(path: Path, flags: str, precision: str, use: Callable[[Window], tuple]) -> tuple:

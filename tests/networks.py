@@ -43,7 +43,7 @@ def graph(lines, opset=18, **constants):
         if name in used:
             model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
     for node in model.graph.node:
-        node.name = f"/norm/{node.output[0]}"
+        node.name = f"/norm/{next(filter(None, node.output))}"
     return model
 
 

@@ -23,7 +23,7 @@ def run_command(line):
     assert program == "normscope"
     if not (words and words[0] in COMMANDS) and "--screenshot" not in words:
         words += ["--screenshot", "window.png"]
-    assert main(words) == int(line.endswith("# exits 1")), line
+    assert main(words) == int(line.partition("# exits ")[2] or 0), line
 
 
 def run_block(language, code, namespace):

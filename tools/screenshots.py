@@ -58,20 +58,20 @@ def _for_the_docs() -> Iterator[tuple[str, Window]]:
         window = _opened(*words.split())
         act(window)
         yield name, window
-        window.close()
+        window.close_without_asking()
 
 
 def _everything(*flags: str) -> Iterator[tuple[str, Window]]:
     for lab in LAB_NAMES:
         window = _opened("--lab", lab, *flags)
         yield lab, window
-        window.close()
+        window.close_without_asking()
     for name, lesson in built_in_lessons().items():
         window = _opened("--lesson", name, *flags)
         for step in range(len(lesson.steps)):
             yield f"{name}-{step + 1}", window
             _turn_page(window)
-        window.close()
+        window.close_without_asking()
 
 
 def main() -> None:

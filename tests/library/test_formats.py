@@ -66,6 +66,8 @@ def test_fp32_and_fp64_round_as_the_hardware_does(rounded):
         ("fp16", 65520, np.inf),
         ("fp8_e4m3", 464, 448),
         ("fp8_e4m3", 465, np.nan),
+        ("fp8_e4m3_sat", 465, 448),
+        ("fp8_e4m3_sat", -np.inf, -448),
         ("tf32", 1000050, 999936),
         ("q3.4", 0.03125, 0.0625),
         ("q3.4", -0.03125, 0),

@@ -36,8 +36,8 @@ _converter = cattrs.Converter(forbid_extra_keys=True)
 _converter.register_structure_hook_func(
     is_literal, lambda value, kind: _chosen(value, get_args(kind))
 )
-for _kind, _check in PLAIN_TYPES.items():  # cattrs alone would make True of "false".
-    _converter.register_structure_hook(_kind, lambda value, _, check=_check: check(value))
+for _kind in PLAIN_TYPES:  # cattrs alone would make True of "false".
+    _converter.register_structure_hook(_kind, lambda value, kind: PLAIN_TYPES[kind](value))
 _converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
 for _cls in Normalization, Superpixels, Preprocessing, ScanSettings, Selection, TrainingSettings:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))

@@ -33,7 +33,8 @@ def call_function(name: str) -> Any:
         _opened.reset(token)
         sys.path.remove(here)
         for new in sys.modules.keys() - known:
-            _imported.update({new: (file, stamps_of([file])) for file in source_files([new])})
+            for file in source_files([new]):
+                _imported[new] = file, stamps_of([file])
         note_inputs([*opened, *source_files([module, *_imported])])
 
 

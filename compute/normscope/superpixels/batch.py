@@ -213,12 +213,13 @@ def _recipe(task: _Task) -> Recipe:
     options, reading = task.options, task.reading
     fields = {k: list(v) if isinstance(v, tuple) else v for k, v in vars(options.settings).items()}
     fields |= changes(Selection(), reading.selection) | {"size": reading.size, "name": reading.name}
-    fields["digests"] = digests = []
+    digests: list[str] = []
     for path in task.inputs:
         others = files.other_files_of(files.contents(path))
         with files.errors_naming(path):
             digests += (digest_of(each) for each in (path, *others) if each.exists())
-    return Recipe(fields, {"labels": options.labels, "start_label": options.start_label})
+    storage = {"labels": options.labels, "start_label": options.start_label}
+    return Recipe(fields | {"digests": digests}, storage)
 
 
 def _process(task: _Task) -> Outcome:

@@ -47,3 +47,18 @@ def test_without_pytorch_the_message_says_what_to_install(normscope, monkeypatch
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "torch", None)
     assert '".[models]"' in normscope("scan distilbert/distilgpt2").err
+
+
+def test_a_scan_that_cannot_tell_exits_3(normscope):
+    np.save("x.npy", LOUD / 1000)
+    saved(Path("a.onnx"))
+    saved(Path("b.onnx"), "n = LayerNormalization(x, w) y = LpNormalization<p=1>(n)")
+    lines = "scan a.onnx --inputs x.npy", "scan a.onnx", "scan b.onnx --inputs x.npy"
+    assert [normscope(line).status for line in lines] == [0, 3, 3]
+
+
+def test_advice_names_no_flag_that_scan_lacks(normscope):
+    saved(Path("a.onnx"))
+    Path("x.bin").write_bytes(bytes(64))
+    assert "shape" not in normscope("scan a.onnx --inputs x.bin").err
+    assert "give its shape and type" in normscope("diagnose x.bin").err

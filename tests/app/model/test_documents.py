@@ -90,6 +90,8 @@ def test_a_short_file_written_by_hand(tmp_path, encoding):
         ({"view": {"zoom": [1, 2, 1, 2]}}, "zoom"),
         ({"view": {"levels": [[0, 0], [0, 1]]}}, "levels"),
         ({"extra": 1}, "extra"),
+        ({"view": {"patches": "false"}}, "patches"),
+        ({"source": {"path": None}}, "path"),
     ],
 )
 def test_faults_are_named(tmp_path, change, message):

@@ -82,7 +82,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"[[1, 2],\n [3, 4]", "cut short"),
         (b"12%\n3\n", "line 1: '12%' is not a number"),
         (b"only,words\n", "no rows of numbers"),
-        ("1\t2\n".encode("utf-16"), "not UTF-8"),
+        (b"12,3\n\0\0\7", "not text"),
     ],
 )
 def test_tables_that_are_faulty_or_ambiguous_name_the_cause(tmp_path, data, message):

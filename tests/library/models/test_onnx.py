@@ -141,7 +141,7 @@ def test_a_shared_epsilon_is_copied_and_external_weights_go_along(tmp_path):
     assert [bool(layer.report.broken) for layer in scan.layers] == [True, False]
     scan.write_fixed(fixed)
     np.testing.assert_allclose(run(fixed), run(original), atol=1e-5)
-    with pytest.raises(ns.InputError, match="would replace the model"):
+    with pytest.raises(ns.InputError, match="is an input"):
         scan.write_fixed(original)
 
 
@@ -179,3 +179,24 @@ def test_a_model_that_is_cut_short_is_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:150])
     with pytest.raises(ns.InputError, match=r"a\.onnx"):
         ns.scan(path)
+
+
+def test_the_scales_of_an_int4_product_are_not_lost(tmp_path):
+    """ONNX Runtime gives zeros if they are fed as an input, and zeros overflow nowhere."""
+    columns = 1 << 16
+    product = f"com.microsoft.MatMulNBits<K={WIDTH}, N={columns}, bits=4, block_size=16>"
+    model = graph(f"p = {product}(x, q, s) y = LayerNormalization(p, k)")
+    packed = np.random.default_rng(0).integers(256, size=(columns, 1, 8), dtype=np.uint8)
+    for name, array in ("q", packed), *((name, np.ones(columns, np.float32)) for name in "sk"):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    onnx.save(model, tmp_path / "a.onnx")
+    assert ns.scan(tmp_path / "a.onnx", LOUD / 10, effect=False).layers[0].report.broken == 6
+
+
+def test_nodes_whose_first_output_has_no_name_survive_a_fix(tmp_path):
+    cells = '"", h = RNN<hidden_size=16>(x, k, k) "", i = RNN<hidden_size=16>(x, k, k)'
+    model = graph(f"{cells} s = Sum(x, h, i) y = LayerNormalization(s, w)", k=[np.eye(WIDTH)])
+    onnx.save(model, original := tmp_path / "a.onnx")
+    ns.scan(original, LOUD).write_fixed(fixed := tmp_path / "b.onnx")
+    np.testing.assert_allclose(run(fixed), run(original), atol=1e-5)

@@ -1,6 +1,7 @@
 """PyTorch modules: their layers are known by what they compute, and can be mended."""
 
 import runpy
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -140,3 +141,18 @@ def test_an_input_that_overflows_is_named_first_and_is_not_called_fixed(tmp_path
         "Input overflows fp16 in 1 of 2 layers; square overflows fp16 in 1."
     )
     assert scan.write_fixed(tmp_path / "fix.py") == ["2"]
+
+
+def test_two_threads_can_scan_one_module():
+    model, x = two_norms()
+
+    def broken(scale):
+        return [layer.report.broken for layer in ns.scan(model, x * scale).layers]
+
+    with ThreadPoolExecutor(2) as pool:
+        assert list(pool.map(broken, [1, 1e-3] * 4)) == [[6, 0], [0, 0]] * 4
+
+
+def test_a_full_temporary_folder_is_named(file_size_limit):
+    with pytest.raises(ns.InputError, match="set TMPDIR"), file_size_limit(100):
+        ns.scan(*two_norms())

@@ -1,8 +1,10 @@
 """Tiny random models of many families, and real ones against what plain NumPy found in them."""
 
 import json
+import os
 import runpy
 
+import numpy as np
 import pytest
 
 import normscope as ns
@@ -60,6 +62,55 @@ def test_a_folder_loads_and_its_own_code_is_never_run(tmp_path):
     with pytest.raises(ns.InputError, match="cannot load"):
         ns.scan(tmp_path)
     assert not (tmp_path / "ran").exists()
+
+
+def tiny_folder(path, family="llama", **changed):
+    config = transformers.AutoConfig.for_model(family, **_DECODER, max_position_embeddings=12)
+    transformers.AutoModel.from_config(config).save_pretrained(path)
+    fields = json.loads((path / "config.json").read_text())
+    (path / "config.json").write_text(json.dumps(fields | changed))
+    return path
+
+
+def test_kernels_that_a_configuration_names_are_not_fetched(tmp_path):
+    folder = tiny_folder(tmp_path, attn_implementation="no-such-owner/no-such-kernels")
+    assert len(ns.scan(folder, {"input_ids": [[1, 2, 3]]}, effect=False).layers) == 3
+
+
+def test_the_hub_is_not_asked_to_convert_a_checkpoint(tmp_path, monkeypatch):
+    load, seen = transformers.LlamaModel.from_pretrained, []
+
+    def watched(*arguments, **options):
+        seen.append(os.environ.get("DISABLE_SAFETENSORS_CONVERSION"))
+        return load(*arguments, **options)
+
+    monkeypatch.setattr(transformers.LlamaModel, "from_pretrained", watched)
+    ns.scan(tiny_folder(tmp_path), {"input_ids": [[1]]}, effect=False)
+    assert (seen, os.environ.get("DISABLE_SAFETENSORS_CONVERSION")) == (["1"], None)
+
+
+def test_a_head_that_was_never_saved_is_left_out(tmp_path):
+    """The configuration of all-mpnet-base-v2 names such a head."""
+    folder = tiny_folder(tmp_path, "mpnet", architectures=["MPNetForMaskedLM"])
+    assert len(ns.scan(folder, {"input_ids": [[3, 4]]}, effect=False).layers) == 3
+
+
+def test_too_many_tokens_are_refused(tmp_path):
+    with pytest.raises(ns.InputError, match="has 13 tokens, and the model takes at most 12"):
+        ns.scan(tiny_folder(tmp_path), {"input_ids": [[1] * 13]})
+
+
+def test_a_recording_holds_no_path_and_the_text_only_when_asked(tmp_path):
+    from tokenizers import Tokenizer, models
+
+    folder = tiny_folder(tmp_path / "private" / "model")
+    words = Tokenizer(models.WordLevel({"?": 0}, "?"))
+    transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
+    scan = ns.scan(folder, "my diagnosis", effect=False)
+    for keep_text in False, True:
+        scan.save(tmp_path / "run.npz", keep_text=keep_text)
+        stored = np.load(tmp_path / "run.npz")["recording.json"]
+        assert (b"private" in stored, b"diagnosis" in stored) == (False, keep_text)
 
 
 def facts_about(shared, repository):

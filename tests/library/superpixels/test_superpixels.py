@@ -16,7 +16,7 @@ from normscope.superpixels.reference import ReferenceSegmenter
 from normscope.superpixels.run import segment_on
 from normscope.superpixels.statistics import logarithm
 from normscope.superpixels.tiling import starting_tiling
-from normscope.superpixels.truths import load_truths
+from normscope.superpixels.truths import Target, load_truths
 
 CROP = photograph()[60:200, 100:260]
 
@@ -263,9 +263,11 @@ def test_ground_truth_reads_the_same_from_every_kind_of_file(tmp_path):
     cells = np.array([[{"Segmentation": regions + 1, "Boundaries": regions > 0}] * 2])
     savemat(tmp_path / "d.mat", {"groundTruth": cells})
     for name, count in {"a.npy": 1, "b.npz": 2, "c.png": 1, "d.mat": 2}.items():
-        np.testing.assert_array_equal(load_truths(tmp_path / name, (4, 6, 3)), [regions] * count)
+        np.testing.assert_array_equal(
+            load_truths(tmp_path / name, Target("a", (4, 6))), [regions] * count
+        )
     with pytest.raises(ns.InputError, match="is 4 x 6, but the image is 9 x 9"):
-        load_truths(tmp_path / "a.npy", (9, 9))
+        load_truths(tmp_path / "a.npy", Target("a", (9, 9)))
 
 
 @pytest.fixture(scope="module")

@@ -48,4 +48,4 @@ def _sums_up(label: str, row: Array, others: Array) -> bool:
         return len(others) > 1 and bool(np.all(is_sum | np.isclose(row, means, _CLOSE, 0)))
     is_exact = np.allclose(row, sums, rtol=1e-9, atol=0)
     several_terms = np.count_nonzero(others, axis=0) >= _FEWEST_UNNAMED
-    return is_exact and np.count_nonzero(several_terms) > 1
+    return is_exact and int(several_terms.sum()) > 1

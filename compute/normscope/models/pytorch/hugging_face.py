@@ -135,7 +135,7 @@ def prepared(model: Any, given: Given, as_tensors: Callable[[Batch], Batch]) -> 
 
 def _check_length(model: Any, batch: Batch) -> None:
     """Refuse more tokens than the model's table of positions has rows for."""
-    tokens = batch.named.get("input_ids", next(iter(batch.positional), None))
+    tokens: Any = batch.named.get("input_ids", next(iter(batch.positional), None))
     limit = getattr(model.config, "max_position_embeddings", None)
     if not (limit and model.main_input_name == "input_ids" and getattr(tokens, "ndim", 0) == 2):
         return
