@@ -1,5 +1,7 @@
 """A person at the window, with a mouse and a keyboard."""
 
+from pathlib import Path
+
 import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QAction, QImage, QKeySequence, QMouseEvent, QWheelEvent
@@ -110,7 +112,7 @@ class User:
         """Type a path into the file dialog that is open."""
         (dialog,) = (each for each in self.window.findChildren(QFileDialog) if each.isVisible())
         field = dialog.findChild(QLineEdit, "fileNameEdit")
-        field.setText(str(path))
+        field.setText(str(Path(path).absolute()))
         dialog.accept()
         self.wait()
 

@@ -41,7 +41,9 @@ def test_a_slice_of_a_stack_of_bands_with_no_data(normscope):
     stack[1, 4, :9] = -9999
     tifffile.imwrite("stack.tif", stack, photometric="minisblack")
     assert "choose a slice" in normscope("superpixels stack.tif -o out").err
-    normscope("superpixels stack.tif -o out --slice 1 --no-data -9999 --start-label 1 --graph")
+    assert "channel_axis" in normscope("superpixels stack.tif -o out --slice 1").err
+    chosen = "--slice 1 --channel-axis 0 --no-data -9999"
+    normscope(f"superpixels stack.tif -o out {chosen} --start-label 1 --graph")
     segments = ns.segment(np.ma.masked_equal(stack[1], -9999), channel_axis=0)
     np.testing.assert_array_equal(np.load("out/stack.npy"), segments.labels + 1)
     graph = np.load("out/graph_stack.npz")

@@ -60,9 +60,8 @@ def test_a_preset_is_mapped_onto_a_photograph(normscope):
 
 
 def test_a_settings_file_is_the_start_and_flags_go_on_top(normscope):
-    documents.save_settings(
-        Path("s.json"), Settings(normalization=ns.Normalization(axes=(0,), eps=5))
-    )
+    settings = Settings(normalization=ns.Normalization(axes=(0,), eps=5))
+    Path("s.json").write_text(documents.settings_text(settings))
     normscope("normalize x.npy --settings s.json --precision fp16 -o y.npy")
     expected = ns.normalize(X, ns.Normalization(axes=(0,), eps=5, precision="fp16"))
     np.testing.assert_array_equal(np.load("y.npy"), expected.output)

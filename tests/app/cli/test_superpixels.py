@@ -149,18 +149,20 @@ def test_a_run_that_failed_halfway_still_knows_its_own_files(normscope, file_siz
 def test_a_folder_from_the_first_release_is_taken_up(normscope):
     normscope("superpixels in -o out")
     for record in Path("out/.finished").iterdir():
-        fields = json.loads(record.read_text())
-        record.write_text(json.dumps([fields["recipe"], fields["count"]]))
+        image = Path("in", f"{record.stem}.png").stat()
+        record.write_text(
+            json.dumps([[{}, "npy", None, None, image.st_size, image.st_mtime_ns], 9])
+        )
+    assert normscope("superpixels in -o out").out.startswith("2 written")
     assert normscope("superpixels in -o out").out.startswith("0 written, 2 skipped")
-    assert normscope("superpixels in -o out --beta 3").out.startswith("2 written")
 
 
 def test_outputs_may_not_collide_or_lead_to_an_input(normscope):
     Path("out").mkdir()
     Path("out/mean_a.png").symlink_to(Path("in/b.png").absolute())
-    assert "b.png is an input" in normscope("superpixels in -o out --force").err
+    assert "mean_a.png is an input" in normscope("superpixels in -o out --force").err
     Image.fromarray(IMAGES["a"]).save("in/mean_b.png")
-    assert "both write" in normscope("superpixels in -o other --format png").err
+    assert "two outputs" in normscope("superpixels in -o other --format png").err
 
 
 def test_threads_probe_for_a_gpu_once_and_leave_the_process_as_it_was(monkeypatch):

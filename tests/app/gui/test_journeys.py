@@ -198,4 +198,5 @@ def test_a_full_disk_leaves_the_file_that_was_there(start, file_size_limit, item
     Path(name).write_text("good")
     with file_size_limit(300):
         dialog.fileSelected.emit(str(here(name)))
+        user.wait()
     assert ("cannot write" in user.notice, Path(name).read_text()) == (True, "good")

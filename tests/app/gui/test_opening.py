@@ -40,7 +40,7 @@ def test_open_drop_and_paste(start):
     QGuiApplication.clipboard().setImage(QImage(SAMPLES["chelsea"].path))
     user.press("Ctrl+V")
     np.testing.assert_array_equal(shown_input(user), photograph("chelsea"))
-    assert [Path(path).name for path in user.window.opener.recent[1:3]] == ["camera.png", "x.npy"]
+    assert [Path(path).name for path in user.window.opener.recent[:2]] == ["camera.png", "x.npy"]
 
 
 def test_every_sample_opens_from_its_menu(start):

@@ -104,7 +104,7 @@ def test_a_recording_holds_no_path_and_the_text_only_when_asked(tmp_path):
     from tokenizers import Tokenizer, models
 
     folder = tiny_folder(tmp_path / "private" / "model")
-    words = Tokenizer(models.WordLevel({"?": 0}, "?"))
+    words = Tokenizer(models.WordLevel({"?": 0, "a": 1, "b": 2}, "?"))
     transformers.PreTrainedTokenizerFast(tokenizer_object=words).save_pretrained(folder)
     scan = ns.scan(folder, "my diagnosis", effect=False)
     for keep_text in False, True:

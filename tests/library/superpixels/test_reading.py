@@ -109,5 +109,5 @@ def test_a_turned_image_beside_an_untagged_truth_is_named():
 def test_the_covariance_is_that_of_the_pixels():
     segments = ns.segment(IMAGE, MERGE)
     positions = np.argwhere(segments.labels == 7)[:, ::-1]
-    for statistics in segments.statistics, ns.superpixel_statistics(IMAGE, segments.labels):
+    for statistics in segments.statistics, ns.superpixel_statistics(IMAGE, segments.labels, 9):
         np.testing.assert_allclose(statistics.covariance[7], np.cov(positions.T, bias=True))

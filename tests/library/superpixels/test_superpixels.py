@@ -105,7 +105,7 @@ def test_a_count_out_of_reach_gives_the_nearest(count):
         lambda x: (x / 255).astype(np.float32),
         lambda x: x.astype(np.float32),
         lambda x: x.astype(np.int64),
-        lambda x: np.dstack([x, x[..., 0]]),
+        lambda x: np.dstack([x, np.full_like(x[..., 0], 255)]),
         np.asfortranarray,
     ],
 )
@@ -115,17 +115,17 @@ def test_the_same_picture_gives_the_same_labels_however_it_is_stored(variant):
 
 def test_grey_is_a_colour_image_with_equal_channels():
     grey = CROP[..., 1]
-    for image in grey, grey[..., None], np.dstack([grey, 255 - grey]):
+    for image in grey, grey[..., None], np.dstack([grey, np.full_like(grey, 255)]):
         np.testing.assert_array_equal(
             ns.segment(image).labels, ns.segment(np.dstack([grey] * 3)).labels
         )
 
 
-def test_nan_is_black_and_infinity_is_clipped():
+def test_without_a_mask_nan_is_black_and_infinity_is_clipped():
     wild, tame = CROP / 255, CROP.copy()
     wild[:9], wild[-9:], tame[:9], tame[-9:] = np.nan, np.inf, 0, 255
-    with pytest.warns(UserWarning, match='NaN is taken for black.*"finite"'):
-        np.testing.assert_array_equal(ns.segment(wild).labels, ns.segment(tame).labels)
+    with pytest.warns(UserWarning, match="NaN is taken for black"):
+        np.testing.assert_array_equal(ns.segment(wild, mask="none").labels, ns.segment(tame).labels)
 
 
 @pytest.mark.parametrize(
@@ -195,7 +195,7 @@ def test_our_logarithm_is_accurate():
 
 def test_statistics_of_a_square():
     statistics = ns.superpixel_statistics(np.full((15, 15, 3), 0.25), np.zeros((15, 15), int), 225)
-    np.testing.assert_allclose(statistics.covariance[0], 4.77903 * np.eye(2), atol=1e-5)
+    np.testing.assert_allclose(statistics.fitted_covariance[0], 4.77903 * np.eye(2), atol=1e-5)
     assert statistics.log_det[0] == pytest.approx(3.12848, abs=1e-5)
     assert (statistics.count[0], *statistics.position_mean[0], *statistics.color_mean[0]) == (
         225,
@@ -222,7 +222,7 @@ def test_statistics_follow_their_definition():
         covariance = (scatter + prior[k] ** 2 * np.eye(2)) / (len(places) + 50 * prior[k] - 3)
         np.testing.assert_allclose(statistics.color_mean[k], lab[labels == k].mean(0))
         np.testing.assert_allclose(statistics.position_mean[k], places.mean(0))
-        np.testing.assert_allclose(statistics.covariance[k], covariance)
+        np.testing.assert_allclose(statistics.fitted_covariance[k], covariance)
         np.testing.assert_allclose(statistics.inverse_covariance[k], np.linalg.inv(covariance))
         assert statistics.log_det[k] == pytest.approx(np.linalg.slogdet(covariance)[1])
 
@@ -231,7 +231,7 @@ def test_sums_of_far_pixels_do_not_overflow():
     width = 65_000
     statistics = ns.superpixel_statistics(np.zeros((8, width, 3)), np.zeros((8, width), int), 1)
     scatter = 8 * width * (width**2 - 1) / 12
-    assert statistics.covariance[0, 0, 0] == pytest.approx((1 + scatter) / (8 * width + 47))
+    assert statistics.fitted_covariance[0, 0, 0] == pytest.approx((1 + scatter) / (8 * width + 47))
 
 
 def test_scores_of_a_case_that_can_be_counted():
