@@ -1,5 +1,7 @@
 """Masks, bands and ranges, by both methods."""
 
+import warnings
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -68,7 +70,6 @@ def in_bands(image, count=8):
     return (bands + rng.normal(0, 2, bands.shape)) * rng.uniform(0.1, 100, count)
 
 
-@pytest.mark.filterwarnings("ignore:-9999 lies far below")
 @pytest.mark.parametrize(
     "variant",
     [
@@ -82,7 +83,8 @@ def test_borders_are_found_as_well_as_in_the_photograph(segment, variant):
     def explained(image):
         return ns.score(segment(image).labels, CROP)["explained_variation"]
 
-    assert explained(variant(CROP)) > explained(CROP) - 0.02
+    with warnings.catch_warnings(action="ignore"):  # A stray -9999 is pointed out.
+        assert explained(variant(CROP)) > explained(CROP) - 0.02
 
 
 def test_a_fourth_band_is_used(segment):
