@@ -12,7 +12,7 @@ from normscope.formats import Array
 
 
 def real_array(values: ArrayLike, name: str, *, may_stay_on_gpu: bool = False) -> Array:
-    """`values` as an array of at least one real number, without copying it."""
+    """Return `values` as an array of at least one real number, without copying it."""
     if type(values) is not np.ndarray and _has_masked_values(values):
         raise InputError(
             f"{name} has masked values, which would be counted like the others; "
@@ -37,17 +37,17 @@ def real_array(values: ArrayLike, name: str, *, may_stay_on_gpu: bool = False) -
 
 
 def is_torch(values: object) -> bool:
-    """Whether this is a tensor of PyTorch, which is not imported to find out."""
+    """Return whether this is a PyTorch tensor, without importing PyTorch."""
     return isinstance(values, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
 def torch_dtype_name(tensor: Any) -> str:
-    """The name that NumPy or ml_dtypes has for a tensor's type."""
+    """Return the name that NumPy or ml_dtypes has for a tensor's type."""
     return str(tensor.dtype).removeprefix("torch.")
 
 
 def _from_torch(tensor: Any) -> Any:
-    """Without its gradient, and in a type that NumPy or CuPy can take over."""
+    """Return a tensor without its gradient, in a type that NumPy or CuPy can take over."""
     tensor = tensor.detach().resolve_conj().resolve_neg()
     tensor = tensor if tensor.is_cuda else tensor.cpu()
     if hasattr(np, name := torch_dtype_name(tensor)) or not tensor.is_floating_point():
@@ -68,7 +68,7 @@ def _has_masked_values(values: object) -> bool:
 
 
 def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """`labels` as integers, one for each pixel of an image of this shape."""
+    """Return `labels` as integers, one for each pixel of an image of this shape."""
     array = real_array(labels, "labels")
     if array.dtype.kind not in "iub":
         raise InputError(f"labels must be integers, not {array.dtype}")
@@ -80,7 +80,7 @@ def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 
 def as_floats(array: Array) -> Array:
-    """The same values as float32 where that is exact, else as float64; row-major and aligned."""
+    """Return an array as float32 where that is exact, else as float64; row-major and aligned."""
     if not is_on_gpu(array) and array.dtype == np.float32 and array.flags.carray:
         return array
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
@@ -90,7 +90,7 @@ def as_floats(array: Array) -> Array:
 
 
 def shifted(values: Array, gain: float, offset: float) -> Array:
-    """`values * gain + offset` in float64, so that only the input stage rounds it."""
+    """Return `values * gain + offset` in float64, so that only the input stage rounds it."""
     if (gain, offset) == (1, 0):
         return as_floats(values)
     with np.errstate(all="ignore"):
@@ -98,11 +98,11 @@ def shifted(values: Array, gain: float, offset: float) -> Array:
 
 
 def broadcasts(shape: tuple[int, ...], against: tuple[int, ...]) -> bool:
-    """Whether one shape can be stretched to another."""
+    """Return whether one shape can be stretched to another."""
     pairs = zip(reversed(shape), reversed(against), strict=False)
     return len(shape) <= len(against) and all(length in (1, other) for length, other in pairs)
 
 
 def describe_shape(shape: tuple[int, ...]) -> str:
-    """A shape as people write it."""
+    """Return a shape as people write it."""
     return " x ".join(map(str, shape)) or "scalar"

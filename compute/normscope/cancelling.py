@@ -11,12 +11,12 @@ _stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)
 
 
 class CancelledError(Exception):
-    """The work was asked to stop, and did."""
+    """Raised by work that was asked to stop."""
 
 
 @contextlib.contextmanager
 def stoppable(stop: threading.Event) -> Iterator[None]:
-    """Within this block, work raises `CancelledError` soon after `stop` is set."""
+    """Make the work within this block raise `CancelledError` soon after `stop` is set."""
     token = _stop.set(stop)
     try:
         yield
@@ -31,12 +31,12 @@ def check_cancelled() -> None:
 
 
 def current_stop() -> threading.Event | None:
-    """The event that stops this thread's work, for the threads that help with it."""
+    """Return the event that stops this thread's work, for the threads that help with it."""
     return _stop.get()
 
 
 def cancellable(items: Iterable[T]) -> Iterator[T]:
-    """The same items, with a check before each."""
+    """Yield the items, and check before each whether the work was cancelled."""
     for item in items:
         check_cancelled()
         yield item

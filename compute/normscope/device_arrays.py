@@ -18,7 +18,7 @@ _gpu: ContextVar[int | None] = ContextVar("gpu", default=None)
 
 
 def is_on_gpu(array: Any) -> bool:
-    """Whether this is an array in CUDA memory."""
+    """Return whether this is an array in CUDA memory."""
     if array is None or isinstance(array, np.ndarray):
         return False
     if hasattr(array, "__dlpack_device__"):
@@ -35,7 +35,7 @@ def _cupy() -> Any:
 
 
 def as_cupy(array: Any) -> Any:
-    """The same memory as a CuPy array."""
+    """Return a CuPy array that shares this array's memory."""
     cupy = _cupy()
     if isinstance(array, cupy.ndarray):
         return array
@@ -44,7 +44,7 @@ def as_cupy(array: Any) -> Any:
 
 @contextlib.contextmanager
 def on_gpu_of(array: Any) -> Iterator[None]:
-    """Within this block, work for a GPU goes to the one that holds the array, if one does."""
+    """Send the GPU work within this block to the GPU that holds the array, if one does."""
     if not is_on_gpu(array):
         yield
         return
@@ -59,17 +59,17 @@ def on_gpu_of(array: Any) -> Iterator[None]:
 
 
 def wanted_gpu() -> int | None:
-    """Its number within `on_gpu_of`. Elsewhere None, which stands for CuPy's current one."""
+    """Return the number of the GPU that `on_gpu_of` chose, or None for CuPy's current one."""
     return _gpu.get()
 
 
 def to_host(array: Any) -> Any:
-    """A NumPy copy of an array on a GPU. Anything else is returned as it is."""
+    """Return a NumPy copy of an array on a GPU. Anything else is returned as it is."""
     return as_cupy(array).get() if is_on_gpu(array) else array
 
 
 def to_gpu(array: Any) -> Any:
-    """A row-major CuPy array on the current GPU; the array itself, if it is one.
+    """Return a row-major CuPy array on the current GPU; the array itself, if it is one.
 
     From the host, `cupy.asarray` would go through pinned memory, which its pool never gives back.
     """
@@ -82,7 +82,7 @@ def to_gpu(array: Any) -> Any:
 
 
 def like(array: Any, original: Any) -> Any:
-    """An array, from the host or from a GPU, in the place and the library of the caller's own."""
+    """Return an array on the device, and in the library, of the caller's `original`."""
     if array is None or not is_on_gpu(original):
         return array
     library = sys.modules[type(original).__module__.partition(".")[0]]

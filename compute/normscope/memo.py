@@ -20,7 +20,7 @@ class Memo(Generic[T]):
         return iter(self._values.values())
 
     def __call__(self, key: object, compute: Callable[[], T]) -> T:
-        """The value for a key, computed only if it is not held."""
+        """Return the value for a key, computed only if it is not held."""
         value = self._values.pop(key) if key in self._values else compute()
         self._values[key] = value
         if len(self._values) > self._size:
@@ -28,7 +28,7 @@ class Memo(Generic[T]):
         return value
 
     def without(self, unwanted: Callable[[Any], bool]) -> "Memo[T]":
-        """A copy that lacks some keys."""
+        """Return a copy that lacks some keys."""
         copy: Memo[T] = Memo(self._size)
         copy._values = {key: value for key, value in self._values.items() if not unwanted(key)}
         return copy

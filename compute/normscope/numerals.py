@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 
 def number(value: float, digits: int = 4) -> str:
-    """A few digits, with NaN and Inf spelt as on the colour bars."""
+    """Return a number in a few digits, with NaN and Inf spelt as on the colour bars."""
     text = f"{value + 0.0:.{digits}g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
     return text.replace("nan", "NaN").replace("inf", "Inf")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The lines of a table."""
+    """Return the lines of a table."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in rows]

@@ -34,7 +34,7 @@ class Preset:
 
     @property
     def kind(self) -> Literal["normalization", "superpixels"]:
-        """Which group of settings it fills."""
+        """The group of settings that the preset fills."""
         return "superpixels" if isinstance(self.settings, Superpixels) else "normalization"
 
 
@@ -147,17 +147,17 @@ PRESETS = {row.name: row for row in _TABLE}
 
 
 def presets() -> list[str]:
-    """The names that `preset` takes."""
+    """Return the names that `preset` takes."""
     return list(PRESETS)
 
 
 def preset(name: str) -> Any:
-    """The `Normalization` or `Superpixels` of this name."""
+    """Return the `Normalization` or `Superpixels` of this name."""
     return preset_row(name).settings
 
 
 def preset_row(name: str) -> Preset:
-    """The whole row of a preset."""
+    """Return the whole row of a preset."""
     if name not in PRESETS:
         import difflib
 

@@ -10,7 +10,10 @@ Show = Callable[[str, float], object]
 
 @contextlib.contextmanager
 def progress_bar(first: str) -> Iterator[Show]:
-    """Until it is told more, it shows this text and no share. It leaves nothing behind."""
+    """Show a progress bar within the block.
+
+    Until the first update, the bar has this text and no share.
+    """
     if not (sys.stderr and sys.stderr.isatty()):
         yield lambda text, share: None
         return

@@ -38,7 +38,9 @@ class Setting:
     applies: Callable[[Any], bool] = lambda _: True
 
     def checked(self, value: Any) -> Any:
-        """`value` in its plain Python form, or a `SettingsError` that names this setting."""
+        """Return `value` in its plain Python form, or raise a `SettingsError` that names this
+        setting.
+        """
         if value is None and self.optional:
             return None
         try:
@@ -47,7 +49,7 @@ class Setting:
             raise SettingsError(f"{self.name}: {error}") from None
 
     def along_slider(self, share: float) -> float:
-        """The value, in few digits, a share of the way along the useful range."""
+        """Return the value, in few digits, a share of the way along the useful range."""
         assert self.slider is not None
         low, high = self.slider
         value = low * (high / low) ** share if self.scale == "log" else low + share * (high - low)
@@ -81,7 +83,7 @@ def setting(default: T, **declared: Any) -> T:
 
 @functools.cache
 def settings_of(cls: type) -> Mapping[str, Setting]:
-    """The settings of a dataclass by name, in the order of their declaration."""
+    """Return the settings of a dataclass by name, in the order of their declaration."""
     hints = typing.get_type_hints(cls)
     return {field.name: _describe(field, hints[field.name]) for field in dataclasses.fields(cls)}
 
@@ -95,7 +97,7 @@ def check_fields(settings: Any) -> None:
 
 
 def from_fields(cls: type[T], fields: Any) -> T:
-    """Settings from a mapping that someone wrote."""
+    """Return the settings in a mapping that someone wrote."""
     if not isinstance(fields, Mapping):
         raise SettingsError(f"expected names and values, not {fields!r}")
     for name in fields.keys() - settings_of(typing.cast(type, cls)).keys():
@@ -104,12 +106,12 @@ def from_fields(cls: type[T], fields: Any) -> T:
 
 
 def changes(before: Any, after: Any) -> dict[str, Any]:
-    """The fields in which two settings differ, with the values of the second."""
+    """Return the fields in which two settings differ, with the values of the second."""
     return {name: value for name, value in vars(after).items() if value != getattr(before, name)}
 
 
 def whole_number(value: Any) -> int:
-    """`value` as an int, if it is one in all but type."""
+    """Return `value` as an int, if it is one in all but type."""
     number = finite_number(value)
     if not number.is_integer():
         raise SettingsError(f"must be a whole number, not {value!r}")
@@ -117,7 +119,7 @@ def whole_number(value: Any) -> int:
 
 
 def whole_numbers(text: str) -> tuple[int, ...]:
-    """A list such as 0,2,3 or 8x64."""
+    """Parse a list such as 0,2,3 or 8x64."""
     try:
         return tuple(map(int, text.replace("x", " ").replace(",", " ").strip("()[]").split()))
     except ValueError:
@@ -125,7 +127,7 @@ def whole_numbers(text: str) -> tuple[int, ...]:
 
 
 def typed_number(text: str) -> float:
-    """A number as people type it, such as 1e-5, 1/3 or inf."""
+    """Parse a number as people type it, such as 1e-5, 1/3 or inf."""
     try:
         top, *bottom = map(float, text.split("/", 1))
         return top / bottom[0] if bottom else top
@@ -134,7 +136,7 @@ def typed_number(text: str) -> float:
 
 
 def finite_number(value: Any) -> float:
-    """`value` as a float, if it is a real number other than NaN and infinity."""
+    """Return `value` as a float, if it is a real number other than NaN and infinity."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
         raise SettingsError(f"must be a number, not {value!r}")
     try:

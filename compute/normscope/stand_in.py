@@ -26,7 +26,10 @@ MOST_VALUES, _MOST_TURNS = 1 << 21, 256
 
 
 def is_quick(problem: Problem) -> bool:
-    """Whether the twins take less time than the wait. Each turn of the lanes is a call of NumPy."""
+    """Return whether the twins take less time than the wait.
+
+    Each turn of the lanes is a call of NumPy.
+    """
     settings, n = problem.settings, int(problem.sets.sizes.max())
     block = min(settings.block or n, n)
     turns = block // settings.lanes + min(block, settings.lanes)
@@ -34,7 +37,10 @@ def is_quick(problem: Problem) -> bool:
 
 
 class StandIn:
-    """See `HostBackend`. Outputs have the kernels' bits; what has no twin goes to its kernel."""
+    """A `HostBackend` in NumPy.
+
+    Outputs have the kernels' bits; what has no twin goes to its kernel.
+    """
 
     name, hardware = "cpu", "NumPy"
     upload = download = staticmethod(np.asarray)
@@ -44,7 +50,7 @@ class StandIn:
         return getattr(compiled_backend(), name)
 
     def small_kernel(self, *_: object) -> None:
-        """It has no single steps for common cases."""
+        """Return None, since the twins have no single kernel for small inputs."""
 
     fused = small_kernel
 
@@ -150,7 +156,7 @@ STAND_IN = StandIn()
 
 
 def _as_rows(values: Array, axes: tuple[int, ...]) -> tuple[Array, list[int]]:
-    """A row for each set, and the shape of one entry for each."""
+    """Return a row for each set, and the shape of one entry for each."""
     shape = [1 if axis in axes else length for axis, length in enumerate(values.shape)]
     return np.moveaxis(values, axes, range(-len(axes), 0)).reshape(math.prod(shape), -1), shape
 
@@ -183,14 +189,14 @@ def _activated(z: Array, steps: Transform) -> Array:
 
 
 def _folded(sizes: Array, axes: list[int]) -> Array:
-    """Maxima along one axis after the other: over several at once NumPy is far slower."""
+    """Return maxima along one axis after the other: over several at once NumPy is far slower."""
     for axis in axes:
         sizes = sizes.max(axis, keepdims=True)
     return sizes
 
 
 def _largest(values: Array, sets: tuple[int, ...], lookup: Array | None) -> Array:
-    """The largest magnitude of each set; infinity if it has NaN."""
+    """Return the largest magnitude of each set; infinity if it has NaN."""
     sizes = np.fmin(np.abs(values), np.inf)
     if lookup is None:
         return _folded(sizes, [axis for axis, length in enumerate(sets) if length == 1])

@@ -146,7 +146,7 @@ class Warmup:
         self._compilers: dict[str, subprocess.Popen[bytes]] | None = None
 
     def pending(self, groups: Iterable[str]) -> bool:
-        """Whether any of these is still being compiled. The first call starts the work."""
+        """Return whether any of these is still being compiled. The first call starts the work."""
         if self._compilers is None:
             self._compilers = _start(tuple(groups))
         compilers = self._compilers

@@ -35,7 +35,7 @@ _GRACE = 0.4
 
 
 def parser_for(command: str | None) -> Parser:
-    """The parser of a command, or of the window."""
+    """Return the parser of a command, or of the window."""
     if command:
         parser = Parser(prog=f"normscope {command}", description=COMMANDS[command].__doc__)
         COMMANDS[command](parser)
@@ -81,7 +81,7 @@ def _run(command: str | None, words: list[str]) -> int:
 
 
 def run() -> NoReturn:
-    """Be the process: run its command line and exit."""
+    """Run the process's command line, and exit with its status."""
     logging.getLogger("tifffile").disabled = True  # A damaged file gets one line, and that is ours.
     status = main()
     if status == INTERRUPTED:  # Python would wait for a thread that is decoding or compiling.

@@ -10,7 +10,7 @@ import normscope as ns
 
 @contextlib.contextmanager
 def executor_at(address: str | None) -> Iterator[Executor | None]:
-    """None without an address."""
+    """Yield the executor of the Dask cluster at this address, or None without an address."""
     if address is None:
         yield None
         return
@@ -35,7 +35,7 @@ def executor_at(address: str | None) -> Iterator[Executor | None]:
 
 @contextlib.contextmanager
 def _without_logging() -> Iterator[None]:
-    """Dask logs a traceback for each attempt to reconnect."""
+    """Silence logging within the block. Dask logs a traceback for each attempt to reconnect."""
     logging.disable()
     try:
         yield

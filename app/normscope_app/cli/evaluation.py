@@ -45,7 +45,10 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    """The scores are those of the given settings, since half the images flatter tuned ones."""
+    """Score the given settings, and tune if asked.
+
+    Tuned settings are not scored on all images, since half of those chose them.
+    """
     folders, settings = (arguments.images, arguments.truth), settings_of_flags(arguments)
     if arguments.tune:
         check_goal(arguments.goal, arguments.max_density, arguments.truth is not None)
@@ -103,6 +106,9 @@ def _labels_by_name(folders: list[Path]) -> dict[str, Path]:
 
 
 def _name_of(folder: Path) -> str:
-    """A folder that is named by a count belongs to the program that its parent names."""
+    """Return the name of the program whose labels a folder holds.
+
+    A folder that is named by a count gets its parent's name too.
+    """
     path = folder.resolve()
     return f"{path.parent.name}/{path.name}" if path.name.isdigit() else path.name

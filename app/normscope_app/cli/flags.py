@@ -20,7 +20,7 @@ from normscope_app.model.state import Settings
 
 
 def add_common(parser: argparse.ArgumentParser, *, raw: bool = True) -> None:
-    """How to read the input, and where to compute."""
+    """Add the flags that say how to read the input, and where to compute."""
     add = parser.add_argument_group("input and back end").add_argument
     add("--tensor", metavar="NAME", help=f"which array of the file (default: {USUAL_INPUT})")
     if raw:
@@ -38,7 +38,7 @@ def add_limit(add: Callable[..., object]) -> None:
 
 
 def add_starting_point(parser: argparse.ArgumentParser) -> None:
-    """Where the settings come from, before any flags change them."""
+    """Add the flags that say where the settings come from, before other flags change them."""
     add = parser.add_mutually_exclusive_group().add_argument
     add("--preset", metavar="NAME", help="start from a preset; `normscope presets` lists them")
     add("--settings", metavar="FILE", type=Path, help="start from a settings or session file")
@@ -51,7 +51,7 @@ def add_settings(
     aliases: Mapping[str, tuple[str, ...]] | None = None,
     without: tuple[str, ...] = (),
 ) -> None:
-    """A flag for each field of a settings dataclass."""
+    """Add a flag for each field of a settings dataclass."""
     group = parser.add_argument_group(title)
     for name, declared in settings_of(cls).items():
         if name in without:
@@ -66,7 +66,7 @@ def add_settings(
 
 
 def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
-    """Which part of an array is the image."""
+    """Add the flags that say which part of an array is the image."""
     add = parser.add_argument_group("the pixels that superpixels cover").add_argument
     declared = settings_of(Selection)
     add(
@@ -79,7 +79,7 @@ def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
 
 
 def selection_of(arguments: argparse.Namespace) -> dict[str, Any]:
-    """Those flags, as the library's arguments."""
+    """Return the flags of `add_selection` as keyword arguments for the library."""
     return {name: getattr(arguments, name) for name in settings_of(Selection)}
 
 
@@ -102,7 +102,7 @@ def _options(declared: Setting) -> dict[str, Any]:
 
 
 def with_flags(settings: Any, arguments: argparse.Namespace) -> Any:
-    """Settings with whatever flags were given for them."""
+    """Return the settings, changed by whatever flags were given for them."""
     fields = {name: value for name, value in vars(arguments).items() if name in vars(settings)}
     if "axes" in fields:
         fields["axes"] = sum(fields["axes"], ())
@@ -112,7 +112,7 @@ def with_flags(settings: Any, arguments: argparse.Namespace) -> Any:
 
 
 def preset_of(arguments: argparse.Namespace, cls: type) -> Preset | None:
-    """The preset that was asked for, which must be of this kind."""
+    """Return the preset that was asked for, which must be of this kind."""
     row = preset_row(arguments.preset) if arguments.preset else None
     if row and not isinstance(row.settings, cls):
         raise SettingsError(f"preset: {row.name} is not for {cls.__name__.lower()}")
@@ -120,7 +120,7 @@ def preset_of(arguments: argparse.Namespace, cls: type) -> Preset | None:
 
 
 def settings_file(arguments: argparse.Namespace) -> Settings | None:
-    """The settings in the file that was named."""
+    """Return the settings in the file that was named."""
     if arguments.settings is None:
         return None
     from normscope_app.model.documents import load_settings  # cattrs is slow to import.
@@ -131,7 +131,7 @@ def settings_file(arguments: argparse.Namespace) -> Settings | None:
 def chosen(
     inputs: Inputs, source: Source, flag: str = "--tensor", usual: str = USUAL_INPUT
 ) -> Source:
-    """The source with its array named, or an error that says how to name it."""
+    """Return the source with its array named, or an error that says how to name it."""
     entries = inputs.contents(source)
     if source.name is None and len(entries) > 1 and usual not in entries:
         raise InputError(

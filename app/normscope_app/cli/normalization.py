@@ -61,7 +61,10 @@ def add_explain(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_parameters(parser: argparse.ArgumentParser) -> Callable[..., object]:
-    """Returns what adds further flags to their group."""
+    """Add the flags for weight, bias, mean and variance.
+
+    Return the `add_argument` of their group.
+    """
     group = parser.add_argument_group(
         "parameters", "A TENSOR is a name in the input's file, another file, or FILE:NAME."
     )
@@ -96,7 +99,10 @@ def _tensor(text: str, spec: ProblemSpec, inputs: Inputs, usual: str) -> Source:
 
 
 def _in_file(text: str) -> Source:
-    """FILE, or FILE:NAME. Both parts may hold colons themselves."""
+    """Return the source that FILE or FILE:NAME stands for.
+
+    Both parts may hold colons themselves.
+    """
     cuts = ((text[:i], text[i + 1 :]) for i, letter in enumerate(text) if letter == ":")
     found = (cut for cut in cuts if Path(cut[0]).is_file() or cut[0].startswith(SAMPLE))
     return Source.at(text) if Path(text).exists() else Source.at(*next(found, (text,)))
@@ -133,7 +139,7 @@ def _with_node(spec: ProblemSpec, text: str, inputs: Inputs) -> ProblemSpec:
 
 
 def _with_settings(spec: ProblemSpec, arguments: argparse.Namespace, inputs: Inputs) -> ProblemSpec:
-    """A preset or a settings file, then a node, then the flags."""
+    """Apply a preset or a settings file to the spec, then an ONNX node, then the flags."""
     if preset := flags.preset_of(arguments, ns.Normalization):
         spec = choices.with_preset(spec, preset, inputs.input(spec.source).layout, literal=True)
     if stored := flags.settings_file(arguments):
@@ -145,7 +151,7 @@ def _with_settings(spec: ProblemSpec, arguments: argparse.Namespace, inputs: Inp
 
 
 def _problem(arguments: argparse.Namespace, inputs: Inputs) -> tuple[Problem, str]:
-    """The problem, and a note on what was taken from the file unasked."""
+    """Return the problem, and a note on what was taken from the file unasked."""
     spec, note = _opened(arguments, inputs)
     spec = _with_settings(spec, arguments, inputs)
     joined = tuple(_tensor(text, spec, inputs, "weight") for text in arguments.together)

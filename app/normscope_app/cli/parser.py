@@ -19,7 +19,10 @@ class Parser(argparse.ArgumentParser):
         raise SettingsError(f"{message} (see {self.prog} --help)")
 
     def parse(self, words: Sequence[str]) -> argparse.Namespace:
-        """argparse would take -1e-3 and -2,-1 for flags, but not once they start with a space."""
+        """Parse a command line that may hold negative numbers.
+
+        argparse would take -1e-3 and -2,-1 for flags, but not once they start with a space.
+        """
         arguments = self.parse_args(
             [f" {word}" if _NEGATIVE.match(word) else word for word in words]
         )

@@ -15,7 +15,7 @@ from normscope.diagnosis.report import Report
 
 
 def as_json(value: Any) -> str:
-    """Strict JSON, in which numbers that are not finite are null."""
+    """Return strict JSON, in which numbers that are not finite are null."""
     return json.dumps(_built_in(value), indent=2, allow_nan=False)
 
 
@@ -24,7 +24,10 @@ def public_fields(result: Any) -> dict[str, Any]:
 
 
 def _built_in(value: Any) -> Any:
-    """`json` has no hook for floats, and would write NaN."""
+    """Return a value in built-in types, with None for NaN and infinity.
+
+    `json` has no hook for floats, and would write NaN.
+    """
     if isinstance(value, np.ndarray):
         value = value.tolist()
     if dataclasses.is_dataclass(value):

@@ -33,7 +33,7 @@ def add_superpixels(parser: argparse.ArgumentParser) -> None:
 
 
 def add_folder_flags(parser: argparse.ArgumentParser, without: tuple[str, ...] = ()) -> None:
-    """Those that `evaluate` shares."""
+    """Add the flags that the commands `superpixels` and `evaluate` share."""
     add = parser.add_argument
     add("--recursive", action="store_true", help="enter the folders within")
     add("--force", action="store_true", help="replace others' files, or another image's results")

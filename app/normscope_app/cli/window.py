@@ -30,7 +30,7 @@ def add_window(parser: argparse.ArgumentParser) -> None:
 
 
 def start_of(arguments: argparse.Namespace) -> Start:
-    """What the command line asks for. Mistakes in it are found before any window opens."""
+    """Return what the command line asks for. Mistakes are found here, before a window opens."""
     file = arguments.file or Start.source.path
     source = Source.at(file, arguments.tensor, arguments.shape, arguments.dtype)
     lesson = file if source.suffix == ".toml" else arguments.lesson
@@ -62,7 +62,10 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _choose_platform(is_screenshot: bool) -> None:
-    """Without a screen Qt would abort the process."""
+    """Choose Qt's off-screen platform for a screenshot, or refuse to start, if there is no screen.
+
+    Without a screen Qt would abort the process.
+    """
     told = any(os.environ.get(name) for name in ("DISPLAY", "WAYLAND_DISPLAY", "QT_QPA_PLATFORM"))
     if sys.platform == "linux" and not told:
         if not is_screenshot:

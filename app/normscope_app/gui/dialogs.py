@@ -23,7 +23,10 @@ def ask_for_folder(parent: QWidget, title: str, chosen: Chosen) -> None:
 
 
 def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -> None:
-    """A name without a suffix gets that of the chosen kind, such as "NumPy (*.npy)"."""
+    """Ask for the path of a new file.
+
+    A name without a suffix gets that of the chosen kind, such as "NumPy (*.npy)".
+    """
     dialog = _dialog(parent, title, kinds, chosen)
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
 

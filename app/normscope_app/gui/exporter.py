@@ -22,7 +22,10 @@ from normscope_app.model.state import State
 
 
 class Exporter:
-    """What it saves is the state at the moment of saving, never a stale frame or a preview."""
+    """Saves and copies results.
+
+    Each export is of the state at that moment, never of a stale frame.
+    """
 
     def __init__(
         self, window: QWidget, session: Session, runner: JobRunner, notice: Notice

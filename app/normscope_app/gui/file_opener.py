@@ -34,7 +34,7 @@ _MOST_RECENT = 10
 
 
 class FileOpener(QObject):
-    """A file that cannot be used gives a message, and leaves the session as it was.
+    """Opens files into the session. An unusable file gives a message, and changes nothing.
 
     Attributes:
         start_error: Why the file on the command line could not be opened, if so.

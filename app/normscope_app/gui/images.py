@@ -20,7 +20,7 @@ def as_qimage(rgba: Array) -> QImage:
 
 
 def as_array(image: QImage) -> Array:
-    """Grey, RGB or RGBA, in 8 bits or, if the image has more, in 16."""
+    """Return an image's pixels as grey, RGB or RGBA, in 8 bits or, if the image has more, in 16."""
     is_grey = image.pixelFormat().colorModel() == QPixelFormat.ColorModel.Grayscale
     channels = 1 if is_grey else 4
     size = 2 if image.depth() > 8 * channels else 1

@@ -47,7 +47,7 @@ def launch(
 
 
 def larger(font: QFont) -> QFont:
-    """For the back of a lecture hall."""
+    """Return a font that can be read from the back of a lecture hall."""
     large = QFont(font)
     large.setPointSizeF(font.pointSizeF() * _PRESENTING)
     return large

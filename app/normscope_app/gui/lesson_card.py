@@ -33,7 +33,7 @@ from normscope_app.model.state import State
 
 
 class LessonCard(Card):
-    """A step's figures are those on screen.
+    """A card that shows one step of a lesson, with the figures of the result on screen.
 
     In a lesson with things to try, only those follow the student, and the rest goes on describing
     how the step began.
@@ -91,7 +91,10 @@ class LessonCard(Card):
         self.setLayout(column(top, row((words, 1), self.stand, spacing=12), margin=7, spacing=2))
 
     def start(self, lesson: Lesson) -> None:
-        """A file of the user's is checked as a whole, and opens even if some steps are faulty."""
+        """Show a lesson's first step.
+
+        A file of the user's is checked as a whole, and opens even if some steps are faulty.
+        """
         self._go(lesson, 0)
         if lesson not in built_in_lessons().values():
             self._runner.start(check_lesson(lesson), self._warn)
@@ -192,7 +195,10 @@ def _filled(text: str, figures: Figures) -> str:
 
 
 def _emphasised(text: str, figures: Figures) -> str:
-    """Only **bold** and *italics* are markup. Qt's Markdown would also load pictures and links."""
+    """Return a step's text as HTML.
+
+    Only **bold** and *italics* are markup. Qt's Markdown would also load pictures and links.
+    """
     marked = re.sub(r"\*\*(\S.*?)\*\*", r"<b>\1</b>", html.escape(text, quote=False), flags=re.S)
     marked = re.sub(r"\*(\S.*?)\*", r"<i>\1</i>", marked, flags=re.S)
     return filled_in(marked, lambda name: html.escape(_spelt(figures.get(name, "…"))))

@@ -56,7 +56,7 @@ class Presenter(QObject):
 
     @property
     def lab(self) -> Lab:
-        """The one on show."""
+        """The lab that is on show."""
         return self.labs[self._session.state.lab]
 
     @property

@@ -48,7 +48,10 @@ class JobRunner(QObject):
         deliver: Callable[[Any], object],
         fail: Callable[[Exception], object] | None = None,
     ) -> None:
-        """On the GUI thread, `deliver` gets each result of the job, and `fail` its error."""
+        """Queue a job.
+
+        On the GUI thread, `deliver` gets each result of the job, and `fail` its error.
+        """
         steps, hear = job.steps(self._context), partial(self._hear, deliver)
         self._worker.submit(job.channel, steps, hear, fail or self.failed.emit)
 

@@ -11,7 +11,9 @@ _MOST_STEPS = 200
 
 
 class Session(QObject):
-    """Emits `changed` with the state that was replaced. Changes of the view are not undo steps.
+    """Holds the state and its undo history.
+
+    `changed` carries the state that was replaced. Changes of the view are no undo steps.
 
     States are immutable, so two lists of them do what `QUndoStack` would need commands for.
     """
@@ -74,7 +76,7 @@ class Session(QObject):
         self._past, self._future = [], []
 
     def set_dragging(self, dragging: bool) -> None:
-        """All changes of one drag are one step."""
+        """Note that a drag starts or ends. All changes of one drag make one undo step."""
         self._dragging, self._drag_has_step = dragging, False
 
     def undo(self) -> None:

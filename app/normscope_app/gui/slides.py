@@ -13,7 +13,8 @@ _POLL_MS, _CALM_POLLS = 40, 3
 
 
 class Slide(QWidget):
-    """Borrows a figure, off the screen, until its pictures have been painted for that size."""
+    """A hidden window that holds a figure until its pictures have been painted at a slide's size.
+    """
 
     def __init__(
         self, figure: QWidget, is_settled: Callable[[], bool], ready: Callable[[QWidget], object]

@@ -90,7 +90,7 @@ QStatusBar::item {{ border: none; }}
 
 
 class Theme(QObject):
-    """Follows the system unless told "light" or "dark". Views repaint on `changed`."""
+    """The colours in use: the system's, or "light" or "dark". Views repaint on `changed`."""
 
     changed = Signal()
 
@@ -130,7 +130,7 @@ def _palette(colors: Colors) -> QPalette:
 
 
 def color_maps() -> ColorMaps:
-    """Perceptually even maps: Kovesi's blue to red, and Matplotlib's inferno and viridis."""
+    """Return perceptually even maps: Kovesi's blue to red, and Matplotlib's inferno and viridis."""
     ramp = np.arange(256)
     named = (pg.colormap.get(name) for name in ("CET-D1A", "inferno", "viridis"))
     tables = (each.getLookupTable(nPts=256, alpha=True) for each in named)

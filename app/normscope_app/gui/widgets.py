@@ -57,7 +57,7 @@ def holding(layout: QLayout) -> QWidget:
 
 
 def ringable(*widgets: QWidget) -> QFrame:
-    """Side by side, in a frame that a lesson can mark."""
+    """Return the widgets side by side, in a frame that a lesson can highlight."""
     frame = QFrame()
     frame.setProperty("role", "row")
     frame.setLayout(row(*widgets))
@@ -76,7 +76,9 @@ class Shrinking(QWidget):
 
 
 def scrolling(widget: QWidget) -> QScrollArea:
-    """It fills the area, and scrolls only where that is too small for it."""
+    """Return an area that a widget fills, and that scrolls only when it is too small for the
+    widget.
+    """
     area = QScrollArea(widgetResizable=True)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -95,7 +97,7 @@ class Card(QFrame):
 
 
 def slider(page_step: int, maximum: int = 0) -> QSlider:
-    """A horizontal slider from 0."""
+    """Return a horizontal slider from 0."""
     widget = QSlider(Qt.Orientation.Horizontal)
     widget.setPageStep(page_step)
     widget.setMaximum(maximum)
@@ -125,14 +127,14 @@ def restyle(widget: QWidget, name: str, value: object) -> None:
 
 
 def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
-    """A label whose text is never taken for markup."""
+    """Return a label whose text is never taken for markup."""
     widget = QLabel(text, textFormat=Qt.TextFormat.PlainText, wordWrap=wrap)
     widget.setProperty("role", role)
     return widget
 
 
 class Line(QLabel):
-    """One line of plain text that is cut short, and never widens the window. Qt's cannot elide."""
+    """A label of one line that is cut short with an ellipsis, and never widens the window."""
 
     def __init__(self, role: str = "") -> None:
         super().__init__(textFormat=Qt.TextFormat.PlainText)

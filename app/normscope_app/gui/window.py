@@ -48,7 +48,7 @@ _UNSAVED = "This session has changes that are not saved. Close the window again 
 
 
 class Window(QMainWindow):
-    """It computes nothing until `start` is called or the session is first set.
+    """The main window. Nothing is computed until `start` is called or the session is first set.
 
     One that `presents` shows, during a lesson, only the control that the step is about.
     """
@@ -190,7 +190,7 @@ class Window(QMainWindow):
             self.splash.setText(PREPARING.text)
 
     def eventFilter(self, _watched: QObject, event: QEvent) -> bool:
-        """B flips to the pinned result wherever the focus is, unless text is being typed."""
+        """Let B flip to the pinned result wherever the focus is, unless text is being typed."""
         if not isinstance(event, QKeyEvent) or event.key() != Qt.Key.Key_B or event.modifiers():
             return False
         focus = self.focusWidget()

@@ -62,7 +62,10 @@ class Worker(QObject):
         deliver: Callable[[Any], object],
         fail: Callable[[Exception], object],
     ) -> None:
-        """On the GUI thread, `deliver` gets what the job yields, and `fail` its error."""
+        """Queue the steps of a job.
+
+        On the GUI thread, `deliver` gets what the job yields, and `fail` its error.
+        """
         with self._wake:
             ahead = self._jobs[channel] if channel <= Channel.FILES else []
             self._jobs[channel] = [*ahead, _Entry(steps, deliver, fail, self._stops[channel])]

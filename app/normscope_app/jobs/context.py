@@ -19,7 +19,7 @@ Pixels = tuple[int, int]
 
 
 class Progress(NamedTuple):
-    """A job is still at work. `share` runs from 0 to 1, if it is known."""
+    """A sign that a job is still at work. `share` runs from 0 to 1, if it is known."""
 
     text: str
     share: float | None = None
@@ -29,7 +29,7 @@ PREPARING = Progress("Preparing the kernels. This happens only once.")
 
 
 class ColorMaps(NamedTuple):
-    """256 RGBA colours each."""
+    """The colour maps of the pictures, with 256 RGBA colours each."""
 
     grey: Array
     diverging: Array
@@ -38,7 +38,7 @@ class ColorMaps(NamedTuple):
 
 
 class JobContext:
-    """What has been read, compiled and computed so far. It belongs to the worker thread.
+    """What has been read, compiled and computed so far. Only the worker thread uses this.
 
     Attributes:
         latest: The newest state; the one thing that the GUI thread writes. A job that opens a file
@@ -66,7 +66,7 @@ class JobContext:
         self._watched = in_use
 
     def cache(self, kind: Callable[["JobContext"], T]) -> T:
-        """The one instance of a class that keeps results from one job to the next."""
+        """Return the one instance of a class that keeps results from one job to the next."""
         if kind not in self._caches:
             self._caches[kind] = kind(self)
         return self._caches[kind]
@@ -80,6 +80,6 @@ class JobContext:
 
 
 def describe(backend: Backend, seconds: float) -> str:
-    """What ran, and for how long."""
+    """Return words for what ran, and for how long."""
     taken = f"{seconds:.2f} s" if seconds >= 1 else f"{1000 * seconds:.3g} ms"
     return f"{backend.name.upper()}, {backend.hardware} · {taken}"

@@ -16,7 +16,7 @@ from normscope_app.model.state import Folders, State
 
 
 def examples_of(state: State, context: JobContext) -> DataSet:
-    """Each is read as the image on show is."""
+    """Return the examples of the open data set, each to be read as the image on show is."""
     if (folders := state.data_set) is None:
         raise InputError("no folder of images is open")
     reading = Reading(state.selection, max_values=context.inputs.max_values)
@@ -28,7 +28,10 @@ def examples_of(state: State, context: JobContext) -> DataSet:
 
 @job(Channel.FILES)
 def open_folder(context: JobContext, folder: Source) -> Iterator[Change]:
-    """Truths beside the images are taken. Folders within are entered if it has no images."""
+    """Open a folder as a data set, with any truths beside its images.
+
+    Subfolders are entered only if the folder itself has no images.
+    """
     folders = Folders(folder, folder, recursive=not images_in(folder.file))
     state = replace(context.latest, mask=None)
     if not examples_of(replace(state, data_set=folders), context).examples:

@@ -37,7 +37,7 @@ def write_file(_: JobContext, data: bytes, path: Path) -> Iterator[str]:
 
 @job(Channel.SAVING)
 def write_session(context: JobContext, state: State, path: Path) -> Iterator[str]:
-    """Arrays that have only a scratch file are copied beside the session."""
+    """Save a session. Arrays that have only a scratch file are copied beside the session."""
     copies = {}
     for file in (Path(each) for each in dict.fromkeys(state.files) if each in context.scratch):
         wanted = path.absolute().with_name(f"{file.stem}-{path.stem}{file.suffix}")

@@ -14,7 +14,7 @@ T = TypeVar("T")
 
 
 class Channel(enum.IntEnum):
-    """Kinds of work, the most urgent first. Only the user can cancel saving."""
+    """The kinds of work, the most urgent first. Only the user can cancel saving."""
 
     SAVING = enum.auto()
     FILES = enum.auto()
@@ -29,7 +29,10 @@ class Channel(enum.IntEnum):
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Making one does no work. Between its results it may yield `Progress` and `Fallback`."""
+    """Work for the worker thread, not yet begun.
+
+    Between results it may yield `Progress` and `Fallback`.
+    """
 
     channel: Channel
     function: Callable[..., Iterator[Any]]
@@ -56,5 +59,6 @@ def job(
 
 
 def with_fallback(state: State, steps: Callable[[State], Iterator[T]]) -> Iterator[T | Fallback]:
-    """The steps for a state, and again on the CPU if the GPU fails and the state allows that."""
+    """Yield the steps for a state, and again on the CPU if the GPU fails and the state allows that.
+    """
     return falling_back(state.backend, lambda name: steps(replace(state, backend=name)))  # type: ignore[arg-type]

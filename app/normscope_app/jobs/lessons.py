@@ -16,7 +16,7 @@ def open_lesson(_: JobContext, path: Path) -> Iterator[Lesson]:
 
 @job(Channel.FILES)
 def check_lesson(context: JobContext, lesson: Lesson) -> Iterator[dict[int, str]]:
-    """What is wrong with its steps, by their numbers from 1."""
+    """Yield the faults of a lesson's steps, keyed by step number from 1."""
     walk = enumerate(lesson.walk(context.inputs), 1)
     yield {number: fault for number, (_, fault) in walk if fault}
 

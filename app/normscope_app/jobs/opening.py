@@ -75,7 +75,7 @@ def use_model(context: JobContext, model: ModelChoice) -> Iterator[Change]:
 
 
 def _open_model(context: JobContext, source: Source) -> Iterator[Listing | Change]:
-    """The nodes and weights of a graph are listed too, for the labs that show one array."""
+    """Open a model. An ONNX graph's nodes and weights are listed too, for the other labs."""
     if source.suffix == ".onnx":
         with context.inputs.rereading([source.path]):
             items = _items(source, context.inputs)
@@ -142,7 +142,10 @@ def keep_text(context: JobContext, text: str) -> Iterator[Source]:
 
 @job(Channel.FILES)
 def open_at_start(context: JobContext, start: Start) -> Iterator[Listing | Change]:
-    """If the file holds a choice of arrays, the sample is shown beside their list."""
+    """Open what the command line names.
+
+    If the file holds a choice of arrays, the sample is shown beside their list.
+    """
     inputs, change = context.inputs, None
     if start.source.is_document:
         document = documents.load(start.source.file)
@@ -199,7 +202,7 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
 
 
 def _could_be(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:
-    """The batch is free, even where the model fixes it."""
+    """Return whether a shape fits a model's declared one. The batch is free, even if declared."""
     pairs = zip(shape[1:], wanted[1:], strict=False)
     return len(shape) == len(wanted) and all(other in (0, own) for own, other in pairs)
 

@@ -45,7 +45,7 @@ def with_input(
 
 
 def with_preset(state: State, preset: Preset, layout: Layout) -> State:
-    """Adopt a preset. One for weights shows them as patches."""
+    """Adopt a preset. A preset for weights also shows them as patches."""
     if isinstance(preset.settings, Normalization):
         patches = OPERATORS[preset.settings.operator].is_for_weights and not layout.is_picture
         state = state if patches == state.view.patches else state.viewed(patches=patches, zoom=None)

@@ -48,14 +48,17 @@ def settings_text(settings: Settings) -> str:
 
 
 def save_session(path: Path, state: State) -> None:
-    """Files are named relative to the session, so that both can move and no home folder shows."""
+    """Write a session.
+
+    Files are named relative to the session, so that both can move and no home folder shows.
+    """
     folder = path.absolute().parent
     relative = {file: relative_path(Path(file), folder) for file in state.files}
     write_text(path, _text(SESSION, state.with_paths(relative)))
 
 
 def load(path: Path) -> State | Settings:
-    """A session or a settings file, whichever it is."""
+    """Read a session or a settings file, whichever the file is."""
     note_inputs([path])
     with errors_naming(path):
         fields = _parsed(path)
@@ -76,13 +79,13 @@ def _absolute(file: str, folder: Path) -> str:
 
 
 def load_settings(path: Path) -> Settings:
-    """The settings in either kind of file."""
+    """Return the settings in either kind of file."""
     document = load(path)
     return document.settings if isinstance(document, State) else document
 
 
 def view_from(fields: dict[str, Any]) -> View:
-    """A view from fields that someone wrote."""
+    """Return a view from fields that someone wrote."""
     return _structured(fields, View)
 
 

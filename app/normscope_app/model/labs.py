@@ -6,7 +6,9 @@ LabName = NewType("LabName", str)
 
 
 class LabInfo(NamedTuple):
-    """A lab's name is that of its package in `gui/labs/`. The rest are words with spaces between.
+    """What is known of a lab without a window.
+
+    `name` is its package in `gui/labs/`; the other fields are words with spaces between.
 
     Attributes:
         uses: The group of settings, and the purposes of arrays, that lead to this lab.
@@ -54,10 +56,11 @@ LAB_NAMES = tuple(LabName(lab.name) for lab in LABS)
 
 
 def lab_using(what: str) -> LabName:
-    """The lab in which a group of settings, or an array put to some purpose, has its effect."""
+    """Return the lab in which a group of settings, or an array put to some purpose, has its effect.
+    """
     return next(LabName(lab.name) for lab in LABS if what in lab.uses.split())
 
 
 def shows_input(name: LabName) -> bool:
-    """Whether a lab is about the input array, and not about something of its own."""
+    """Return whether a lab is about the input array, and not about something of its own."""
     return all("input" in lab.uses.split() for lab in LABS if lab.name == name)

@@ -42,14 +42,14 @@ _LARGEST = 1 << 20
 
 @dataclass(frozen=True)
 class Lesson:
-    """`steps` are as the file has them; each builds on those before it."""
+    """A lesson. `steps` are as the file has them; each builds on those before it."""
 
     title: str
     steps: tuple[dict[str, Any], ...]
     folder: Path
 
     def walk(self, inputs: Inputs) -> Iterator[tuple[State, str]]:
-        """Each step's state, and any fault in it. A faulty step changes no setting."""
+        """Yield each step's state, and any fault in it. A faulty step changes no setting."""
         state, lost_input = State(), ""
         for number, step in enumerate(self.steps):
             fault, has_input = "", "input" in step or number == 0
@@ -66,7 +66,10 @@ class Lesson:
             yield state, fault or lost_input
 
     def state_at(self, number: int, inputs: Inputs) -> tuple[State, str]:
-        """That of one step, counted from 0. It does not depend on what the student did."""
+        """Return the state of one step, counted from 0, and its fault.
+
+        The student's changes play no part.
+        """
         return next(itertools.islice(self.walk(inputs), number, None))
 
     def _applied(self, step: dict[str, Any], state: State, inputs: Inputs) -> State:
@@ -84,7 +87,7 @@ class Lesson:
 
 
 def filled_in(text: str, figure: Callable[[str], str]) -> str:
-    """A step's sentences on one line, with each figure in place of its name."""
+    """Return a step's sentences on one line, with each figure in place of its name."""
     return _PLACEHOLDER.sub(lambda match: figure(match[1]), " ".join(text.split()))
 
 
@@ -142,19 +145,19 @@ def _fault_in(step: Any) -> str | None:
 
 @functools.cache
 def built_in_lessons() -> dict[str, Lesson]:
-    """By name, in the order of the course."""
+    """Return the built-in lessons by name, in the order of the course."""
     return {name: load_lesson(path) for name, path in normscope_resources.LESSONS.items()}
 
 
 def lesson_after(lesson: Lesson) -> Lesson | None:
-    """The next of the course, if this is one of it and not the last."""
+    """Return the next lesson of the course, or None after the last one or a user's own."""
     return next(
         (b for a, b in itertools.pairwise(built_in_lessons().values()) if a == lesson), None
     )
 
 
 def find_lesson(name: str) -> Lesson:
-    """A built-in lesson by its name, or any by its path."""
+    """Return a built-in lesson by its name, or any by its path."""
     if name in built_in_lessons():
         return built_in_lessons()[name]
     if Path(name).is_file():

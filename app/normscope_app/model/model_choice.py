@@ -8,7 +8,7 @@ from normscope.loading.sources import SAMPLE, Source
 
 @dataclass(frozen=True, kw_only=True)
 class ModelChoice:
-    """Without `inputs` or a `text`, plausible ones are made up.
+    """A model and its inputs. Without `inputs` or a `text`, plausible ones are made up.
 
     Attributes:
         source: An ONNX file, a recording or a Hugging Face folder. Otherwise there is a `name`.
@@ -22,7 +22,9 @@ class ModelChoice:
 
     @classmethod
     def typed(cls, text: str) -> "ModelChoice":
-        """A path if there is something at it, and otherwise a name."""
+        """Return the choice that typed text means: a path if something is there, and otherwise a
+        name.
+        """
         is_path = text.startswith(SAMPLE) or os.path.exists(text)  # noqa: PTH110 (it never raises)
         return cls(source=Source.at(text)) if is_path else cls(name=text)
 

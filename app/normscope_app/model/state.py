@@ -31,7 +31,9 @@ class Settings:
     training: TrainingSettings = field(default_factory=TrainingSettings)
 
     def differences(self, other: "Settings") -> list[tuple[str, Any, Any]]:
-        """The label of each setting of the pictures that differs, with its value here and there."""
+        """Return the label of each setting of the pictures that differs, with its value here and
+        there.
+        """
         groups = "normalization", "superpixels", "feed"
         return [each for g in groups for each in _differences(getattr(self, g), getattr(other, g))]
 
@@ -126,7 +128,7 @@ class State:
     view: View = View()
 
     def tuned(self, group: str, **fields: Any) -> "State":
-        """With some fields of one group of settings changed."""
+        """Return the state with some fields of one group of settings changed."""
         return self.with_settings(**{group: replace(getattr(self.settings, group), **fields)})
 
     def with_settings(self, **groups: Any) -> "State":
@@ -137,7 +139,7 @@ class State:
 
     @property
     def spec(self) -> ProblemSpec:
-        """The part that the library needs to know."""
+        """The part of the state that the library needs to know."""
         return ProblemSpec(
             source=self.source,
             parameters=self.parameters,
@@ -158,7 +160,7 @@ class State:
         return replace(self, model=replace(self.model, inputs=inputs, text=text))
 
     def without(self, purpose: str) -> "State":
-        """With no array put to this purpose."""
+        """Return the state with no array put to this purpose."""
         if purpose == "model_inputs":
             return self.with_model_inputs()
         nothing: dict[str, Any] = {purpose: () if purpose == "joined" else None}
@@ -168,12 +170,12 @@ class State:
 
     @property
     def unviewed(self) -> "State":
-        """What is left when the view is ignored; equal if two states compute the same."""
+        """The state without its view. Two states compute the same if these are equal."""
         return replace(self, view=View())
 
     @property
     def as_pinned(self) -> "State | None":
-        """The same under the pinned settings."""
+        """This state under the pinned settings, or None if nothing is pinned."""
         return replace(self, settings=self.pinned) if self.pinned else None
 
     @property
@@ -192,7 +194,7 @@ class State:
         return [source.path for source in self.sources if not source.is_sample]
 
     def with_paths(self, moved: dict[str, str]) -> "State":
-        """With each file that has moved replaced by its new place."""
+        """Return the state with each file that has moved replaced by its new place."""
 
         def at(source: Any) -> Any:
             return source and replace(source, path=moved.get(source.path, source.path))

@@ -51,13 +51,13 @@ def backends() -> dict[str, Availability]:
 
 
 def cpu_backend() -> HostBackend:
-    """The CPU back end, or what stands in for it."""
+    """Return the CPU back end, or what stands in for it."""
     return _stand_in.get() or compiled_backend()
 
 
 @functools.cache
 def compiled_backend() -> HostBackend:
-    """The CPU back end with its kernels."""
+    """Return the CPU back end with its kernels."""
     from normscope.backends.cpu import CpuBackend
 
     return CpuBackend()
@@ -65,7 +65,7 @@ def compiled_backend() -> HostBackend:
 
 @contextlib.contextmanager
 def standing_in(backend: HostBackend) -> Iterator[None]:
-    """Within this block and on this thread, `backend` does the CPU's work, and that of "auto"."""
+    """Let `backend` do the work of the CPU and of "auto", within this block and on this thread."""
     token = _stand_in.set(backend)
     try:
         yield
@@ -75,7 +75,7 @@ def standing_in(backend: HostBackend) -> Iterator[None]:
 
 @np.errstate(over="ignore")
 def round_values(values: ArrayLike, number_format: Format) -> Array:
-    """`number_format.round` on the host, at the speed of a kernel. The result may be `values`."""
+    """Round as `number_format.round` does, at the speed of a kernel. The result may be `values`."""
     if number_format is FP32 or number_format is FP64:
         return np.asarray(np.asarray(values, number_format.dtype), np.float64)
     return cpu_backend().round_values(np.asarray(values), number_format)
@@ -116,7 +116,7 @@ def _first_line(error: BaseException) -> str:
 
 
 def choose(name: str, suits_gpu: bool = False) -> Backend:
-    """The back end of this name. "auto" is the GPU if the work suits it and there is one."""
+    """Return the back end of this name. "auto" is the GPU if the work suits it and there is one."""
     if name not in NAMES:
         raise SettingsError(f"backend: {name!r} is not one of {', '.join(NAMES)}")
     if name == "cuda" or (name == "auto" and suits_gpu and not _stand_in.get()):
@@ -129,13 +129,16 @@ def choose(name: str, suits_gpu: bool = False) -> Backend:
 
 @dataclass(frozen=True)
 class Fallback:
-    """The GPU has failed under "auto", and the work starts again on the CPU."""
+    """A sign that the GPU has failed under "auto", and that the work starts again on the CPU."""
 
     error: DeviceError
 
 
 def falling_back(name: str, work: Callable[[str], Iterable[T]]) -> Iterator[T | Fallback]:
-    """What some work yields when it is given the name of a back end, or the CPU's if that fails."""
+    """Yield what `work` yields for this back end.
+
+    If the GPU fails under "auto", redo it on the CPU.
+    """
     try:
         yield from work(name)
     except DeviceError as error:

@@ -11,7 +11,10 @@ from normscope.formats import Array
 
 
 class Terms(NamedTuple):
-    """Term t of a set lies `t // run * run_stride + t % run * stride` after the set's start."""
+    """Where a set's terms lie in memory.
+
+    Term t of a set lies `t // run * run_stride + t % run * stride` after the set's start.
+    """
 
     n: int
     run: int
@@ -20,14 +23,15 @@ class Terms(NamedTuple):
 
 
 class Dimension(NamedTuple):
-    """One axis, or several that follow each other in memory."""
+    """One axis of a tensor, or several that follow each other in memory."""
 
     length: int
     stride: int
 
 
 def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Terms]:
-    """The flat values, the start of each set in them, and the way from there to its terms."""
+    """Return the flat values, the start of each set in them, and the way from there to its terms.
+    """
     if len(joined_axes(values.shape, axes)) > 2:
         # Three separate stretches of summed axes are rare enough to afford a copy.
         last = tuple(range(values.ndim - len(axes), values.ndim))
@@ -40,7 +44,8 @@ def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Ter
 
 
 def offsets(*dimensions: tuple[int, int]) -> Array:
-    """The offset of every position in a block of (length, stride) pairs, in row-major order."""
+    """Return the offset of every position in a block of (length, stride) pairs, in row-major order.
+    """
     steps = (
         np.arange(length, dtype=np.int64) * stride for length, stride in dimensions or [(1, 0)]
     )
@@ -48,13 +53,13 @@ def offsets(*dimensions: tuple[int, int]) -> Array:
 
 
 def broadcast_strides(shape: tuple[int, ...]) -> list[int]:
-    """The strides of a row-major array, in elements, with 0 along each axis of length 1."""
+    """Return the strides of a row-major array, in elements, with 0 along each axis of length 1."""
     return [math.prod(shape[axis + 1 :]) * (length > 1) for axis, length in enumerate(shape)]
 
 
 @functools.lru_cache(256)
 def joined_axes(shape: tuple[int, ...], axes: tuple[int, ...]) -> tuple[Dimension, ...]:
-    """The chosen axes, with neighbours joined and those of length 1 left out."""
+    """Return the chosen axes, with neighbours joined and those of length 1 left out."""
     strides = broadcast_strides(shape)
     long_axes = [axis for axis, length in enumerate(shape) if length > 1]
     stretches = [

@@ -24,7 +24,9 @@ RING = ((0, -1), (1, -1), (1, 0), (1, 1), (0, 1), (-1, 1), (-1, 0), (-1, -1))
 
 
 def _is_simple(pattern: int) -> bool:
-    """Whether the marked neighbours are one arc that holds some, but not all, of the four sides."""
+    """Return whether the marked neighbours are one arc that holds some, but not all, of the four
+    sides.
+    """
     marks = [pattern >> place & 1 for place in range(8)]
     arcs = sum(marks[place] and not marks[place - 1] for place in range(8))
     return arcs == 1 and 0 < sum(marks[::2]) < 4
@@ -35,16 +37,17 @@ SIMPLE = tuple(map(_is_simple, range(256)))
 
 
 def cost_unit(color_std: float) -> float:
-    """How many integer units make one unit of cost."""
+    """Return how many integer units make one unit of cost."""
     deviation = 1600 * color_std
     return deviation * deviation
 
 
 def stranger_price(color_std: float, beta: float) -> int:
-    """What a pixel pays, in those units, for each neighbour with another label."""
+    """Return what a pixel pays, in integer cost units, for each neighbour with another label."""
     return math.floor(cost_unit(color_std) * beta + 0.5)
 
 
 def starting_prior_counts(labels: Array, count: int) -> Array:
-    """Each superpixel expects an equal share of the pixels that are inside."""
+    """Return the size that each superpixel expects: an equal share of the pixels that are inside.
+    """
     return np.full(count, float(np.count_nonzero(labels >= 0) // count))

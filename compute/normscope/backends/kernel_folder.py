@@ -11,7 +11,7 @@ from platformdirs import user_cache_dir
 
 @functools.cache
 def kernel_folder() -> Path | None:
-    """None if it cannot be written.
+    """Return the folder of the compiled kernels, or None if it cannot be written.
 
     Numba notices only changes to a kernel's own file, so the folder is named after them all.
     """

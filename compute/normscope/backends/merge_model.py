@@ -29,7 +29,7 @@ class MergeWeights(NamedTuple):
 
 
 def _may_leave(pattern: int) -> bool:
-    """Whether the marked sides are one group, joined through marked corners."""
+    """Return whether the marked sides are one group, joined through marked corners."""
     marks = [pattern >> place & 1 for place in range(8)]
     joins = sum(marks[side] and marks[side - 1] and marks[side - 2] for side in range(0, 8, 2))
     return sum(marks[::2]) - joins == 1 and not all(marks[::2])

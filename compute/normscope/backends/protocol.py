@@ -53,7 +53,9 @@ class Transform:
 
     @classmethod
     def loading(cls, formats: StageFormats, factor: float = 1.0) -> "Transform":
-        """Only round to the input's format, multiply by a power of two, and round so again."""
+        """Return steps that only round to the input's format, multiply by a power of two, and round
+        again.
+        """
         only_input = replace(formats, scale=formats.input, output=formats.input)
         return cls(only_input, factor=None if factor == 1 else np.full(1, factor))
 
@@ -66,7 +68,7 @@ class Unstored(NamedTuple):
 
 
 class Recipe(NamedTuple):
-    """What fused kernels compute: float32 throughout, two passes, 32 lanes, epsilon inside."""
+    """The settings of a fused kernel: float32 throughout, two passes, 32 lanes, epsilon inside."""
 
     centred: bool
     ddof: int
@@ -77,7 +79,10 @@ class Recipe(NamedTuple):
 
 
 class Rows(NamedTuple):
-    """Layer norm or RMS norm. The float32 weight and bias have an entry for each column."""
+    """The work of a fused layer norm or RMS norm.
+
+    The weight and bias have a float32 for each column.
+    """
 
     recipe: Recipe
     values: Array
@@ -86,7 +91,9 @@ class Rows(NamedTuple):
 
 
 class Planes(NamedTuple):
-    """Batch, instance or group norm. Each row of `values` is a plane, such as one channel.
+    """The work of a fused batch, instance or group norm.
+
+    Each row of `values` is a plane, such as a channel.
 
     Attributes:
         sets: The planes of each set; None if the moments are given.
@@ -122,7 +129,10 @@ class SmallRecipe(NamedTuple):
 
 
 class SmallRow(enum.IntEnum):
-    """The rows of float64 in which it is done. The output takes the place of the values."""
+    """The rows of float64 in which a small normalization is done.
+
+    The output replaces the values.
+    """
 
     VALUES = 0
     WEIGHT = 1
@@ -162,7 +172,7 @@ class Measure(NamedTuple):
 
     @classmethod
     def steps_of(cls, number_format: Format) -> "Measure":
-        """The unit in which neighbouring values of a format are one apart."""
+        """Return the unit in which neighbouring values of a format are one apart."""
         step = 2.0**-number_format.fraction_bits
         if number_format.has_exponent:
             return cls(STEPS, number_format.smallest_normal, math.inf, step)
@@ -170,7 +180,9 @@ class Measure(NamedTuple):
 
 
 class Tolerance(NamedTuple):
-    """An output may miss the `right` one by a step, and by `gain * (base + growth * |z|)`.
+    """How far an output may be off.
+
+    An output may miss the `right` one by a step, and by `gain * (base + growth * |z|)`.
 
     `base` and `growth` have an entry for each row. `gain` has all the rows, or one for all.
     """
@@ -187,7 +199,9 @@ MOST_STEPS = 1e9
 
 
 class Agreement(NamedTuple):
-    """An entry for each row. The others count only where the first is true.
+    """How well two outputs agree, with an entry for each row.
+
+    The figures hold only where the first field is true.
 
     Attributes:
         is_within: Whether all is finite, and each value is either equal or within the tolerance.
@@ -230,7 +244,7 @@ class Priors(NamedTuple):
 
 
 class Snapshot(NamedTuple):
-    """Labels, and for each label its sums and prior count. A label may have no pixels left."""
+    """The labels, and for each label its sums and prior count. A label may have no pixels left."""
 
     labels: Array
     sums: Array
@@ -244,7 +258,7 @@ class Segmenter(Protocol):
         """Take these steps. A sweep step is four sweeps over the pixels."""
 
     def snapshot(self) -> Snapshot:
-        """A copy of the state, in host memory."""
+        """Return a copy of the state, in host memory."""
 
 
 class Merger(Protocol):
@@ -252,13 +266,13 @@ class Merger(Protocol):
 
     @property
     def count(self) -> int:
-        """How many there are."""
+        """The number of regions."""
 
     def labels(self) -> Array:
-        """A copy of them."""
+        """Return a copy of the labels."""
 
     def copy(self) -> "Merger":
-        """One that can go on without changing this one."""
+        """Return a copy that can go on without changing this one."""
 
     def join(self, count: int) -> None:
         """Join the cheapest neighbours, in passes, until so many are left or none touch."""
@@ -268,7 +282,9 @@ class Merger(Protocol):
 
 
 class Backend(Protocol):
-    """Values are row-major float32 or float64, in host memory or in the back end's own.
+    """What runs kernels.
+
+    Values are row-major float32 or float64, in host memory or the back end's own.
 
     Outputs stay in the back end's memory. Sums come to the host, with each summed axis as 1.
     """
@@ -277,37 +293,40 @@ class Backend(Protocol):
 
     @property
     def hardware(self) -> str:
-        """What it runs on, in a few words."""
+        """The hardware that the back end runs on, in a few words."""
 
     def upload(self, array: Array) -> Array:
-        """The array in the back end's own memory; itself, if it is there already."""
+        """Return the array in the back end's own memory, without a copy if it is there already."""
 
     def download(self, array: Array) -> Array:
-        """An array of the back end's in host memory."""
+        """Return one of the back end's arrays in host memory."""
 
     def total(self, values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
-        """The sum of each set."""
+        """Return the sum of each set."""
 
     def total_squares(
         self, values: Array, axes: tuple[int, ...], summation: Summation, centre: Array | None
     ) -> Array:
-        """The sum of the squared distances from each set's centre, or from zero."""
+        """Return the sum of the squared distances from each set's centre, or from zero."""
 
     def welford(
         self, values: Array, axes: tuple[int, ...], summation: Summation
     ) -> tuple[Array, Array]:
-        """The mean of each set and the sum of its squared deviations, by Welford's updates."""
+        """Return the mean of each set and the sum of its squared deviations, by Welford's updates.
+        """
 
     def extremes(
         self, values: Array, axes: tuple[int, ...], formats: StageFormats
     ) -> tuple[Array, Array]:
-        """The least and the greatest value of each set; NaN if it has one."""
+        """Return the least and the greatest value of each set; NaN if it has one."""
 
     def transform(self, values: Array, steps: Transform) -> Array:
-        """The output of every value."""
+        """Return the output of every value."""
 
     def fused(self, work: Rows | Planes) -> tuple[Array, ...] | None:
-        """Output, mean and variance from one kernel; None if the steps above are the better way."""
+        """Return output, mean and variance from one kernel, or None if separate steps are the
+        better way.
+        """
 
     def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:
         """Start BASS on H x W x 3 quantized colours, from a tiling with `count` labels.
@@ -317,13 +336,18 @@ class Backend(Protocol):
 
 
 class HostBackend(Backend, Hashable, Protocol):
-    """The CPU. It also does the work that stays on the host whichever back end computes."""
+    """The CPU's back end, which also does the work that stays on the host whichever back end
+    computes.
+    """
 
     def small_kernel(self, recipe: SmallRecipe, formats: StageFormats) -> SmallKernel | None:
-        """What does it in one call, if any. Term t of set s lies at `t * sets + s` of a row."""
+        """Return a function that normalizes in one call, or None.
+
+        Term t of set s lies at `t * sets + s` of a row.
+        """
 
     def round_values(self, values: Array, number_format: Format) -> Array:
-        """The nearest values of the format, as float64."""
+        """Return the nearest values of the format, as float64."""
 
     def compare(
         self,
@@ -348,7 +372,10 @@ class HostBackend(Backend, Hashable, Protocol):
         """Reduce the cells between these edges of an H x W x C array. Errors need the `output`."""
 
     def colorize(self, cells: Array, low: float, high: float, table: Array) -> Array:
-        """RGBA for cells of one or three channels. `table` has 256 colours, NaN's and inf's."""
+        """Return RGBA for cells of one or three channels.
+
+        `table` has 256 colours, NaN's and inf's.
+        """
 
     def to_lab(self, srgb: Array, linear: Array, matrix: Array, curve: Array) -> Array:
         """Look up quantized CIELAB for an H x W x 3 image of uint8 or uint16."""
@@ -356,7 +383,8 @@ class HostBackend(Backend, Hashable, Protocol):
     def nearest_cells(
         self, height: int, columns: Array, across: Array, pitch: float, per_row: int
     ) -> Array:
-        """For a hexagonal tiling, the nearest centre of the two rows of centres around each pixel.
+        """Return, for a hexagonal tiling, each pixel's nearest centre in the two rows of centres
+        around it.
 
         Rows are `pitch` apart. For even and odd ones, `columns` holds the nearest centre to each x
         and `across` the squared distance to it.
@@ -366,10 +394,10 @@ class HostBackend(Backend, Hashable, Protocol):
         """Start from H x W x 4 features, and int32 labels that are each one piece, or -1."""
 
     def pieces(self, labels: Array) -> tuple[Array, int]:
-        """A label for each 4-connected piece of equal labels, and their number. -1 stays."""
+        """Return a label for each 4-connected piece of equal labels, and their number. -1 stays."""
 
     def used_labels(self, labels: Array, count: int) -> Array:
-        """Which of the int32 labels below `count` occur."""
+        """Return which of the int32 labels below `count` occur."""
 
     def close_gaps(self, labels: Array, used: Array) -> None:
         """Renumber the used labels from 0 in rising order, in place. -1 stays."""

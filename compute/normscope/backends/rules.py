@@ -37,7 +37,7 @@ class Rules(NamedTuple):
 
 @functools.cache
 def rule_for(number_format: Format, carrier: Floating = FP64) -> Rule:
-    """The rule of one format, for values that are carried in another."""
+    """Return the rule of one format, for values that are carried in another."""
     match number_format:
         case Floating():
             return _floating_rule(number_format, carrier)
@@ -64,5 +64,5 @@ def _floating_rule(number_format: Floating, carrier: Floating) -> Rule:
 
 @functools.lru_cache(256)
 def rules_for(formats: StageFormats, carrier: Floating = FP64) -> Rules:
-    """The rules of all stages."""
+    """Return the rules of all stages."""
     return Rules(*(rule_for(getattr(formats, stage), carrier) for stage in Rules._fields))

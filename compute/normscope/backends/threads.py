@@ -46,17 +46,17 @@ def set_threads(count: int | None = None) -> None:
 
 
 def thread_count() -> int:
-    """How many threads the CPU kernels use."""
+    """Return how many threads the CPU kernels use."""
     return _count
 
 
 def threads_worth(work: int) -> int:
-    """How many of them pay off for this many values."""
+    """Return how many threads pay off for this many values."""
     return min(_count, work // LEAST_WORK)
 
 
 def describe_threads() -> str:
-    """That number in words."""
+    """Return the number of threads in words, such as "2 threads"."""
     return f"{_count} thread{'s' * (_count > 1)}"
 
 

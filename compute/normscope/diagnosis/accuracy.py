@@ -48,7 +48,7 @@ class Accuracy:
 
 @lru_cache(64)
 def exact_settings(settings: Normalization) -> Normalization:
-    """The same operator in fp64 throughout, with two passes, no prescale and no flushing."""
+    """Return these settings in fp64 throughout, with two passes, no prescale and no flushing."""
     fp64 = Precision.of("fp64")
     return replace(
         settings,
@@ -61,10 +61,13 @@ def exact_settings(settings: Normalization) -> Normalization:
 
 
 class Reference:
-    """The right answer to a problem. Unless it is small, its values are made on demand."""
+    """The right answer to a problem. Unless the problem is small, its values are made on demand."""
 
     def __init__(self, problem: Problem, moments: Moments | None = None) -> None:
-        """`moments` are those of an earlier reference whose sets and operator were the same."""
+        """Prepare the answer.
+
+        `moments` may come from an earlier reference with equal sets and operator.
+        """
         self.problem = problem.with_settings(exact_settings(problem.settings))
         self._backend = cpu_backend()
         self.pipeline = Pipeline(self.problem, self._backend)
@@ -118,7 +121,8 @@ class Reference:
 
     @np.errstate(all="ignore")
     def distance(self, output: "Array | Reference") -> Accuracy:
-        """The largest errors of an output that is meant to be exact, or of another answer."""
+        """Return the largest errors of an output that is meant to be exact, or of another answer.
+        """
         if not isinstance(output, Reference):
             return self.compare(output, FP64, keep_error=False)
         if output._kept:
@@ -127,7 +131,7 @@ class Reference:
         return Accuracy(error, peak, worst, _limit(FP64.step(peak), peak))
 
     def at(self, positions: Array) -> Array:
-        """The values at some flat positions."""
+        """Return the values at some flat positions."""
         values, steps = self.pipeline.values, self.steps
         index = np.unravel_index(positions, values.shape)
 
@@ -186,7 +190,10 @@ class Reference:
         return Accuracy(_NOT_KEPT, peak, np.fmin(worst, np.inf), limit)
 
     def _moments(self) -> Moments:
-        """Sums of float32 values that are all equal are exact; those of float64 need mending."""
+        """Return the exact moments.
+
+        Float64 sums of equal values can round, so constant sets are corrected.
+        """
         moments, values = self.pipeline.moments(), self.pipeline.values
         own_mean = self.problem.operator.has_own_mean
         if moments.mean is None or not own_mean or values.dtype == np.float32:
@@ -210,7 +217,10 @@ class Reference:
 
     @cached_property
     def _steps(self) -> tuple[Transform, bool]:
-        """A zero divisor gives zero, and an infinite given variance counts as not finite."""
+        """The steps to the exact output.
+
+        A zero divisor gives zero; an infinite given variance is not finite.
+        """
         steps = self.pipeline.transform(self.moments)
         if steps.factor is None or self.problem.operator.spread is None:
             return steps, False

@@ -32,7 +32,8 @@ def stage_and_cause(alone: Trials) -> tuple[str, str]:
 
 
 def fails_at_epsilon(alone: Trials, stage: str) -> bool:
-    """Whether the format in which epsilon meets the variance is all that breaks that stage."""
+    """Return whether the format in which epsilon meets the variance is all that breaks that stage.
+    """
     settings, formats = alone.keeping(STAGES.index("variance") + 1)
     if stage != "variance" or not alone.problem.operator.has_eps:
         return False
@@ -63,7 +64,10 @@ def _changed(formats: StageFormats, stage: str, change: Callable[[Format], Forma
 
 
 def _overflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
-    """If nothing leaves the range, a format with the same steps and no end gives the same bits."""
+    """Return whether a stage overflows.
+
+    If nothing leaves the range, a format with the same steps and no end gives the same bits.
+    """
     endless = _changed(formats, stage, _WITHOUT_TOP)
     plain = [] if settings.activation == "none" else [replace(settings, activation="none")]
     runs = [(alone.run(each, formats), alone.run(each, endless)) for each in (settings, *plain)]

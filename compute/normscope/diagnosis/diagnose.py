@@ -48,25 +48,25 @@ def diagnose(
 
 
 def diagnose_problem(problem: Problem, backend: str, widen: bool = True) -> Report:
-    """`diagnose`, for arguments that are already checked."""
+    """Do what `diagnose` does, for arguments that are already checked."""
     return examine(*compared(problem, backend), widen)
 
 
 def compared(problem: Problem, backend: str) -> tuple[Trials, Array, Accuracy]:
-    """A problem with its reference, its output, and the one held against the other."""
+    """Return a problem with its reference, its output, and the accuracy of that output."""
     output, whole = solve_on(backend, problem).output, Trials(problem.on_host())
     return whole, output, whole.reference.compare(output, problem.formats.output)
 
 
 def examine(whole: Trials, output: Array, accuracy: Accuracy, widen: bool = True) -> Report:
-    """`diagnose`, for an output that has already been held against its reference."""
+    """Return the report on an output that has already been held against its reference."""
     report, alone = without_fix(whole, output, accuracy)
     return with_fix(report, [whole], accuracy, widen, alone) if alone else report
 
 
 @np.errstate(all="ignore")
 def without_fix(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[Report, Trials | None]:
-    """All of a report but the fix and its script, and the first broken set if there is one."""
+    """Return a report without the fix and its script, and the first broken set if there is one."""
     input_error, arithmetic_error = margins.split_error(whole, output, accuracy)
     report = Report(
         broken=int(accuracy.broken.sum()),
@@ -93,7 +93,7 @@ def with_fix(
     widen: bool,
     alone: Trials | None = None,
 ) -> Report:
-    """A report of a failure, with one kind of fix for all these tensors, and its script.
+    """Return the report of a failure, with one kind of fix for all these tensors, and its script.
 
     `accuracy` is that of the first tensor, and `alone` its first broken set.
     """
@@ -109,6 +109,6 @@ def with_fix(
 
 
 def overflows_before(report: Report, problem: Problem) -> bool:
-    """Whether the input does not fit its format as it arrives."""
+    """Return whether the input does not fit its format as it arrives."""
     failure = report.gravest and (report.gravest.stage, report.gravest.cause)
     return failure == ("input", "overflow") and problem.prescale >= 0

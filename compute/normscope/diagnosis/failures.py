@@ -22,7 +22,7 @@ class Failures:
         self._broken: dict[int, Array] = {}
 
     def of_set(self, number: int, alone: Trials) -> Failure:
-        """`alone` is that set as a problem of its own."""
+        """Return the failure of one set. `alone` is that set as a problem of its own."""
         stage, cause = stage_and_cause(alone)
         at_epsilon = fails_at_epsilon(alone, stage)
         is_wrong = _misses(self._whole, self._accuracy, number) > self._accuracy.limit.flat[number]
@@ -36,7 +36,9 @@ class Failures:
         )
 
     def gravest(self, first: Failure) -> Failure:
-        """That of the first set to fail at the earliest stage; `first`, if none is earlier."""
+        """Return the failure of the first set to fail at the earliest stage; `first`, if none is
+        earlier.
+        """
         if first.count == self._accuracy.broken.sum():
             return first
         for kept, stage in enumerate(STAGES[: STAGES.index(first.stage)], 1):
@@ -45,7 +47,7 @@ class Failures:
         return first
 
     def _failing_at(self, kept: int, stage: str) -> Array:
-        """The numbers of the sets that fail at a stage, given that none fails before it."""
+        """Return the numbers of the sets that fail at a stage, given that none fails before it."""
         broken = self._broken_keeping(kept)
         if stage != "scale" and broken.any():  # One that even fp64 breaks has a zero divisor.
             broken = broken & ~self._broken_keeping(0)
@@ -62,7 +64,8 @@ class Failures:
         return max(1, int(np.sum(alike & ~self._broken_keeping(kept - 1) if kept > 1 else alike)))
 
     def _broken_keeping(self, kept: int) -> Array:
-        """Which suspects are broken with the first stages as chosen, and the others in fp64."""
+        """Return which suspects are broken with the first stages as chosen, and the others in fp64.
+        """
         if not self._suspects.size:
             return np.zeros(0, bool)
         if kept not in self._broken:
@@ -81,13 +84,15 @@ class Failures:
 
 
 def worst_index(whole: Trials, accuracy: Accuracy) -> tuple[int, ...]:
-    """The output that is furthest beyond its limit, or nearest to it."""
+    """Return the output that is furthest beyond its limit, or nearest to it."""
     number = int(np.argmax(np.nan_to_num(accuracy.worst / accuracy.limit, nan=np.inf)))
     return _index(whole, number, int(np.argmax(_misses(whole, accuracy, number))))
 
 
 def culprit_index(whole: Trials, report: Report) -> tuple[int, ...]:
-    """Where to look: the worst output or, if something overflows, the largest input of its set."""
+    """Return where to look: the worst output or, if something overflows, the largest input of its
+    set.
+    """
     failure, sets = report.first_failure, whole.problem.sets
     if not failure or failure.cause != "overflow" or failure.stage == "output":
         return report.worst_index
@@ -96,7 +101,7 @@ def culprit_index(whole: Trials, report: Report) -> tuple[int, ...]:
 
 
 def _misses(whole: Trials, accuracy: Accuracy, number: int) -> Array:
-    """The size of each error in one set; infinite where it is not finite."""
+    """Return the size of each error in one set; infinite where it is not finite."""
     sets = whole.problem.sets
     errors = accuracy.error.reshape(sets.split_shape)[sets.members(number)]
     return np.where(np.isnan(errors), np.inf, np.abs(errors)).ravel()

@@ -37,7 +37,10 @@ def _widen(stage: str, settings: Normalization, formats: StageFormats) -> Option
 
 @lru_cache(1024)
 def _in_format(settings: Normalization, stage: str, name: str) -> Normalization:
-    """The layers of a model ask for the same few again and again."""
+    """Return the settings with one stage in another format.
+
+    A model's layers repeat the same few.
+    """
     return replace(settings, precision=replace(settings.precision, **{stage: name}))
 
 
@@ -89,7 +92,7 @@ _EPSILON_DECIDED = 1 + [decision for decision, _ in _DECISIONS].index(_mend_epsi
 
 
 def cheapest_fix(wholes: Sequence[Trials], witness: Trials) -> Normalization | None:
-    """The cheapest settings that mend every set, if any do. `witness` is one broken set."""
+    """Return the cheapest settings that mend every set, if any do. `witness` is one broken set."""
     whole, witnesses, order = wholes[0], [witness], itertools.count()
     queue = [(0.0, next(order), 0, whole.problem.settings)]
     while queue:
@@ -111,12 +114,13 @@ def cheapest_fix(wholes: Sequence[Trials], witness: Trials) -> Normalization | N
 def _options(
     settings: Normalization, formats: StageFormats, taken: int
 ) -> tuple[tuple[float, Normalization], ...]:
-    """What the next decision can make of these settings, and at what cost."""
+    """Return each choice that the next decision offers for these settings, with its cost."""
     return (0.0, settings), *_DECISIONS[taken][0](settings, formats)
 
 
 def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, taken: int) -> bool:
-    """Whether a set comes out right if all that is still undecided goes as well as it can."""
+    """Return whether a set comes out right if all that is still undecided goes as well as it can.
+    """
     if not _DECISIONS[taken - 1][1]:
         return True
     trial = _at_best(for_one_set(settings, alone.problem), formats, taken)
@@ -127,7 +131,7 @@ def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, tak
 def _at_best(
     settings: Normalization, formats: StageFormats, taken: int
 ) -> tuple[Normalization, StageFormats, Format | None]:
-    """The arguments of `Trials.judge` for that."""
+    """Return the arguments of `Trials.judge` for the best that the undecided stages could do."""
     settled = _DECISIONS[taken - 1][1]
     formats = exact_after(formats, settled)
     if taken < _EPSILON_DECIDED:

@@ -20,7 +20,9 @@ PRESCALE_COST = 0.6
 def fix_in_place(
     wholes: Sequence[Trials], witness: Trials, *, reorder: bool = True
 ) -> Normalization | None:
-    """The cheapest such settings that mend every set, if any do. `witness` is one broken set.
+    """Return the cheapest settings in the same formats that mend every set.
+
+    `witness` is a broken set.
 
     Without `reorder`, only epsilon and the prescale change: all that a model's author can reach.
     """
@@ -34,7 +36,7 @@ def fix_in_place(
 
 
 def _options(whole: Trials, reorder: bool) -> Iterator[tuple[float, Normalization, bool]]:
-    """Each with its cost, and whether a prescale is still to be chosen for it."""
+    """Return settings to try, each with its cost and whether a prescale is still to be chosen."""
     formats, orders = whole.problem.formats, [(0.0, whole.problem.settings)]
     for change in (two_passes, more_lanes, shorter_blocks) if reorder else ():
         orders += [(cost + more, new) for cost, old in orders for more, new in change(old, formats)]
@@ -46,7 +48,8 @@ def _options(whole: Trials, reorder: bool) -> Iterator[tuple[float, Normalizatio
 
 
 class _Judge:
-    """Keeps each set that has stood in the way of a fix, since it is likely to do so again."""
+    """Tries fixes, first on the sets that have defeated earlier ones and are likely to do so again.
+    """
 
     def __init__(self, wholes: Sequence[Trials], witness: Trials) -> None:
         self.whole = wholes[0]
@@ -75,7 +78,8 @@ class _Judge:
 
 
 def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | None:
-    """The middle of the prescales that work, so that other inputs have room on both sides."""
+    """Return the middle of the prescales that work, so that other inputs have room on both sides.
+    """
     endless = judge.whole.problem.formats.mapped(_endless)
     if not judge.may_mend(replace(settings, eps=max(settings.eps, 1e-100)), endless):
         return None
@@ -95,12 +99,15 @@ def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | 
 
 
 def _endless(number_format: Format) -> Format:
-    """What no choice of prescale can beat: the same digits at any size."""
+    """Return a format with the same digits at any size, which no choice of prescale can beat."""
     return number_format.without_top().without_bottom() if number_format.has_exponent else FP64
 
 
 def _prescaled(settings: Normalization, k: int, whole: Trials) -> Normalization:
-    """Epsilon must outlast the prescale, or a constant set such as a padding row gives NaN."""
+    """Return the settings with a prescale of 2 to the power of -k.
+
+    Epsilon must outlast the prescale, or a constant set such as a padding row gives NaN.
+    """
     settings = replace(settings, prescale=k)
     count = float(whole.problem.sets.sizes.max()) if settings.eps_over_root_n else 1.0
     least = whole.problem.formats.eps.smallest * math.sqrt(count)

@@ -19,7 +19,7 @@ def _largest(per_set: Array, accuracy: Accuracy) -> float:
 
 
 def split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[float, float]:
-    """What rounding the input alone does to the output, and what the other stages add."""
+    """Return what rounding the input alone does to the output, and what the other stages add."""
     problem = whole.problem
     uncut = replace(problem, settings=replace(problem.settings, cutoff=0.0))
     loaded = Pipeline(uncut, cpu_backend()).loaded
@@ -35,7 +35,7 @@ def split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[float
 
 
 def eps_effect(reference: Reference) -> float:
-    """How far epsilon moves the exact output."""
+    """Return how far epsilon moves the exact output."""
     problem = reference.problem
     without = Reference(
         problem.with_settings(replace(problem.settings, eps=0.0)), reference.moments
@@ -45,7 +45,7 @@ def eps_effect(reference: Reference) -> float:
 
 
 def headroom(whole: Trials, accuracy: Accuracy) -> dict[str, float]:
-    """For each stage in use, how many times larger its values could be and still fit."""
+    """Return, for each stage in use, how many times larger its values could be and still fit."""
     formats = whole.problem.formats
     needs = {stage: _largest(need, accuracy) for stage, need in _needs(whole, accuracy).items()}
     return {
@@ -55,7 +55,7 @@ def headroom(whole: Trials, accuracy: Accuracy) -> dict[str, float]:
 
 
 def _needs(whole: Trials, accuracy: Accuracy) -> dict[str, Array]:
-    """For each stage in use, the largest magnitude that it must hold, from exact values."""
+    """Return, for each stage in use, the largest magnitude that it must hold, from exact values."""
     settings, sets, reference = whole.problem.settings, whole.problem.sets, whole.reference
     m, v, values = reference.moments.mean, reference.moments.variance, reference.pipeline.values
     # One pass finds both: with the output bounded to zero, the error is the value itself.

@@ -33,7 +33,8 @@ print("fixed", ns.normalize(x, fix{keywords}).output[:8])
 
 
 def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str | None:
-    """The script for a broken set; None if it is too long, or fails only beside the others."""
+    """Return the script for a broken set; None if it is too long, or fails only beside the others.
+    """
     failure = first.stage, first.cause
     if alone.problem.kept_scales:
         alone = Trials(replace(alone.problem, kept_scales={}))
@@ -61,7 +62,10 @@ def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str 
 
 
 def _source(settings: Normalization, alone: Problem) -> str:
-    """Settings for the set alone. Its values are written as floats, so `native` is spelt out."""
+    """Return code for one set's settings.
+
+    Its values are written as floats, so `native` is spelt out.
+    """
     return settings_source(without_native(for_one_set(settings, alone), alone.dtype_name))
 
 

@@ -67,7 +67,7 @@ def sweep(
 
 @np.errstate(invalid="ignore")
 def measure(problem: Problem, backend: str) -> tuple[float, float]:
-    """The error and the share of broken sets, for one point of a sweep."""
+    """Return the error and the share of broken sets, for one point of a sweep."""
     output = solve_on(backend, problem).output
     accuracy = Reference(problem).compare(output, problem.formats.output, keep_error=False)
     shares = np.where(accuracy.non_finite, np.inf, accuracy.worst / accuracy.peak)

@@ -23,7 +23,10 @@ class _Examined(NamedTuple):
 
 
 def diagnose_together(problems: Sequence[Problem], widen: bool) -> Report:
-    """The fix mends them all. Each index is one into the tensor in which it was found."""
+    """Return one report on several problems, whose fix mends them all.
+
+    Each index is into the tensor in which it was found.
+    """
     parts = _broken_first(problems)
     report, first = _merged([part.report for part in parts]), parts[0]
     if not report.broken:
@@ -36,7 +39,8 @@ def diagnose_together(problems: Sequence[Problem], widen: bool) -> Report:
 
 @np.errstate(all="ignore")
 def fix_by_prescale(problems: Sequence[Problem], may_change_eps: bool) -> Normalization | None:
-    """A fix that needs only a multiplication before the layer, and perhaps another epsilon."""
+    """Return a fix that needs only a multiplication before the layer, and perhaps another epsilon.
+    """
     parts = _broken_first(problems)
     wholes, witness, problem = [part.whole for part in parts], parts[0].first_broken, problems[0]
     if not witness or any(overflows_before(part.report, problem) for part in parts):

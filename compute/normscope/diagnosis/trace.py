@@ -36,7 +36,7 @@ class StageValue:
 
 @dataclass(frozen=True, eq=False)
 class RunningSum:
-    """The total of the first `terms` values, or of their squares, in a format."""
+    """The running total of the first `terms` values, or of their squares, in a format."""
 
     meaning: str
     terms: Array
@@ -97,7 +97,8 @@ def trace(whole: Trials, number: int) -> Trace:
 
 
 def _prescaled_like(problem: Problem, exact: Reference) -> tuple[Pipeline, Moments]:
-    """Exact values to set beside those of a problem must have had its prescale."""
+    """Return an exact pipeline and moments with the problem's prescale, to set beside its values.
+    """
     if not problem.prescale:
         return exact.pipeline, exact.moments
     settings = replace(exact.problem.settings, prescale=problem.prescale)
@@ -106,7 +107,9 @@ def _prescaled_like(problem: Problem, exact: Reference) -> tuple[Pipeline, Momen
 
 
 def _centre(alone: Trials, moments: Moments) -> Array | None:
-    """What the chosen algorithm subtracts before it squares; the exact values must do the same."""
+    """Return what the chosen algorithm subtracts before it squares; the exact values must do the
+    same.
+    """
     return None if alone.problem.settings.variance == "one_pass" else moments.mean
 
 

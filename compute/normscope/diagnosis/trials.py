@@ -17,13 +17,16 @@ from normscope.normalization.small import small_plan
 
 
 def stage_fields(stage: str) -> tuple[str, ...]:
-    """The formats that belong to a stage. That of epsilon counts as part of the variance."""
+    """Return the names of a stage's formats.
+
+    The format of epsilon counts as part of the variance.
+    """
     return ("variance", "eps") if stage == "variance" else (stage,)
 
 
 @lru_cache(256)
 def exact_after(formats: StageFormats, kept: int) -> StageFormats:
-    """The first `kept` stages as they are, and the others in fp64."""
+    """Return the first `kept` stages as they are, and the others in fp64."""
     return replace(formats, **{f: FP64 for stage in STAGES[kept:] for f in stage_fields(stage)})
 
 
@@ -35,7 +38,7 @@ class Trials:
         self.reference = reference or Reference(problem)
 
     def run(self, settings: Normalization, formats: StageFormats) -> Normalized:
-        """The result under other settings and formats."""
+        """Return the result under other settings and formats."""
         problem = self.problem
         if plan := small_plan(problem, settings, formats):
             return plan.run(problem.values, problem.weight, problem.bias)
@@ -44,7 +47,9 @@ class Trials:
     def judge(
         self, settings: Normalization, formats: StageFormats, output_format: Format | None = None
     ) -> Accuracy:
-        """How right that result is, by the limit of the problem's output format or of another."""
+        """Return the accuracy under other settings, by the limit of the problem's output format or
+        another.
+        """
         output = self.run(settings, formats).output
         if output_format:
             return self.reference.compare(output, output_format, keep_error=False)
@@ -54,7 +59,7 @@ class Trials:
 
     @cached_property
     def _scales(self) -> dict[str, Array]:
-        """Those of the problem's own run, for each stage that has a scaled format."""
+        """The scales of the problem's own run, for each stage that has a scaled format."""
         problem, scales = self.problem, {}
         if problem.formats.input.scaled:
             scales["input"] = problem.scales("input", problem.values)
@@ -64,14 +69,17 @@ class Trials:
         return scales
 
     def keeping(self, kept: int) -> tuple[Normalization, StageFormats]:
-        """The trial that keeps the first stages as chosen. The very first uses two passes."""
+        """Return the trial that keeps the first stages as chosen.
+
+        The very first uses two passes.
+        """
         settings = self.problem.settings
         if kept <= 1 and settings.variance != "two_pass":
             settings = replace(settings, variance="two_pass")
         return settings, exact_after(self.problem.formats, kept)
 
     def only(self, numbers: int | Array) -> "Trials":
-        """The same for one set, as a vector, or for several along axes, as rows.
+        """Return the trials of one set, as a vector, or of several along axes, as rows.
 
         They have already had their cutoff, and they keep the scales of the whole.
         """
@@ -93,7 +101,8 @@ class Trials:
 def first_broken(
     wholes: Sequence[Trials], settings: Normalization, formats: StageFormats
 ) -> Trials | None:
-    """The first set of these tensors that is still broken under other settings, if any is."""
+    """Return the first set of these tensors that is still broken under other settings, if any is.
+    """
     for whole in wholes:
         if (broken := whole.judge(settings, formats, formats.output).broken).any():
             return whole.only(int(np.argmax(broken)))
@@ -124,7 +133,7 @@ def _alone(problem: Problem, values: Array, numbers: int | Array) -> Problem:
 
 
 def for_one_set(settings: Normalization, alone: Problem) -> Normalization:
-    """What settings mean for a set that has been taken out of its tensor."""
+    """Return what settings mean for a set that has been taken out of its tensor."""
     ddof = settings.ddof if alone.values.shape[-1] > 1 else 0
     if (settings.axes, settings.groups, settings.cutoff, settings.ddof) == ((-1,), 1, 0, ddof):
         return settings

@@ -21,7 +21,10 @@ def sentence(text: str) -> str:
 
 
 def verdict(report: Report) -> str:
-    """For someone who has not met sets yet, if there is no failure."""
+    """Return a report as a sentence.
+
+    A clean result is worded for someone who has not met sets yet.
+    """
     if report.broken:
         return sentence(str(report))
     _, _, tightest = str(report).partition("; ")
@@ -29,7 +32,7 @@ def verdict(report: Report) -> str:
 
 
 def value_text(value: Any) -> str:
-    """The value of a setting."""
+    """Return the value of a setting as text."""
     if isinstance(value, Precision):
         return value.uniform or " ".join(vars(value).values())
     if isinstance(value, tuple):
@@ -46,7 +49,7 @@ def _listed(words: list[str]) -> str:
 
 
 def fix(report: Report, settings: Normalization, widen: bool = True) -> str:
-    """What to change."""
+    """Return words for what to change."""
     if report.fix is None:
         means = "formats, algorithm, lanes, block" if widen else "prescale, algorithm, lanes, block"
         return report.obstacle or f"no change of {means} or epsilon mends it"
@@ -60,18 +63,18 @@ def fix(report: Report, settings: Normalization, widen: bool = True) -> str:
 
 
 def in_the_model(settings: Normalization) -> str:
-    """The two lines that give a model's own layer the prescale, if there is one."""
+    """Return the two lines that give a model's own layer the prescale, if there is one."""
     return "; ".join(prescale_lines(settings))
 
 
 def format_hints(settings: Normalization) -> list[str]:
-    """Warnings about formats whose names are easily mistaken."""
+    """Return warnings about formats whose names are easily mistaken."""
     names = dict.fromkeys((*vars(settings.precision).values(), settings.eps_format or ""))
     return [f"Note that {hint}." for name in names if name and (hint := hint_about(name))]
 
 
 def errors(report: Report) -> str:
-    """Where the error comes from."""
+    """Return words for where the error comes from."""
     return (
         f"input rounding {number(report.input_error, 2)}, "
         f"arithmetic {number(report.arithmetic_error, 2)}; "
@@ -80,7 +83,7 @@ def errors(report: Report) -> str:
 
 
 def recipe(settings: Normalization) -> str:
-    """The settings that matter, in one line."""
+    """Return the settings that matter, in one line."""
     always = ("operator", "axes", "eps", "eps_at", "ddof", "variance", "precision")
     names = dict.fromkeys((*always, *changes(Normalization(), settings)))
     shown = (name for name in names if settings_of(Normalization)[name].applies(settings))
@@ -89,7 +92,7 @@ def recipe(settings: Normalization) -> str:
 
 
 def fit(explanation: Explanation) -> str:
-    """How well a recipe fits, and what is left open."""
+    """Return words for how well a recipe fits, and what is left open."""
     text = f"largest residual {number(explanation.error, 2)}, "
     text += f"{explanation.equal:.1%} equal in every bit"
     names = ", ".join(explanation.undetermined)
@@ -97,7 +100,7 @@ def fit(explanation: Explanation) -> str:
 
 
 def findings(explanation: Explanation) -> list[str]:
-    """What a recipe had to assume, and where it does not hold."""
+    """Return words for what a recipe had to assume, and where it does not hold."""
     said = []
     if counted := explanation.counted:
         said.append(f"the device's moments count {counted:,} values a set: padding, or a lost tail")

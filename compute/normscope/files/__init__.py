@@ -104,7 +104,7 @@ def advising_a_type(advice: str = "") -> Iterator[None]:
 
 
 def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None = None) -> Contents:
-    """The arrays in a file by name, from its header where the format has one."""
+    """Return the arrays in a file by name, from its header where the format has one."""
     note_inputs([path])
     with errors_naming(path):
         if shape is None and dtype is None:
@@ -129,7 +129,7 @@ def other_files_of(entries: Contents) -> list[Path]:
 
 
 def choose(path: Path, entries: Contents, name: str | None) -> str:
-    """The name of the array that is meant."""
+    """Return the name of the array that is meant."""
     if not entries:
         raise InputError(f"{path.name} holds no arrays")
     if name is None and len(entries) == 1:
@@ -143,7 +143,7 @@ def choose(path: Path, entries: Contents, name: str | None) -> str:
 
 
 def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
-    """The values of an entry, in native byte order; bf16 and fp8 as float32."""
+    """Return the values of an entry, in native byte order; bf16 and fp8 as float32."""
     with errors_naming(path):
         if math.prod(entry.shape) > max_values:
             raise InputError(
@@ -166,12 +166,12 @@ def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
 
 
 def left_out_of(path: Path, entry: Entry) -> str:
-    """A sentence on what was passed over in reading an entry; empty if nothing was."""
+    """Return a sentence on what was passed over in reading an entry; empty if nothing was."""
     return entry.left_out and f"Left out of {path.name}: {entry.left_out}."
 
 
 def reader_of(path: Path) -> str:
-    """The name of the module that reads a file."""
+    """Return the name of the module that reads a file."""
     by_name = "shards" if path.name.endswith(SHARD_INDEX) else _READERS.get(path.suffix.lower())
     if reader := _marked_reader(path) or by_name:
         return reader
@@ -182,7 +182,7 @@ def reader_of(path: Path) -> str:
 
 
 def _marked_reader(path: Path) -> str | None:
-    """The reader that the first bytes call for."""
+    """Return the reader that the first bytes call for."""
     with path.open("rb") as file:
         head = file.read(16)
     if not head:

@@ -21,7 +21,9 @@ _CHUNK = 1 << 24
 
 
 class _Checkpoint(NamedTuple):
-    """`read_bytes` takes the key of a storage, an offset and a length."""
+    """A checkpoint's index, and a function that reads bytes given a storage's key, an offset and a
+    length.
+    """
 
     saved: Pickle
     read_bytes: Callable[[str, int, int], bytes]
@@ -59,7 +61,7 @@ def _zipped(path: Path) -> _Checkpoint:
 
 
 def _from_member(path: Path, member: zipfile.ZipInfo, offset: int, length: int) -> bytes:
-    """zipfile checks a CRC that PyTorch may leave at zero, and does not after a seek."""
+    """Read bytes of a zip member directly. zipfile checks a CRC that PyTorch may leave at zero."""
     if offset + length > member.file_size:
         raise InputError("it is damaged: a tensor is larger than its storage")
     if member.compress_type != zipfile.ZIP_STORED:
@@ -82,7 +84,8 @@ def _crc(path: Path, start: int, stop: int, crc: int) -> int:
 
 
 def _before_zip(path: Path) -> _Checkpoint:
-    """Before PyTorch 1.6: five pickles, then each storage behind its count of elements."""
+    """Read a checkpoint from before PyTorch 1.6: five pickles, then each storage behind its length.
+    """
     spans, size = {}, path.stat().st_size
     with path.open("rb") as file:
         *_, index, keys = (Pickle(file) for _ in ("magic", "version", "system", "index", "keys"))

@@ -65,12 +65,12 @@ Contents = dict[str, Entry]
 
 
 def in_memory(array: Array) -> Entry:
-    """An array that had to be read to learn its shape."""
+    """Return an entry for an array that had to be read to learn its shape."""
     return Entry(array.shape, array.dtype.name, lambda: array)
 
 
 def unreadable(shape: tuple[int, ...], dtype: str, why: str) -> Entry:
-    """An array that can be listed, so that it hides none of the others, but not read."""
+    """Return an entry that can be listed, so that it hides none of the others, but not read."""
 
     def refuse() -> Array:
         raise InputError(why)
@@ -85,21 +85,21 @@ def read_text(path: Path, errors: str = "strict") -> str:
 
 
 def dtype_named(name: str) -> np.dtype[np.generic]:
-    """A dtype by its NumPy or ml_dtypes name."""
+    """Return a dtype by its NumPy or ml_dtypes name."""
     import ml_dtypes  # noqa: F401 (teaches NumPy bfloat16 and the float8 types)
 
     return np.dtype(name)
 
 
 def read_at(path: Path, offset: int, shape: tuple[int, ...], dtype: np.dtype[np.generic]) -> Array:
-    """Row-major values that lie at an offset in a file."""
+    """Read the row-major values that lie at an offset in a file."""
     count = math.prod(shape)
     _check_within(path, offset, count * dtype.itemsize if min(shape, default=0) >= 0 else -1)
     return np.fromfile(path, dtype, count, offset=offset).reshape(shape)
 
 
 def bytes_at(path: Path, offset: int, length: int) -> bytes:
-    """Exactly so many bytes from an offset in a file."""
+    """Read exactly so many bytes from an offset in a file."""
     _check_within(path, offset, length)
     with path.open("rb") as file:
         file.seek(offset)

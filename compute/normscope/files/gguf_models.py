@@ -42,7 +42,7 @@ class _Header:
         return self.take(self.number("Q")).decode(errors="replace")
 
     def value(self, kind: int) -> Any:
-        """A number or a text. A list is passed over."""
+        """Read a number or a text. A list is passed over."""
         if kind != _LIST:
             return self.text() if kind == _TEXT else self.number(_SCALARS[kind])
         kind, count = self.number("I"), self.number("Q")
@@ -54,7 +54,7 @@ class _Header:
         return None
 
     def tensor(self) -> tuple[tuple[int, ...], int, int]:
-        """Its shape, type and offset. The file lists the fastest axis first."""
+        """Read a tensor's shape, type and offset. The file lists the fastest axis first."""
         lengths = [self.number("Q") for _ in range(self.number("I"))]
         return tuple(reversed(lengths)), self.number("I"), self.number("Q")
 

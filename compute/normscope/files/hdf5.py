@@ -93,7 +93,10 @@ def _holds(path: Path, place: str) -> bool:
 
 
 def _dtype_of(item: Any) -> str:
-    """Keras stores the types that HDF5 lacks as opaque bytes, and names them in an attribute."""
+    """Return the name of a dataset's type.
+
+    Keras stores the types that HDF5 lacks as opaque bytes, and names them in an attribute.
+    """
     declared = item.attrs.get("dtype") if item.dtype.kind == "V" else None
     declared = declared.decode() if isinstance(declared, bytes) else str(declared)
     return declared if declared in DTYPE_OF_FORMAT.values() else item.dtype.name
@@ -105,7 +108,10 @@ def _matlab_class(item: Any) -> str:
 
 
 def _in_matlab(name: str, item: Any) -> Iterator[tuple[str, _Dataset]]:
-    """Only numbers count. Text, objects and the parts of a sparse matrix are integers too."""
+    """Yield the numeric arrays in a MATLAB variable.
+
+    Text, objects and sparse matrices are left out.
+    """
     kind = _matlab_class(item)
     if not hasattr(item, "shape"):
         for field, member in item.items() if kind == "struct" else ():

@@ -65,7 +65,10 @@ def upright(pixels: Array, orientation: int, axis: int = 0) -> Array:
 
 
 def _opened(path: Path) -> ImageFile.ImageFile:
-    """`Image.open` has a limit for the whole process. The caller has one that users can set."""
+    """Open an image without Pillow's process-wide size limit.
+
+    The caller has one that users can set.
+    """
     with path.open("rb") as file:
         head = file.read(16)
     Image.preinit()
@@ -79,7 +82,10 @@ def _opened(path: Path) -> ImageFile.ImageFile:
 
 
 def _check_whole(image: Image.Image, path: Path) -> None:
-    """Decoding does not look at a PNG's checksums, nor for the end of a JPEG 2000."""
+    """Refuse a damaged image.
+
+    Decoding checks neither a PNG's checksums nor the end of a JPEG 2000.
+    """
     image.verify()
     if image.format == "JPEG2000" and b"\xff\xd9" not in path.read_bytes().partition(_J2K_START)[2]:
         raise InputError("it is cut short")

@@ -59,7 +59,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def isolated(decode: Callable[..., T], path: Path, *arguments: Any) -> T:
-    """What `decode(path, *arguments)` returns or raises. It must be a module's own function."""
+    """Run `decode(path, *arguments)` in a helper process.
+
+    `decode` must be a module-level function.
+    """
     seconds = PATIENCE + path.stat().st_size / 1e6
     result, error = _decoder.call((decode, path.absolute(), *arguments), seconds)
     if error:

@@ -52,7 +52,7 @@ def _arrays_in(path: Path, name: str) -> dict[str, Array]:
 
 
 def _inside(name: str, value: object) -> Iterator[tuple[str, Array]]:
-    """SciPy gives objects and function handles as subclasses of arrays. They hold no data."""
+    """Yield the arrays in a cell or struct. Objects and function handles hold no data."""
     if type(value) is not np.ndarray:
         return
     if value.dtype.names:

@@ -26,7 +26,7 @@ def contents(path: Path) -> Contents:
 
 
 def entry_of(opened: Callable[[], AbstractContextManager[IO[bytes]]], size: int) -> Entry:
-    """The array in a stream of `size` bytes that can be opened again and again."""
+    """Return the array in a stream of `size` bytes that can be opened again and again."""
     with opened() as file:
         shape, is_fortran, dtype = _header(file)
         start = file.tell()

@@ -24,6 +24,9 @@ def contents(path: Path) -> Contents:
 
 @contextlib.contextmanager
 def _opened(path: Path, listing: zipfile.ZipFile, member: str) -> Iterator[IO[bytes]]:
-    """Opening the archive reads its whole directory, so the listing is used while it is open."""
+    """Open a member of an archive.
+
+    Opening the archive reads its whole directory, so the listing is used while it is open.
+    """
     with contextlib.nullcontext(listing) if listing.fp else zipfile.ZipFile(path) as archive:
         yield archive.open(member)

@@ -14,7 +14,7 @@ from normscope.formats import Array
 
 
 def read_model(path: Path) -> onnx.ModelProto:
-    """The model, without the weights that it keeps in other files."""
+    """Return the model, without the weights that it keeps in other files."""
     note_inputs([path])
     return onnx.load(path, format="protobuf", load_external_data=False)
 
@@ -24,7 +24,10 @@ def contents(path: Path) -> Contents:
 
 
 def constants(model: onnx.ModelProto, folder: Path) -> Contents:
-    """Initializers and the values of Constant nodes. `folder` holds any external data."""
+    """Return the initializers and the values of Constant nodes.
+
+    `folder` holds any external data.
+    """
     entries = {tensor.name: tensor_entry(tensor, folder) for tensor in model.graph.initializer}
     for sparse in model.graph.sparse_initializer:
         entries[sparse.values.name] = sparse_entry(sparse, folder)
@@ -71,7 +74,10 @@ def is_external(tensor: onnx.TensorProto) -> bool:
 
 
 def external_bytes(tensor: onnx.TensorProto, folder: Path) -> bytes:
-    """onnx itself refuses a symbolic link, which every file in Hugging Face's cache is."""
+    """Read a tensor's external data.
+
+    onnx refuses a symbolic link, as all of Hugging Face's cache is.
+    """
     place = {each.key: each.value for each in tensor.external_data}
     name = Path(place["location"])
     if name.anchor or ".." in name.parts:

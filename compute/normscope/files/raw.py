@@ -25,7 +25,7 @@ RAW_TYPES = (
 
 
 def raw_entry(path: Path, shape: Sequence[int] | None, dtype: str | None) -> Entry:
-    """The whole file as one array."""
+    """Return the whole file as one array."""
     if shape is None or dtype is None:
         raise InputError("a raw dump needs both a shape and a type")
     element = _element(dtype)
@@ -34,7 +34,10 @@ def raw_entry(path: Path, shape: Sequence[int] | None, dtype: str | None) -> Ent
 
 
 def retyped(entries: Contents, shape: Sequence[int] | None, dtype: str | None) -> Contents:
-    """NumPy has no names for bf16 and fp8, so people save them as bare bytes or as integers."""
+    """Give entries another type.
+
+    NumPy lacks bf16 and fp8, so people save them as bytes or integers.
+    """
     return {
         name: _retyped(entry, shape, dtype, len(entries) == 1) for name, entry in entries.items()
     }
@@ -68,7 +71,7 @@ def _element(dtype: str) -> np.dtype[np.generic]:
 
 
 def _filling(size: int, shape: Sequence[int], element: np.dtype[np.generic]) -> tuple[int, ...]:
-    """The shape of so many bytes. A length of -1 takes what the others leave."""
+    """Return the shape of so many bytes. A length of -1 takes what the others leave."""
     if any(length < 1 and length != -1 for length in shape) or list(shape).count(-1) > 1:
         raise InputError(f"the shape {tuple(shape)} needs positive lengths, and at most one -1")
     known = abs(math.prod(shape)) * element.itemsize

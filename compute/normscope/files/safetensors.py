@@ -35,7 +35,7 @@ def contents(path: Path) -> Contents:
 
 
 def metadata(path: Path) -> dict[str, str]:
-    """The free-form notes in the header."""
+    """Return the free-form notes in the header."""
     return dict(_header(path)[0].get("__metadata__") or {})
 
 

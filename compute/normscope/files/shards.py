@@ -12,7 +12,7 @@ _LARGEST = 1 << 26
 
 
 def contents(path: Path) -> Contents:
-    """A shard that has not been downloaded hides none of the others."""
+    """List the tensors of all shards. A shard that is missing hides none of the others."""
     index = json.loads(path.read_bytes()) if path.stat().st_size <= _LARGEST else None
     if not isinstance(index, dict) or not isinstance(shard_of := index.get("weight_map"), dict):
         raise InputError("it has no weight_map, so it is not the index of a model")

@@ -87,7 +87,7 @@ def _read(path: Path, index: int, as_stored: bool = False) -> Array:
 
 
 def _check_last_page(file: tifffile.TiffFile) -> None:
-    """Where a page points to one that is not there, tifffile would take it for the last."""
+    """Refuse a TIFF whose last page points to a missing one, which tifffile would overlook."""
     end = file.pages.next_page_offset
     file.filehandle.seek(end or 0)
     if file.filehandle.read(file.tiff.offsetsize) != struct.pack(file.tiff.offsetformat, 0):
@@ -95,7 +95,7 @@ def _check_last_page(file: tifffile.TiffFile) -> None:
 
 
 def _check_complete(series: tifffile.TiffPageSeries) -> None:
-    """tifffile would fill what is missing with zeros."""
+    """Refuse an image with missing parts, which tifffile would fill with zeros."""
     for page in series:
         if page is None or len(page.dataoffsets) < math.prod(series.keyframe.chunked):
             raise InputError("it is damaged: part of the image is missing")
@@ -132,7 +132,7 @@ def _is_decoded_to_rgb(page: tifffile.TiffPage) -> bool:
 
 
 def _from_ycbcr(pixels: Array, page: tifffile.TiffPage, white: int) -> Array:
-    """As section 21 of TIFF 6.0 has it, with the full range where the file names none."""
+    """Convert to RGB by section 21 of TIFF 6.0, with the full range where the file names none."""
 
     def fractions(tag: str, default: list[float]) -> Array:
         pairs = page.tags.valueof(tag)

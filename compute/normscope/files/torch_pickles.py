@@ -49,7 +49,10 @@ class TensorRecord(NamedTuple):
 
 
 class _StandIn(dict[Any, Any]):
-    """Takes whatever a pickle does to it. Only its items are kept: it may be a kind of dict."""
+    """Stands in for any unknown object of a pickle.
+
+    Only its items are kept, as it may be a dict.
+    """
 
     def __init__(self, *_: Any, **__: Any) -> None:
         super().__init__()
@@ -71,7 +74,10 @@ class _ScriptObject(_StandIn):
 
 
 def _tensor(storage: Storage, offset: int, shape: Any, strides: Any, *more: Any) -> TensorRecord:
-    """`more` is requires_grad, the hooks, and perhaps the flags of a lazy negation."""
+    """Describe a tensor.
+
+    `more` is requires_grad, the hooks, and perhaps the flags of a lazy negation.
+    """
     view = int(offset), tuple(map(int, shape)), tuple(map(int, strides))
     flags = more[2] if len(more) > 2 else None
     return TensorRecord(storage.key, storage.dtype, *view, bool(flags and flags.get("neg")))
@@ -83,7 +89,7 @@ def _typed_tensor(*arguments: Any) -> TensorRecord:
 
 
 class _Dict(dict[Any, Any]):
-    """Unlike a plain one, it takes attributes, as a state_dict has."""
+    """A dict that takes attributes, as a state_dict has."""
 
 
 _KNOWN: dict[str, Any] = {
@@ -120,7 +126,7 @@ class Pickle(pickle.Unpickler):
         self.value = self.load()
 
     def tensors(self) -> dict[str, TensorRecord]:
-        """Those in dicts, lists and tuples, named by the keys that lead to them."""
+        """Return the tensors in dicts, lists and tuples, named by the keys that lead to them."""
         return dict(_tensors(self.value, (), set()))
 
     def find_class(self, module: str, name: str) -> Any:
@@ -137,7 +143,7 @@ class Pickle(pickle.Unpickler):
 
 
 def _check_memo(file: IO[bytes]) -> None:
-    """For one damaged index, the unpickler would allocate and clear gigabytes."""
+    """Refuse a pickle with a damaged index, for which the unpickler would allocate gigabytes."""
     start = file.tell()
     for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
         if opcode.name.endswith("PUT") and int(argument or 0) > count:

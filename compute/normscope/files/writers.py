@@ -23,7 +23,10 @@ from normscope.formats import Array
 
 
 class _CheckedFile(io.BufferedWriter):
-    """Hides its descriptor. Given one, NumPy writes through C's buffer and misses a full disk."""
+    """A file that hides its descriptor.
+
+    Given one, NumPy writes through C's buffer and misses a full disk.
+    """
 
     def fileno(self) -> int:
         raise io.UnsupportedOperation("fileno")
@@ -115,20 +118,20 @@ def save_array(path: Path, array: Array) -> None:
 
 
 def encoded(path: Path, array: Array) -> bytes:
-    """What `save_array` would write."""
+    """Return the bytes that `save_array` would write."""
     memory = io.BytesIO()
     _writer_for(path)(memory, array)
     return memory.getvalue()
 
 
 def encoded_together(arrays: Mapping[str, Any]) -> bytes:
-    """Several arrays as an .npz file."""
+    """Return several arrays as the bytes of an .npz file."""
     np.savez(memory := io.BytesIO(), **arrays)
     return memory.getvalue()
 
 
 def table_text(rows: Iterable[Iterable[object]]) -> str:
-    """CSV in which no text starts like a formula, which a spreadsheet would run."""
+    """Return CSV in which no text starts like a formula, which a spreadsheet would run."""
 
     def inert(cell: object) -> object:
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
@@ -152,7 +155,10 @@ def _tiff(file: BinaryIO, array: Array) -> None:
 
 
 def _csv(file: BinaryIO, array: Array) -> None:
-    """A line for each run along the last axis. Floats keep a point, or 0,1,2 could be a header."""
+    """Write a line for each run along the last axis.
+
+    Floats keep a point, or 0,1,2 could be a header.
+    """
     digits = "{:.9g}" if array.itemsize <= 4 else "{:.17g}"
 
     def as_float(value: float) -> str:
@@ -165,7 +171,7 @@ def _csv(file: BinaryIO, array: Array) -> None:
 
 
 def _png(file: BinaryIO, array: Array) -> None:
-    """8-bit pictures, or labels in 16 bits."""
+    """Write a picture in 8 bits, or labels in 16."""
     from PIL import Image
 
     if array.dtype != np.uint8:

@@ -39,12 +39,14 @@ _ALIASES = _FORMAT_OF_DTYPE | {"half": "fp16", "single": "fp32", "double": "fp64
 
 
 def native_name(dtype_name: str) -> str:
-    """The format that `native` means for a dtype."""
+    """Return the format that `native` means for a dtype."""
     return _FORMAT_OF_DTYPE.get(dtype_name, "fp32")
 
 
 def format_name(given: Any) -> str:
-    """Our name for a format, or for a floating dtype of NumPy or PyTorch, however it is spelt."""
+    """Return our name for a format, or for a floating dtype of NumPy or PyTorch, however it is
+    spelt.
+    """
     spelt = (
         (np.dtype(given).name if isinstance(given, type | np.dtype) else str(given)).lower().strip()
     )
@@ -80,7 +82,7 @@ def parse_format(name: str) -> Format:
 
 
 def hint_about(name: str) -> str:
-    """A warning if an eXmY format has a namesake in hardware with another range."""
+    """Return a warning if an eXmY format has a namesake in hardware with another range."""
     for other in (row for row in FLOATING.values() if row.name.endswith(f"_{name}")):
         return (
             f"{name} ends at {parse_format(name).largest:g}, but {other.name} at {other.largest:g}"
@@ -101,7 +103,7 @@ class StageFormats:
     output: Format
 
     def mapped(self, change: Callable[[Format], Format]) -> "StageFormats":
-        """With each format changed."""
+        """Return these formats, each passed through `change`."""
         return StageFormats(*(change(getattr(self, stage.name)) for stage in fields(self)))
 
     @cached_property

@@ -15,7 +15,7 @@ class Stored(NamedTuple):
 
 
 def exponent_bits(number_format: Floating | Fixed) -> int:
-    """In fixed point, the bits between the sign and the point take their place."""
+    """Return the width of the exponent or, in fixed point, of the part between sign and point."""
     return number_format.bits - 1 - number_format.fraction_bits
 
 
@@ -52,7 +52,9 @@ def decoded(code: int, number_format: Floating | Fixed) -> float:
 
 
 def neighbours(value: float, number_format: Floating | Fixed, reach: int) -> list[float]:
-    """The nearest finite value of the format, with up to `reach` on each side, in rising order."""
+    """Return the nearest finite value of the format, with up to `reach` on each side, in rising
+    order.
+    """
     lowest = number_format.lowest if isinstance(number_format, Fixed) else -number_format.largest
     found = [float(number_format.round(min(max(value, lowest), number_format.largest))) + 0.0]
     for _ in range(reach):
@@ -62,7 +64,10 @@ def neighbours(value: float, number_format: Floating | Fixed, reach: int) -> lis
 
 
 def _beside(value: float, direction: int, number_format: Floating | Fixed) -> float:
-    """The step below a power of two is half that above it."""
+    """Return the format's next value in a direction.
+
+    The step below a power of two is half that above.
+    """
     return value + direction * float(
         number_format.step(math.nextafter(value, direction * math.inf))
     )

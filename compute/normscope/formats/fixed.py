@@ -53,18 +53,18 @@ class Fixed:
         return 2.0**self.integer_bits - 2.0**-self.fraction_bits
 
     def step(self, at: ArrayLike) -> Array:
-        """The distance between neighbouring values, which is the same everywhere."""
+        """Return the distance between neighbouring values, which is the same everywhere."""
         return np.full(np.shape(at), 2.0**-self.fraction_bits)
 
     @np.errstate(all="ignore")
     def round(self, values: ArrayLike) -> Array:
-        """The nearest values of the format, as float64."""
+        """Return the nearest values of the format, as float64."""
         scale = 2.0**self.fraction_bits
         steps = np.floor(np.asarray(values, np.float64) * scale + 0.5)
         return np.where(np.isnan(steps), 0.0, np.clip(steps / scale, self.lowest, self.largest))
 
     def wider(self) -> "list[Fixed | Floating]":
-        """The formats to try in its place, the cheapest first."""
+        """Return the formats to try in its place, the cheapest first."""
         m, n = self.integer_bits, self.fraction_bits
         doubled = (Fixed((m + 1) * times - 1, n * times) for times in (2, 4))
         ladder: list[Fixed | Floating] = [
@@ -75,13 +75,13 @@ class Fixed:
         return [each for each in ladder if each.bits > self.bits]
 
     def flushing(self) -> "Fixed":
-        """Itself: it has no subnormals."""
+        """Return this format, which has no subnormals to flush."""
         return self
 
     def without_top(self) -> "Fixed":
-        """The same steps, with no saturation."""
+        """Return a format with these steps that never saturates."""
         return replace(self, integer_bits=900)
 
     def without_bottom(self) -> "Fixed":
-        """Itself: it has no exponent that could run out."""
+        """Return this format, which has no exponent that could run out."""
         return self

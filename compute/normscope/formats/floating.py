@@ -50,11 +50,11 @@ class Floating:
 
     @property
     def is_built_in(self) -> bool:
-        """Whether NumPy has a dtype for it without ml_dtypes."""
+        """Whether NumPy has a dtype for this format without ml_dtypes."""
         return hasattr(np, self.stored_as or "")
 
     def step(self, at: ArrayLike) -> Array:
-        """The distance between neighbouring values of the format at these magnitudes."""
+        """Return the distance between neighbouring values of the format at these magnitudes."""
         magnitude = np.maximum(np.abs(at), self.smallest_normal, dtype=np.float64)
         power = (magnitude.view(np.int64) & _EXPONENT_BITS).view(np.float64)
         # Any finite step lets NaN and infinity pass through `round`.
@@ -62,7 +62,7 @@ class Floating:
 
     @np.errstate(all="ignore")
     def round(self, values: ArrayLike) -> Array:
-        """The nearest values of the format, as float64."""
+        """Return the nearest values of the format, as float64."""
         values = np.asarray(values, np.float64)
         if self is FP32 or self is FP64:
             return values.astype(self.dtype).astype(np.float64, copy=False)
@@ -75,23 +75,23 @@ class Floating:
 
     @property
     def scaled(self) -> Any:
-        """Itself if it is `Scaled`, and so needs more than `round`; otherwise None."""
+        """This format if it is `Scaled`, and so needs more than `round`; otherwise None."""
         return None
 
     def wider(self) -> "list[Floating]":
-        """The formats to try in its place, the cheapest first."""
+        """Return the formats to try in its place, the cheapest first."""
         return [each for each in (FP16, FP32, FP64) if each.bits > self.bits]
 
     def flushing(self) -> "Floating":
-        """The same, with subnormal results turned into zero."""
+        """Return this format with subnormal results turned into zero."""
         return replace(self, flush_to_zero=True)
 
     def without_top(self) -> "Floating":
-        """The same steps, with no overflow."""
+        """Return a format with these steps that never overflows."""
         return replace(self, largest=max(self.largest, 2.0**960))
 
     def without_bottom(self) -> "Floating":
-        """The same fraction bits, with no smallest exponent."""
+        """Return a format with these fraction bits that never underflows."""
         return replace(self, smallest_normal=FP64.smallest_normal, flush_to_zero=False)
 
 
@@ -117,7 +117,8 @@ HALVES = sorted((f for f in FLOATING.values() if f.bits == 16), key=lambda f: -f
 
 
 def with_bits(exponent_bits: int, fraction_bits: int) -> Floating:
-    """The format eXmY, with infinities as in IEEE 754; the table's row, if that is the same."""
+    """Return the format eXmY, with infinities as in IEEE 754; the table's row, if that is the same.
+    """
     bias = 2 ** (exponent_bits - 1) - 1
     numbers = fraction_bits, 2.0 ** (1 - bias), (2 - 2.0**-fraction_bits) * 2.0**bias
     same = (f for f in _TABLE if (f.fraction_bits, f.smallest_normal, f.largest) == numbers)

@@ -45,7 +45,7 @@ class Scaled(Floating):
 
     @np.errstate(all="ignore")
     def scales(self, values: Array) -> Array:
-        """The scale of each value of a tensor, in an array that broadcasts against it."""
+        """Return the scale of each value of a tensor, in an array that broadcasts against it."""
         sizes = np.abs(np.atleast_1d(values), dtype=np.float32)
         sizes[~np.isfinite(sizes)] = 0
         length, peak = sizes.shape[-1], np.float64(sizes.max())
@@ -58,7 +58,7 @@ class Scaled(Floating):
 
     @np.errstate(all="ignore")
     def quantized(self, values: Array, scales: Array, rounded: Rounder = _in_numpy) -> Array:
-        """The float32 values that these stand for once they are stored."""
+        """Return the float32 values that these stand for once they are stored."""
         values, top = values.astype(np.float32), self.element.largest
         ratios = values / np.where(scales == 0, np.inf, scales)
         elements = rounded(
@@ -68,7 +68,8 @@ class Scaled(Floating):
 
     @np.errstate(all="ignore")
     def step_with(self, scale: Array, at: Array) -> Array:
-        """The distance between neighbouring values at these magnitudes, under these scales."""
+        """Return the distance between neighbouring values at these magnitudes, under these scales.
+        """
         ratios = np.minimum(at / scale, self.element.largest)
         return np.where(scale > 0, scale * self.element.step(ratios), 0.0)
 
@@ -96,7 +97,9 @@ class Scaled(Floating):
 
 
 def _integers(bits: int) -> Floating:
-    """Whole numbers, with ties to even, are the subnormals of a format that has nothing else."""
+    """Return a format of whole numbers with ties to even: the subnormals of one that has nothing
+    else.
+    """
     return Floating(f"int{bits}", bits - 1, 2.0 ** (bits - 1), 2.0 ** (bits - 1) - 1)
 
 

@@ -70,7 +70,7 @@ def with_preset(
 
 
 def fitted(preset: Preset, layout: Layout) -> Normalization | Superpixels:
-    """A preset's settings, with any axes mapped onto the input's."""
+    """Return a preset's settings, with any axes mapped onto the input's."""
     if isinstance(preset.settings, Superpixels):
         return preset.settings
     return layout.fitted(preset.settings, preset.over, preset.by_position)
@@ -132,7 +132,7 @@ def _for_another_shape(spec: ProblemSpec, tensor: Tensor, before: Layout | None)
 
 
 def _is_another_batch(spec: ProblemSpec, before: Layout, tensor: Tensor, inputs: Inputs) -> bool:
-    """Whether the layer in use still applies, because only the batch has another length."""
+    """Return whether the layer in use still applies, because only the batch has another length."""
     parameters = [inputs.other(source).stored for source in spec.parameters.given.values()]
     return (
         bool(parameters)

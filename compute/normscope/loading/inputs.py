@@ -71,7 +71,7 @@ class Keyword(NamedTuple):
 
 
 class Inputs:
-    """Reads what specs need. It belongs to one thread."""
+    """Reads and caches the arrays that specs need. Only one thread may use an instance."""
 
     def __init__(self, max_values: int = files.MAX_VALUES) -> None:
         self.max_values = max_values
@@ -130,30 +130,32 @@ class Inputs:
         return self._listings(replace(source, name=None), listed)
 
     def named(self, source: Source, usual: str = USUAL_INPUT) -> Source:
-        """The source with the name of its array, which may be left out if it is the usual one."""
+        """Return the source with the name of its array, which may be left out if it is the usual
+        one.
+        """
         entries = self.contents(source)
         if source.name is None and usual in entries:
             return replace(source, name=usual)
         return replace(source, name=files.choose(source.file, entries, source.name) or None)
 
     def input(self, source: Source) -> Tensor:
-        """A main input. Only the last one is kept."""
+        """Return a main input. Only the last one is kept."""
         return self._main(source, lambda: self._read(source))
 
     def last_layout(self, source: Source) -> Layout | None:
-        """The layout of the main input, if that is the one that was read last."""
+        """Return the layout of the main input, if that is the one that was read last."""
         return self.input(source).layout if source in self._main else None
 
     def other(self, source: Source) -> Tensor:
-        """A parameter, or another array that goes with the input."""
+        """Return a parameter, or another array that goes with the input."""
         return self._others(source, lambda: self._read(source))
 
     def notes(self) -> list[str]:
-        """What was left out of the files whose arrays are held."""
+        """Return what was left out of the files whose arrays are held."""
         return [tensor.note for tensor in (*self._main, *self._others) if tensor.note]
 
     def preprocessed(self, spec: ProblemSpec) -> Tensor:
-        """The input, joined with the others of its group, after gain and offset."""
+        """Return the input, joined with the others of its group, after gain and offset."""
         first, gain, offset = (
             self.input(spec.source),
             spec.preprocessing.gain,
@@ -172,7 +174,8 @@ class Inputs:
         return self._preprocessed((first, others, gain, offset), compute)
 
     def parameters(self, spec: ProblemSpec) -> dict[str, Keyword]:
-        """The given weight, bias, mean and variance, shaped to broadcast against the input."""
+        """Return the given weight, bias, mean and variance, shaped to broadcast against the input.
+        """
         shape, axis = self.preprocessed(spec).layout.shape, spec.parameters.axis
         return {
             role: _laid_along(role, self.other(source), axis, shape, spec.normalization.groups)
@@ -180,14 +183,15 @@ class Inputs:
         }
 
     def keywords(self, spec: ProblemSpec) -> dict[str, Keyword]:
-        """The parameters, with the uniform ones, and the input's own moments where wanted."""
+        """Return the parameters, with the uniform ones, and the input's own moments where wanted.
+        """
         own = self._own_moments(spec) if spec.lacks_moments else {}
         numbers = spec.uniform_parameters.items()
         own |= {role: Keyword(np.array(v), role, f"{role} = {v!r}") for role, v in numbers}
         return own | self.parameters(spec)
 
     def selected(self, spec: ProblemSpec) -> Selected:
-        """The input as an image, and its mask."""
+        """Return the input as an image, and its mask."""
         tensor, mask = self.input(spec.source), None
         if spec.mask:
             given = self.other(spec.mask)
@@ -195,7 +199,7 @@ class Inputs:
         return select(tensor.stored, spec.selection, mask, tensor.tags)
 
     def photo(self, spec: ProblemSpec) -> Photo:
-        """The input as superpixels see it."""
+        """Return the input as superpixels see it."""
 
         def compute() -> Photo:
             image, mask, _, has_alpha = self.selected(spec)
@@ -210,7 +214,7 @@ class Inputs:
         return self._photos((arrays, reading), compute)
 
     def label_sets(self, spec: ProblemSpec, segments: Segments) -> LabelSets:
-        """A set for each of the input's superpixels and channels."""
+        """Return a set for each of the input's superpixels and channels."""
         if self.selected(spec).image.shape != (shape := self.preprocessed(spec).stored.shape):
             raise InputError("per superpixel: the input must be H x W or H x W x C")
         return self._label_sets(
@@ -218,7 +222,7 @@ class Inputs:
         )
 
     def problem(self, spec: ProblemSpec, labels: LabelSets | Array | None = None) -> Problem:
-        """The arrays and the settings, checked against each other."""
+        """Return the arrays and the settings, checked against each other."""
         tensor = self.preprocessed(spec)
         given = {role: keyword.array for role, keyword in self.keywords(spec).items()}
         return Problem.of(
@@ -226,7 +230,7 @@ class Inputs:
         )
 
     def device_output(self, source: Source, spec: ProblemSpec) -> Array:
-        """What a device made of the input, in the input's shape."""
+        """Return what a device made of the input, in the input's shape."""
         output, shape = self.other(source).floats, self.preprocessed(spec).layout.shape
         if output.squeeze().shape != tuple(length for length in shape if length > 1):
             raise InputError(
@@ -236,7 +240,7 @@ class Inputs:
         return output.reshape(shape)
 
     def truths(self, source: Source, spec: ProblemSpec) -> Array:
-        """The ground truth of the input, as a stack of label images."""
+        """Return the ground truth of the input, as a stack of label images."""
         target = self._target(spec, self.photo(spec))
 
         def read() -> Array:

@@ -32,7 +32,7 @@ ONNX_PRESETS = {
 
 
 def parameters_by_name(names: Collection[str], input_name: str) -> dict[str, str]:
-    """The tensors that are clearly an input's weight, bias, mean or variance.
+    """Return the tensors that are clearly an input's weight, bias, mean or variance.
 
     Those with the input's own prefix come first. A parameter has no parameters of its own.
     """
@@ -52,7 +52,7 @@ def parameters_by_name(names: Collection[str], input_name: str) -> dict[str, str
 
 @dataclass(frozen=True)
 class OnnxLayer:
-    """A normalization node.
+    """A normalization node of an ONNX model.
 
     Attributes:
         inputs: The names of the tensors that serve as weight, bias, mean and var.
@@ -73,12 +73,12 @@ class OnnxLayer:
 
     @property
     def eps(self) -> float:
-        """ONNX stores it as float32; this is the shortest decimal that means the same."""
+        """The node's epsilon, as the shortest decimal that gives ONNX's float32."""
         default = preset(ONNX_PRESETS[self.kind]).eps
         return float(str(np.float32(self.attributes.get("epsilon", default))))
 
     def settings(self, rank: int) -> Normalization:
-        """What the node computes on an input with this many axes."""
+        """Return the settings that the node computes with, on an input with this many axes."""
         settings: Normalization = replace(preset(ONNX_PRESETS[self.kind]), eps=self.eps)
         match self.kind:
             case "InstanceNormalization":
@@ -101,7 +101,7 @@ class OnnxLayer:
 
 
 def onnx_layers(path: Path) -> list[OnnxLayer]:
-    """The normalization nodes of a model, in its order."""
+    """Return the normalization nodes of a model, in its order."""
     import onnx
 
     from normscope.files.onnx_models import read_model

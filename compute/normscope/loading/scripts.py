@@ -7,13 +7,13 @@ from normscope.source_code import prescale_source, settings_source
 
 
 def superpixel_script(spec: ProblemSpec, inputs: Inputs) -> str:
-    """It leaves the superpixels in `segments`."""
+    """Return Python code that repeats this run and stores the result in `segments`."""
     image = inputs.input(spec.source)
     return _script(*_assignments(image), _segmenting(spec, inputs))
 
 
 def normalization_script(spec: ProblemSpec, inputs: Inputs) -> str:
-    """It leaves the output in `result`."""
+    """Return Python code that repeats this run and stores the result in `result`."""
     first, tensor = inputs.input(spec.source), inputs.preprocessed(spec)
     keywords, lines = inputs.keywords(spec), _assignments(tensor)
     lines += dict.fromkeys(each.statement for each in keywords.values())
@@ -50,7 +50,10 @@ def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
 
 
 def _mask_code(spec: ProblemSpec, inputs: Inputs) -> str:
-    """An image file goes by its path, since an array would lose its palette."""
+    """Return the code of the mask argument.
+
+    An image file goes by its path, since an array would lose its palette.
+    """
     if not spec.mask:
         return "" if spec.selection.mask == "finite" else repr(spec.selection.mask)
     is_whole_image = spec.mask.is_image and not spec.mask.name

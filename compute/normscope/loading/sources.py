@@ -22,7 +22,7 @@ class Source:
 
     @classmethod
     def at(cls, path: str | Path, *more: Any) -> "Source":
-        """A source that does not depend on the working directory."""
+        """Return a source that does not depend on the working directory."""
         text = str(path)
         return cls(text if text.startswith(SAMPLE) else str(Path(text).absolute()), *more)
 
@@ -40,12 +40,12 @@ class Source:
 
     @property
     def suffix(self) -> str:
-        """In lower case; none for a sample."""
+        """The file's suffix in lower case; empty for a sample."""
         return Path(self.path).suffix.lower()
 
     @property
     def is_document(self) -> bool:
-        """Whether it is a session or a settings file, and no array."""
+        """Whether the file is a session or a settings file, and no array."""
         return self.suffix == ".json" and not self.path.endswith(SHARD_INDEX)
 
     @property
@@ -54,7 +54,7 @@ class Source:
 
     @property
     def code(self) -> str:
-        """The call that reads it."""
+        """The Python call that reads the array."""
         name = [repr(self.name)] if self.name else []
         raw = [f"{key}={value!r}" for key in ("shape", "dtype") if (value := getattr(self, key))]
         return f"ns.load({', '.join([repr(str(self.file)), *name, *raw])})"

@@ -101,5 +101,5 @@ class ProblemSpec:
         }
 
     def tuned(self, group: str, **fields: Any) -> "ProblemSpec":
-        """With some fields of the parameters or of a group of settings changed."""
+        """Return the spec with some fields of the parameters or of a group of settings changed."""
         return replace(self, **{group: replace(getattr(self, group), **fields)})

@@ -36,7 +36,7 @@ Given = Batch | Text | Picture
 
 
 def given_batches(inputs: Any, max_values: int) -> list[Given]:
-    """A list is one of batches, unless it holds only numbers."""
+    """Return the inputs as batches. A list is several batches, unless it holds only numbers."""
     if isinstance(inputs, list) and not inputs:
         raise InputError("the list of inputs is empty")
     is_several = isinstance(inputs, list) and not _holds_numbers(inputs)
@@ -44,7 +44,7 @@ def given_batches(inputs: Any, max_values: int) -> list[Given]:
 
 
 def describe(batches: list[Given]) -> str:
-    """What the model runs on, in a few words."""
+    """Return a few words for what the model runs on."""
     match batches:
         case [Text() as text]:
             return f'the text "{textwrap.shorten(text.rstrip(". "), 60, placeholder="…")}"'
@@ -74,7 +74,7 @@ def read_picture(path: Path, max_values: int) -> Picture:
 
 
 def read_batch(path: Path, max_values: int) -> Batch | Picture:
-    """An image, one array, or the arrays of a file by their names."""
+    """Read an image, one array, or the arrays of a file by their names."""
     if path.suffix.lower() in files.IMAGE_SUFFIXES:
         return read_picture(path, max_values)
     if not (entries := files.contents(path)):
@@ -100,7 +100,9 @@ def _given(one: Any, max_values: int) -> Given:
 
 
 def _names_a_file(text: str) -> bool:
-    """A mistyped name must not be scanned as a sentence."""
+    """Return whether a text is meant as a file's name, so that a mistyped one is not taken for a
+    sentence.
+    """
     is_one_word = len(text.split()) == 1
     return text.lower().endswith(files.SUFFIXES) and (is_one_word or os.path.isfile(text))  # noqa: PTH113 (it never raises)
 

@@ -26,18 +26,21 @@ class Call:
     parameters: Mapping[str, Array]
 
     def problem(self, settings: Normalization | None = None) -> Problem:
-        """With the call's own axes, under another layer's settings if those are given."""
+        """Return this call as a problem, under another layer's settings if given, but with its own
+        axes.
+        """
         own = self.settings
         settings = replace(settings, axes=own.axes, groups=own.groups) if settings else own
         return Problem.of(self.x, settings, **self.parameters, dtype_name=None)
 
     def emulated(self, settings: Normalization) -> Array:
-        """The output with every rounding of these settings."""
+        """Return the output with every rounding of these settings."""
         return solve_on("auto", self.problem(settings)).output
 
     @np.errstate(all="ignore")
     def misfit(self, output: Array) -> float:
-        """Up to 1 if the framework's own rounding can account for this output, and more if not."""
+        """Return how far an output is off: up to 1 if the framework's rounding can account for it.
+        """
         if output.shape != self.x.shape:
             return math.inf
         own_format = FLOATING[native_name(self.x.dtype.name)]
@@ -58,7 +61,7 @@ def _worst_share(found: Accuracy, allowed: Array) -> float:
 
 
 def _conditioning(reference: Reference) -> Array | float:
-    """How much a one-pass variance magnifies each rounding."""
+    """Return how much a one-pass variance magnifies each rounding."""
     steps = reference.steps
     if steps.centre is None or steps.factor is None:
         return 0.0

@@ -15,7 +15,8 @@ _CHUNK = 1 << 20
 
 @np.errstate(all="ignore")
 def effect(originals: Sequence[Entry], outputs: Iterable[Output | None]) -> float:
-    """Over all batches: the mean divergence of logits, or else the RMS change over the RMS."""
+    """Return the mean divergence of logits over all batches, or else the RMS change over the RMS.
+    """
     change = size = 0.0
     for original, output in zip(originals, outputs, strict=True):
         if output is None or output.values.shape != original.shape:
@@ -35,7 +36,7 @@ def effect(originals: Sequence[Entry], outputs: Iterable[Output | None]) -> floa
 
 
 def _chunks(before: Array, after: Array) -> Iterator[tuple[Array, Array]]:
-    """Rows in float64, a few at a time."""
+    """Yield rows of both arrays in float64, a few at a time."""
     width = max(before.shape[-1], 1) if before.ndim else 1
     before, after, step = before.reshape(-1, width), after.reshape(-1, width), _CHUNK // width + 1
     for start in cancellable(range(0, len(before), step)):
@@ -44,7 +45,7 @@ def _chunks(before: Array, after: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _divergence(original: Array, emulated: Array) -> float:
-    """KL(original ‖ emulated), summed over rows. A class ruled out before adds nothing."""
+    """Return KL(original ‖ emulated), summed over rows. A class ruled out before adds nothing."""
     p, q = _log_softmax(original), _log_softmax(emulated)
     return float(np.sum(np.exp(p) * (p - q), where=p != -np.inf))
 

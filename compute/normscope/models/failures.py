@@ -12,7 +12,9 @@ _LONGEST = 300
 
 @contextlib.contextmanager
 def failing_as(what: str) -> Iterator[None]:
-    """`what` starts the message, as in "cannot load gpt2"."""
+    """Turn any error in the block into an `InputError` that starts with `what`, as in "cannot load
+    gpt2".
+    """
     try:
         yield
     except (InputError, SettingsError, CancelledError):

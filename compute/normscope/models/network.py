@@ -47,7 +47,7 @@ class Network(Protocol):
         """Run each batch with these layers emulated. None stands for an output without numbers."""
 
     def emulating(self, emulated: LayerSettings) -> AbstractContextManager[None]:
-        """Within the block, the caller's own model does that."""
+        """Make the caller's own model emulate these layers within the block."""
 
     def write_fixed(self, path: Path, repairs: list[Repair]) -> None:
         """Write the model with these repairs, or code that makes them."""

@@ -21,7 +21,7 @@ _FILE_ENDINGS = ".onnx", ".npz", ".pt", ".pth", ".ckpt", ".safetensors", ".bin",
 
 
 def kind_of(name: str) -> Kind:
-    """What a name or a path stands for. Nothing is imported or downloaded to find out."""
+    """Return what a name or a path stands for. Nothing is imported or downloaded to find out."""
     path = Path(name)
     if os.path.isfile(name):  # noqa: PTH113 (it never raises)
         if is_recording(path):
@@ -44,7 +44,7 @@ def kind_of(name: str) -> Kind:
 
 
 def is_model(path: Path) -> bool:
-    """Whether a file or a folder is one that can be scanned."""
+    """Return whether a file or a folder is one that can be scanned."""
     try:
         return kind_of(str(path)) in ("recording", "onnx", "folder")
     except InputError:
@@ -52,7 +52,7 @@ def is_model(path: Path) -> bool:
 
 
 def open_model(model: Any, inputs: Any, max_values: int) -> Network | Recording:
-    """The arguments are those of `scan`."""
+    """Return the network or recording that the arguments of `scan` stand for."""
     batches = None if inputs is None else given_batches(inputs, max_values)
     if not isinstance(model, str | os.PathLike):
         if not isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):

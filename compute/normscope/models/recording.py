@@ -34,7 +34,7 @@ class Access:
 
 @dataclass(frozen=True, eq=False)
 class StoredCalls:
-    """Calls that make one tensor together, on disk. The inputs are joined along the first axis."""
+    """Calls on disk that make one tensor together. The inputs are joined along the first axis."""
 
     settings: Normalization
     inputs: list[Entry]
@@ -108,7 +108,7 @@ class Recorder:
 
     @property
     def layers(self) -> list[RecordedLayer]:
-        """In the order of their first call."""
+        """The recognised layers, in the order of their first call."""
         return [each for name, each in self._layers.items() if name not in self.unrecognised]
 
     def refuse(self, name: str, reason: str) -> None:
@@ -130,13 +130,17 @@ def _digest(array: Array) -> Hashable:
 
 
 def _set_shape(settings: Normalization, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """The last lengths, if the sets lie along those and are counted from the end; else nothing."""
+    """Return the last lengths, if the sets lie along those and are counted from the end; else
+    nothing.
+    """
     count = len(settings.axes)
     return shape[-count:] if sorted(settings.axes) == list(range(-count, 0)) else ()
 
 
 def _shared_shape(call: Call) -> tuple[int, ...]:
-    """The lengths that another call must have to be joined with this one; none if it cannot be."""
+    """Return the lengths that another call must have to be joined with this one; none if it cannot
+    be.
+    """
     shape, settings = call.x.shape, call.settings
     rank = max((array.ndim for array in call.parameters.values()), default=0)
     if 0 < len(rows := _set_shape(settings, shape)) < len(shape) and rank <= len(rows):

@@ -26,7 +26,7 @@ _MANIFEST, _LARGEST_MANIFEST = "recording.json", 1 << 26
 
 
 def is_recording(path: Path) -> bool:
-    """Whatever its name is."""
+    """Return whether a file is a recording, whatever its name is."""
     try:
         with zipfile.ZipFile(path) as archive:
             return _MANIFEST in archive.namelist()
@@ -35,7 +35,10 @@ def is_recording(path: Path) -> bool:
 
 
 def array_name(layer: str, part: int, role: str) -> str:
-    """The name in the file of "input" or a parameter. Any reader of .npz files can open it."""
+    """Return the name in the file of "input" or a parameter.
+
+    Any reader of .npz files can open it.
+    """
     return f"{layer.strip('/') or 'model'}{f'#{part + 1}' * bool(part)}/{role}"
 
 
@@ -71,7 +74,7 @@ def _write_layer(archive: zipfile.ZipFile, layer: RecordedLayer) -> dict[str, An
 
 
 def load_recording(path: Path, max_values: int) -> Recording:
-    """The arrays are read when they are needed."""
+    """Open a recording. The arrays are read when they are needed."""
     arrays = {
         name: replace(entry, read=partial(files.read, path, entry, max_values))
         for name, entry in files.contents(path).items()
@@ -109,7 +112,10 @@ def _manifest(path: Path) -> dict[str, Any]:
 
 
 def _without_folders(model: str) -> str:
-    """Older recordings name a Hugging Face folder by its whole path."""
+    """Return a model's name without any folders.
+
+    Older recordings name a Hugging Face folder by its whole path.
+    """
     is_hub_name = re.fullmatch(r"\w[\w.-]*/[\w.-]+", model)
     return model if is_hub_name else PureWindowsPath(model).name
 
@@ -139,6 +145,9 @@ def _part(fields: dict[str, Any], arrays: Contents) -> StoredCalls:
 
 
 def _as_type(entry: Entry, name: str) -> Entry:
-    """An .npy file cannot say bfloat16, but `native` must mean what it meant."""
+    """Return an entry that reads its values in the named type.
+
+    An .npy file cannot say bfloat16, but `native` must mean what it meant.
+    """
     dtype = dtype_named(_one_of(name, "float64", "float32", "float16", "bfloat16"))
     return Entry(entry.shape, name, lambda: entry.read().astype(dtype, copy=False))

@@ -59,7 +59,7 @@ class Scan(Findings):
             save_recording(Path(path), self._recording, keep_text)
 
     def emulating(self, fixed: bool = False) -> AbstractContextManager[None]:
-        """Within this block the PyTorch model runs its layers in the scan's precision."""
+        """Return a block within which the PyTorch model runs its layers in the scan's precision."""
         if self._network is None:
             raise InputError("a recording holds no model to emulate; scan the model itself")
         return self._network.emulating(settings_to_emulate(self.layers, fixed))

@@ -65,7 +65,7 @@ class Scanner:
         keep_outputs: bool = True,
         max_values: int = files.MAX_VALUES,
     ) -> None:
-        """Without `keep_outputs`, no effect can be measured."""
+        """Open a model and run it once. Without `keep_outputs`, no effect can be measured."""
         with guarding() as read:
             opened = open_model(model, inputs, max_values)
         self.input_files = list(read)
@@ -163,7 +163,7 @@ def _with_fixes(settings: ScanSettings, layers: Mapping[str, Layer]) -> Emulatio
 def _emulations(
     settings: ScanSettings, layers: Mapping[str, Layer]
 ) -> dict[Emulation, LayerSettings]:
-    """The runs that a scan's effects take."""
+    """Return the runs that a scan's effects take."""
     return {
         Emulation(settings.precision): settings_to_emulate(layers.values(), fixed=False),
         _with_fixes(settings, layers): settings_to_emulate(layers.values(), fixed=True),

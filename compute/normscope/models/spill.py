@@ -40,7 +40,7 @@ class Spill:
 
 
 def _discard(file: IO[bytes]) -> None:
-    """Closing tries once more to write what a full disk has refused."""
+    """Close a file, and ignore its last attempt to write what a full disk has refused."""
     with contextlib.suppress(OSError):
         file.close()
 

@@ -38,7 +38,7 @@ def headline(scan: Findings) -> str:
 
 
 def verdict(scan: Findings) -> str:
-    """The gravest kind of failure comes first."""
+    """Return the failures of the layers as a sentence, the gravest kind first."""
     count, missed = len(scan.layers), len(scan.unrecognised)
     layers = f"{count:,} layer{'s' * (count != 1)}"
     kinds: dict[tuple[int, str], int] = {}
@@ -58,7 +58,7 @@ def verdict(scan: Findings) -> str:
 
 
 def effects(scan: Findings) -> str:
-    """The harm of all layers together; nothing if it is not known."""
+    """Return the harm of all layers together; nothing if it is not known."""
     if scan.effect is None:
         return ""
     text = f"Effect of all layers: {number(scan.effect, 3)}"
@@ -68,14 +68,16 @@ def effects(scan: Findings) -> str:
 
 
 def mended(scan: Findings, path: Path, unfixed: list[str]) -> str:
-    """What `write_fixed` has done."""
+    """Return words for what `write_fixed` has done."""
     broken = sum(bool(layer.report.broken) for layer in scan.layers)
     said = f"{path} mends {broken - len(unfixed):,} of {broken:,} broken layers."
     return f"{said} No prescale or epsilon mends {', '.join(unfixed)}." if unfixed else said
 
 
 def severity(layer: Layer) -> tuple[float, ...]:
-    """Higher is worse: by effect, then by the stage that fails, and last by headroom."""
+    """Return a sort key in which higher is worse: by effect, then failing stage, and last by
+    headroom.
+    """
     report = layer.report
     stage = len(STAGES) - STAGES.index(report.gravest.stage) if report.gravest else 0
     effect = -1 if layer.effect is None else layer.effect
@@ -104,7 +106,7 @@ def row(layer: Layer, widen: bool) -> Row:
 
 
 def text(scan: Findings) -> str:
-    """The headline, the table with the worst layer first, and all that qualifies them."""
+    """Return the headline, the table with the worst layer first, and all that qualifies them."""
     rows = [row(layer, scan.widen) for layer in worst_first(scan.layers)]
     missed = [f"Not checked: {name}: {why}." for name, why in scan.unrecognised.items()]
     blocks = [
@@ -116,7 +118,7 @@ def text(scan: Findings) -> str:
 
 
 def as_csv(scan: Findings) -> str:
-    """Whole numbers where the table rounds, and a line for each candidate that was not checked."""
+    """Return the table as CSV, with unrounded numbers and a line for each unchecked candidate."""
     counts = "Broken sets", "Sets", *(f"Headroom of {stage}" for stage in STAGES)
     rows: list[tuple[object, ...]] = [(*HEADINGS, *counts)]
     for layer in worst_first(scan.layers):

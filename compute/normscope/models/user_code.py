@@ -49,7 +49,9 @@ def _is_the_users(file: str) -> bool:
 
 
 def _forget_edited_modules() -> None:
-    """Python would go on running the old code."""
+    """Unload the user's modules if one has been edited, since Python would go on running the old
+    code.
+    """
     if any(stamps_of([file]) != stamps for file, stamps in _imported.values()):
         while _imported:
             sys.modules.pop(_imported.popitem()[0], None)
@@ -57,7 +59,7 @@ def _forget_edited_modules() -> None:
 
 @functools.cache
 def _listen_for_opened_files() -> None:
-    """An audit hook is the only way to learn that the function has loaded its weights."""
+    """Install an audit hook, the only way to learn which files the user's function has read."""
 
     def hear(event: str, arguments: tuple[Any, ...]) -> None:
         if event == "open" and (opened := _opened.get()) is not None:

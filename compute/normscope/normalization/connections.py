@@ -29,7 +29,7 @@ def normalize_together(
 
 
 def join(tensors: Mapping[str, ArrayLike]) -> Array:
-    """The connections of a group as one tensor."""
+    """Return the connections of a group as one tensor."""
     arrays = {name: real_array(tensor, name) for name, tensor in tensors.items()}
     if not arrays:
         raise InputError("a group needs at least one tensor")

@@ -19,7 +19,7 @@ _UNLESS_GIVEN = 1.0, -0.0, 0.0, 0.0
 
 @np.errstate(over="ignore")
 def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
-    """The problem as rows or planes, if it is one of those."""
+    """Return the problem as the work of a fused kernel, or None if there is none for it."""
     problem, settings, sets = pipeline.problem, pipeline.settings, pipeline.sets
     operator = problem.operator
     is_given, centred = operator.takes_moments, operator.has_own_mean
@@ -62,14 +62,20 @@ def _as_rows(
 
 
 def _can_narrow(parameter: Array) -> bool:
-    """CuPy's own conversion to float32 would flush subnormals."""
+    """Return whether a parameter can safely become float32.
+
+    CuPy's conversion would flush subnormals.
+    """
     return parameter.dtype == np.float32 or isinstance(parameter, np.ndarray)
 
 
 def _as_planes(
     recipe: Recipe, values: Array, axes: tuple[int, ...] | None, parameters: list[Array | None]
 ) -> Planes | None:
-    """A plane spans the last axes, as far as they are summed and no parameter varies."""
+    """Return a problem as planes, if it can be seen so.
+
+    A plane spans the last axes, as far as they are summed and no parameter varies.
+    """
     shapes = [each.shape for each in parameters if each is not None]
     cut = values.ndim
     while cut and (axes is None or cut - 1 in axes or values.shape[cut - 1] == 1):

@@ -50,7 +50,7 @@ def gradients(
 
 @np.errstate(all="ignore")
 def gradients_of(problem: Problem, upstream: Array) -> Gradients:
-    """`gradients`, for arguments that are already checked."""
+    """Do what `gradients` does, for arguments that are already checked."""
     settings, sets, backward = problem.settings, problem.sets, _Backward(problem)
     g = _wide(problem, upstream)
     g = g if g.shape == sets.split_shape else np.broadcast_to(g, sets.split_shape)
@@ -79,14 +79,17 @@ def _summed_to(problem: Problem, parameter: Array, terms: Array) -> Array:
 
 
 class _Divisor(NamedTuple):
-    """Its value, and its derivative with respect to each deviation; None if it is a constant."""
+    """A divisor, and its derivative with respect to each deviation; None if it is a constant."""
 
     value: Array | float
     slope: Array | None = None
 
 
 class _Backward:
-    """z is a deviation over a divisor. All arrays broadcast in the split shape."""
+    """The backward pass of z, a deviation over a divisor.
+
+    All arrays broadcast in the split shape.
+    """
 
     def __init__(self, problem: Problem) -> None:
         self._problem, self._settings, self._sets = problem, problem.settings, problem.sets
@@ -106,7 +109,7 @@ class _Backward:
             self.z = np.where(self._is_skipped, x, self.z)
 
     def to_input(self, g: Array) -> Array:
-        """From the gradient with respect to z."""
+        """Return the gradient with respect to the input, given that with respect to z."""
         value, slope = self._divisor
         found = (g if slope is None else g - slope * self._total(g * self.z)) / value
         if self._lowest is not None:
@@ -183,11 +186,11 @@ class _Backward:
         return settings.eps / np.sqrt(self._n) if settings.eps_over_root_n else settings.eps
 
     def _shares(self, is_extreme: Array) -> Array:
-        """Tied extremes share equally."""
+        """Return each value's share of its set's extreme. Tied extremes share equally."""
         return is_extreme / self._total(is_extreme.astype(np.float64))
 
     def _total(self, terms: Array) -> Array:
-        """For each value, that of its set."""
+        """Return, for each value, the sum of the terms of its set."""
         if isinstance(sets := self._sets, AxisSets):
             return np.add.reduce(terms, sets.axes, keepdims=True)
         return np.bincount(sets.lookup.ravel(), terms.ravel())[sets.lookup]

@@ -18,7 +18,10 @@ class Layout:
 
     @classmethod
     def guess(cls, shape: tuple[int, ...], from_image_file: bool = False) -> "Layout":
-        """Channels come last in image files and where the last axis looks like colours."""
+        """Guess the roles of a shape's axes.
+
+        Channels come last in image files and where the last axis looks like colours.
+        """
         rank = len(shape)
         colors_last = rank in (3, 4) and shape[-1] in (1, 3, 4) and min(shape[-3:-1]) > 4
         if colors_last or (from_image_file and rank > 2 and shape[-1] <= 4):
@@ -30,23 +33,27 @@ class Layout:
         return cls(shape, "NC" + "H" * (rank - 3) + "W", False)
 
     def axes_of(self, roles: str) -> tuple[int, ...]:
-        """The axes that have these roles, in the order of the roles."""
+        """Return the axes that have these roles, in the order of the roles."""
         return tuple(axis for role in roles for axis, own in enumerate(self.roles) if own == role)
 
     @property
     def usual_axes(self) -> tuple[int, ...]:
-        """Each channel of a picture or a feature map; otherwise each row."""
+        """The axes to normalize by default: each channel of a picture or feature map; otherwise
+        each row.
+        """
         return self.axes_of("HW") if self.is_picture or len(self.shape) > 3 else (-1,)
 
     def fitted(self, settings: Normalization, over: str, by_position: bool) -> Normalization:
-        """A preset's settings, with axes that mean the same for this tensor."""
+        """Return a preset's settings, with axes that mean the same for this tensor."""
         fits = all(-len(self.shape) <= axis < len(self.shape) for axis in settings.axes)
         if by_position and fits and not self.is_picture:
             return settings
         return replace(settings, axes=self.axes_of(over) or (-1,))
 
     def parameter_axis(self, length: int, per_channel: bool) -> int:
-        """The axis along which a weight, bias, mean or variance of this length most likely lies."""
+        """Return the axis along which a weight, bias, mean or variance of this length most likely
+        lies.
+        """
         last, channel = len(self.shape) - 1, self.roles.find("C")
         usual = (channel, 1, last) if per_channel or self.is_picture else (last, channel, 1)
         fitting = [axis for axis, own in enumerate(self.shape) if own == length]

@@ -71,17 +71,17 @@ class Operator:
 
     @property
     def has_own_moments(self) -> bool:
-        """Whether it looks at each set before it changes any value."""
+        """Whether the operator looks at each set before it changes any value."""
         return bool(self.centre or self.spread) and not self.takes_moments
 
     @property
     def has_own_mean(self) -> bool:
-        """Whether it adds up the values of each set."""
+        """Whether the operator adds up the values of each set."""
         return self.has_mean and not self.takes_moments
 
     @property
     def has_own_squares(self) -> bool:
-        """Whether it adds up their squares."""
+        """Whether the operator adds up the squares of each set."""
         return bool(self.spread and self.spread.is_squared) and not self.takes_moments
 
     @property
@@ -91,17 +91,17 @@ class Operator:
 
     @property
     def has_prescale(self) -> bool:
-        """Whether a gain on its input and its epsilon keeps its squares in range, at no cost."""
+        """Whether a gain on the input and on epsilon keeps the squares in range, at no cost."""
         return self.is_scale_invariant and self.has_eps and self.has_own_squares
 
     @property
     def has_variance(self) -> bool:
-        """Whether its spread is a variance, which may come out negative or be given so."""
+        """Whether the spread is a variance, which may come out negative or be given so."""
         return self.spread is VARIANCE
 
     @property
     def has_algorithm(self) -> bool:
-        """Whether it computes a variance, for which there are several ways."""
+        """Whether the operator computes a variance, for which there are several ways."""
         return self.has_variance and not self.takes_moments
 
 

@@ -29,7 +29,10 @@ _Summands = tuple[Array, tuple[int, ...], Summation]
 
 @dataclass(frozen=True, eq=False)
 class Moments:
-    """Float64 values for each set. They do not depend on epsilon, the weight or the activation."""
+    """The float64 moments of each set.
+
+    They do not depend on epsilon, the weight or the activation.
+    """
 
     mean: Array | None = None
     variance: Array | None = None
@@ -37,7 +40,7 @@ class Moments:
 
 
 def what_moments_depend_on(problem: Problem) -> Hashable:
-    """Problems on the same data that agree in this have the same moments."""
+    """Return a key. Problems on the same data that agree in it have the same moments."""
     formats = problem.formats
     names = "operator axes groups variance ddof lanes block clamp_variance min_sum cutoff prescale"
     settings = tuple(getattr(problem.settings, name) for name in names.split())
@@ -64,14 +67,14 @@ class Pipeline:
 
     @functools.cached_property
     def values(self) -> Array:
-        """What the sums see: the same after the prescale. Kernels round it on reading."""
+        """The input after the prescale, which is what the sums see. Kernels round it on reading."""
         if not (k := self.problem.prescale):
             return self.backend.upload(self.loaded)
         return self.backend.transform(self.loaded, Transform.loading(self.formats, 2.0**-k))
 
     @np.errstate(all="ignore")
     def moments(self) -> Moments:
-        """The mean and variance of every set."""
+        """Return the mean and variance of every set."""
         problem = self.problem
         if problem.mean is not None and problem.var is not None:
             m = round_values(to_host(problem.mean), self.formats.sum)
@@ -93,7 +96,7 @@ class Pipeline:
 
     @np.errstate(all="ignore")
     def transform(self, moments: Moments) -> Transform:
-        """What happens to each value, given the moments."""
+        """Return what happens to each value, given the moments."""
         problem, C = self.problem, _rounder(self.formats.scale)
         given = problem.operator.takes_moments
         mean, variance = (
@@ -117,7 +120,7 @@ class Pipeline:
         )
 
     def finish(self, moments: Moments) -> Normalized:
-        """The result, given the moments. Its output stays where it was made."""
+        """Return the result, given the moments. Its output stays where it was made."""
         output = self.backend.transform(self.values, self.transform(moments))
         output = self._quantized("output", output)
         shape, given = self.sets.result_shape, self.problem.operator.takes_moments
@@ -140,7 +143,10 @@ class Pipeline:
         return activation_bounds(self.settings, self.formats.output)
 
     def _quantized(self, stage: str, values: Array) -> Array:
-        """A scaled format needs each run's largest value first, so it is a step on the host."""
+        """Return values as a stage's scaled format stores them.
+
+        A scaled format needs each run's largest value first, so it is a step on the host.
+        """
         if not (scaled := getattr(self.formats, stage).scaled):
             return values
         values = self._on_host(values)
@@ -151,7 +157,10 @@ class Pipeline:
         return array if isinstance(array, np.ndarray) else self.backend.download(array)
 
     def _parameter(self, given: Array | None, offset: float = 0.0) -> Array | None:
-        """A weight or a bias as the kernels take it. One that is on a GPU is rounded there."""
+        """Return a weight or a bias as the kernels take it.
+
+        One that is on a GPU is rounded there.
+        """
         if given is None:
             return None
         given, C = self.sets.split(given), _rounder(self.formats.scale)
@@ -195,7 +204,10 @@ class Pipeline:
     def _mean_and_variance(
         self, sets: _Summands, n: int, total: Array | None = None
     ) -> tuple[Array, Array]:
-        """By the chosen algorithm. `total` is the sum of each set, if that is known already."""
+        """Return the moments by the chosen algorithm.
+
+        `total` is the sum of each set, if already known.
+        """
         backend, algorithm = self.backend, self.settings.variance
         S, Q, V = map(_rounder, (self.formats.sum, self.formats.square, self.formats.variance))
         ddof = self.settings.ddof if n > 1 else 0
@@ -213,7 +225,9 @@ class Pipeline:
                 assert_never(algorithm)
 
     def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
-        """What each centred value is multiplied by or, if the flag is set, divided by."""
+        """Return what each centred value is multiplied by or, if the returned flag is set, divided
+        by.
+        """
         settings, C = self.settings, _rounder(self.formats.scale)
         match settings.operator:
             case "standardize" | "rms" | "running" | "l2":
@@ -255,7 +269,7 @@ class Pipeline:
 
 
 def activation_bounds(settings: Normalization, output: Format) -> tuple[float, float]:
-    """The lowest and the highest output that the activation leaves."""
+    """Return the lowest and the highest output that the activation leaves."""
     activation = ACTIVATIONS[settings.activation]
     return (
         float(output.round(settings.lower)) if activation.has_lower else activation.floor,

@@ -84,28 +84,29 @@ class Problem:
 
     @property
     def operator(self) -> Operator:
-        """The traits of its operator."""
+        """The traits of the problem's operator."""
         return OPERATORS[self.settings.operator]
 
     @property
     def prescale(self) -> int:
-        """The setting, if the operator heeds it."""
+        """The setting `prescale`, or 0 if the operator ignores it."""
         return self.settings.prescale if self.operator.has_prescale else 0
 
     def scales(self, stage: str, values: Array) -> Array:
-        """Those of the scaled format of "input" or "output", broadcasting in the split shape."""
+        """Return the scales of the format of "input" or "output", broadcasting in the split shape.
+        """
         if stage in self.kept_scales:
             return self.kept_scales[stage]
         scaled = getattr(self.formats, stage).scaled
         return self.sets.split(scaled.scales(values.reshape(self.sets.tensor_shape)))
 
     def on_host(self) -> "Problem":
-        """The same with every array in host memory."""
+        """Return this problem with every array in host memory."""
         on_gpu = {name: to_host(a) for name in _ARRAYS if is_on_gpu(a := getattr(self, name))}
         return replace(self, **on_gpu) if on_gpu else self
 
     def with_settings(self, settings: Normalization) -> "Problem":
-        """The same data and sets under other settings."""
+        """Return a problem with this data and these sets, under other settings."""
         return replace(self, settings=settings, formats=stage_formats(settings, self.dtype_name))
 
 

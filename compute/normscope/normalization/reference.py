@@ -22,7 +22,7 @@ Fold = Callable[[Array, Array], Array]
 
 @np.errstate(all="ignore")
 def normalize(problem: Problem) -> Normalized:
-    """What `normscope.normalize` must give, bit for bit."""
+    """Return what `normscope.normalize` must give, bit for bit."""
     settings, formats, sets = problem.settings, problem.formats, problem.sets
     operator, C = problem.operator, formats.scale.round
     x = _load(problem)
@@ -72,7 +72,7 @@ def _spread(problem: Problem, per_set: Array) -> Array:
 
 
 def _sets_as_rows(problem: Problem, x: Array) -> Iterator[tuple[Array, Array]]:
-    """Pairs of set numbers and the matrix of their values, in row-major order."""
+    """Yield pairs of set numbers and the matrix of their values, in row-major order."""
     count = int(np.prod(problem.sets.shape))
     owner = _spread(problem, np.arange(count).reshape(problem.sets.shape))
     members = [x[owner == number] for number in range(count)]
@@ -140,7 +140,7 @@ def _mean_and_variance(
 
 
 def total_squares(a: Array, settings: Normalization, formats: StageFormats) -> Array:
-    """The sum of the squares in each row."""
+    """Return the sum of the squares in each row."""
     return total(_square(a, formats), formats.variance, settings)
 
 
@@ -154,7 +154,7 @@ def _clamped(v: Array, settings: Normalization) -> Array:
 
 
 def total(terms: Array, number_format: Format, settings: Normalization) -> Array:
-    """The sum of each row, added in the order that `lanes` and `block` prescribe."""
+    """Return the sum of each row, added in the order that `lanes` and `block` prescribe."""
 
     def add(a: Array, b: Array) -> Array:
         return number_format.round(a + b)
@@ -163,7 +163,7 @@ def total(terms: Array, number_format: Format, settings: Normalization) -> Array
 
 
 def welford(rows: Array, settings: Normalization, formats: StageFormats) -> Array:
-    """The count, the mean and the sum of squared deviations of each row."""
+    """Return the count, the mean and the sum of squared deviations of each row."""
     S, Q, V = formats.sum.round, formats.square.round, formats.variance.round
 
     def take(state: Array, x: Array) -> Array:
@@ -182,7 +182,7 @@ def welford(rows: Array, settings: Normalization, formats: StageFormats) -> Arra
 
 
 def _reduce(rows: Array, fields: int, take: Fold, merge: Fold, settings: Normalization) -> Array:
-    """Blocks in pairs; within a block the lanes in pairs, and then the tail.
+    """Reduce each row: blocks in pairs; within a block the lanes in pairs, and then the tail.
 
     A state has `fields` numbers, along its first axis.
     """

@@ -11,7 +11,7 @@ from normscope.formats import Array
 
 @np.errstate(all="ignore")
 def curved(y: Array, curve: Curve) -> Array:
-    """In float64, before any rounding."""
+    """Return a smooth activation of y in float64, before any rounding."""
     match curve:
         case Curve.NONE:
             return y
@@ -27,7 +27,7 @@ def curved(y: Array, curve: Curve) -> Array:
 
 
 def exp(x: Array) -> Array:
-    """A power of two, times a series in what is left."""
+    """Return e to the power of x, as a power of two times a series in what is left."""
     x = np.clip(x, -curves.LARGEST_EXPONENT, curves.LARGEST_EXPONENT)
     k = np.floor(x * curves.LOG2_E + 0.5)
     rest = (x - k * curves.LN2_HIGH) - k * curves.LN2_LOW

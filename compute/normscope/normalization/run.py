@@ -69,7 +69,9 @@ def normalize(
 
 
 def _kind(array: Any) -> Any:
-    """The shape and the type of a small array of floats; None for None, and False for all else."""
+    """Return the shape and the type of a small array of floats; None for None, and False for all
+    else.
+    """
     if type(array) is not np.ndarray:
         return None if array is None else False
     return (
@@ -79,13 +81,17 @@ def _kind(array: Any) -> Any:
 
 @lru_cache(256)
 def _plan_for(settings: Normalization, kinds: tuple[Any, ...]) -> small.SmallPlan | None:
-    """No check of the arguments looks at their values, so zeros stand in for them."""
+    """Return the plan for small arrays of these kinds.
+
+    No check looks at values, so zeros stand in.
+    """
     x, weight, bias = (kind and np.zeros(*kind) for kind in kinds)
     return small.small_plan(Problem.of(x, settings, weight=weight, bias=bias))
 
 
 def suits_gpu(problem: Problem) -> bool:
-    """Whether it is there already, or has enough rounding to do to pay for the journey.
+    """Return whether a problem is on the GPU already, or has enough rounding to pay for the
+    transfer.
 
     Either way its sums must keep many threads busy, unless they are short.
     """
@@ -98,7 +104,9 @@ def suits_gpu(problem: Problem) -> bool:
 
 
 def _chains(problem: Problem) -> int:
-    """How many additions can be under way at once: one in each lane of each block of each set."""
+    """Return how many additions can be under way at once: one in each lane of each block of each
+    set.
+    """
     settings, n = problem.settings, int(problem.sets.sizes.max())
     if not problem.operator.has_sums:
         return problem.values.size
@@ -107,12 +115,12 @@ def _chains(problem: Problem) -> int:
 
 
 def solve_on(name: str, problem: Problem) -> Normalized:
-    """The result, on the host, from the back end of this name."""
+    """Return the result, on the host, from the back end of this name."""
     return run_on(name, suits_gpu(problem), partial(solve, problem))
 
 
 def solve(problem: Problem, backend: Backend, leave: bool = False) -> Normalized:
-    """The result of a checked problem: on the host, or with `leave` wherever it was made."""
+    """Return the result of a checked problem: on the host, or with `leave` wherever it was made."""
     if backend.name == "cpu":
         problem = problem.on_host()
         if plan := small.small_plan(problem):
@@ -123,7 +131,7 @@ def solve(problem: Problem, backend: Backend, leave: bool = False) -> Normalized
 
 
 def downloaded(result: Normalized, backend: Backend) -> Normalized:
-    """A result in host memory."""
+    """Return a result in host memory."""
     away = {name: a for name, a in vars(result).items() if not isinstance(a, np.ndarray | None)}
     return replace(result, **{name: backend.download(array) for name, array in away.items()})
 

@@ -68,29 +68,29 @@ class AxisSets:
         return entries.repeat(repeats, self._cut) if self._groups > 1 else entries
 
     def number_at(self, position: int) -> int:
-        """The set of the value at a flat position. Sets are numbered in row-major order."""
+        """Return the set of the value at a flat position. Sets are numbered in row-major order."""
         index = np.unravel_index(position, self.split_shape)
         return int(np.ravel_multi_index(index, self.shape, mode="clip"))
 
     def members(self, number: int) -> tuple[Any, ...]:
-        """An index, in the split shape, that picks the values of one set."""
+        """Return an index, in the split shape, that picks the values of one set."""
         index = np.unravel_index(number, self.shape)
         return tuple(slice(None) if axis in self.axes else i for axis, i in enumerate(index))
 
     def gather(self, array: Array, numbers: int | Array) -> Array:
-        """A copy of one set's values as a vector, or of those of several as rows."""
+        """Return a copy of one set's values as a vector, or of those of several as rows."""
         sets_first = np.moveaxis(array, self.axes, range(-len(self.axes), 0))
         index = np.unravel_index(numbers, sets_first.shape[: -len(self.axes)])
         return np.array(sets_first[index], order="C").reshape(*np.shape(numbers), self.n)
 
     def position(self, number: int, term: int) -> int:
-        """The flat position of one value of a set."""
+        """Return the flat position of one value of a set."""
         within = np.unravel_index(term, np.floor_divide(self.split_shape, self.shape))
         index = np.add(np.unravel_index(number, self.shape), within)
         return int(np.ravel_multi_index(tuple(index), self.split_shape))
 
     def batches(self, values: Array) -> Iterator[Batch]:
-        """All sets have one size, so they are one batch."""
+        """Yield all sets as one batch, since they have one size."""
         yield Batch(values, self.axes, slice(None))
 
     def _split(self, shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -127,20 +127,23 @@ class LabelSets:
     in_tensor = spread
 
     def number_at(self, position: int) -> int:
-        """The set of the value at a flat position. Sets are numbered by label, then channel."""
+        """Return the set of the value at a flat position.
+
+        Sets are numbered by label, then channel.
+        """
         return int(self.lookup.flat[position])
 
     def members(self, number: int) -> tuple[Any, ...]:
-        """An index that picks the values of one set."""
+        """Return an index that picks the values of one set."""
         label, *channel = np.unravel_index(number, self.shape)
         return (*np.nonzero(self._ranks == label), *channel)
 
     def gather(self, array: Array, numbers: int | Array) -> Array:
-        """A copy of one set's values. These sets differ in size, so several make no rows."""
+        """Return a copy of one set's values. These sets differ in size, so several make no rows."""
         return array[self.members(int(numbers))]
 
     def position(self, number: int, term: int) -> int:
-        """The flat position of one value of a set."""
+        """Return the flat position of one value of a set."""
         return int(np.ravel_multi_index(self.members(number), self.tensor_shape)[term])
 
     def batches(self, values: Array) -> Iterator[Batch]:

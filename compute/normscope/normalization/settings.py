@@ -84,7 +84,7 @@ STAGES = tuple(settings_of(Precision))
 
 
 def stages_in(text: str) -> dict[str, str]:
-    """The stages that fp16, or square=fp32, or fp16,square=fp32 names."""
+    """Return the stages that fp16, or square=fp32, or fp16,square=fp32 names."""
     stages: dict[str, str] = {}
     for part in text.split(","):
         stage, _, name = part.rpartition("=")
@@ -311,18 +311,18 @@ class Normalization:
 
 
 def applies(name: str, settings: Normalization) -> bool:
-    """Whether a setting plays any part beside these others."""
+    """Return whether a setting plays any part beside these others."""
     return settings_of(Normalization)[name].applies(settings)
 
 
 def prescaled_eps(settings: Normalization) -> float:
-    """Epsilon as the prescaled values meet it."""
+    """Return epsilon as the prescaled values meet it."""
     k = settings.prescale if OPERATORS[settings.operator].has_prescale else 0
     return settings.eps * 2.0 ** (-2 * k if settings.eps_at == "inside" else -k)
 
 
 def without_native(settings: Normalization, dtype_name: str) -> Normalization:
-    """The same settings with whatever depends on the input's dtype spelt out."""
+    """Return the settings with whatever depends on the input's dtype spelt out."""
     formats = stage_formats(settings, dtype_name)
     return replace(
         settings,
@@ -333,7 +333,7 @@ def without_native(settings: Normalization, dtype_name: str) -> Normalization:
 
 
 def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
-    """The formats that these settings mean for an input of this dtype."""
+    """Return the formats that these settings mean for an input of this dtype."""
     native = native_name(dtype_name)
     widen = settings.follow_float64 and native == FP64.name
     return _resolved(settings.precision, settings.eps_format, settings.flush_to_zero, native, widen)

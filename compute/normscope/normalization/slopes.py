@@ -17,7 +17,7 @@ _TANH_GAIN, _TANH_CUBE = math.sqrt(2 / math.pi), 0.044715
 
 
 def activated(y: Array, settings: Normalization) -> Array:
-    """What the settings' activation makes of float64 values."""
+    """Return what the settings' activation makes of float64 values."""
     if curve := ACTIVATIONS[settings.activation].curve:
         return cpu_backend().transform(np.ascontiguousarray(y), Transform(_EXACT, curve=curve))
     lower, upper = activation_bounds(settings, FP64)
@@ -25,7 +25,7 @@ def activated(y: Array, settings: Normalization) -> Array:
 
 
 def through_activation(upstream: Array, y: Array, settings: Normalization) -> Array:
-    """The gradient before the activation, whose input was `y`. It is 0 at a bound."""
+    """Return the gradient before the activation, whose input was `y`. It is 0 at a bound."""
     match curve := ACTIVATIONS[settings.activation].curve:
         case Curve.NONE:
             lower, upper = activation_bounds(settings, FP64)

@@ -36,7 +36,7 @@ class _Workspace(NamedTuple):
 
 
 class SmallPlan(NamedTuple):
-    """`shapes` are those in which the weight and the bias broadcast in the split shape."""
+    """How a small tensor is normalized. The weight and the bias broadcast in `shapes`."""
 
     kernel: SmallKernel
     sets: AxisSets
@@ -64,7 +64,7 @@ class SmallPlan(NamedTuple):
 def small_plan(
     problem: Problem, settings: Normalization | None = None, formats: StageFormats | None = None
 ) -> SmallPlan | None:
-    """None unless it is a small standardization or RMS norm, without the rarer settings.
+    """Return the plan for a small standardization or RMS norm without rare settings, or else None.
 
     Other settings and formats may take the place of the problem's own.
     """

@@ -11,7 +11,7 @@ ELLIPSE_DEVIATIONS = 2
 
 
 def on_screen(labels: Array, viewport: Viewport, stride: int = 1) -> Array:
-    """The label under each screen pixel. `labels` may cover only every `stride`-th pixel."""
+    """Return the label under each screen pixel. `labels` may cover only every `stride`-th pixel."""
     rows, columns = viewport.samples(0) // stride, viewport.samples(1) // stride
     return labels.take(rows, axis=0).take(columns, axis=1)
 
@@ -35,12 +35,14 @@ def tint(rgba: Array, where: Array, color: tuple[int, ...], opacity: float) -> N
 
 
 def opaque(rgb: Array) -> Array:
-    """8-bit RGB with an alpha channel."""
+    """Return 8-bit RGB with an opaque alpha channel."""
     return np.concatenate([rgb, np.full_like(rgb[..., :1], 255)], axis=-1)
 
 
 def ellipses(statistics: SuperpixelStatistics, viewport: Viewport, stride: int = 1) -> Array:
-    """A path around the position Gaussian of each visible superpixel; none if they are too many."""
+    """Return a path around the position Gaussian of each visible superpixel; none if they are too
+    many.
+    """
     centres = (statistics.position_mean + 0.5) * stride
     visible = np.all((viewport.box[:2] <= centres) & (centres <= viewport.box[2:]), axis=1)
     if visible.sum() > _MOST_ELLIPSES:

@@ -53,14 +53,19 @@ class Picture:
 
 
 def mean_cells(plane: Array, viewport: Viewport) -> Array:
-    """The mean of the values in each cell of the screen. NaN and infinity take a cell over."""
+    """Return the mean of the values in each cell of the screen.
+
+    NaN and infinity take a cell over.
+    """
     return _cells(plane, viewport, Measure(MEAN))
 
 
 def error_cells(
     error: Array, output: Array, viewport: Viewport, unit: str, output_format: Format
 ) -> Array:
-    """The largest error in each cell: "absolute", "relative", or in "ulp" of the output format."""
+    """Return the largest error in each cell: "absolute", "relative", or in "ulp" of the output
+    format.
+    """
     if unit == "absolute":
         return _cells(error, viewport, Measure(ABSOLUTE))
     measure = Measure(RELATIVE, 1e-30) if unit == "relative" else Measure.steps_of(output_format)
@@ -76,7 +81,8 @@ def _cells(
 
 
 def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array | None]:
-    """Which rows and which columns of cells are crossed by broken sets, where that tells anything.
+    """Return which rows and which columns of cells are crossed by broken sets, where that tells
+    anything.
 
     `broken` is a plane with a flag for each value.
     """
@@ -95,7 +101,7 @@ def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array
 
 
 def grid_lines(shape: tuple[int, int], cell: tuple[int, int]) -> Array:
-    """A path along the borders between the cells of a grid."""
+    """Return a path along the borders between the cells of a grid."""
     (height, width), lift = shape, (np.nan, np.nan)
     across = [((0, y), (width, y), lift) for y in range(0, height + 1, cell[0])]
     down = [((x, 0), (x, height), lift) for x in range(0, width + 1, cell[1])]

@@ -35,7 +35,8 @@ class Plane:
         color: bool = True,
         patches: bool = False,
     ) -> "Plane":
-        """The plane that is asked for, as far as it fits the tensor, or else the usual one."""
+        """Return the plane that is asked for, as far as it fits the tensor, or else the usual one.
+        """
         shape, rank = layout.shape, len(layout.shape)
         if len(index) != rank:
             index = (0,) * rank
@@ -52,7 +53,7 @@ class Plane:
 
     @property
     def shown_axes(self) -> tuple[int, ...]:
-        """Rows, columns and colour, those that there are."""
+        """The axes of the rows, the columns and the colour, as far as there are any."""
         return tuple(axis for axis in (self.rows, self.columns, self.color) if axis is not None)
 
     @property
@@ -67,7 +68,7 @@ class Plane:
         return self._grid[0] * self.cell[0], self._grid[1] * self.cell[1]
 
     def of(self, array: Array) -> Array:
-        """The plane of an array that broadcasts against the tensor, as H x W x channels."""
+        """Return the plane of an array that broadcasts against the tensor, as H x W x channels."""
         shown = self.shown_axes
         cut = np.moveaxis(np.broadcast_to(array, self.tensor_shape), shown, range(len(shown)))
         others: tuple[Any, ...] = tuple(i for axis, i in enumerate(self.index) if axis not in shown)
@@ -75,13 +76,13 @@ class Plane:
         return cut.reshape(*self._grid, *self.cell, -1).swapaxes(1, 2).reshape(*self.shape, -1)
 
     def index_at(self, x: int, y: int) -> tuple[int, ...]:
-        """The tensor's index at a place in the plane."""
+        """Return the tensor's index at a place in the plane."""
         (down, line), (across, place) = divmod(y, self.cell[0]), divmod(x, self.cell[1])
         at = {self.rows: down * self._grid[1] + across, self.columns: line * self.cell[1] + place}
         return tuple(at.get(axis, i) for axis, i in enumerate(self.index))
 
     def place_of(self, index: tuple[int, ...]) -> tuple[int, int]:
-        """Where an index of the tensor lies, as (x, y)."""
+        """Return where an index of the tensor lies, as (x, y)."""
         down, across = divmod(0 if self.rows is None else index[self.rows], self._grid[1])
         line, place = divmod(index[self.columns], self.cell[1])
         return across * self.cell[1] + place, down * self.cell[0] + line
@@ -89,7 +90,7 @@ class Plane:
     def outline(
         self, index: tuple[int, ...], axes: tuple[int, ...], groups: int
     ) -> tuple[int, ...]:
-        """Left, top, right and bottom of the set that holds an index."""
+        """Return the left, top, right and bottom of the set that holds an index."""
         first, last = list(index), list(index)
         for position, axis in enumerate(axes):
             length = self.tensor_shape[axis] // (1 if position else groups)

@@ -16,7 +16,9 @@ _ERROR_DECADES = 8
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """256 RGBA `colors` from `low` to `high`. On a `log` scale these are powers of ten."""
+    """A colour scale: 256 RGBA `colors` from `low` to `high`, which are powers of ten if `log` is
+    set.
+    """
 
     low: float
     high: float
@@ -24,7 +26,7 @@ class Scale:
     log: bool = False
 
     def paint(self, cells: Array) -> Array:
-        """RGBA for an H x W x 1 or H x W x 3 array."""
+        """Return RGBA for an H x W x 1 or H x W x 3 array."""
         table = np.vstack([self.colors, NAN_COLOR, INF_COLOR]).astype(np.uint8)
         if self.log:
             cells = np.log10(np.maximum(cells, 1e-300))
@@ -50,7 +52,7 @@ class Histogram:
 
 @functools.lru_cache(4)
 def sample_positions(size: int) -> Array:
-    """Every flat position of a small array, or a fixed random choice from a large one."""
+    """Return every flat position of a small array, or a fixed random choice from a large one."""
     if size <= SAMPLE_SIZE:
         return np.arange(size)
     # Short runs cost fewer cache misses than single values, and cover each colour equally.
@@ -76,7 +78,9 @@ def levels_of(values: Array, outliers: float = 0.002) -> tuple[float, float]:
 
 
 def error_levels(unit: str, output_levels: tuple[float, float]) -> tuple[float, float]:
-    """Powers of ten that stay put while the precision changes, so that colours can be compared."""
+    """Return powers of ten that stay put while the precision changes, so that colours can be
+    compared.
+    """
     if unit == "ulp":
         return -1.0, 5.0
     top = math.floor(math.log10(max(map(abs, output_levels))) + 0.35) if unit == "absolute" else 0

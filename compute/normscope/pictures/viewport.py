@@ -13,7 +13,10 @@ Box = tuple[float, float, float, float]
 
 @dataclass(frozen=True)
 class Viewport:
-    """`visible` fills `pixels` (height, width) of the screen; it may reach beyond the plane."""
+    """The box `visible` of a plane, on `pixels` (height, width) of the screen.
+
+    The box may reach beyond the plane.
+    """
 
     shape: tuple[int, int]
     visible: Box
@@ -39,7 +42,7 @@ class Viewport:
         return left, top, right, bottom
 
     def magnification(self, axis: int) -> float:
-        """Screen pixels for each value, down (0) or across (1)."""
+        """Return how many screen pixels each value takes, down (0) or across (1)."""
         return self.pixels[axis] / (self.visible[3 - axis] - self.visible[1 - axis])
 
     def edges(self, axis: int) -> Array:
@@ -49,7 +52,7 @@ class Viewport:
         return first + np.arange(cells + 1) * (last - first) // cells
 
     def samples(self, axis: int) -> Array:
-        """The value at the centre of each screen pixel that the box covers."""
+        """Return the value at the centre of each screen pixel that the box covers."""
         (first, last), count = self._span(axis), self._pixel_count(axis)
         return first + (2 * np.arange(count) + 1) * (last - first) // (2 * count)
 

@@ -151,7 +151,7 @@ def segment_files(
 
 
 def _by_place(paths: Paths, recursive: bool, skipped: list[Path]) -> dict[Path, list[Path]]:
-    """The images, by the folder within the output's that their results go to."""
+    """Return the images, by the folder within the output's that their results go to."""
     given = [
         Path(p).absolute() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
     ]
@@ -166,7 +166,7 @@ def _by_place(paths: Paths, recursive: bool, skipped: list[Path]) -> dict[Path, 
 
 
 def _without_outputs(paths: list[Path], folder: Path) -> list[Path]:
-    """A listing of the output folder holds the results of its own images."""
+    """Leave the results of earlier runs out of a listing of the output folder."""
     inside = {path.name: path for path in paths if path.parent.resolve() == folder}
     outputs: set[Path] = set()
     for path in paths if inside else ():
@@ -177,7 +177,8 @@ def _without_outputs(paths: list[Path], folder: Path) -> list[Path]:
 
 
 def _stems(paths: Iterable[Path]) -> dict[Path, str]:
-    """What each image's outputs are called: a.jpg gives a, unless there is an a.png as well."""
+    """Return what each image's outputs are called: a.jpg gives a, unless there is an a.png as well.
+    """
     distinct = dict.fromkeys(paths)
     clashes = Counter(path.stem.casefold() for path in distinct)
     stems = {
@@ -240,7 +241,7 @@ def _process(task: _Task) -> Outcome:
 
 
 def _contents(task: _Task, opened: Opened, segments: Segments) -> Iterator[bytes]:
-    """Those of each of its outputs."""
+    """Yield the bytes of each of a task's outputs."""
     labels, mean, outlined, *graph = task.outputs
     yield encoded(labels, for_file(segments.labels, task.options.start_label, labels.suffix))
     yield encoded(mean, mean_colors(segments.statistics.color_mean)[segments.labels])

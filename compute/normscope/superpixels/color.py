@@ -18,7 +18,7 @@ _TO_XYZ = np.array(
 
 
 def eight_bit(srgb: Array) -> Array:
-    """uint8 or uint16 colours as uint8."""
+    """Return uint8 or uint16 colours as uint8."""
     return srgb if srgb.dtype == np.uint8 else (srgb >> 8).astype(np.uint8)
 
 
@@ -29,7 +29,9 @@ def nearest(values: ArrayLike) -> Array:
 
 @functools.cache
 def tables(white: int) -> tuple[Array, Array, Array]:
-    """Integer tables for sRGB up to `white`: its linear light, the mix into XYZ, the cube root."""
+    """Return integer tables for sRGB up to `white`: its linear light, the mix into XYZ, the cube
+    root.
+    """
     v = np.arange(white + 1) / white
     linear = np.where(v <= 0.04045, v / 12.92, ((v + 0.055) / 1.055) ** 2.4)
     t = np.arange(65536) / 65535
@@ -42,12 +44,14 @@ def tables(white: int) -> tuple[Array, Array, Array]:
 
 
 def quantized_lab(srgb: Array) -> Array:
-    """H x W x 3 colours of uint8 or uint16, as int16 multiples of 1 / `COLOR_UNIT`."""
+    """Return H x W x 3 colours of uint8 or uint16 as CIELAB, in int16 multiples of 1 /
+    `COLOR_UNIT`.
+    """
     return cpu_backend().to_lab(srgb, *tables(np.iinfo(srgb.dtype).max))
 
 
 def lab_to_srgb(lab: Array) -> Array:
-    """CIELAB / 100 as 8-bit sRGB, clipped to what that can show."""
+    """Return CIELAB / 100 as 8-bit sRGB, clipped to what that can show."""
     y = (100 * lab[..., 0] + 16) / 116
     f = np.stack([y + lab[..., 1] / 5, y, y - lab[..., 2] / 2], axis=-1)
     xyz = np.where(f**3 > 0.008856, f**3, (116 * f - 16) / 903.3)
@@ -57,5 +61,5 @@ def lab_to_srgb(lab: Array) -> Array:
 
 
 def mean_colors(lab: Array) -> Array:
-    """A colour for each superpixel, and a last one, black, for the label -1."""
+    """Return a colour for each superpixel, and a last one, black, for the label -1."""
     return lab_to_srgb(np.vstack([lab, np.zeros(3)]))

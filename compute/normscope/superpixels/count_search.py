@@ -55,7 +55,7 @@ def _next_side(tried: list[tuple[float, int]], wanted: int) -> float:
 
 
 def first_guess(pixels: int, settings: Superpixels) -> Superpixels:
-    """The same settings with a side, and rounds, in place of a count."""
+    """Return the settings with a side, and rounds, in place of a count."""
     if settings.count is None:
         return replace(settings, rounds=rounds_of(settings))
     side = allowed_side(math.sqrt(pixels / settings.count))

@@ -37,14 +37,14 @@ class Example:
 
     @property
     def files(self) -> list[Path]:
-        """Every file that its scores depend on."""
+        """Every file that the example's scores depend on."""
         others = self.truth, self.reading.mask, *(path for _, path in self.labels)
         return [self.image, *filter(None, others)]
 
 
 @dataclass(frozen=True)
 class DataSet:
-    """`failures` says, by name, why a file is not among the examples."""
+    """The examples of a folder. `failures` says, by name, why a file is not among them."""
 
     examples: list[Example] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
@@ -105,7 +105,7 @@ def _folder(given: Folder) -> Path:
 
 
 def _without_truths(found: DataSet, root: Path) -> DataSet:
-    """A label image beside its photograph is no image of the set, if it is clear which is which."""
+    """Drop the label images that lie beside their photographs, if it is clear which is which."""
     truths = {example.truth for example in found.examples}
     failures = {name: why for name, why in found.failures.items() if root / name not in truths}
     for example in (each for each in found.examples if each.image in truths):
@@ -114,7 +114,10 @@ def _without_truths(found: DataSet, root: Path) -> DataSet:
 
 
 def scored(all_settings: Sequence[Superpixels], backend: str, example: Example) -> Scored:
-    """The settings must read the image alike. Other programs' labels get the same mask."""
+    """Score one example under several settings.
+
+    The settings must read the image alike. Other programs' labels get the same mask.
+    """
     photo, _, _, target = example.reading.open(example.image, all_settings[0])
     limit = example.reading.max_values
     truths = load_truths(example.truth, target, max_values=limit) if example.truth else None

@@ -49,7 +49,7 @@ class Evaluation:
 
     @property
     def means(self) -> Scores:
-        """Those of the settings, at the first of the counts."""
+        """The mean scores of the settings, at the first of the counts."""
         return {name: value for name, value in self.curves[0].items() if name in TITLES}
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
@@ -86,7 +86,7 @@ def means_table(rows: Sequence[Row]) -> str:
 
 
 def record_for(folder: Path, names: Sequence[str], force: bool) -> Record:
-    """The record of a folder's evaluation, if these files can be written there."""
+    """Return the record of a folder's evaluation, if these files can be written there."""
     check_outputs(folder / name for name in names)
     records.prepare(folder)
     record = Record(folder, ".evaluation")
@@ -159,7 +159,8 @@ def runner_for(executor: Executor | None, settings: Superpixels, backend: str) -
 
 
 def followed(what: str, steps: Iterator[float | T]) -> T:
-    """The result of steps that yield how far they are until then, with a bar on a terminal."""
+    """Return the result of steps that yield how far they are until then, with a bar on a terminal.
+    """
     with progress_bar(what) as show:
         for step in steps:
             if not isinstance(step, float):
@@ -183,7 +184,7 @@ def evaluation_steps(
 
 
 def summed_up(data_set: DataSet, ended: Mapping[str, Scored | BaseException]) -> Evaluation:
-    """Of the examples that have ended so far, in the order of the set."""
+    """Return the evaluation of the examples that have ended so far, in the order of the set."""
     results = {each.name: ended[each.name] for each in data_set.examples if each.name in ended}
     good = [each for each in results.values() if isinstance(each, Scored)]
     failures = {n: naming(Path(n), e) for n, e in results.items() if isinstance(e, BaseException)}

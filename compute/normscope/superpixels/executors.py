@@ -29,7 +29,7 @@ class Runner(Protocol):
 def in_turn(
     work: Callable[[Task], Result], tasks: Sequence[Task]
 ) -> Iterator[tuple[Task, Result | BaseException]]:
-    """A `Runner` that works only while it is asked for the next result."""
+    """Run tasks one by one, each only when its result is asked for. This is a `Runner`."""
     for task in tasks:
         try:
             yield task, work(task)
@@ -40,7 +40,10 @@ def in_turn(
 def run_on_executor(
     executor: Executor | None, work: Callable[[Task], Result], tasks: Sequence[Task]
 ) -> Iterator[tuple[Task, Result | BaseException]]:
-    """With an executor, a `Runner`. Closing it gives up the tasks that have not ended."""
+    """Run tasks on an executor, as a `Runner`.
+
+    Closing the iterator gives up the tasks that are left.
+    """
     with contextlib.ExitStack() as stack:
         if executor is None:
             executor = ThreadPoolExecutor(min(thread_count(), _MOST_AT_ONCE))
@@ -61,6 +64,6 @@ def _until(stop: threading.Event, work: Callable[[Any], Result], task: Any) -> R
 
 
 def naming(path: Path, trouble: object) -> str:
-    """An error or a warning as a text that says which file it is about."""
+    """Return an error or a warning as a text that says which file it is about."""
     text = str(trouble) or type(trouble).__name__
     return text if path.name in text else f"{path.name}: {text}"

@@ -14,7 +14,8 @@ _BLUR = 3, 3, 5
 
 
 def features_of(colors: Array, inside: Array | None, texture: float) -> Array:
-    """H x W x 4 int16: L, a and b at the usual spread, and the root of L's local roughness."""
+    """Return H x W x 4 int16: L, a and b at the usual spread, and the root of L's local roughness.
+    """
     planes = [colors[..., channel].astype(np.float32) for channel in range(3)]
     variance = sum(np.var(each if inside is None else each[inside], dtype=float) for each in planes)
     unit = COLOR_UNIT / 100
@@ -29,7 +30,7 @@ def features_of(colors: Array, inside: Array | None, texture: float) -> Array:
 
 
 def _local_mean(plane: Array, inside: Array | None, *widths: int) -> Array:
-    """Of the pixels that are inside the image and the mask."""
+    """Return each pixel's local mean, over the pixels that are inside the image and the mask."""
     if inside is not None:
         weights = _box_sums(inside.astype(np.float32), widths, (0, 1))
         return _box_sums(plane * inside, widths, (0, 1)) / np.maximum(weights, 1)

@@ -19,7 +19,9 @@ def images_in(
     skipped: Collection[Path] = (),
     suffixes: Collection[str] = files.IMAGE_SUFFIXES,
 ) -> list[Path]:
-    """Without hidden files, the results of an earlier run, or what lies in `skipped` folders."""
+    """List a folder's images, without hidden files, earlier results, or what lies in `skipped`
+    folders.
+    """
     found = []
     for each in _folders(folder, recursive, {path.resolve() for path in skipped}):
         owners = {name: record for record in Record.all_in(each) for name in record.names}
@@ -40,7 +42,10 @@ def _files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
 
 
 def _folders(folder: Path, recursive: bool, seen: set[Path]) -> Iterator[Path]:
-    """Links are followed, but no folder is entered twice."""
+    """Yield a folder and, if asked, those within it.
+
+    Links are followed, but no folder is entered twice.
+    """
     yield folder
     seen.add(folder.resolve())
     with files.errors_naming(folder):
@@ -54,7 +59,7 @@ class Companions:
     """A folder of truths, masks or labels. Each has its image's stem, and its place in the tree."""
 
     def __init__(self, folder: Path, what: str, recursive: bool, lossy: bool = False) -> None:
-        """With `lossy`, a file such as a JPEG is taken where there is no other."""
+        """List the folder. With `lossy`, a file such as a JPEG is taken where there is no other."""
         self._folder, self._what = folder, what
         self._by_stem: dict[Path, list[Path]] = defaultdict(list)
         self._taken: set[Path] = set()
@@ -63,7 +68,10 @@ class Companions:
                 self._by_stem[path.relative_to(folder).with_suffix("")].append(path)
 
     def of(self, image: Path, name: Path) -> Path:
-        """`name` is the image's path from its own folder."""
+        """Return the file that goes with an image.
+
+        `name` is the image's path from its own folder.
+        """
         alike = self._by_stem.get(name) or self._by_stem.get(name.with_suffix(""), [])
         found = [path for path in alike if path.resolve() != image.resolve()]
         found = [path for path in found if path.suffix.lower() not in _LOSSY] or found
@@ -78,7 +86,7 @@ class Companions:
 
     @property
     def unused(self) -> list[Path]:
-        """Those that no image has asked for."""
+        """The files in the folder that match no image."""
         return [
             path for paths in self._by_stem.values() for path in paths if path not in self._taken
         ]

@@ -24,7 +24,7 @@ MaskArgument = str | os.PathLike[str] | None
 
 
 class Opened(NamedTuple):
-    """`image` has the values as they are stored. `note` says what was left out of the file."""
+    """An image file, opened. `image` has the stored values, and `note` says what was left out."""
 
     photo: Photo
     image: Array

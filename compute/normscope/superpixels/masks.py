@@ -49,7 +49,10 @@ def _of_palette(indices: Array, is_visible: Array) -> Array:
 
 
 def _of_lossy(stored: Array) -> Array:
-    """Compression leaves faint noise around each edge, so inside is what is nearer to white."""
+    """Return which pixels of a lossy mask are inside.
+
+    Compression leaves faint noise around each edge, so inside is what is nearer to white.
+    """
     brightness = np.atleast_3d(stored)[..., :3].max(axis=-1)
     shares = brightness / max(float(brightness.max()), 1)
     if brightness.max() < 64 or np.mean(np.abs(shares - 0.5) < 0.25) > _MOST_GREY:

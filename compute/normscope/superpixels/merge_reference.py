@@ -23,7 +23,7 @@ from normscope.formats import Array
 
 
 class ReferenceMerger:
-    """See `Merger`. It follows the formulas in float64, so a near tie may fall the other way."""
+    """A `Merger` that follows the formulas in float64, so a near tie may fall the other way."""
 
     def __init__(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> None:
         y, x = np.indices(labels.shape)

@@ -25,7 +25,7 @@ def wanted_count(photo: Photo, settings: Superpixels) -> int:
 
 
 class Merging:
-    """One image under one set of priors.
+    """The runs of the method `merge` on one image, under one set of priors.
 
     The stops on the way do not depend on the count. If they are kept, another count starts from the
     last one above it, and gives the labels that a whole run would.

@@ -27,7 +27,7 @@ MOST_BANDS = 2048
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """Both `values` and `colors` are H x W x C.
+    """An image as superpixels see it. Both `values` and `colors` are H x W x C.
 
     Attributes:
         values: What is scored: sRGB of uint8 or uint16, or else the bands.
@@ -50,7 +50,7 @@ class Photo:
 
     @cached_property
     def pixels(self) -> int:
-        """How many count."""
+        """The number of pixels that are inside the mask."""
         return self.colors[..., 0].size if self.inside is None else int(self.inside.sum())
 
     def specks(self, count: int) -> int:
@@ -67,11 +67,14 @@ class Photo:
 
     @cached_property
     def srgb(self) -> Array:
-        """What to show, as uint8 or uint16."""
+        """The colours to show, as uint8 or uint16."""
         return lab_to_srgb(self.colors / COLOR_UNIT) if self.is_bands else self.values
 
     def thinned(self, stride: int) -> "Photo":
-        """Every n-th pixel. If that misses the whole mask, they all count."""
+        """Return every n-th pixel as a photo.
+
+        If that misses the whole mask, all of its pixels count.
+        """
         some = np.s_[::stride, ::stride]
         inside = self.inside[some] if self.inside is not None and self.inside[some].any() else None
         return Photo(self.values[some], self.colors[some], inside, self.reading, self.is_bands)
@@ -104,7 +107,10 @@ def read_photo(
 
 
 def _drops_last_channel(array: Array, settings: Superpixels, mask: Any, has_alpha: bool) -> bool:
-    """A channel that varies is alpha only if the file, the settings or the mask say so."""
+    """Return whether the last channel is alpha.
+
+    A channel that varies is alpha only if the file, the settings or the mask say so.
+    """
     may_be_alpha = has_alpha or array.shape[2] in (2, 4)
     if isinstance(mask, str) and mask == "alpha":
         return may_be_alpha
@@ -114,7 +120,7 @@ def _drops_last_channel(array: Array, settings: Superpixels, mask: Any, has_alph
 
 
 def _channels_last(image: Any, channel_axis: Any) -> tuple[Array, Array | None]:
-    """As H x W x C, with the pixels of a masked array that are whole."""
+    """Return an image as H x W x C and, for a masked array, which of its pixels are whole."""
     is_masked = isinstance(image, np.ma.MaskedArray)
     array = real_array(image.data if is_masked else image, "the image")
     if array.ndim not in (2, 3):
@@ -143,7 +149,7 @@ def _channels_last(image: Any, channel_axis: Any) -> tuple[Array, Array | None]:
 
 
 def _ordinary(array: Array) -> Array:
-    """In native byte order, and in a type of NumPy's own."""
+    """Return an array in native byte order, and in a type of NumPy's own."""
     is_own = array.dtype.isbuiltin == 0 and array.dtype.kind in "biuf"
     return array.astype(array.dtype.newbyteorder("=") if is_own else np.float32, copy=False)
 
@@ -203,7 +209,10 @@ def _as_srgb(
 def _as_bands(
     used: Array, inside: Array | None, span: ValueRange | None, warnings: list[str]
 ) -> tuple[Array, Array, str]:
-    """Each band has a range of its own, so that a stray value cannot flatten it."""
+    """Read an image as bands.
+
+    Each band has a range of its own, so that a stray value cannot flatten it.
+    """
     shares, count = np.empty(used.shape, np.float32), used.shape[2]
     for band in range(count):
         values = _counted(used[..., band], inside).astype(np.float64)

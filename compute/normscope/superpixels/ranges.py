@@ -78,7 +78,7 @@ def _without_tails(values: Array, whole: ValueRange) -> ValueRange:
 
 @np.errstate(all="ignore")
 def shares_of(values: Array, span: ValueRange) -> Array:
-    """From 0 to 1 within a range, and clipped. NaN is 0."""
+    """Return values from 0 to 1 within a range, and clipped. NaN becomes 0."""
     low, high = span
     floats = values.astype(np.result_type(values.dtype, np.float32), copy=False)
     shares = (floats / 2 - low / 2) / ((high / 2 - low / 2) or 1)

@@ -47,7 +47,7 @@ def digest_of(path: Path) -> str:
 
 
 def output_names(stem: str, labels: str) -> tuple[str, str, str]:
-    """The files of one image: its labels, its mean colours and its borders."""
+    """Return the files of one image: its labels, its mean colours and its borders."""
     return f"{stem}.{labels}", f"mean_{stem}.png", f"border_{stem}.png"
 
 
@@ -82,7 +82,7 @@ class Record:
         return [name for name in self._fields.digests if Path(name).name == name]
 
     def owns(self, name: str) -> bool:
-        """Whether a file is there, and still as normscope wrote it."""
+        """Return whether a file is there, and still as normscope wrote it."""
         return name in self._fields.digests and self._digest(name) in self._fields.digests[name]
 
     def spare_others(self, names: Iterable[str], force: bool) -> None:
@@ -143,7 +143,10 @@ class Record:
         return None
 
     def _old(self, stem: str, recipe: list[Any], count: int) -> _Fields:
-        """Records without digests were written last, so a newer output is someone else's."""
+        """Read a record without digests.
+
+        Such a record was written last, so a newer output is someone else's.
+        """
         written, fields = self._path.stat().st_mtime_ns, _Fields(recipe, count)
         for name in output_names(stem, recipe[1]):
             digest = self._digest(name)

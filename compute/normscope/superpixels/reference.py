@@ -31,7 +31,7 @@ NORTH, EAST, SOUTH, WEST = RING[::2]
 
 
 class ReferenceSegmenter:
-    """See `Segmenter`."""
+    """A `Segmenter` in plain NumPy."""
 
     def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
         self._colors, self._labels, self._priors = colors.astype(np.int64), labels.copy(), priors
@@ -128,7 +128,7 @@ class ReferenceSegmenter:
 
 
 def _shifted(image: Array, offset: tuple[int, int], outside: int) -> Array:
-    """For each pixel, the value of its neighbour at an (x, y) offset."""
+    """Return, for each pixel, the value of its neighbour at an (x, y) offset."""
     (dx, dy), (height, width) = offset, image.shape
     return np.pad(image, 1, constant_values=outside)[1 + dy :, 1 + dx :][:height, :width]
 

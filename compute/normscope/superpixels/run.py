@@ -75,7 +75,7 @@ def segment(
 
 
 def checked(settings: Superpixels | None, backend: str) -> Superpixels:
-    """The settings, if they are such and can run on this back end."""
+    """Return the settings, if they are such and can run on this back end."""
     settings = Superpixels() if settings is None else settings
     if not isinstance(settings, Superpixels):
         raise SettingsError(f"settings must be a Superpixels, not {type(settings).__name__}")
@@ -85,7 +85,7 @@ def checked(settings: Superpixels | None, backend: str) -> Superpixels:
 
 
 def segment_photo(photo: Photo, settings: Superpixels, backend: str) -> tuple[Segments, list[str]]:
-    """`segment`, with its warnings as texts."""
+    """Do what `segment` does, and return its warnings as texts."""
     segments = run_on(backend, suits_gpu(photo, settings), partial(segment_on, photo, settings))
     return segments, warnings_about(photo, settings, segments)
 
@@ -105,7 +105,8 @@ def warnings_about(photo: Photo, settings: Superpixels, segments: Segments) -> l
 
 
 def suits_gpu(photo: Photo, settings: Superpixels) -> bool:
-    """Whether it is BASS, on an image large enough to outweigh the hundreds of launches."""
+    """Return whether the method is BASS, on an image large enough to outweigh hundreds of launches.
+    """
     return settings.method == "bass" and math.prod(photo.shape) >= _FEWEST_FOR_GPU
 
 
@@ -124,7 +125,7 @@ def segment_on(photo: Photo, settings: Superpixels, backend: Backend) -> Segment
 def preview(
     photo: Photo, settings: Superpixels, backend: Backend, effort: Effort
 ) -> tuple[Segments, int]:
-    """A rough result from every n-th pixel, and that n. BASS takes only a few rounds."""
+    """Return a rough result from every n-th pixel, and that n. BASS takes only a few rounds."""
     stride = math.ceil(math.sqrt(math.prod(photo.shape) / effort.pixels))
     if settings.method == "bass":
         whole = first_guess(photo.pixels, settings)

@@ -18,22 +18,22 @@ _PROPOSALS = {2: Step.MERGE_DOWN, 4: Step.SPLIT_X, 6: Step.MERGE_LEFT, 0: Step.S
 
 
 def proposal_in(round_index: int) -> Step | None:
-    """The split or merge that opens a round, counted from 0."""
+    """Return the split or merge that opens a round, counted from 0."""
     return _PROPOSALS.get(round_index % 8) if round_index else None
 
 
 def steps_of(rounds: range) -> list[Step]:
-    """The steps of some rounds."""
+    """Return the steps of some rounds."""
     return [step for i in rounds for step in (proposal_in(i), Step.SWEEP) if step]
 
 
 def rounds_of(settings: Superpixels) -> int:
-    """How many rounds a run with a given side takes."""
+    """Return how many rounds a run with a given side takes."""
     return settings.rounds or math.ceil(settings.side)
 
 
 class Run:
-    """BASS with a given side, from the starting tiling on."""
+    """A run of BASS with a given side, from the starting tiling on."""
 
     def __init__(self, photo: Photo, settings: Superpixels, backend: Backend) -> None:
         self.settings, self.round = replace(settings, rounds=rounds_of(settings)), 0
@@ -57,7 +57,7 @@ class Run:
         return (after < before)[alive], (after > before)[alive]
 
     def segments(self) -> Segments:
-        """The superpixels as they are now, numbered without gaps."""
+        """Return the superpixels as they are now, numbered without gaps."""
         labels, sums, prior_count = self.segmenter.snapshot()
         alive = sums[:, COUNT] > 0
         cpu_backend().close_gaps(labels, alive)

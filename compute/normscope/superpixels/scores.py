@@ -84,7 +84,7 @@ def void_pixels(truth: Array) -> Array:
 
 
 def numbered(values: Array) -> Array:
-    """Each value's rank among the distinct ones."""
+    """Return each value's rank among the distinct ones."""
     if values.dtype.kind in "iu" and values.min() >= 0 and values.max() <= values.size:
         return (np.cumsum(np.bincount(values.ravel().astype(np.intp)) > 0) - 1).take(
             values.astype(np.intp)
@@ -105,7 +105,7 @@ def _as_stack(truths: ArrayLike, shape: tuple[int, ...]) -> Array:
 
 
 class _Regions:
-    """Labels without gaps. `counted` are those of the pixels inside, in a row."""
+    """A label image without gaps. `counted` has the labels of the pixels inside, in a row."""
 
     def __init__(self, labels: Array) -> None:
         self._inside = inside = labels >= 0
@@ -130,7 +130,7 @@ class _Regions:
         return recall, leak / len(labels), kept / len(labels)
 
     def pieces(self) -> Array:
-        """How many each label has."""
+        """Return how many connected pieces each label has."""
         pieces, count = cpu_backend().pieces(self._labels)
         owners = np.empty(count, np.intp)
         owners[self._within(pieces)] = self.counted
@@ -147,7 +147,10 @@ class _Regions:
         return float(between / total) if total else 1.0
 
     def compactness(self) -> float:
-        """Each pair of equal neighbours hides two of the four sides that pixels have."""
+        """Return the mean compactness, weighted by area.
+
+        Each pair of equal neighbours hides two of the four sides that pixels have.
+        """
         perimeter, bins = 4 * self.area, self._labels + 1
         for own, other in (bins[1:], bins[:-1]), (bins[:, 1:], bins[:, :-1]):
             perimeter -= 2 * np.bincount(own[own == other], minlength=len(self.area) + 1)[1:]
@@ -175,7 +178,9 @@ def _contour_of(labels: Array, inside: Array) -> Array:
 
 
 def _overlaps(labels: Array, regions: Array) -> tuple[Array, Array]:
-    """For each label and region that overlap, in rising order: the label, and how many pixels."""
+    """Return, for each label and region that overlap, in rising order: the label, and how many
+    pixels.
+    """
     count = int(regions.max()) + 1
     keys = labels * count + regions
     if keys.max() > 4 * len(keys):

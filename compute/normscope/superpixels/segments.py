@@ -36,7 +36,7 @@ class Segments:
 
     @property
     def edges(self) -> Array:
-        """E x 2: each pair of touching labels once, the smaller first, in rising order."""
+        """Each pair of touching labels once, as E x 2: the smaller first, in rising order."""
         return self._graph[0]
 
     @property
@@ -45,7 +45,7 @@ class Segments:
         return self._graph[1]
 
     def pool(self, features: ArrayLike) -> Array:
-        """Each superpixel's mean of H x W or H x W x C values, as K or K x C in float64."""
+        """Return each superpixel's mean of H x W or H x W x C values, as K or K x C in float64."""
         if isinstance(features, np.ma.MaskedArray):
             features = np.ma.filled(features.astype(np.float64), np.nan)
         values = real_array(features, "features")
@@ -67,7 +67,7 @@ class Segments:
 
 
 def graph_arrays(segments: Segments, image: Array) -> dict[str, Array]:
-    """What is exported: the edges, and each superpixel's mean values, centre and size."""
+    """Return what is exported: the edges, and each superpixel's mean values, centre and size."""
     return {
         "edges": segments.edges,
         "border_lengths": segments.border_lengths,
@@ -78,5 +78,7 @@ def graph_arrays(segments: Segments, image: Array) -> dict[str, Array]:
 
 
 def for_file(labels: Array, start_label: int, suffix: str) -> Array:
-    """Counted from 1, with 0 for outside, if that is asked for or a PNG could not hold -1."""
+    """Return labels as a file stores them: from 1, with 0 outside, if asked or if a PNG would get
+    -1.
+    """
     return labels + 1 if start_label or (suffix.lower() == ".png" and labels.min() < 0) else labels

@@ -18,7 +18,7 @@ _MOST_PLAIN_BANDS = 16
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
-    """The names are those of flags, and of `segment_files`' arguments."""
+    """Which part of an array is the image. The fields are named as the flags and arguments are."""
 
     mask: Literal["none", "finite", "alpha"] = setting(
         "finite",
@@ -138,7 +138,10 @@ def _channel_axis(shape: tuple[int, ...], selection: Selection, tags: ImageTags)
 
 @np.errstate(over="ignore")
 def _without(value: float, image: Array) -> tuple[Array, str]:
-    """A photograph's no-data value is often 0, which one channel of a vivid colour is as well."""
+    """Mask the no-data value, and return code that does so.
+
+    Unsigned pixels must have it in every channel, since one channel of a vivid colour is often 0.
+    """
     if image.ndim == 2 or image.dtype.kind != "u":
         return np.ma.array(
             image, mask=image == value

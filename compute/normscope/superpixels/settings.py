@@ -17,7 +17,7 @@ class ValueRange(NamedTuple):
 
     @classmethod
     def of(cls, given: Any) -> "ValueRange":
-        """From two numbers, or a text such as 0,4095."""
+        """Return the range that two numbers stand for, or a text such as 0,4095."""
         try:
             ends = map(float, given.split(",")) if isinstance(given, str) else given
             low, high = map(finite_number, ends)

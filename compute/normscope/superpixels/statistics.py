@@ -44,7 +44,7 @@ class SuperpixelStatistics:
 def superpixel_statistics(
     lab: ArrayLike, labels: ArrayLike, prior_count: ArrayLike
 ) -> SuperpixelStatistics:
-    """BASS's parameter update for any labelling.
+    """Fit BASS's Gaussians to any labelling.
 
     Args:
         lab: H x W x 3 colours, usually CIELAB / 100. They are averaged as they are.
@@ -72,7 +72,7 @@ def superpixel_statistics(
 
 
 def statistics_of(colors: Array, labels: Array, count: int) -> SuperpixelStatistics:
-    """Those of `count` labels that all occur, on quantized colours."""
+    """Return the statistics of `count` labels that all occur, on quantized colours."""
     snapshot = cpu_backend().segmenter(colors, labels, count, Priors(1.0, 0.0, 1.0)).snapshot()
     return fit(snapshot.sums, snapshot.prior_count)
 
@@ -88,7 +88,8 @@ def _prior_counts(prior_count: ArrayLike, count: int) -> Array:
 
 @np.errstate(all="ignore")
 def fit(sums: Array, prior: Array, color_totals: Array | None = None) -> SuperpixelStatistics:
-    """The statistics that follow from integer sums, and from exact colour totals if given."""
+    """Return the statistics that follow from integer sums, and from exact colour totals if given.
+    """
     if color_totals is None:
         color_totals = sums[:, COLOR : COLOR + 3] / COLOR_UNIT
     count = sums[:, COUNT].astype(np.float64)
@@ -114,7 +115,7 @@ def fit(sums: Array, prior: Array, color_totals: Array | None = None) -> Superpi
 
 
 def logarithm(x: ArrayLike) -> Array:
-    """ln x from + - * / alone, with the same bits as in the kernels."""
+    """Return ln x from + - * / alone, with the same bits as in the kernels."""
     mantissa, exponent = np.frexp(x)
     small = mantissa < ROOT_HALF
     mantissa, exponent = np.where(small, 2 * mantissa, mantissa), exponent - small

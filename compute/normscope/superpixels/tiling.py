@@ -11,7 +11,7 @@ from normscope.formats import Array
 def starting_tiling(
     shape: tuple[int, int], side: float, tiling: str, inside: Array | None = None
 ) -> tuple[Array, int]:
-    """Int32 labels of cells with about `side` squared pixels each, and their number.
+    """Return int32 labels of cells with about `side` squared pixels each, and their number.
 
     A mask may cut a cell into pieces, and each is then a cell.
     """

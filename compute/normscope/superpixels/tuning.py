@@ -70,7 +70,7 @@ class Tuning:
 
     @property
     def verdict(self) -> str:
-        """In a sentence or two."""
+        """What tuning found, in a sentence or two."""
         if not (moved := changes(self.start, self.settings)):
             return "Nothing that was tried beats these settings within the density."
         priors = ", ".join(f"{name} {value:g}" for name, value in moved.items())
@@ -214,7 +214,10 @@ class _Search:
         return self._best_allowed()
 
     def _best_allowed(self) -> Superpixels:
-        """BASS only comes near a count, and more superpixels would win unfairly."""
+        """Return the best settings tried within the limits on density and count.
+
+        BASS only comes near a count, and more superpixels would win unfairly.
+        """
         most = _COUNT_SLACK * max(self._tried[self._start]["K"], self._start.count or 0)
         allowed = {
             settings: self._figures(means)[0]
@@ -255,7 +258,7 @@ class _Search:
 
 
 def _step(of_goal: Array, of_density: Array, room: float, stride: float) -> Array:
-    """Uphill by a stride, and by at most `room` in density."""
+    """Return a step uphill by a stride, which adds at most `room` in density."""
     step = stride * of_goal / (np.linalg.norm(of_goal) or 1)
     if step @ of_density <= room:
         return step
@@ -264,6 +267,6 @@ def _step(of_goal: Array, of_density: Array, room: float, stride: float) -> Arra
 
 
 def _along(slope: Array, change: float, longest: float = np.inf) -> Array:
-    """The shortest step that brings about a change, as far as it may go."""
+    """Return the shortest step that brings about a change, as far as it may go."""
     length = np.linalg.norm(slope) or 1
     return slope / length * np.clip(change / length, -longest, longest)

@@ -43,7 +43,8 @@ class Linear(NamedTuple):
 
 @dataclass(eq=False)
 class Layer:
-    """Its parameters are `matrix`, `offset`, and the normalization's `weight` and `bias`."""
+    """A linear layer with the parameters `matrix` and `offset`, and its norm's `weight` and `bias`.
+    """
 
     parameters: dict[str, Array]
     running: dict[str, Array] = field(default_factory=dict)
@@ -70,12 +71,15 @@ class LayerPass:
 
     @property
     def output(self) -> Array:
-        """Before the activation."""
+        """The layer's values before the activation."""
         return self.summed if self.normalized is None else self.normalized.output
 
 
 class Network:
-    """The last layer gives one logit, and has neither a normalization nor an activation."""
+    """A stack of layers.
+
+    The last gives one logit, and has neither a normalization nor an activation.
+    """
 
     def __init__(self, norm: Norm, settings: TrainingSettings, first: list[Linear]) -> None:
         self.norm, self._rate = norm, settings.learning_rate
@@ -103,7 +107,7 @@ class Network:
 
     @np.errstate(all="ignore")
     def examine(self, batch: Points) -> tuple[float, list[LayerPass]]:
-        """The mean cross-entropy of a batch, and each layer's values and gradients."""
+        """Return the mean cross-entropy of a batch, and each layer's values and gradients."""
         passes, x = [], batch.places
         for layer in self.layers:
             summed, affine = layer.linear(x), layer.affine
@@ -118,7 +122,7 @@ class Network:
 
     @np.errstate(all="ignore")
     def learn(self, passes: list[LayerPass]) -> None:
-        """A step of gradient descent with momentum."""
+        """Take a step of gradient descent with momentum."""
         pairs = list(zip(self.layers, passes, strict=True))
         found = [each.of_parameters[name] for layer, each in pairs for name in layer.parameters]
         self._velocity = MOMENTUM * self._velocity + np.concatenate(found, None)
@@ -129,7 +133,7 @@ class Network:
 
     @np.errstate(all="ignore")
     def logits(self, places: Array) -> Array:
-        """As it is used after training: batch norm takes its running statistics."""
+        """Return the logits as after training, when batch norm takes its running statistics."""
         x, given = places, replace(self.normalization, operator="running")
         for layer in self.layers[:-1]:
             x = layer.linear(x)

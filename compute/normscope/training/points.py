@@ -13,7 +13,7 @@ _TURNS, _NOISE = 1.5, 0.06
 
 
 class Points(NamedTuple):
-    """N x 2 places, and for each its class, 0 or 1."""
+    """Points in the plane: N x 2 places, and for each its class, 0 or 1."""
 
     places: Array
     classes: Array

@@ -34,7 +34,10 @@ class Learner:
             self._examine(next_batch)
 
     def accuracy(self, points: Points) -> float:
-        """A logit that is NaN is right for neither class."""
+        """Return the share of the points that are classed rightly.
+
+        A NaN logit is right for neither class.
+        """
         logits = self.network.logits(points.places)
         return float(np.mean(np.where(points.classes > 0, logits > 0, logits <= 0)))
 
@@ -44,7 +47,7 @@ class Learner:
 
 
 class TrainingRun:
-    """`test_points` are never learned from. `batch` is the one that comes next."""
+    """All networks as they learn. `test_points` are never learned from; `batch` is the next one."""
 
     def __init__(self, settings: TrainingSettings) -> None:
         self.settings, self.steps = settings, 0
@@ -66,7 +69,7 @@ class TrainingRun:
 
 
 def _first_parameters(settings: TrainingSettings, rng: np.random.Generator) -> list[Linear]:
-    """The scale is that of the hidden layers.
+    """Draw the starting parameters. The setting `weight_scale` applies to the hidden layers.
 
     Only the first has an offset. Without one, a layer norm would hide how far out a point is.
     """

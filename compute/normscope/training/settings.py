@@ -12,7 +12,7 @@ _OF_LAYERS = settings_of(Normalization)
 
 @dataclass(frozen=True, kw_only=True)
 class TrainingSettings:
-    """The same settings give the same run."""
+    """The settings of a training run. Equal settings give equal runs."""
 
     data: Literal["spirals", "rings", "checkers"] = setting(
         "spirals", label="Data", help="The two classes of points to tell apart."

@@ -117,7 +117,8 @@ class Slot(QWidget):
 
 
 class RawBar(Card):
-    """Asks for the shape and type of a file that has no header. Emits them as typed."""
+    """A bar that asks for the shape and type of a file without a header, and emits them as typed.
+    """
 
     described = Signal(str, object, str)
 

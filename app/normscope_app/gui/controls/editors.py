@@ -51,7 +51,10 @@ class Editor(QFrame):
 
 
 def _typed(text: str, declared: Setting) -> Any:
-    """What the user means. Text that means nothing is passed on, for the setting to refuse."""
+    """Return what the user means.
+
+    Text that means nothing is passed on, for the setting to refuse.
+    """
     text = text.strip()
     if declared.optional and text in ("", _UNSET):
         return None
@@ -191,7 +194,7 @@ class AxesEditor(Editor):
             chip.setChecked(axis in value or axis - len(self._buttons) in value)
 
     def _report(self) -> None:
-        """Groups cut the first axis listed, so channels come first."""
+        """Emit the chosen axes. Groups cut the first axis listed, so channels come first."""
         assert self._layout is not None
         roles = self._layout.roles
         axes = [axis for axis, chip in enumerate(self._buttons) if chip.isChecked()]
@@ -199,7 +202,7 @@ class AxesEditor(Editor):
 
 
 def axis_name(layout: Layout, axis: int) -> str:
-    """An axis by its role where that is known, otherwise by its number; with its length."""
+    """Return an axis by its role where that is known, otherwise by its number; with its length."""
     has_roles = layout.is_picture or len(layout.shape) == 4
     return (
         f"{layout.roles[axis]} {layout.shape[axis]}"

@@ -14,14 +14,17 @@ from normscope_app.gui.widgets import Fold, column, holding
 
 
 class Form(QWidget):
-    """Emits whole new settings. The common rows come first; `more` holds the advanced ones."""
+    """A form that edits a settings dataclass, and emits whole new settings.
+
+    The common rows come first; `more` holds the advanced ones.
+    """
 
     edited = Signal(object)
     refused = Signal(object)
     dragging = Signal(bool)
 
     def __init__(self, settings: Any, suffix: str = "") -> None:
-        """`suffix` is added to the names of the controls."""
+        """Build the rows. `suffix` is added to the names of the controls."""
         super().__init__()
         cls: type = type(settings)
         self._settings = settings

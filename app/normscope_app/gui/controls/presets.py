@@ -11,7 +11,7 @@ from normscope_app.gui.widgets import Choice, column, label, named, row, tooltip
 
 
 class PresetChooser(QFrame):
-    """Shows a preset's name for as long as the settings are that preset's."""
+    """A drop-down that shows a preset's name for as long as the settings equal that preset's."""
 
     chosen = Signal(object)
 
@@ -32,7 +32,10 @@ class PresetChooser(QFrame):
         self._note.hide()
 
     def display(self, settings: Normalization | Superpixels, layout: Layout | None) -> None:
-        """Several presets may be equal, so the one that was picked is tried first."""
+        """Show the preset that these settings match.
+
+        Several presets may be equal, so the one that was picked is tried first.
+        """
         candidates = filter(None, (self._current, *self._rows.values()))
         matching = (each for each in candidates if layout and _matches(each, settings, layout))
         self._current = next(matching, None)
@@ -46,7 +49,8 @@ class PresetChooser(QFrame):
 
 
 def _matches(preset: Preset, settings: Normalization | Superpixels, layout: Layout) -> bool:
-    """Groups and activation are the user's to add."""
+    """Return whether settings equal a preset's, apart from what users add, such as an activation.
+    """
     own, theirs = vars(preset.settings), vars(settings)
     free: tuple[str, ...] = (
         "axes",

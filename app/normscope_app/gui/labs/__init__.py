@@ -7,6 +7,6 @@ from normscope_app.model.labs import LabName
 
 
 def lab_class(name: LabName) -> type[Lab]:
-    """The `LAB` of the package of this name."""
+    """Return the `LAB` of the package of this name."""
     found: type[Lab] = importlib.import_module(f"{__name__}.{name}").LAB
     return found

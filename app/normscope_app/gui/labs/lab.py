@@ -20,7 +20,10 @@ from normscope_app.model.state import State
 
 
 class MenuItem(NamedTuple):
-    """`enabled` and `checked` are asked each time the menu opens."""
+    """An item that a lab adds to a menu.
+
+    `enabled` and `checked` are asked each time the menu opens.
+    """
 
     text: str
     action: Callable[[], object]
@@ -30,7 +33,7 @@ class MenuItem(NamedTuple):
 
 
 class Export(NamedTuple):
-    """What can be saved as one of some `kinds` of file, and the job that does so and says so."""
+    """Something that a lab can save: the `kinds` of file on offer, and the job that writes one."""
 
     what: str
     kinds: list[str]
@@ -41,12 +44,15 @@ class Export(NamedTuple):
     def of_array(
         cls, what: str, kinds: list[str], array: Callable[[State], Job], shortcut: str = ""
     ) -> "Export":
-        """From the job that yields it."""
+        """Return an export of the array that a job yields."""
         return cls(what, kinds, lambda state, path: export_array(array(state), path), shortcut)
 
 
 class LabMenus(NamedTuple):
-    """What a lab adds to the menus. `file` leads to the lab; the rest comes and goes with it."""
+    """What a lab adds to the menus.
+
+    Items in `file` are always there; others only while the lab shows.
+    """
 
     file: Sequence[MenuItem] = ()
     exports: Sequence[Export] = ()
@@ -55,7 +61,7 @@ class LabMenus(NamedTuple):
 
 
 class Lab(QObject):
-    """A subclass builds the four widgets and writes the methods that are not implemented here.
+    """The base class of the labs. A subclass builds four widgets and writes the missing methods.
 
     Attributes:
         sidebar: The controls, which scroll.
@@ -111,7 +117,10 @@ class Lab(QObject):
         self.forms: dict[str, Form] = {}
 
     def subject(self, state: State) -> object:
-        """What the lab is about. It names the window, and work on another is given up."""
+        """Return what the lab is about.
+
+        The window is named after it, and drops work on any other.
+        """
         return state.source
 
     def sync(self) -> None:
@@ -120,7 +129,7 @@ class Lab(QObject):
             form.display(getattr(self.session.state.settings, group))
 
     def frames(self, state: State) -> Job:
-        """The job that yields the frames of a state. Each has that as its `state`."""
+        """Return the job that yields the frames of a state. Each frame has an attribute `state`."""
         raise NotImplementedError
 
     def display(self, frame: Any) -> None:
@@ -132,11 +141,11 @@ class Lab(QObject):
         raise NotImplementedError
 
     def script(self, state: State) -> Job:
-        """The job that yields Python which gives the result of a state."""
+        """Return the job that yields Python which gives the result of a state."""
         raise NotImplementedError
 
     def command(self, state: State) -> str:
-        """A command line which does the same."""
+        """Return a command line that gives the result of a state."""
         raise NotImplementedError
 
     def menus(self) -> LabMenus:
@@ -146,19 +155,19 @@ class Lab(QObject):
         """Start the slower work, now that the controls rest."""
 
     def array_used(self, purpose: str) -> None:
-        """Hear that the user has put an array to a purpose."""
+        """React to the user's choice of an array for a purpose, such as "weight"."""
 
     def zoom(self, factor: float) -> None:
         """Scale the visible part about its centre."""
 
     def fit_height(self, is_short: bool) -> None:
-        """Hear whether the window is short of height."""
+        """Adapt the layout to a window that is short of height, or is no longer so."""
 
     def flip(self, flipped: bool) -> None:
         """Show the pinned result in place of the current one, or stop doing so."""
 
     def form(self, group: str) -> Form:
-        """A form that edits one group of the session's settings."""
+        """Return a form that edits one group of the session's settings."""
         form = self.forms[group] = Form(getattr(self.session.state.settings, group))
         form.edited.connect(lambda settings: self.session.adopt(**{group: settings}))
         form.refused.connect(self.refused)
@@ -168,7 +177,7 @@ class Lab(QObject):
         return form
 
     def slot(self, purpose: str) -> Slot:
-        """A row that names the array with this purpose."""
+        """Return a row that names the array with this purpose."""
         slot = Slot(purpose)
         slot.browse.connect(self.browsing)
         slot.cleared.connect(lambda: self.session.set(self.session.state.without(purpose)))

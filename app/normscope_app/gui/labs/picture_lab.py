@@ -16,7 +16,10 @@ from normscope_app.model.choices import with_preset
 
 
 class PictureLab(Lab):
-    """Its frames have `pictures`, one for each of the subclass's `panel_names`."""
+    """A lab that shows linked pictures.
+
+    Its frames have one of `pictures` for each of `panel_names`.
+    """
 
     can_pin = True
     settings_class: type

@@ -15,7 +15,10 @@ BROKEN = QColor("#ff2d2d")
 
 
 class Annotations(pg.GraphicsObject):
-    """Placed in the picture's units, but drawn in the screen's, so that sizes stay."""
+    """Marks over a picture.
+
+    They are placed in the picture's units, but keep their size on screen.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,7 +61,7 @@ class Annotations(pg.GraphicsObject):
 
 
 def _runs(flags: Array | None, edges: Array) -> Array:
-    """The first and last edge of each stretch of flagged cells."""
+    """Return the first and last edge of each stretch of flagged cells."""
     if flags is None:
         return np.empty((0, 2))
     return edges[np.flatnonzero(np.diff(flags, prepend=False, append=False))].reshape(-1, 2)
@@ -83,7 +86,7 @@ def _draw_marks(painter: QPainter, picture: Picture, to_screen: QTransform, fram
 
 
 def _fitting(painter: QPainter, value: float, width: float) -> str:
-    """With as many digits, up to four, as leave a gap to the next cell."""
+    """Return a number with as many digits, up to four, as fit the width of a cell."""
     texts = (number(value, digits) for digits in (4, 3, 2, 1))
     return next((t for t in texts if painter.fontMetrics().horizontalAdvance(f"{t}0") <= width), "")
 

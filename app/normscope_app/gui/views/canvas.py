@@ -14,7 +14,7 @@ RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
 
 
 class Canvas(QWidget):
-    """Subclasses implement `draw`, and call `update` when they have something new."""
+    """A widget that draws itself. Subclasses implement `draw`, and call `update` on new data."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()
@@ -37,7 +37,7 @@ def small_font(widget: QWidget) -> QFont:
 
 
 def draw_curve(painter: QPainter, x: Array, y: Array, color: str) -> None:
-    """What is not finite leaves a gap."""
+    """Draw a line through points, with a gap wherever a value is not finite."""
     painter.save()
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.strokePath(pg.arrayToQPath(x, y, "finite"), QPen(QColor(color), 2))

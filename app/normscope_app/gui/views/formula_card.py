@@ -24,7 +24,10 @@ class SetDiagram(Canvas):
         self.setFixedHeight(84)
 
     def display(self, layout: Layout, axes: tuple[int, ...], groups: int, caption: str) -> None:
-        """Each edge gets a name, its number of cells, and how many of them one set spans."""
+        """Show a tensor as a block.
+
+        Each edge gets a name, its cells, and the cells that one set spans.
+        """
         rank = len(layout.shape)
         axes = tuple(axis % rank for axis in axes)
         parts = [[axis] for axis in range(rank)]

@@ -22,7 +22,7 @@ class Cell(NamedTuple):
 
 
 class Grid(Canvas):
-    """Emits the row and column of a finished cell that is clicked."""
+    """A grid of cells. `picked` carries the row and column of a finished cell that is clicked."""
 
     picked = Signal(int, int)
 

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QLabel
 
 
 class Legend(QLabel):
-    """One line above the chart, where pyqtgraph's own would cover the data."""
+    """A key in one line above a chart, since pyqtgraph's own would cover the data."""
 
     def __init__(self) -> None:
         super().__init__(textFormat=Qt.TextFormat.RichText)

@@ -56,7 +56,10 @@ class Panel(Card):
         self.setLayout(column(self.title, (self.plot, 1), self.bar, margin=7, spacing=4))
 
     def display(self, picture: Picture, view: View, move: bool) -> None:
-        """Without `move` the range stays, because the user has panned on in the meantime."""
+        """Show a picture.
+
+        Without `move` the range stays, because the user has panned on in the meantime.
+        """
         left, top, right, bottom = picture.viewport.visible
         if picture is not self.picture or (view.compare, view.wipe) != (self._mode, self._share):
             self.picture, self._mode, self._share = picture, view.compare, view.wipe
@@ -131,7 +134,10 @@ class Panel(Card):
 
 
 class Panels(QWidget):
-    """Emits the box that the user zooms to, and the place that is hovered over or clicked."""
+    """Linked pictures.
+
+    The signals carry the box that is zoomed to, and a hovered or clicked place.
+    """
 
     zoomed = Signal(object)
     hovered = Signal(object)
@@ -209,7 +215,7 @@ class Panels(QWidget):
 
 
 def _place(panel: Panel, at: QPointF) -> tuple[int, int] | None:
-    """The value under a point of the scene, if there is one."""
+    """Return the value under a point of the scene, if there is one."""
     if panel.picture is None or not panel.plot.view.sceneBoundingRect().contains(at):
         return None
     point, (height, width) = panel.plot.view.mapSceneToView(at), panel.picture.viewport.shape

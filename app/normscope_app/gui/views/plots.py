@@ -16,7 +16,7 @@ _LEAST_HEADING = 24
 
 
 class _Axis(pg.AxisItem):
-    """One that counts cells has its ticks at their centres, and may name them."""
+    """An axis that can count cells, with ticks at their centres and perhaps a name for each."""
 
     counts_cells = False
     headings: tuple[str, ...] = ()
@@ -42,7 +42,7 @@ class _Axis(pg.AxisItem):
 
 
 class Plot(pg.PlotWidget):
-    """No menus, no buttons, and colours that follow the theme."""
+    """A plot without menus or buttons, in the colours of the theme."""
 
     def __init__(self, theme: Theme) -> None:
         axes = {side: _Axis(side, maxTickLength=3) for side in ("left", "bottom")}

@@ -15,7 +15,7 @@ _WIDEST = 42
 
 
 class Cell(NamedTuple):
-    """`order` is what it is sorted by."""
+    """The text of a table's cell, the value that it is sorted by, and its colour."""
 
     text: str
     order: float | str
@@ -23,7 +23,7 @@ class Cell(NamedTuple):
 
 
 class Table(QTableView):
-    """Emits the key of the row that is clicked or entered, and of the one under the cursor."""
+    """A sortable table. The signals carry the key of the row that is picked or hovered over."""
 
     picked = Signal(object)
     hovered = Signal(object)
@@ -49,7 +49,7 @@ class Table(QTableView):
         self.entered.connect(lambda index: self.hovered.emit(index.data(_KEY)))
 
     def display(self, rows: dict[Any, Sequence[Cell]]) -> None:
-        """The order and the place that the user has chosen stay."""
+        """Show these rows, and keep the user's sort order and scroll position."""
         self._rows.setRowCount(len(rows))
         for place, (key, cells) in enumerate(rows.items()):
             for column, cell in enumerate(cells):

@@ -27,7 +27,7 @@ def captioned(formula: str, caption: str) -> str:
 
 
 def fraction(before: str, top: str, bottom: str | None, after: str, ink: str) -> str:
-    """A line with a fraction in it, or with `top` alone. `ink` is the colour of the bar."""
+    """Return a line with a fraction in it, or with `top` alone. `ink` is the colour of the bar."""
     middle = f'<td rowspan="2" valign="middle">{top}</td>'
     below = "<tr></tr>"
     if bottom:

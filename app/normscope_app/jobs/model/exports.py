@@ -29,7 +29,7 @@ def open_layer(context: JobContext, state: State, name: str) -> Iterator[Progres
 
 
 def _worst_call(layer: RecordedLayer, precision: Precision) -> Call:
-    """The first that is broken, with what `native` means for it spelt out."""
+    """Return a layer's first broken call, with the format `native` spelt out."""
 
     def calls() -> Iterator[Call]:
         for call in (part.read() for part in layer.parts):

@@ -14,7 +14,7 @@ from normscope_app.model.state import State
 
 @dataclass(frozen=True, eq=False)
 class ModelFrame:
-    """There is no `scan` until the model has run.
+    """What the model lab shows. `scan` is None until the model has run.
 
     Attributes:
         question: What the user must allow first.

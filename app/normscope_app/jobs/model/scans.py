@@ -21,7 +21,7 @@ _NEEDS_CONSENT = {
 
 
 class Scans:
-    """It holds one model at a time.
+    """Keeps the scanner of one model at a time.
 
     Attributes:
         to_measure: The settings under which the model is to run again, for the effects: those
@@ -34,7 +34,7 @@ class Scans:
         self.to_measure: set[ScanSettings] = set()
 
     def question(self, model: ModelChoice) -> str:
-        """What the user must allow before this model is loaded, if anything."""
+        """Return what the user must allow before this model is loaded, or an empty text."""
         deed = _NEEDS_CONSENT.get(kind_of(model.argument))
         is_asked = deed and model.argument not in self._context.allowed
         return f"Allow normscope to {deed.format(model.argument)}?" if deed and is_asked else ""
@@ -59,7 +59,7 @@ class Scans:
         return scanner
 
     def whole(self, state: State) -> Generator[Progress, None, Scan]:
-        """With every layer, and the effects that are known."""
+        """Return the finished scan: every layer, and the effects that are already known."""
         scanner = yield from self.scanner(state)
         for step in scanner.steps(state.settings.scan, measure=False):
             yield Progress(step.next_work, step.share)

@@ -102,7 +102,7 @@ def sweep_states(
 def exact_array(
     context: JobContext, what: Literal["output", "error"], state: State
 ) -> Iterator[Progress | Array]:
-    """The array of this very state, never that of a stale frame."""
+    """Yield the array of this very state, never that of a stale frame."""
     outcomes = context.cache(Outcomes)
     yield from outcomes.prepare(state)
     outcome = outcomes.current(state)

@@ -56,7 +56,9 @@ class NormalizationFrame:
         )
 
     def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
-        """The index, narrowed to the worst channel of a colour, and the values there in words."""
+        """Return the index, narrowed to the worst channel of a colour, and the values there in
+        words.
+        """
         outcome, color = self.outcome, self.plane.color
         indices = (
             [index]
@@ -88,7 +90,10 @@ class NormalizationFrame:
 def make_frames(
     context: JobContext, state: State, pixels: Pixels, misfits: tuple[int, ...] = ()
 ) -> Iterator[Progress | Fallback | NormalizationFrame]:
-    """`misfits` are the sets to mark on the residual against a device."""
+    """Yield the frames of a state.
+
+    `misfits` are the sets to mark on the residual against a device.
+    """
     return with_fallback(
         state, partial(context.cache(_FrameMaker).make, pixels=pixels, misfits=misfits)
     )
@@ -164,7 +169,7 @@ class _FrameMaker:
         )
 
     def _steady_levels(self, outcome: NormalizationOutcome) -> Levels:
-        """Levels that ignore epsilon, formats, activation and the sliders of weight and bias."""
+        """Return colour levels that ignore epsilon, formats, activation, weight and bias."""
         reference = outcome.trials.reference
         settings = reference.problem.settings
         eps = 0.0 if reference.problem.operator.is_scale_invariant else Normalization().eps
@@ -186,7 +191,10 @@ class _FrameMaker:
 
 
 def _input_gradient(outcome: NormalizationOutcome) -> Array:
-    """For the same random gradient at the output each time. An even one would mostly give zero."""
+    """Return the input's gradient for a fixed random one at the output.
+
+    An even one would give zeros.
+    """
     upstream = np.random.default_rng(0).standard_normal(outcome.result.output.shape, np.float32)
     return gradients_of(outcome.trials.problem, upstream).input
 

@@ -35,7 +35,7 @@ class NormalizationOutcome:
 
 
 class Outcomes:
-    """The current and the pinned result. A state must be prepared before it is asked for."""
+    """Keeps the current and the pinned outcome. A state must be prepared before it is asked for."""
 
     def __init__(self, context: JobContext) -> None:
         self._context = context
@@ -49,7 +49,9 @@ class Outcomes:
             yield from self._context.cache(Segmentations).work_on(state)
 
     def can_do_without_kernels(self, state: State) -> bool:
-        """Whether the kernels are still being compiled, and the slow twins would be done sooner."""
+        """Return whether the kernels are still being compiled, and the slow twins would be done
+        sooner.
+        """
         return (
             self._context.warmup.pending(kernels_for(state.settings.normalization))
             and not state.settings.feed.per_superpixel
@@ -70,7 +72,7 @@ class Outcomes:
 
 
 def kernels_for(settings: Normalization) -> list[str]:
-    """The groups of kernels that a frame needs."""
+    """Return the groups of kernels that a frame needs."""
     welford = ["welford"] * (settings.variance == "welford")
     curves = ["curves"] * bool(ACTIVATIONS[settings.activation].curve)
     return ["sums", "pictures", "values", *welford, *curves]

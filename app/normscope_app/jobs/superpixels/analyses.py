@@ -37,7 +37,7 @@ class Thumbnail(NamedTuple):
 def make_thumbnails(
     context: JobContext, state: State, grid: Sequence[tuple[str, Sequence[Any]]], pixels: Pixels
 ) -> Iterator[Progress | Thumbnail]:
-    """The visible part of the image under each pair of values of two priors."""
+    """Yield the visible part of the image under each pair of values of two priors."""
     yield from context.kernels("pictures", "bass", state.settings.superpixels.method)
     segmentations, (down, across) = context.cache(Segmentations), grid
     photo = segmentations.photo(state)
@@ -60,7 +60,7 @@ def make_thumbnails(
 def write_labels(
     context: JobContext, start_label: int, state: State, path: Path
 ) -> Iterator[Progress | str]:
-    """The labels of this very state, never those of a preview."""
+    """Yield the labels of this very state, never those of a preview."""
     segmentations = context.cache(Segmentations)
     yield from segmentations.work_on(state)
     labels = segmentations.of(state).segments.labels

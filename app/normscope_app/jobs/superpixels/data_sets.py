@@ -102,7 +102,7 @@ def tune_priors(context: JobContext, state: State, goal: str) -> Iterator[Progre
 
 @job(Channel.FILES)
 def show_example(context: JobContext, name: str) -> Iterator[Change]:
-    """By its name in the set."""
+    """Show the image of this name in the data set."""
     examples = examples_of(context.latest, context).examples
     yield first_readable(context, [each for each in examples if each.name == name])
 

@@ -97,7 +97,7 @@ class _FrameMaker:
         yield replace(frame, scores=self._score(state, shown), pinned_scores=of_pinned)
 
     def _without_kernels(self, state: State, pixels: Pixels) -> list[SuperpixelFrame]:
-        """A rough preview by the slow twins, if they can do one and it is worth it."""
+        """Return a rough preview by the slow twins, if they can do one and it is worth it."""
         is_small = self._context.inputs.input(state.source).stored.size <= MOST_VALUES
         if not (is_small and state.settings.superpixels.method == "bass"):
             return []
@@ -209,7 +209,7 @@ class _FrameMaker:
 
 
 def selected_label(state: State, shown: Segmentation, photo: Photo) -> int | None:
-    """The superpixel that the user has clicked on."""
+    """Return the superpixel that the user has clicked on."""
     x, y = state.view.selected or (-1, -1)
     if not (0 <= y < photo.srgb.shape[0] and 0 <= x < photo.srgb.shape[1]):
         return None

@@ -25,7 +25,7 @@ class Photographs:
         self._backdrop: Memo[Array] = Memo(2)
 
     def painted(self, photo: Photo, viewport: Viewport) -> Array:
-        """RGBA that the caller may draw on."""
+        """Return the visible part of a photograph as RGBA that the caller may draw on."""
 
         def compute() -> Array:
             floats = self._floats(
@@ -38,5 +38,8 @@ class Photographs:
 
 
 def draw_borders(rgba: Array, labels: Array) -> None:
-    """`labels` has an entry for each pixel of `rgba`."""
+    """Draw the borders between superpixels on a picture.
+
+    `labels` has an entry for each pixel of `rgba`.
+    """
     overlays.tint(rgba, borders(labels), _BORDER, _BORDER_OPACITY)

@@ -68,7 +68,9 @@ class Segmentations:
         return choose(state.backend, suits_gpu(self.photo(state), settings))
 
     def is_slow(self, state: State) -> bool:
-        """Whether the exact result is still to come, and will take long enough for a preview."""
+        """Return whether the exact result is still to come, and will take long enough for a
+        preview.
+        """
         settings = state.settings.superpixels
         runs: float = 1 if settings.count is None else 3
         if settings.method == "merge":
@@ -106,13 +108,13 @@ class Segmentations:
                 yield Progress(_FINDING, step)
 
     def of(self, state: State) -> Segmentation:
-        """The exact result, after `work_on`."""
+        """Return the exact result, once `work_on` has finished it."""
         finished = self._work(state).finished
         assert finished is not None
         return finished
 
     def after_round(self, state: State, number: int) -> Segmentation:
-        """The exact result as it was after some rounds."""
+        """Return the exact result as it was after some rounds."""
         final, photo = self.of(state), self.photo(state)
 
         def start() -> Run:
@@ -151,7 +153,7 @@ class Segmentations:
                 assert_never(settings.method)
 
     def _merging(self, state: State) -> Merging:
-        """It keeps its stops for as long as only the count moves."""
+        """Return the run of `merge` for a state. Its stops are kept while only the count moves."""
         photo = self.photo(state)
         priors = replace(state.settings.superpixels, count=None, side=Superpixels.side)
         return self._mergings((photo, priors), lambda: Merging(photo, priors, keep_stops=True))

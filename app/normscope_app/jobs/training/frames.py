@@ -28,7 +28,9 @@ _PLACES = np.stack(np.meshgrid(_CENTRES, -_CENTRES), axis=-1).reshape(-1, 2)
 
 
 class NetworkFrame(NamedTuple):
-    """One network. The last three have an entry for each hidden layer.
+    """One network at one step.
+
+    `activations`, `gradients` and `broken` have an entry for each hidden layer.
 
     Attributes:
         losses: A running mean of those of the batches.
@@ -51,7 +53,7 @@ class NetworkFrame(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class TrainingFrame:
-    """`networks` are by name, and `points` those that the accuracy is measured on."""
+    """All networks by name at one step, with the points that accuracy is measured on."""
 
     state: State
     steps: int
@@ -123,7 +125,10 @@ def _call(learner: Learner, depth: int) -> Call:
 
 
 def _is_broken(learner: Learner, depth: int) -> bool:
-    """A layer is not to blame for NaN that it is given. Wide formats are not worth the time."""
+    """Return whether a layer's normalization is wrong.
+
+    NaN in its input is not the layer's fault.
+    """
     each, precision = learner.passes[depth], learner.network.normalization.precision
     if each.normalized is None or not np.isfinite(each.summed).all():
         return False

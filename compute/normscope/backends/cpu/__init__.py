@@ -23,7 +23,7 @@ from normscope.formats import Array, StageFormats
 
 
 class CpuBackend:
-    """See `HostBackend`."""
+    """The `HostBackend` that runs Numba kernels."""
 
     name = "cpu"
     upload = download = staticmethod(np.asarray)

@@ -30,7 +30,10 @@ State = Totals | Welford
 
 
 class Places(NamedTuple):
-    """`number` vectors from `start` on, `step` apart. A `range` would cost a division."""
+    """The places of `number` vectors from `start` on, `step` apart.
+
+    A `range` would cost a division.
+    """
 
     start: int
     step: int
@@ -38,7 +41,10 @@ class Places(NamedTuple):
 
 
 class Arithmetic(NamedTuple):
-    """With `squared`, totals add the squared distances from a centre in place of the values."""
+    """How accumulators round and what they add.
+
+    With `squared`, totals add the squared distances from a centre in place of the values.
+    """
 
     rules: Rules
     squared: bool

@@ -56,7 +56,7 @@ def _dense(array: Array) -> Array:
 
 
 def agreement(y: Array, output: Array, allowed: Tolerance) -> Agreement:
-    """See `HostBackend`."""
+    """Implement `HostBackend.agreement`."""
     result = Agreement(np.empty(len(y), bool), *np.empty((4, len(y))))
     dense = Tolerance._make([*map(_dense, allowed[:-1]), allowed.steps])
     arguments = _dense(y), _dense(output), dense, result

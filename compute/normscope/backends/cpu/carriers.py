@@ -9,7 +9,7 @@ from normscope.formats import FP16, FP32, FP64, Array, Floating, Format
 
 
 def carrier(values: Array, loaded: Format, *stages: Format, stored: Format = FP32) -> Floating:
-    """The carrier for values that are loaded, computed with in some stages, and stored."""
+    """Return the carrier for values that are loaded, computed with in some stages, and stored."""
     chain = loaded, *stages
     narrow = sum(each is not FP32 for each in chain)
     alike = values.itemsize == 4 and _is_small(loaded) and chain[:narrow] == (loaded,) * narrow
@@ -17,7 +17,10 @@ def carrier(values: Array, loaded: Format, *stages: Format, stored: Format = FP3
 
 
 def _is_small(number_format: Format) -> bool:
-    """Whether it lies within fp16. The range of bf16 leaves float32 no room to round in."""
+    """Return whether a format lies within fp16.
+
+    The range of bf16 leaves float32 no room to round in.
+    """
     return (
         number_format.has_exponent
         and number_format.fraction_bits <= FP16.fraction_bits

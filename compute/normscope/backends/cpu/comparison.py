@@ -40,7 +40,10 @@ class Largest(NamedTuple):
 
 @intrinsic
 def _raise_to(_: Any, array: Any, index: Any, magnitude: Any) -> Any:
-    """An atomic maximum. Floats that are not negative are ordered as their bits are."""
+    """Raise an entry to a magnitude, atomically.
+
+    Floats that are not negative are ordered as their bits.
+    """
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         bits = ir.IntType(64)
@@ -52,7 +55,9 @@ def _raise_to(_: Any, array: Any, index: Any, magnitude: Any) -> Any:
 
 
 class Side(NamedTuple):
-    """Values, the steps that they take unless they are final, and the buffers of those steps."""
+    """One side of a comparison: values, the steps that they take unless final, and those steps'
+    buffers.
+    """
 
     values: Floats
     is_final: bool
@@ -62,7 +67,10 @@ class Side(NamedTuple):
 
 @inline
 def _folded(place: int) -> int:
-    """A tile within one set needs one vector of maxima, and another for what is left at its end."""
+    """Return where a value's maximum is kept.
+
+    A tile within one set needs one vector of maxima, and another for what is left at its end.
+    """
     return min(place & -WIDTH, WIDTH) + place % WIDTH
 
 
@@ -139,7 +147,7 @@ def compare(
     lookup: Array | None,
     keep_error: bool = False,
 ) -> Difference:
-    """See `HostBackend`."""
+    """Implement `HostBackend.compare`."""
     values, exact = right
     if isinstance(output, Unstored) and output.steps.curve:
         output = transform(*output)

@@ -40,7 +40,10 @@ def _power_of_two(k: int) -> float:
 
 @inline
 def _exp(x: float) -> float:
-    """NaN gives a number here, but every curve multiplies that by the NaN again."""
+    """Return e to the power of x.
+
+    NaN gives a number here, but every curve multiplies that by the NaN again.
+    """
     x = (
         (x if x < LARGEST_EXPONENT else LARGEST_EXPONENT)
         if x > -LARGEST_EXPONENT

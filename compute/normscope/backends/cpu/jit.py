@@ -34,7 +34,10 @@ def subroutine(function: Function) -> Function:
 
 
 def read_only(array: Array) -> Array:
-    """Numba compiles anew for read-only arrays, so callers' arrays are always passed as such."""
+    """Return a read-only view.
+
+    Numba compiles anew for read-only arrays, so callers' arrays are always passed as such.
+    """
     view = array.view()
     view.flags.writeable = False
     return view

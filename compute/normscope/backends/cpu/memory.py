@@ -45,12 +45,12 @@ def _in_its_field(flat: Array, others: Floats) -> Floats:
 
 
 def destination(array: Array) -> Floats:
-    """A row-major array that a kernel writes."""
+    """Wrap a row-major array that a kernel writes."""
     return _in_its_field(array.reshape(-1), _NOTHING)
 
 
 def source(array: Array) -> Floats:
-    """A row-major array that a kernel only reads."""
+    """Wrap a row-major array that a kernel only reads."""
     return _in_its_field(read_only(array.reshape(-1)), _NOTHING_TO_READ)
 
 
@@ -59,18 +59,21 @@ def _from_cache_line(flat: Array) -> Array:
 
 
 def scratch(size: int, dtype: type[np.generic]) -> Array:
-    """Zeros that start on a cache line and have room to read one vector past the end."""
+    """Return zeros that start on a cache line and have room to read one vector past the end."""
     return _from_cache_line(np.zeros(size + 2 * WIDTH, dtype))
 
 
 def aligned_like(array: Array) -> Array:
-    """`np.empty_like`, but starting on a cache line, so that no store has to touch two."""
+    """Return an empty array like this one that starts on a cache line, so that no store touches
+    two.
+    """
     padded = np.empty(array.size + WIDTH, array.dtype)
     return _from_cache_line(padded)[: array.size].reshape(array.shape)
 
 
 def is_streamed(out: Array, stretch: int) -> bool:
-    """Whether to write an aligned output past the caches, which saves reading what was there.
+    """Return whether to write an aligned output past the caches, which saves reading what was
+    there.
 
     That pays once it is too large to stay in a core's own cache. Each `stretch` of values that is
     written in one go must be whole vectors.
@@ -100,7 +103,7 @@ def store_up_to(array: Array, index: int, vector: Vector, count: int) -> None:
 
 @inline
 def put_out(array: Array, index: int, vector: Vector, count: int, streamed: bool) -> None:
-    """`store_up_to`, for an output that is written in order. Streaming must end with a `fence`."""
+    """Store part of an output that is written in order. Streaming must end with a `fence`."""
     if streamed and count >= WIDTH:
         stream(array, index, vector)
         return
@@ -111,7 +114,7 @@ def put_out(array: Array, index: int, vector: Vector, count: int, streamed: bool
 
 @inline
 def read(floats: Floats, index: int, count: int, like: Array) -> Vector:
-    """Up to `count` values, in the dtype of `like`."""
+    """Read up to `count` values, in the dtype of `like`."""
     if floats.narrow.size:
         return convert(load_up_to(floats.narrow, index, count), like)
     return convert(load_up_to(floats.wide, index, count), like)

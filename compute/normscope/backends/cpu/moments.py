@@ -29,14 +29,14 @@ from normscope.formats import Array
 
 
 class PartialSums(NamedTuple):
-    """Rows of `WIDTH` numbers, one for each row in hand: its blocks' totals, and its tail."""
+    """Rows of `WIDTH` numbers, one for each row in hand: the totals of its blocks, and its tail."""
 
     totals: Array
     tails: Array
 
 
 def partial_sums_for(n: int, block: int) -> PartialSums:
-    """Working memory for rows of this length, with room to transpose into the tails."""
+    """Return working memory for rows of this length, with room to transpose into the tails."""
     pieces = -(-n // block)
     both = scratch((pieces + n % WIDTH + SIDE) * WIDTH, np.float32)
     both = both[: both.size & -WIDTH].reshape(-1, WIDTH)
@@ -45,7 +45,7 @@ def partial_sums_for(n: int, block: int) -> PartialSums:
 
 @inline
 def deviation_times(deviation: Vector, factor: Vector, centre: float) -> Vector:
-    """`product`, without its test where the centre is too large for a deviation to be tiny."""
+    """Return `product(deviation, factor)`, skipping its test where no deviation can be tiny."""
     return deviation * factor if abs(centre) > 2.0**-30 else product(deviation, factor)
 
 
@@ -67,7 +67,10 @@ def _in_pairs(totals: Array) -> Vector:
 
 @inline
 def _transpose_tails(rows: Array, tails: Array) -> None:
-    """Each addition in a tail waits for the one before, so tails are added side by side."""
+    """Copy the rows' tails into columns.
+
+    Each addition in a tail waits for the one before, so tails are added side by side.
+    """
     body = rows.shape[1] - len(tails)
     for row in range(len(rows)):
         for column in range(len(tails)):
@@ -78,7 +81,7 @@ def _transpose_tails(rows: Array, tails: Array) -> None:
 def _add_up(
     rows: Array, centres: Array, squared: bool, block: int, partials: PartialSums
 ) -> Vector:
-    """The total of each row."""
+    """Return the total of each row."""
     (count, n), (totals, tails) = rows.shape, partials
     body, last = n & -WIDTH, (len(totals) - 1) * WIDTH
     store(totals, last, 0.0)
@@ -114,7 +117,7 @@ def find_moments(
 def find_moments_with_tails(
     rows: Array, recipe: Recipe, partials: PartialSums, means: Array, variances: Array
 ) -> None:
-    """The same, if the tails are in `partials` already."""
+    """Store the means and variances of rows whose tails are in `partials` already."""
     count, n = rows.shape
     if recipe.centred:
         total = _add_up(rows, means, False, recipe.block, partials)
@@ -125,5 +128,5 @@ def find_moments_with_tails(
 
 @inline
 def scale_for(variance: Vector, recipe: Recipe) -> Vector:
-    """One over the deviation."""
+    """Return one over the standard deviation, with epsilon inside the root."""
     return narrowed(widened(1.0) / sqrt(widened(variance + recipe.eps)))

@@ -61,7 +61,10 @@ def _means(line: Array, columns: Array, channels: int, height: int, out: Array) 
 
 @inline
 def _maxima(line: Array, columns: Array, channels: int, out: Array) -> None:
-    """Magnitudes are ordered as their bits are, with NaN above infinity."""
+    """Store the largest magnitude in each cell of a line.
+
+    Magnitudes are ordered as their bits are, with NaN above infinity.
+    """
     bits, out_bits = line.view(np.uint64), out.view(np.uint64)
     for cell in range(len(out)):
         largest = np.uint64(0)
@@ -97,7 +100,7 @@ def _shrink(
 def shrink(
     values: Array, rows: Array, columns: Array, measure: Measure, output: Array | None
 ) -> Array:
-    """See `HostBackend`."""
+    """Implement `HostBackend.shrink`."""
     _, width, channels = values.shape
     shown = min(channels, 3) if measure.kind == MEAN else 1
     out = np.empty((len(rows) - 1, len(columns) - 1, shown))
@@ -133,7 +136,7 @@ def _colorize(cells: Array, low: float, high: float, table: Array, out: Array) -
 
 
 def colorize(cells: Array, low: float, high: float, table: Array) -> Array:
-    """See `HostBackend`."""
+    """Implement `HostBackend.colorize`."""
     out = np.empty(cells.shape[:2], "<u4")
     colors = read_only(table.view("<u4").reshape(-1))
     _colorize(cells.reshape(out.size, -1), low, high, colors, out.reshape(-1))

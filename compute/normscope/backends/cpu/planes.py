@@ -80,7 +80,10 @@ def _normalize_sets(
     first: int,
     last: int,
 ) -> None:
-    """`to_read` is `together` if sets have to be gathered there, and else has a row for each."""
+    """Normalize the sets from `first` to `last`.
+
+    `to_read` is `together` if sets have to be gathered there, and otherwise has a row for each.
+    """
     for number in range(first, last):
         planes = sets[number]
         if together.size:
@@ -97,7 +100,7 @@ def _normalize_sets(
 
 
 def normalize(work: Planes) -> tuple[Array, ...] | None:
-    """Output, mean and variance."""
+    """Normalize planes, and return the output, the mean and the variance."""
     recipe, values, sets, parameters = work._replace(values=read_only(work.values))
     out = aligned_like(values)
     target = out, is_streamed(out, out.shape[1])

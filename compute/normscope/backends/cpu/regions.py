@@ -14,7 +14,10 @@ LOWER, HIGHER, LENGTH, _NEXT = range(4)
 
 
 class _Borders(NamedTuple):
-    """Those of each higher label are a linked list, which starts at its entry in `first`."""
+    """A table of borders.
+
+    Each higher label's are a linked list, which starts at its entry in `first`.
+    """
 
     rows: Array
     first: Array
@@ -57,7 +60,7 @@ def _join_equal_neighbours(labels: Array, width: int, parents: Array) -> None:
 
 
 def pieces(labels: Array) -> tuple[Array, int]:
-    """See `HostBackend`."""
+    """Implement `HostBackend.pieces`."""
     parents = np.empty(labels.size, np.int32)
     _join_equal_neighbours(np.array(labels, np.int32).ravel(), labels.shape[1], parents)
     return parents.reshape(labels.shape), number_roots(parents)
@@ -111,17 +114,20 @@ def _rename_borders(old: Array, names: Array, borders: _Borders) -> int:
 
 
 def _room_for(count: int) -> _Borders:
-    """Regions in one piece make a planar graph, which has fewer than three edges for each."""
+    """Return an empty table of borders.
+
+    Regions in one piece make a planar graph, which has fewer than three edges for each.
+    """
     return _Borders(np.empty((3 * count, 4), np.int32), np.full(count, _NONE, np.int32))
 
 
 def borders_of(labels: Array, count: int) -> Array:
-    """A row for each pair of touching labels, in the order in which they are first met."""
+    """Return a row for each pair of touching labels, in the order in which they are first met."""
     borders = _room_for(count)
     return borders.rows[: _find_borders(labels, borders, np.empty(labels.shape[1], np.int32))]
 
 
 def renamed(rows: Array, names: Array, count: int) -> Array:
-    """The borders that are left once each label has a new one of `count`."""
+    """Return the borders that are left once each label has a new one of `count`."""
     borders = _room_for(count)
     return borders.rows[: _rename_borders(rows, names, borders)]

@@ -38,13 +38,13 @@ def record_type(carrier: Floating) -> np.dtype[np.void]:
 @functools.lru_cache(256)
 @np.errstate(over="ignore")  # The rules of stages that a float32 kernel does not touch.
 def as_record(rules: Rules, carrier: Floating) -> Rules:
-    """The same fields in one record, which kernels pass on as a pointer and not as 36 numbers."""
+    """Return the rules as one record, which kernels pass on as a pointer and not as 36 numbers."""
     return cast(Rules, np.array(rules, record_type(carrier))[()])
 
 
 @inline
 def clamped(x: Vector, low: float, high: float) -> Vector:
-    """NaN passes through."""
+    """Limit values to a range, and let NaN pass through."""
     x = where(x < low, low, x)
     return where(x > high, high, x)
 
@@ -67,7 +67,7 @@ def _to_fixed(x: Vector, rule: Rule) -> Vector:
 
 
 def rounded(x: Vector, rule: Rule) -> Vector:
-    """The nearest values of the format."""
+    """Return the nearest values of the format."""
     if rule.kind == UNCHANGED:
         return x
     if rule.kind == SINGLE:
@@ -85,7 +85,10 @@ def _rounded_by_carrier(x: Any, rule: Any) -> Any:
 
 
 def product(a: Vector, b: Vector) -> Vector:
-    """`a * b`. In float32, x86 would take 40 times as long wherever a subnormal is involved."""
+    """Return `a * b`.
+
+    A plain float32 product takes x86 40 times as long if a subnormal is involved.
+    """
     if not has_tiny(a):
         return a * b
     exact = abs(widened(a) * b)
@@ -112,7 +115,7 @@ def _round_range(values: Floats, rule: Rule, out: Array, first: int, last: int) 
 
 
 def round_values(values: Array, number_format: Format) -> Array:
-    """See `HostBackend`."""
+    """Implement `HostBackend.round_values`."""
     out = np.empty(values.shape)
     arguments = source(np.ascontiguousarray(values)), rule_for(number_format), out.reshape(-1)
     run_chunks(lambda first, last: _round_range(*arguments, first, last), out.size)

@@ -33,7 +33,8 @@ _TOGETHER = 4096
 
 
 class Work(NamedTuple):
-    """`Rows`, with a weight and a bias that are empty or can be read past their end."""
+    """The fields of `Rows`, with a weight and a bias that are empty or can be read past their end.
+    """
 
     recipe: Recipe
     values: Array
@@ -44,7 +45,10 @@ class Work(NamedTuple):
 
 @inline
 def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> None:
-    """A vector that reaches into the next row is overwritten when that row's turn comes."""
+    """Write the outputs of some rows.
+
+    A vector that reaches into the next row is overwritten when that row's turn comes.
+    """
     (count, n), (recipe, _, weight, bias, streamed) = rows.shape, work
     for row in range(count):
         mean, scale = means[row], narrowed(scales[row])
@@ -91,7 +95,7 @@ def _normalize_short_rows(
     first: int,
     last: int,
 ) -> None:
-    """Rows shorter than a vector are normalized side by side, in groups of `WIDTH`."""
+    """Normalize rows that are shorter than a vector, side by side in groups of `WIDTH`."""
     n, columns = out.shape[1], partials.tails
     for top in range(first * WIDTH, last * WIDTH, WIDTH):
         few = slice(top, top + WIDTH)
@@ -118,7 +122,7 @@ def _padded(parameter: Array | None) -> Array:
 
 
 def normalize(work: Rows) -> tuple[Array, ...]:
-    """Output, mean and variance."""
+    """Normalize rows, and return the output, the mean and the variance."""
     recipe, (count, n) = work.recipe, work.values.shape
     out, moments = aligned_like(work.values), np.zeros((2, count), np.float32)
     is_short, parameters = n < WIDTH, (_padded(work.weight), _padded(work.bias))

@@ -47,13 +47,13 @@ def _indices(numbers: Any) -> Any:
 
 
 def repeated(builder: Any, scalar: Any, count: int = WIDTH) -> Any:
-    """For intrinsics: a vector that holds one scalar throughout."""
+    """Emit, within an intrinsic, a vector that holds one scalar throughout."""
     first = builder.insert_element(ir.VectorType(scalar.type, count)(None), scalar, _I32(0))
     return builder.shuffle_vector(first, first, _indices([0] * count))
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, dtype: Any) -> Any:
-    """A scalar or a vector as a vector of `dtype`."""
+    """Return a scalar or a vector as a vector of `dtype`."""
     if not isinstance(source, VectorType):
         return repeated(builder, context.cast(builder, value, source, dtype))
     if source.dtype == dtype:
@@ -98,7 +98,7 @@ _define(abs, lambda builder, a: _call(builder, "llvm.fabs.{}", a.type, a.type, [
 
 
 def _elementwise(name: str) -> Any:
-    """A function of vectors that is one LLVM intrinsic."""
+    """Return a function of vectors that is one LLVM intrinsic."""
 
     def function(*_: Vector) -> Vector:
         raise TypeError(f"{name} exists only in compiled code")
@@ -114,7 +114,7 @@ copysign = _elementwise("copysign")
 
 @intrinsic
 def convert(_: Any, value: Any, like: Any) -> Any:
-    """A scalar or a vector as a vector of the dtype of the array or vector `like`."""
+    """Return a scalar or a vector as a vector of the dtype of the array or vector `like`."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return _convert(context, builder, values[0], value, like.dtype)
@@ -142,7 +142,7 @@ def _as_integers(builder: Any, vector: Any, dtype: Any) -> Any:
 
 @intrinsic
 def power_of_two(_: Any, vector: Any) -> Any:
-    """The power of two at or below each magnitude: 0 for a subnormal, inf for NaN."""
+    """Return the power of two at or below each magnitude: 0 for a subnormal, inf for NaN."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         bits = _as_integers(builder, values[0], vector.dtype)
@@ -154,7 +154,10 @@ def power_of_two(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def larger(_: Any, a: Any, b: Any) -> Any:
-    """The larger of two magnitudes. They are ordered as their bits are, with NaN above infinity."""
+    """Return the larger of two magnitudes.
+
+    They are ordered as their bits are, with NaN above infinity.
+    """
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         first, second = (_as_integers(builder, value, a.dtype) for value in values)
@@ -166,7 +169,7 @@ def larger(_: Any, a: Any, b: Any) -> Any:
 
 @intrinsic
 def has_tiny(_: Any, vector: Any) -> Any:
-    """Whether the square of any float32 element but 0 is too small to be a normal number."""
+    """Return whether the square of any float32 element but 0 is too small to be a normal number."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         bits = _as_integers(builder, values[0], types.float32)
@@ -180,7 +183,7 @@ def has_tiny(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def low_halves(_: Any, vector: Any) -> Any:
-    """The last 32 bits of each float64 element, as a float32."""
+    """Return the last 32 bits of each float64 element, as a float32."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         bits = builder.trunc(_as_integers(builder, values[0], types.float64), _of(_I32))
@@ -191,7 +194,7 @@ def low_halves(_: Any, vector: Any) -> Any:
 
 @intrinsic
 def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
-    """`chosen`, which may be a scalar, where the condition holds, and `other` elsewhere."""
+    """Return `chosen`, which may be a scalar, where the condition holds, and `other` elsewhere."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         first = _convert(context, builder, values[1], chosen, other.dtype)
@@ -202,7 +205,8 @@ def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 @intrinsic
 def sum_in_pairs(_: Any, vector: Any) -> Any:
-    """The sum of the elements: neighbours first, then neighbouring sums, until one is left."""
+    """Return the sum of the elements: neighbours first, then neighbouring sums, until one is left.
+    """
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         sums = values[0]
@@ -220,7 +224,7 @@ def sum_in_pairs(_: Any, vector: Any) -> Any:
 def vector_at(
     context: Any, builder: Any, array_type: Any, array: Any, index: Any, count: int = WIDTH
 ) -> Any:
-    """For intrinsics: the address and the type of the vector at a flat index."""
+    """Emit, within an intrinsic, the address of the vector at a flat index. Return its type too."""
     data = context.make_array(array_type)(context, builder, array).data
     vector_type = ir.VectorType(context.get_value_type(array_type.dtype), count)
     return builder.bitcast(builder.gep(data, [index]), vector_type.as_pointer()), vector_type
@@ -233,7 +237,7 @@ def _first(builder: Any, count: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
-    """The vector that starts at a flat index of a contiguous array."""
+    """Return the vector that starts at a flat index of a contiguous array."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         address, vector_type = vector_at(context, builder, array, *values)
@@ -255,7 +259,7 @@ def store(_: Any, array: Any, index: Any, value: Any) -> Any:
 
 @intrinsic
 def stream(_: Any, array: Any, index: Any, value: Any) -> Any:
-    """Like `store`, but past the caches. The place must start a cache line."""
+    """Store a vector past the caches. The place must start a cache line."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         address, _ = vector_at(context, builder, array, *values[:2])
@@ -277,7 +281,7 @@ def fence(_: Any) -> Any:
 
 @intrinsic
 def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
-    """Like `load`, but reads only `count` elements; the others are 0."""
+    """Load only `count` elements of a vector; the others are 0."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         address, vector_type = vector_at(context, builder, array, *values[:2])
@@ -289,7 +293,7 @@ def load_first(_: Any, array: Any, index: Any, count: Any) -> Any:
 
 @intrinsic
 def store_first(_: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
-    """Like `store`, but writes only `count` elements."""
+    """Store only `count` elements of a vector."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         address, vector_type = vector_at(context, builder, array, *values[:2])

@@ -30,7 +30,7 @@ def _add(terms: Array, to: int, source: int, count: int, rule: Rule) -> None:
 
 @inline
 def _add_in_pairs(terms: Array, first: int, last: int, span: int, sets: int, rule: Rule) -> None:
-    """Of every `span`-th term in a range, into the first."""
+    """Add every `span`-th term of a range in pairs, and leave the total in the first."""
     while span < last - first:
         for left in range(first, last - span, 2 * span):
             _add(terms, left * sets, (left + span) * sets, sets, rule)
@@ -104,7 +104,7 @@ def _find_variances(rows: Array, recipe: SmallRecipe, rules: Rules) -> None:
 
 @inline
 def _find_factors(rows: Array, recipe: SmallRecipe, rules: Rules, of_eps: Rule) -> None:
-    """With epsilon outside the root, they are divisors."""
+    """Store each set's factor, which is a divisor if epsilon is outside the root."""
     factors = rows[_FACTOR]
     for i in range(0, recipe.sets, WIDTH):
         v = load(rows[_VARIANCE], i)
@@ -145,13 +145,13 @@ def _normalize(rows: Array, recipes: Array, both_rules: Array) -> None:
 
 
 def small_kernel(recipe: SmallRecipe, formats: StageFormats) -> SmallKernel:
-    """See `HostBackend`."""
+    """Implement `HostBackend.small_kernel`."""
     recipes, rules = np.array([recipe], _RECIPE), _rules_of(formats)
     return lambda rows: _normalize(rows, recipes, rules)
 
 
 @functools.lru_cache(256)
 def _rules_of(formats: StageFormats) -> Array:
-    """Those of the stages, and others whose variance is the rule of epsilon."""
+    """Return the rules of the stages, and a second set whose variance is the rule of epsilon."""
     rules = rules_for(formats)
     return np.array([rules, rules._replace(variance=rule_for(formats.eps))], record_type(FP64))

@@ -46,7 +46,7 @@ AnyState = TypeVar("AnyState", Totals, Welford)
 
 
 class Pieces(NamedTuple):
-    """Pieces of one length. Piece p is block `p // sets` of set `p % sets`."""
+    """Pieces of sets, all of one length. Piece p is block `p // sets` of set `p % sets`."""
 
     values: Floats
     starts: Array
@@ -106,7 +106,8 @@ def _gather(pieces: Pieces, memory: Scratch, count: int, first: int, length: int
 
 @inline
 def _in_place(terms: Terms, start: int, first: int, length: int, size: int) -> int:
-    """Where these terms of a set start, or -1 if they span two runs or end close to `size`."""
+    """Return where these terms of a set start, or -1 if they span two runs or end close to `size`.
+    """
     run, within = (0, first) if first < terms.run else divmod(first, terms.run)
     start += run * terms.run_stride + within * terms.stride
     fits = within + length <= terms.run and start + length * terms.stride + WIDTH <= size
@@ -157,7 +158,9 @@ def _merge_in_pairs(state: State, rows: int, width: int, arithmetic: Arithmetic)
 
 @inline
 def _lined_up(pieces: Pieces, memory: Scratch, count: int, first: int, length: int) -> Lines:
-    """Some terms of the seated pieces: where they lie if that will do, and else in the tile."""
+    """Return some terms of the pieces in hand: where they lie if that will do, and else in the
+    tile.
+    """
     terms, values, last = pieces.terms, pieces.values, count - 1
     if (
         (terms.stride == pieces.abreast or pieces.abreast == WIDTH)
@@ -228,7 +231,7 @@ def _merge_blocks(state: State, blocks: int, sets: int, arithmetic: Arithmetic) 
 
 
 def _abreast(lanes: int, length: int, stride: int) -> int:
-    """How many pieces to sum side by side. `stride` of them are neighbours in memory."""
+    """Return how many pieces to sum side by side. `stride` of them are neighbours in memory."""
     neighbours = min(stride, WIDTH)
     if length < SHORT_PIECE:
         return min(WIDTH, TILE // lanes)
@@ -280,7 +283,7 @@ def _accumulate(
 
 
 def total(values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
-    """The sum of each set."""
+    """Return the sum of each set."""
     carried_in = carrier(values, summation.formats.input, summation.formats.sum)
     return _accumulate(Totals, values, axes, summation, carried_in).total
 
@@ -288,14 +291,14 @@ def total(values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
 def total_squares(
     values: Array, axes: tuple[int, ...], summation: Summation, centre: Array | None
 ) -> Array:
-    """The sum of the squared distances from each set's centre, or from zero."""
+    """Return the sum of the squared distances from each set's centre, or from zero."""
     formats = summation.formats
     carried_in = carrier(values, formats.input, formats.sum, formats.square, formats.variance)
     return _accumulate(Totals, values, axes, summation, carried_in, True, centre).total
 
 
 def welford(values: Array, axes: tuple[int, ...], summation: Summation) -> tuple[Array, Array]:
-    """The mean of each set and the sum of its squared deviations."""
+    """Return the mean of each set and the sum of its squared deviations."""
     # The merge multiplies by a float64 share, so float32 arithmetic would round twice.
     state = _accumulate(Welford, values, axes, summation, FP64)
     return state.mean, state.squares

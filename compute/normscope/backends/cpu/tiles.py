@@ -26,7 +26,10 @@ ABSENT, UNIFORM, PATTERN, LOOKUP = range(4)
 
 
 class Operand(NamedTuple):
-    """Entry j of tile t is `values[bases[t] + offsets[j]]`; a lookup has an offset per value."""
+    """An array that is read beside the tiles of a tensor.
+
+    Entry j of tile t is `values[bases[t] + offsets[j]]`; a lookup has an offset per value.
+    """
 
     kind: int
     values: Array
@@ -39,13 +42,17 @@ _ABSENT = Operand(ABSENT, read_only(np.empty(0)), _NOWHERE, _NOWHERE)
 
 
 def _rows_in_tile(length: int, most: int) -> int:
-    """A divisor, if there is a large one: a shorter last tile would have to be spread anew."""
+    """Return how many rows a tile gets: a large divisor if there is one, to avoid a short last
+    tile.
+    """
     divisors = (rows for rows in range(most, most // 2, -1) if length % rows == 0)
     return length if length <= most else next(divisors, most)
 
 
 class Tiling:
-    """Tiles of some whole trailing axes and a stretch of the axis before them."""
+    """A way to cut a tensor into tiles: some whole trailing axes, and a stretch of the axis before
+    them.
+    """
 
     def __init__(self, shape: tuple[int, ...]) -> None:
         self._shape = shape
@@ -87,7 +94,8 @@ tiling_of = functools.lru_cache(16)(Tiling)
 
 @inline
 def address(operand: Operand, tile: int, start: int) -> tuple[int, Array]:
-    """The base and the offsets of an operand's entries for the tile that begins at `start`."""
+    """Return the base and the offsets of an operand's entries for the tile that begins at `start`.
+    """
     if operand.kind == LOOKUP:
         return 0, operand.offsets[start:]
     return operand.bases[tile], operand.offsets
@@ -95,7 +103,7 @@ def address(operand: Operand, tile: int, start: int) -> tuple[int, Array]:
 
 @inline
 def same_entries(operand: Operand, edges: Array, tile: int, other: int) -> bool:
-    """Whether two tiles use the same entries of an operand."""
+    """Return whether two tiles use the same entries of an operand."""
     same_length = edges[tile + 1] - edges[tile] == edges[other + 1] - edges[other]
     return operand.kind != LOOKUP and same_length and operand.bases[tile] == operand.bases[other]
 
@@ -118,5 +126,5 @@ def spread(operand: Operand, edges: Array, tile: int, fresh: bool, buffer: Array
 
 @inline
 def entries(operand: Operand, buffer: Array, j: int) -> Vector:
-    """Those that `spread` has lined up with place j."""
+    """Return the operand's entries that `spread` has lined up with place j."""
     return load(buffer, 0 if operand.kind == UNIFORM else j)

@@ -78,7 +78,7 @@ def steps_for(steps: Transform, tiling: Tiling, carried_in: Floating = FP64) -> 
 
 @per_thread
 def operand_buffers(dtype: type[np.generic], _number: int = 0) -> Operands[Array]:
-    """A thread that needs two sets of them at once asks for two numbers."""
+    """Return this thread's buffers for operands. Different numbers give different buffers."""
     return Operands._make(scratch(TILE, dtype) for _ in Operands._fields)
 
 
@@ -95,7 +95,7 @@ def line_up(steps: Steps, buffers: Operands[Array], tile: int, fresh: bool) -> N
 
 @inline
 def normalized(x: Vector, steps: Steps, rules: Rules, buffers: Operands[Array], j: int) -> Vector:
-    """The values at place j of the tile, up to the bias."""
+    """Return the values at place j of the tile, up to the bias."""
     operands, rule = steps.operands, rules.scale
     z = x = rounded(x, rules.input)
     if operands.centre.kind != ABSENT:
@@ -140,7 +140,7 @@ def _transform_tiles(
 
 
 def transform(values: Array, steps: Transform) -> Array:
-    """The output of every value."""
+    """Return the output of every value."""
     formats, tiling = steps.formats, tiling_of(values.shape)
     out = np.empty(values.shape, formats.output.dtype)
     carried_in = carrier(values, formats.input, formats.scale, stored=formats.output)

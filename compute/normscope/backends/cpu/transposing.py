@@ -18,7 +18,7 @@ _ZIPS = [[half + place // 2 + place % 2 * SIDE for place in range(SIDE)] for hal
 def _transpose_square(
     _: Any, source: Any, start: Any, step: Any, target: Any, at: Any, target_step: Any
 ) -> Any:
-    """Three rounds that each zip the upper rows with the lower ones."""
+    """Transpose a square in three rounds, each of which zips the upper rows with the lower ones."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
         def places(kind: Any, array: Any, first: Any, stride: Any) -> list[Any]:
@@ -38,7 +38,9 @@ def _transpose_square(
 
 @inline
 def transpose(source: Array, rows: int, columns: int, target: Array) -> None:
-    """Both are flat, of one type, and have room for a square beyond their end.
+    """Transpose a matrix.
+
+    Both arrays are flat, of one type, and have room for a square beyond their end.
 
     A square that reaches past the end of a row is written before those that it covers.
     """

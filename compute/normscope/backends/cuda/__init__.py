@@ -28,7 +28,7 @@ def _is_wide(array: Array | DeviceArray) -> int:
 
 
 class CudaBackend:
-    """See `Backend`."""
+    """The `Backend` that launches CUDA kernels."""
 
     name = "cuda"
 
@@ -123,7 +123,7 @@ class CudaBackend:
         method: int,
         centre: Array | None = None,
     ) -> tuple[Array, Array]:
-        """The mean, which only Welford's method has, and the total; or the two extremes."""
+        """Return the mean, which only Welford's method has, and the total; or the two extremes."""
         shape = tuple(1 if axis in axes else length for axis, length in enumerate(values.shape))
         kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
         sets, rules = math.prod(shape), self._rules(summation.formats)
@@ -153,7 +153,9 @@ class CudaBackend:
 def _layout(
     shape: tuple[int, ...], operands: Sequence[tuple[int, ...] | None]
 ) -> tuple[tuple[int, ...], ...]:
-    """The tensor's lengths and each operand's strides, with axes joined wherever all allow it."""
+    """Return the tensor's lengths and each operand's strides, with axes joined wherever all allow
+    it.
+    """
     strides = [broadcast_strides(each) if each else [0] * len(shape) for each in operands]
     axes: list[tuple[int, ...]] = []
     for length, *steps in zip(shape, *strides, strict=True):

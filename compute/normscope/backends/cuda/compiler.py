@@ -11,7 +11,9 @@ _OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--
 
 
 def compile_for(source: Path, capability: int, *, ptx: bool = False) -> bytes:
-    """Machine code for a compute capability such as 90; PTX if asked, or if NVRTC is too old."""
+    """Return machine code for a compute capability such as 90; PTX if asked, or if NVRTC is too
+    old.
+    """
     known = [each for each in nvrtc.getSupportedArchs() if each <= capability]
     ptx = ptx or capability not in known
     target = f"{'compute' if ptx else 'sm'}_{max(known, default=capability)}"

@@ -17,7 +17,7 @@ Argument = DeviceArray | int | float | None
 
 
 def kernels_in(source: str) -> list[str]:
-    """The entry points of a .cu file."""
+    """Return the entry points of a .cu file."""
     return re.findall(r'extern "C" __global__ void (?:__launch_bounds__\(.*?\) )?(\w+)', source)
 
 
@@ -29,7 +29,7 @@ class Device(Protocol):
     def empty(self, shape: tuple[int, ...], dtype: Any) -> DeviceArray: ...
 
     def upload(self, array: Array | DeviceArray) -> DeviceArray:
-        """The array on the device; itself, if it is there already."""
+        """Return the array on the device; itself, if it is there already."""
 
     def overwrite(self, target: DeviceArray, array: Array) -> None:
         """Copy from the host into an array of the same shape and dtype."""

@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 
 def _reporting(function: Callable[P, T]) -> Callable[P, T]:
-    """CuPy raises RuntimeError for the driver's errors, and MemoryError when the GPU is full."""
+    """Wrap a function so that CuPy's errors, and a full GPU, raise `DeviceError`."""
 
     @functools.wraps(function)
     def reported(*arguments: P.args, **keywords: P.kwargs) -> T:
@@ -37,7 +37,7 @@ def _as_argument(value: Argument) -> Any:
 
 
 class Gpu:
-    """See `Device`. Without a number, it is the GPU that is CuPy's current one."""
+    """A `Device` that is a real GPU: the one of this number, or CuPy's current one."""
 
     @_reporting
     def __init__(self, number: int | None = None) -> None:

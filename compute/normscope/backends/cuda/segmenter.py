@@ -122,7 +122,7 @@ class BufferPool:
 
 
 class CudaSegmenter:
-    """See `Segmenter`.
+    """The `Segmenter` of the GPU.
 
     A split may double the labels, and there is room for several to do so. Only a run with more
     splits than that has to ask the device, between two graphs, how many labels there really are.

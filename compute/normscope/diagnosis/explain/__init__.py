@@ -32,7 +32,7 @@ _OF_THE_FORMULA = {"operator", "axes", "groups", "eps_at", "ddof", "activation",
 
 @dataclass(frozen=True)
 class Explanation:
-    """One recipe that fits.
+    """One recipe that turns the input into the output.
 
     Attributes:
         settings: The recipe.
@@ -66,7 +66,7 @@ class _Fit(NamedTuple):
 
     @property
     def standing(self) -> tuple[bool, int]:
-        """Lower is better."""
+        """The rank of this fit among others; lower is better."""
         return self.candidates[0].is_loose, int(self.residuals.misfit.sum())
 
     @property
@@ -90,7 +90,7 @@ def explain(
     mean: ArrayLike | None = None,
     var: ArrayLike | None = None,
 ) -> list[Explanation]:
-    """The recipes that turn `x` into `y`, best first; empty if none fits.
+    """Return the recipes that turn `x` into `y`, best first; empty if none fits.
 
     Give `weight` and `bias` if the layer had them, and `mean` and `var` if it used running ones.
     """
@@ -109,7 +109,10 @@ def explain(
 
 
 def _best_fits(seen: Observation) -> list[_Fit]:
-    """Less likely cases are tried only while no likelier one leaves nothing to explain."""
+    """Return the fits of the likeliest cases.
+
+    Less likely cases are tried only while no likelier one leaves nothing to explain.
+    """
     best: list[_Fit] = []
     for cases in exact_cases(seen):
         fits = _fits(cases)
@@ -121,7 +124,7 @@ def _best_fits(seen: Observation) -> list[_Fit]:
 
 
 def _fits(cases: Iterable[Case]) -> list[_Fit]:
-    """Those that fit about as well as the best, in order."""
+    """Return the fits of these cases that are about as good as the best, in order."""
     fits = list(_all_fits(cases))
     if not fits:
         return []
@@ -133,7 +136,11 @@ def _fits(cases: Iterable[Case]) -> list[_Fit]:
 
 
 def _all_fits(cases: Iterable[Case]) -> Iterator[_Fit]:
-    """Parts of a set lie on lines too. Once a recipe is sure, other cuts are tried only on it."""
+    """Yield a fit for each case that has one.
+
+    Parts of a set lie on lines too, so once a recipe is sure, other ways to cut the tensor are
+    tried only with that recipe.
+    """
     sure: _Fit | None = None
     for seen, structure in cases:
         if (
@@ -153,14 +160,17 @@ def _all_fits(cases: Iterable[Case]) -> Iterator[_Fit]:
 
 
 def _holds_too(sure: _Fit, other: Case) -> bool:
-    """Whether its recipe fits the sets of another case. Most fail on the first few."""
+    """Return whether a sure recipe fits the sets of another case. Most fail on the first few."""
     settings = sure.candidates[0].settings
     few = residuals(few_sets(*other), settings).misfit
     return (few.size < 8 or not few.all()) and residuals(sample(*other), settings).is_fit
 
 
 def _needs_its_miscount(sets: Observation, settings: Normalization) -> bool:
-    """A bug is claimed only if the same recipe without it does clearly worse."""
+    """Return whether a recipe does clearly worse without its miscount.
+
+    Only then is a bug claimed.
+    """
     if sets.assumed.miscount is None:
         return True
     sound = sets.assuming(miscount=Miscount.none(sets.x.shape[1]))
@@ -206,7 +216,8 @@ def _explanation(
 
 
 def _as_vector(broadcast: Array | None) -> Array:
-    """A vector that was stretched to the tensor's shape, in the least shape that broadcasts."""
+    """Return a vector that was stretched to the tensor's shape, in the least shape that broadcasts.
+    """
     assert broadcast is not None
     vector = compact(broadcast)
     return vector.reshape(vector.shape[int(np.argmax(vector.shape)) :]).copy()

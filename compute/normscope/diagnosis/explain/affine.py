@@ -31,7 +31,7 @@ _HOPELESS = 10 * _GOOD_FIT
 
 
 class _Regression:
-    """Sets as rows, and the place along an axis of each of their values."""
+    """A fit of weight and bias to sets that are rows, given each value's place along an axis."""
 
     def __init__(self, sets: Observation, places: Array, length: int) -> None:
         y, noise = sets.before_activation
@@ -45,12 +45,12 @@ class _Regression:
         self.free = _free(self.counts)
 
     def cloud(self, z: Array) -> Cloud:
-        """The outputs of each place, over these normalized values."""
+        """Return the outputs of each place, over these normalized values."""
         z = np.where((self._trust > 0) & np.isfinite(z), z, 0)
         return Cloud.of(z, self._y, self._trust, self._total, lambda each: each[self._places])
 
     def squares(self, z: Array) -> float:
-        """What the best weight and bias leave."""
+        """Return the sum of squared residuals that the best weight and bias leave."""
         return float(self.cloud(z).least.sum())
 
     def _total(self, values: Array) -> Array:
@@ -60,12 +60,14 @@ class _Regression:
 
 
 def _free(counts: Array) -> float:
-    """The degrees of freedom that a line for each place leaves."""
+    """Return the degrees of freedom that a line for each place leaves."""
     return float(counts.sum() - 2 * np.count_nonzero(counts))
 
 
 def with_estimates(seen: Observation, structure: Structure) -> Iterator[Observation]:
-    """The observation with each weight and bias under which these sets may have been normalized."""
+    """Yield the observation with each weight and bias under which these sets may have been
+    normalized.
+    """
     shape = seen.x.shape
     count, n = structure.sizes(shape)
     if count < _FEWEST_SETS * structure.groups:
@@ -121,7 +123,7 @@ def _best_divisor(regression: _Regression, d: Array, v: Array) -> _Divisor | Non
 def _best_eps(
     formula: Formula, squares: Callable[[float], float], largest: float, free: float
 ) -> _Divisor:
-    """The plainest epsilon that does as well as the best."""
+    """Return the plainest epsilon that does as well as the best."""
     values = largest * np.geomspace(1e-12, 1, 25)
     for _ in range(_MOST_REFINEMENTS):
         left = [squares(value) for value in values]
@@ -143,7 +145,8 @@ def _best_eps(
 def _estimated(
     seen: Observation, structure: Structure, axis: int, operator: Operator, divisor: _Divisor
 ) -> Observation:
-    """The fit is repeated on every value, and the bias is left out if it adds nothing."""
+    """Return the observation with a weight fitted to every value, and a bias if that adds anything.
+    """
     shape, cloud, counts = seen.x.shape, None, np.zeros(seen.x.shape[axis])
     for numbers in cancellable(structure.chunks(shape)):
         sets = seen.rows(index := structure.places(shape, numbers))

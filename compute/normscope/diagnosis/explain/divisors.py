@@ -73,7 +73,7 @@ def _formulas(operator: Operator) -> tuple[Formula, ...]:
 
 @dataclass(frozen=True)
 class Hypothesis:
-    """Settings that fit the slopes.
+    """Settings that fit the slopes, and how well they do.
 
     Attributes:
         surprise: The negative log likelihood, with the doubts.
@@ -92,7 +92,7 @@ class Hypothesis:
 
 
 def hypotheses(lines: Lines, operator: Operator, inner: Format) -> Iterator[Hypothesis]:
-    """All that fit, if the sums and the root were taken in the format `inner`."""
+    """Yield all hypotheses that fit, if the sums and the root were taken in the format `inner`."""
     choices = (False, True) if operator.has_algorithm else (False,)
     for formula, ddof, one_pass in itertools.product(_formulas(operator), choices, choices):
         fit = _Fit(lines, formula, lines.spread * lines.n / (lines.n - ddof), inner, one_pass)
@@ -142,7 +142,9 @@ class _Fit:
         )
 
     def is_close(self, value: float) -> bool:
-        """A slope that rounding has moved is near the exact one, and on the format's grid."""
+        """Return whether each slope is near the one that this value gives, and on the format's
+        grid.
+        """
         misses, slope, error = (
             np.abs(self._misses(value)),
             self._lines.slope,
@@ -161,7 +163,9 @@ class _Fit:
         return bool(np.median(distances) < max(0.1, np.median(relative_error * values / steps)))
 
     def scores(self) -> dict[float, float]:
-        """The surprise of the best estimate, of its shorter spellings and of the usual values."""
+        """Return the surprise of the best estimate, of its shorter spellings and of the usual
+        values.
+        """
         estimate = self._estimate()
         doubts = {float(f"{estimate:.{d}e}"): (d + 1) * _DOUBT_PER_DIGIT for d in range(8, -1, -1)}
         doubts = {estimate: 12 * _DOUBT_PER_DIGIT} | doubts
@@ -176,7 +180,7 @@ class _Fit:
         return np.asarray((self._seen - self._formula.square(self._v, value)) / self._noise)
 
     def _estimate(self) -> float:
-        """The best of what each set implies on its own, then refined between its neighbours."""
+        """Return the best of the values that single sets imply, refined between its neighbours."""
         implied = np.nan_to_num(self._formula.solve(self._v, self._seen), posinf=0)
         values = np.unique(np.append(implied.clip(0), 0))
         for _ in range(6):

@@ -13,14 +13,19 @@ _NEWTON_STEPS = 3
 
 @functools.cache
 def _table(curve: Curve) -> tuple[Array, Array, Array]:
-    """Outputs, the inputs that give them, and the slopes there. Beyond it each curve is y = x."""
+    """Return a curve's outputs, the inputs that give them, and its slopes.
+
+    Beyond the table it is y = x.
+    """
     inputs = np.linspace(0, 45, 20_001)
     outputs = curved(inputs, curve)
     return outputs, inputs, np.gradient(outputs, inputs, edge_order=2)
 
 
 def before_curve(y: Array, curve: Curve) -> tuple[Array, Array]:
-    """The inputs that give these outputs, which are at least zero, and the curve's slope there."""
+    """Return the inputs that give these outputs, which are at least zero, and the curve's slope
+    there.
+    """
     outputs, inputs, slopes = _table(curve)
     x, slope = np.interp(y, outputs, inputs), np.interp(y, outputs, slopes)
     for _ in range(_NEWTON_STEPS):
@@ -29,5 +34,5 @@ def before_curve(y: Array, curve: Curve) -> tuple[Array, Array]:
 
 
 def could_come_from(lowest: float, curve: Curve) -> bool:
-    """Whether the lowest output dips below zero, as the curve does, but no deeper."""
+    """Return whether the lowest output dips below zero, as the curve does, but no deeper."""
     return bool(1.3 * curved(np.linspace(-3, 0, 100), curve).min() <= lowest < 0)

@@ -9,7 +9,7 @@ from normscope.formats import Array
 
 
 class Cloud(NamedTuple):
-    """All that a line needs to know of each group of points (x, y).
+    """The sums that a line fit needs, for each group of points (x, y).
 
     Attributes:
         size: The sum of their weights.
@@ -35,7 +35,10 @@ class Cloud(NamedTuple):
         total: Callable[[Array], Array],
         spread: Callable[[Array], Array] = np.asarray,
     ) -> "Cloud":
-        """`total` adds up each group, and `spread` gives each point the entry of its group."""
+        """Sum up points.
+
+        `total` adds up each group, and `spread` gives each point its group's entry.
+        """
         size = total(weights)
         x_mean, y_mean = _ratio(total(weights * x), size), _ratio(total(weights * y), size)
         dx, dy = x - spread(x_mean), y - spread(y_mean)
@@ -47,7 +50,9 @@ class Cloud(NamedTuple):
 
     @np.errstate(all="ignore")
     def line(self, leeway: Array | float = np.inf) -> tuple[Array, Array, Array]:
-        """Slope, offset and the slope's weight, if the offset's variance about zero is `leeway`."""
+        """Return slope, offset and the slope's weight, if the offset's variance about zero is
+        `leeway`.
+        """
         held = np.where(self.size > 0, 1 / (1 + self.size * leeway), 1)
         weight = self.xx + held * self.size * self.x**2
         slope = _ratio(self.xx * self.slope + held * self.size * self.x * self.y, weight)
@@ -55,12 +60,12 @@ class Cloud(NamedTuple):
         return slope, share * (self.y - slope * self.x), weight
 
     def squares(self, slope: Array, offset: Array) -> Array:
-        """What any line leaves."""
+        """Return the sum of squared residuals under these lines."""
         missed = self.y - slope * self.x - offset
         return np.asarray(self.least + self.xx * (slope - self.slope) ** 2 + self.size * missed**2)
 
     def joined(self, other: "Cloud") -> "Cloud":
-        """The points of both."""
+        """Return the sums of the points of both clouds."""
         size = self.size + other.size
         share, dx, dy = _ratio(other.size, size), other.x - self.x, other.y - self.y
         between = self.size * share * dx

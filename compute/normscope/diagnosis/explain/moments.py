@@ -12,7 +12,7 @@ _VECTOR_WIDTHS = [2**power for power in range(1, 13)]
 
 
 class Miscount(NamedTuple):
-    """How a kernel gets the moments of a set wrong. It leaves out a tail, or takes in padding.
+    """How a kernel gets the moments of a set wrong, by leaving out a tail or taking in padding.
 
     Attributes:
         counted: How many values it sees.
@@ -28,12 +28,12 @@ class Miscount(NamedTuple):
 
     @classmethod
     def none(cls, n: int) -> "Miscount":
-        """Counting a set of n values rightly."""
+        """Return the way to count a set of n values rightly."""
         return cls(n, n, 0, n)
 
 
 def miscounts(n: int) -> Iterator[Miscount]:
-    """The usual ways for a set of n values, the plainest first."""
+    """Return the usual ways to miscount a set of n values, the plainest first."""
     padded = {-(-n // width) * width for width in _VECTOR_WIDTHS} | {1 << (n - 1).bit_length()}
     cut = {n // width * width for width in _VECTOR_WIDTHS} | {n - 1}
     for c in sorted(each for each in padded if n < each <= 8 * n):
@@ -43,7 +43,9 @@ def miscounts(n: int) -> Iterator[Miscount]:
 
 
 def moments_of(x: Array, operator: Operator, miscount: Miscount | None) -> tuple[Array, Array]:
-    """For each row, what the operator subtracts, and the square of its divisor without epsilon."""
+    """Return, for each row, what the operator subtracts, and the square of its divisor without
+    epsilon.
+    """
     if operator.centre == "minimum":
         return x.min(axis=1, keepdims=True), np.ptp(x, axis=1, keepdims=True) ** 2
     n = x.shape[1]
@@ -55,5 +57,5 @@ def moments_of(x: Array, operator: Operator, miscount: Miscount | None) -> tuple
 
 
 def sum_of_squares(rows: Array) -> Array:
-    """That of each row, as a column."""
+    """Return each row's sum of squares, with shape (rows, 1)."""
     return np.asarray(np.einsum("ij,ij->i", rows, rows)[:, None])

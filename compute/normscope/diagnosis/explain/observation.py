@@ -39,7 +39,9 @@ class Assumptions:
 
     @property
     def is_far_fetched(self) -> bool:
-        """Whether it is, so that only the usual operators and formats are tried with it."""
+        """Whether the assumptions are so unusual that only the usual operators and formats are
+        tried.
+        """
         return self.is_estimated or self.miscount is not None
 
 
@@ -51,12 +53,15 @@ class Index(NamedTuple):
 
 
 def compact(broadcast: Array) -> Array:
-    """An array without the repeats that broadcasting gave it."""
+    """Return an array without the repeats that broadcasting gave it."""
     return broadcast[tuple(slice(None if stride else 1) for stride in broadcast.strides)]
 
 
 def picked(array: Array, index: Index) -> Array:
-    """The values at these places, as float64. What does not vary is not repeated in memory."""
+    """Return the values at these places, as float64.
+
+    What does not vary is not repeated in memory.
+    """
     array = compact(array)
     strides = zip(index.along, broadcast_strides(array.shape), strict=True)
     offsets = [along * stride for along, stride in strides if stride]
@@ -71,7 +76,7 @@ def picked(array: Array, index: Index) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Observation:
-    """Arrays of one shape: whole tensors in the type that they came in, or `rows` of float64.
+    """An input, an output and parameters of one shape: whole tensors, or `rows` of float64.
 
     `lowest` and `highest` are the extremes of all finite outputs.
     """
@@ -88,7 +93,7 @@ class Observation:
     assumed: Assumptions
 
     def rows(self, index: Index) -> "Observation":
-        """The values at some places."""
+        """Return the values at some places."""
         arrays = {name: getattr(self, name) for name in ("x", "y", *PARAMETERS)}
         rows: dict[str, Any] = {
             name: picked(a, index) for name, a in arrays.items() if a is not None
@@ -114,7 +119,9 @@ class Observation:
 
     @cached_property
     def before_activation(self) -> tuple[Array, Array]:
-        """The outputs then, and how far rounding may have moved each; inf if it is unknown."""
+        """The outputs before the activation, and how far rounding may have moved each; inf if
+        unknown.
+        """
         step, curve = self.output_format.step, ACTIVATIONS[self.assumed.activation].curve
         usable = self.usable & (self.y > 0) if curve else self.usable
         y = np.where(usable, self.y, 0.0)
@@ -127,7 +134,7 @@ class Observation:
 
     @cached_property
     def before_affine(self) -> tuple[Array, Array]:
-        """The same before weight and bias."""
+        """The outputs before weight and bias, and how far rounding may have moved each."""
         y, noise = self.before_activation
         if self.bias is not None:
             y, noise = y - self.bias, noise + self.output_format.step(self.bias)
@@ -159,7 +166,7 @@ def observe(problem: Problem, y: Array) -> Observation:
 
 
 def _format_of(sample: Array) -> Format:
-    """The coarsest format that holds every value."""
+    """Return the coarsest format that holds every value."""
     sizes = np.abs(sample[sample != 0])
     if sizes.size == 0:
         return FP32

@@ -58,7 +58,8 @@ class Guess(NamedTuple):
 
 
 def candidates(sets: Observation) -> list[Candidate]:
-    """The best recipe for each formula that fits these sets, as far as they tie; in order."""
+    """Return the best recipe for each formula that fits these sets, as far as they tie; in order.
+    """
     guesses = sorted(guesses_for(sets), key=lambda guess: guess.surprise)
     tries: dict[object, list[Candidate | None]] = {}
     least = np.inf
@@ -74,7 +75,7 @@ def candidates(sets: Observation) -> list[Candidate]:
 
 
 def inputs_of(sets: Observation) -> Iterator[tuple[Format, Array]]:
-    """The input as the device may have rounded it, once for each different result."""
+    """Yield the input as the device may have rounded it, once for each different result."""
     output = sets.output_format
     before: list[Array] = []
     held = [half for half in HALVES[::-1] if _holds(half, sets.x)]
@@ -88,7 +89,7 @@ def inputs_of(sets: Observation) -> Iterator[tuple[Format, Array]]:
 
 
 def _operators(sets: Observation) -> list[Operator]:
-    """Those that go with the given moments and the assumptions."""
+    """Return the operators that go with the given moments and the assumptions."""
     rows = [row for row in OPERATORS.values() if row.takes_moments == (sets.mean is not None)]
     return [row for row in rows if row.has_prescale] if sets.assumed.is_far_fetched else rows
 
@@ -98,7 +99,7 @@ def _holds(number_format: Format, values: Array) -> bool:
 
 
 def guesses_for(sets: Observation) -> Iterator[Guess]:
-    """Every recipe that fits the slopes of the lines."""
+    """Yield every recipe that fits the slopes of the lines."""
     output, assumed = sets.output_format, sets.assumed
     for rank, (input_format, x) in enumerate(inputs_of(sets)):
         points = {operator: Points(sets, x, operator) for operator in cancellable(_operators(sets))}
@@ -121,7 +122,8 @@ def guesses_for(sets: Observation) -> Iterator[Guess]:
 
 
 def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
-    """What the device may compute in, a format with as much noise as that has, and the doubt."""
+    """Yield each format that the device may compute in, a format with as much noise, and a penalty.
+    """
     output = sets.output_format
     usual = usual_inner(output)
     yield usual, usual, 0
@@ -137,7 +139,8 @@ def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
 
 
 def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate | None:
-    """A guess, refined as far as the bits allow; None unless rounding explains what is left."""
+    """Return a guess, refined as far as the bits allow; None unless rounding explains what is left.
+    """
     settings, hypothesis = guess.settings, guess.hypothesis
     if settings.activation == "none":
         settings = _with_clipping(sets, settings)
@@ -170,13 +173,15 @@ def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate 
 
 
 def _is_earned(sets: Observation, settings: Normalization) -> bool:
-    """Without the very bits, a narrow format is believed only if the output lies on its grid."""
+    """Return whether a recipe's narrow format is credible without equal bits: the output is on its
+    grid.
+    """
     output = sets.output_format
     return settings.precision.scale in (output.name, usual_inner(output).name)
 
 
 def _all_agree(guess: Guess, rivals: list[Guess]) -> bool:
-    """Whether the guesses that are as good estimate much the same value."""
+    """Return whether the guesses that are as good estimate much the same value."""
     name = guess.hypothesis.unknown or ""
     own = getattr(guess.settings, name)
     return all(abs(getattr(each.settings, name) - own) <= 0.2 * abs(own) for each in rivals)

@@ -31,7 +31,10 @@ _ORDERS = ((32, 1024), (1, 0), (8, 0), (4, 0), (16, 0), (1, 1024), (8, 1024), (6
 
 
 def output_of(sets: Observation, settings: Normalization) -> Array:
-    """What a recipe makes of sets that are rows. Miscounted moments are exact, and then given."""
+    """Return what a recipe makes of sets that are rows.
+
+    Miscounted moments are exact, and then given.
+    """
     mean, var = sets.mean, sets.var
     if sets.assumed.miscount:
         x = stage_formats(settings, "float64").input.round(sets.x)
@@ -50,28 +53,33 @@ def output_of(sets: Observation, settings: Normalization) -> Array:
 
 
 def is_far_off(output: Array, y: Array) -> Array:
-    """For each row, whether some value is not even close: unwritten, say, or not finite."""
+    """Return, for each row, whether some value is not even close: unwritten, say, or not finite."""
     peak = np.where(np.isfinite(output), np.abs(output), 0).max(axis=1, keepdims=True)
     return np.any(differing(output, y) & ~(np.abs(output - y) <= CLOSE * peak), axis=1)
 
 
 def differing(output: Array, y: Array) -> Array:
-    """Where two outputs differ. All NaNs count as equal."""
+    """Return where two outputs differ. All NaNs count as equal."""
     return np.asarray((output != y) & ~(np.isnan(output) & np.isnan(y)))
 
 
 class Replay:
-    """Recipes for sets that are the rows of a matrix."""
+    """Runs recipes on sets that are the rows of a matrix, and counts the outputs that they miss."""
 
     def __init__(self, sets: Observation, first_guess: Normalization) -> None:
-        """The few sets that the first guess misses by far must not drown out all the others."""
+        """Set aside the few sets that the first guess misses by far, lest they drown out the
+        others.
+        """
         self._sets = sets
         self._misses: dict[Normalization, int] = {}
         far_off = is_far_off(output_of(sets, first_guess), sets.y)
         self._spoilt = far_off & (far_off.mean() <= MOST_MISFITS)
 
     def misses(self, settings: Normalization) -> int:
-        """How many outputs differ from the observed ones. A spoilt set counts for just a few."""
+        """Return how many outputs differ from the observed ones.
+
+        A spoilt set counts for just a few.
+        """
         if settings not in self._misses:
             wrong = differing(output_of(self._sets, settings), self._sets.y).sum(axis=1)
             self._misses[settings] = int(
@@ -80,7 +88,8 @@ class Replay:
         return self._misses[settings]
 
     def is_exact(self, settings: Normalization) -> bool:
-        """Whether a recipe gives the observed bits, but for a few ties and the spoilt sets."""
+        """Return whether a recipe gives the observed bits, but for a few ties and the spoilt sets.
+        """
         allowed = (1 - EXACT_SHARE) * np.sum(self._sets.usable) + _SPOILT * self._spoilt.sum()
         return self.misses(settings) <= allowed
 
@@ -95,7 +104,7 @@ class Replay:
         return settings
 
     def neighbours(self, settings: Normalization, hypothesis: Hypothesis) -> list[Normalization]:
-        """Recipes that the slopes cannot tell from this one, the likelier ones first."""
+        """Return the recipes that the slopes cannot tell from this one, the likelier ones first."""
         return [replace(settings, **change) for change in self._changes(settings, hypothesis)]
 
     def _changes(self, settings: Normalization, hypothesis: Hypothesis) -> Iterator[dict[str, Any]]:

@@ -26,7 +26,7 @@ _MOST_NEAR_MISSES = 0.02
 
 @dataclass(frozen=True, eq=False)
 class Residuals:
-    """Each array has an entry for each set.
+    """What a recipe leaves unexplained. Each array has an entry for each set.
 
     Attributes:
         misfit: Whether the set is further off than rounding explains.
@@ -49,24 +49,27 @@ class Residuals:
 
 
 def usual_inner(output: Format) -> Floating:
-    """What a device computes in, unless there is evidence for less."""
+    """Return the format that a device computes in, unless there is evidence for less."""
     return FP64 if output == FP64 else FP32
 
 
 def steps_in_sum(n: int) -> float:
-    """By how many steps of a wide format the moments of n values may be off, in any order."""
+    """Return by how many steps of a wide format the moments of n values may be off, in any order.
+    """
     return 4 + math.sqrt(n) / 2
 
 
 def _narrow_inner(sets: Observation, settings: Normalization) -> Format | None:
-    """The narrow format whose rounding a recipe may plead: only one whose grid the output is on."""
+    """Return the narrow format whose rounding a recipe may plead: only one whose grid the output is
+    on.
+    """
     output = sets.output_format
     is_used = any(getattr(settings.precision, stage) == output.name for stage in STAGES[1:-1])
     return output if is_used and output != usual_inner(output) else None
 
 
 def residuals_of_all(seen: Observation, structure: Structure, settings: Normalization) -> Residuals:
-    """Those of the whole tensor, a few sets at a time."""
+    """Return the residuals of the whole tensor, computed a few sets at a time."""
     shape = seen.x.shape
     parts = [
         vars(_screened(seen.rows(structure.places(shape, numbers)), settings))
@@ -76,7 +79,9 @@ def residuals_of_all(seen: Observation, structure: Structure, settings: Normaliz
 
 
 def _screened(sets: Observation, settings: Normalization) -> Residuals:
-    """The same as `residuals`, which is left only the sets that a stricter kernel doubts."""
+    """Return what `residuals` would, but call it only for the sets that a fast, stricter kernel
+    doubts.
+    """
     found = cpu_backend().agreement(sets.y, output_of(sets, settings), _tolerance(sets, settings))
     misfit, far_off = np.zeros((2, len(sets.y)), bool)
     result = Residuals(misfit, far_off, found.worst, found.equal, found.distance)
@@ -88,7 +93,7 @@ def _screened(sets: Observation, settings: Normalization) -> Residuals:
 
 
 def residuals(sets: Observation, settings: Normalization) -> Residuals:
-    """Those of sets that are rows."""
+    """Return the residuals of a recipe on sets that are rows."""
     output, y = output_of(sets, settings), sets.y
     wrong, errors, sizes = differing(output, y), np.abs(output - y), np.abs(y)
     if not np.isfinite(errors).all():
@@ -106,7 +111,9 @@ def residuals(sets: Observation, settings: Normalization) -> Residuals:
 
 
 def _is_rounding(sets: Observation, settings: Normalization) -> Array:
-    """Where the output is as near to the exact one as any order of these operations would be."""
+    """Return where the output is as near to the exact one as any order of these operations would
+    be.
+    """
     output = sets.output_format
     inner = _narrow_inner(sets, settings) or usual_inner(output)
     right, z, gain, base, growth, _ = _tolerance(sets, settings)
@@ -122,7 +129,7 @@ def _is_rounding(sets: Observation, settings: Normalization) -> Array:
 
 
 def _tolerance(sets: Observation, settings: Normalization) -> Tolerance:
-    """The exact output, and the largest of the things that rounding does to it."""
+    """Return the exact output, and the largest of the things that rounding does to it."""
     output, narrow = sets.output_format, _narrow_inner(sets, settings)
     exact = exact_settings(settings)
     sets = replace(sets, x=round_values(sets.x, stage_formats(settings, "float64").input))
@@ -144,7 +151,9 @@ def _tolerance(sets: Observation, settings: Normalization) -> Tolerance:
 def _drift(
     sets: Observation, settings: Normalization, z: Array, inner: Format, steps: float
 ) -> tuple[Array, Array]:
-    """How far a step in the centre moves each set's normalized values, and one in the divisor."""
+    """Return how far a step in the centre moves each set's normalized values, and one in the
+    divisor.
+    """
     operator, n = OPERATORS[settings.operator], z.shape[1]
     m, v = moments_in(sets, sets.x, operator)
     width = np.sqrt(sum_of_squares(sets.x - m) / n)

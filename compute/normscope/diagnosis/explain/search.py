@@ -26,7 +26,8 @@ class Case(NamedTuple):
 
 
 def exact_cases(seen: Observation) -> Iterator[Iterator[Case]]:
-    """Those with the parameters as given, in groups: a sound kernel, then one that miscounts."""
+    """Yield groups of cases with the parameters as given: a sound kernel, then one that miscounts.
+    """
     offsets = (0.0,) if seen.weight is None else (0.0, 1.0)
     views = [each.assuming(weight_offset=offset) for each in _curves(seen) for offset in offsets]
     cases = [Case(view, structure) for view in views for structure in _straight_structures(view)]
@@ -40,7 +41,7 @@ def exact_cases(seen: Observation) -> Iterator[Iterator[Case]]:
 
 
 def estimated_cases(seen: Observation) -> Iterator[Case]:
-    """Those with an estimated weight and bias, if no weight was given."""
+    """Yield the cases with an estimated weight and bias, if no weight was given."""
     if seen.weight is None and seen.mean is None:
         for view in _curves(seen):
             for structure in cancellable(structures(seen.x.shape)):
@@ -48,7 +49,8 @@ def estimated_cases(seen: Observation) -> Iterator[Case]:
 
 
 def _curves(seen: Observation) -> Iterator[Observation]:
-    """With no smooth activation, and with each that could have given such outputs."""
+    """Yield the observation with no smooth activation, and with each that could give such outputs.
+    """
     yield seen
     for row in ACTIVATIONS.values():
         if row.curve and could_come_from(seen.lowest, row.curve):
@@ -71,7 +73,7 @@ def _straight_structures(seen: Observation) -> Iterator[Structure]:
 
 
 def _miscounted(case: Case) -> Iterator[Case]:
-    """The ways to miscount that explain a few sets best, and better than counting rightly."""
+    """Yield the ways to miscount that explain a few sets best, and better than counting rightly."""
     seen, structure = case
     few = sample(seen, structure, _FEW_SETS)
     n = few.x.shape[1]

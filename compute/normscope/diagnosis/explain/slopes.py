@@ -36,7 +36,7 @@ class Lines:
 
 
 def moments_in(sets: Observation, x: Array, operator: Operator) -> tuple[Array, Array]:
-    """`moments_of` these sets as they are assumed to be counted, or the given ones."""
+    """Return the moments of these sets as they are assumed to be counted, or the given ones."""
     if sets.mean is not None and sets.var is not None:
         return sets.mean[:, :1], sets.var[:, :1]
     return moments_of(x, operator, sets.assumed.miscount)
@@ -60,7 +60,7 @@ class Points:
         self._n = x.shape[1]
 
     def lines(self, inner: Format, slack: float = 1.0) -> Lines:
-        """Those that cross zero at the centre, give or take `slack` steps of `inner`."""
+        """Return the lines that cross zero at the centre, give or take `slack` steps of `inner`."""
         m, v, free, cloud = self._m, self._v, self._free, self._cloud
         leeway = (slack * self._rough_slope * inner.step(np.abs(m) + np.sqrt(v) / 2)) ** 2
         slope, offset, weight = cloud.line(leeway if self._is_centred else 0.0)

@@ -24,12 +24,12 @@ class Structure(NamedTuple):
     groups: int = 1
 
     def sizes(self, shape: tuple[int, ...]) -> tuple[int, int]:
-        """The number of sets, and of the values in each."""
+        """Return the number of sets, and of the values in each."""
         n = axis_sets(shape, *self).n
         return math.prod(shape) // n, n
 
     def places(self, shape: tuple[int, ...], numbers: Array, terms: Array | None = None) -> Index:
-        """Where these sets lie, as rows: all their values, or just some terms of each."""
+        """Return where these sets lie, as rows: all their values, or just some terms of each."""
         sets, cut = axis_sets(shape, *self), self.axes[0]
         of_sets = np.unravel_index(numbers, sets.shape)
         one_set = tuple(np.floor_divide(sets.split_shape, sets.shape))
@@ -47,13 +47,13 @@ class Structure(NamedTuple):
         return Index(tuple(index), (numbers.size, within[0].size))
 
     def chunks(self, shape: tuple[int, ...]) -> list[Array]:
-        """The numbers of all sets, in parts that take little memory."""
+        """Return the numbers of all sets, in parts that take little memory."""
         count, n = self.sizes(shape)
         return np.array_split(np.arange(count), min(count, math.ceil(count * n / _CHUNK)))
 
 
 def structures(shape: tuple[int, ...]) -> Iterator[Structure]:
-    """Every different way, the plain ones first."""
+    """Return every different way to cut a shape into sets, the plain ones first."""
     long_axes = [axis for axis, length in enumerate(shape) if length > 1]
     choices = [
         axes
@@ -70,14 +70,14 @@ def structures(shape: tuple[int, ...]) -> Iterator[Structure]:
 
 
 def few_sets(seen: Observation, structure: Structure) -> Observation:
-    """A few whole sets, picked at random."""
+    """Return a few whole sets, picked at random."""
     count, n = structure.sizes(seen.x.shape)
     numbers = np.random.default_rng(0).choice(count, min(count, 16, 1 + _MOST_VALUES // n), False)
     return seen.rows(structure.places(seen.x.shape, numbers))
 
 
 def few_values(seen: Observation, structure: Structure) -> Observation:
-    """A few values from each of a few sets: enough to see whether they lie on lines."""
+    """Return a few values from each of a few sets: enough to see whether they lie on lines."""
     count, n = structure.sizes(seen.x.shape)
     rng = np.random.default_rng(0)
     numbers, terms = rng.choice(count, min(count, 24), False), rng.choice(n, min(n, 256), False)
@@ -85,7 +85,7 @@ def few_values(seen: Observation, structure: Structure) -> Observation:
 
 
 def sampled_numbers(seen: Observation, structure: Structure, most: int = _MOST_SETS) -> Array:
-    """Some sets, from the flattest, where epsilon shows, to the widest."""
+    """Return the numbers of some sets, from the flattest, where epsilon shows, to the widest."""
     total, n = structure.sizes(seen.x.shape)
     count = min(most, max(3, _MOST_VALUES // n))
     if total <= count:
@@ -98,5 +98,5 @@ def sampled_numbers(seen: Observation, structure: Structure, most: int = _MOST_S
 
 
 def sample(seen: Observation, structure: Structure, most: int = _MOST_SETS) -> Observation:
-    """Those sets, whole."""
+    """Return the whole sets that `sampled_numbers` picks."""
     return seen.rows(structure.places(seen.x.shape, sampled_numbers(seen, structure, most)))

@@ -23,7 +23,7 @@ _FIRST_LINES = 5
 
 
 def read_in_bulk(text: str) -> tuple[Table, Array] | None:
-    """The table of the two ends, and all values; None unless it is long and plain."""
+    """Return the table of the two ends, and all values; None unless it is long and plain."""
     start = _next_line(text, _END)
     for _ in range(_FIRST_LINES):
         start = _next_line(text, start)
@@ -61,7 +61,7 @@ def _pieces(text: str, start: int, stop: int) -> Iterator[str]:
 
 
 class _Middle:
-    """Reads lines like those of a table. Any other is a `ValueError`."""
+    """Reads lines like those at a table's ends, and raises `ValueError` for any other."""
 
     def __init__(self, table: Table, delimiter: str, point: str) -> None:
         self._delimiter, self._point = delimiter, point

@@ -45,7 +45,7 @@ def is_number(cell: str) -> bool:
 
 
 def is_data(cell: str) -> bool:
-    """A number, or a formula that should have given one."""
+    """Return whether a cell is a number, or a formula that should have given one."""
     return is_number(cell) or bool(FAILED_FORMULA.fullmatch(cell))
 
 
@@ -54,12 +54,12 @@ def is_text(cell: str) -> bool:
 
 
 def is_dressed_number(cell: str) -> bool:
-    """Such as 12%, $5, 3 kg or tensor(0.5): data in a spelling that is not read, and no name."""
+    """Return whether a cell is a number in a spelling that is not read, such as 12%, $5 or 3 kg."""
     return bool(_DRESSED_NUMBER.fullmatch(cell)) and not _DATE_OR_TIME.match(cell)
 
 
 def values_of(rows: list[Row], point: str) -> Array:
-    """Rows of equal length as float64."""
+    """Return rows of equal length as float64."""
     values = np.empty((len(rows), len(rows[0].cells)))
     for index, row in enumerate(cancellable(rows)):
         values[index] = [value_of(cell, point, row.line) for cell in row.cells]

@@ -24,7 +24,7 @@ _HAS_POINT = re.compile(r"[.,eE]")
 
 
 class Table(NamedTuple):
-    """Rows of equal length that hold only data, and the rest in words.
+    """The rows of a table that hold only data, all of equal length, and words for the rest.
 
     `unused` says of each column that is left out what it holds; nothing, in an empty margin.
     `labels` has the first text in those columns, by the number of the line.
@@ -74,7 +74,7 @@ def _label(row: Row, unused: dict[int, str]) -> str:
 
 
 def _text_columns(last_rows: list[Row]) -> set[int]:
-    """The columns that are mostly text in the rows that look like data."""
+    """Return the columns that are mostly text in the rows that look like data."""
     lead: Counter[int] = Counter()
     for row in last_rows:
         if _looks_like_data(row.cells, last_rows[-1].cells):
@@ -84,7 +84,7 @@ def _text_columns(last_rows: list[Row]) -> set[int]:
 
 
 def _count_above(rows: list[Row], text_columns: set[int]) -> int:
-    """How many rows are titles and headings."""
+    """Return how many rows are titles and headings."""
 
     def fits(row: Row) -> bool:
         cells = [cell for i, cell in enumerate(row.cells) if cell and i not in text_columns]
@@ -104,19 +104,19 @@ def _count_above(rows: list[Row], text_columns: set[int]) -> int:
 
 
 def _looks_like_data(cells: list[str], last: list[str]) -> bool:
-    """Whether a row is as long as the last one, or has numbers wherever that has."""
+    """Return whether a row is as long as the last one, or has numbers wherever that has."""
     own = {column for column, cell in enumerate(cells) if is_data(cell)}
     usual = {i for i, cell in enumerate(last) if is_data(cell) and not SPECIAL.fullmatch(cell)}
     return bool(own) and (len(cells) == len(last) or own >= usual)
 
 
 def _is_spoilt_number(cells: list[str]) -> bool:
-    """In a single column, no neighbour tells a first value such as 12% from a heading."""
+    """Return whether a row is a lone value such as 12%, which must not be taken for a heading."""
     return len(cells) == 1 and is_dressed_number(cells[0]) and not any(map(str.isalpha, cells[0]))
 
 
 def _is_header_of_numbers(first: Row, below: list[Row], text_columns: set[int]) -> bool:
-    """pandas calls unnamed columns 0, 1, 2, which is told from data only by what is around it."""
+    """Return whether a row is headings such as pandas' 0, 1, 2, judging by what is around it."""
     numbers = {column: cell for column, cell in enumerate(first.cells) if is_number(cell)}
     is_numbered = bool(numbers) and [*numbers.values()] == [*map(str, range(len(numbers)))]
     has_corner = not first.cells[0] and below[0].cells[0] != ""

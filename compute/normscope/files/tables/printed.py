@@ -18,7 +18,7 @@ _TRUTHS = {"True": "1", "False": "0"}
 
 
 def printed_array(text: str) -> Array | None:
-    """The values as they were printed, in float64; None if the text is no such thing.
+    """Return the values as they were printed, in float64; None if the text is no such thing.
 
     Several arrays of one shape, printed one after the other, become a stack.
     """
@@ -38,7 +38,7 @@ def printed_array(text: str) -> Array | None:
 
 
 def _parsed(text: str, start: int, end: int) -> tuple[list[float], list[int]]:
-    """The numbers in order, and how many items the lists at each depth have."""
+    """Return the numbers in order, and how many items the lists at each depth have."""
     values: list[float] = []
     lengths: dict[int, int] = {}
     counts, line, seen = [0], 1, 0

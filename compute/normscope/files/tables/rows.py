@@ -19,7 +19,7 @@ _SAMPLE = 50
 
 
 def rows_of(numbered: Iterable[tuple[int, str]]) -> tuple[list[Row], str]:
-    """The lines that are neither blank nor comments, and their delimiter.
+    """Return the lines that are neither blank nor comments, and their delimiter.
 
     A line `""` has one empty cell.
     """
@@ -38,7 +38,9 @@ def rows_of(numbered: Iterable[tuple[int, str]]) -> tuple[list[Row], str]:
 
 
 def numbered_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
-    """One by one: splitting a large text at once could not be interrupted."""
+    """Yield numbered lines one by one, since splitting a large text at once could not be
+    interrupted.
+    """
     return enumerate((line[0] for line in re.finditer("^.*", text, re.M)), first)
 
 
@@ -47,7 +49,10 @@ def is_comment(line: str) -> bool:
 
 
 def _without_comment(line: str) -> str:
-    """Only after nothing but numbers is a mark sure to start a comment."""
+    """Return a line without its comment.
+
+    Only after nothing but numbers is a mark sure to start a comment.
+    """
     has_mark = "#" in line or "%" in line or "//" in line
     comment = has_mark and _END_COMMENT.search(line)
     before = line[: comment.start()] if comment else line
@@ -55,7 +60,8 @@ def _without_comment(line: str) -> str:
 
 
 def _is_column_of_decimal_commas(lines: dict[int, str]) -> bool:
-    """A single heading right above 1,5 and 2,5 says that these are not two columns."""
+    """Return whether a single heading stands right above lines like 1,5, which are then one column.
+    """
     first = next((n for n, line in lines.items() if NUMBERS_ONLY.fullmatch(line)), 0)
     heading = _QUOTED.sub("quoted", lines.get(first - 1, ","))
     below = [line for number, line in lines.items() if number >= first]
@@ -71,7 +77,9 @@ def _is_one_number(line: str) -> bool:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """The rarest one in the lines of numbers; with text in each, the one that frees most."""
+    """Return the rarest delimiter in the lines of numbers; if all have text, the one that frees
+    most.
+    """
     numeric = [line for line in cancellable(lines) if NUMBERS_ONLY.fullmatch(line)]
     if not (numeric and numeric[-1] is lines[-1]):
         return max(_DELIMITERS, key=lambda each: _count_numbers(lines[-_SAMPLE:], each))
@@ -88,7 +96,7 @@ def _count_numbers(lines: list[str], delimiter: str) -> int:
 
 
 def _joined(lines: dict[int, str], delimiter: str) -> list[tuple[int, str]]:
-    """A quoted cell may hold a line break."""
+    """Join the lines that a line break in a quoted cell has parted."""
     opening = re.compile(rf'(?:^|[{delimiter}])\s*"[^"]*$')
     joined: list[tuple[int, str]] = []
     is_open = False

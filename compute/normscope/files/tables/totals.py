@@ -38,7 +38,10 @@ def without_totals(table: Table, values: Array) -> tuple[Array, str]:
 
 
 def _sums_up(label: str, row: Array, others: Array) -> bool:
-    """Under a label in another language, only exact sums in several columns are convincing."""
+    """Return whether a row is the total or the mean of the others.
+
+    Under a label in another language, only exact sums in several columns are convincing.
+    """
     sums = np.nansum(others, axis=0)
     is_sum = np.isclose(row, sums, rtol=_CLOSE, atol=0)
     if TOTAL.fullmatch(label):

@@ -23,7 +23,7 @@ from normscope.models.recording import Framework, Recorder
 
 
 class OnnxNetwork:
-    """A `Network`."""
+    """The `Network` of an ONNX file."""
 
     framework: Framework = "onnx"
 
@@ -73,7 +73,7 @@ class OnnxNetwork:
         write_repaired(path, self._path, self._model, fixes)
 
     def _recognised(self, layer: GraphLayer, values: Values) -> Call | None:
-        """The reading of a chain that fits best, which must then fit every later batch."""
+        """Return the reading of a chain that fits best, which must then fit every later batch."""
         try:
             calls = layer.calls(values)
             misfits = [call.misfit(values[layer.output]) for call in calls]

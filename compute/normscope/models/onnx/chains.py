@@ -25,7 +25,7 @@ _MEANS = "ReduceMean", "ReduceSum", "GlobalAveragePool"
 
 
 class ChainError(Exception):
-    """The message says why the root of a spread does not belong to a layer that can be emulated."""
+    """Says why the root of a spread does not belong to a layer that can be emulated."""
 
 
 class _Step(NamedTuple):
@@ -42,7 +42,10 @@ class _Step(NamedTuple):
 
 @dataclass
 class _Chain:
-    """What has been found so far. `uses` are the values through which it reads its input."""
+    """What has been found of a chain so far.
+
+    `uses` are the values through which it reads its input.
+    """
 
     reduce: NodeProto
     uses: list[str]
@@ -72,7 +75,7 @@ class _Chain:
 
 
 def chain_at(root: NodeProto, graph: Graph) -> GraphLayer | None:
-    """The layer around a node, if that is the root of a spread. May raise `ChainError`."""
+    """Return the layer around a node, if that is the root of a spread. May raise `ChainError`."""
     power = graph.number(root.input[1]) if root.op_type == "Pow" else None
     if root.op_type == "ReduceL2":
         chain: _Chain | None = _of_deviations(root, root.input[0], graph)
@@ -115,14 +118,14 @@ def _before(value: str, graph: Graph, *kinds: str) -> _Step | None:
 
 
 def _reduction(value: str, graph: Graph) -> NodeProto | None:
-    """The sum or mean that a value is, but for constant factors."""
+    """Return the sum or mean that a value is, but for constant factors."""
     while step := _before(value, graph, "Mul", "Div"):
         value = step.variable
     return graph.maker(value, *_MEANS, "ReduceSumSquare", through=_MOVES)
 
 
 def _squared(value: str, graph: Graph) -> str | None:
-    """What a value is the square of."""
+    """Return the value that this one is the square of, if any."""
     if (node := graph.maker(value, "Pow")) and graph.number(node.input[1]) == 2:
         return node.input[0]
     node = graph.maker(value, "Mul")
@@ -130,7 +133,7 @@ def _squared(value: str, graph: Graph) -> str | None:
 
 
 def _centred(value: str, graph: Graph) -> list[str]:
-    """If a value is x less the mean of x, the two uses of x."""
+    """Return the two uses of x, if a value is x less the mean of x."""
     node = graph.maker(value, "Sub")
     mean = node and _reduction(node.input[1], graph)
     uses = [node.input[0], mean.input[0]] if node and mean else []
@@ -181,7 +184,7 @@ def _one_pass(value: str, graph: Graph) -> _Chain | None:
 def _next(
     value: str, graph: Graph, through: tuple[str, ...] = _MOVES
 ) -> tuple[NodeProto | None, str]:
-    """The only node that does something to a value, and the name under which it gets it."""
+    """Return the only node that does something to a value, and the name under which it gets it."""
     while (node := graph.only_reader(value)) and node.op_type in through:
         value = node.output[0]
     return node, value
@@ -241,7 +244,7 @@ def _affine(chain: _Chain, output: str, graph: Graph) -> str:
 
 
 def _leaks(nodes: list[NodeProto], output: str, graph: Graph) -> bool:
-    """Whether anything else reads what the chain makes on the way."""
+    """Return whether anything else reads what the chain makes on the way."""
     made = {node.output[0] for node in nodes}
     return any(
         value in graph.outputs or any(each.output[0] not in made for each in graph.readers(value))

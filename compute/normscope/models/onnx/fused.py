@@ -26,7 +26,7 @@ _WITHOUT_EPS = "MeanVarianceNormalization", "LpNormalization"
 
 
 def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
-    """None for a node of any other kind."""
+    """Return the layer that a single node is, or None for a node of any other kind."""
     kind, given, inputs = node.op_type, attributes(node), node.input[:1]
     parameters = dict(zip(PARAMETERS, node.input[1:], strict=False))
     if kind in _SKIPS:

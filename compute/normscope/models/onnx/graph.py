@@ -23,7 +23,10 @@ _OF_SHAPE_ALONE = "Shape", "Size"
 
 
 def load_model(path: Path, max_values: int) -> onnx.ModelProto:
-    """With its own functions written out, its nodes in order, and external weights left there."""
+    """Load a model with its functions written out and its nodes in order.
+
+    External weights stay on disk.
+    """
     with errors_naming(path):
         model = read_model(path)
         if not (model.graph.node and model.graph.output and model.opset_import):
@@ -44,7 +47,10 @@ def load_model(path: Path, max_values: int) -> onnx.ModelProto:
 
 
 def _run_order(nodes: list[NodeProto]) -> list[int]:
-    """Converters append their casts at the end, and ONNX Runtime lets them."""
+    """Return the nodes' indices in an order in which they can run.
+
+    Converters append their casts at the end, and ONNX Runtime lets them.
+    """
     maker = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     needs = {
         i: {maker[name] for name in uses(node) if name in maker} for i, node in enumerate(nodes)
@@ -66,7 +72,7 @@ def subgraphs(node: NodeProto) -> Iterator[onnx.GraphProto]:
 
 
 def uses(node: NodeProto) -> Iterator[str]:
-    """The values that a node reads, among them any that its subgraphs name."""
+    """Yield the values that a node reads, among them any that its subgraphs name."""
     yield from filter(None, node.input)
     for graph in subgraphs(node):
         yield from (name for inner in graph.node for name in uses(inner))
@@ -74,7 +80,7 @@ def uses(node: NodeProto) -> Iterator[str]:
 
 
 def tensors_in(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
-    """All that it stores, at any depth."""
+    """Yield every tensor that a graph stores, at any depth."""
     yield from graph.initializer
     for node in graph.node:
         yield from (each.t for each in node.attribute if each.HasField("t"))
@@ -95,7 +101,7 @@ def name_of(node: NodeProto) -> str:
 
 
 class Graph:
-    """Who makes each value, and who reads it.
+    """An index of a graph: which node makes each value, and which nodes read it.
 
     Attributes:
         folder: Where external weights are.
@@ -120,11 +126,12 @@ class Graph:
                 self._variable.update(node.output)
 
     def is_constant(self, value: str) -> bool:
-        """Whether the inputs' shapes are the most that it depends on."""
+        """Return whether a value depends on nothing of the inputs but their shapes."""
         return value not in self._variable
 
     def maker(self, value: str, *kinds: str, through: tuple[str, ...] = CASTS) -> NodeProto | None:
-        """The node that makes a value, looking back through some, if it is of these kinds."""
+        """Return the node that makes a value, looking back through some, if it is of these kinds.
+        """
         node = self._makers.get(self.origin(value, through))
         return node if node and node.op_type in kinds else None
 
@@ -134,7 +141,7 @@ class Graph:
         return value
 
     def readers(self, value: str) -> list[NodeProto]:
-        """Those that read its numbers, and not only its shape or type."""
+        """Return the nodes that read a value's numbers, and not only its shape or type."""
         return [
             node
             for node in self._readers[value]
@@ -147,7 +154,7 @@ class Graph:
         return readers[0] if len(readers) == 1 and value not in self.outputs else None
 
     def between(self, first: str, last: str) -> list[NodeProto]:
-        """The nodes that lead from one value to another, in order."""
+        """Return the nodes that lead from one value to another, in order."""
         found, waiting = set(), [last]
         while waiting:
             value = waiting.pop()
@@ -162,7 +169,7 @@ class Graph:
         return [node for node in self.nodes if first_output(node) in found]
 
     def number(self, value: str) -> float | None:
-        """The value, if it is a single number that the file holds."""
+        """Return the value, if it is a single number that the file holds."""
         held: Any = self._stored.get(self.origin(value))
         if node := self.maker(value, "Constant"):
             held = next(iter(attributes(node).values()))

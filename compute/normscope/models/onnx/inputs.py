@@ -16,7 +16,7 @@ _TOKENS, _SIDE, _IDS = 16, 224, 32
 
 
 def checked(graph: Graph, given: Given) -> dict[str, Array]:
-    """Each input by name, in the declared type."""
+    """Return each input by name, in the declared type."""
     names = list(graph.inputs)
     listed = ", ".join(names) or "none"
     if not isinstance(given, Batch):
@@ -48,7 +48,7 @@ def _as_declared(given: Any, declared: onnx.ValueInfoProto) -> Array:
 
 
 def _type_of(declared: onnx.ValueInfoProto) -> tuple[np.dtype[Any], tuple[Any, ...] | None]:
-    """A length that is free is given by its name."""
+    """Return an input's declared dtype and lengths. A length that is free is given by its name."""
     if not declared.type.HasField("tensor_type"):
         raise InputError(f"the input {declared.name!r} is not a tensor")
     tensor = declared.type.tensor_type

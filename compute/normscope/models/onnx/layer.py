@@ -23,7 +23,7 @@ class Operand(NamedTuple):
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GraphLayer:
-    """What is needed to record it, and to mend it.
+    """A normalization layer of a graph, with what is needed to record it and to mend it.
 
     Attributes:
         inputs: The values whose sum it normalizes.
@@ -47,6 +47,6 @@ class GraphLayer:
 
     @property
     def operands(self) -> set[str]:
-        """What enters its nodes from outside."""
+        """The values that enter the layer's nodes from outside."""
         made = {node.output[0] for node in self.nodes}
         return {name for node in self.nodes for name in uses(node)} - made

@@ -21,7 +21,7 @@ _FREE_CONSTANTS = 4
 
 
 class Fix(NamedTuple):
-    """`dtypes` are those of the values that enter the layer, by name."""
+    """The fix of one layer. `dtypes` are those of the values that enter the layer, by name."""
 
     layer: GraphLayer
     settings: Normalization
@@ -29,7 +29,10 @@ class Fix(NamedTuple):
 
 
 def write_repaired(path: Path, source: Path, original: onnx.ModelProto, fixes: list[Fix]) -> None:
-    """Weights that the original keeps in other files go to a new file beside the new model."""
+    """Write a mended copy of a model.
+
+    Weights that the original keeps in other files go to a new file beside the new model.
+    """
     model = onnx.ModelProto()
     model.CopyFrom(original)
     model.ir_version = max(model.ir_version, _FREE_CONSTANTS)
@@ -60,7 +63,7 @@ def _move(tensor: onnx.TensorProto, folder: Path, weights: BinaryIO) -> None:
 
 
 class _Editor:
-    """Constants are added and never changed, since other nodes may share them."""
+    """Edits a graph. Constants are added and never changed, since other nodes may share them."""
 
     def __init__(self, graph: onnx.GraphProto) -> None:
         self._graph = graph

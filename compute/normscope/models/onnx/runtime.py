@@ -112,7 +112,10 @@ def _run(
 
 
 def _outputs_of(session: Any, names: list[str], feed: dict[str, Any]) -> list[Any]:
-    """ONNX Runtime takes and gives the types that NumPy lacks, such as bf16, only as its own."""
+    """Run a session and return these outputs.
+
+    ONNX Runtime takes and gives the types that NumPy lacks, such as bf16, only as its own.
+    """
     has_rare_output = any(_RARE_TYPE.search(each.type) for each in session.get_outputs())
     feed = {
         name: _to_runtime(value) if has_rare_output or _has_rare_type(value) else value

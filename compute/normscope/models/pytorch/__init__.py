@@ -27,14 +27,16 @@ _OUR_OUTPUTS = ".py", ".npz", ".csv"
 
 
 class TorchNetwork:
-    """A `Network`. It runs on its own device, in evaluation mode and without gradients."""
+    """The `Network` of a PyTorch module, run on its own device in evaluation mode without
+    gradients.
+    """
 
     framework: Framework = "pytorch"
 
     def __init__(
         self, model: torch.nn.Module, given: list[Given] | None, unloaded: str = ""
     ) -> None:
-        """`unloaded` names a part of the stored model that this one lacks."""
+        """Prepare the inputs. `unloaded` names a part of the stored model that this one lacks."""
         if isinstance(model, torch.jit.ScriptModule):
             raise InputError("TorchScript hides its layers; scan the module that it was made from")
         self._model = model
@@ -74,7 +76,7 @@ class TorchNetwork:
         write_patch(path, repairs)
 
     def _forward(self, batch: Batch) -> Output | None:
-        """The model gets copies, which it may change."""
+        """Run the model on copies of a batch, which it may change."""
         positional = [_copied(value) for value in batch.positional]
         named = {name: _copied(value) for name, value in batch.named.items()}
         with failing_as(f"{self.name} fails on {describe([batch])}"), _evaluating(self._model):
@@ -91,7 +93,8 @@ def _files_of(model: torch.nn.Module) -> list[Path]:
 
 @contextlib.contextmanager
 def _evaluating(model: torch.nn.Module) -> Iterator[None]:
-    """A model that draws random numbers draws the same ones in every run."""
+    """Put a model in evaluation mode within the block, with the same random numbers in every run.
+    """
     modes = {module: module.training for module in model.modules()}
     gpus = list({each.device for each in model.parameters() if each.is_cuda})
     try:
@@ -111,7 +114,7 @@ def _copied(value: Any) -> Any:
 
 
 def _judged(output: Any) -> Output | None:
-    """The logits, or else the first tensor."""
+    """Return the logits, or else the first tensor."""
     logits = (
         output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)
     )

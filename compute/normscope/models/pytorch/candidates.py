@@ -21,13 +21,18 @@ class Candidate:
     """A module, and what it computes on inputs of each rank that it has been given."""
 
     def __init__(self, module: torch.nn.Module, known: dict[str, Recipe]) -> None:
-        """`known` is shared between candidates, so that only the first of a kind is probed."""
+        """Wrap a module.
+
+        `known` is shared between candidates, so that only the first of a kind is probed.
+        """
         self.module = module
         self._known = known
         self._recipes: dict[int, Recipe] = {}
 
     def recognised(self, arguments: Arguments, output: Any) -> Recognised:
-        """What it has just done, if that gives this output. Raises `UnrecognisedError` if not."""
+        """Return the call that the module has just made, or raise `UnrecognisedError` if none gives
+        its output.
+        """
         if not isinstance(output, torch.Tensor):
             raise UnrecognisedError(f"it returns a {type(output).__name__}, not one tensor")
         y, rank = real_array(output, "its output"), arguments.x.ndim
@@ -54,7 +59,9 @@ class Candidate:
 
 
 def candidates(model: torch.nn.Module) -> dict[str, Candidate]:
-    """The innermost modules with "norm" in the name of their class, or of one that it extends."""
+    """Return the innermost modules with "norm" in the name of their class, or of one that it
+    extends.
+    """
     known: dict[str, Recipe] = {}
     return {
         name: Candidate(module, known)
@@ -64,7 +71,9 @@ def candidates(model: torch.nn.Module) -> dict[str, Candidate]:
 
 
 def _kind(module: torch.nn.Module, arguments: Arguments) -> str:
-    """The same for calls that differ at most in the values of their input and parameters."""
+    """Return a key that is equal for calls that differ at most in the values of input and
+    parameters.
+    """
 
     def told(value: Any) -> Any:
         if isinstance(value, torch.Tensor):

@@ -115,7 +115,8 @@ def _in_this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def _without_fast_path() -> Iterator[None]:
-    """PyTorch's own transformer would fuse its layers away, and hand them nested tensors."""
+    """Keep PyTorch's own transformer from fusing its layers away and handing them nested tensors.
+    """
     before = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:

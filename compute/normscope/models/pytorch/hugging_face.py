@@ -65,7 +65,10 @@ def _loaded(cls: Any, name: str) -> tuple[Any, list[str], list[str]]:
 
 
 def _is_needed(weight: str) -> bool:
-    """Some weights serve only in training, or only for a second output."""
+    """Return whether a weight matters to the first output.
+
+    Some weights serve only in training, or only for a second output.
+    """
     return not any(part in weight for part in ("masked_spec_embed", "pooler.", "position_ids"))
 
 
@@ -114,7 +117,10 @@ def _quietly() -> Iterator[None]:
 
 
 def prepared(model: Any, given: Given, as_tensors: Callable[[Batch], Batch]) -> Batch:
-    """A decoder that is given nothing to read gets the first tokens of its own answer."""
+    """Return a batch as the model takes it.
+
+    A decoder that is given nothing to read gets the first tokens of its own answer.
+    """
     batch = as_tensors(given if isinstance(given, Batch) else _processed(model, given))
     _check_length(model, batch)
     has_target = any(name == "labels" or name.startswith("decoder_input") for name in batch.named)
@@ -150,7 +156,7 @@ def _check_length(model: Any, batch: Batch) -> None:
 
 
 def _first_token(model: Any) -> int | None:
-    """None if its decoder reads no tokens."""
+    """Return the token that a decoder starts from, or None if it reads no tokens."""
     if "decoder_input_ids" not in inspect.signature(model.forward).parameters:
         return None
     configs = getattr(model, "generation_config", None), model.config
@@ -197,7 +203,7 @@ def _image_processor(model: Any) -> Any:
 
 
 def made_up(model: Any) -> Given:
-    """A sentence or a photograph if the model has a processor for it, and noise if not."""
+    """Return a sentence or a photograph if the model has a processor for it, and noise if not."""
     cat = Picture(files.load(SAMPLES["chelsea"].path), "of a cat")
     real = {"input_ids": _SENTENCE, "pixel_values": cat}.get(name := model.main_input_name)
     if real and model.name_or_path:

@@ -14,7 +14,10 @@ _TOKENS, _SIDE = 16, 64
 
 
 def prepared(model: torch.nn.Module, given: Given) -> Batch:
-    """NumPy's arrays become tensors on the model's device, and its floats take the model's type."""
+    """Return a batch as the model takes it.
+
+    NumPy's arrays become tensors on the model's device, and its floats take the model's type.
+    """
     if _is_hugging_face(model):
         from normscope.models.pytorch import hugging_face
 
@@ -25,7 +28,7 @@ def prepared(model: torch.nn.Module, given: Given) -> Batch:
 
 
 def made_up(model: torch.nn.Module) -> Given:
-    """From what the model says about itself, or else from its first layer that has weights."""
+    """Make up a batch from what the model says about itself, or else from its first weights."""
     if _is_hugging_face(model):
         from normscope.models.pytorch import hugging_face
 
@@ -66,7 +69,10 @@ def _as_tensors(model: torch.nn.Module, batch: Batch) -> Batch:
 
 
 def _bound(model: torch.nn.Module, batch: Batch) -> Batch:
-    """Many models take any keyword, and would ignore a misspelt one."""
+    """Check a batch's names against the model's arguments.
+
+    Many models take any keyword, and would ignore a misspelt one.
+    """
     parameters = inspect.signature(model.forward).parameters.values()
     names = [each.name for each in parameters if each.kind < each.VAR_KEYWORD]
     takes_any = any(each.kind is each.VAR_KEYWORD for each in parameters)

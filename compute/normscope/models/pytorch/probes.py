@@ -14,12 +14,12 @@ from normscope.formats import Array
 
 
 class UnrecognisedError(Exception):
-    """The message says why a candidate is not taken for a layer."""
+    """Says why a candidate is not taken for a layer."""
 
 
 @dataclass(frozen=True, eq=False)
 class Arguments:
-    """Those of one call. `x` is a copy of the only tensor among them."""
+    """The arguments of one call of a module. `x` is a copy of the only tensor among them."""
 
     x: torch.Tensor
     args: tuple[Any, ...]
@@ -44,7 +44,7 @@ class Arguments:
         return cls(x.detach().clone(), args, kwargs)
 
     def given_to(self, module: torch.nn.Module) -> Any:
-        """The output for `x`. The module's hooks do not run."""
+        """Return the output for `x`. The module's hooks do not run."""
 
         def put(value: Any) -> Any:
             return self.x.clone() if isinstance(value, torch.Tensor) else value
@@ -54,13 +54,15 @@ class Arguments:
 
 
 def tensors_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Its real-valued parameters and buffers, and tensors that are mere attributes."""
+    """Return a module's real-valued parameters and buffers, and tensors that are mere attributes.
+    """
     named = itertools.chain(module.named_parameters(), module.named_buffers(), vars(module).items())
     return {n: t for n, t in named if isinstance(t, torch.Tensor) and t.is_floating_point()}
 
 
 class Probe:
-    """The module in fp32 on the CPU, with random parameters: ones or zeros would hide their role.
+    """A module's copy in fp32 on the CPU, with random parameters: ones or zeros would hide their
+    role.
 
     Attributes:
         tensors: Those parameters.
@@ -82,7 +84,7 @@ class Probe:
         self.x = rng.normal(0.5, 1, shape).astype(np.float32)
 
     def __call__(self, x: Array, dtype: torch.dtype = torch.float32) -> Array:
-        """Its output with the input and the parameters in this type."""
+        """Return the module's output with the input and the parameters in this type."""
         arguments = replace(self._arguments, x=torch.from_numpy(x).to(dtype))
         with torch.no_grad():
             return arguments.given_to(self.module.to(dtype)).float().numpy()
@@ -92,7 +94,9 @@ class Probe:
         tensors_of(self.module)[name].data = torch.tensor(values)
 
     def constants(self) -> list[float]:
-        """The numbers that its code hands to PyTorch, such as an epsilon that is no attribute."""
+        """Return the numbers that its code hands to PyTorch, such as an epsilon that is no
+        attribute.
+        """
         with _Constants() as seen:
             self(self.x)
         return list(dict.fromkeys(seen.numbers))
@@ -111,7 +115,7 @@ class _Constants(TorchFunctionMode):
 
 
 def probe_shapes(module: torch.nn.Module, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
-    """A small shape in which no axis has length 1 by chance, and then the real one."""
+    """Yield a small shape in which no axis has length 1 by chance, and then the real one."""
     own = {
         length for tensor in tensors_of(module).values() for length in tensor.shape if length > 1
     }

@@ -54,7 +54,7 @@ class Recipe:
         return divides and all(broadcasts(each.shape, shape) for each in self.parameters.values())
 
     def call(self, module: torch.nn.Module, x: torch.Tensor) -> Call:
-        """With the module's parameters as they are now."""
+        """Return the call on `x`, with the module's parameters as they are now."""
         own, names = tensors_of(module), (each.name for each in self.parameters.values())
         tensors = {name: real_array(own[name], name) for name in names if name}
         return self.on(real_array(x, "the input"), tensors)
@@ -72,7 +72,10 @@ class Recipe:
 
 
 def recognise(module: torch.nn.Module, arguments: Arguments) -> Iterator[Recipe]:
-    """Recipes that a copy of the module follows. Each must still be held against the real call."""
+    """Yield the formulas that a copy of the module follows.
+
+    Each must still be held against the real call.
+    """
     for shape in probe_shapes(module, tuple(arguments.x.shape)):
         try:
             recipe = _recipe(Probe(module, arguments, shape))
@@ -103,7 +106,7 @@ def _follows(probe: Probe, recipe: Recipe, x: Array, y: Array) -> bool:
 
 
 def _forms(probe: Probe, constants: list[float]) -> Iterator[Recipe]:
-    """All but epsilon, which a loud input drowns."""
+    """Yield the formulas that fit a loud input, which drowns epsilon."""
     if len(probe.tensors) > _MOST_TENSORS or probe(probe.x).shape != probe.x.shape:
         return
     if sets := _sets(probe):
@@ -118,7 +121,9 @@ def _forms(probe: Probe, constants: list[float]) -> Iterator[Recipe]:
 
 
 def _sets(probe: Probe) -> Normalization | None:
-    """Their axes and groups; None if each output depends on its own input alone."""
+    """Return the axes and groups of the module's sets; None if each output depends on its input
+    alone.
+    """
     shape, nudged = probe.x.shape, probe.x.copy()
     nudged.flat[0] += 64
     reach = np.argwhere(np.abs(probe(nudged) - probe(probe.x)) > 1e-6).max(axis=0, initial=0) + 1
@@ -173,7 +178,8 @@ def _with_given_moments(probe: Probe, constants: list[float]) -> Iterator[Recipe
 def _affines(
     probe: Probe, names: set[str], gain: float
 ) -> Iterator[tuple[dict[str, Parameter], float]]:
-    """Each way to use two of these tensors as weight and bias, and the offset of the weight."""
+    """Yield each way to use two of these tensors as weight and bias, and the offset of the weight.
+    """
     choices = [*(name for name in probe.tensors if name in names), None]
     for weight, bias in itertools.product(choices, choices):
         if weight and weight == bias:
@@ -191,7 +197,7 @@ def _affines(
 
 
 def _layouts(own: tuple[int, ...], against: tuple[int, ...]) -> list[tuple[int, ...]]:
-    """The shapes in which a tensor may be laid against the input."""
+    """Return the shapes in which a tensor may be laid against the input."""
     while own[:1] == (1,):
         own = own[1:]
     padded = (own + (1,) * more for more in range(len(against) if own else 1))
@@ -199,7 +205,7 @@ def _layouts(own: tuple[int, ...], against: tuple[int, ...]) -> list[tuple[int, 
 
 
 def _epsilons(probe: Probe, constants: list[float]) -> list[float]:
-    """Without one, `torch.nn.RMSNorm` uses the step of the format."""
+    """Return the epsilons to try. Without one, `torch.nn.RMSNorm` uses the step of the format."""
     held = (each for name, each in tensors_of(probe.module).items() if name not in probe.tensors)
     stored = [float(str(np.float32(each.item()))) for each in held if each.numel() == 1]
     numbers = *constants, *stored, 0.0, float(np.finfo(np.float32).eps)
@@ -230,7 +236,10 @@ def _with_epsilons(probe: Probe, form: Recipe, constants: list[float]) -> Iterat
 
 
 def _access(probe: Probe, eps: float, constants: list[float]) -> Access:
-    """An attribute holds epsilon if changing it changes the constants to match."""
+    """Return what can be changed about a module.
+
+    An attribute holds epsilon if changing it changes the constants to match.
+    """
     for name, value in list(vars(probe.module).items()):
         if (type(value) is float and value == eps) or (value is None and "eps" in name):
             setattr(probe.module, name, 0.123)
@@ -242,7 +251,10 @@ def _access(probe: Probe, eps: float, constants: list[float]) -> Access:
 
 
 def _with_rounding(probe: Probe, recipe: Recipe) -> Recipe:
-    """Llama's layer rounds to its input's type before the weight, and PyTorch's does not."""
+    """Return a formula with the module's rounding before the weight, if it has any.
+
+    Llama's layer rounds to its input's type before the weight, and PyTorch's does not.
+    """
     if "weight" not in recipe.parameters or "mean" in recipe.parameters:
         return recipe
     try:

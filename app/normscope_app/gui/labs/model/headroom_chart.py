@@ -20,7 +20,7 @@ _MOST_TICKS = 16
 
 
 class HeadroomChart(Card):
-    """Emits the place of the layer that is clicked, and of the one under the cursor."""
+    """A chart of headroom by depth. Its signals carry the place of the clicked or hovered layer."""
 
     picked = Signal(int)
     hovered = Signal(object)
@@ -58,7 +58,7 @@ class HeadroomChart(Card):
         self.setLayout(column(row((title, 1), self._legend), plot, margin=7, spacing=0))
 
     def display(self, scan: Findings | None, count: int) -> None:
-        """`count` is how many layers there will be."""
+        """Plot a scan, with room for `count` layers in all."""
         colors, layers = self._theme.colors, scan.layers if scan else []
         decades = {stage: _decades(scan, stage) for stage in STAGES}
         known = np.concatenate([[-0.5, 1], *(y[np.isfinite(y)] for y in decades.values())])

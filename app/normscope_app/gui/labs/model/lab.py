@@ -145,7 +145,7 @@ class ModelLab(Lab):
         self._save_table.setEnabled(scan is not None)
 
     def _notice_stop(self) -> None:
-        """A scan that was cancelled, or has failed, must not look as if it went on."""
+        """Show that a scan was cancelled or has failed, so that it does not seem to go on."""
         if self.frame and not self.frame.is_last and self.runner.is_idle:
             self.verdict.display(self.frame, is_stopped=True)
 

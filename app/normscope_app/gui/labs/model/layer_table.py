@@ -10,7 +10,7 @@ from normscope_app.gui.views.table import Cell
 
 
 def layer_rows(scan: Findings, colors: Colors) -> dict[int, Sequence[Cell]]:
-    """By their place along the depth. Candidates that were not checked follow the layers."""
+    """Return the table's rows, keyed by place along the depth. Unchecked candidates come last."""
     places = range(len(scan.layers))
     by_harm = sorted(places, key=lambda place: summary.severity(scan.layers[place]))
     rows: dict[int, Sequence[Cell]] = {}

@@ -10,7 +10,7 @@ from normscope_app.jobs.model.frames import ModelFrame
 
 
 class VerdictCard(Card):
-    """It has one button, for whatever comes next."""
+    """A card with the scan's verdict, and one button for whatever comes next."""
 
     allowed = Signal()
     cancelled = Signal()
@@ -53,7 +53,10 @@ class VerdictCard(Card):
 
 
 def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
-    """With its tone. Only a scan that has checked everything on real inputs is green."""
+    """Return the verdict and its tone.
+
+    Only a scan that checked everything on real inputs is green.
+    """
     if not (scan := frame.scan):
         waiting = "The model has not been scanned." if is_stopped else "Running the model…"
         return frame.question or waiting, "info"

@@ -22,7 +22,10 @@ _INVITATION = (
 
 
 class DevicePane(Card):
-    """Lists the recipes that fit. For a newly chosen output it adopts the best."""
+    """A list of the recipes that fit a device's output.
+
+    For a new output, the best one is adopted.
+    """
 
     listed = Signal()
 

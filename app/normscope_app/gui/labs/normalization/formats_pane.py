@@ -34,7 +34,7 @@ class FormatRows(Canvas):
         self.setMinimumSize(420, 6 * self.fontMetrics().height())
 
     def bit_box(self, place: int, bit: int) -> QRectF:
-        """Where a bit of a row is, counted from the sign."""
+        """Return where a bit of a row is, counted from the sign."""
         cell = self._cell(place + 1, "bits")
         width = min(cell.width() / self.formats[place].bits, 1.6 * cell.width() / _MOST_BITS)
         return QRectF(cell.left() + bit * width, cell.top() + 2, width - 1, cell.height() - 4)
@@ -87,7 +87,7 @@ class FormatRows(Canvas):
 
 
 def field_colors(colors: Colors) -> tuple[str, str, str]:
-    """Those of the sign, the exponent and the fraction."""
+    """Return the colours of the sign, the exponent and the fraction."""
     return colors.series[3], colors.series[2], colors.series[1]
 
 
@@ -102,7 +102,7 @@ def _error_text(value: float, held: float) -> str:
 
 
 def _draw_line(painter: QPainter, cell: QRectF, value: float, form: Format, colors: Colors) -> None:
-    """Ticks for the format's values, the outer ones named, and a dot for the value itself."""
+    """Draw a number line: ticks for the format's values, and a dot for the value itself."""
     ticks = bits.neighbours(value, form, 1)
     room = min(0.33 * cell.width(), painter.fontMetrics().horizontalAdvance("0" * 12))
     track, y = cell.adjusted(room + 8, 0, -room, 0), cell.center().y()
@@ -143,7 +143,10 @@ def _draw_line(painter: QPainter, cell: QRectF, value: float, form: Format, colo
 
 
 class FormatsPane(Card):
-    """Emits the error in what is typed."""
+    """A pane that shows one number in several formats.
+
+    `refused` carries the error of a bad entry.
+    """
 
     refused = Signal(object)
 

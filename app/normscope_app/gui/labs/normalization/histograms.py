@@ -14,7 +14,7 @@ from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
 
 
 class Histograms(Canvas):
-    """One above the other, each on its own axis, with the activation's bounds on the output's."""
+    """The histograms of the input and the output, with the activation's bounds on the second."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)

@@ -57,7 +57,7 @@ _ARRAY_KINDS = ["NumPy (*.npy)", "Float TIFF (*.tif)", "CSV (*.csv)"]
 
 
 class NormalizationLab(PictureLab):
-    """Input, output and error; the verdict; and the stages, sweep and device panes."""
+    """The lab with the input, output and error, the verdict, and the panes below them."""
 
     settings_class = Normalization
     panel_names = "input_view", "output_view", "error_view"
@@ -340,7 +340,7 @@ class NormalizationLab(PictureLab):
             )
 
     def _read_out(self, index: tuple[int, ...] | None) -> None:
-        """Each new frame gives the same place its new values."""
+        """Show the values at an index in the status bar."""
         self._pointed = index
         self.probed.emit(self.frame.probe(index)[1] if self.frame and index else "")
 

@@ -13,7 +13,7 @@ from normscope_app.gui.widgets import Choice, holding, label, named, row
 
 
 class SliceBar(QFrame):
-    """Hidden for vectors, which can be seen in only one way."""
+    """A bar that chooses which slice of a tensor is shown. A vector needs none, and hides it."""
 
     def __init__(self, session: Session) -> None:
         super().__init__()

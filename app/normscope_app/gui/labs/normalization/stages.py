@@ -85,7 +85,7 @@ def _draw_stage(
 def _draw_range(
     painter: QPainter, bar: QRectF, under: QRectF, stage: StageValue, colors: Colors
 ) -> None:
-    """The format's normal range on a log scale, filled up to the largest value that it meets."""
+    """Draw a format's normal range on a log scale, filled up to the stage's largest value."""
     form, size = stage.format, stage.need
     low = form.smallest_normal
     track = QRectF(bar.left() + 6, bar.center().y() - 4, bar.width() - 12, 8)
@@ -106,7 +106,7 @@ def _draw_range(
 
 
 class Stages(QWidget):
-    """The strip, beside a plot of the running sum against the exact one."""
+    """The strip of stages, beside a plot of the running sum against the exact one."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()

@@ -27,7 +27,7 @@ _VARIABLES: dict[str, tuple[str, str, tuple[Any, ...]]] = {
 
 
 class SweepPane(Card):
-    """Fills in while it is on show. Clicking a cell adopts its settings."""
+    """A map of the error over two settings. Clicking a cell adopts its settings."""
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()

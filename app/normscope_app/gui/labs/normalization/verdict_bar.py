@@ -6,7 +6,7 @@ from normscope_app.gui.widgets import Card, Line, button, column, named, restyle
 
 
 class VerdictBar(Card):
-    """Whether the result is right, and what to do if not."""
+    """A bar that says whether the result is right, and what to do if not."""
 
     show_worst = Signal()
     apply_fix = Signal()
@@ -38,6 +38,6 @@ class VerdictBar(Card):
         restyle(self, "tone", tone)
 
     def offer_in_place(self, exists: bool, what: str) -> None:
-        """The fix that widens nothing, or why there is none."""
+        """Offer the fix that widens no format, or say why there is none."""
         self._in_place.setEnabled(exists)
         self._in_place.setToolTip(tooltip(what))

@@ -43,7 +43,7 @@ _CAPTIONS = {
 
 
 class ContactSheet(Card):
-    """Fills in while it is on show. Clicking a cell adopts its settings."""
+    """Thumbnails of the image over two priors. Clicking one adopts its settings."""
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()

@@ -22,7 +22,10 @@ _SHOWN = "K", *OF_TRUTH, "explained_variation", "contour_density"
 
 
 class DataSetPage(Card):
-    """Fills in while it is on show. Emits the `Change` that leads to an image or a truth."""
+    """The scores of a folder, and the tuner.
+
+    `changed` carries the `Change` that shows another image.
+    """
 
     changed = Signal(object)
     picked = Signal()

@@ -6,7 +6,7 @@ from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, ital
 
 
 def superpixel_formula(settings: Superpixels, ink: str) -> str:
-    """What a border pixel pays to belong to a superpixel, or two regions to be joined."""
+    """Return HTML for what a border pixel pays to join a superpixel, or two regions to merge."""
     if settings.method == "merge":
         gap = italic(f"|Δc|² + {number(settings.compactness)} |Δp|²")
         line = fraction(

@@ -10,10 +10,11 @@ from normscope_app.gui.widgets import Fold, Line, column, holding, label, named,
 
 
 class ImageControls(QWidget):
-    """It says how the image was read. A stack gets a slider; all else is folded away."""
+    """The controls for the mask, slice and channels, with a line that says how the image was read.
+    """
 
     def __init__(self, session: Session, mask: Slot, *editors: QWidget) -> None:
-        """`editors` are those of the settings that belong here."""
+        """Build the controls. `editors` are rows of the priors' form that belong here."""
         super().__init__()
         self._session, self._mask = session, mask
         self.form = Form(session.state.selection)
@@ -37,7 +38,7 @@ class ImageControls(QWidget):
         self._slices.setVisible(state.selection.slice is not None)
 
     def display(self, reading: str, stored: tuple[int, ...]) -> None:
-        """`stored` is the shape of the whole input."""
+        """Show how the image was read. `stored` is the shape of the whole input."""
         self._reading.setText(reading)
         self._slider.blockSignals(True)
         self._slider.setMaximum(without_batch(stored)[0] - 1)

@@ -43,7 +43,7 @@ _LABEL_KINDS = ["NumPy (*.npy)", "16-bit PNG (*.png)", "CSV (*.csv)", "TIFF (*.t
 
 
 class SuperpixelLab(PictureLab):
-    """Borders and fills, the rounds, the scores, the contact sheet and the data set."""
+    """The lab with the borders and fills, the scores, the contact sheet and the data set."""
 
     settings_class = Superpixels
     panel_names = "borders_view", "fill_view"

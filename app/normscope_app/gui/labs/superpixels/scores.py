@@ -25,7 +25,7 @@ _SCORES = {
 
 
 class Scores(Card):
-    """Those that need ground truth say so without it."""
+    """A card of quality scores. Without ground truth, the scores that need it show a hint."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -42,7 +42,7 @@ class Scores(Card):
             grid.addWidget(self.values[name], 2 * (place // 4) + 1, place % 4)
 
     def display(self, frame: SuperpixelFrame, flipped: bool) -> None:
-        """Each is that of what is on show: the pinned result, the current one, or both in turn."""
+        """Show the scores of what is on screen: the pinned result, the current one, or both."""
         current = _texts(frame.scores)
         if not frame.shown.is_preview:
             current["count"] = f"{frame.shown.segments.count:,}"
@@ -67,7 +67,7 @@ def _texts(scores: dict[str, float] | None) -> dict[str, str]:
 
 
 class Inspector(Card):
-    """The superpixel that was clicked."""
+    """A card with the statistics of the superpixel that was clicked."""
 
     def __init__(self) -> None:
         super().__init__()

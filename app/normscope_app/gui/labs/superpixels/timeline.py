@@ -16,7 +16,7 @@ _HANDLE = 8
 
 
 class _Marks(Canvas):
-    """Says under the slider which rounds split and which merge."""
+    """Marks under the slider, which say which rounds split and which merge."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)
@@ -39,7 +39,10 @@ class _Marks(Canvas):
 
 
 class Timeline(QFrame):
-    """While it plays, the next round is asked for once the last has been shown."""
+    """A slider and a play button for the rounds of BASS.
+
+    While it plays, the next round is asked for once the last has been shown.
+    """
 
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()

@@ -31,7 +31,10 @@ _ABOUT = (
 
 
 class TrainingLab(Lab):
-    """While it plays, more steps are asked for once the last have been shown."""
+    """The lab in which small networks learn side by side.
+
+    While it plays, more steps are asked for once the last have been shown.
+    """
 
     can_script = False
     has_file = False
@@ -112,7 +115,10 @@ class TrainingLab(Lab):
         return LabMenus(exports=[Export("losses", ["CSV (*.csv)"], write_losses)])
 
     def _follow(self, before: State) -> None:
-        """While it plays, another setting starts afresh. At rest, it is run to the same step."""
+        """React to a new state.
+
+        While playing, new settings restart; at rest, they run to the same step.
+        """
         state = self.session.state
         if self._is_playing and state.lab != before.lab:
             self._set_playing(False)
@@ -141,7 +147,7 @@ class TrainingLab(Lab):
         self.session.look(steps=0)
 
     def _open_layer(self, name: str, depth: int) -> None:
-        """Of the step that is on show."""
+        """Open a layer, as it is at the step on show, in the normalization lab."""
         if self.frame:
             self._set_playing(False)
             shown = self.frame.state.viewed(steps=self.frame.steps)

@@ -15,7 +15,7 @@ _SPANS = 100, 300, 600, 1000, 2000, 5000
 
 
 class LossChart(Canvas):
-    """Its axes stay put while it fills, and a loss above the top is drawn along it."""
+    """A chart of the losses. Its axes stay put while it fills."""
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)

@@ -63,7 +63,7 @@ def _painted(odds: Array, ground: str) -> Array:
 
 
 class Spreads(Canvas):
-    """Two bars for each hidden layer, on a logarithmic scale. Emits the depth that is meant."""
+    """Two bars for each hidden layer, on a logarithmic scale. The signals carry a layer's depth."""
 
     picked = Signal(int)
     hovered = Signal(int)
@@ -76,7 +76,7 @@ class Spreads(Canvas):
         self.setCursor(Qt.CursorShape.PointingHandCursor)
 
     def slot(self, depth: int) -> QRectF:
-        """Where a layer's bars stand."""
+        """Return where a layer's bars stand."""
         assert self.network is not None
         line = self.fontMetrics().height()
         width = (self.width() - 2.2 * line) / len(self.network.broken)
@@ -145,7 +145,7 @@ class Spreads(Canvas):
 
 
 def _share(size: float) -> float:
-    """NaN gets a whole bar."""
+    """Return the share of a bar's height that a magnitude fills. NaN fills it all."""
     decades = _MOST if math.isnan(size) else math.log10(max(size, 10.0**_LEAST))
     return min((decades - _LEAST) / (_MOST - _LEAST), 1)
 

@@ -13,7 +13,7 @@ OUTSIDE = -1
 
 
 class PaddedImage(NamedTuple):
-    """Flat arrays with a margin around the image. `states` are those of `pixel_states`."""
+    """The pixels of a run, as flat arrays with a margin. `pixel_states` explains `states`."""
 
     labels: Array
     colors: Array

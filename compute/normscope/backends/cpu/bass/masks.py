@@ -36,7 +36,8 @@ def _bits(builder: Any, flags: Any) -> Any:
 
 @intrinsic
 def ring_pattern(_: Any, labels: Any, pixel: Any, stride: Any, label: Any) -> Any:
-    """Which of a pixel's eight neighbours have this label, in the order of `RING`."""
+    """Return which of a pixel's eight neighbours have this label, as bits in the order of `RING`.
+    """
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         array, centre, step, wanted = values
@@ -58,7 +59,9 @@ def ring_pattern(_: Any, labels: Any, pixel: Any, stride: Any, label: Any) -> An
 def list_flagged(
     _: Any, states: Any, pixel: Any, flag: Any, x: Any, columns: Any, count: Any
 ) -> Any:
-    """Append those of x, x + 2, ..., x + 14 whose state has a flag, and return the new count.
+    """Append those of the columns x, x + 2, ..., x + 14 whose state has a flag.
+
+    Return the new count.
 
     `pixel` is the place of x. Eight entries are always written, so that there is no branch.
     """

@@ -27,13 +27,13 @@ COST_SHIFT = 16
 
 @inline
 def monomials(color: tuple[int, int, int], x: int, y: int) -> tuple[int, ...]:
-    """What each coefficient multiplies."""
+    """Return the terms of colour and position that the cost's coefficients multiply."""
     return 1, color[0], color[1], color[2], x, x * x, x * y, y, y * y
 
 
 @subroutine
 def logarithm(x: float) -> float:
-    """ln x from + - * / alone, because library logarithms differ between devices."""
+    """Return ln x from + - * / alone, because library logarithms differ between devices."""
     mantissa, exponent = math.frexp(x)
     if mantissa < ROOT_HALF:
         mantissa, exponent = 2 * mantissa, exponent - 1
@@ -46,7 +46,7 @@ def logarithm(x: float) -> float:
 
 @subroutine
 def evidence(sums: Array, color_std: float) -> float:
-    """The log evidence that these pixels share one colour."""
+    """Return the log evidence that these pixels share one colour."""
     count, spread = float(sums[COUNT]), 0.0
     for channel in range(3):
         total = float(sums[COLOR + channel])
@@ -62,7 +62,7 @@ def _nearest(value: float) -> int:
 
 @inline
 def _covariance(sums: Array, prior: float) -> tuple[float, float, float, float]:
-    """C_xx, C_xy, C_yy and the determinant."""
+    """Return the fitted covariance of a superpixel: C_xx, C_xy, C_yy and the determinant."""
     count = float(sums[COUNT])
     x, y = sums[X] / count, sums[Y] / count
     weight = count + PRIOR_WEIGHT * prior - 3

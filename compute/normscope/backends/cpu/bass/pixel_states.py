@@ -37,12 +37,13 @@ STATES = _states()
 
 
 def side_offsets(stride: int) -> Array:
-    """How far the neighbour on each side is in a flat array."""
+    """Return how far the neighbour on each side is in a flat array."""
     return np.array([y * stride + x for x, y in RING[::2]])
 
 
 def rivals_and_leads(stride: int) -> tuple[Array, Array]:
-    """For each state, the rival's offset and the lead; both 0 if it is no two-way choice."""
+    """Return, for each state, the rival's offset and the lead; both 0 if it is no two-way choice.
+    """
     states = np.arange(256)
     is_two_way = states >> _LEAD_SHIFT != 0
     offsets = side_offsets(stride)[states >> _SIDE_SHIFT & 3]

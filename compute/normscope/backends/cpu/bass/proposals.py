@@ -22,7 +22,7 @@ NOBODY = -1
 
 @kernel
 def find_partners(image: PaddedImage, offset: int, partners: Array, top: int, bottom: int) -> None:
-    """For each label, the highest other one that lies `offset` from one of its pixels."""
+    """Store for each label the highest other label that lies `offset` from one of its pixels."""
     for y in range(top, bottom):
         for pixel in range(pixel_at(image, 0, y), pixel_at(image, image.width, y)):
             label, other = label_of(image, pixel), label_of(image, pixel + offset)
@@ -32,7 +32,7 @@ def find_partners(image: PaddedImage, offset: int, partners: Array, top: int, bo
 
 @kernel
 def find_winners(sums: Array, partners: Array, priors: Priors, winners: Array, both: Array) -> None:
-    """For each label, the highest one that wants to join it. `both` is scratch space for sums."""
+    """Store for each label the highest label that wants to join it. `both` is scratch space."""
     std, log_alpha = priors.color_std, logarithm(priors.alpha)
     for label, partner in enumerate(partners):
         if partner == NOBODY:

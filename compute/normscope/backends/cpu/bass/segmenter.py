@@ -26,7 +26,10 @@ _FIT_COST = 64
 
 
 class CpuSegmenter:
-    """See `Segmenter`. Each band of rows has a thread, and its own notes of changes to the sums."""
+    """The `Segmenter` of the CPU.
+
+    Each band of rows has a thread, and its own changes to the sums.
+    """
 
     def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
         self._image, self._priors = _with_margin(colors, labels), priors
@@ -134,7 +137,7 @@ class CpuSegmenter:
 
 
 def _costs_with(priors: Priors, stride: int) -> Callable[[Array], Costs]:
-    """All of the costs but the terms, which every split replaces with a longer table."""
+    """Return a function from the terms, which every split replaces, to the whole `Costs`."""
     stranger, sides = (
         stranger_price(priors.color_std, priors.beta),
         pixel_states.side_offsets(stride),

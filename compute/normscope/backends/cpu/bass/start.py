@@ -29,7 +29,7 @@ def _to_lab(
 
 
 def to_lab(srgb: Array, linear: Array, matrix: Array, curve: Array) -> Array:
-    """See `HostBackend`."""
+    """Implement `HostBackend.to_lab`."""
     out = np.empty(srgb.shape, np.int16)
     pixels = read_only(np.ascontiguousarray(srgb).reshape(-1, 3))
     arguments = pixels, linear, matrix, curve, out.reshape(-1, 3)
@@ -51,7 +51,7 @@ def _nearest_cells(
 
 
 def nearest_cells(height: int, columns: Array, across: Array, pitch: float, per_row: int) -> Array:
-    """See `HostBackend`."""
+    """Implement `HostBackend.nearest_cells`."""
     out = np.empty((height, columns.shape[1]), np.int32)
     arguments = columns, across, pitch, per_row, out
     run_chunks(lambda top, bottom: _nearest_cells(*arguments, top, bottom), height, out.shape[1])
@@ -71,14 +71,14 @@ def _look_up(labels: Array, table: Array, first: int, last: int) -> None:
 
 
 def used_labels(labels: Array, count: int) -> Array:
-    """See `HostBackend`."""
+    """Implement `HostBackend.used_labels`."""
     flat, used = labels.reshape(-1), np.zeros(count, bool)
     run_chunks(lambda first, last: _mark_used(flat, used, first, last), flat.size)
     return used
 
 
 def close_gaps(labels: Array, used: Array) -> None:
-    """See `HostBackend`."""
+    """Implement `HostBackend.close_gaps`."""
     flat, table = labels.reshape(-1), np.cumsum(np.insert(used, 0, False), dtype=np.int32) - 1
     if not used.all():
         run_chunks(lambda first, last: _look_up(flat, table, first, last), flat.size)

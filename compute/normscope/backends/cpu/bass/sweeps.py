@@ -77,7 +77,7 @@ def _cost(costs: Costs, label: int, powers: tuple[int, ...]) -> int:
 
 @inline
 def _excess(costs: Costs, rival: int, label: int, powers: tuple[int, ...]) -> int:
-    """How much more the rival costs, before the shift, for the price of one polynomial."""
+    """Return how much more the rival costs, before the shift, for the price of one polynomial."""
     total = 0
     for term in range(TERMS):
         total += (costs.terms[uintp(rival), term] - costs.terms[uintp(label), term]) * powers[term]
@@ -86,7 +86,9 @@ def _excess(costs: Costs, rival: int, label: int, powers: tuple[int, ...]) -> in
 
 @inline
 def _best_label(image: PaddedImage, costs: Costs, x: int, y: int) -> int:
-    """The cheapest label of north, south, west and east, or OUTSIDE if the pixel may not move."""
+    """Return the cheapest label of north, south, west and east, or OUTSIDE if the pixel may not
+    move.
+    """
     pixel = pixel_at(image, x, y)
     powers = monomials(color_of(image, pixel), x, y)
     best, lowest, seen = OUTSIDE, _NO_COST, 0
@@ -173,7 +175,10 @@ def _pass(
     columns: Array,
     margins: Array,
 ) -> None:
-    """Only the first sweep meets new parameters; the others look only where a ring has changed."""
+    """Update the labels of one row.
+
+    After the first sweep, only pixels whose ring changed are tried.
+    """
     parity = number >> 1 & 1
     count = 0
     for index in range(_listed(image, y, parity, STALE, columns)):

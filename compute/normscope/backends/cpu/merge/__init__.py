@@ -12,7 +12,7 @@ from normscope.formats import Array
 
 
 class CpuMerger:
-    """See `Merger`."""
+    """The `Merger` of the CPU."""
 
     def __init__(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> None:
         margin = (1, 2), (1, 1)  # A ring of neighbours is read four labels at a time.
@@ -55,7 +55,8 @@ class CpuMerger:
             sweeps.sweep(image, models, self._sums, self._weights.smoothness, number % 2 == 1)
 
     def _join_cheapest(self, borders: Array, most: int) -> Array:
-        """One pass over the cheapest borders. It returns each region's new label."""
+        """Join regions in one pass over the cheapest borders, and return each region's new label.
+        """
         own, costs = np.empty(self.count), np.empty(len(borders))
         joining.price(self._sums, borders, self._weights, own, costs)
         order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
@@ -70,7 +71,9 @@ class CpuMerger:
 
 
 def _cheapest(costs: Array, count: int) -> Array:
-    """The start of a stable argsort in float32. Integer keys are sorted many times faster."""
+    """Return the indices of the lowest costs in stable order, by integer keys, which sort far
+    faster.
+    """
     bits = costs.astype(np.float32).view(np.int32)
     keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(len(costs))
     keys.partition(count - 1)

@@ -24,7 +24,7 @@ from normscope.formats import Array
 
 @inline
 def _own_cost(size: float, total: float, squares: float) -> float:
-    """What a region pays for its spread of lightness, and for being small."""
+    """Return what a region pays for its spread of lightness, and for being small."""
     variance = LEAST_VARIANCE + light_variance(size, total, squares)
     return SPREAD * size * math.log(variance) + SMALLNESS / size
 
@@ -37,7 +37,9 @@ def _own_cost_of_both(one: Array, other: Array) -> float:
 
 @inline
 def _squared_gap(one: Array, other: Array, first: int, last: int) -> float:
-    """Between some of their means, times the square of both sizes."""
+    """Return the squared distance between some of two regions' means, times the square of both
+    sizes.
+    """
     total = 0.0
     for column in range(first, last):
         gap = one[column] * other[SIZE] - other[column] * one[SIZE]

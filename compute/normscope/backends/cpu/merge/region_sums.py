@@ -32,6 +32,6 @@ def add_up(labels: Array, features: Array, sums: Array) -> None:
 
 @kernel
 def rename(labels: Array, names: Array) -> None:
-    """`names` starts with the new name of -1."""
+    """Give each pixel its label's new name. `names` starts with the new name of -1."""
     for pixel in range(len(labels)):
         labels[pixel] = names[uintp(labels[pixel] + 1)]

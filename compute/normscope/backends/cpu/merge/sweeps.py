@@ -33,7 +33,10 @@ _NEXT_SIDE = np.array(
 
 
 class Image(NamedTuple):
-    """Flat arrays with a margin. A sweep visits each pixel that is `waiting` by then."""
+    """The pixels as flat arrays with a margin.
+
+    A sweep visits each pixel that is `waiting` by then.
+    """
 
     labels: Array
     features: Array
@@ -80,7 +83,10 @@ def _distance(model: Array, x: int, y: int) -> float:
 
 @inline
 def _pull(own: Array, other: Array) -> float:
-    """Where two regions are flat and alike, nothing but nearness can place their border."""
+    """Return the weight of distance between two regions.
+
+    Where both are flat and alike, nothing but nearness can place their border.
+    """
     light, a, b = own[0] - other[0], own[1] - other[1], own[2] - other[2]
     unlikeness = (light * light + a * a) + (b * b + (own[_VARIANCE] + other[_VARIANCE]))
     return max(float32(FEATURE_UNIT**2 * PULL) - float32(PULL / LIKENESS) * unlikeness, float32(0))
@@ -88,7 +94,10 @@ def _pull(own: Array, other: Array) -> float:
 
 @inline
 def _best_label(image: Image, models: Array, reward: float, x: int, y: int) -> int:
-    """Its own wins a tie, and then north, east, south and west in turn."""
+    """Return the label that fits a pixel best.
+
+    Its own wins a tie, then north, east, south and west.
+    """
     pixel = y * image.stride + x
     best, features = image.labels[uintp(pixel)], image.features[uintp(pixel)]
     seen = ring_pattern(image.labels, pixel, image.stride, best)
@@ -123,7 +132,7 @@ def _move(image: Image, sums: Array, x: int, y: int, label: int) -> None:
 
 @kernel
 def sweep(image: Image, models: Array, sums: Array, smoothness: float, backwards: bool) -> None:
-    """In raster order, or against it."""
+    """Move border pixels to their best labels, in raster order or against it."""
     reward = float32(FEATURE_UNIT**2 * smoothness)
     width, height = image.stride - 2, len(image.labels) // image.stride - 3
     for row in range(height):
