@@ -167,7 +167,7 @@ class LessonCard(Card):
         has_tasks = any("try" in each for each in self.lesson.steps)
         is_past = has_tasks and not self._is_as_begun
         figures = self._first_figures if has_tasks else self.figures
-        before = "As the step began: " * is_past
+        before = "As the step began: " if is_past else ""
         if "text" in step:
             _say(self.text, before + _filled(step["text"], figures))
         else:

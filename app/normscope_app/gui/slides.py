@@ -13,8 +13,7 @@ _POLL_MS, _CALM_POLLS = 40, 3
 
 
 class Slide(QWidget):
-    """A hidden window that holds a figure until its pictures have been painted at a slide's size.
-    """
+    """A hidden window that holds a figure until its pictures have been painted at a slide's size."""
 
     def __init__(
         self, figure: QWidget, is_settled: Callable[[], bool], ready: Callable[[QWidget], object]

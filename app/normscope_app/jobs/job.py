@@ -59,6 +59,5 @@ def job(
 
 
 def with_fallback(state: State, steps: Callable[[State], Iterator[T]]) -> Iterator[T | Fallback]:
-    """Yield the steps for a state, and again on the CPU if the GPU fails and the state allows that.
-    """
+    """Yield the steps for a state, and again on the CPU if the GPU fails and the state allows that."""
     return falling_back(state.backend, lambda name: steps(replace(state, backend=name)))  # type: ignore[arg-type]

@@ -79,7 +79,7 @@ def _open_model(context: JobContext, source: Source) -> Iterator[Listing | Chang
     if source.suffix == ".onnx":
         with context.inputs.rereading([source.path]):
             items = _items(source, context.inputs)
-        yield from [Listing(source, items)] * bool(items)
+        yield from ([Listing(source, items)] if items else [])
     yield from use_model(ModelChoice(source=source)).steps(context)
 
 

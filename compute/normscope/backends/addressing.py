@@ -30,8 +30,7 @@ class Dimension(NamedTuple):
 
 
 def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Terms]:
-    """Return the flat values, the start of each set in them, and the way from there to its terms.
-    """
+    """Return the flat values, the start of each set in them, and the way from there to its terms."""
     if len(joined_axes(values.shape, axes)) > 2:
         # Three separate stretches of summed axes are rare enough to afford a copy.
         last = tuple(range(values.ndim - len(axes), values.ndim))
@@ -44,8 +43,7 @@ def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Ter
 
 
 def offsets(*dimensions: tuple[int, int]) -> Array:
-    """Return the offset of every position in a block of (length, stride) pairs, in row-major order.
-    """
+    """Return the offset of every position in a block of (length, stride) pairs, in row-major order."""
     steps = (
         np.arange(length, dtype=np.int64) * stride for length, stride in dimensions or [(1, 0)]
     )

@@ -48,6 +48,5 @@ def stranger_price(color_std: float, beta: float) -> int:
 
 
 def starting_prior_counts(labels: Array, count: int) -> Array:
-    """Return the size that each superpixel expects: an equal share of the pixels that are inside.
-    """
+    """Return the size that each superpixel expects: an equal share of the pixels that are inside."""
     return np.full(count, float(np.count_nonzero(labels >= 0) // count))

@@ -312,8 +312,7 @@ class Backend(Protocol):
     def welford(
         self, values: Array, axes: tuple[int, ...], summation: Summation
     ) -> tuple[Array, Array]:
-        """Return the mean of each set and the sum of its squared deviations, by Welford's updates.
-        """
+        """Return the mean of each set and the sum of its squared deviations, by Welford's updates."""
 
     def extremes(
         self, values: Array, axes: tuple[int, ...], formats: StageFormats

@@ -121,8 +121,7 @@ class Reference:
 
     @np.errstate(all="ignore")
     def distance(self, output: "Array | Reference") -> Accuracy:
-        """Return the largest errors of an output that is meant to be exact, or of another answer.
-        """
+        """Return the largest errors of an output that is meant to be exact, or of another answer."""
         if not isinstance(output, Reference):
             return self.compare(output, FP64, keep_error=False)
         if output._kept:

@@ -32,8 +32,7 @@ def stage_and_cause(alone: Trials) -> tuple[str, str]:
 
 
 def fails_at_epsilon(alone: Trials, stage: str) -> bool:
-    """Return whether the format in which epsilon meets the variance is all that breaks that stage.
-    """
+    """Return whether the format in which epsilon meets the variance is all that breaks that stage."""
     settings, formats = alone.keeping(STAGES.index("variance") + 1)
     if stage != "variance" or not alone.problem.operator.has_eps:
         return False

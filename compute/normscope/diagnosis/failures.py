@@ -64,8 +64,7 @@ class Failures:
         return max(1, int(np.sum(alike & ~self._broken_keeping(kept - 1) if kept > 1 else alike)))
 
     def _broken_keeping(self, kept: int) -> Array:
-        """Return which suspects are broken with the first stages as chosen, and the others in fp64.
-        """
+        """Return which suspects are broken with the first stages as chosen, and the others in fp64."""
         if not self._suspects.size:
             return np.zeros(0, bool)
         if kept not in self._broken:

@@ -89,7 +89,7 @@ class Report:
             if self.gravest and self.gravest != failure:
                 parts.append(f"{self.gravest} in {self.gravest.count:,}")
                 others -= self.gravest.count
-            parts += [f"{others:,} more at other stages"] * (others > 0)
+            parts += [f"{others:,} more at other stages"] if others > 0 else []
             return "; ".join(filter(None, [*parts, self.obstacle]))
         stage = min(self.headroom, key=self.headroom.__getitem__)
         room = self.headroom[stage]

@@ -33,8 +33,7 @@ print("fixed", ns.normalize(x, fix{keywords}).output[:8])
 
 
 def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str | None:
-    """Return the script for a broken set; None if it is too long, or fails only beside the others.
-    """
+    """Return the script for a broken set; None if it is too long, or fails only beside the others."""
     failure = first.stage, first.cause
     if alone.problem.kept_scales:
         alone = Trials(replace(alone.problem, kept_scales={}))

@@ -97,8 +97,7 @@ def trace(whole: Trials, number: int) -> Trace:
 
 
 def _prescaled_like(problem: Problem, exact: Reference) -> tuple[Pipeline, Moments]:
-    """Return an exact pipeline and moments with the problem's prescale, to set beside its values.
-    """
+    """Return an exact pipeline and moments with the problem's prescale, to set beside its values."""
     if not problem.prescale:
         return exact.pipeline, exact.moments
     settings = replace(exact.problem.settings, prescale=problem.prescale)

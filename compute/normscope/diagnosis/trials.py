@@ -101,8 +101,7 @@ class Trials:
 def first_broken(
     wholes: Sequence[Trials], settings: Normalization, formats: StageFormats
 ) -> Trials | None:
-    """Return the first set of these tensors that is still broken under other settings, if any is.
-    """
+    """Return the first set of these tensors that is still broken under other settings, if any is."""
     for whole in wholes:
         if (broken := whole.judge(settings, formats, formats.output).broken).any():
             return whole.only(int(np.argmax(broken)))

@@ -105,7 +105,9 @@ def findings(explanation: Explanation) -> list[str]:
     if counted := explanation.counted:
         said.append(f"the device's moments count {counted:,} values a set: padding, or a lost tail")
     if misfits := explanation.misfits:
-        listed = ", ".join(map(str, misfits[:_MOST_LISTED])) + ", …" * (len(misfits) > _MOST_LISTED)
+        listed = ", ".join(map(str, misfits[:_MOST_LISTED])) + (
+            ", …" if len(misfits) > _MOST_LISTED else ""
+        )
         said.append(
             f"{len(misfits):,} set{'s do' if len(misfits) > 1 else ' does'} not fit: {listed}"
         )

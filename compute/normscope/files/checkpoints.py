@@ -84,8 +84,7 @@ def _crc(path: Path, start: int, stop: int, crc: int) -> int:
 
 
 def _before_zip(path: Path) -> _Checkpoint:
-    """Read a checkpoint from before PyTorch 1.6: five pickles, then each storage behind its length.
-    """
+    """Read a checkpoint from before PyTorch 1.6: five pickles, then each storage behind its length."""
     spans, size = {}, path.stat().st_size
     with path.open("rb") as file:
         *_, index, keys = (Pickle(file) for _ in ("magic", "version", "system", "index", "keys"))

@@ -59,7 +59,11 @@ def neighbours(value: float, number_format: Floating | Fixed, reach: int) -> lis
     found = [float(number_format.round(min(max(value, lowest), number_format.largest))) + 0.0]
     for _ in range(reach):
         below, above = (_beside(found[0], -1, number_format), _beside(found[-1], 1, number_format))
-        found = [below] * (below >= lowest) + found + [above] * (above <= number_format.largest)
+        found = (
+            ([below] if below >= lowest else [])
+            + found
+            + ([above] if above <= number_format.largest else [])
+        )
     return found
 
 

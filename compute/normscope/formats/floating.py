@@ -117,8 +117,7 @@ HALVES = sorted((f for f in FLOATING.values() if f.bits == 16), key=lambda f: -f
 
 
 def with_bits(exponent_bits: int, fraction_bits: int) -> Floating:
-    """Return the format eXmY, with infinities as in IEEE 754; the table's row, if that is the same.
-    """
+    """Return the format eXmY, with infinities as in IEEE 754; the table's row, if that is the same."""
     bias = 2 ** (exponent_bits - 1) - 1
     numbers = fraction_bits, 2.0 ** (1 - bias), (2 - 2.0**-fraction_bits) * 2.0**bias
     same = (f for f in _TABLE if (f.fraction_bits, f.smallest_normal, f.largest) == numbers)

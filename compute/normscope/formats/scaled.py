@@ -68,8 +68,7 @@ class Scaled(Floating):
 
     @np.errstate(all="ignore")
     def step_with(self, scale: Array, at: Array) -> Array:
-        """Return the distance between neighbouring values at these magnitudes, under these scales.
-        """
+        """Return the distance between neighbouring values at these magnitudes, under these scales."""
         ratios = np.minimum(at / scale, self.element.largest)
         return np.where(scale > 0, scale * self.element.step(ratios), 0.0)
 

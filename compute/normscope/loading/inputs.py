@@ -174,8 +174,7 @@ class Inputs:
         return self._preprocessed((first, others, gain, offset), compute)
 
     def parameters(self, spec: ProblemSpec) -> dict[str, Keyword]:
-        """Return the given weight, bias, mean and variance, shaped to broadcast against the input.
-        """
+        """Return the given weight, bias, mean and variance, shaped to broadcast against the input."""
         shape, axis = self.preprocessed(spec).layout.shape, spec.parameters.axis
         return {
             role: _laid_along(role, self.other(source), axis, shape, spec.normalization.groups)
@@ -183,8 +182,7 @@ class Inputs:
         }
 
     def keywords(self, spec: ProblemSpec) -> dict[str, Keyword]:
-        """Return the parameters, with the uniform ones, and the input's own moments where wanted.
-        """
+        """Return the parameters, with the uniform ones, and the input's own moments where wanted."""
         own = self._own_moments(spec) if spec.lacks_moments else {}
         numbers = spec.uniform_parameters.items()
         own |= {role: Keyword(np.array(v), role, f"{role} = {v!r}") for role, v in numbers}

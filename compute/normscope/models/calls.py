@@ -39,8 +39,7 @@ class Call:
 
     @np.errstate(all="ignore")
     def misfit(self, output: Array) -> float:
-        """Return how far an output is off: up to 1 if the framework's rounding can account for it.
-        """
+        """Return how far an output is off: up to 1 if the framework's rounding can account for it."""
         if output.shape != self.x.shape:
             return math.inf
         own_format = FLOATING[native_name(self.x.dtype.name)]

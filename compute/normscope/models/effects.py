@@ -15,8 +15,7 @@ _CHUNK = 1 << 20
 
 @np.errstate(all="ignore")
 def effect(originals: Sequence[Entry], outputs: Iterable[Output | None]) -> float:
-    """Return the mean divergence of logits over all batches, or else the RMS change over the RMS.
-    """
+    """Return the mean divergence of logits over all batches, or else the RMS change over the RMS."""
     change = size = 0.0
     for original, output in zip(originals, outputs, strict=True):
         if output is None or output.values.shape != original.shape:

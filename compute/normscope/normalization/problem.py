@@ -93,8 +93,7 @@ class Problem:
         return self.settings.prescale if self.operator.has_prescale else 0
 
     def scales(self, stage: str, values: Array) -> Array:
-        """Return the scales of the format of "input" or "output", broadcasting in the split shape.
-        """
+        """Return the scales of the format of "input" or "output", broadcasting in the split shape."""
         if stage in self.kept_scales:
             return self.kept_scales[stage]
         scaled = getattr(self.formats, stage).scaled

@@ -10,8 +10,7 @@ _GREY, _FURTHEST = np.array([50, 0, 0]), 127
 
 
 def principal_colors(bands: Array, inside: Array | None) -> Array:
-    """Return the first three principal components of the standardized bands, as quantized CIELAB.
-    """
+    """Return the first three principal components of the standardized bands, as quantized CIELAB."""
     counted = bands.reshape(-1, bands.shape[2]) if inside is None else bands[inside]
     mean = counted.mean(axis=0, dtype=np.float64)
     centred = counted - mean

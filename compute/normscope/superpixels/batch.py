@@ -72,7 +72,7 @@ class _Task:
 
     @property
     def outputs(self) -> list[Path]:
-        graph = [f"graph_{self.stem}.npz"] * self.options.graph
+        graph = [f"graph_{self.stem}.npz"] if self.options.graph else []
         return [
             self.folder / name for name in (*output_names(self.stem, self.options.labels), *graph)
         ]
@@ -177,8 +177,7 @@ def _without_outputs(paths: list[Path], folder: Path) -> list[Path]:
 
 
 def _stems(paths: Iterable[Path]) -> dict[Path, str]:
-    """Return what each image's outputs are called: a.jpg gives a, unless there is an a.png as well.
-    """
+    """Return what each image's outputs are called: a.jpg gives a, unless there is an a.png as well."""
     distinct = dict.fromkeys(paths)
     clashes = Counter(path.stem.casefold() for path in distinct)
     stems = {

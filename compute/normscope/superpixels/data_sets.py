@@ -74,7 +74,9 @@ def find_examples(
     truth_folder = None if truths is None else _folder(truths)
     is_beside = truth_folder is None or truth_folder.samefile(root)
     skipped = [each for each in (truth_folder, readings.folder, *others.values()) if each]
-    paths = images_in(root, recursive, skipped, files.IMAGE_SUFFIXES + (".npy",) * (not is_beside))
+    paths = images_in(
+        root, recursive, skipped, files.IMAGE_SUFFIXES + ((".npy",) if not is_beside else ())
+    )
     if not paths:
         raise InputError(
             f"{images} holds no images{'' if recursive else '; are they in folders within?'}"

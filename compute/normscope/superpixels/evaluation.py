@@ -70,7 +70,7 @@ class Evaluation:
     def __str__(self) -> str:
         table = means_table(self.curves)
         count = self.curves[0]["images"]
-        left_out = f"; {len(self.failures):,} files are left out" * bool(self.failures)
+        left_out = f"; {len(self.failures):,} files are left out" if self.failures else ""
         return f"{table}\n\nMeans over {count:,} image{'s' * (count != 1)}{left_out}."
 
 
@@ -159,8 +159,7 @@ def runner_for(executor: Executor | None, settings: Superpixels, backend: str) -
 
 
 def followed(what: str, steps: Iterator[float | T]) -> T:
-    """Return the result of steps that yield how far they are until then, with a bar on a terminal.
-    """
+    """Return the result of steps that yield how far they are until then, with a bar on a terminal."""
     with progress_bar(what) as show:
         for step in steps:
             if not isinstance(step, float):

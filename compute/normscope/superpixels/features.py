@@ -14,8 +14,7 @@ _BLUR = 3, 3, 5
 
 
 def features_of(colors: Array, inside: Array | None, texture: float) -> Array:
-    """Return H x W x 4 int16: L, a and b at the usual spread, and the root of L's local roughness.
-    """
+    """Return H x W x 4 int16: L, a and b at the usual spread, and the root of L's local roughness."""
     planes = [colors[..., channel].astype(np.float32) for channel in range(3)]
     variance = sum(np.var(each if inside is None else each[inside], dtype=float) for each in planes)
     unit = COLOR_UNIT / 100

@@ -124,7 +124,7 @@ def _channels_last(image: Any, channel_axis: Any) -> tuple[Array, Array | None]:
     is_masked = isinstance(image, np.ma.MaskedArray)
     array = real_array(image.data if is_masked else image, "the image")
     if array.ndim not in (2, 3):
-        stack = "; choose a slice of it" * (array.ndim > 3)
+        stack = "; choose a slice of it" if array.ndim > 3 else ""
         raise InputError(
             f"superpixels need an image that is H x W or H x W x C, not {array.shape}{stack}"
         )

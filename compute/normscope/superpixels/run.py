@@ -105,8 +105,7 @@ def warnings_about(photo: Photo, settings: Superpixels, segments: Segments) -> l
 
 
 def suits_gpu(photo: Photo, settings: Superpixels) -> bool:
-    """Return whether the method is BASS, on an image large enough to outweigh hundreds of launches.
-    """
+    """Return whether the method is BASS, on an image large enough to outweigh hundreds of launches."""
     return settings.method == "bass" and math.prod(photo.shape) >= _FEWEST_FOR_GPU
 
 

@@ -88,8 +88,7 @@ def _prior_counts(prior_count: ArrayLike, count: int) -> Array:
 
 @np.errstate(all="ignore")
 def fit(sums: Array, prior: Array, color_totals: Array | None = None) -> SuperpixelStatistics:
-    """Return the statistics that follow from integer sums, and from exact colour totals if given.
-    """
+    """Return the statistics that follow from integer sums, and from exact colour totals if given."""
     if color_totals is None:
         color_totals = sums[:, COLOR : COLOR + 3] / COLOR_UNIT
     count = sums[:, COUNT].astype(np.float64)

@@ -43,8 +43,7 @@ class Linear(NamedTuple):
 
 @dataclass(eq=False)
 class Layer:
-    """A linear layer with the parameters `matrix` and `offset`, and its norm's `weight` and `bias`.
-    """
+    """A linear layer with the parameters `matrix` and `offset`, and its norm's `weight` and `bias`."""
 
     parameters: dict[str, Array]
     running: dict[str, Array] = field(default_factory=dict)

@@ -125,7 +125,7 @@ class NumberEditor(Editor):
         )
         top = row(self.title, (self._field, 1), self._reset, spacing=0)
         top.insertSpacing(1, 6)
-        self.setLayout(column(top, *[self._slider] * bool(declared.slider), spacing=1))
+        self.setLayout(column(top, *([self._slider] if declared.slider else []), spacing=1))
         self._field.editingFinished.connect(self._report_typed)
         self._slider.valueChanged.connect(self._report_slid)
         self._slider.sliderPressed.connect(lambda: self.dragging.emit(True))

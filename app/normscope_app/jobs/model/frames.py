@@ -52,7 +52,7 @@ def make_frames(context: JobContext, state: State) -> Iterator[Progress | ModelF
             is_last=not next_work,
             can_measure=scanner.can_measure and scan.lacks_effects,
             is_recording=is_recording,
-            fix_suffix=".onnx" * (not is_recording) if is_graph else ".py",
+            fix_suffix=(".onnx" if not is_recording else "") if is_graph else ".py",
         )
         if next_work:
             yield Progress(next_work, share)

@@ -73,8 +73,8 @@ class Outcomes:
 
 def kernels_for(settings: Normalization) -> list[str]:
     """Return the groups of kernels that a frame needs."""
-    welford = ["welford"] * (settings.variance == "welford")
-    curves = ["curves"] * bool(ACTIVATIONS[settings.activation].curve)
+    welford = ["welford"] if settings.variance == "welford" else []
+    curves = ["curves"] if ACTIVATIONS[settings.activation].curve else []
     return ["sums", "pictures", "values", *welford, *curves]
 
 

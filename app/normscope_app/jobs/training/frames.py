@@ -72,7 +72,7 @@ class _Runs:
         """Yield the run now and then on its way, and once it is there."""
         settings, wanted = state.settings.training, state.view.steps
         yield from self._context.kernels(
-            "sums", "small", "values", *["curves"] * (settings.activation != "relu")
+            "sums", "small", "values", *(["curves"] if settings.activation != "relu" else [])
         )
         while (run := self._advanced(settings, wanted)).steps < wanted:
             yield run

@@ -33,8 +33,7 @@ _TOGETHER = 4096
 
 
 class Work(NamedTuple):
-    """The fields of `Rows`, with a weight and a bias that are empty or can be read past their end.
-    """
+    """The fields of `Rows`, with a weight and a bias that are empty or can be read past their end."""
 
     recipe: Recipe
     values: Array

@@ -205,8 +205,7 @@ def where(_: Any, condition: Any, chosen: Any, other: Any) -> Any:
 
 @intrinsic
 def sum_in_pairs(_: Any, vector: Any) -> Any:
-    """Return the sum of the elements: neighbours first, then neighbouring sums, until one is left.
-    """
+    """Return the sum of the elements: neighbours first, then neighbouring sums, until one is left."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         sums = values[0]

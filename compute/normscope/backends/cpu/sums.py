@@ -106,8 +106,7 @@ def _gather(pieces: Pieces, memory: Scratch, count: int, first: int, length: int
 
 @inline
 def _in_place(terms: Terms, start: int, first: int, length: int, size: int) -> int:
-    """Return where these terms of a set start, or -1 if they span two runs or end close to `size`.
-    """
+    """Return where these terms of a set start, or -1 if they span two runs or end close to `size`."""
     run, within = (0, first) if first < terms.run else divmod(first, terms.run)
     start += run * terms.run_stride + within * terms.stride
     fits = within + length <= terms.run and start + length * terms.stride + WIDTH <= size

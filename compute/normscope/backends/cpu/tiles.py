@@ -94,8 +94,7 @@ tiling_of = functools.lru_cache(16)(Tiling)
 
 @inline
 def address(operand: Operand, tile: int, start: int) -> tuple[int, Array]:
-    """Return the base and the offsets of an operand's entries for the tile that begins at `start`.
-    """
+    """Return the base and the offsets of an operand's entries for the tile that begins at `start`."""
     if operand.kind == LOOKUP:
         return 0, operand.offsets[start:]
     return operand.bases[tile], operand.offsets

@@ -216,8 +216,7 @@ def _explanation(
 
 
 def _as_vector(broadcast: Array | None) -> Array:
-    """Return a vector that was stretched to the tensor's shape, in the least shape that broadcasts.
-    """
+    """Return a vector that was stretched to the tensor's shape, in the least shape that broadcasts."""
     assert broadcast is not None
     vector = compact(broadcast)
     return vector.reshape(vector.shape[int(np.argmax(vector.shape)) :]).copy()

@@ -145,8 +145,7 @@ def _best_eps(
 def _estimated(
     seen: Observation, structure: Structure, axis: int, operator: Operator, divisor: _Divisor
 ) -> Observation:
-    """Return the observation with a weight fitted to every value, and a bias if that adds anything.
-    """
+    """Return the observation with a weight fitted to every value, and a bias if that adds anything."""
     shape, cloud, counts = seen.x.shape, None, np.zeros(seen.x.shape[axis])
     for numbers in cancellable(structure.chunks(shape)):
         sets = seen.rows(index := structure.places(shape, numbers))

@@ -58,8 +58,7 @@ class Guess(NamedTuple):
 
 
 def candidates(sets: Observation) -> list[Candidate]:
-    """Return the best recipe for each formula that fits these sets, as far as they tie; in order.
-    """
+    """Return the best recipe for each formula that fits these sets, as far as they tie; in order."""
     guesses = sorted(guesses_for(sets), key=lambda guess: guess.surprise)
     tries: dict[object, list[Candidate | None]] = {}
     least = np.inf
@@ -122,8 +121,7 @@ def guesses_for(sets: Observation) -> Iterator[Guess]:
 
 
 def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
-    """Yield each format that the device may compute in, a format with as much noise, and a penalty.
-    """
+    """Yield each format that the device may compute in, a format with as much noise, and a penalty."""
     output = sets.output_format
     usual = usual_inner(output)
     yield usual, usual, 0
@@ -139,8 +137,7 @@ def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
 
 
 def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate | None:
-    """Return a guess, refined as far as the bits allow; None unless rounding explains what is left.
-    """
+    """Return a guess, refined as far as the bits allow; None unless rounding explains what is left."""
     settings, hypothesis = guess.settings, guess.hypothesis
     if settings.activation == "none":
         settings = _with_clipping(sets, settings)

@@ -88,8 +88,7 @@ class Replay:
         return self._misses[settings]
 
     def is_exact(self, settings: Normalization) -> bool:
-        """Return whether a recipe gives the observed bits, but for a few ties and the spoilt sets.
-        """
+        """Return whether a recipe gives the observed bits, but for a few ties and the spoilt sets."""
         allowed = (1 - EXACT_SHARE) * np.sum(self._sets.usable) + _SPOILT * self._spoilt.sum()
         return self.misses(settings) <= allowed
 

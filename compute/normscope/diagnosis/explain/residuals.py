@@ -54,8 +54,7 @@ def usual_inner(output: Format) -> Floating:
 
 
 def steps_in_sum(n: int) -> float:
-    """Return by how many steps of a wide format the moments of n values may be off, in any order.
-    """
+    """Return by how many steps of a wide format the moments of n values may be off, in any order."""
     return 4 + math.sqrt(n) / 2
 
 

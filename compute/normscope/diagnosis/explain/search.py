@@ -26,8 +26,7 @@ class Case(NamedTuple):
 
 
 def exact_cases(seen: Observation) -> Iterator[Iterator[Case]]:
-    """Yield groups of cases with the parameters as given: a sound kernel, then one that miscounts.
-    """
+    """Yield groups of cases with the parameters as given: a sound kernel, then one that miscounts."""
     offsets = (0.0,) if seen.weight is None else (0.0, 1.0)
     views = [each.assuming(weight_offset=offset) for each in _curves(seen) for offset in offsets]
     cases = [Case(view, structure) for view in views for structure in _straight_structures(view)]
@@ -49,8 +48,7 @@ def estimated_cases(seen: Observation) -> Iterator[Case]:
 
 
 def _curves(seen: Observation) -> Iterator[Observation]:
-    """Yield the observation with no smooth activation, and with each that could give such outputs.
-    """
+    """Yield the observation with no smooth activation, and with each that could give such outputs."""
     yield seen
     for row in ACTIVATIONS.values():
         if row.curve and could_come_from(seen.lowest, row.curve):

@@ -192,6 +192,6 @@ def _in_words(above: list[Row], has_header: bool, empty: list[Row], columns: dic
 
 
 def counted(noun: str, items: Sequence[str], remark: str = "") -> str:
-    more = f" and {len(items) - _MOST_NAMED:,} more" * (len(items) > _MOST_NAMED)
+    more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
     listed = ", ".join(items[:_MOST_NAMED])
     return f"{noun}{'s' * (len(items) > 1)} {listed}{more}{remark}" if items else ""

@@ -60,8 +60,7 @@ def _without_comment(line: str) -> str:
 
 
 def _is_column_of_decimal_commas(lines: dict[int, str]) -> bool:
-    """Return whether a single heading stands right above lines like 1,5, which are then one column.
-    """
+    """Return whether a single heading stands right above lines like 1,5, which are then one column."""
     first = next((n for n, line in lines.items() if NUMBERS_ONLY.fullmatch(line)), 0)
     heading = _QUOTED.sub("quoted", lines.get(first - 1, ","))
     below = [line for number, line in lines.items() if number >= first]

@@ -13,8 +13,7 @@ from normscope.models.onnx.layer import GraphLayer
 
 
 def find_layers(model: onnx.ModelProto, graph: Graph) -> tuple[list[GraphLayer], dict[str, str]]:
-    """Return the layers in the order in which they run, and by name why other candidates are none.
-    """
+    """Return the layers in the order in which they run, and by name why other candidates are none."""
     opset = max((each.version for each in model.opset_import if not each.domain), default=0)
     found = list(_search(graph, opset))
     layers = [each for each in found if isinstance(each, GraphLayer)]

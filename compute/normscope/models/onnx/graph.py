@@ -130,8 +130,7 @@ class Graph:
         return value not in self._variable
 
     def maker(self, value: str, *kinds: str, through: tuple[str, ...] = CASTS) -> NodeProto | None:
-        """Return the node that makes a value, looking back through some, if it is of these kinds.
-        """
+        """Return the node that makes a value, looking back through some, if it is of these kinds."""
         node = self._makers.get(self.origin(value, through))
         return node if node and node.op_type in kinds else None
 

@@ -93,8 +93,7 @@ def _files_of(model: torch.nn.Module) -> list[Path]:
 
 @contextlib.contextmanager
 def _evaluating(model: torch.nn.Module) -> Iterator[None]:
-    """Put a model in evaluation mode within the block, with the same random numbers in every run.
-    """
+    """Put a model in evaluation mode within the block, with the same random numbers in every run."""
     modes = {module: module.training for module in model.modules()}
     gpus = list({each.device for each in model.parameters() if each.is_cuda})
     try:
@@ -124,7 +123,7 @@ def _judged(output: Any) -> Output | None:
 
 def _tensors(output: Any) -> Iterator[torch.Tensor]:
     if isinstance(output, torch.Tensor):
-        yield from [output] * bool(output.numel())
+        yield from ([output] if output.numel() else [])
     elif isinstance(output, list | tuple):
         for each in output:
             yield from _tensors(each)

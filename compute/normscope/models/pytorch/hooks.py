@@ -115,8 +115,7 @@ def _in_this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def _without_fast_path() -> Iterator[None]:
-    """Keep PyTorch's own transformer from fusing its layers away and handing them nested tensors.
-    """
+    """Keep PyTorch's own transformer from fusing its layers away and handing them nested tensors."""
     before = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:

@@ -54,8 +54,7 @@ class Arguments:
 
 
 def tensors_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Return a module's real-valued parameters and buffers, and tensors that are mere attributes.
-    """
+    """Return a module's real-valued parameters and buffers, and tensors that are mere attributes."""
     named = itertools.chain(module.named_parameters(), module.named_buffers(), vars(module).items())
     return {n: t for n, t in named if isinstance(t, torch.Tensor) and t.is_floating_point()}
 

@@ -178,8 +178,7 @@ def _with_given_moments(probe: Probe, constants: list[float]) -> Iterator[Recipe
 def _affines(
     probe: Probe, names: set[str], gain: float
 ) -> Iterator[tuple[dict[str, Parameter], float]]:
-    """Yield each way to use two of these tensors as weight and bias, and the offset of the weight.
-    """
+    """Yield each way to use two of these tensors as weight and bias, and the offset of the weight."""
     choices = [*(name for name in probe.tensors if name in names), None]
     for weight, bias in itertools.product(choices, choices):
         if weight and weight == bias:

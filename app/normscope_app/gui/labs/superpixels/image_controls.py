@@ -10,8 +10,7 @@ from normscope_app.gui.widgets import Fold, Line, column, holding, label, named,
 
 
 class ImageControls(QWidget):
-    """The controls for the mask, slice and channels, with a line that says how the image was read.
-    """
+    """The controls for the mask, slice and channels, with a line that says how the image was read."""
 
     def __init__(self, session: Session, mask: Slot, *editors: QWidget) -> None:
         """Build the controls. `editors` are rows of the priors' form that belong here."""

@@ -36,8 +36,7 @@ def _bits(builder: Any, flags: Any) -> Any:
 
 @intrinsic
 def ring_pattern(_: Any, labels: Any, pixel: Any, stride: Any, label: Any) -> Any:
-    """Return which of a pixel's eight neighbours have this label, as bits in the order of `RING`.
-    """
+    """Return which of a pixel's eight neighbours have this label, as bits in the order of `RING`."""
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         array, centre, step, wanted = values

@@ -42,8 +42,7 @@ def side_offsets(stride: int) -> Array:
 
 
 def rivals_and_leads(stride: int) -> tuple[Array, Array]:
-    """Return, for each state, the rival's offset and the lead; both 0 if it is no two-way choice.
-    """
+    """Return, for each state, the rival's offset and the lead; both 0 if it is no two-way choice."""
     states = np.arange(256)
     is_two_way = states >> _LEAD_SHIFT != 0
     offsets = side_offsets(stride)[states >> _SIDE_SHIFT & 3]

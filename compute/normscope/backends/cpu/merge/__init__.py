@@ -55,8 +55,7 @@ class CpuMerger:
             sweeps.sweep(image, models, self._sums, self._weights.smoothness, number % 2 == 1)
 
     def _join_cheapest(self, borders: Array, most: int) -> Array:
-        """Join regions in one pass over the cheapest borders, and return each region's new label.
-        """
+        """Join regions in one pass over the cheapest borders, and return each region's new label."""
         own, costs = np.empty(self.count), np.empty(len(borders))
         joining.price(self._sums, borders, self._weights, own, costs)
         order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
