@@ -10,7 +10,7 @@ import numpy as np
 import normscope as ns
 from benchmarks.measuring import race, seconds, table
 from benchmarks.photographs import bsds
-from normscope.backends.threads import run_each
+from normscope.kernels.threads import run_each
 
 _CALLS, _LISTED = 30, 4
 

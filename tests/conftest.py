@@ -34,8 +34,8 @@ def _default_threads():
 @pytest.fixture
 def many_threads(monkeypatch):
     """Give even small inputs to the kernels for large ones. Call it with the number of threads."""
-    from normscope.backends import threads
-    from normscope.backends.cpu import memory
+    from normscope.kernels import threads
+    from normscope.kernels.cpu import memory
     from normscope.normalization import small
 
     monkeypatch.setattr(small, "MOST_VALUES", 0)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import numpy as np
 
-from normscope.backends.cuda.device import kernels_in
+from normscope.kernels.cuda.device import kernels_in
 
 GUARD, JUNK = 256, 0xA5
-_SIMULATOR = Path(__file__).parent / "library/backends/cuda/simulator.cpp"
+_SIMULATOR = Path(__file__).parent / "library/kernels/cuda/simulator.cpp"
 
 
 def build(source, library):

@@ -1,37 +1,57 @@
 """See what normalization does to your data, and where it breaks.
 
-The names in `__all__` are the public interface. The modules behind them may change.
+The names in `__all__` are the public interface. The modules behind them may change. Their examples
+assume `import numpy as np` and `import normscope as ns`.
 """
 
-from normscope.backends import backends
-from normscope.backends.threads import set_threads
 from normscope.diagnosis.diagnose import diagnose
-from normscope.diagnosis.explain import explain
-from normscope.diagnosis.sweep import sweep
+from normscope.diagnosis.explain import Explanation, explain
+from normscope.diagnosis.report import Failure, Report
+from normscope.diagnosis.sweep import Sweep, sweep
 from normscope.errors import InputError, SettingsError
 from normscope.files import load
+from normscope.kernels import Availability, backends
+from normscope.kernels.threads import set_threads
+from normscope.models.findings import ScannedLayer
+from normscope.models.results import Scan
 from normscope.models.run import scan
 from normscope.normalization.connections import normalize_together
-from normscope.normalization.gradients import gradients
+from normscope.normalization.gradients import Gradients, gradients
+from normscope.normalization.problem import Normalized
 from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization, Precision
 from normscope.preset_table import preset, presets
-from normscope.superpixels.batch import segment_files
-from normscope.superpixels.evaluation import evaluate
-from normscope.superpixels.run import segment
-from normscope.superpixels.scores import score
+from normscope.superpixels.folders.batch import Outcome, segment_files
+from normscope.superpixels.methods.run import segment
+from normscope.superpixels.methods.segments import Segments
+from normscope.superpixels.methods.statistics import SuperpixelStatistics, superpixel_statistics
+from normscope.superpixels.scoring.evaluation import Evaluation, evaluate
+from normscope.superpixels.scoring.scores import score
+from normscope.superpixels.scoring.tuning import Tuning, tune
 from normscope.superpixels.settings import Superpixels
-from normscope.superpixels.statistics import superpixel_statistics
-from normscope.superpixels.tuning import tune
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Availability",
+    "Evaluation",
+    "Explanation",
+    "Failure",
+    "Gradients",
     "InputError",
     "Normalization",
+    "Normalized",
+    "Outcome",
     "Precision",
+    "Report",
+    "Scan",
+    "ScannedLayer",
+    "Segments",
     "SettingsError",
+    "SuperpixelStatistics",
     "Superpixels",
+    "Sweep",
+    "Tuning",
     "backends",
     "diagnose",
     "evaluate",

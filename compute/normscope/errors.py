@@ -2,7 +2,13 @@
 
 
 class InputError(ValueError):
-    """A file or an array that cannot be used. The message names the cause."""
+    """A file or an array that cannot be used. The message names the cause.
+
+    Example:
+        >>> ns.normalize([])  # doctest: +IGNORE_EXCEPTION_DETAIL
+        Traceback (most recent call last):
+        InputError: the tensor is empty
+    """
 
 
 class UnknownKindError(InputError):
@@ -18,7 +24,13 @@ class UnknownKindError(InputError):
 
 
 class SettingsError(ValueError):
-    """A setting that is invalid or does not fit the data, or a back end that cannot run here."""
+    """A setting that is invalid or does not fit the data, or a back end that cannot run here.
+
+    Example:
+        >>> ns.Normalization(eps=-1)
+        Traceback (most recent call last):
+        normscope.errors.SettingsError: eps: must be at least 0, not -1.0
+    """
 
 
 class DeviceError(SettingsError):

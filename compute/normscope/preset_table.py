@@ -147,12 +147,28 @@ PRESETS = {row.name: row for row in _TABLE}
 
 
 def presets() -> list[str]:
-    """Return the names that `preset` takes."""
+    """Return the names that `preset` takes.
+
+    Example:
+        >>> "superpixels-precise" in ns.presets()
+        True
+    """
     return list(PRESETS)
 
 
-def preset(name: str) -> Any:
-    """Return the `Normalization` or `Superpixels` of this name."""
+def preset(name: str) -> Normalization | Superpixels:
+    """Return the settings of a known framework, kernel or superpixel style.
+
+    Args:
+        name: One of `presets()`.
+
+    Raises:
+        SettingsError: There is no such preset. The message names similar ones.
+
+    Example:
+        >>> ns.preset("torch-layer-norm").eps
+        1e-05
+    """
     return preset_row(name).settings
 
 

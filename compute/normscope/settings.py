@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import math
 import numbers
 import types
@@ -38,9 +39,7 @@ class Setting:
     applies: Callable[[Any], bool] = lambda _: True
 
     def checked(self, value: Any) -> Any:
-        """Return `value` in its plain Python form, or raise a `SettingsError` that names this
-        setting.
-        """
+        """Return `value` in its plain form, or raise a `SettingsError` that names it."""
         if value is None and self.optional:
             return None
         try:
@@ -86,6 +85,17 @@ def settings_of(cls: type) -> Mapping[str, Setting]:
     """Return the settings of a dataclass by name, in the order of their declaration."""
     hints = typing.get_type_hints(cls)
     return {field.name: _describe(field, hints[field.name]) for field in dataclasses.fields(cls)}
+
+
+def listing_fields(cls: type[T]) -> type[T]:
+    """Put each setting of a dataclass, with its default and its help, into its docstring."""
+    about, _, rest = inspect.cleandoc(cls.__doc__ or "").partition("\n\n")
+    lines = []
+    for name, declared in settings_of(typing.cast(type, cls)).items():
+        default = getattr(declared.default, "uniform", declared.default)
+        lines.append(f"    {name}: {declared.help} The default is {default!r}.")
+    cls.__doc__ = "\n".join([about, "", "Attributes:", *lines, "", rest])
+    return cls
 
 
 def check_fields(settings: Any) -> None:

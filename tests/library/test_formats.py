@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import normscope as ns
-from normscope.backends import round_values
 from normscope.formats import FLOATING, FP32, SCALED, parse_format
+from normscope.kernels import round_values
 
 DTYPES = {
     name: np.dtype(getattr(ml_dtypes, row.stored_as, row.stored_as))

@@ -5,13 +5,13 @@ import pytest
 
 import normscope as ns
 from drawing import assert_same_result, draw_problem, draw_segmentation, every_row, problems_with
-from normscope.backends import cpu_backend, standing_in
-from normscope.backends.protocol import ABSOLUTE, MEAN, RELATIVE, Measure
 from normscope.diagnosis.accuracy import Reference
 from normscope.formats import FP16
+from normscope.kernels import cpu_backend, standing_in
+from normscope.kernels.protocol import ABSOLUTE, MEAN, RELATIVE, Measure
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
-from normscope.stand_in import STAND_IN, is_quick
+from normscope.warmup.stand_in import STAND_IN, is_quick
 
 
 def both_ways(work):

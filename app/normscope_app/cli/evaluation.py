@@ -9,8 +9,8 @@ from typing import Any
 
 import normscope as ns
 from normscope.settings import whole_numbers
-from normscope.superpixels.evaluation import OUTPUTS, record_for
-from normscope.superpixels.tuning import GOALS, Tuning, check_goal
+from normscope.superpixels.scoring.evaluation import OUTPUTS, record_for
+from normscope.superpixels.scoring.tuning import GOALS, Tuning, check_goal
 from normscope_app.cli import flags, reports
 from normscope_app.cli.cluster import executor_at
 from normscope_app.cli.superpixels import SOME_FAILED, add_folder_flags, settings_of_flags

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 
 from normscope import InputError, Precision, SettingsError, files
-from normscope.backends import NAMES
+from normscope.kernels import NAMES
 from normscope.loading.inputs import USUAL_INPUT, Inputs
 from normscope.loading.sources import Source
 from normscope.normalization.settings import stages_in
+from normscope.normalization.source_code import plain
 from normscope.preset_table import Preset, preset_row
 from normscope.settings import Setting, settings_of, whole_numbers
-from normscope.source_code import plain
-from normscope.superpixels.selection import Selection
+from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.settings import ValueRange
 from normscope_app.model.state import Settings
 

@@ -16,15 +16,15 @@ from normscope.files.writers import save_array
 from normscope.formats import Array
 from normscope.loading import choices
 from normscope.loading.inputs import Inputs
-from normscope.loading.layers import onnx_layers
 from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Preprocessing, ProblemSpec
+from normscope.models.opening import onnx_layers
 from normscope.normalization.problem import PARAMETERS, Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.sets import LabelSets
 from normscope.settings import settings_of
-from normscope.superpixels.run import checked, segment_photo
-from normscope.superpixels.selection import Selection
+from normscope.superpixels.images.selection import Selection
+from normscope.superpixels.methods.run import checked, segment_photo
 from normscope_app.cli import flags, reports
 from normscope_app.model.state import State
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import normscope as ns
 from normscope.loading.sources import Source
-from normscope.superpixels.batch import Outcome
-from normscope.superpixels.folders import images_in
+from normscope.superpixels.folders.batch import Outcome
+from normscope.superpixels.folders.listing import images_in
 from normscope_app.cli import flags
 from normscope_app.cli.cluster import executor_at
 

@@ -93,7 +93,7 @@ class Exporter:
         self.copy(what, code)
         if any(map(self._runner.is_scratch, self._session.state.files)):
             self._notice.tell(
-                f"{what} is on the clipboard. It reads a temporary file, which goes when the "
+                f"{what} is on the clipboard. The code reads a temporary file, which goes when the "
                 "window closes; saving the session keeps a copy."
             )
 

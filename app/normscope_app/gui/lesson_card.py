@@ -10,7 +10,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QLabel
 
 from normscope import InputError
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.views.typesetting import serif

@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from normscope.backends import Fallback
+from normscope.kernels import Fallback
 from normscope_app.gui.session import Session
 from normscope_app.gui.worker import Worker
 from normscope_app.jobs.context import JobContext, Progress

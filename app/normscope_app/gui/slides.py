@@ -5,15 +5,15 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QWidget
 
-from normscope_app.gui.widgets import Loan, column
+from normscope_app.gui.widgets import MovedWidget, column
 
 SIZE, SHARPNESS = (1280, 720), 1.5
-"""It is drawn this many times larger, which makes 1920 x 1080."""
+"""A slide is drawn this many times larger, which makes 1920 x 1080."""
 _POLL_MS, _CALM_POLLS = 40, 3
 
 
 class Slide(QWidget):
-    """A hidden window that holds a figure until its pictures have been painted at a slide's size."""
+    """A hidden window that holds a figure until it has been painted at a slide's size."""
 
     def __init__(
         self, figure: QWidget, is_settled: Callable[[], bool], ready: Callable[[QWidget], object]
@@ -24,7 +24,7 @@ class Slide(QWidget):
         self.setProperty("sharpness", SHARPNESS)
         self.setLayout(column(margin=16))
         self.setFixedSize(*SIZE)
-        self._loan, self._is_settled, self._ready = Loan(figure, self), is_settled, ready
+        self._moved, self._is_settled, self._ready = MovedWidget(figure, self), is_settled, ready
         self._calm = 0
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._poll)
@@ -37,5 +37,5 @@ class Slide(QWidget):
             try:
                 self._ready(self)
             finally:
-                self._loan.give_back()
+                self._moved.put_back()
                 self.deleteLater()

@@ -56,7 +56,7 @@ def holding(layout: QLayout) -> QWidget:
     return widget
 
 
-def ringable(*widgets: QWidget) -> QFrame:
+def highlightable(*widgets: QWidget) -> QFrame:
     """Return the widgets side by side, in a frame that a lesson can highlight."""
     frame = QFrame()
     frame.setProperty("role", "row")
@@ -64,7 +64,7 @@ def ringable(*widgets: QWidget) -> QFrame:
     return frame
 
 
-class Shrinking(QWidget):
+class ShrinkablePage(QWidget):
     """A page with wrapped text, which Qt would scroll sooner than give it less height."""
 
     def __init__(self, layout: QLayout) -> None:
@@ -76,9 +76,7 @@ class Shrinking(QWidget):
 
 
 def scrolling(widget: QWidget) -> QScrollArea:
-    """Return an area that a widget fills, and that scrolls only when it is too small for the
-    widget.
-    """
+    """Return an area that a widget fills, and that scrolls only when it is too small."""
     area = QScrollArea(widgetResizable=True)
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
@@ -113,7 +111,7 @@ def named(widget: W, name: str, accessible: str, tip: str = "") -> W:
 
 
 def tooltip(text: str) -> str:
-    """Qt wraps only rich text, and would take users' text for markup."""
+    """Return plain text as a tooltip that wraps, and is never taken for markup."""
     return text and f"<qt>{html.escape(text)}</qt>"
 
 
@@ -199,7 +197,7 @@ class Choice(QComboBox):
         return self
 
 
-class Loan:
+class MovedWidget:
     """A widget that stands in another's layout for a while, and whose own place is kept."""
 
     def __init__(self, widget: QWidget, holder: QWidget) -> None:
@@ -209,7 +207,7 @@ class Loan:
         cast(QLayout, holder.layout()).addWidget(widget)
         holder.show()
 
-    def give_back(self) -> None:
+    def put_back(self) -> None:
         _swap(self._place, self._widget)
         self._place.setParent(None)
         self._holder.hide()

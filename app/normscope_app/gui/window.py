@@ -29,7 +29,16 @@ from normscope_app.gui.sidebar import Sidebar
 from normscope_app.gui.theme import Theme, color_maps
 from normscope_app.gui.views.bars import Notice, PinBar
 from normscope_app.gui.views.status import Status
-from normscope_app.gui.widgets import Loan, Shrinking, column, holding, label, named, row, scrolling
+from normscope_app.gui.widgets import (
+    MovedWidget,
+    ShrinkablePage,
+    column,
+    holding,
+    label,
+    named,
+    row,
+    scrolling,
+)
 from normscope_app.jobs.context import PREPARING, JobContext, Progress
 from normscope_app.model.labs import LAB_NAMES
 from normscope_app.model.lessons import built_in_lessons
@@ -73,7 +82,7 @@ class Window(QMainWindow):
         self.labs = {name: lab_class(name)(session, runner, self.theme) for name in LAB_NAMES}
         self.presenter = Presenter(self.labs, session, runner, self.notice)
         self._presents = self.exporter.makes_slides = presents
-        self._loan: Loan | None = None
+        self._moved: MovedWidget | None = None
         self._lay_out()
         self._add_menus()
         self._connect()
@@ -110,7 +119,9 @@ class Window(QMainWindow):
         pages = QStackedLayout()
         pages.setStackingMode(QStackedLayout.StackingMode.StackAll)  # No keyword: 6.8 ignores it.
         pages.addWidget(self.splash)
-        pages.addWidget(scrolling(Shrinking(column(*(lab.page for lab in self.labs.values())))))
+        pages.addWidget(
+            scrolling(ShrinkablePage(column(*(lab.page for lab in self.labs.values()))))
+        )
         bars = self._welcome, self.notice, self.opener.raw_bar, self.lessons, self._pin_bar
         right = column(*bars, (holding(pages), 1))
         self.setCentralWidget(holding(row(self._sidebar, (right, 1), margin=8, spacing=8)))
@@ -162,26 +173,26 @@ class Window(QMainWindow):
 
     def _point_at(self, name: str | None) -> None:
         """Mark the control that a step is about; None ends the lesson."""
-        self._end_loan()
+        self._put_control_back()
         self._sidebar.highlight(name)
         control = self.lab.controls.get(name or "")
         if self._presents and name is not None:
             self._sidebar.hide()
             if control and self._sidebar.isAncestorOf(control):
                 self.lessons.stand.setFixedWidth(self._sidebar.width())
-                self._loan = Loan(control, self.lessons.stand)
+                self._moved = MovedWidget(control, self.lessons.stand)
 
     def _follow(self, before: State) -> None:
         state = self.session.state
         if (before.lab, before.source) != (state.lab, state.source):
             self._welcome.dismiss()
         if before.lab != state.lab:
-            self._end_loan()
+            self._put_control_back()
 
-    def _end_loan(self) -> None:
-        if self._loan:
-            self._loan.give_back()
-        self._loan = None
+    def _put_control_back(self) -> None:
+        if self._moved:
+            self._moved.put_back()
+        self._moved = None
         self._sidebar.show()
 
     def _show_progress(self, progress: Progress | None) -> None:

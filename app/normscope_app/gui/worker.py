@@ -9,7 +9,7 @@ from typing import Any
 from PySide6.QtCore import QObject, Qt, Signal
 
 from normscope import InputError, SettingsError
-from normscope.cancelling import CancelledError, stoppable
+from normscope.running.cancelling import CancelledError, stoppable
 from normscope_app.jobs.job import Channel
 
 _ENDED = object()

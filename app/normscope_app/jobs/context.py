@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
-from normscope.backends.protocol import Backend
 from normscope.formats import Array
+from normscope.kernels.protocol import Backend
 from normscope.loading.inputs import Inputs
 from normscope.warmup import POLL_SECONDS, Warmup
 from normscope_app.jobs.scratch import ScratchFiles

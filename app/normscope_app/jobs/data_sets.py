@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from normscope import InputError
 from normscope.loading.sources import Source
-from normscope.superpixels.data_sets import DataSet, Example, find_examples
-from normscope.superpixels.folders import images_in
-from normscope.superpixels.image_files import Reading, Readings
+from normscope.superpixels.folders.image_files import Reading, Readings
+from normscope.superpixels.folders.listing import images_in
+from normscope.superpixels.scoring.data_sets import DataSet, Example, find_examples
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
 from normscope_app.model.choices import Change, with_input

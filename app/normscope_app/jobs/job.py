@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from normscope.backends import Fallback, falling_back
+from normscope.kernels import Fallback, falling_back
 from normscope_app.jobs.context import JobContext
 from normscope_app.model.state import State
 
@@ -59,5 +59,5 @@ def job(
 
 
 def with_fallback(state: State, steps: Callable[[State], Iterator[T]]) -> Iterator[T | Fallback]:
-    """Yield the steps for a state, and again on the CPU if the GPU fails and the state allows that."""
+    """Yield a state's steps, and again on the CPU if the GPU fails and the state allows it."""
     return falling_back(state.backend, lambda name: steps(replace(state, backend=name)))  # type: ignore[arg-type]

@@ -31,4 +31,4 @@ def showing_layer(state: State, call: Call, name: str, scratch: ScratchFiles) ->
         view=replace(state.view.for_another_shape(), patches=False),
     )
     shown = shown.with_spec(with_usual_reading(shown.spec))
-    return shown.with_settings(normalization=call.settings, feed=Preprocessing())
+    return shown.with_settings(normalization=call.settings, preprocessing=Preprocessing())

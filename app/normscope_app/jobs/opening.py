@@ -12,9 +12,9 @@ from normscope.arrays import describe_shape
 from normscope.formats import Array
 from normscope.loading.choices import with_onnx_layer, with_parameter
 from normscope.loading.inputs import Inputs
-from normscope.loading.layers import OnnxLayer, onnx_layers, parameters_by_name
+from normscope.loading.layers import OnnxLayer, parameters_by_name
 from normscope.loading.sources import Source
-from normscope.models.opening import is_model, kind_of
+from normscope.models.opening import is_model, kind_of, onnx_layers
 from normscope.normalization.layouts import Layout
 from normscope.normalization.problem import PARAMETERS
 from normscope_app.jobs.context import JobContext

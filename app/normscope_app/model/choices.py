@@ -36,7 +36,7 @@ def with_input(
     tensor = inputs.input(source)
     if by_column and tensor.headings and tensor.stored.ndim == 2 and source != state.source:
         spec = spec.tuned("normalization", axes=(0,), groups=1)
-        note = f"It has headings, so each column is normalized on its own. {note}".strip()
+        note = f"The table has headings, so each column is normalized on its own. {note}".strip()
     if source != state.source:
         state = replace(state, truth=None)
     if before is None or before.shape != tensor.layout.shape:

@@ -6,9 +6,9 @@ from dataclasses import replace
 from normscope import Normalization, Superpixels
 from normscope.loading.spec import Preprocessing, ProblemSpec
 from normscope.models.scanner import ScanSettings
+from normscope.normalization.source_code import plain
 from normscope.settings import changes
-from normscope.source_code import plain
-from normscope.superpixels.selection import Selection
+from normscope.superpixels.images.selection import Selection
 from normscope_app.model.model_choice import ModelChoice
 
 

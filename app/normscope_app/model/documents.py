@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import cattrs
+from cattrs.gen import make_dict_structure_fn, make_dict_unstructure_fn
 from cattrs.literals import is_literal
 
 from normscope import InputError, Normalization, SettingsError, Superpixels
@@ -15,10 +16,10 @@ from normscope.files.writers import relative_path, write_text
 from normscope.loading.spec import Preprocessing
 from normscope.models.scanner import ScanSettings
 from normscope.settings import PLAIN_TYPES, from_fields
-from normscope.superpixels.selection import Selection
+from normscope.superpixels.images.selection import Selection
 from normscope.training.settings import TrainingSettings
 from normscope_app.model.labs import LAB_NAMES, LabName
-from normscope_app.model.state import Settings, State, View
+from normscope_app.model.state import STORED_KEYS, Settings, State, View
 
 VERSION = 1
 SESSION, SETTINGS = "normscope-session", "normscope-settings"
@@ -41,6 +42,13 @@ for _kind in PLAIN_TYPES:  # cattrs alone would make True of "false".
 _converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
 for _cls in Normalization, Superpixels, Preprocessing, ScanSettings, Selection, TrainingSettings:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
+_renamed: Any = {name: cattrs.override(rename=key) for name, key in STORED_KEYS.items()}
+_converter.register_structure_hook(
+    Settings, make_dict_structure_fn(Settings, _converter, **_renamed)
+)
+_converter.register_unstructure_hook(
+    Settings, make_dict_unstructure_fn(Settings, _converter, **_renamed)
+)
 
 
 def settings_text(settings: Settings) -> str:

@@ -56,7 +56,7 @@ LAB_NAMES = tuple(LabName(lab.name) for lab in LABS)
 
 
 def lab_using(what: str) -> LabName:
-    """Return the lab in which a group of settings, or an array put to some purpose, has its effect."""
+    """Return the lab in which a group of settings, or an array's purpose, has its effect."""
     return next(LabName(lab.name) for lab in LABS if what in lab.uses.split())
 
 

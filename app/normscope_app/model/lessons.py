@@ -23,13 +23,14 @@ from normscope.settings import from_fields
 from normscope_app.model.choices import with_input, with_preset
 from normscope_app.model.labs import LAB_NAMES, LABS
 from normscope_app.model.model_choice import ModelChoice
-from normscope_app.model.state import Settings, State
+from normscope_app.model.state import STORED_KEYS, Settings, State
 
 Figures = dict[str, float | str]
 """The live figures that a step's text may quote."""
 
 _FIGURES = list(dict.fromkeys(name for lab in LABS for name in lab.figures.split()))
-_GROUPS = {name: type(value) for name, value in vars(Settings()).items()}
+_GROUPS = {STORED_KEYS.get(name, name): name for name in vars(Settings())}
+"""The name of each group of settings, by its key in a lesson."""
 TEXTS = "text", "emphasised", "formula", "try", "question", "answer"
 """The keys of what a step says."""
 _KEYS = {*TEXTS, "highlight", "input", "tensor", "model", "lab", "preset", "view", *_GROUPS}
@@ -94,11 +95,11 @@ def filled_in(text: str, figure: Callable[[str], str]) -> str:
 def _with_fields(state: State, step: dict[str, Any]) -> State:
     from normscope_app.model.documents import view_from  # cattrs is slow to import.
 
-    for group, cls in _GROUPS.items():
-        before, fields = vars(getattr(state.settings, group)), dict(step.get(group, {}))
+    for key, group in _GROUPS.items():
+        before, fields = getattr(state.settings, group), dict(step.get(key, {}))
         if isinstance(fields.get("precision"), dict):
-            fields["precision"] = vars(before["precision"]) | fields["precision"]
-        state = state.with_settings(**{group: from_fields(cls, before | fields)})
+            fields["precision"] = vars(before.precision) | fields["precision"]
+        state = state.with_settings(**{group: from_fields(type(before), vars(before) | fields)})
     view = view_from(vars(state.view) | step.get("view", {}))
     return replace(state, lab=step.get("lab", state.lab), view=view)
 

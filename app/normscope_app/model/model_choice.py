@@ -22,9 +22,7 @@ class ModelChoice:
 
     @classmethod
     def typed(cls, text: str) -> "ModelChoice":
-        """Return the choice that typed text means: a path if something is there, and otherwise a
-        name.
-        """
+        """Return the model that typed text means: a path if one exists, otherwise a name."""
         is_path = text.startswith(SAMPLE) or os.path.exists(text)  # noqa: PTH110 (it never raises)
         return cls(source=Source.at(text)) if is_path else cls(name=text)
 

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 
-from normscope.backends import BackendName
+from normscope.kernels import BackendName
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope.preset_table import Preset

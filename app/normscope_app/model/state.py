@@ -6,35 +6,35 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, cast
 
 from normscope import Normalization, Precision, SettingsError, Superpixels
-from normscope.backends import BackendName
+from normscope.kernels import BackendName
 from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
 from normscope.models.scanner import ScanSettings
 from normscope.pictures.viewport import Box
 from normscope.settings import changes, settings_of, typed_number
-from normscope.superpixels.selection import Selection
+from normscope.superpixels.images.selection import Selection
 from normscope.training.settings import MOST_STEPS, TrainingSettings
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.model_choice import SAMPLE_MODEL, ModelChoice
 
 Levels = tuple[float, float]
+STORED_KEYS = {"preprocessing": "feed"}
+"""The groups of settings that stored files and lessons know by another key."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """What a settings file holds: nothing in it refers to a file. The names are its keys."""
+    """What a settings file holds: nothing in it refers to a file."""
 
     normalization: Normalization = field(default_factory=Normalization)
     superpixels: Superpixels = field(default_factory=Superpixels)
-    feed: Preprocessing = field(default_factory=Preprocessing)
+    preprocessing: Preprocessing = field(default_factory=Preprocessing)
     scan: ScanSettings = field(default_factory=ScanSettings)
     training: TrainingSettings = field(default_factory=TrainingSettings)
 
     def differences(self, other: "Settings") -> list[tuple[str, Any, Any]]:
-        """Return the label of each setting of the pictures that differs, with its value here and
-        there.
-        """
-        groups = "normalization", "superpixels", "feed"
+        """Return the label and both values of each differing setting of the pictures."""
+        groups = "normalization", "superpixels", "preprocessing"
         return [each for g in groups for each in _differences(getattr(self, g), getattr(other, g))]
 
 
@@ -144,7 +144,7 @@ class State:
             source=self.source,
             parameters=self.parameters,
             normalization=self.settings.normalization,
-            preprocessing=self.settings.feed,
+            preprocessing=self.settings.preprocessing,
             superpixels=self.settings.superpixels,
             selection=self.selection,
             mask=self.mask,
@@ -153,7 +153,9 @@ class State:
     def with_spec(self, spec: ProblemSpec) -> "State":
         own = {name: getattr(spec, name) for name in ("source", "parameters", "selection", "mask")}
         return replace(self, **own).with_settings(
-            normalization=spec.normalization, feed=spec.preprocessing, superpixels=spec.superpixels
+            normalization=spec.normalization,
+            preprocessing=spec.preprocessing,
+            superpixels=spec.superpixels,
         )
 
     def with_model_inputs(self, inputs: Source | None = None, text: str = "") -> "State":

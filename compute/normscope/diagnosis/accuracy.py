@@ -5,9 +5,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from normscope.backends import cpu_backend
-from normscope.backends.protocol import Difference, Transform, Unstored
 from normscope.formats import FP64, Array, Format
+from normscope.kernels import cpu_backend
+from normscope.kernels.protocol import Difference, LazyOutput, Transform
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import AxisSets
@@ -121,7 +121,7 @@ class Reference:
 
     @np.errstate(all="ignore")
     def distance(self, output: "Array | Reference") -> Accuracy:
-        """Return the largest errors of an output that is meant to be exact, or of another answer."""
+        """Return the largest errors of an output that is meant to be exact."""
         if not isinstance(output, Reference):
             return self.compare(output, FP64, keep_error=False)
         if output._kept:
@@ -153,10 +153,10 @@ class Reference:
         return self._backend.transform(values.take(positions), few)
 
     @property
-    def _unstored(self) -> Unstored:
-        return Unstored(self.pipeline.values, self.steps)
+    def _unstored(self) -> LazyOutput:
+        return LazyOutput(self.pipeline.values, self.steps)
 
-    def _difference(self, output: Array | Unstored, keep_error: bool = False) -> Difference:
+    def _difference(self, output: Array | LazyOutput, keep_error: bool = False) -> Difference:
         sets = self.problem.sets
         found = cpu_backend().compare(self._unstored, output, sets.shape, sets.lookup, keep_error)
         found.peak[found.peak == 0] = 1

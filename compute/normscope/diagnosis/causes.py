@@ -13,7 +13,10 @@ from normscope.formats import FP64, Array, Fixed, Format, StageFormats
 from normscope.normalization import reference as twin
 from normscope.normalization.settings import STAGES, Normalization, prescaled_eps
 
-_WITHOUT_TOP, _WITHOUT_BOTTOM = methodcaller("without_top"), methodcaller("without_bottom")
+_WITHOUT_OVERFLOW, _WITHOUT_BOTTOM = (
+    methodcaller("without_overflow"),
+    methodcaller("without_underflow"),
+)
 
 
 def stage_and_cause(alone: Trials) -> tuple[str, str]:
@@ -32,7 +35,7 @@ def stage_and_cause(alone: Trials) -> tuple[str, str]:
 
 
 def fails_at_epsilon(alone: Trials, stage: str) -> bool:
-    """Return whether the format in which epsilon meets the variance is all that breaks that stage."""
+    """Return whether the format of epsilon is all that breaks a stage."""
     settings, formats = alone.keeping(STAGES.index("variance") + 1)
     if stage != "variance" or not alone.problem.operator.has_eps:
         return False
@@ -67,7 +70,7 @@ def _overflows(alone: Trials, stage: str, settings: Normalization, formats: Stag
 
     If nothing leaves the range, a format with the same steps and no end gives the same bits.
     """
-    endless = _changed(formats, stage, _WITHOUT_TOP)
+    endless = _changed(formats, stage, _WITHOUT_OVERFLOW)
     plain = [] if settings.activation == "none" else [replace(settings, activation="none")]
     runs = [(alone.run(each, formats), alone.run(each, endless)) for each in (settings, *plain)]
     return not all(
@@ -78,7 +81,7 @@ def _overflows(alone: Trials, stage: str, settings: Normalization, formats: Stag
 
 
 @dataclass(frozen=True)
-class _Watched(Fixed):
+class _LossCounting(Fixed):
     """Fixed point that notes whenever it rounds something to nothing."""
 
     losses: list[bool] = field(compare=False)
@@ -98,7 +101,7 @@ def _underflows(alone: Trials, stage: str, settings: Normalization, formats: Sta
     def watched(number_format: Format) -> Format:
         if number_format.has_exponent:
             return number_format
-        return _Watched(**vars(number_format), losses=losses)
+        return _LossCounting(**vars(number_format), losses=losses)
 
     if (watching := _changed(formats, stage, watched)) != formats:
         twin.normalize(replace(alone.problem, settings=settings, formats=watching))

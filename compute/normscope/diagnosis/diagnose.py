@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.device_arrays import on_gpu_of
+from normscope.arrays.on_gpu import on_gpu_of
 from normscope.diagnosis import margins
 from normscope.diagnosis.accuracy import Accuracy
 from normscope.diagnosis.failures import Failures, worst_index
@@ -35,9 +35,26 @@ def diagnose(
 ) -> Report:
     """Find the stage at which `normalize` first fails on this data, its cause, and a fix.
 
-    The arguments are those of `normalize`. A set is broken when an output is not finite, or is
-    further from the float64 result than both 1% of the set's peak and 4 steps of the output
-    format, or a third of the peak if that is less. Without `widen`, the fix changes no format.
+    A set is the values that share a mean, such as a row. A set is broken when an output is not
+    finite, or is further from the float64 result than both 1% of the set's peak and 4 steps of the
+    output format, or a third of the peak if that is less.
+
+    Args:
+        x: The tensor.
+        settings: The normalization and its formats.
+        weight, bias, mean, var, labels, backend: As in `normalize`.
+        widen: Whether the fix may change formats. Turn it off for hardware that has no wider one.
+
+    Returns:
+        A report with the number of `broken` sets, the `first_failure` and the cheapest `fix`.
+
+    Raises:
+        InputError: An array is empty, not real, or does not fit the tensor.
+        SettingsError: A setting does not fit the tensor, or the back end cannot run here.
+
+    Example:
+        >>> print(ns.diagnose([-300.0, 300.0], ns.Normalization(precision="fp16")))
+        square overflows fp16 in 1 of 1 set
     """
     settings = Normalization() if settings is None else settings
     with on_gpu_of(x):

@@ -36,9 +36,7 @@ class Failures:
         )
 
     def gravest(self, first: Failure) -> Failure:
-        """Return the failure of the first set to fail at the earliest stage; `first`, if none is
-        earlier.
-        """
+        """Return a failure at the earliest stage at which any set fails, which may be `first`."""
         if first.count == self._accuracy.broken.sum():
             return first
         for kept, stage in enumerate(STAGES[: STAGES.index(first.stage)], 1):
@@ -64,7 +62,7 @@ class Failures:
         return max(1, int(np.sum(alike & ~self._broken_keeping(kept - 1) if kept > 1 else alike)))
 
     def _broken_keeping(self, kept: int) -> Array:
-        """Return which suspects are broken with the first stages as chosen, and the others in fp64."""
+        """Return which suspects are broken if all but the first stages are in fp64."""
         if not self._suspects.size:
             return np.zeros(0, bool)
         if kept not in self._broken:
@@ -89,9 +87,7 @@ def worst_index(whole: Trials, accuracy: Accuracy) -> tuple[int, ...]:
 
 
 def culprit_index(whole: Trials, report: Report) -> tuple[int, ...]:
-    """Return where to look: the worst output or, if something overflows, the largest input of its
-    set.
-    """
+    """Return where to look: the worst output or, after an overflow, its set's largest input."""
     failure, sets = report.first_failure, whole.problem.sets
     if not failure or failure.cause != "overflow" or failure.stage == "output":
         return report.worst_index

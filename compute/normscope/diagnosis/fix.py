@@ -119,7 +119,7 @@ def _options(
 
 
 def _may_mend(alone: Trials, settings: Normalization, formats: StageFormats, taken: int) -> bool:
-    """Return whether a set comes out right if all that is still undecided goes as well as it can."""
+    """Return whether a set comes out right if the undecided stages do their very best."""
     if not _DECISIONS[taken - 1][1]:
         return True
     trial = _at_best(for_one_set(settings, alone.problem), formats, taken)

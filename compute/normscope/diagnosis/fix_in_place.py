@@ -48,7 +48,7 @@ def _options(whole: Trials, reorder: bool) -> Iterator[tuple[float, Normalizatio
 
 
 class _Judge:
-    """Tries fixes, first on the sets that have defeated earlier ones and are likely to do so again."""
+    """Tries fixes, first on the sets that have defeated earlier ones."""
 
     def __init__(self, wholes: Sequence[Trials], witness: Trials) -> None:
         self.whole = wholes[0]
@@ -77,7 +77,7 @@ class _Judge:
 
 
 def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | None:
-    """Return the middle of the prescales that work, so that other inputs have room on both sides."""
+    """Return the middle of the prescales that work, which leaves room on both sides."""
     endless = judge.whole.problem.formats.mapped(_endless)
     if not judge.may_mend(replace(settings, eps=max(settings.eps, 1e-100)), endless):
         return None
@@ -98,7 +98,9 @@ def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | 
 
 def _endless(number_format: Format) -> Format:
     """Return a format with the same digits at any size, which no choice of prescale can beat."""
-    return number_format.without_top().without_bottom() if number_format.has_exponent else FP64
+    return (
+        number_format.without_overflow().without_underflow() if number_format.has_exponent else FP64
+    )
 
 
 def _prescaled(settings: Normalization, k: int, whole: Trials) -> Normalization:

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from normscope.backends import cpu_backend
-from normscope.backends.protocol import Transform, Unstored
 from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
+from normscope.kernels import cpu_backend
+from normscope.kernels.protocol import LazyOutput, Transform
 from normscope.normalization.pipeline import Pipeline
 
 
@@ -61,7 +61,7 @@ def _needs(whole: Trials, accuracy: Accuracy) -> dict[str, Array]:
     # One pass finds both: with the output bounded to zero, the error is the value itself.
     centre, lookup = reference.steps.centre, reference.steps.lookup
     centred = Transform(reference.problem.formats, centre, lower=0.0, upper=0.0, lookup=lookup)
-    _, d, x = cpu_backend().compare(Unstored(values, centred), values, sets.shape, sets.lookup)
+    _, d, x = cpu_backend().compare(LazyOutput(values, centred), values, sets.shape, sets.lookup)
     operator, gain = whole.problem.operator, 2.0**-whole.problem.prescale
     needs = {"input": x * max(gain, 1)}
     if m is not None and operator.has_own_moments:

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 from normscope.formats import hint_about
+from normscope.formats.display import ShortRepr
+from normscope.formats.numerals import plural
 from normscope.normalization.settings import Normalization
 
 _STORIES = {
@@ -47,22 +49,22 @@ class Failure:
         return f"{story} ({hint})" if hint else story
 
 
-@dataclass(frozen=True, kw_only=True)
-class Report:
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Report(ShortRepr):
     """The result of `diagnose`. The three errors are the largest over all finite sets.
 
     Attributes:
-        first_failure: That of the first broken set; None if no set is broken.
+        first_failure: The failure of the first broken set; None if no set is broken.
         fix: The cheapest settings under which no set is broken; None if none is, or none exist.
         broken: How many sets are broken.
-        sets: How many there are.
+        sets: How many sets there are.
         worst_index: The output that is furthest beyond its limit, or nearest to it.
         input_error: What rounding the input alone does to the output.
         arithmetic_error: What the other five stages add to that.
-        eps_effect: How far epsilon moves the exact output. It is intended, so it raises no alarm.
+        eps_effect: How far epsilon moves the exact output. That is intended, and no failure.
         headroom: For each stage in use, how many times larger its values could be and still fit.
         reproducer: A short script that shows the first failure, or None.
-        gravest: A failure at the earliest stage at which any set fails; None likewise.
+        gravest: A failure at the earliest stage at which any set fails; None if none does.
         obstacle: Why there is no fix without widening, where that was asked for and is known.
     """
 
@@ -80,7 +82,7 @@ class Report:
     obstacle: str | None = None
 
     def __str__(self) -> str:
-        of_sets = f"of {self.sets:,} set{'s' * (self.sets > 1)}"
+        of_sets = f"of {plural(self.sets, 'set')}"
         if failure := self.first_failure:
             parts, others = (
                 [f"{failure} in {failure.count:,} {of_sets}"],

@@ -8,7 +8,7 @@ from normscope.diagnosis.trials import Trials, for_one_set
 from normscope.formats import Array
 from normscope.normalization.problem import PARAMETERS, Problem, axis_sets
 from normscope.normalization.settings import Normalization, without_native
-from normscope.source_code import array_source, prescale_source, settings_source
+from normscope.normalization.source_code import array_source, prescale_source, settings_source
 
 FEWEST_VALUES, MOST_VALUES = 8, 1 << 14
 
@@ -33,7 +33,7 @@ print("fixed", ns.normalize(x, fix{keywords}).output[:8])
 
 
 def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str | None:
-    """Return the script for a broken set; None if it is too long, or fails only beside the others."""
+    """Return the script for a broken set; None if it is too long, or does not fail alone."""
     failure = first.stage, first.cause
     if alone.problem.kept_scales:
         alone = Trials(replace(alone.problem, kept_scales={}))

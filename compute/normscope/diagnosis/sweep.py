@@ -12,16 +12,18 @@ from normscope.arrays import shifted
 from normscope.diagnosis.accuracy import Reference
 from normscope.errors import SettingsError
 from normscope.formats import Array
+from normscope.formats.display import ShortRepr, html_table
+from normscope.formats.numerals import number
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
-from normscope.normalization.settings import Normalization
+from normscope.normalization.settings import Normalization, Precision
 from normscope.settings import finite_number
 
 VARIABLES = ("eps", "gain", "offset", "precision")
 
 
-@dataclass(frozen=True, eq=False)
-class Sweep:
+@dataclass(frozen=True, eq=False, repr=False)
+class Sweep(ShortRepr):
     """The result of `sweep`. Each array has an axis for each entry of `grid`, in that order.
 
     Attributes:
@@ -30,9 +32,16 @@ class Sweep:
         broken: The share of the sets that are broken.
     """
 
-    grid: dict[str, tuple[Any, ...]]
+    grid: dict[str, tuple[float | str | Precision, ...]]
     error: Array
     broken: Array
+
+    def _repr_html_(self) -> str:
+        (down, values), *others = self.grid.items()
+        across = [f"{name} {value}" for name, listed in others for value in listed] or ["error"]
+        errors = self.error.reshape(len(values), -1)
+        rows = ([value, *map(number, row)] for value, row in zip(values, errors, strict=True))
+        return html_table("The largest error, as a share of the peak", [[down, *across], *rows])
 
 
 def sweep(
@@ -45,12 +54,26 @@ def sweep(
     var: ArrayLike | None = None,
     labels: ArrayLike | None = None,
     backend: str = "auto",
-    **grid: Iterable[Any],
+    **grid: Iterable[float | str | Precision],
 ) -> Sweep:
-    """Measure the error of `normalize` at each point of a grid.
+    """Measure the error of `normalize` at each point of a grid, against float64.
 
-    The grid is one or two of `eps`, `gain`, `offset` and `precision`, each a list of values. The
-    input becomes `x * gain + offset`. Each point is held against its own float64 result.
+    Args:
+        x: The tensor. At each point it becomes `x * gain + offset`.
+        settings: The normalization that the grid varies.
+        weight, bias, mean, var, labels, backend: As in `normalize`.
+        **grid: One or two of `eps`, `gain`, `offset` and `precision`, each a list of values.
+
+    Returns:
+        The largest `error` and the share of `broken` sets, with an axis for each entry of the grid.
+
+    Raises:
+        InputError: An array is empty, not real, or does not fit the tensor.
+        SettingsError: A setting does not fit the tensor, or the back end cannot run here.
+
+    Example:
+        >>> ns.sweep([-1.0, 1.0], ns.Normalization(precision="fp16"), gain=[1, 300]).broken
+        array([0., 1.])
     """
     settings = Normalization() if settings is None else settings
     problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)

@@ -39,7 +39,7 @@ def diagnose_together(problems: Sequence[Problem], widen: bool) -> Report:
 
 @np.errstate(all="ignore")
 def fix_by_prescale(problems: Sequence[Problem], may_change_eps: bool) -> Normalization | None:
-    """Return a fix that needs only a multiplication before the layer, and perhaps another epsilon."""
+    """Return a fix that needs only a multiplication before the layer, and perhaps an epsilon."""
     parts = _broken_first(problems)
     wholes, witness, problem = [part.whole for part in parts], parts[0].first_broken, problems[0]
     if not witness or any(overflows_before(part.report, problem) for part in parts):

@@ -5,18 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from normscope.backends import cpu_backend, round_values
-from normscope.backends.protocol import Summation
 from normscope.diagnosis.accuracy import Reference
 from normscope.diagnosis.causes import stage_and_cause
 from normscope.diagnosis.margins import headroom
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array, Format
+from normscope.kernels import cpu_backend, round_values
+from normscope.kernels.protocol import Summation
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
 
 _TOTALS = "sum", "variance"
-"""These stages hold a total, which may overflow before the division makes it small."""
+"""The stages that hold a total, which may overflow before the division makes it small."""
 _MOST_POINTS = 64
 _MOST_TERMS = 1 << 24
 """Each point of the running sum is summed afresh, so long sets get fewer points."""
@@ -97,7 +97,7 @@ def trace(whole: Trials, number: int) -> Trace:
 
 
 def _prescaled_like(problem: Problem, exact: Reference) -> tuple[Pipeline, Moments]:
-    """Return an exact pipeline and moments with the problem's prescale, to set beside its values."""
+    """Return an exact pipeline and its moments, with the problem's prescale."""
     if not problem.prescale:
         return exact.pipeline, exact.moments
     settings = replace(exact.problem.settings, prescale=problem.prescale)
@@ -106,9 +106,7 @@ def _prescaled_like(problem: Problem, exact: Reference) -> tuple[Pipeline, Momen
 
 
 def _centre(alone: Trials, moments: Moments) -> Array | None:
-    """Return what the chosen algorithm subtracts before it squares; the exact values must do the
-    same.
-    """
+    """Return what the chosen algorithm subtracts before it squares."""
     return None if alone.problem.settings.variance == "one_pass" else moments.mean
 
 

@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from normscope.backends import cpu_backend
 from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.formats import FP32, FP64, Array, Format, StageFormats
+from normscope.kernels import cpu_backend
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.problem import Normalized, Problem, axis_sets
 from normscope.normalization.run import solve
@@ -47,9 +47,7 @@ class Trials:
     def judge(
         self, settings: Normalization, formats: StageFormats, output_format: Format | None = None
     ) -> Accuracy:
-        """Return the accuracy under other settings, by the limit of the problem's output format or
-        another.
-        """
+        """Return the accuracy under other settings, by the limit of an output format."""
         output = self.run(settings, formats).output
         if output_format:
             return self.reference.compare(output, output_format, keep_error=False)
@@ -101,7 +99,7 @@ class Trials:
 def first_broken(
     wholes: Sequence[Trials], settings: Normalization, formats: StageFormats
 ) -> Trials | None:
-    """Return the first set of these tensors that is still broken under other settings, if any is."""
+    """Return the first set of these tensors that other settings leave broken, or None."""
     for whole in wholes:
         if (broken := whole.judge(settings, formats, formats.output).broken).any():
             return whole.only(int(np.argmax(broken)))

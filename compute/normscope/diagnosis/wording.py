@@ -6,10 +6,10 @@ from normscope.arrays import describe_shape
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
 from normscope.formats import hint_about
+from normscope.formats.numerals import number
 from normscope.normalization.settings import Normalization, Precision
-from normscope.numerals import number
+from normscope.normalization.source_code import prescale_lines
 from normscope.settings import changes, settings_of
-from normscope.source_code import prescale_lines
 
 ALL_RIGHT = "The output is right: it agrees with exact arithmetic, but for rounding."
 _MOST_LISTED = 12

@@ -12,12 +12,12 @@ from pathlib import Path
 import numpy as np
 
 from normscope.arrays import describe_shape
-from normscope.cancelling import CancelledError
 from normscope.errors import InputError, UnknownKindError
 from normscope.files.entry import ONLY, Contents, Entry
 from normscope.files.guard import note_inputs
 from normscope.files.raw import raw_entry, retyped
 from normscope.formats import Array
+from normscope.running.cancelling import CancelledError
 
 MAX_VALUES = 1_000_000_000
 """The default limit on one array: 4 GB as float32, or a 330-megapixel colour image."""
@@ -73,8 +73,16 @@ def load(
             does not record it.
         max_values: Larger arrays are refused before they are read.
 
+    Returns:
+        The array in its stored type, except that bf16 and fp8 come as float32.
+
     Raises:
         InputError: The file cannot be read. The message says why.
+
+    Example:
+        >>> np.savez("layer.npz", input=np.ones((4, 8)), weight=np.ones(8))
+        >>> ns.load("layer.npz", "weight").shape
+        (8,)
     """
     path = Path(path)
     with advising_a_type():

@@ -11,19 +11,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normscope.cancelling import cancellable
 from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, bytes_at, dtype_named, unreadable
 from normscope.files.torch_pickles import Pickle, TensorRecord
 from normscope.formats import Array
+from normscope.running.cancelling import cancellable
 
 _CHUNK = 1 << 24
 
 
 class _Checkpoint(NamedTuple):
-    """A checkpoint's index, and a function that reads bytes given a storage's key, an offset and a
-    length.
-    """
+    """A checkpoint's index, and a reader of bytes by a storage's key, offset and length."""
 
     saved: Pickle
     read_bytes: Callable[[str, int, int], bytes]
@@ -84,7 +82,7 @@ def _crc(path: Path, start: int, stop: int, crc: int) -> int:
 
 
 def _before_zip(path: Path) -> _Checkpoint:
-    """Read a checkpoint from before PyTorch 1.6: five pickles, then each storage behind its length."""
+    """Read the format before PyTorch 1.6: five pickles, then each storage after its length."""
     spans, size = {}, path.stat().st_size
     with path.open("rb") as file:
         *_, index, keys = (Pickle(file) for _ in ("magic", "version", "system", "index", "keys"))

@@ -18,7 +18,7 @@ class _Dataset(NamedTuple):
     """Where an array lies.
 
     Attributes:
-        place: Its path in the file, which for what lies in a MATLAB cell is not its name.
+        place: The array's path in the file, which in a MATLAB cell differs from its name.
         other_files: The files that a link or a virtual data set takes its values from.
         fault: Why it cannot be read, if that is so.
     """

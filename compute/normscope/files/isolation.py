@@ -16,8 +16,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-from normscope.cancelling import check_cancelled
 from normscope.errors import InputError
+from normscope.running.cancelling import check_cancelled
 
 T = TypeVar("T")
 

@@ -11,10 +11,10 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from normscope.cancelling import cancellable
 from normscope.errors import InputError
 from normscope.files.entry import ONLY, Contents, Entry, dtype_named, unreadable
 from normscope.formats import Array
+from normscope.running.cancelling import cancellable
 
 _CHUNK = 1 << 24
 _E5M2 = b"'descr': '<f1'"

@@ -114,7 +114,7 @@ class Pickle(pickle.Unpickler):
     """The next pickle in a file.
 
     Attributes:
-        storages: Those that it refers to, by key.
+        storages: The storages that the pickle refers to, by key.
         skipped: The names of the classes and functions that were replaced by stand-ins.
     """
 

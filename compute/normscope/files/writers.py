@@ -16,10 +16,10 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from normscope.arrays import describe_shape
-from normscope.cancelling import check_cancelled
 from normscope.errors import InputError
 from normscope.files.guard import check_outputs
 from normscope.formats import Array
+from normscope.running.cancelling import check_cancelled
 
 
 class _CheckedFile(io.BufferedWriter):

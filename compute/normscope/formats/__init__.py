@@ -44,9 +44,7 @@ def native_name(dtype_name: str) -> str:
 
 
 def format_name(given: Any) -> str:
-    """Return our name for a format, or for a floating dtype of NumPy or PyTorch, however it is
-    spelt.
-    """
+    """Return our name for a format, or for a floating dtype of NumPy or PyTorch."""
     spelt = (
         (np.dtype(given).name if isinstance(given, type | np.dtype) else str(given)).lower().strip()
     )

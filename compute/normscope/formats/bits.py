@@ -52,9 +52,7 @@ def decoded(code: int, number_format: Floating | Fixed) -> float:
 
 
 def neighbours(value: float, number_format: Floating | Fixed, reach: int) -> list[float]:
-    """Return the nearest finite value of the format, with up to `reach` on each side, in rising
-    order.
-    """
+    """Return the format's nearest finite value, and up to `reach` on each side, in order."""
     lowest = number_format.lowest if isinstance(number_format, Fixed) else -number_format.largest
     found = [float(number_format.round(min(max(value, lowest), number_format.largest))) + 0.0]
     for _ in range(reach):

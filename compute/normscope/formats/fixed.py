@@ -78,10 +78,10 @@ class Fixed:
         """Return this format, which has no subnormals to flush."""
         return self
 
-    def without_top(self) -> "Fixed":
+    def without_overflow(self) -> "Fixed":
         """Return a format with these steps that never saturates."""
         return replace(self, integer_bits=900)
 
-    def without_bottom(self) -> "Fixed":
+    def without_underflow(self) -> "Fixed":
         """Return this format, which has no exponent that could run out."""
         return self

@@ -86,11 +86,11 @@ class Floating:
         """Return this format with subnormal results turned into zero."""
         return replace(self, flush_to_zero=True)
 
-    def without_top(self) -> "Floating":
+    def without_overflow(self) -> "Floating":
         """Return a format with these steps that never overflows."""
         return replace(self, largest=max(self.largest, 2.0**960))
 
-    def without_bottom(self) -> "Floating":
+    def without_underflow(self) -> "Floating":
         """Return a format with these fraction bits that never underflows."""
         return replace(self, smallest_normal=FP64.smallest_normal, flush_to_zero=False)
 
@@ -117,7 +117,7 @@ HALVES = sorted((f for f in FLOATING.values() if f.bits == 16), key=lambda f: -f
 
 
 def with_bits(exponent_bits: int, fraction_bits: int) -> Floating:
-    """Return the format eXmY, with infinities as in IEEE 754; the table's row, if that is the same."""
+    """Return the format eXmY, with infinities as in IEEE 754; the named one, if it is equal."""
     bias = 2 ** (exponent_bits - 1) - 1
     numbers = fraction_bits, 2.0 ** (1 - bias), (2 - 2.0**-fraction_bits) * 2.0**bias
     same = (f for f in _TABLE if (f.fraction_bits, f.smallest_normal, f.largest) == numbers)

@@ -62,21 +62,21 @@ class Scaled(Floating):
         values, top = values.astype(np.float32), self.element.largest
         ratios = values / np.where(scales == 0, np.inf, scales)
         elements = rounded(
-            ratios.clip(-top, top) if self.saturates else ratios, self.element.without_top()
+            ratios.clip(-top, top) if self.saturates else ratios, self.element.without_overflow()
         )
         return np.where(np.isfinite(values), scales * elements, np.nan).astype(np.float32)
 
     @np.errstate(all="ignore")
     def step_with(self, scale: Array, at: Array) -> Array:
-        """Return the distance between neighbouring values at these magnitudes, under these scales."""
+        """Return the distance between neighbouring values, at these magnitudes and scales."""
         ratios = np.minimum(at / scale, self.element.largest)
         return np.where(scale > 0, scale * self.element.step(ratios), 0.0)
 
-    def without_top(self) -> "Scaled":
+    def without_overflow(self) -> "Scaled":
         return replace(self, largest=2.0**960, saturates=False)
 
-    def without_bottom(self) -> "Scaled":
-        element = self.element.without_bottom()
+    def without_underflow(self) -> "Scaled":
+        element = self.element.without_underflow()
         return replace(self, element=element, flush_to_zero=False)
 
     def _scale_for(self, peaks: Array, tensor_peak: float) -> Array:
@@ -96,9 +96,7 @@ class Scaled(Floating):
 
 
 def _integers(bits: int) -> Floating:
-    """Return a format of whole numbers with ties to even: the subnormals of one that has nothing
-    else.
-    """
+    """Return a format of whole numbers with ties to even, as one that has only subnormals."""
     return Floating(f"int{bits}", bits - 1, 2.0 ** (bits - 1), 2.0 ** (bits - 1) - 1)
 
 

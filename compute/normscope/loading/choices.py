@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from normscope import files
 from normscope.arrays import broadcasts
 from normscope.formats import FLOATING, native_name
+from normscope.formats.numerals import number
 from normscope.loading.inputs import Inputs, Tensor
 from normscope.loading.layers import OnnxLayer, parameters_by_name
 from normscope.loading.sources import Source
@@ -18,9 +19,8 @@ from normscope.loading.spec import Parameters, ProblemSpec
 from normscope.normalization.layouts import Layout
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import Normalization
-from normscope.numerals import number
 from normscope.preset_table import Preset
-from normscope.superpixels.selection import needs_slice
+from normscope.superpixels.images.selection import needs_slice
 from normscope.superpixels.settings import Superpixels
 
 

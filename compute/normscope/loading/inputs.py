@@ -20,19 +20,20 @@ from normscope.files.guard import Stamp, stamps_of
 from normscope.formats import Array
 from normscope.loading.sources import Source
 from normscope.loading.spec import ProblemSpec
-from normscope.memo import Memo
 from normscope.normalization.connections import join
 from normscope.normalization.layouts import Layout, along
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.run import normalize
 from normscope.normalization.sets import LabelSets
 from normscope.normalization.settings import Normalization, Precision
-from normscope.source_code import settings_source
-from normscope.superpixels.masks import mask_in
-from normscope.superpixels.photo import Photo, read_photo
-from normscope.superpixels.segments import Segments
-from normscope.superpixels.selection import Selected, select
-from normscope.superpixels.truths import Target, load_truths
+from normscope.normalization.source_code import settings_source
+from normscope.running.memo import Memo
+from normscope.superpixels.images.masks import mask_in
+from normscope.superpixels.images.photo import Photo, read_photo
+from normscope.superpixels.images.selection import Selected, select
+from normscope.superpixels.images.target import Target
+from normscope.superpixels.methods.segments import Segments
+from normscope.superpixels.scoring.truths import load_truths
 
 USUAL_INPUT = "input"
 
@@ -130,9 +131,7 @@ class Inputs:
         return self._listings(replace(source, name=None), listed)
 
     def named(self, source: Source, usual: str = USUAL_INPUT) -> Source:
-        """Return the source with the name of its array, which may be left out if it is the usual
-        one.
-        """
+        """Return the source with its array's name, which may be omitted if it is the usual."""
         entries = self.contents(source)
         if source.name is None and usual in entries:
             return replace(source, name=usual)
@@ -174,7 +173,7 @@ class Inputs:
         return self._preprocessed((first, others, gain, offset), compute)
 
     def parameters(self, spec: ProblemSpec) -> dict[str, Keyword]:
-        """Return the given weight, bias, mean and variance, shaped to broadcast against the input."""
+        """Return the given weight, bias, mean and variance, shaped to broadcast."""
         shape, axis = self.preprocessed(spec).layout.shape, spec.parameters.axis
         return {
             role: _laid_along(role, self.other(source), axis, shape, spec.normalization.groups)
@@ -182,7 +181,7 @@ class Inputs:
         }
 
     def keywords(self, spec: ProblemSpec) -> dict[str, Keyword]:
-        """Return the parameters, with the uniform ones, and the input's own moments where wanted."""
+        """Return the given and the uniform parameters, and the input's moments if wanted."""
         own = self._own_moments(spec) if spec.lacks_moments else {}
         numbers = spec.uniform_parameters.items()
         own |= {role: Keyword(np.array(v), role, f"{role} = {v!r}") for role, v in numbers}

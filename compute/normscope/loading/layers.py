@@ -3,12 +3,10 @@
 import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
-from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
 from normscope.preset_table import preset
 
@@ -72,14 +70,18 @@ class OnnxLayer:
         return -1 if "Layer" in self.kind or "RMS" in self.kind else 1
 
     @property
+    def _preset(self) -> Normalization:
+        return cast(Normalization, preset(ONNX_PRESETS[self.kind]))
+
+    @property
     def eps(self) -> float:
         """The node's epsilon, as the shortest decimal that gives ONNX's float32."""
-        default = preset(ONNX_PRESETS[self.kind]).eps
+        default = self._preset.eps
         return float(str(np.float32(self.attributes.get("epsilon", default))))
 
     def settings(self, rank: int) -> Normalization:
         """Return the settings that the node computes with, on an input with this many axes."""
-        settings: Normalization = replace(preset(ONNX_PRESETS[self.kind]), eps=self.eps)
+        settings = replace(self._preset, eps=self.eps)
         match self.kind:
             case "InstanceNormalization":
                 return replace(settings, axes=tuple(range(2, rank)))
@@ -98,37 +100,3 @@ class OnnxLayer:
             case _:
                 first = self.attributes.get("axis", -1) % rank
                 return replace(settings, axes=tuple(range(first - rank, 0)))
-
-
-def onnx_layers(path: Path) -> list[OnnxLayer]:
-    """Return the normalization nodes of a model, in its order."""
-    import onnx
-
-    from normscope.files.onnx_models import read_model
-
-    model = onnx.shape_inference.infer_shapes(read_model(path))
-    graph = model.graph
-    opset = max((each.version for each in model.opset_import if not each.domain), default=0)
-    shapes = {
-        value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim)
-        for value in (*graph.input, *graph.value_info, *graph.output)
-        if value.type.tensor_type.HasField("shape")
-    }
-    # Exporters store equal tensors once, and hand them on through Identity nodes.
-    copies = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "Identity"}
-    return [
-        OnnxLayer(
-            node.name or node.output[0],
-            node.op_type,
-            {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute},
-            {
-                role: copies.get(name, name)
-                for role, name in zip(PARAMETERS, node.input[1:], strict=False)
-                if name
-            },
-            shapes.get(node.input[0]),
-            opset,
-        )
-        for node in graph.node
-        if node.op_type in ONNX_PRESETS
-    ]

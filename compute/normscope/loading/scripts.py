@@ -3,7 +3,7 @@
 from normscope.loading.inputs import Inputs, Tensor
 from normscope.loading.spec import ProblemSpec
 from normscope.normalization.settings import without_native
-from normscope.source_code import prescale_source, settings_source
+from normscope.normalization.source_code import prescale_source, settings_source
 
 
 def superpixel_script(spec: ProblemSpec, inputs: Inputs) -> str:

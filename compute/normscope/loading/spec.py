@@ -8,7 +8,7 @@ from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
 from normscope.settings import check_fields, setting
-from normscope.superpixels.selection import Selection
+from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.settings import Superpixels
 
 

@@ -25,14 +25,14 @@ class Text(str):
     """A text for a model's own processor, even if a file has that name."""
 
 
-class Picture(NamedTuple):
+class ImageInput(NamedTuple):
     """An image for a model's own processor."""
 
     image: Any
     name: str
 
 
-Given = Batch | Text | Picture
+Given = Batch | Text | ImageInput
 
 
 def given_batches(inputs: Any, max_values: int) -> list[Given]:
@@ -48,7 +48,7 @@ def describe(batches: list[Given]) -> str:
     match batches:
         case [Text() as text]:
             return f'the text "{textwrap.shorten(text.rstrip(". "), 60, placeholder="…")}"'
-        case [Picture() as picture]:
+        case [ImageInput() as picture]:
             return f"the image {picture.name}" if picture.name else "an image"
         case [Batch() as batch]:
             arguments = [*(("", each) for each in batch.positional), *batch.named.items()]
@@ -69,11 +69,11 @@ def without_private_words(description: str) -> str:
     return "an image" if is_image or description.endswith(files.IMAGE_SUFFIXES) else description
 
 
-def read_picture(path: Path, max_values: int) -> Picture:
-    return Picture(files.read(path, files.entry_in(path), max_values), path.name)
+def read_picture(path: Path, max_values: int) -> ImageInput:
+    return ImageInput(files.read(path, files.entry_in(path), max_values), path.name)
 
 
-def read_batch(path: Path, max_values: int) -> Batch | Picture:
+def read_batch(path: Path, max_values: int) -> Batch | ImageInput:
     """Read an image, one array, or the arrays of a file by their names."""
     if path.suffix.lower() in files.IMAGE_SUFFIXES:
         return read_picture(path, max_values)
@@ -86,23 +86,21 @@ def read_batch(path: Path, max_values: int) -> Batch | Picture:
 
 
 def _given(one: Any, max_values: int) -> Given:
-    if isinstance(one, Batch | Text | Picture):
+    if isinstance(one, Batch | Text | ImageInput):
         return one
     if isinstance(one, os.PathLike) or (isinstance(one, str) and _names_a_file(one)):
         return read_batch(Path(one), max_values)
     if isinstance(one, str):
         return Text(one)
     if type(one).__module__.startswith("PIL."):
-        return Picture(np.asarray(one.convert("RGB")), "")
+        return ImageInput(np.asarray(one.convert("RGB")), "")
     if isinstance(one, Mapping):
         return Batch((), {str(name): _argument(value) for name, value in one.items()})
     return Batch(tuple(map(_argument, one if isinstance(one, tuple) else [one])), {})
 
 
 def _names_a_file(text: str) -> bool:
-    """Return whether a text is meant as a file's name, so that a mistyped one is not taken for a
-    sentence.
-    """
+    """Return whether a text is meant as a file's name, even a mistyped one."""
     is_one_word = len(text.split()) == 1
     return text.lower().endswith(files.SUFFIXES) and (is_one_word or os.path.isfile(text))  # noqa: PTH113 (it never raises)
 

@@ -26,9 +26,7 @@ class Call:
     parameters: Mapping[str, Array]
 
     def problem(self, settings: Normalization | None = None) -> Problem:
-        """Return this call as a problem, under another layer's settings if given, but with its own
-        axes.
-        """
+        """Return this call as a problem: with its own axes, but other settings if given."""
         own = self.settings
         settings = replace(settings, axes=own.axes, groups=own.groups) if settings else own
         return Problem.of(self.x, settings, **self.parameters, dtype_name=None)
@@ -39,7 +37,7 @@ class Call:
 
     @np.errstate(all="ignore")
     def misfit(self, output: Array) -> float:
-        """Return how far an output is off: up to 1 if the framework's rounding can account for it."""
+        """Return how far an output is off: up to 1 if the framework's rounding explains it."""
         if output.shape != self.x.shape:
             return math.inf
         own_format = FLOATING[native_name(self.x.dtype.name)]

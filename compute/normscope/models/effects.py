@@ -5,17 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from normscope.cancelling import cancellable
 from normscope.files.entry import Entry
 from normscope.formats import Array
 from normscope.models.network import Output
+from normscope.running.cancelling import cancellable
 
 _CHUNK = 1 << 20
 
 
 @np.errstate(all="ignore")
 def effect(originals: Sequence[Entry], outputs: Iterable[Output | None]) -> float:
-    """Return the mean divergence of logits over all batches, or else the RMS change over the RMS."""
+    """Return the mean divergence of logits over all batches, or else the relative RMS change."""
     change = size = 0.0
     for original, output in zip(originals, outputs, strict=True):
         if output is None or output.values.shape != original.shape:

@@ -3,8 +3,8 @@
 import contextlib
 from collections.abc import Iterator
 
-from normscope.cancelling import CancelledError
 from normscope.errors import InputError, SettingsError
+from normscope.running.cancelling import CancelledError
 
 _EXTRAS = {"torch": "models", "transformers": "models", "onnx": "files", "onnxruntime": "files"}
 _LONGEST = 300
@@ -12,9 +12,7 @@ _LONGEST = 300
 
 @contextlib.contextmanager
 def failing_as(what: str) -> Iterator[None]:
-    """Turn any error in the block into an `InputError` that starts with `what`, as in "cannot load
-    gpt2".
-    """
+    """Turn any error in the block into an `InputError` whose message starts with `what`."""
     try:
         yield
     except (InputError, SettingsError, CancelledError):
@@ -28,4 +26,4 @@ def _cause(error: Exception) -> str:
         return f'it needs {error.name}; install normscope with pip install ".[{extra}]"'
     words = " ".join(str(error).split())
     kind = type(error).__name__
-    return f"{kind}: {words[:_LONGEST]}{'…' * (len(words) > _LONGEST)}" if words else kind
+    return f"{kind}: {words[:_LONGEST]}{'…' if len(words) > _LONGEST else ''}" if words else kind

@@ -8,7 +8,7 @@ from normscope.normalization.settings import Normalization, Precision
 
 
 @dataclass(frozen=True)
-class Layer:
+class ScannedLayer:
     """One normalization layer, over all its calls.
 
     Attributes:
@@ -50,7 +50,7 @@ class Findings:
     metric: Literal["kl", "rms"]
     effect: float | None
     effect_when_fixed: float | None
-    layers: list[Layer]
+    layers: list[ScannedLayer]
     unrecognised: dict[str, str]
 
     @property

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, Literal, assert_never
 
 from normscope.errors import InputError
+from normscope.loading.layers import OnnxLayer
 from normscope.models.batches import given_batches
 from normscope.models.failures import failing_as
 from normscope.models.network import Network
@@ -49,6 +50,13 @@ def is_model(path: Path) -> bool:
         return kind_of(str(path)) in ("recording", "onnx", "folder")
     except InputError:
         return False
+
+
+def onnx_layers(path: Path) -> list[OnnxLayer]:
+    """Return the normalization nodes of an ONNX file. Only this call imports onnx."""
+    from normscope.models.onnx import finding
+
+    return finding.single_nodes(path)
 
 
 def open_model(model: Any, inputs: Any, max_values: int) -> Network | Recording:

@@ -10,7 +10,7 @@ import numpy as np
 from normscope.files.entry import Entry
 from normscope.formats import Array
 from normscope.models.calls import Call
-from normscope.models.spill import Spill
+from normscope.models.spill import ArrayStore
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import Normalization, Precision
 
@@ -18,7 +18,7 @@ Framework = Literal["pytorch", "onnx"]
 
 
 @dataclass(frozen=True)
-class Access:
+class Adjustability:
     """What can be changed about a layer from outside.
 
     Attributes:
@@ -59,7 +59,7 @@ class RecordedLayer:
 
     name: str
     nodes: tuple[str, ...]
-    access: Access
+    access: Adjustability
     parts: list[StoredCalls]
 
     @property
@@ -101,7 +101,7 @@ class Recorder:
     """Takes calls as they happen. A layer that is refused once is no layer."""
 
     def __init__(self) -> None:
-        self.spill = Spill()
+        self.spill = ArrayStore()
         self.unrecognised: dict[str, str] = {}
         self._layers: dict[str, RecordedLayer] = {}
         self._parts: dict[Hashable, StoredCalls] = {}
@@ -114,7 +114,7 @@ class Recorder:
     def refuse(self, name: str, reason: str) -> None:
         self.unrecognised.setdefault(name, reason)
 
-    def add(self, name: str, call: Call, nodes: tuple[str, ...], access: Access) -> None:
+    def add(self, name: str, call: Call, nodes: tuple[str, ...], access: Adjustability) -> None:
         layer = self._layers.setdefault(name, RecordedLayer(name, nodes, access, []))
         digests = tuple(map(_digest, call.parameters.values()))
         key = name, call.settings, digests, _shared_shape(call) or object()
@@ -130,17 +130,13 @@ def _digest(array: Array) -> Hashable:
 
 
 def _set_shape(settings: Normalization, shape: tuple[int, ...]) -> tuple[int, ...]:
-    """Return the last lengths, if the sets lie along those and are counted from the end; else
-    nothing.
-    """
+    """Return the last lengths if the sets lie along those, counted from the end; else nothing."""
     count = len(settings.axes)
     return shape[-count:] if sorted(settings.axes) == list(range(-count, 0)) else ()
 
 
 def _shared_shape(call: Call) -> tuple[int, ...]:
-    """Return the lengths that another call must have to be joined with this one; none if it cannot
-    be.
-    """
+    """Return the lengths that another call needs to be joined with this one, if it can be."""
     shape, settings = call.x.shape, call.settings
     rank = max((array.ndim for array in call.parameters.values()), default=0)
     if 0 < len(rows := _set_shape(settings, shape)) < len(shape) and rank <= len(rows):

@@ -16,7 +16,13 @@ from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, dtype_named
 from normscope.files.writers import replacing
 from normscope.models.batches import without_private_words
-from normscope.models.recording import Access, Emulation, RecordedLayer, Recording, StoredCalls
+from normscope.models.recording import (
+    Adjustability,
+    Emulation,
+    RecordedLayer,
+    Recording,
+    StoredCalls,
+)
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization, Precision
 from normscope.settings import from_fields
@@ -39,7 +45,7 @@ def array_name(layer: str, part: int, role: str) -> str:
 
     Any reader of .npz files can open it.
     """
-    return f"{layer.strip('/') or 'model'}{f'#{part + 1}' * bool(part)}/{role}"
+    return f"{layer.strip('/') or 'model'}{f'#{part + 1}' if part else ''}/{role}"
 
 
 def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
@@ -125,7 +131,7 @@ def _one_of(value: Any, *choices: object) -> Any:
 
 
 def _layer(fields: dict[str, Any], arrays: Contents) -> RecordedLayer:
-    access = Access(**fields["access"])
+    access = Adjustability(**fields["access"])
     first, *others = (_part(each, arrays) for each in fields["parts"])
     return RecordedLayer(
         str(fields["name"]),

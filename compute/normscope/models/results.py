@@ -10,7 +10,7 @@ from normscope.diagnosis.together import fix_by_prescale
 from normscope.errors import InputError
 from normscope.files.guard import guarding
 from normscope.models import summary
-from normscope.models.findings import Findings, Layer
+from normscope.models.findings import Findings, ScannedLayer
 from normscope.models.network import LayerSettings, Network, Repair
 from normscope.models.patch import write_patch
 from normscope.models.recording import RecordedLayer, Recording
@@ -67,12 +67,12 @@ class Scan(Findings):
     def __str__(self) -> str:
         return summary.text(self)
 
-    def _broken(self) -> list[tuple[RecordedLayer, Layer]]:
+    def _broken(self) -> list[tuple[RecordedLayer, ScannedLayer]]:
         pairs = zip(self._recording.layers, self.layers, strict=False)
         return [(recorded, layer) for recorded, layer in pairs if layer.report.broken]
 
 
-def settings_to_emulate(layers: Iterable[Layer], fixed: bool) -> LayerSettings:
+def settings_to_emulate(layers: Iterable[ScannedLayer], fixed: bool) -> LayerSettings:
     return {each.name: (fixed and each.report.fix) or each.settings for each in layers}
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from normscope import files
 from normscope.models.results import Scan
 from normscope.models.scanner import Scanner, ScanSettings
-from normscope.progress import progress_bar
+from normscope.running.progress import progress_bar
 
 
 def scan(

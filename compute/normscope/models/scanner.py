@@ -11,14 +11,14 @@ from normscope.diagnosis.together import diagnose_together
 from normscope.errors import InputError
 from normscope.files.entry import Entry
 from normscope.files.guard import guarding, stamps_of
-from normscope.memo import Memo
 from normscope.models.effects import effect
-from normscope.models.findings import Layer
+from normscope.models.findings import ScannedLayer
 from normscope.models.network import LayerSettings, Network
 from normscope.models.opening import open_model
 from normscope.models.recording import Emulation, RecordedLayer, Recorder, Recording
 from normscope.models.results import Scan, settings_to_emulate
 from normscope.normalization.settings import Normalization, Precision
+from normscope.running.memo import Memo
 from normscope.settings import check_fields, setting, settings_of
 
 _PRECISION = settings_of(Normalization)["precision"]
@@ -46,7 +46,7 @@ class ScanSettings:
         check_fields(self)
 
 
-class Step(NamedTuple):
+class ScanStep(NamedTuple):
     """The scan so far, and the work that comes next: none once it is whole."""
 
     scan: Scan
@@ -71,7 +71,7 @@ class Scanner:
         self.input_files = list(read)
         self._stamps = stamps_of(self.input_files)
         self._originals: list[Entry] = []
-        self._diagnosed: Memo[dict[str, Layer]] = Memo(_REMEMBERED_SETTINGS)
+        self._diagnosed: Memo[dict[str, ScannedLayer]] = Memo(_REMEMBERED_SETTINGS)
         if isinstance(opened, Recording):
             self.network, self.recording = None, opened
         else:
@@ -87,18 +87,20 @@ class Scanner:
         """Whether there is a model to run, and an output to compare."""
         return bool(self._originals)
 
-    def steps(self, settings: ScanSettings, measure: bool) -> Iterator[Step]:
+    def steps(self, settings: ScanSettings, measure: bool) -> Iterator[ScanStep]:
         """Diagnose each layer and, if asked, run the model for the effects that are not known."""
         layers, recorded = self._diagnosed(settings, dict), self.recording.layers
         for layer in (each for each in recorded if each.name not in layers):
-            yield Step(self._scan(settings, layers), "Diagnosing", len(layers) / len(recorded))
+            yield ScanStep(self._scan(settings, layers), "Diagnosing", len(layers) / len(recorded))
             layers[layer.name] = _diagnosed(layer, settings)
         wanted = _emulations(settings, layers) if measure and self.can_measure and layers else {}
         for done, (key, emulated) in enumerate(wanted.items()):
             if key not in self.recording.effects:
-                yield Step(self._scan(settings, layers), "Measuring effects", done / len(wanted))
+                yield ScanStep(
+                    self._scan(settings, layers), "Measuring effects", done / len(wanted)
+                )
                 self.recording.effects[key] = self._effect(emulated)
-        yield Step(self._scan(settings, layers))
+        yield ScanStep(self._scan(settings, layers))
 
     def _record(self, network: Network, keep_outputs: bool) -> Recording:
         recorder, is_logits = Recorder(), False
@@ -123,7 +125,7 @@ class Scanner:
         except InputError:  # The model ran as it was, so it is NaN or infinity that it refuses.
             return np.inf
 
-    def _scan(self, settings: ScanSettings, layers: Mapping[str, Layer]) -> Scan:
+    def _scan(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Scan:
         known = self.recording.effects.get
         as_it_is = Emulation(settings.precision)
         return Scan(
@@ -146,22 +148,22 @@ class Scanner:
         )
 
 
-def _diagnosed(layer: RecordedLayer, scan: ScanSettings) -> Layer:
+def _diagnosed(layer: RecordedLayer, scan: ScanSettings) -> ScannedLayer:
     settings = replace(layer.settings, precision=scan.precision)
     problems = [part.read().problem(settings) for part in layer.parts]
     report = diagnose_together(problems, scan.widen)
     largest = np.max([np.abs([each.values.min(), each.values.max()]) for each in problems])
-    return Layer(layer.name, settings, report, None, float(largest))
+    return ScannedLayer(layer.name, settings, report, None, float(largest))
 
 
-def _with_fixes(settings: ScanSettings, layers: Mapping[str, Layer]) -> Emulation:
+def _with_fixes(settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Emulation:
     if not any(layer.report.fix for layer in layers.values()):
         return Emulation(settings.precision)
     return Emulation(settings.precision, fix="widen" if settings.widen else "in_place")
 
 
 def _emulations(
-    settings: ScanSettings, layers: Mapping[str, Layer]
+    settings: ScanSettings, layers: Mapping[str, ScannedLayer]
 ) -> dict[Emulation, LayerSettings]:
     """Return the runs that a scan's effects take."""
     return {

@@ -14,7 +14,7 @@ from normscope.files.entry import Entry
 from normscope.formats import Array
 
 
-class Spill:
+class ArrayStore:
     """A file without a name, which goes with the last of its entries or with the process."""
 
     def __init__(self) -> None:

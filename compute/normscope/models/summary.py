@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from normscope.diagnosis import wording
 from normscope.files.writers import table_text
-from normscope.models.findings import Findings, Layer
+from normscope.formats.numerals import aligned, number, plural
+from normscope.models.findings import Findings, ScannedLayer
 from normscope.normalization.settings import STAGES
-from normscope.numerals import aligned, number
 
 ONLY_THESE = "Only the normalization layers are emulated; the rest of the model runs as it is."
 MADE_UP = "The inputs are made up. Failures depend on the data, so give real ones."
@@ -19,7 +19,7 @@ METRICS = {
 }
 
 
-class Row(NamedTuple):
+class LayerRow(NamedTuple):
     """A layer's line in the table."""
 
     layer: str
@@ -30,7 +30,7 @@ class Row(NamedTuple):
     fix: str
 
 
-HEADINGS = tuple(name.replace("_", " ").capitalize() for name in Row._fields)
+HEADINGS = tuple(name.replace("_", " ").capitalize() for name in LayerRow._fields)
 
 
 def headline(scan: Findings) -> str:
@@ -40,7 +40,7 @@ def headline(scan: Findings) -> str:
 def verdict(scan: Findings) -> str:
     """Return the failures of the layers as a sentence, the gravest kind first."""
     count, missed = len(scan.layers), len(scan.unrecognised)
-    layers = f"{count:,} layer{'s' * (count != 1)}"
+    layers = plural(count, "layer")
     kinds: dict[tuple[int, str], int] = {}
     for failure in filter(None, (layer.report.gravest for layer in scan.layers)):
         kind = STAGES.index(failure.stage), str(failure)
@@ -74,28 +74,26 @@ def mended(scan: Findings, path: Path, unfixed: list[str]) -> str:
     return f"{said} No prescale or epsilon mends {', '.join(unfixed)}." if unfixed else said
 
 
-def severity(layer: Layer) -> tuple[float, ...]:
-    """Return a sort key in which higher is worse: by effect, then failing stage, and last by
-    headroom.
-    """
+def severity(layer: ScannedLayer) -> tuple[float, ...]:
+    """Return a sort key in which higher is worse: by effect, failing stage, then headroom."""
     report = layer.report
     stage = len(STAGES) - STAGES.index(report.gravest.stage) if report.gravest else 0
     effect = -1 if layer.effect is None else layer.effect
     return bool(stage), effect, stage, report.broken / report.sets, -min(report.headroom.values())
 
 
-def worst_first(layers: Iterable[Layer]) -> list[Layer]:
+def worst_first(layers: Iterable[ScannedLayer]) -> list[ScannedLayer]:
     return sorted(layers, key=severity, reverse=True)
 
 
-def row(layer: Layer, widen: bool) -> Row:
+def row(layer: ScannedLayer, widen: bool) -> LayerRow:
     report, failure, fix = layer.report, "", ""
     if report.gravest:
         failure = f"{report.broken:,} of {report.sets:,} sets: {report.gravest}"
         if report.gravest.count < report.broken:
             failure += f" in {report.gravest.count:,}"
         fix = wording.fix(report, layer.settings, widen)
-    return Row(
+    return LayerRow(
         layer.name or "(the model itself)",
         layer.settings.operator,
         number(layer.largest_input, 6 if 1e4 <= layer.largest_input < 1e6 else 4),

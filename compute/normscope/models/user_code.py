@@ -49,9 +49,7 @@ def _is_the_users(file: str) -> bool:
 
 
 def _forget_edited_modules() -> None:
-    """Unload the user's modules if one has been edited, since Python would go on running the old
-    code.
-    """
+    """Unload the user's modules if one was edited, or Python would run the old code."""
     if any(stamps_of([file]) != stamps for file, stamps in _imported.values()):
         while _imported:
             sys.modules.pop(_imported.popitem()[0], None)

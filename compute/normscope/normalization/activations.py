@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-from normscope.backends.protocol import Curve
+from normscope.kernels.protocol import Curve
 
 ActivationName = Literal["none", "relu", "brelu", "lu_brelu", "gelu", "gelu_tanh", "silu"]
 

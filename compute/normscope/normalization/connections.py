@@ -19,8 +19,22 @@ def normalize_together(
 ) -> dict[str, Normalized]:
     """Join named tensors along their last axis, normalize them, and split the output again.
 
-    Each is (arbor, patch, weight). Patch sizes may differ; the numbers of arbors and of patches
-    may not. Every result holds the moments of the whole group.
+    Args:
+        tensors: Weights by name, each arbor x patch x weight. Only the last length may differ.
+        settings: What to compute on the joined tensor.
+        backend: "auto", "cpu" or "cuda".
+
+    Returns:
+        For each name, its part of the output, with the moments of the whole group.
+
+    Raises:
+        InputError: An array is empty, not real, or does not fit the tensor.
+        SettingsError: A setting does not fit the tensor, or the back end cannot run here.
+
+    Example:
+        >>> group = {"a": [[[3.0]]], "b": [[[4.0]]]}
+        >>> ns.normalize_together(group, ns.Normalization(operator="l2", eps=0))["a"].output
+        array([[[0.6]]], dtype=float32)
     """
     result = normalize(join(tensors), settings, backend=backend)
     ends = np.cumsum([np.shape(tensor)[-1] for tensor in tensors.values()])

@@ -5,9 +5,9 @@ import math
 
 import numpy as np
 
-from normscope.backends.protocol import Planes, Recipe, Rows
-from normscope.device_arrays import is_on_gpu, to_host
+from normscope.arrays.on_gpu import is_on_gpu, to_host
 from normscope.formats import Array
+from normscope.kernels.protocol import FusedSettings, Planes, Rows
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.sets import AxisSets
@@ -37,7 +37,7 @@ def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
     ):
         return None
     block, ddof = min(settings.block or sets.n, sets.n), settings.ddof if centred else 0
-    recipe = Recipe(centred, ddof, block, settings.eps, *pipeline.bounds)
+    recipe = FusedSettings(centred, ddof, block, settings.eps, *pipeline.bounds)
     given = problem.weight, problem.bias, problem.mean, problem.var
     parameters = [each if each is None else sets.split(each) for each in given]
     rows = None if is_given else _as_rows(recipe, problem.values, sets, *parameters[:2])
@@ -47,7 +47,7 @@ def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
 
 
 def _as_rows(
-    recipe: Recipe, values: Array, sets: AxisSets, *parameters: Array | None
+    recipe: FusedSettings, values: Array, sets: AxisSets, *parameters: Array | None
 ) -> Rows | None:
     first = sets.axes[0]
     row = (1,) * first + sets.split_shape[first:]
@@ -70,7 +70,10 @@ def _can_narrow(parameter: Array) -> bool:
 
 
 def _as_planes(
-    recipe: Recipe, values: Array, axes: tuple[int, ...] | None, parameters: list[Array | None]
+    recipe: FusedSettings,
+    values: Array,
+    axes: tuple[int, ...] | None,
+    parameters: list[Array | None],
 ) -> Planes | None:
     """Return a problem as planes, if it can be seen so.
 

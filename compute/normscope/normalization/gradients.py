@@ -9,15 +9,22 @@ from numpy.typing import ArrayLike
 from normscope.arrays import broadcasts, real_array
 from normscope.errors import InputError
 from normscope.formats import Array
+from normscope.formats.display import ShortRepr
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization
 from normscope.normalization.slopes import through_activation
 
 
-@dataclass(frozen=True, eq=False)
-class Gradients:
-    """The result of `gradients`, in float64 and in their own shapes; None if not given."""
+@dataclass(frozen=True, eq=False, repr=False)
+class Gradients(ShortRepr):
+    """The result of `gradients`, in float64.
+
+    Attributes:
+        input: The loss's gradient with respect to the input, in the input's shape.
+        weight: The gradient of the weight, in its shape; None if no weight was given.
+        bias: The gradient of the bias, in its shape; None if no bias was given.
+    """
 
     input: Array
     weight: Array | None
@@ -36,9 +43,26 @@ def gradients(
 ) -> Gradients:
     """Given a loss's gradient with respect to the output, find those of the input, weight and bias.
 
-    It is the gradient of the formula in float64: formats, lanes and the algorithm play no part.
-    With epsilon outside the root a constant set gives NaN, as in PyTorch, because the root has no
-    derivative at zero. The other arguments are those of `normalize`.
+    The formula is differentiated in float64: formats, lanes and the algorithm play no part. With
+    epsilon outside the root a constant set gives NaN, as in PyTorch, because the root has no
+    derivative at zero.
+
+    Args:
+        x: The tensor.
+        settings: The normalization, or None for a layer norm.
+        upstream: The loss's gradient with respect to the output. It broadcasts against `x`.
+        weight, bias, mean, var, labels: As in `normalize`.
+
+    Returns:
+        The gradients of the `input`, the `weight` and the `bias`.
+
+    Raises:
+        InputError: An array is empty, not real, or does not fit the tensor.
+        SettingsError: A setting does not fit the tensor, or the back end cannot run here.
+
+    Example:
+        >>> ns.gradients([1.0, 3.0], ns.Normalization(operator="center"), [1.0, 0.0]).input
+        array([ 0.5, -0.5])
     """
     settings = Normalization() if settings is None else settings
     problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)

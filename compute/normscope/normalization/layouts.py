@@ -38,9 +38,7 @@ class Layout:
 
     @property
     def usual_axes(self) -> tuple[int, ...]:
-        """The axes to normalize by default: each channel of a picture or feature map; otherwise
-        each row.
-        """
+        """The default axes: each channel of a picture or feature map; otherwise each row."""
         return self.axes_of("HW") if self.is_picture or len(self.shape) > 3 else (-1,)
 
     def fitted(self, settings: Normalization, over: str, by_position: bool) -> Normalization:
@@ -51,9 +49,7 @@ class Layout:
         return replace(settings, axes=self.axes_of(over) or (-1,))
 
     def parameter_axis(self, length: int, per_channel: bool) -> int:
-        """Return the axis along which a weight, bias, mean or variance of this length most likely
-        lies.
-        """
+        """Return the axis along which a parameter of this length most likely lies."""
         last, channel = len(self.shape) - 1, self.roles.find("C")
         usual = (channel, 1, last) if per_channel or self.is_picture else (last, channel, 1)
         fitting = [axis for axis, own in enumerate(self.shape) if own == length]

@@ -15,13 +15,13 @@ from typing import assert_never
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.backends import round_values
-from normscope.backends.protocol import Backend, Summation, Transform
-from normscope.device_arrays import to_host
+from normscope.arrays.on_gpu import to_host
 from normscope.formats import FP64, Array, Format
+from normscope.kernels import round_values
+from normscope.kernels.protocol import Backend, Summation, Transform
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.problem import Normalized, Problem
-from normscope.normalization.sets import AxisSets, Batch
+from normscope.normalization.sets import AxisSets, SetBatch
 from normscope.normalization.settings import Normalization, prescaled_eps
 
 _Summands = tuple[Array, tuple[int, ...], Summation]
@@ -173,7 +173,7 @@ class Pipeline:
     def _clamped(self, v: Array) -> Array:
         return np.maximum(v, 0.0) if self.settings.clamp_variance else v
 
-    def _moments_of(self, batch: Batch) -> Moments:
+    def _moments_of(self, batch: SetBatch) -> Moments:
         settings, backend, n = self.settings, self.backend, batch.n
         S, V = _rounder(self.formats.sum), _rounder(self.formats.variance)
         sets = batch.values, batch.axes, Summation(settings.lanes, settings.block, self.formats)
@@ -225,9 +225,7 @@ class Pipeline:
                 assert_never(algorithm)
 
     def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
-        """Return what each centred value is multiplied by or, if the returned flag is set, divided
-        by.
-        """
+        """Return what each centred value is multiplied by, and whether to divide instead."""
         settings, C = self.settings, _rounder(self.formats.scale)
         match settings.operator:
             case "standardize" | "rms" | "running" | "l2":

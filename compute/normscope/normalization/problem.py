@@ -15,9 +15,10 @@ from normscope.arrays import (
     real_array,
     torch_dtype_name,
 )
-from normscope.device_arrays import is_on_gpu, to_host
+from normscope.arrays.on_gpu import is_on_gpu, to_host
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array, StageFormats
+from normscope.formats.display import ShortRepr
 from normscope.normalization.operators import OPERATORS, Operator
 from normscope.normalization.sets import AxisSets, LabelSets, Sets
 from normscope.normalization.settings import Normalization, stage_formats
@@ -93,7 +94,7 @@ class Problem:
         return self.settings.prescale if self.operator.has_prescale else 0
 
     def scales(self, stage: str, values: Array) -> Array:
-        """Return the scales of the format of "input" or "output", broadcasting in the split shape."""
+        """Return the scales of the format of "input" or "output", in the split shape."""
         if stage in self.kept_scales:
             return self.kept_scales[stage]
         scaled = getattr(self.formats, stage).scaled
@@ -109,8 +110,8 @@ class Problem:
         return replace(self, settings=settings, formats=stage_formats(settings, self.dtype_name))
 
 
-@dataclass(frozen=True, eq=False)
-class Normalized:
+@dataclass(frozen=True, eq=False, repr=False)
+class Normalized(ShortRepr):
     """The result of `normalize`.
 
     Attributes:

@@ -4,9 +4,9 @@ from typing import assert_never
 
 import numpy as np
 
-from normscope.backends import curves
-from normscope.backends.protocol import Curve
 from normscope.formats import Array
+from normscope.kernels import curves
+from normscope.kernels.protocol import Curve
 
 
 @np.errstate(all="ignore")

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.backends import run_on
-from normscope.backends.protocol import Backend
-from normscope.device_arrays import is_on_gpu, like, on_gpu_of
+from normscope.arrays.on_gpu import is_on_gpu, like, on_gpu_of
+from normscope.kernels import run_on
+from normscope.kernels.protocol import Backend
 from normscope.normalization import small
 from normscope.normalization.fusion import as_fused
 from normscope.normalization.pipeline import Pipeline
@@ -34,7 +34,7 @@ def normalize(
     """Normalize a tensor, rounding after every step to the format of its stage.
 
     Args:
-        x: The tensor. It is never changed, and NaN or infinity in it is no error. If it is on a
+        x: The tensor, which is never changed. NaN or infinity in it is no error. If it is on a
             GPU, so is the result.
         settings: What to compute. The default is an fp32 layer norm over the last axis.
         weight: Multiplies the normalized values. Like the next three, it broadcasts against `x`.
@@ -45,9 +45,16 @@ def normalize(
             on its own in each channel, and `axes` and `groups` are ignored.
         backend: "auto", "cpu" or "cuda". All give the same bits.
 
+    Returns:
+        The `output`, and the `mean` and `variance` of each set of values that share them.
+
     Raises:
         InputError: An array is empty, not real, or does not fit the tensor.
         SettingsError: A setting does not fit the tensor, or the back end cannot run here.
+
+    Example:
+        >>> ns.normalize([1.0, 3.0], ns.Normalization(eps=0)).output
+        array([-1.,  1.], dtype=float32)
     """
     settings = Normalization() if settings is None else settings
     if backend in ("auto", "cpu") and mean is var is labels is None:
@@ -69,9 +76,7 @@ def normalize(
 
 
 def _kind(array: Any) -> Any:
-    """Return the shape and the type of a small array of floats; None for None, and False for all
-    else.
-    """
+    """Return the shape and type of a small float array; None for None, and False otherwise."""
     if type(array) is not np.ndarray:
         return None if array is None else False
     return (
@@ -90,8 +95,7 @@ def _plan_for(settings: Normalization, kinds: tuple[Any, ...]) -> small.SmallPla
 
 
 def suits_gpu(problem: Problem) -> bool:
-    """Return whether a problem is on the GPU already, or has enough rounding to pay for the
-    transfer.
+    """Return whether a problem is on the GPU already, or is worth the transfer.
 
     Either way its sums must keep many threads busy, unless they are short.
     """
@@ -104,9 +108,7 @@ def suits_gpu(problem: Problem) -> bool:
 
 
 def _chains(problem: Problem) -> int:
-    """Return how many additions can be under way at once: one in each lane of each block of each
-    set.
-    """
+    """Return how many additions can be under way at once: one per lane, block and set."""
     settings, n = problem.settings, int(problem.sets.sizes.max())
     if not problem.operator.has_sums:
         return problem.values.size

@@ -13,7 +13,7 @@ from normscope.formats import Array
 
 
 @dataclass(frozen=True)
-class Batch:
+class SetBatch:
     """Sets of one size: those of `values` along `axes`, and their place among all the sets."""
 
     values: Array
@@ -89,9 +89,9 @@ class AxisSets:
         index = np.add(np.unravel_index(number, self.shape), within)
         return int(np.ravel_multi_index(tuple(index), self.split_shape))
 
-    def batches(self, values: Array) -> Iterator[Batch]:
+    def batches(self, values: Array) -> Iterator[SetBatch]:
         """Yield all sets as one batch, since they have one size."""
-        yield Batch(values, self.axes, slice(None))
+        yield SetBatch(values, self.axes, slice(None))
 
     def _split(self, shape: tuple[int, ...]) -> tuple[int, ...]:
         length = shape[self._cut]
@@ -146,11 +146,11 @@ class LabelSets:
         """Return the flat position of one value of a set."""
         return int(np.ravel_multi_index(self.members(number), self.tensor_shape)[term])
 
-    def batches(self, values: Array) -> Iterator[Batch]:
+    def batches(self, values: Array) -> Iterator[SetBatch]:
         """Gather the labels of each size into one array of label, pixel and channel."""
         pixels = values.reshape(-1, self._channels)
         for labels, positions in self._by_size:
-            yield Batch(pixels.take(positions, axis=0), (1,), labels)
+            yield SetBatch(pixels.take(positions, axis=0), (1,), labels)
 
     @cached_property
     def _by_size(self) -> list[tuple[Array, Array]]:

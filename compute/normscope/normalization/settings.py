@@ -22,7 +22,7 @@ from normscope.formats import (
 )
 from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.operators import OPERATORS, Operator, OperatorName
-from normscope.settings import check_fields, setting, settings_of, whole_number
+from normscope.settings import check_fields, listing_fields, setting, settings_of, whole_number
 
 FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
 """The formats that the window offers for any stage. Any eXmY or qM.N can be typed."""
@@ -45,9 +45,18 @@ def _stored_stage(label: str, effect: str) -> str:
     return setting("fp32", label=label, help=effect, choices=choices, parse=format_name)
 
 
+@listing_fields
 @dataclass(frozen=True)
 class Precision:
-    """The name of the number format that each stage rounds to."""
+    """The name of the number format that each stage rounds to.
+
+    Raises:
+        SettingsError: A value is out of range, or of the wrong type.
+
+    Example:
+        >>> ns.Precision.of("fp16,variance=fp32").variance
+        'fp32'
+    """
 
     input: str = _stored_stage("Input", "Holds the loaded values. Narrower merges close inputs.")
     sum: str = _inner_stage("Sum", "Adds up the mean. Narrower loses small terms in long sets.")
@@ -113,9 +122,18 @@ _has_algorithm = _for_operators(lambda operator: operator.has_algorithm)
 _has_sums = _for_operators(lambda operator: operator.has_sums)
 
 
+@listing_fields
 @dataclass(frozen=True, kw_only=True)
 class Normalization:
-    """Settings for `normalize`. The defaults are an fp32 layer norm over the last axis."""
+    """Settings for `normalize`. The defaults are an fp32 layer norm over the last axis.
+
+    Raises:
+        SettingsError: A value is out of range, or of the wrong type.
+
+    Example:
+        >>> ns.Normalization(operator="rms", eps=1e-6, precision="fp16").precision.square
+        'fp16'
+    """
 
     operator: OperatorName = setting(
         "standardize",

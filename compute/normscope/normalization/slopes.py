@@ -5,9 +5,9 @@ from typing import assert_never
 
 import numpy as np
 
-from normscope.backends import cpu_backend
-from normscope.backends.protocol import Curve, Transform
 from normscope.formats import FP64, Array, StageFormats
+from normscope.kernels import cpu_backend
+from normscope.kernels.protocol import Curve, Transform
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import activation_bounds
 from normscope.normalization.settings import Normalization

@@ -10,16 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normscope.backends import cpu_backend
-from normscope.backends.protocol import SMALL_ROOM, HostBackend, SmallKernel, SmallRecipe, SmallRow
-from normscope.cancelling import check_cancelled
 from normscope.formats import Array, StageFormats
+from normscope.kernels import cpu_backend
+from normscope.kernels.protocol import SMALL_ROOM, HostBackend, SmallKernel, SmallRecipe, SmallRow
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.pipeline import activation_bounds
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization, prescaled_eps
+from normscope.running.cancelling import check_cancelled
 
 MOST_VALUES = 8192
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.pictures.viewport import Viewport
-from normscope.superpixels.statistics import SuperpixelStatistics
+from normscope.superpixels.methods.statistics import SuperpixelStatistics
 
 _MOST_ELLIPSES, _CORNERS = 3000, 20
 ELLIPSE_DEVIATIONS = 2
@@ -40,9 +40,7 @@ def opaque(rgb: Array) -> Array:
 
 
 def ellipses(statistics: SuperpixelStatistics, viewport: Viewport, stride: int = 1) -> Array:
-    """Return a path around the position Gaussian of each visible superpixel; none if they are too
-    many.
-    """
+    """Return a path around each visible superpixel's ellipse; none if they are too many."""
     centres = (statistics.position_mean + 0.5) * stride
     visible = np.all((viewport.box[:2] <= centres) & (centres <= viewport.box[2:]), axis=1)
     if visible.sum() > _MOST_ELLIPSES:

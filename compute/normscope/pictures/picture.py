@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from normscope.arrays import as_floats
-from normscope.backends import cpu_backend
-from normscope.backends.protocol import ABSOLUTE, MEAN, RELATIVE, Measure
 from normscope.formats import Array, Format
+from normscope.kernels import cpu_backend
+from normscope.kernels.protocol import ABSOLUTE, MEAN, RELATIVE, Measure
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
 
@@ -22,7 +22,8 @@ class Picture:
     Attributes:
         rgba: Covers `viewport.box`.
         cells: The values behind `rgba`, H x W x 1 or 3.
-        behind: The same picture of the pinned result, and its title if that is another.
+        behind: The matching picture of the pinned result.
+        behind_title: The title of that picture, if it differs.
         headings: The names of the columns, if they have any.
         broken_rows: For each row of `rgba`, whether a broken set crosses it. Columns likewise.
         lines: A path as rows of (x, y), in which NaN lifts the pen.
@@ -63,9 +64,7 @@ def mean_cells(plane: Array, viewport: Viewport) -> Array:
 def error_cells(
     error: Array, output: Array, viewport: Viewport, unit: str, output_format: Format
 ) -> Array:
-    """Return the largest error in each cell: "absolute", "relative", or in "ulp" of the output
-    format.
-    """
+    """Return the largest error in each cell, as "absolute", "relative" or "ulp"."""
     if unit == "absolute":
         return _cells(error, viewport, Measure(ABSOLUTE))
     measure = Measure(RELATIVE, 1e-30) if unit == "relative" else Measure.steps_of(output_format)
@@ -81,8 +80,7 @@ def _cells(
 
 
 def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array | None]:
-    """Return which rows and which columns of cells are crossed by broken sets, where that tells
-    anything.
+    """Return which rows and columns of cells broken sets cross, where that tells anything.
 
     `broken` is a plane with a flag for each value.
     """

@@ -35,7 +35,7 @@ class Plane:
         color: bool = True,
         patches: bool = False,
     ) -> "Plane":
-        """Return the plane that is asked for, as far as it fits the tensor, or else the usual one."""
+        """Return the plane that is asked for, as far as it fits, or else the usual one."""
         shape, rank = layout.shape, len(layout.shape)
         if len(index) != rank:
             index = (0,) * rank

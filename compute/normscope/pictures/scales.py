@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from normscope.backends import cpu_backend
 from normscope.formats import Array
+from normscope.kernels import cpu_backend
 
 NAN_COLOR, INF_COLOR = (255, 0, 255, 255), (0, 230, 255, 255)
 SAMPLE_SIZE = 1 << 15
@@ -16,9 +16,7 @@ _ERROR_DECADES = 8
 
 @dataclass(frozen=True, eq=False)
 class Scale:
-    """A colour scale: 256 RGBA `colors` from `low` to `high`, which are powers of ten if `log` is
-    set.
-    """
+    """256 RGBA `colors` for the values from `low` to `high`, or their powers of ten if `log`."""
 
     low: float
     high: float
@@ -78,9 +76,7 @@ def levels_of(values: Array, outliers: float = 0.002) -> tuple[float, float]:
 
 
 def error_levels(unit: str, output_levels: tuple[float, float]) -> tuple[float, float]:
-    """Return powers of ten that stay put while the precision changes, so that colours can be
-    compared.
-    """
+    """Return powers of ten that do not depend on the precision, so colours can be compared."""
     if unit == "ulp":
         return -1.0, 5.0
     top = math.floor(math.log10(max(map(abs, output_levels))) + 0.35) if unit == "absolute" else 0

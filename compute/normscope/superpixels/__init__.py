@@ -1,1 +1,1 @@
-"""BASS: Bayesian Adaptive Superpixel Segmentation (Uziel, Ronen and Freifeld, ICCV 2019)."""
+"""Superpixels: reading images, the two methods, running whole folders, and scoring and tuning."""

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from normscope.errors import SettingsError
-from normscope.settings import check_fields, finite_number, setting
+from normscope.settings import check_fields, finite_number, listing_fields, setting
 
 SMALLEST_SIDE, LARGEST_SIDE = 3.0, 10_000.0
 
@@ -36,9 +36,18 @@ def _is_merge(settings: "Superpixels") -> bool:
     return settings.method == "merge"
 
 
+@listing_fields
 @dataclass(frozen=True, kw_only=True)
 class Superpixels:
-    """Settings for `segment`. The defaults of BASS are those of its authors."""
+    """Settings for `segment`. The defaults of BASS are those of its authors.
+
+    Raises:
+        SettingsError: A value is out of range, or of the wrong type.
+
+    Example:
+        >>> ns.Superpixels(method="merge", count=600).count
+        600
+    """
 
     method: Literal["bass", "merge"] = setting(
         "bass",

@@ -42,8 +42,8 @@ class Linear(NamedTuple):
 
 
 @dataclass(eq=False)
-class Layer:
-    """A linear layer with the parameters `matrix` and `offset`, and its norm's `weight` and `bias`."""
+class DenseLayer:
+    """A linear layer: the parameters `matrix` and `offset`, and its norm's `weight` and `bias`."""
 
     parameters: dict[str, Array]
     running: dict[str, Array] = field(default_factory=dict)
@@ -74,7 +74,7 @@ class LayerPass:
         return self.summed if self.normalized is None else self.normalized.output
 
 
-class Network:
+class Classifier:
     """A stack of layers.
 
     The last gives one logit, and has neither a normalization nor an activation.
@@ -89,7 +89,7 @@ class Network:
             eps=settings.eps,
             precision=settings.precision,
         )
-        self.layers = [Layer({"matrix": m.copy(), "offset": o.copy()}) for m, o in first]
+        self.layers = [DenseLayer({"matrix": m.copy(), "offset": o.copy()}) for m, o in first]
         for layer in self.layers[:-1] if norm.operator else ():
             layer.parameters["weight"] = np.ones(WIDTH)
             if OPERATORS[self.normalization.operator].has_mean:
@@ -157,7 +157,7 @@ class Network:
             g = g @ layer.parameters["matrix"].T
 
 
-def _in_one_array(layers: list[Layer]) -> Array:
+def _in_one_array(layers: list[DenseLayer]) -> Array:
     """Make all parameters views of one array, so that a step is a few operations on that."""
     whole = np.concatenate([each for layer in layers for each in layer.parameters.values()], None)
     start = 0

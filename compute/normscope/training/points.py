@@ -8,7 +8,7 @@ from normscope.formats import Array
 from normscope.training.settings import TrainingSettings
 
 REACH = 2.4
-"""They lie within this of the origin, along both axes."""
+"""The points lie within this distance of the origin, along both axes."""
 _TURNS, _NOISE = 1.5, 0.06
 
 

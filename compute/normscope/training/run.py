@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from normscope.training.network import NORMS, LayerPass, Linear, Network
+from normscope.training.network import NORMS, Classifier, LayerPass, Linear
 from normscope.training.points import Points, draw_points
 from normscope.training.settings import WIDTH, TrainingSettings
 
@@ -18,7 +18,7 @@ class Learner:
     Once a loss is not finite it stops, so that the passes show what broke it.
     """
 
-    def __init__(self, network: Network, batch: Points) -> None:
+    def __init__(self, network: Classifier, batch: Points) -> None:
         self.network = network
         self.losses: list[float] = []
         self.passes: list[LayerPass] = []
@@ -55,7 +55,7 @@ class TrainingRun:
         self._points = draw_points(settings, _TO_LEARN, of_points)
         self.test_points = draw_points(settings, _TO_TEST, of_points)
         first, self.batch = _first_parameters(settings, of_weights), self._draw_batch()
-        self.learners = [Learner(Network(norm, settings, first), self.batch) for norm in NORMS]
+        self.learners = [Learner(Classifier(norm, settings, first), self.batch) for norm in NORMS]
 
     def step(self) -> None:
         self.batch = self._draw_batch()

@@ -16,7 +16,7 @@ from normscope_app.cli import COMMANDS, main
 
 COMMAND = [sys.executable, "-m", "normscope_app"]
 ROUNDING = """
-from normscope.backends import round_values
+from normscope.kernels import round_values
 from normscope.formats import FP16
 print(round_values([2049.0], FP16))
 """

@@ -173,7 +173,7 @@ def test_threads_probe_for_a_gpu_once_and_leave_the_process_as_it_was(monkeypatc
         probes.append(threading.current_thread())
         return "there is none"
 
-    monkeypatch.setattr(sys.modules["normscope.backends"], "_cuda_or_why_not", probe)
+    monkeypatch.setattr(sys.modules["normscope.kernels"], "_cuda_or_why_not", probe)
     paths = [f"in/{number}.png" for number in range(6)]
     for path in paths:
         Image.fromarray(photograph()).save(path)

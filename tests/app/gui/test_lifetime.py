@@ -13,7 +13,7 @@ import pytest
 
 import normscope as ns
 from drawing import photograph
-from normscope.cancelling import check_cancelled
+from normscope.running.cancelling import check_cancelled
 from normscope_app.gui.worker import Worker
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome

@@ -20,7 +20,7 @@ SETTINGS = Settings(
         axes=(2, 0), eps=3e-4, precision={"square": "q7.8"}, eps_format="fp16"
     ),
     superpixels=ns.Superpixels(count=300, beta=4),
-    feed=Preprocessing(gain=8),
+    preprocessing=Preprocessing(gain=8),
 )
 
 

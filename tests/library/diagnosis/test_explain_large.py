@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import normscope as ns
-from normscope.diagnosis.explain.least_squares import Cloud
+from normscope.diagnosis.explain.least_squares import LineSums
 from normscope.diagnosis.explain.observation import observe
 from normscope.diagnosis.explain.residuals import residuals, residuals_of_all
 from normscope.diagnosis.explain.structures import Structure
@@ -52,7 +52,7 @@ def test_the_kernel_that_screens_the_sets_changes_no_verdict(dtype, name):
 def test_lines_through_joined_points_are_those_of_numpy():
     x, y, weights = np.random.default_rng(0).uniform(1, 2, (3, 50))
     first, second = (
-        Cloud.of(x[part], y[part], weights[part], lambda each: each.sum(keepdims=True))
+        LineSums.of(x[part], y[part], weights[part], lambda each: each.sum(keepdims=True))
         for part in (slice(20), slice(20, None))
     )
     both = first.joined(second)

@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 import normscope as ns
-from normscope.cancelling import CancelledError, stoppable
 from normscope.files import contents
 from normscope.files.tables import bulk
+from normscope.running.cancelling import CancelledError, stoppable
 
 TABLES = [
     "1.5,-2,3000\n4,0.5,6\n",

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import normscope as ns
-from normscope.loading.layers import onnx_layers
+from normscope.models.opening import onnx_layers
 from normscope.normalization.layouts import along
 from normscope.normalization.problem import PARAMETERS
 from normscope.preset_table import PRESETS

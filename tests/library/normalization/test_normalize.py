@@ -9,11 +9,11 @@ import pytest
 
 import normscope as ns
 from drawing import assert_same_result, draw_problem, every_row, pick, problems_with
-from normscope.cancelling import CancelledError, stoppable
 from normscope.normalization import reference
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import Problem
 from normscope.normalization.small import small_plan
+from normscope.running.cancelling import CancelledError, stoppable
 
 FUSED = [row for row in OPERATORS.values() if row.is_fused]
 rng = np.random.default_rng(0)

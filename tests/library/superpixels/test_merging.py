@@ -8,12 +8,12 @@ from scipy import ndimage
 
 import normscope as ns
 from drawing import draw_mask, photograph
-from normscope.backends import cpu_backend
-from normscope.backends.merge_model import MergeWeights
-from normscope.superpixels.merge_reference import ReferenceMerger
-from normscope.superpixels.merging import Merging
-from normscope.superpixels.photo import read_photo
-from normscope.superpixels.tiling import starting_tiling
+from normscope.kernels import cpu_backend
+from normscope.kernels.merge_model import MergeWeights
+from normscope.superpixels.images.photo import read_photo
+from normscope.superpixels.methods.merge_reference import ReferenceMerger
+from normscope.superpixels.methods.merging import Merging
+from normscope.superpixels.methods.tiling import starting_tiling
 
 MERGE = ns.preset("superpixels-precise")
 CROP = photograph()[60:200, 100:260]

@@ -9,14 +9,15 @@ from scipy import ndimage
 
 import normscope as ns
 from drawing import assert_same_result, draw_mask, draw_segmentation, photograph
-from normscope.backends.bass_model import SIMPLE
-from normscope.superpixels import color
-from normscope.superpixels.photo import read_photo
-from normscope.superpixels.reference import ReferenceSegmenter
-from normscope.superpixels.run import segment_on
-from normscope.superpixels.statistics import logarithm
-from normscope.superpixels.tiling import starting_tiling
-from normscope.superpixels.truths import Target, load_truths
+from normscope.kernels.bass_model import SIMPLE
+from normscope.superpixels.images import color
+from normscope.superpixels.images.photo import read_photo
+from normscope.superpixels.images.target import Target
+from normscope.superpixels.methods.reference import ReferenceSegmenter
+from normscope.superpixels.methods.run import segment_on
+from normscope.superpixels.methods.statistics import logarithm
+from normscope.superpixels.methods.tiling import starting_tiling
+from normscope.superpixels.scoring.truths import load_truths
 
 CROP = photograph()[60:200, 100:260]
 

@@ -117,7 +117,7 @@ class Slot(QWidget):
 
 
 class RawBar(Card):
-    """A bar that asks for the shape and type of a file without a header, and emits them as typed."""
+    """A bar that asks for the shape and type of a raw file, and emits them as typed."""
 
     described = Signal(str, object, str)
 

@@ -85,7 +85,7 @@ class ChoiceEditor(Editor):
         self._name(box)
         box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-        box.addItems([_UNSET] * declared.optional + list(map(str, declared.choices)))
+        box.addItems(([_UNSET] if declared.optional else []) + list(map(str, declared.choices)))
         box.textActivated.connect(self._report)
         if field := box.lineEdit():
             field.setPlaceholderText("mixed")

@@ -49,7 +49,7 @@ class PresetChooser(QFrame):
 
 
 def _matches(preset: Preset, settings: Normalization | Superpixels, layout: Layout) -> bool:
-    """Return whether settings equal a preset's, apart from what users add, such as an activation."""
+    """Return whether settings equal a preset's, apart from additions such as an activation."""
     own, theirs = vars(preset.settings), vars(settings)
     free: tuple[str, ...] = (
         "axes",

@@ -84,7 +84,7 @@ class Lab(QObject):
         exporting: The user wants to save this `Export`.
         changed: A job has come up with this `Change` of the state.
         copied: What a text for the clipboard is, and the text.
-        outdated: The same state now needs another frame.
+        outdated: An unchanged state needs another frame, as after a resize.
         resumed: The same, and the user has asked for it, even if it was stopped or has failed.
     """
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from normscope.formats import Array
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope.pictures.picture import Picture
 from normscope_app.gui.views.canvas import write
 

@@ -4,7 +4,7 @@ import numpy as np
 from PySide6.QtCore import QRectF
 from PySide6.QtGui import QColor, QPainter
 
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope.pictures.scales import INF_COLOR, NAN_COLOR, Scale
 from normscope_app.gui.images import as_qimage
 from normscope_app.gui.theme import Colors, Theme

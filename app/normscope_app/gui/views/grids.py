@@ -13,7 +13,7 @@ from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
 _LEFT = 64
 
 
-class Cell(NamedTuple):
+class GridCell(NamedTuple):
     """A picture or a colour, with a caption. An `alarming` one gets a red mark."""
 
     fill: QImage | QColor
@@ -30,7 +30,7 @@ class Grid(Canvas):
         super().__init__(theme)
         self.rows: Sequence[str] = ()
         self.columns: Sequence[str] = ()
-        self.cells: dict[tuple[int, int], Cell] = {}
+        self.cells: dict[tuple[int, int], GridCell] = {}
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setMinimumHeight(90)
 
@@ -38,7 +38,7 @@ class Grid(Canvas):
         self.rows, self.columns, self.cells = rows, columns, {}
         self.update()
 
-    def fill(self, row: int, column: int, cell: Cell) -> None:
+    def fill(self, row: int, column: int, cell: GridCell) -> None:
         self.cells[row, column] = cell
         self.update()
 
@@ -68,7 +68,7 @@ class Grid(Canvas):
                     painter.fillRect(self.box(row, column), QColor(colors.window))
 
 
-def _draw_cell(painter: QPainter, box: QRectF, cell: Cell) -> None:
+def _draw_cell(painter: QPainter, box: QRectF, cell: GridCell) -> None:
     if isinstance(cell.fill, QColor):
         painter.fillRect(box, cell.fill)
         if cell.alarming:

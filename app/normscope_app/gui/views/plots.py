@@ -7,7 +7,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtGui import QFontMetrics
 from PySide6.QtWidgets import QFrame
 
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.canvas import small_font
 

@@ -14,7 +14,7 @@ _WIDEST = 42
 """Characters; a longer text is cut short, and is whole in its tooltip."""
 
 
-class Cell(NamedTuple):
+class TableCell(NamedTuple):
     """The text of a table's cell, the value that it is sorted by, and its colour."""
 
     text: str
@@ -22,7 +22,7 @@ class Cell(NamedTuple):
     color: str = ""
 
 
-class Table(QTableView):
+class SortableTable(QTableView):
     """A sortable table. The signals carry the key of the row that is picked or hovered over."""
 
     picked = Signal(object)
@@ -48,7 +48,7 @@ class Table(QTableView):
         self.activated.connect(self._pick)
         self.entered.connect(lambda index: self.hovered.emit(index.data(_KEY)))
 
-    def display(self, rows: dict[Any, Sequence[Cell]]) -> None:
+    def display(self, rows: dict[Any, Sequence[TableCell]]) -> None:
         """Show these rows, and keep the user's sort order and scroll position."""
         self._rows.setRowCount(len(rows))
         for place, (key, cells) in enumerate(rows.items()):
@@ -69,7 +69,7 @@ class Table(QTableView):
         self.picked.emit(index.data(_KEY))
 
 
-def _item(cell: Cell, key: Any) -> QStandardItem:
+def _item(cell: TableCell, key: Any) -> QStandardItem:
     item = QStandardItem(cell.text)
     item.setData(cell.order if isinstance(cell.order, str) else float(cell.order), _ORDER)
     item.setData(key, _KEY)

@@ -12,7 +12,7 @@ from normscope.models import summary
 from normscope.models.calls import Call
 from normscope.models.recording import RecordedLayer
 from normscope.normalization.settings import Normalization
-from normscope.source_code import plain
+from normscope.normalization.source_code import plain
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.layers import showing_layer

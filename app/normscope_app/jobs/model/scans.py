@@ -3,11 +3,11 @@
 from collections.abc import Generator
 
 from normscope import InputError
-from normscope.memo import Memo
 from normscope.models.batches import Text
 from normscope.models.opening import kind_of
 from normscope.models.results import Scan
 from normscope.models.scanner import Scanner, ScanSettings
+from normscope.running.memo import Memo
 from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.model.model_choice import ModelChoice
@@ -41,7 +41,7 @@ class Scans:
 
     def holds(self, model: ModelChoice) -> bool:
         """Return whether this model has run, and none of its files has changed since."""
-        return model in self._scanners and all(each.is_current for each in self._scanners)
+        return model in self._scanners and all(each.is_current for each in self._scanners.values())
 
     def scanner(self, state: State) -> Generator[Progress, None, Scanner]:
         model = state.model

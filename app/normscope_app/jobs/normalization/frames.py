@@ -9,18 +9,18 @@ import numpy as np
 
 from normscope import Normalization
 from normscope.arrays import describe_shape
-from normscope.backends import Fallback, standing_in
 from normscope.diagnosis.accuracy import Reference
 from normscope.formats import Array
+from normscope.formats.numerals import number
+from normscope.kernels import Fallback, standing_in
 from normscope.loading.inputs import Tensor
-from normscope.memo import Memo
 from normscope.normalization.gradients import gradients_of
-from normscope.numerals import number
 from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram, levels_of, sample_positions
 from normscope.pictures.viewport import Viewport
-from normscope.stand_in import STAND_IN
+from normscope.running.memo import Memo
+from normscope.warmup.stand_in import STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
@@ -56,9 +56,7 @@ class NormalizationFrame:
         )
 
     def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
-        """Return the index, narrowed to the worst channel of a colour, and the values there in
-        words.
-        """
+        """Return the index, narrowed to a colour's worst channel, and its values in words."""
         outcome, color = self.outcome, self.plane.color
         indices = (
             [index]

@@ -4,18 +4,19 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from normscope import Normalization, stand_in
-from normscope.backends import choose
+from normscope import Normalization
 from normscope.diagnosis.accuracy import Accuracy, Reference, exact_settings
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
+from normscope.kernels import choose
 from normscope.loading.inputs import Inputs, Tensor
-from normscope.memo import Memo
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
 from normscope.normalization.problem import Normalized
 from normscope.normalization.run import downloaded, suits_gpu
 from normscope.normalization.sets import LabelSets
+from normscope.running.memo import Memo
+from normscope.warmup import stand_in
 from normscope_app.jobs.context import JobContext, Progress, describe
 from normscope_app.jobs.superpixels.segmentations import Segmentations
 from normscope_app.model.state import State
@@ -45,16 +46,14 @@ class Outcomes:
     def prepare(self, state: State) -> Iterator[Progress]:
         """Wait for the kernels and the superpixels that a state needs."""
         yield from self._context.kernels(*kernels_for(state.settings.normalization))
-        if state.settings.feed.per_superpixel:
+        if state.settings.preprocessing.per_superpixel:
             yield from self._context.cache(Segmentations).work_on(state)
 
     def can_do_without_kernels(self, state: State) -> bool:
-        """Return whether the kernels are still being compiled, and the slow twins would be done
-        sooner.
-        """
+        """Return whether the kernels are still compiling, and NumPy would be done sooner."""
         return (
             self._context.warmup.pending(kernels_for(state.settings.normalization))
-            and not state.settings.feed.per_superpixel
+            and not state.settings.preprocessing.per_superpixel
             and stand_in.is_quick(self._context.inputs.problem(state.spec, None))
         )
 
@@ -65,7 +64,7 @@ class Outcomes:
         return self._pinned.of(state, self.labels(state))
 
     def labels(self, state: State) -> LabelSets | None:
-        if not state.settings.feed.per_superpixel:
+        if not state.settings.preprocessing.per_superpixel:
             return None
         segments = self._context.cache(Segmentations).of(state).segments
         return self._context.inputs.label_sets(state.spec, segments)

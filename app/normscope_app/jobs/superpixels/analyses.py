@@ -11,9 +11,9 @@ from normscope.files.writers import encoded_together, save_array, write_bytes
 from normscope.formats import Array
 from normscope.pictures import overlays
 from normscope.pictures.viewport import Viewport
-from normscope.superpixels.run import segment_on
-from normscope.superpixels.scores import Scores, score
-from normscope.superpixels.segments import for_file, graph_arrays
+from normscope.superpixels.methods.run import segment_on
+from normscope.superpixels.methods.segments import for_file, graph_arrays
+from normscope.superpixels.scoring.scores import Scores, score
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
@@ -66,7 +66,8 @@ def write_labels(
     labels = segmentations.of(state).segments.labels
     save_array(path, written := for_file(labels, start_label, path.suffix))
     is_shifted = written is not labels and labels.min() < 0
-    yield f"Saved {path}.{' Its labels start at 1, and 0 is outside the mask.' * bool(is_shifted)}"
+    note = " The labels start at 1, and 0 is outside the mask." if is_shifted else ""
+    yield f"Saved {path}.{note}"
 
 
 @job(Channel.SAVING)

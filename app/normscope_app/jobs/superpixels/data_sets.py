@@ -9,11 +9,11 @@ from normscope import InputError
 from normscope.files.guard import stamps_of
 from normscope.files.writers import write_text
 from normscope.loading.sources import Source
-from normscope.memo import Memo
-from normscope.superpixels.data_sets import DataSet, Scored, scored
-from normscope.superpixels.evaluation import Evaluation, as_csv, summed_up
-from normscope.superpixels.executors import in_turn
-from normscope.superpixels.tuning import Tuning, tuning_steps
+from normscope.running.memo import Memo
+from normscope.superpixels.folders.executors import in_turn
+from normscope.superpixels.scoring.data_sets import DataSet, Scored, scored
+from normscope.superpixels.scoring.evaluation import Evaluation, as_csv, summed_up
+from normscope.superpixels.scoring.tuning import Tuning, tuning_steps
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.data_sets import examples_of, first_readable
 from normscope_app.jobs.job import Channel, job
@@ -39,7 +39,7 @@ class SetTuning(NamedTuple):
     version: object
 
 
-class _Ended:
+class _ScoreCache:
     """Keeps the scores under the latest settings, so that stepping through loses none."""
 
     def __init__(self, context: JobContext) -> None:
@@ -74,12 +74,12 @@ def _version_of(data_set: DataSet) -> object:
 
 @job(Channel.EXPLAIN)
 def score_data_set(context: JobContext, state: State) -> Iterator[Progress | SetScores]:
-    return context.cache(_Ended).steps(state)
+    return context.cache(_ScoreCache).steps(state)
 
 
 @job(Channel.SAVING)
 def write_scores(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
-    for step in context.cache(_Ended).steps(state):
+    for step in context.cache(_ScoreCache).steps(state):
         if isinstance(step, Progress):
             yield step
         else:

@@ -6,20 +6,20 @@ from functools import partial
 
 import numpy as np
 
-from normscope.backends import Fallback, standing_in
 from normscope.formats import Array
-from normscope.memo import Memo
+from normscope.kernels import Fallback, standing_in
 from normscope.pictures import overlays
 from normscope.pictures.picture import Picture
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
-from normscope.stand_in import MOST_VALUES, STAND_IN
-from normscope.superpixels.borders import borders
-from normscope.superpixels.color import mean_colors
-from normscope.superpixels.photo import Photo
-from normscope.superpixels.run import warnings_about
-from normscope.superpixels.schedule import rounds_of
-from normscope.superpixels.scores import Scores, score
+from normscope.running.memo import Memo
+from normscope.superpixels.images.color import mean_colors
+from normscope.superpixels.images.photo import Photo
+from normscope.superpixels.methods.borders import borders
+from normscope.superpixels.methods.run import warnings_about
+from normscope.superpixels.methods.schedule import rounds_of
+from normscope.superpixels.scoring.scores import Scores, score
+from normscope.warmup.stand_in import MOST_VALUES, STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders

@@ -3,14 +3,14 @@
 import numpy as np
 
 from normscope.formats import Array
-from normscope.memo import Memo
 from normscope.pictures import overlays
 from normscope.pictures.picture import mean_cells
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
-from normscope.superpixels.borders import borders
-from normscope.superpixels.color import eight_bit
-from normscope.superpixels.photo import Photo
+from normscope.running.memo import Memo
+from normscope.superpixels.images.color import eight_bit
+from normscope.superpixels.images.photo import Photo
+from normscope.superpixels.methods.borders import borders
 from normscope_app.jobs.context import JobContext
 
 _BORDER, _BORDER_OPACITY = (255, 235, 60, 255), 0.65

@@ -7,23 +7,23 @@ from dataclasses import dataclass, replace
 from typing import assert_never
 
 from normscope import Superpixels
-from normscope.backends import choose
-from normscope.backends.protocol import Backend
 from normscope.formats import Array
-from normscope.memo import Memo
-from normscope.superpixels.count_search import bass_steps
-from normscope.superpixels.merging import Merging, wanted_count
-from normscope.superpixels.photo import Photo
-from normscope.superpixels.run import Effort, checked, preview, suits_gpu
-from normscope.superpixels.schedule import Run
-from normscope.superpixels.segments import Segments
+from normscope.kernels import choose
+from normscope.kernels.protocol import Backend
+from normscope.running.memo import Memo
+from normscope.superpixels.images.photo import Photo
+from normscope.superpixels.methods.count_search import bass_steps
+from normscope.superpixels.methods.merging import Merging, wanted_count
+from normscope.superpixels.methods.run import PreviewBudget, checked, preview, suits_gpu
+from normscope.superpixels.methods.schedule import Run
+from normscope.superpixels.methods.segments import Segments
 from normscope_app.jobs.context import JobContext, Progress, describe
 from normscope_app.model.state import State
 
 _QUICK_PIXELS = 300_000
 """An image up to this size is done in one step, without a preview."""
 
-_WITH_KERNELS, WITHOUT_KERNELS = Effort(90_000, 6), Effort(10_000, 2)
+_WITH_KERNELS, WITHOUT_KERNELS = PreviewBudget(90_000, 6), PreviewBudget(10_000, 2)
 _FINDING = "Finding superpixels"
 
 
@@ -43,7 +43,7 @@ class Segmentation:
 
 
 @dataclass
-class _Underway:
+class _PartialRun:
     steps: Iterator[float | Segments]
     seconds: float = 0.0
     finished: Segmentation | None = None
@@ -55,7 +55,7 @@ class Segmentations:
     def __init__(self, context: JobContext) -> None:
         self._context = context
         self._mergings: Memo[Merging] = Memo(2)
-        self._underway: Memo[_Underway] = Memo(2)
+        self._underway: Memo[_PartialRun] = Memo(2)
         self._preview: Memo[Segmentation] = Memo()
         self._replay: Memo[Run] = Memo()
         self._round: Memo[Segmentation] = Memo()
@@ -68,9 +68,7 @@ class Segmentations:
         return choose(state.backend, suits_gpu(self.photo(state), settings))
 
     def is_slow(self, state: State) -> bool:
-        """Return whether the exact result is still to come, and will take long enough for a
-        preview.
-        """
+        """Return whether the exact result is still so far off that a preview is worthwhile."""
         settings = state.settings.superpixels
         runs: float = 1 if settings.count is None else 3
         if settings.method == "merge":
@@ -78,7 +76,7 @@ class Segmentations:
         is_large = math.prod(self.photo(state).shape) * runs > _QUICK_PIXELS
         return is_large and not self._work(state).finished
 
-    def preview(self, state: State, effort: Effort = _WITH_KERNELS) -> Segmentation:
+    def preview(self, state: State, effort: PreviewBudget = _WITH_KERNELS) -> Segmentation:
         def compute() -> Segmentation:
             started, backend = time.perf_counter(), self.backend(state)
             settings = state.settings.superpixels
@@ -135,8 +133,8 @@ class Segmentations:
     def _key(self, state: State) -> object:
         return self.photo(state), state.settings.superpixels, state.backend
 
-    def _work(self, state: State) -> _Underway:
-        return self._underway(self._key(state), lambda: _Underway(self._steps(state)))
+    def _work(self, state: State) -> _PartialRun:
+        return self._underway(self._key(state), lambda: _PartialRun(self._steps(state)))
 
     def _steps(self, state: State) -> Iterator[float | Segments]:
         photo, settings, backend = (
@@ -158,7 +156,7 @@ class Segmentations:
         priors = replace(state.settings.superpixels, count=None, side=Superpixels.side)
         return self._mergings((photo, priors), lambda: Merging(photo, priors, keep_stops=True))
 
-    def _step(self, work: _Underway) -> float | Segments:
+    def _step(self, work: _PartialRun) -> float | Segments:
         started = time.perf_counter()
         try:
             return next(work.steps)

@@ -22,6 +22,7 @@ from normscope.diagnosis.explain.search import Case, estimated_cases, exact_case
 from normscope.diagnosis.explain.structures import few_sets, sample
 from normscope.errors import InputError
 from normscope.formats import Array
+from normscope.formats.display import ShortRepr
 from normscope.normalization.problem import Problem
 from normscope.normalization.settings import Normalization, applies
 from normscope.settings import changes, settings_of
@@ -30,8 +31,8 @@ _MOST_ANSWERS = 8
 _OF_THE_FORMULA = {"operator", "axes", "groups", "eps_at", "ddof", "activation", "weight_offset"}
 
 
-@dataclass(frozen=True)
-class Explanation:
+@dataclass(frozen=True, repr=False)
+class Explanation(ShortRepr):
     """One recipe that turns the input into the output.
 
     Attributes:
@@ -90,9 +91,25 @@ def explain(
     mean: ArrayLike | None = None,
     var: ArrayLike | None = None,
 ) -> list[Explanation]:
-    """Return the recipes that turn `x` into `y`, best first; empty if none fits.
+    """Find the normalization settings, or recipes, that turn `x` into `y`.
 
-    Give `weight` and `bias` if the layer had them, and `mean` and `var` if it used running ones.
+    Args:
+        x: The input of a layer.
+        y: What a device or a framework made of it.
+        weight, bias: The layer's parameters, if it had any. Unknown ones are estimated.
+        mean, var: The layer's running moments, if it used any.
+
+    Returns:
+        The recipes that fit, the best first; an empty list if none does.
+
+    Raises:
+        InputError: An array is empty, not real, or does not fit the input.
+
+    Example:
+        >>> x = np.random.default_rng(0).standard_normal((8, 64), np.float32)
+        >>> best = ns.explain(x, x / np.sqrt(np.mean(x**2, -1, keepdims=True) + 0.01))[0]
+        >>> best.settings.operator, best.settings.eps
+        ('rms', 0.01)
     """
     output = real_array(y, "the output")
     settings = Normalization(operator="standardize" if mean is None and var is None else "running")
@@ -216,7 +233,7 @@ def _explanation(
 
 
 def _as_vector(broadcast: Array | None) -> Array:
-    """Return a vector that was stretched to the tensor's shape, in the least shape that broadcasts."""
+    """Return a broadcast vector in the smallest shape that still broadcasts."""
     assert broadcast is not None
     vector = compact(broadcast)
     return vector.reshape(vector.shape[int(np.argmax(vector.shape)) :]).copy()

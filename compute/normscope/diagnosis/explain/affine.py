@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normscope.cancelling import cancellable
 from normscope.diagnosis.explain.divisors import EPS_AT, PLAUSIBLE, USUAL_EPSILONS, Formula
-from normscope.diagnosis.explain.least_squares import Cloud
+from normscope.diagnosis.explain.least_squares import LineSums
 from normscope.diagnosis.explain.moments import moments_of
 from normscope.diagnosis.explain.observation import Observation, picked
 from normscope.diagnosis.explain.structures import Structure, sampled_numbers
 from normscope.formats import Array
 from normscope.normalization.operators import OPERATORS, Operator
+from normscope.running.cancelling import cancellable
 
 _OPERATORS = [
     row for row in OPERATORS.values() if row.has_prescale and row.spread and row.spread.is_mean
@@ -44,10 +44,10 @@ class _Regression:
         """For each place, how many of its outputs have escaped the activation."""
         self.free = _free(self.counts)
 
-    def cloud(self, z: Array) -> Cloud:
+    def cloud(self, z: Array) -> LineSums:
         """Return the outputs of each place, over these normalized values."""
         z = np.where((self._trust > 0) & np.isfinite(z), z, 0)
-        return Cloud.of(z, self._y, self._trust, self._total, lambda each: each[self._places])
+        return LineSums.of(z, self._y, self._trust, self._total, lambda each: each[self._places])
 
     def squares(self, z: Array) -> float:
         """Return the sum of squared residuals that the best weight and bias leave."""
@@ -65,9 +65,7 @@ def _free(counts: Array) -> float:
 
 
 def with_estimates(seen: Observation, structure: Structure) -> Iterator[Observation]:
-    """Yield the observation with each weight and bias under which these sets may have been
-    normalized.
-    """
+    """Yield the observation with each weight and bias that may have made these sets."""
     shape = seen.x.shape
     count, n = structure.sizes(shape)
     if count < _FEWEST_SETS * structure.groups:
@@ -145,7 +143,7 @@ def _best_eps(
 def _estimated(
     seen: Observation, structure: Structure, axis: int, operator: Operator, divisor: _Divisor
 ) -> Observation:
-    """Return the observation with a weight fitted to every value, and a bias if that adds anything."""
+    """Return the observation with a weight fitted to all values, and a bias if that helps."""
     shape, cloud, counts = seen.x.shape, None, np.zeros(seen.x.shape[axis])
     for numbers in cancellable(structure.chunks(shape)):
         sets = seen.rows(index := structure.places(shape, numbers))

@@ -7,7 +7,7 @@ from typing import Any, assert_never
 
 import numpy as np
 
-from normscope.diagnosis.explain.slopes import Lines
+from normscope.diagnosis.explain.slopes import FittedLines
 from normscope.formats import Array, Format
 from normscope.normalization.operators import Operator
 
@@ -78,7 +78,7 @@ class Hypothesis:
     Attributes:
         surprise: The negative log likelihood, with the doubts.
         unknown: The setting that was estimated, if any.
-        estimates: Its plausible values, the best first.
+        estimates: The plausible values of that setting, the best first.
         is_sharp: Whether the data fixes it to within 20%.
         is_close: Whether the typical set misses by nothing, or by what looks like rounding.
     """
@@ -91,7 +91,7 @@ class Hypothesis:
     is_close: bool
 
 
-def hypotheses(lines: Lines, operator: Operator, inner: Format) -> Iterator[Hypothesis]:
+def hypotheses(lines: FittedLines, operator: Operator, inner: Format) -> Iterator[Hypothesis]:
     """Yield all hypotheses that fit, if the sums and the root were taken in the format `inner`."""
     choices = (False, True) if operator.has_algorithm else (False,)
     for formula, ddof, one_pass in itertools.product(_formulas(operator), choices, choices):
@@ -119,7 +119,9 @@ def hypotheses(lines: Lines, operator: Operator, inner: Format) -> Iterator[Hypo
 class _Fit:
     """One formula held against the squared divisors that were observed."""
 
-    def __init__(self, lines: Lines, formula: Formula, v: Array, inner: Format, one_pass: bool):
+    def __init__(
+        self, lines: FittedLines, formula: Formula, v: Array, inner: Format, one_pass: bool
+    ):
         self._lines = lines
         self._formula = formula
         self._v = v
@@ -142,9 +144,7 @@ class _Fit:
         )
 
     def is_close(self, value: float) -> bool:
-        """Return whether each slope is near the one that this value gives, and on the format's
-        grid.
-        """
+        """Return whether each slope is near this value's, and on the format's grid."""
         misses, slope, error = (
             np.abs(self._misses(value)),
             self._lines.slope,
@@ -163,9 +163,7 @@ class _Fit:
         return bool(np.median(distances) < max(0.1, np.median(relative_error * values / steps)))
 
     def scores(self) -> dict[float, float]:
-        """Return the surprise of the best estimate, of its shorter spellings and of the usual
-        values.
-        """
+        """Score the best estimate, its shorter spellings and the usual values by surprise."""
         estimate = self._estimate()
         doubts = {float(f"{estimate:.{d}e}"): (d + 1) * _DOUBT_PER_DIGIT for d in range(8, -1, -1)}
         doubts = {estimate: 12 * _DOUBT_PER_DIGIT} | doubts

@@ -4,8 +4,8 @@ import functools
 
 import numpy as np
 
-from normscope.backends.protocol import Curve
 from normscope.formats import Array
+from normscope.kernels.protocol import Curve
 from normscope.normalization.reference_curves import curved
 
 _NEWTON_STEPS = 3
@@ -23,9 +23,7 @@ def _table(curve: Curve) -> tuple[Array, Array, Array]:
 
 
 def before_curve(y: Array, curve: Curve) -> tuple[Array, Array]:
-    """Return the inputs that give these outputs, which are at least zero, and the curve's slope
-    there.
-    """
+    """Return the inputs that give these non-negative outputs, and the curve's slope there."""
     outputs, inputs, slopes = _table(curve)
     x, slope = np.interp(y, outputs, inputs), np.interp(y, outputs, slopes)
     for _ in range(_NEWTON_STEPS):

@@ -8,7 +8,7 @@ import numpy as np
 from normscope.formats import Array
 
 
-class Cloud(NamedTuple):
+class LineSums(NamedTuple):
     """The sums that a line fit needs, for each group of points (x, y).
 
     Attributes:
@@ -34,7 +34,7 @@ class Cloud(NamedTuple):
         weights: Array,
         total: Callable[[Array], Array],
         spread: Callable[[Array], Array] = np.asarray,
-    ) -> "Cloud":
+    ) -> "LineSums":
         """Sum up points.
 
         `total` adds up each group, and `spread` gives each point its group's entry.
@@ -50,9 +50,7 @@ class Cloud(NamedTuple):
 
     @np.errstate(all="ignore")
     def line(self, leeway: Array | float = np.inf) -> tuple[Array, Array, Array]:
-        """Return slope, offset and the slope's weight, if the offset's variance about zero is
-        `leeway`.
-        """
+        """Return slope, offset and the slope's weight. `leeway` is the offset's variance."""
         held = np.where(self.size > 0, 1 / (1 + self.size * leeway), 1)
         weight = self.xx + held * self.size * self.x**2
         slope = _ratio(self.xx * self.slope + held * self.size * self.x * self.y, weight)
@@ -64,7 +62,7 @@ class Cloud(NamedTuple):
         missed = self.y - slope * self.x - offset
         return np.asarray(self.least + self.xx * (slope - self.slope) ** 2 + self.size * missed**2)
 
-    def joined(self, other: "Cloud") -> "Cloud":
+    def joined(self, other: "LineSums") -> "LineSums":
         """Return the sums of the points of both clouds."""
         size = self.size + other.size
         share, dx, dy = _ratio(other.size, size), other.x - self.x, other.y - self.y
@@ -74,7 +72,7 @@ class Cloud(NamedTuple):
         x, y = self.x + share * dx, self.y + share * dy
         offset = y - slope * x
         least = self.squares(slope, offset) + other.squares(slope, offset)
-        return Cloud(size, x, y, xx, slope, least)
+        return LineSums(size, x, y, xx, slope, least)
 
 
 def _ratio(above: Array, below: Array) -> Array:

@@ -43,9 +43,7 @@ def miscounts(n: int) -> Iterator[Miscount]:
 
 
 def moments_of(x: Array, operator: Operator, miscount: Miscount | None) -> tuple[Array, Array]:
-    """Return, for each row, what the operator subtracts, and the square of its divisor without
-    epsilon.
-    """
+    """Return what the operator subtracts from each row, and its squared divisor before epsilon."""
     if operator.centre == "minimum":
         return x.min(axis=1, keepdims=True), np.ptp(x, axis=1, keepdims=True) ** 2
     n = x.shape[1]

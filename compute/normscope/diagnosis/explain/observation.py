@@ -8,10 +8,10 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from normscope.arrays import as_floats
-from normscope.backends.addressing import broadcast_strides
 from normscope.diagnosis.explain.inverse_curves import before_curve
 from normscope.diagnosis.explain.moments import Miscount
 from normscope.formats import FLOATING, FP32, HALVES, Array, Fixed, Floating, Format
+from normscope.kernels.addressing import broadcast_strides
 from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.problem import PARAMETERS, Problem
 
@@ -39,9 +39,7 @@ class Assumptions:
 
     @property
     def is_far_fetched(self) -> bool:
-        """Whether the assumptions are so unusual that only the usual operators and formats are
-        tried.
-        """
+        """Whether the assumptions are so unusual that only common recipes are tried."""
         return self.is_estimated or self.miscount is not None
 
 
@@ -119,9 +117,7 @@ class Observation:
 
     @cached_property
     def before_activation(self) -> tuple[Array, Array]:
-        """The outputs before the activation, and how far rounding may have moved each; inf if
-        unknown.
-        """
+        """The outputs before the activation, and how far rounding may have moved each."""
         step, curve = self.output_format.step, ACTIVATIONS[self.assumed.activation].curve
         usable = self.usable & (self.y > 0) if curve else self.usable
         y = np.where(usable, self.y, 0.0)

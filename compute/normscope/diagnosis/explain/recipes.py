@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normscope.backends import round_values
-from normscope.cancelling import cancellable, check_cancelled
 from normscope.diagnosis.explain.divisors import PLAUSIBLE, Hypothesis, hypotheses
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.replay import CHANCE, Replay, output_of
 from normscope.diagnosis.explain.residuals import residuals, steps_in_sum, usual_inner
-from normscope.diagnosis.explain.slopes import Points
+from normscope.diagnosis.explain.slopes import ScatterPoints
 from normscope.formats import FP32, FP64, HALVES, Array, Format
+from normscope.kernels import round_values
 from normscope.normalization.operators import OPERATORS, Operator
 from normscope.normalization.settings import Normalization, Precision
+from normscope.running.cancelling import cancellable, check_cancelled
 from normscope.settings import changes
 
 _DOUBT_OF_OTHER_FORMAT = 1.5
@@ -58,7 +58,7 @@ class Guess(NamedTuple):
 
 
 def candidates(sets: Observation) -> list[Candidate]:
-    """Return the best recipe for each formula that fits these sets, as far as they tie; in order."""
+    """Return the best recipe of each formula that ties for the best fit, in order."""
     guesses = sorted(guesses_for(sets), key=lambda guess: guess.surprise)
     tries: dict[object, list[Candidate | None]] = {}
     least = np.inf
@@ -101,7 +101,9 @@ def guesses_for(sets: Observation) -> Iterator[Guess]:
     """Yield every recipe that fits the slopes of the lines."""
     output, assumed = sets.output_format, sets.assumed
     for rank, (input_format, x) in enumerate(inputs_of(sets)):
-        points = {operator: Points(sets, x, operator) for operator in cancellable(_operators(sets))}
+        points = {
+            operator: ScatterPoints(sets, x, operator) for operator in cancellable(_operators(sets))
+        }
         for operator, (inner, noise, doubt) in itertools.product(points, _inners(sets)):
             check_cancelled()
             lines = points[operator].lines(noise)
@@ -121,7 +123,7 @@ def guesses_for(sets: Observation) -> Iterator[Guess]:
 
 
 def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
-    """Yield each format that the device may compute in, a format with as much noise, and a penalty."""
+    """Yield each format that the device may compute in, one as noisy, and a penalty."""
     output = sets.output_format
     usual = usual_inner(output)
     yield usual, usual, 0
@@ -137,7 +139,7 @@ def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
 
 
 def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate | None:
-    """Return a guess, refined as far as the bits allow; None unless rounding explains what is left."""
+    """Refine a guess as far as the bits allow. Return None unless rounding explains the rest."""
     settings, hypothesis = guess.settings, guess.hypothesis
     if settings.activation == "none":
         settings = _with_clipping(sets, settings)
@@ -170,9 +172,7 @@ def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate 
 
 
 def _is_earned(sets: Observation, settings: Normalization) -> bool:
-    """Return whether a recipe's narrow format is credible without equal bits: the output is on its
-    grid.
-    """
+    """Return whether the output is on the grid of a recipe's narrow format, as it must be."""
     output = sets.output_format
     return settings.precision.scale in (output.name, usual_inner(output).name)
 

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from normscope.backends import cpu_backend
 from normscope.diagnosis.explain.divisors import MOST_MISFITS, Hypothesis
 from normscope.diagnosis.explain.observation import Observation, compact
 from normscope.diagnosis.explain.slopes import moments_in
 from normscope.formats import FP32, FP64, Array
+from normscope.kernels import cpu_backend
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve
@@ -67,9 +67,7 @@ class Replay:
     """Runs recipes on sets that are the rows of a matrix, and counts the outputs that they miss."""
 
     def __init__(self, sets: Observation, first_guess: Normalization) -> None:
-        """Set aside the few sets that the first guess misses by far, lest they drown out the
-        others.
-        """
+        """Set aside the few sets that the first guess misses by far, lest they dominate."""
         self._sets = sets
         self._misses: dict[Normalization, int] = {}
         far_off = is_far_off(output_of(sets, first_guess), sets.y)
@@ -88,7 +86,7 @@ class Replay:
         return self._misses[settings]
 
     def is_exact(self, settings: Normalization) -> bool:
-        """Return whether a recipe gives the observed bits, but for a few ties and the spoilt sets."""
+        """Return whether a recipe gives the observed bits, but for ties and spoilt sets."""
         allowed = (1 - EXACT_SHARE) * np.sum(self._sets.usable) + _SPOILT * self._spoilt.sum()
         return self.misses(settings) <= allowed
 

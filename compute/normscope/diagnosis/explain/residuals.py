@@ -5,9 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from normscope.backends import cpu_backend, round_values
-from normscope.backends.protocol import MOST_STEPS, Measure, Tolerance
-from normscope.cancelling import cancellable
 from normscope.diagnosis.accuracy import exact_settings
 from normscope.diagnosis.explain.divisors import MOST_MISFITS
 from normscope.diagnosis.explain.moments import sum_of_squares
@@ -16,8 +13,11 @@ from normscope.diagnosis.explain.replay import CLOSE, differing, is_far_off, out
 from normscope.diagnosis.explain.slopes import moments_in
 from normscope.diagnosis.explain.structures import Structure
 from normscope.formats import FP32, FP64, Array, Floating, Format
+from normscope.kernels import cpu_backend, round_values
+from normscope.kernels.protocol import MOST_STEPS, Measure, Tolerance
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import STAGES, Normalization, stage_formats
+from normscope.running.cancelling import cancellable
 
 _SAFETY = 1.2
 _MOST_NEAR_MISSES = 0.02
@@ -31,7 +31,7 @@ class Residuals:
     Attributes:
         misfit: Whether the set is further off than rounding explains.
         far_off: Whether it is not even close.
-        error: Its largest difference from the recipe's output.
+        error: The set's largest difference from the recipe's output.
         equal: The share of its outputs that are equal in every bit.
         distance: A measure of its differences that wild values cannot dominate.
     """
@@ -54,14 +54,12 @@ def usual_inner(output: Format) -> Floating:
 
 
 def steps_in_sum(n: int) -> float:
-    """Return by how many steps of a wide format the moments of n values may be off, in any order."""
+    """Return by how many steps of a wide format the moments of n values may be off."""
     return 4 + math.sqrt(n) / 2
 
 
 def _narrow_inner(sets: Observation, settings: Normalization) -> Format | None:
-    """Return the narrow format whose rounding a recipe may plead: only one whose grid the output is
-    on.
-    """
+    """Return a recipe's narrow inner format, but only if the output is on its grid."""
     output = sets.output_format
     is_used = any(getattr(settings.precision, stage) == output.name for stage in STAGES[1:-1])
     return output if is_used and output != usual_inner(output) else None
@@ -78,9 +76,7 @@ def residuals_of_all(seen: Observation, structure: Structure, settings: Normaliz
 
 
 def _screened(sets: Observation, settings: Normalization) -> Residuals:
-    """Return what `residuals` would, but call it only for the sets that a fast, stricter kernel
-    doubts.
-    """
+    """Return what `residuals` would, calling it only for sets that a fast kernel doubts."""
     found = cpu_backend().agreement(sets.y, output_of(sets, settings), _tolerance(sets, settings))
     misfit, far_off = np.zeros((2, len(sets.y)), bool)
     result = Residuals(misfit, far_off, found.worst, found.equal, found.distance)
@@ -110,9 +106,7 @@ def residuals(sets: Observation, settings: Normalization) -> Residuals:
 
 
 def _is_rounding(sets: Observation, settings: Normalization) -> Array:
-    """Return where the output is as near to the exact one as any order of these operations would
-    be.
-    """
+    """Return where the output is as near to the exact one as rounding would leave it."""
     output = sets.output_format
     inner = _narrow_inner(sets, settings) or usual_inner(output)
     right, z, gain, base, growth, _ = _tolerance(sets, settings)
@@ -150,9 +144,7 @@ def _tolerance(sets: Observation, settings: Normalization) -> Tolerance:
 def _drift(
     sets: Observation, settings: Normalization, z: Array, inner: Format, steps: float
 ) -> tuple[Array, Array]:
-    """Return how far a step in the centre moves each set's normalized values, and one in the
-    divisor.
-    """
+    """Return how far one step in the centre, and one in the divisor, move each set's values."""
     operator, n = OPERATORS[settings.operator], z.shape[1]
     m, v = moments_in(sets, sets.x, operator)
     width = np.sqrt(sum_of_squares(sets.x - m) / n)

@@ -4,18 +4,18 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from normscope.cancelling import cancellable
 from normscope.diagnosis.explain.affine import with_estimates
 from normscope.diagnosis.explain.divisors import PLAUSIBLE
 from normscope.diagnosis.explain.inverse_curves import could_come_from
 from normscope.diagnosis.explain.moments import Miscount, miscounts
 from normscope.diagnosis.explain.observation import Observation
 from normscope.diagnosis.explain.recipes import guesses_for, inputs_of
-from normscope.diagnosis.explain.slopes import Points
+from normscope.diagnosis.explain.slopes import ScatterPoints
 from normscope.diagnosis.explain.structures import Structure, few_values, sample, structures
 from normscope.formats import HALVES
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
+from normscope.running.cancelling import cancellable
 
 _FEW_SETS, _MOST_MISCOUNTS = 8, 4
 
@@ -26,7 +26,7 @@ class Case(NamedTuple):
 
 
 def exact_cases(seen: Observation) -> Iterator[Iterator[Case]]:
-    """Yield groups of cases with the parameters as given: a sound kernel, then one that miscounts."""
+    """Yield groups of cases with the given parameters: a sound kernel, then a miscounting one."""
     offsets = (0.0,) if seen.weight is None else (0.0, 1.0)
     views = [each.assuming(weight_offset=offset) for each in _curves(seen) for offset in offsets]
     cases = [Case(view, structure) for view in views for structure in _straight_structures(view)]
@@ -48,7 +48,7 @@ def estimated_cases(seen: Observation) -> Iterator[Case]:
 
 
 def _curves(seen: Observation) -> Iterator[Observation]:
-    """Yield the observation with no smooth activation, and with each that could give such outputs."""
+    """Yield the observation with no smooth activation, and with each one that could fit."""
     yield seen
     for row in ACTIVATIONS.values():
         if row.curve and could_come_from(seen.lowest, row.curve):
@@ -65,7 +65,7 @@ def _straight_structures(seen: Observation) -> Iterator[Structure]:
     shape = seen.x.shape
     for structure in cancellable(sorted(structures(shape), key=lambda each: each.sizes(shape))):
         few = few_values(seen, structure)
-        points = (Points(few, x, OPERATORS["standardize"]) for _, x in inputs_of(few))
+        points = (ScatterPoints(few, x, OPERATORS["standardize"]) for _, x in inputs_of(few))
         if any(each.lines(HALVES[-1], slack=1e4).straight for each in points):
             yield structure
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from normscope.diagnosis.explain.least_squares import Cloud
+from normscope.diagnosis.explain.least_squares import LineSums
 from normscope.diagnosis.explain.moments import moments_of
 from normscope.diagnosis.explain.observation import Observation
 from normscope.formats import FP32, FP64, Array, Format
@@ -12,7 +12,7 @@ from normscope.normalization.operators import Operator
 
 
 @dataclass(frozen=True, eq=False)
-class Lines:
+class FittedLines:
     """The line of each set that has enough usable values.
 
     Attributes:
@@ -42,7 +42,7 @@ def moments_in(sets: Observation, x: Array, operator: Operator) -> tuple[Array, 
     return moments_of(x, operator, sets.assumed.miscount)
 
 
-class Points:
+class ScatterPoints:
     """The outputs of sets that are rows, over their inputs' distance from an operator's centre."""
 
     def __init__(self, sets: Observation, x: Array, operator: Operator) -> None:
@@ -54,12 +54,12 @@ class Points:
         # Frameworks compute x * slope + shift, whose rounding grows with the distance from zero.
         hardware = FP64 if sets.output_format == FP64 else FP32
         weights = 1 / (noise**2 + hardware.step(self._m * self._rough_slope) ** 2)
-        self._cloud = Cloud.of(d, z, weights, _sum)
+        self._cloud = LineSums.of(d, z, weights, _sum)
         self._free = _sum(usable) - 1
         self._is_centred = operator.centre is not None
         self._n = x.shape[1]
 
-    def lines(self, inner: Format, slack: float = 1.0) -> Lines:
+    def lines(self, inner: Format, slack: float = 1.0) -> FittedLines:
         """Return the lines that cross zero at the centre, give or take `slack` steps of `inner`."""
         m, v, free, cloud = self._m, self._v, self._free, self._cloud
         leeway = (slack * self._rough_slope * inner.step(np.abs(m) + np.sqrt(v) / 2)) ** 2
@@ -70,7 +70,9 @@ class Points:
         known = (free > 0) & (slope != 0) & np.isfinite(surprise + slope + v)
         each = m, v, slope, 1 / np.sqrt(weight) / np.abs(slope), squares / free
         m, v, slope, slope_error, misfit = (array[known] for array in each)
-        return Lines(self._n, m, v, slope, slope_error, misfit, float(surprise[known].sum()) / 2)
+        return FittedLines(
+            self._n, m, v, slope, slope_error, misfit, float(surprise[known].sum()) / 2
+        )
 
 
 def _sum(matrix: Array) -> Array:

@@ -10,12 +10,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from normscope.cancelling import cancellable
 from normscope.files.tables.cells import SPECIAL, decimal_mark, is_text, values_of
 from normscope.files.tables.layout import ROW_NAMES, TEXT, Table, table_in
 from normscope.files.tables.rows import is_comment, numbered_lines, rows_of
 from normscope.files.tables.totals import TOTAL
 from normscope.formats import Array
+from normscope.running.cancelling import cancellable
 
 _END, _PIECE = 1 << 14, 1 << 19
 """The characters at each end, and in a piece of the middle. Both grow to whole lines."""

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normscope.cancelling import cancellable
 from normscope.errors import InputError
 from normscope.formats import Array
+from normscope.running.cancelling import cancellable
 
 _NAN = r"[-+]?(?:nan(?:\(\w*\))?|#?n/?a|1\.#(?:qnan|ind)0*)"
 _INFINITY = r"([-+]?)(?:inf(?:inity)?|1\.#inf0*|∞)"
@@ -17,7 +17,7 @@ SPECIAL = re.compile(f"{_NAN}|{_INFINITY}", re.I)
 NUMBERS_ONLY = re.compile(rf"(?>{_NAN}|{_INFINITY}|\de|[-+\d\s.,;|\"'’])++", re.I)
 FAILED_FORMULA = re.compile(r"#¡?[A-Z][A-Z/0]+[!?]|#N/?[ADV]\b|#{3,}(?=[,;\t]|$)")
 _DATE_OR_TIME = re.compile(r"\d{1,4}([-/.])\d{1,2}\1\d{1,4}\b|\d{4}-\d\d$|\d{1,2}:\d\d")
-_DRESSED_NUMBER = re.compile(
+_NUMBER_WITH_UNIT = re.compile(
     r"(?:[\w.]+\(|\W{0,3})[-+\d.,\s]*\d(?:[de][-+]?\d+)?(?:\s?[^\s\d.]{0,4}|,.*[)\]])", re.I
 )
 
@@ -53,9 +53,9 @@ def is_text(cell: str) -> bool:
     return bool(cell) and not is_data(cell)
 
 
-def is_dressed_number(cell: str) -> bool:
+def is_number_with_unit(cell: str) -> bool:
     """Return whether a cell is a number in a spelling that is not read, such as 12%, $5 or 3 kg."""
-    return bool(_DRESSED_NUMBER.fullmatch(cell)) and not _DATE_OR_TIME.match(cell)
+    return bool(_NUMBER_WITH_UNIT.fullmatch(cell)) and not _DATE_OR_TIME.match(cell)
 
 
 def values_of(rows: list[Row], point: str) -> Array:

@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from normscope.cancelling import cancellable
 from normscope.errors import InputError
 from normscope.files.tables.cells import (
     SPECIAL,
     Row,
     is_data,
-    is_dressed_number,
     is_number,
+    is_number_with_unit,
     is_text,
 )
+from normscope.running.cancelling import cancellable
 
 ROW_NAMES, TEXT = "row names", "text"
 _SAMPLE, _MOST_NAMED = 50, 6
@@ -112,7 +112,7 @@ def _looks_like_data(cells: list[str], last: list[str]) -> bool:
 
 def _is_spoilt_number(cells: list[str]) -> bool:
     """Return whether a row is a lone value such as 12%, which must not be taken for a heading."""
-    return len(cells) == 1 and is_dressed_number(cells[0]) and not any(map(str.isalpha, cells[0]))
+    return len(cells) == 1 and is_number_with_unit(cells[0]) and not any(map(str.isalpha, cells[0]))
 
 
 def _is_header_of_numbers(first: Row, below: list[Row], text_columns: set[int]) -> bool:
@@ -166,7 +166,7 @@ def _unused_columns(
         if (
             words
             and all(map(is_text, cancellable(words)))
-            and not all(map(is_dressed_number, words))
+            and not all(map(is_number_with_unit, words))
         ):
             unused[column] = TEXT
     return unused
@@ -194,4 +194,4 @@ def _in_words(above: list[Row], has_header: bool, empty: list[Row], columns: dic
 def counted(noun: str, items: Sequence[str], remark: str = "") -> str:
     more = f" and {len(items) - _MOST_NAMED:,} more" if len(items) > _MOST_NAMED else ""
     listed = ", ".join(items[:_MOST_NAMED])
-    return f"{noun}{'s' * (len(items) > 1)} {listed}{more}{remark}" if items else ""
+    return f"{noun}{'s' if len(items) > 1 else ''} {listed}{more}{remark}" if items else ""

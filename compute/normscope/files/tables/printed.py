@@ -4,10 +4,10 @@ import re
 
 import numpy as np
 
-from normscope.cancelling import cancellable
 from normscope.errors import InputError
 from normscope.files.tables.cells import value_of
 from normscope.formats import Array
+from normscope.running.cancelling import cancellable
 
 _OPENING = re.compile(r"(?:\A|(?<=[\s(=:]))\[(?=\s*(?:[-+\[\d.]|nan|inf|np\.|True|False|tensor\())")
 _DATA_LINE = re.compile(r"^\s*[-+\d]", re.M)

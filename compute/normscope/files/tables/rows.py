@@ -4,8 +4,8 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 
-from normscope.cancelling import cancellable
 from normscope.files.tables.cells import FAILED_FORMULA, NUMBER, NUMBERS_ONLY, Row, is_number
+from normscope.running.cancelling import cancellable
 
 _DELIMITERS = ";|\t, "
 _COMMENT = re.compile(rf"\s*(?!{FAILED_FORMULA.pattern})(?:#|%|//|```)")
@@ -38,9 +38,7 @@ def rows_of(numbered: Iterable[tuple[int, str]]) -> tuple[list[Row], str]:
 
 
 def numbered_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
-    """Yield numbered lines one by one, since splitting a large text at once could not be
-    interrupted.
-    """
+    """Yield numbered lines one by one, so that a large text can be interrupted."""
     return enumerate((line[0] for line in re.finditer("^.*", text, re.M)), first)
 
 
@@ -60,7 +58,7 @@ def _without_comment(line: str) -> str:
 
 
 def _is_column_of_decimal_commas(lines: dict[int, str]) -> bool:
-    """Return whether a single heading stands right above lines like 1,5, which are then one column."""
+    """Return whether one heading stands above lines like 1,5, which are then one column."""
     first = next((n for n, line in lines.items() if NUMBERS_ONLY.fullmatch(line)), 0)
     heading = _QUOTED.sub("quoted", lines.get(first - 1, ","))
     below = [line for number, line in lines.items() if number >= first]
@@ -76,9 +74,7 @@ def _is_one_number(line: str) -> bool:
 
 
 def _delimiter(lines: list[str]) -> str:
-    """Return the rarest delimiter in the lines of numbers; if all have text, the one that frees
-    most.
-    """
+    """Return the rarest delimiter in the lines of numbers, or the one that yields most."""
     numeric = [line for line in cancellable(lines) if NUMBERS_ONLY.fullmatch(line)]
     if not (numeric and numeric[-1] is lines[-1]):
         return max(_DELIMITERS, key=lambda each: _count_numbers(lines[-_SAMPLE:], each))

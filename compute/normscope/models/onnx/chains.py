@@ -15,8 +15,8 @@ from onnx import NodeProto
 
 from normscope.models.calls import Call
 from normscope.models.onnx.graph import CASTS, Graph, attributes, name_of
-from normscope.models.onnx.layer import GraphLayer, Operand, Values
-from normscope.models.recording import Access
+from normscope.models.onnx.layer import GraphLayer, NodeInput, Values
+from normscope.models.recording import Adjustability
 from normscope.normalization.settings import Normalization
 
 _MOVES = *CASTS, "Unsqueeze", "Reshape", "Expand"
@@ -94,8 +94,10 @@ def chain_at(root: NodeProto, graph: Graph) -> GraphLayer | None:
         inputs=(x,),
         output=output,
         calls=lambda values: chain.calls(x, values),
-        access=Access(has_eps=chain.guard is not None, is_closed=_leaks(nodes, output, graph)),
-        eps=chain.guard and Operand(chain.guard.node.output[0], chain.guard.position),
+        access=Adjustability(
+            has_eps=chain.guard is not None, is_closed=_leaks(nodes, output, graph)
+        ),
+        eps=chain.guard and NodeInput(chain.guard.node.output[0], chain.guard.position),
     )
 
 

@@ -3,17 +3,20 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import onnx
 
+from normscope.files import MAX_VALUES
+from normscope.loading.layers import OnnxLayer
 from normscope.models.onnx.chains import ChainError, chain_at
 from normscope.models.onnx.fused import fused_layer
-from normscope.models.onnx.graph import Graph, name_of, subgraphs
+from normscope.models.onnx.graph import Graph, load_model, name_of, subgraphs
 from normscope.models.onnx.layer import GraphLayer
 
 
 def find_layers(model: onnx.ModelProto, graph: Graph) -> tuple[list[GraphLayer], dict[str, str]]:
-    """Return the layers in the order in which they run, and by name why other candidates are none."""
+    """Return the layers in running order, and by name why other candidates are none."""
     opset = max((each.version for each in model.opset_import if not each.domain), default=0)
     found = list(_search(graph, opset))
     layers = [each for each in found if isinstance(each, GraphLayer)]
@@ -22,6 +25,13 @@ def find_layers(model: onnx.ModelProto, graph: Graph) -> tuple[list[GraphLayer],
     places = {node.output[0]: place for place, node in enumerate(graph.nodes)}
     layers.sort(key=lambda layer: places[layer.output])
     return layers, dict(each for each in found if isinstance(each, tuple))
+
+
+def single_nodes(path: Path) -> list[OnnxLayer]:
+    """Return the standard normalization nodes of a model's file, in the order in which they run."""
+    model = onnx.shape_inference.infer_shapes(load_model(path, MAX_VALUES))
+    layers, _ = find_layers(model, Graph(model.graph, path.parent))
+    return [layer.single for layer in layers if layer.single]
 
 
 def _search(graph: Graph, opset: int) -> Iterator[GraphLayer | tuple[str, str]]:

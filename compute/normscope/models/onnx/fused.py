@@ -11,7 +11,7 @@ from normscope.loading.layers import ONNX_PRESETS, OnnxLayer
 from normscope.models.calls import Call
 from normscope.models.onnx.graph import Graph, attributes, name_of
 from normscope.models.onnx.layer import GraphLayer, Values
-from normscope.models.recording import Access
+from normscope.models.recording import Adjustability
 from normscope.normalization.layouts import along
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
@@ -40,29 +40,32 @@ def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
         bool(name and (graph.readers(name) or name in graph.outputs)) for name in node.output
     ]
     has_sum = node.op_type in _SKIPS and any(is_used[_SUM:])
-    described = OnnxLayer(
-        name_of(node), kind, given, {r: n for r, n in parameters.items() if n}, None, opset
-    )
+    # Exporters store equal tensors once, and hand them on through Identity nodes.
+    stored = {role: graph.origin(name, ("Identity",)) for role, name in parameters.items() if name}
+    described = OnnxLayer(name_of(node), kind, given, stored, graph.shapes.get(inputs[0]), opset)
     return GraphLayer(
         name=described.name,
         nodes=[node],
         inputs=tuple(inputs),
         output=node.output[0],
-        calls=partial(_calls, described, inputs),
-        access=Access(has_eps=kind not in _WITHOUT_EPS, is_closed=any(is_used[1:_SUM])),
+        calls=partial(_calls, described, inputs, parameters),
+        access=Adjustability(has_eps=kind not in _WITHOUT_EPS, is_closed=any(is_used[1:_SUM])),
+        single=described if node.op_type in ONNX_PRESETS else None,
         sum_output=node.output[_SUM] if has_sum else None,
     )
 
 
-def _calls(layer: OnnxLayer, inputs: list[str], values: Values) -> list[Call]:
+def _calls(
+    layer: OnnxLayer, inputs: list[str], names: dict[str, str], values: Values
+) -> list[Call]:
     x = functools.reduce(operator.add, (values[name] for name in inputs))
-    if layer.kind == "LpNormalization":  # It leaves a set of zeros as it is.
+    if layer.kind == "LpNormalization":  # This node leaves a set of zeros unchanged.
         axes = (layer.attributes.get("axis", -1),)
         return [Call(Normalization(operator="l2", axes=axes, eps=0.0), x, {})]
     found = layer.settings(x.ndim)
     settings = replace(found, precision=Normalization.precision, follow_float64=False)
     parameters = {
-        role: along(values[name], layer.parameter_axis, x.shape, settings.groups)
-        for role, name in layer.inputs.items()
+        role: along(values[names[role]], layer.parameter_axis, x.shape, settings.groups)
+        for role in layer.inputs
     }
     return [Call(settings, x, parameters)]

@@ -105,7 +105,8 @@ class Graph:
 
     Attributes:
         folder: Where external weights are.
-        inputs: Those that must be fed.
+        inputs: The inputs that must be fed.
+        shapes: The declared shapes of values, with 0 for an unknown length.
     """
 
     def __init__(self, proto: onnx.GraphProto, folder: Path, outer: "Graph | None" = None) -> None:
@@ -115,6 +116,11 @@ class Graph:
         self.nodes = list(proto.node)
         self.inputs = {each.name: each for each in proto.input if each.name not in self._stored}
         self.outputs = [each.name for each in proto.output]
+        self.shapes = {
+            value.name: tuple(dim.dim_value for dim in value.type.tensor_type.shape.dim)
+            for value in (*proto.input, *proto.value_info, *proto.output)
+            if value.type.tensor_type.HasField("shape")
+        }
         self._makers = {name: node for node in self.nodes for name in node.output if name}
         self._readers: dict[str, list[NodeProto]] = defaultdict(list)
         self._variable: set[str] = {*self.inputs, *(outer._variable if outer else ())}
@@ -130,7 +136,7 @@ class Graph:
         return value not in self._variable
 
     def maker(self, value: str, *kinds: str, through: tuple[str, ...] = CASTS) -> NodeProto | None:
-        """Return the node that makes a value, looking back through some, if it is of these kinds."""
+        """Return the node that makes a value, looking back through some, if of these kinds."""
         node = self._makers.get(self.origin(value, through))
         return node if node and node.op_type in kinds else None
 

@@ -7,14 +7,15 @@ from typing import NamedTuple
 from onnx import NodeProto
 
 from normscope.formats import Array
+from normscope.loading.layers import OnnxLayer
 from normscope.models.calls import Call
 from normscope.models.onnx.graph import name_of, uses
-from normscope.models.recording import Access
+from normscope.models.recording import Adjustability
 
 Values = Mapping[str, Array]
 
 
-class Operand(NamedTuple):
+class NodeInput(NamedTuple):
     """An input of a node, which is known by its first output."""
 
     node: str
@@ -29,6 +30,7 @@ class GraphLayer:
         inputs: The values whose sum it normalizes.
         calls: From the values that its nodes read, each reading of it that the graph leaves open.
         eps: Where a chain takes its epsilon. A single node has an attribute.
+        single: The layer's description, if it is one of ONNX's standard normalization nodes.
         sum_output: Where it also hands on the sum of its inputs.
     """
 
@@ -37,9 +39,10 @@ class GraphLayer:
     inputs: tuple[str, ...]
     output: str
     calls: Callable[[Values], list[Call]]
-    access: Access
-    eps: Operand | None = None
+    access: Adjustability
+    eps: NodeInput | None = None
     sum_output: str | None = None
+    single: OnnxLayer | None = None
 
     @property
     def node_names(self) -> tuple[str, ...]:

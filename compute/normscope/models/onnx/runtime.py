@@ -16,11 +16,11 @@ import onnx
 import onnxruntime
 from onnx import NodeProto, helper
 
-from normscope.cancelling import cancellable
 from normscope.files.onnx_models import external_bytes, is_external, read_tensor
 from normscope.formats import Array
 from normscope.models.onnx.graph import tensors_in, uses
 from normscope.models.onnx.layer import GraphLayer, Values
+from normscope.running.cancelling import cancellable
 
 Visit = Callable[[GraphLayer, Values], Array]
 """Sees all that a layer has read and made, and returns the output to go on with."""

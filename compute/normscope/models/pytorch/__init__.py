@@ -27,9 +27,7 @@ _OUR_OUTPUTS = ".py", ".npz", ".csv"
 
 
 class TorchNetwork:
-    """The `Network` of a PyTorch module, run on its own device in evaluation mode without
-    gradients.
-    """
+    """The `Network` of a PyTorch module, run in evaluation mode without gradients."""
 
     framework: Framework = "pytorch"
 
@@ -93,7 +91,7 @@ def _files_of(model: torch.nn.Module) -> list[Path]:
 
 @contextlib.contextmanager
 def _evaluating(model: torch.nn.Module) -> Iterator[None]:
-    """Put a model in evaluation mode within the block, with the same random numbers in every run."""
+    """Put a model in evaluation mode within the block, with equal random numbers in each run."""
     modes = {module: module.training for module in model.modules()}
     gpus = list({each.device for each in model.parameters() if each.is_cuda})
     try:

@@ -8,31 +8,29 @@ import torch
 from normscope.arrays import real_array
 from normscope.models.calls import Call
 from normscope.models.pytorch.probes import Arguments, UnrecognisedError
-from normscope.models.pytorch.recognition import Recipe, recognise
-from normscope.models.recording import Access
+from normscope.models.pytorch.recognition import ModuleFormula, recognise
+from normscope.models.recording import Adjustability
 
 
 class Recognised(NamedTuple):
     call: Call
-    access: Access
+    access: Adjustability
 
 
-class Candidate:
+class CandidateModule:
     """A module, and what it computes on inputs of each rank that it has been given."""
 
-    def __init__(self, module: torch.nn.Module, known: dict[str, Recipe]) -> None:
+    def __init__(self, module: torch.nn.Module, known: dict[str, ModuleFormula]) -> None:
         """Wrap a module.
 
         `known` is shared between candidates, so that only the first of a kind is probed.
         """
         self.module = module
         self._known = known
-        self._recipes: dict[int, Recipe] = {}
+        self._recipes: dict[int, ModuleFormula] = {}
 
     def recognised(self, arguments: Arguments, output: Any) -> Recognised:
-        """Return the call that the module has just made, or raise `UnrecognisedError` if none gives
-        its output.
-        """
+        """Return the call that the module has just made, or raise `UnrecognisedError`."""
         if not isinstance(output, torch.Tensor):
             raise UnrecognisedError(f"it returns a {type(output).__name__}, not one tensor")
         y, rank = real_array(output, "its output"), arguments.x.ndim
@@ -58,22 +56,18 @@ class Candidate:
         return self._recipes[arguments.x.ndim].call(self.module, arguments.x)
 
 
-def candidates(model: torch.nn.Module) -> dict[str, Candidate]:
-    """Return the innermost modules with "norm" in the name of their class, or of one that it
-    extends.
-    """
-    known: dict[str, Recipe] = {}
+def candidates(model: torch.nn.Module) -> dict[str, CandidateModule]:
+    """Return the innermost modules with "norm" in the name of their class or of a base class."""
+    known: dict[str, ModuleFormula] = {}
     return {
-        name: Candidate(module, known)
+        name: CandidateModule(module, known)
         for name, module in model.named_modules()
         if _is_named_so(module) and sum(map(_is_named_so, module.modules())) == 1
     }
 
 
 def _kind(module: torch.nn.Module, arguments: Arguments) -> str:
-    """Return a key that is equal for calls that differ at most in the values of input and
-    parameters.
-    """
+    """Return a key that is equal for calls that differ only in their tensors' values."""
 
     def told(value: Any) -> Any:
         if isinstance(value, torch.Tensor):

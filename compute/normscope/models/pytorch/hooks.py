@@ -10,12 +10,12 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from normscope.cancelling import check_cancelled
 from normscope.errors import InputError
 from normscope.models.network import LayerSettings
-from normscope.models.pytorch.candidates import Candidate
+from normscope.models.pytorch.candidates import CandidateModule
 from normscope.models.pytorch.probes import Arguments, UnrecognisedError
 from normscope.models.recording import Recorder
+from normscope.running.cancelling import check_cancelled
 
 _NORMALIZING = {
     *("layer_norm", "rms_norm", "group_norm", "batch_norm", "instance_norm", "normalize"),
@@ -29,7 +29,7 @@ _After = Callable[[Arguments | UnrecognisedError, Any], Any]
 
 @contextlib.contextmanager
 def recording(
-    model: torch.nn.Module, candidates: Mapping[str, Candidate], recorder: Recorder
+    model: torch.nn.Module, candidates: Mapping[str, CandidateModule], recorder: Recorder
 ) -> Iterator[None]:
     """Tell the recorder of each call of a candidate, and of normalizing outside any."""
 
@@ -59,7 +59,7 @@ def recording(
 
 @contextlib.contextmanager
 def emulating(
-    candidates: Mapping[str, Candidate], emulated: LayerSettings, in_any_thread: bool
+    candidates: Mapping[str, CandidateModule], emulated: LayerSettings, in_any_thread: bool
 ) -> Iterator[None]:
     """Give these layers the outputs that their settings would."""
 
@@ -115,7 +115,7 @@ def _in_this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 @contextlib.contextmanager
 def _without_fast_path() -> Iterator[None]:
-    """Keep PyTorch's own transformer from fusing its layers away and handing them nested tensors."""
+    """Keep PyTorch's own transformer from fusing its layers away into nested tensors."""
     before = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
     try:

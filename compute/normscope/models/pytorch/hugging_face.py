@@ -13,10 +13,10 @@ from PIL import Image
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.models.batches import Batch, Given, Picture, Text
-from normscope.superpixels.color import eight_bit
-from normscope.superpixels.photo import read_photo
-from normscope.superpixels.selection import as_image
+from normscope.models.batches import Batch, Given, ImageInput, Text
+from normscope.superpixels.images.color import eight_bit
+from normscope.superpixels.images.photo import read_photo
+from normscope.superpixels.images.selection import as_image
 from normscope.superpixels.settings import Superpixels
 from normscope_resources import SAMPLES
 
@@ -164,7 +164,7 @@ def _first_token(model: Any) -> int | None:
     return next((start for start in starts if start is not None), 0)
 
 
-def _processed(model: Any, given: Text | Picture) -> Batch:
+def _processed(model: Any, given: Text | ImageInput) -> Batch:
     what, wanted = (
         ("a text", "input_ids") if isinstance(given, Text) else ("an image", "pixel_values")
     )
@@ -173,7 +173,7 @@ def _processed(model: Any, given: Text | Picture) -> Batch:
     if not model.name_or_path:
         raise InputError(f"the model has no processor that could read {what}; give arrays")
     with _quietly():
-        if isinstance(given, Picture):
+        if isinstance(given, ImageInput):
             image = Image.fromarray(eight_bit(read_photo(as_image(given.image), _AS_PHOTO).srgb))
             found = _image_processor(model)(image, return_tensors="pt")
         else:
@@ -190,7 +190,9 @@ def _tokenizer(model: Any) -> Any:
     tokenizer = transformers.AutoTokenizer.from_pretrained(
         model.name_or_path, trust_remote_code=False
     )
-    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:  # It made one up, without words.
+    if (
+        len(tokenizer) <= len(tokenizer.all_special_tokens) + 1
+    ):  # transformers made up an empty one.
         raise InputError(f"{model.name_or_path} has no tokenizer; give arrays")
     return tokenizer
 
@@ -204,7 +206,7 @@ def _image_processor(model: Any) -> Any:
 
 def made_up(model: Any) -> Given:
     """Return a sentence or a photograph if the model has a processor for it, and noise if not."""
-    cat = Picture(files.load(SAMPLES["chelsea"].path), "of a cat")
+    cat = ImageInput(files.load(SAMPLES["chelsea"].path), "of a cat")
     real = {"input_ids": _SENTENCE, "pixel_values": cat}.get(name := model.main_input_name)
     if real and model.name_or_path:
         with contextlib.suppress(OSError, ValueError, ImportError):

@@ -54,17 +54,16 @@ class Arguments:
 
 
 def tensors_of(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Return a module's real-valued parameters and buffers, and tensors that are mere attributes."""
+    """Return a module's real-valued parameters, buffers and tensor attributes."""
     named = itertools.chain(module.named_parameters(), module.named_buffers(), vars(module).items())
     return {n: t for n, t in named if isinstance(t, torch.Tensor) and t.is_floating_point()}
 
 
 class Probe:
-    """A module's copy in fp32 on the CPU, with random parameters: ones or zeros would hide their
-    role.
+    """A module's copy in fp32 on the CPU, with random parameters that reveal their roles.
 
     Attributes:
-        tensors: Those parameters.
+        tensors: The random parameters, by name.
         x: An input of the given shape, far enough from zero to show whether it is centred.
     """
 
@@ -93,9 +92,7 @@ class Probe:
         tensors_of(self.module)[name].data = torch.tensor(values)
 
     def constants(self) -> list[float]:
-        """Return the numbers that its code hands to PyTorch, such as an epsilon that is no
-        attribute.
-        """
+        """Return the numbers that the module's code hands to PyTorch, such as an epsilon."""
         with _Constants() as seen:
             self(self.x)
         return list(dict.fromkeys(seen.numbers))

@@ -16,15 +16,15 @@ import numpy as np
 import torch
 
 from normscope.arrays import broadcasts, real_array
-from normscope.cancelling import CancelledError, check_cancelled
 from normscope.errors import SettingsError
 from normscope.formats import Array
 from normscope.models.calls import Call
 from normscope.models.pytorch.probes import Arguments, Probe, probe_shapes, tensors_of
-from normscope.models.recording import Access
+from normscope.models.recording import Adjustability
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import Normalization, Precision
+from normscope.running.cancelling import CancelledError, check_cancelled
 
 _CLOSE = 3e-5
 """The share of the peak within which two outputs are the same but for fp32's rounding."""
@@ -42,12 +42,12 @@ class Parameter(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModuleFormula:
     """What a module computes on inputs of one rank."""
 
     settings: Normalization
     parameters: Mapping[str, Parameter]
-    access: Access = Access()
+    access: Adjustability = Adjustability()
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         divides = shape[self.settings.axes[0]] % self.settings.groups == 0
@@ -67,11 +67,11 @@ class Recipe:
         parameters = {role: laid_out(*each) for role, each in self.parameters.items()}
         return Call(self.settings, x, parameters)
 
-    def tuned(self, **fields: Any) -> "Recipe":
+    def tuned(self, **fields: Any) -> "ModuleFormula":
         return replace(self, settings=replace(self.settings, **fields))
 
 
-def recognise(module: torch.nn.Module, arguments: Arguments) -> Iterator[Recipe]:
+def recognise(module: torch.nn.Module, arguments: Arguments) -> Iterator[ModuleFormula]:
     """Yield the formulas that a copy of the module follows.
 
     Each must still be held against the real call.
@@ -81,14 +81,14 @@ def recognise(module: torch.nn.Module, arguments: Arguments) -> Iterator[Recipe]
             recipe = _recipe(Probe(module, arguments, shape))
         except CancelledError:
             raise
-        except Exception:  # It is the user's code, and may refuse the probe in any way.
+        except Exception:  # The user's code may refuse the probe in any way.
             continue
         if recipe:
             yield recipe
 
 
 @np.errstate(all="ignore")
-def _recipe(probe: Probe) -> Recipe | None:
+def _recipe(probe: Probe) -> ModuleFormula | None:
     constants = probe.constants()
     for form in _forms(probe, constants):
         for recipe in _with_epsilons(probe, form, constants):
@@ -97,7 +97,7 @@ def _recipe(probe: Probe) -> Recipe | None:
     return None
 
 
-def _follows(probe: Probe, recipe: Recipe, x: Array, y: Array) -> bool:
+def _follows(probe: Probe, recipe: ModuleFormula, x: Array, y: Array) -> bool:
     check_cancelled()
     with contextlib.suppress(SettingsError):  # The sets may be too small for it.
         ours = recipe.on(x, probe.tensors).emulated(replace(recipe.settings, precision=_EXACT))
@@ -105,7 +105,7 @@ def _follows(probe: Probe, recipe: Recipe, x: Array, y: Array) -> bool:
     return False
 
 
-def _forms(probe: Probe, constants: list[float]) -> Iterator[Recipe]:
+def _forms(probe: Probe, constants: list[float]) -> Iterator[ModuleFormula]:
     """Yield the formulas that fit a loud input, which drowns epsilon."""
     if len(probe.tensors) > _MOST_TENSORS or probe(probe.x).shape != probe.x.shape:
         return
@@ -121,9 +121,7 @@ def _forms(probe: Probe, constants: list[float]) -> Iterator[Recipe]:
 
 
 def _sets(probe: Probe) -> Normalization | None:
-    """Return the axes and groups of the module's sets; None if each output depends on its input
-    alone.
-    """
+    """Return the axes and groups of the module's sets; None if it works value by value."""
     shape, nudged = probe.x.shape, probe.x.copy()
     nudged.flat[0] += 64
     reach = np.argwhere(np.abs(probe(nudged) - probe(probe.x)) > 1e-6).max(axis=0, initial=0) + 1
@@ -143,7 +141,7 @@ def _sets(probe: Probe) -> Normalization | None:
 
 def _with_own_moments(
     probe: Probe, sets: Normalization, constants: list[float]
-) -> Iterator[Recipe]:
+) -> Iterator[ModuleFormula]:
     operators = [
         row for row in OPERATORS.values() if row.has_own_moments and not row.is_for_weights
     ]
@@ -156,10 +154,10 @@ def _with_own_moments(
                         "ddof": ddof,
                         "weight_offset": offset * gain,
                     }
-                    yield Recipe(replace(sets, **fields), parameters)
+                    yield ModuleFormula(replace(sets, **fields), parameters)
 
 
-def _with_given_moments(probe: Probe, constants: list[float]) -> Iterator[Recipe]:
+def _with_given_moments(probe: Probe, constants: list[float]) -> Iterator[ModuleFormula]:
     rank = probe.x.ndim
     for mean, var in itertools.permutations(probe.tensors, 2):
         if "mean" in mean.lower() and "var" in var.lower():
@@ -172,13 +170,13 @@ def _with_given_moments(probe: Probe, constants: list[float]) -> Iterator[Recipe
                         settings = Normalization(
                             operator="running", axes=axes, eps=eps, weight_offset=offset
                         )
-                        yield Recipe(settings, {**parameters, **moments})
+                        yield ModuleFormula(settings, {**parameters, **moments})
 
 
 def _affines(
     probe: Probe, names: set[str], gain: float
 ) -> Iterator[tuple[dict[str, Parameter], float]]:
-    """Yield each way to use two of these tensors as weight and bias, and the offset of the weight."""
+    """Yield each way to use two of these tensors as weight and bias, with the weight's offset."""
     choices = [*(name for name in probe.tensors if name in names), None]
     for weight, bias in itertools.product(choices, choices):
         if weight and weight == bias:
@@ -211,7 +209,9 @@ def _epsilons(probe: Probe, constants: list[float]) -> list[float]:
     return [each for each in dict.fromkeys(numbers) if 0 <= each < math.inf]
 
 
-def _with_epsilons(probe: Probe, form: Recipe, constants: list[float]) -> Iterator[Recipe]:
+def _with_epsilons(
+    probe: Probe, form: ModuleFormula, constants: list[float]
+) -> Iterator[ModuleFormula]:
     if not OPERATORS[form.settings.operator].has_eps:
         yield form
         return
@@ -234,7 +234,7 @@ def _with_epsilons(probe: Probe, form: Recipe, constants: list[float]) -> Iterat
     yield from options
 
 
-def _access(probe: Probe, eps: float, constants: list[float]) -> Access:
+def _access(probe: Probe, eps: float, constants: list[float]) -> Adjustability:
     """Return what can be changed about a module.
 
     An attribute holds epsilon if changing it changes the constants to match.
@@ -245,11 +245,11 @@ def _access(probe: Probe, eps: float, constants: list[float]) -> Access:
             is_used = 0.123 in probe.constants()
             setattr(probe.module, name, value)
             if is_used:
-                return Access(eps_attribute=name)
-    return Access(has_eps=eps > 0 and eps in constants)
+                return Adjustability(eps_attribute=name)
+    return Adjustability(has_eps=eps > 0 and eps in constants)
 
 
-def _with_rounding(probe: Probe, recipe: Recipe) -> Recipe:
+def _with_rounding(probe: Probe, recipe: ModuleFormula) -> ModuleFormula:
     """Return a formula with the module's rounding before the weight, if it has any.
 
     Llama's layer rounds to its input's type before the weight, and PyTorch's does not.

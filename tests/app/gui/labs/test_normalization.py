@@ -278,7 +278,10 @@ def test_a_sweep_fills_in_and_a_click_adopts_a_cell(start):
     assert len(grid.cells) == 72
     assert [grid.cells[row, place[1]].alarming for row in (1, place[0])] == [False, True]
     user.click("sweep_map", grid.box(*place).center().toPoint())
-    assert (user.state.settings.normalization.precision.sum, user.state.settings.feed.gain) == (
+    assert (
+        user.state.settings.normalization.precision.sum,
+        user.state.settings.preprocessing.gain,
+    ) == (
         "fp16",
         1000,
     )

@@ -124,7 +124,7 @@ def test_a_gpu_that_fails_under_auto_hands_over_to_the_cpu(start, monkeypatch):
         def segmenter(self, *_):
             raise DeviceError("backend: the GPU failed: out of memory")
 
-    monkeypatch.setattr(sys.modules["normscope.backends"], "_cuda_or_why_not", lambda _: FullGpu())
+    monkeypatch.setattr(sys.modules["normscope.kernels"], "_cuda_or_why_not", lambda _: FullGpu())
     user = start("sample:chelsea", "--lab", "superpixels")
     assert user.notice == "Now on the CPU, because the GPU failed: out of memory"
     assert user.state.backend == "cpu"

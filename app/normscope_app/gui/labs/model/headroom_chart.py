@@ -8,9 +8,9 @@ from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtGui import QColor
 
 from normscope.formats import NATIVE, Array, parse_format
+from normscope.formats.numerals import number
 from normscope.models.findings import Findings
 from normscope.normalization.settings import STAGES
-from normscope.numerals import number
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.views.plots import Plot

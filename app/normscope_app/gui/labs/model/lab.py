@@ -6,11 +6,11 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit
 
+from normscope.formats.numerals import number
 from normscope.loading.sources import Source
 from normscope.models import summary
-from normscope.models.findings import Layer
+from normscope.models.findings import ScannedLayer
 from normscope.models.scanner import ScanSettings
-from normscope.numerals import number
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus, MenuItem
 from normscope_app.gui.labs.model.headroom_chart import HeadroomChart
@@ -19,7 +19,7 @@ from normscope_app.gui.labs.model.verdict_card import VerdictCard
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.table import Table
+from normscope_app.gui.views.table import SortableTable
 from normscope_app.gui.widgets import Card, button, column, holding, icon_button, label, named, row
 from normscope_app.jobs.job import Channel, Job
 from normscope_app.jobs.model import exports
@@ -86,7 +86,7 @@ class ModelLab(Lab):
     def _build_page(self) -> None:
         self.verdict = VerdictCard()
         self.figure = self.chart = HeadroomChart(self.theme)
-        self.table = named(Table(summary.HEADINGS), "layers", "Layers")
+        self.table = named(SortableTable(summary.HEADINGS), "layers", "Layers")
         self.table.sortByColumn(summary.HEADINGS.index("Effect"), Qt.SortOrder.DescendingOrder)
         layers = Card(column(self.table, margin=4))
         self.page = holding(column(self.verdict, (self.chart, 4), (layers, 5)))
@@ -181,7 +181,7 @@ class ModelLab(Lab):
         copy = partial(self.copied.emit, "The block list")
         self.runner.start(exports.block_list(self.session.state), copy)
 
-    def _layer_at(self, place: int | None) -> Layer | None:
+    def _layer_at(self, place: int | None) -> ScannedLayer | None:
         layers = self.frame.scan.layers if self.frame and self.frame.scan else []
         return layers[place] if place is not None and place < len(layers) else None
 

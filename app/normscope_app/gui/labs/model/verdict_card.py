@@ -39,7 +39,7 @@ class VerdictCard(Card):
         if frame.question:
             self._offer("Allow", self.allowed.emit)
         elif frame.is_last:
-            self._offer("Measure effects" * frame.can_measure, self.effects_wanted.emit)
+            self._offer("Measure effects" if frame.can_measure else "", self.effects_wanted.emit)
         elif is_stopped:
             self._offer("Go on" if frame.scan else "Try again", self.resumed.emit)
         else:

@@ -58,7 +58,11 @@ class DevicePane(Card):
         """The sets that the recipe in use does not fit, if it is one of those found."""
         settings = self._session.state.settings
         in_use = (each for each in self.found if each.settings == settings.normalization)
-        return () if settings.feed.per_superpixel else next((each.misfits for each in in_use), ())
+        return (
+            ()
+            if settings.preprocessing.per_superpixel
+            else next((each.misfits for each in in_use), ())
+        )
 
     def refresh(self, frame: NormalizationFrame) -> None:
         state = frame.state

@@ -8,13 +8,13 @@ from PySide6.QtWidgets import QComboBox
 
 from normscope import SettingsError
 from normscope.formats import FLOATING, Format, bits, parse_format
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope.settings import typed_number
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
 from normscope_app.gui.views.legend import Legend
-from normscope_app.gui.widgets import Card, Choice, Line, column, named, ringable, row
+from normscope_app.gui.widgets import Card, Choice, Line, column, highlightable, named, row
 
 _USUAL = "fp32", "bf16", "fp16", "fp8_e4m3"
 _OTHERS = *(name for name in FLOATING if name not in (*_USUAL, "fp64")), "q7.8", "q3.4"
@@ -172,7 +172,7 @@ class FormatsPane(Card):
         self._key = Legend()
         self.rows = named(FormatRows(theme), "format_rows", "The value in each format")
         self.rows.flipped.connect(self.inspect)
-        self.field = ringable(self._entry)
+        self.field = highlightable(self._entry)
         top = row(self.field, self._other, (Line(), 1), self._key)
         self.setLayout(column(top, (self.rows, 1), margin=7, spacing=0))
 

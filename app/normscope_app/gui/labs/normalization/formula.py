@@ -3,9 +3,9 @@
 from typing import assert_never
 
 from normscope import Normalization
+from normscope.formats.numerals import number
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS, Operator
-from normscope.numerals import number
 from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, italic, root
 
 GAMMA = italic("\N{GREEK SMALL LETTER GAMMA}")
@@ -23,7 +23,7 @@ def normalization_formula(settings: Normalization, weight: bool, bias: bool, ink
     bounds = {"lower": number(settings.lower), "upper": number(settings.upper)}
     opening, closing = ACTIVATIONS[settings.activation].formula.split("{y}")
     gain = f"({number(settings.weight_offset)} + {GAMMA})" if settings.weight_offset else GAMMA
-    affine = f" {gain}" * weight + italic(" + β") * bias
+    affine = (f" {gain}" if weight else "") + (italic(" + β") if bias else "")
     line = fraction(f"<i>y</i> = {opening}", top, bottom, affine + closing.format(**bounds), ink)
     return captioned(line, _moments(operator, settings))
 

@@ -7,7 +7,7 @@ import pyqtgraph as pg
 from PySide6.QtCore import QLineF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen
 
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope.pictures.scales import Histogram
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write

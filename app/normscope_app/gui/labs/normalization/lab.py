@@ -9,6 +9,7 @@ from normscope import Normalization
 from normscope.diagnosis import wording
 from normscope.diagnosis.failures import culprit_index
 from normscope.diagnosis.report import Report
+from normscope.formats.numerals import plural
 from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
 from normscope.normalization.problem import PARAMETERS
@@ -31,10 +32,10 @@ from normscope_app.gui.widgets import (
     Choice,
     Fold,
     column,
+    highlightable,
     holding,
     label,
     named,
-    ringable,
     row,
 )
 from normscope_app.jobs.exporting import write_script
@@ -85,7 +86,9 @@ class NormalizationLab(PictureLab):
         self.forms["normalization"].edited.connect(self._hint_at_formats)
 
     def _build_sidebar(self) -> None:
-        form, feed, priors = map(self.form, ("normalization", "feed", "superpixels"))
+        form, preprocessing, priors = map(
+            self.form, ("normalization", "preprocessing", "superpixels")
+        )
         self._slots = {purpose: self.slot(purpose) for purpose in (*PARAMETERS, "joined")}
         text = "No mean and variance are given, so they are the input's own."
         self._own_moments = named(label(text, "muted", wrap=True), "own_moments", "Note")
@@ -93,12 +96,14 @@ class NormalizationLab(PictureLab):
         self._parameters = Fold(
             "Weight, bias and moments",
             "parameters",
-            holding(column(feed.more, *self._slots.values(), spacing=0)),
+            holding(column(preprocessing.more, *self._slots.values(), spacing=0)),
         )
         folds = (
             Fold("More settings", "more", form.more),
             self._parameters,
-            Fold("Input and superpixels", "feed", holding(column(feed, priors, spacing=1))),
+            Fold(
+                "Input and superpixels", "feed", holding(column(preprocessing, priors, spacing=1))
+            ),
         )
         self.sidebar = holding(
             column(self.presets, form, self._own_moments, *folds, None, spacing=1)
@@ -139,7 +144,7 @@ class NormalizationLab(PictureLab):
         self.controls |= {
             "value": self.formats.field,
             "slices": self.slices,
-            "third_picture": ringable(self._unit),
+            "third_picture": highlightable(self._unit),
         }
         top = row((self.slices, 100), None, self.controls["third_picture"])
         self.page = holding(column(top, (self.panels, 1), self.verdict, self._bottom))
@@ -160,9 +165,11 @@ class NormalizationLab(PictureLab):
             self._slots[role].display(getattr(parameters, role))
         self._slots["joined"].display(*parameters.joined)
         self._own_moments.setVisible(state.spec.lacks_moments)
-        self._priors.setVisible(state.settings.feed.per_superpixel)
+        self._priors.setVisible(state.settings.preprocessing.per_superpixel)
         for name in ("axes", "groups"):
-            self.forms["normalization"].editors[name].setHidden(state.settings.feed.per_superpixel)
+            self.forms["normalization"].editors[name].setHidden(
+                state.settings.preprocessing.per_superpixel
+            )
         self._unit.display(state.view.error)
         self._unit.setEnabled(state.device_output is None)
         self.device.sync()
@@ -171,7 +178,9 @@ class NormalizationLab(PictureLab):
         self._bottom.setVisible(state.view.details)
         self._histogram_card.setVisible(state.view.pane != "formats")
         for role in "weight", "bias":
-            self.forms["feed"].editors[f"uniform_{role}"].setHidden(role in parameters.given)
+            self.forms["preprocessing"].editors[f"uniform_{role}"].setHidden(
+                role in parameters.given
+            )
         weight, bias = (
             role in parameters.given | state.spec.uniform_parameters for role in ("weight", "bias")
         )
@@ -222,7 +231,7 @@ class NormalizationLab(PictureLab):
     def reset(self) -> None:
         if self.layout:
             plain = Normalization(axes=self.layout.usual_axes)
-            self.session.adopt(normalization=plain, feed=Preprocessing())
+            self.session.adopt(normalization=plain, preprocessing=Preprocessing())
 
     def script(self, state: State) -> Job:
         return write_script(normalization_script, state.spec)
@@ -266,9 +275,9 @@ class NormalizationLab(PictureLab):
 
     def _describe_sets(self, frame: NormalizationFrame) -> None:
         problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size
-        sets, size = f"{count:,} set{'s' * (count > 1)}", f"{problem.values.size // count:,} values"
+        sets, size = plural(count, "set"), f"{problem.values.size // count:,} values"
         layout, axes = frame.outcome.tensor.layout, problem.settings.axes
-        if frame.state.settings.feed.per_superpixel:
+        if frame.state.settings.preprocessing.per_superpixel:
             self.formula.diagram.display(
                 layout, (0, 1), 2, f"{sets}, one for\neach superpixel\nand channel"
             )
@@ -329,7 +338,7 @@ class NormalizationLab(PictureLab):
         index, settings = frame.plane.index_at(*place), frame.state.settings
         axes = tuple(axis % len(index) for axis in settings.normalization.axes)
         outline = frame.plane.outline(index, axes, settings.normalization.groups)
-        self.panels.point_at(place, None if settings.feed.per_superpixel else outline)
+        self.panels.point_at(place, None if settings.preprocessing.per_superpixel else outline)
         self._read_out(index)
         self._trace(frame.probe(index)[0], "under the cursor")
 

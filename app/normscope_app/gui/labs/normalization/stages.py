@@ -9,7 +9,7 @@ from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen
 from PySide6.QtWidgets import QWidget
 
 from normscope.diagnosis.trace import StageValue, Trace
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
 from normscope_app.gui.views.plots import Plot

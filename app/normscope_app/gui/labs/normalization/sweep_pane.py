@@ -7,11 +7,11 @@ from PySide6.QtGui import QColor
 
 from normscope.diagnosis.wording import value_text
 from normscope.formats import FLOATING
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.grids import Cell, Grid
+from normscope_app.gui.views.grids import Grid, GridCell
 from normscope_app.gui.widgets import Card, Choice, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.normalization import analyses
@@ -21,8 +21,8 @@ _COMMON_FORMATS = [name for name, row in FLOATING.items() if not row.is_rare]
 _VARIABLES: dict[str, tuple[str, str, tuple[Any, ...]]] = {
     "precision": ("Format", "normalization", (*_COMMON_FORMATS, "q7.8")),
     "eps": ("Epsilon", "normalization", (0.0, 1e-12, 1e-8, 1e-6, 1e-5, 1e-4, 1e-3, 0.01, 0.1)),
-    "gain": ("Input gain", "feed", (1e-4, 1e-3, 0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e4)),
-    "offset": ("Input offset", "feed", (0.0, 1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 1e7)),
+    "gain": ("Input gain", "preprocessing", (1e-4, 1e-3, 0.01, 0.1, 1.0, 10.0, 100.0, 1e3, 1e4)),
+    "offset": ("Input offset", "preprocessing", (0.0, 1.0, 10.0, 100.0, 1e3, 1e4, 1e5, 1e6, 1e7)),
 }
 
 
@@ -64,7 +64,7 @@ class SweepPane(Card):
 
         def fill(cell: analyses.SweepCell) -> None:
             caption = number(cell.error, 1)
-            self.grid.fill(*cell.place, Cell(QColor(*cell.rgba), caption, cell.broken > 0))
+            self.grid.fill(*cell.place, GridCell(QColor(*cell.rgba), caption, cell.broken > 0))
             self._finished = states if cell.place == max(states) else None
 
         self._runner.start(analyses.sweep_states(states), fill)

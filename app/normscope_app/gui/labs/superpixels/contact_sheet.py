@@ -7,7 +7,7 @@ from normscope_app.gui.images import as_qimage
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.grids import Cell, Grid
+from normscope_app.gui.views.grids import Grid, GridCell
 from normscope_app.gui.widgets import Card, Choice, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.superpixels import analyses
@@ -85,7 +85,9 @@ class ContactSheet(Card):
 
         def fill(cell: analyses.Thumbnail) -> None:
             self._settings[cell.row, cell.column] = cell.settings
-            self.grid.fill(cell.row, cell.column, Cell(as_qimage(cell.rgba), _caption(cell.scores)))
+            self.grid.fill(
+                cell.row, cell.column, GridCell(as_qimage(cell.rgba), _caption(cell.scores))
+            )
             is_complete = len(self._settings) == len(self.grid.rows) * len(self.grid.columns)
             self._finished = key if is_complete else None
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from PySide6.QtCore import Qt, Signal
 
 from normscope.loading.sources import Source
-from normscope.superpixels.scores import OF_TRUTH, TITLES
-from normscope.superpixels.tuning import GOALS
+from normscope.superpixels.scoring.scores import OF_TRUTH, TITLES
+from normscope.superpixels.scoring.tuning import GOALS
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.table import Cell, Table
+from normscope_app.gui.views.table import SortableTable, TableCell
 from normscope_app.gui.widgets import Card, Choice, Line, button, column, label, named, row
 from normscope_app.jobs.data_sets import open_truth_folder
 from normscope_app.jobs.job import Channel
@@ -41,7 +41,7 @@ class DataSetPage(Card):
         self._means = named(label(wrap=True), "set_means", "Means of the data set")
         truths = button("Ground truth…", "truth_folder", self._ask_for_truths, "Choose its folder.")
         self.table = named(
-            Table(["Image", *(TITLES[name] for name in _SHOWN), ""]), "images", "Images"
+            SortableTable(["Image", *(TITLES[name] for name in _SHOWN), ""]), "images", "Images"
         )
         self.table.sortByColumn(1 + _SHOWN.index("boundary_recall"), Qt.SortOrder.AscendingOrder)
         self.table.picked.connect(self._show_image)
@@ -85,12 +85,16 @@ class DataSetPage(Card):
         if self._found and self._found.version != found.version:
             self._show_tuning(None)
         evaluation, faint = found.evaluation, self._theme.colors.marker
-        rows: dict[str, Sequence[Cell]] = {}
+        rows: dict[str, Sequence[TableCell]] = {}
         for each in evaluation.rows:
-            cells = (Cell(_text(each, name), each.get(name, 0)) for name in _SHOWN)
-            rows[each["image"]] = Cell(each["image"], each["image"]), *cells, Cell("", "")
+            cells = (TableCell(_text(each, name), each.get(name, 0)) for name in _SHOWN)
+            rows[each["image"]] = TableCell(each["image"], each["image"]), *cells, TableCell("", "")
         for name, why in evaluation.failures.items():
-            rows[name] = Cell(name, name), *[Cell("", 2)] * len(_SHOWN), Cell(why, why, faint)
+            rows[name] = (
+                TableCell(name, name),
+                *[TableCell("", 2)] * len(_SHOWN),
+                TableCell(why, why, faint),
+            )
         self.table.display(rows)
         means = evaluation.means if evaluation.rows else {}
         listed = ", ".join(f"{TITLES[n].lower()} {_text(means, n)}" for n in _SHOWN if n in means)

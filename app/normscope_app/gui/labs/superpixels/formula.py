@@ -1,7 +1,7 @@
 """The formula of the current priors."""
 
 from normscope import Superpixels
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, italic
 
 

@@ -2,7 +2,7 @@
 
 from PySide6.QtWidgets import QWidget
 
-from normscope.superpixels.selection import without_batch
+from normscope.superpixels.images.selection import without_batch
 from normscope_app.gui.controls.arrays import Slot
 from normscope_app.gui.controls.form import Form
 from normscope_app.gui.session import Session
@@ -10,7 +10,7 @@ from normscope_app.gui.widgets import Fold, Line, column, holding, label, named,
 
 
 class ImageControls(QWidget):
-    """The controls for the mask, slice and channels, with a line that says how the image was read."""
+    """The controls for the mask, slice and channels, with a line on how the image was read."""
 
     def __init__(self, session: Session, mask: Slot, *editors: QWidget) -> None:
         """Build the controls. `editors` are rows of the priors' form that belong here."""

@@ -7,11 +7,11 @@ from PySide6.QtWidgets import QCheckBox, QTabWidget
 
 from normscope import Superpixels
 from normscope.diagnosis import wording
+from normscope.formats.numerals import number
 from normscope.loading.scripts import superpixel_script
 from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
-from normscope.numerals import number
-from normscope.superpixels.schedule import rounds_of
+from normscope.superpixels.methods.schedule import rounds_of
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.picture_lab import PictureLab
@@ -19,7 +19,7 @@ from normscope_app.gui.labs.superpixels.contact_sheet import ContactSheet
 from normscope_app.gui.labs.superpixels.data_set_page import DataSetPage
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
 from normscope_app.gui.labs.superpixels.image_controls import ImageControls
-from normscope_app.gui.labs.superpixels.scores import Inspector, Scores
+from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard
 from normscope_app.gui.labs.superpixels.timeline import Timeline
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
@@ -82,7 +82,7 @@ class SuperpixelLab(PictureLab):
             Choice(_FILLS, lambda fill: session.look(fill=fill)), "fill", "Second picture"
         )
         self.timeline = Timeline(session, theme)
-        self.scores = Scores()
+        self.scores = ScoreCard()
         self.inspector = Inspector()
         self.controls["round"] = self.timeline
         self.sheet = ContactSheet(session, runner, theme)

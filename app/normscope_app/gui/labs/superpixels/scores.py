@@ -2,8 +2,8 @@
 
 from PySide6.QtWidgets import QGridLayout
 
-from normscope.numerals import number
-from normscope.superpixels.segments import Segments
+from normscope.formats.numerals import number
+from normscope.superpixels.methods.segments import Segments
 from normscope_app.gui.widgets import Card, Line, column, named
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 
@@ -24,7 +24,7 @@ _SCORES = {
 }
 
 
-class Scores(Card):
+class ScoreCard(Card):
     """A card of quality scores. Without ground truth, the scores that need it show a hint."""
 
     def __init__(self) -> None:

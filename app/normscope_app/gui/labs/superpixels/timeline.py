@@ -4,7 +4,7 @@ from PySide6.QtCore import QRectF, QTimer
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QFrame, QSlider
 
-from normscope.superpixels.schedule import proposal_in
+from normscope.superpixels.methods.schedule import proposal_in
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import Canvas, write

@@ -2,7 +2,7 @@
 
 from functools import partial
 
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope.training.network import NORMS
 from normscope.training.settings import MOMENTUM, MOST_STEPS, WIDTH, TrainingSettings
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus
@@ -12,7 +12,16 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
-from normscope_app.gui.widgets import Card, button, column, holding, label, named, ringable, row
+from normscope_app.gui.widgets import (
+    Card,
+    button,
+    column,
+    highlightable,
+    holding,
+    label,
+    named,
+    row,
+)
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.training.frames import (
     TrainingFrame,
@@ -54,7 +63,7 @@ class TrainingLab(Lab):
         step = button("Step", "step_training", partial(self._go_on, 1), "Learn one batch.")
         again = button("Start again", "restart_training", self._start_again)
         self._count = named(label(role="title"), "steps", "Steps so far")
-        self.controls["play"] = buttons = ringable(self._play, step, again)
+        self.controls["play"] = buttons = highlightable(self._play, step, again)
         self.losses = named(LossChart(self.theme), "losses", "Loss curves")
         self._lines, self._bars = Legend(), Legend()
         chart = Card(

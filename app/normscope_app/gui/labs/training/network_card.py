@@ -7,7 +7,7 @@ from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen, QPolygonF, QTransform
 
 from normscope.formats import Array
-from normscope.numerals import number
+from normscope.formats.numerals import number
 from normscope.pictures.scales import NAN_COLOR
 from normscope.training.points import REACH, Points
 from normscope_app.gui.images import as_qimage

@@ -1,0 +1,60 @@
+"""The CPU back end: serial Numba kernels that release the GIL, run in chunks on a thread pool."""
+
+import numpy as np
+
+from normscope.formats import Array, StageFormats
+from normscope.kernels.cpu import (
+    agreement,
+    comparison,
+    painting,
+    planes,
+    regions,
+    rounding,
+    rows,
+    small,
+    sums,
+    transform,
+)
+from normscope.kernels.cpu.bass import start
+from normscope.kernels.cpu.bass.segmenter import CpuSegmenter
+from normscope.kernels.cpu.merge import CpuMerger
+from normscope.kernels.protocol import Planes, Rows, Transform
+from normscope.kernels.threads import describe_threads
+
+
+class CpuBackend:
+    """The `HostBackend` that runs Numba kernels."""
+
+    name = "cpu"
+    upload = download = staticmethod(np.asarray)
+    total = staticmethod(sums.total)
+    total_squares = staticmethod(sums.total_squares)
+    welford = staticmethod(sums.welford)
+    transform = staticmethod(transform.transform)
+    segmenter = staticmethod(CpuSegmenter)
+    merger = staticmethod(CpuMerger)
+    pieces = staticmethod(regions.pieces)
+    small_kernel = staticmethod(small.small_kernel)
+    round_values = staticmethod(rounding.round_values)
+    compare = staticmethod(comparison.compare)
+    agreement = staticmethod(agreement.agreement)
+    shrink = staticmethod(painting.shrink)
+    colorize = staticmethod(painting.colorize)
+    to_lab = staticmethod(start.to_lab)
+    nearest_cells = staticmethod(start.nearest_cells)
+    used_labels = staticmethod(start.used_labels)
+    close_gaps = staticmethod(start.close_gaps)
+
+    @property
+    def hardware(self) -> str:
+        return describe_threads()
+
+    def extremes(
+        self, values: Array, axes: tuple[int, ...], formats: StageFormats
+    ) -> tuple[Array, Array]:
+        loaded = transform.transform(values, Transform.loading(formats))
+        low, high = loaded.min(axes, keepdims=True), loaded.max(axes, keepdims=True)
+        return low.astype(np.float64), high.astype(np.float64)
+
+    def fused(self, work: Rows | Planes) -> tuple[Array, ...] | None:
+        return rows.normalize(work) if isinstance(work, Rows) else planes.normalize(work)

@@ -1,0 +1,77 @@
+"""The method `merge`: joining regions, and moving their borders."""
+
+import copy
+
+import numpy as np
+
+from normscope.formats import Array
+from normscope.kernels.cpu import regions
+from normscope.kernels.cpu.merge import joining, region_sums, sweeps
+from normscope.kernels.merge_model import PASS_OVERSHOOT, REGION_SUMS, MergeWeights
+from normscope.running.cancelling import check_cancelled
+
+
+class CpuMerger:
+    """The `Merger` of the CPU."""
+
+    def __init__(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> None:
+        margin = (1, 2), (1, 1)  # A ring of neighbours is read four labels at a time.
+        self._labels = np.pad(labels, margin, constant_values=-1)
+        self._features = np.pad(features, (*margin, (0, 0)))
+        self._weights = weights
+        self._sums = np.zeros((count, REGION_SUMS))
+        region_sums.add_up(self._labels, self._features, self._sums)
+
+    @property
+    def count(self) -> int:
+        return len(self._sums)
+
+    def labels(self) -> Array:
+        return self._labels[1:-2, 1:-1].copy()
+
+    def copy(self) -> "CpuMerger":
+        twin = copy.copy(self)
+        twin._labels, twin._sums = self._labels.copy(), self._sums.copy()
+        return twin
+
+    def join(self, count: int) -> None:
+        borders = regions.borders_of(self._labels, self.count)
+        names = np.arange(self.count, dtype=np.int32)
+        while self.count > count and len(borders):
+            check_cancelled()
+            renames = self._join_cheapest(borders, self.count - count)
+            borders, names = regions.renamed(borders, renames, self.count), renames.take(names)
+        region_sums.rename(self._labels.reshape(-1), np.insert(names, 0, -1))
+
+    def sweep(self, times: int) -> None:
+        labels, stride = self._labels.reshape(-1), self._labels.shape[1]
+        waiting = np.zeros(labels.size, np.uint8)
+        sweeps.mark_borders(labels, stride, waiting)
+        models = np.empty((self.count, sweeps.MODEL), np.float32)
+        image = sweeps.Image(labels, self._features.reshape(-1, 4), waiting, stride)
+        for number in range(times):
+            check_cancelled()
+            sweeps.fit(self._sums, models)
+            sweeps.sweep(image, models, self._sums, self._weights.smoothness, number % 2 == 1)
+
+    def _join_cheapest(self, borders: Array, most: int) -> Array:
+        """Join regions in one pass over the cheapest borders, and return their new labels."""
+        own, costs = np.empty(self.count), np.empty(len(borders))
+        joining.price(self._sums, borders, self._weights, own, costs)
+        order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
+        limit = costs[order].max()
+        parents = np.arange(self.count, dtype=np.int32)
+        joining.join(
+            self._sums, own, borders.take(order, axis=0), self._weights, limit, most, parents
+        )
+        self._sums = self._sums.compress(parents == np.arange(self.count), axis=0)
+        regions.number_roots(parents)
+        return parents
+
+
+def _cheapest(costs: Array, count: int) -> Array:
+    """Return the indices of the lowest costs in stable order. Integer keys sort far faster."""
+    bits = costs.astype(np.float32).view(np.int32)
+    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(len(costs))
+    keys.partition(count - 1)
+    return np.sort(keys[:count]) & 0xFFFFFFFF

@@ -1,0 +1,86 @@
+"""What it costs to join two regions, and a pass that joins the cheapest."""
+
+import math
+
+from numba import uintp
+
+from normscope.formats import Array
+from normscope.kernels.cpu.jit import inline, kernel
+from normscope.kernels.cpu.merge.region_sums import light_variance
+from normscope.kernels.cpu.regions import HIGHER, LENGTH, LOWER, root_of
+from normscope.kernels.merge_model import (
+    CENTRE,
+    FEATURE_UNIT,
+    FEATURES,
+    LEAST_VARIANCE,
+    LIGHT_SQUARED,
+    REGION_SUMS,
+    SIZE,
+    SMALLNESS,
+    SPREAD,
+    MergeWeights,
+)
+
+
+@inline
+def _own_cost(size: float, total: float, squares: float) -> float:
+    """Return what a region pays for its spread of lightness, and for being small."""
+    variance = LEAST_VARIANCE + light_variance(size, total, squares)
+    return SPREAD * size * math.log(variance) + SMALLNESS / size
+
+
+@inline
+def _own_cost_of_both(one: Array, other: Array) -> float:
+    size, total = one[SIZE] + other[SIZE], one[FEATURES] + other[FEATURES]
+    return _own_cost(size, total, one[LIGHT_SQUARED] + other[LIGHT_SQUARED])
+
+
+@inline
+def _squared_gap(one: Array, other: Array, first: int, last: int) -> float:
+    """Return the squared distance between two regions' means, times both sizes squared."""
+    total = 0.0
+    for column in range(first, last):
+        gap = one[column] * other[SIZE] - other[column] * one[SIZE]
+        total += gap * gap
+    return total
+
+
+@inline
+def _cost(sums: Array, own: Array, i: int, j: int, length: int, weights: MergeWeights) -> float:
+    one, other = sums[uintp(i)], sums[uintp(j)]
+    gap = _squared_gap(one, other, FEATURES, CENTRE) / FEATURE_UNIT**2
+    gap += weights.compactness * _squared_gap(one, other, CENTRE, LIGHT_SQUARED)
+    gap /= one[SIZE] * other[SIZE] * (one[SIZE] + other[SIZE])
+    change = _own_cost_of_both(one, other) - own[uintp(i)] - own[uintp(j)]
+    return gap + change - 2 * weights.smoothness * length
+
+
+@kernel
+def price(sums: Array, borders: Array, weights: MergeWeights, own: Array, costs: Array) -> None:
+    """Fill in each region's own cost, and that of removing each border."""
+    for label, row in enumerate(sums):
+        own[label] = _own_cost(row[SIZE], row[FEATURES], row[LIGHT_SQUARED])
+    for index, border in enumerate(borders):
+        costs[index] = _cost(sums, own, border[LOWER], border[HIGHER], border[LENGTH], weights)
+
+
+@kernel
+def join(
+    sums: Array,
+    own: Array,
+    borders: Array,
+    weights: MergeWeights,
+    limit: float,
+    most: int,
+    parents: Array,
+) -> None:
+    """Remove up to `most` of these borders in turn: those that still cost at most `limit`."""
+    for border in borders:
+        i, j = root_of(parents, border[LOWER]), root_of(parents, border[HIGHER])
+        i, j = min(i, j), max(i, j)
+        if most and i != j and _cost(sums, own, i, j, border[LENGTH], weights) <= limit:
+            own[i] = _own_cost_of_both(sums[i], sums[j])
+            for column in range(REGION_SUMS):
+                sums[i, column] += sums[j, column]
+            parents[j] = i
+            most -= 1

@@ -1,0 +1,1 @@
+"""Segmenting whole folders, here or on a cluster, without replacing what is not ours."""

@@ -1,0 +1,69 @@
+"""Doing something for each file of a folder, here or on a cluster."""
+
+import contextlib
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from functools import partial
+from pathlib import Path
+from typing import Any, Protocol, TypeVar
+
+from normscope.errors import InputError
+from normscope.kernels.threads import thread_count
+from normscope.running.cancelling import stoppable
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+_MOST_AT_ONCE = 8
+"""Each image is itself shared between the threads, so more would only take memory."""
+
+
+class Runner(Protocol):
+    """Yields each task as it ends, with its result or its error."""
+
+    def __call__(
+        self, work: Callable[[Task], Result], tasks: Sequence[Task], /
+    ) -> Iterator[tuple[Task, Result | BaseException]]: ...
+
+
+def in_turn(
+    work: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[tuple[Task, Result | BaseException]]:
+    """Run tasks one by one, each only when its result is asked for. This is a `Runner`."""
+    for task in tasks:
+        try:
+            yield task, work(task)
+        except InputError as error:
+            yield task, error
+
+
+def run_on_executor(
+    executor: Executor | None, work: Callable[[Task], Result], tasks: Sequence[Task]
+) -> Iterator[tuple[Task, Result | BaseException]]:
+    """Run tasks on an executor, as a `Runner`.
+
+    Closing the iterator gives up the tasks that are left.
+    """
+    with contextlib.ExitStack() as stack:
+        if executor is None:
+            executor = ThreadPoolExecutor(min(thread_count(), _MOST_AT_ONCE))
+            stack.callback(executor.shutdown, wait=False)
+            stack.callback((stop := threading.Event()).set)
+            work = partial(_until, stop, work)
+        futures = {}
+        for task in tasks:
+            futures[future := executor.submit(work, task)] = task
+            stack.callback(future.cancel)
+        for future in as_completed(futures):
+            yield futures[future], future.exception() or future.result()
+
+
+def _until(stop: threading.Event, work: Callable[[Any], Result], task: Any) -> Result:
+    with stoppable(stop):
+        return work(task)
+
+
+def naming(path: Path, trouble: object) -> str:
+    """Return an error or a warning as a text that says which file it is about."""
+    text = str(trouble) or type(trouble).__name__
+    return text if path.name in text else f"{path.name}: {text}"

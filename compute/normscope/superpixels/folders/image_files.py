@@ -1,0 +1,89 @@
+"""From a file to the photo that is segmented, the same for folder runs and for scoring."""
+
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope import files
+from normscope.errors import InputError
+from normscope.files.entry import NO_TAGS
+from normscope.formats import Array
+from normscope.superpixels.folders.listing import MatchingFiles
+from normscope.superpixels.images.color import eight_bit
+from normscope.superpixels.images.masks import NAMED_MASKS, load_mask
+from normscope.superpixels.images.photo import Photo, read_photo
+from normscope.superpixels.images.selection import Selection, select
+from normscope.superpixels.images.target import Target
+from normscope.superpixels.settings import Superpixels
+
+MaskArgument = str | os.PathLike[str] | None
+"""One of `Selection`'s masks, a file for all images, or a folder with a file for each."""
+
+
+class OpenedImage(NamedTuple):
+    """An image file, opened. `image` has the stored values, and `note` says what was left out."""
+
+    photo: Photo
+    image: Array
+    note: str
+    target: Target
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How an image file is read. `name` is that of its array, and `size` a square to resize to."""
+
+    selection: Selection
+    mask: Path | None = None
+    name: str | None = None
+    size: int = 0
+    max_values: int = files.MAX_VALUES
+
+    def open(self, path: Path, settings: Superpixels) -> OpenedImage:
+        entry = files.entry_in(path, self.name)
+        stored = files.read(path, entry, self.max_values)
+        given, mask_tags = load_mask(self.mask, self.max_values) if self.mask else (None, NO_TAGS)
+        image, mask, _, has_alpha = select(stored, self.selection, given, entry.tags)
+        photo = read_photo(image, settings, mask, has_alpha=has_alpha)
+        target = Target(path.name, photo.shape, entry.tags.orientation)
+        if self.mask:
+            target.check_orientation(self.mask, mask_tags)
+        if self.size:
+            photo = _resized(photo, self.size)
+            image = photo.values
+        return OpenedImage(photo, image, files.left_out_of(path, entry), target)
+
+
+class Readings:
+    """The reading of each image of a run, which differ at most in their masks."""
+
+    def __init__(self, reading: Reading, mask: MaskArgument, recursive: bool) -> None:
+        self.folder: Path | None = None
+        if mask is None or mask in NAMED_MASKS:
+            named = replace(reading.selection, mask=mask or "finite")  # type: ignore[arg-type]
+            self._reading = replace(reading, selection=named)
+        elif not isinstance(mask, str | os.PathLike) or not Path(mask).exists():
+            raise InputError(f'mask: {mask} is neither "finite", "alpha", a file nor a folder')
+        else:
+            self._reading = replace(reading, mask=Path(mask).absolute())
+            self.folder = self._reading.mask if Path(mask).is_dir() else None
+        self._masks = self.folder and MatchingFiles(self.folder, "mask", recursive, lossy=True)
+
+    def of(self, image: Path, name: Path) -> Reading:
+        own = self._masks and self._masks.of(image, name)
+        return replace(self._reading, mask=own) if own else self._reading
+
+
+def _resized(photo: Photo, size: int) -> Photo:
+    from PIL import Image
+
+    def resized(pixels: Array) -> Array:
+        picture = Image.fromarray(np.ascontiguousarray(pixels))
+        return np.asarray(picture.resize((size, size), Image.Resampling.BILINEAR))
+
+    # A pixel is inside only if nothing from outside is mixed into it.
+    inside = None if photo.inside is None else resized(~photo.inside * np.float32(1)) == 0
+    return replace(read_photo(resized(eight_bit(photo.srgb)), mask=inside), warnings=photo.warnings)

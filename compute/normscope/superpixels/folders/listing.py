@@ -1,0 +1,90 @@
+"""The images of a folder, and the files in other folders that go with them."""
+
+import os
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+
+from normscope import files
+from normscope.errors import InputError
+from normscope.superpixels.folders.records import Record
+
+_LOSSY = ".jpg", ".jpeg", ".webp", ".avif"
+"""No label image survives these, though a black and white mask does."""
+
+
+def images_in(
+    folder: Path,
+    recursive: bool = False,
+    skipped: Collection[Path] = (),
+    suffixes: Collection[str] = files.IMAGE_SUFFIXES,
+) -> list[Path]:
+    """List a folder's images, without hidden files, earlier results or `skipped` folders."""
+    found = []
+    for each in _folders(folder, recursive, {path.resolve() for path in skipped}):
+        owners = {name: record for record in Record.all_in(each) for name in record.names}
+        found += [
+            path
+            for path in _files_in(each, suffixes)
+            if not (path.name in owners and owners[path.name].owns(path.name))
+        ]
+    return found
+
+
+def _files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    with files.errors_naming(folder):
+        listed = sorted(folder.iterdir())
+    return [
+        p for p in listed if p.suffix.lower() in suffixes and p.name[0] != "." and not p.is_dir()
+    ]
+
+
+def _folders(folder: Path, recursive: bool, seen: set[Path]) -> Iterator[Path]:
+    """Yield a folder and, if asked, those within it.
+
+    Links are followed, but no folder is entered twice.
+    """
+    yield folder
+    seen.add(folder.resolve())
+    with files.errors_naming(folder):
+        inner = sorted(each.path for each in os.scandir(folder) if recursive and each.is_dir())
+    for path in map(Path, inner):
+        if path.name[0] != "." and path.resolve() not in seen:
+            yield from _folders(path, recursive, seen)
+
+
+class MatchingFiles:
+    """A folder of truths, masks or labels. Each has its image's stem, and its place in the tree."""
+
+    def __init__(self, folder: Path, what: str, recursive: bool, lossy: bool = False) -> None:
+        """List the folder. With `lossy`, a file such as a JPEG is taken where there is no other."""
+        self._folder, self._what = folder, what
+        self._by_stem: dict[Path, list[Path]] = defaultdict(list)
+        self._taken: set[Path] = set()
+        for each in _folders(folder, recursive, set()):
+            for path in _files_in(each, set(files.SUFFIXES).difference(() if lossy else _LOSSY)):
+                self._by_stem[path.relative_to(folder).with_suffix("")].append(path)
+
+    def of(self, image: Path, name: Path) -> Path:
+        """Return the file that goes with an image.
+
+        `name` is the image's path from its own folder.
+        """
+        alike = self._by_stem.get(name) or self._by_stem.get(name.with_suffix(""), [])
+        found = [path for path in alike if path.resolve() != image.resolve()]
+        found = [path for path in found if path.suffix.lower() not in _LOSSY] or found
+        self._taken.update(alike)
+        if not found:
+            raise InputError(f"{self._folder} has no {self._what} for {name}")
+        if len(found) > 1:
+            raise InputError(
+                f"the {self._what} of {name} may be {found[0].name} or {found[1].name}"
+            )
+        return found[0]
+
+    @property
+    def unused(self) -> list[Path]:
+        """The files in the folder that match no image."""
+        return [
+            path for paths in self._by_stem.values() for path in paths if path not in self._taken
+        ]

@@ -1,0 +1,1 @@
+"""From a stored array to the colours and the mask that both methods work on."""

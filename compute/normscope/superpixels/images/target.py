@@ -1,0 +1,36 @@
+"""The checks that a mask or a label image belongs to its image."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+from normscope.arrays import describe_shape
+from normscope.errors import InputError
+from normscope.files.entry import ImageTags
+
+_QUARTER_TURNS = 5, 6, 7, 8
+"""The EXIF orientations that swap height and width."""
+
+
+class Target(NamedTuple):
+    """The image that a label image or a mask belongs to."""
+
+    name: str
+    shape: tuple[int, ...]
+    orientation: int = 1
+
+    def check_orientation(self, other: Path, tags: ImageTags) -> None:
+        """Refuse a file that fits the image both as it is stored and as its EXIF tag turns it."""
+        shape_decides = self.orientation in _QUARTER_TURNS and self.shape[0] != self.shape[1]
+        if self.orientation != 1 and tags.orientation == 1 and not shape_decides:
+            raise InputError(
+                f"{self.name} is turned by its EXIF tag and {other.name} has no such tag, so it "
+                "may belong to either view; save both upright"
+            )
+
+    def misfit(self, other: Path, shape: tuple[int, ...]) -> InputError:
+        """Return the error for a file of another shape."""
+        turned = " once its EXIF tag has turned it" if self.orientation in _QUARTER_TURNS else ""
+        return InputError(
+            f"{other.name} is {describe_shape(shape)}, "
+            f"but the image is {describe_shape(self.shape)}{turned}"
+        )

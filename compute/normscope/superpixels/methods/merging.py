@@ -1,0 +1,81 @@
+"""The method `merge`: tiny cells are joined until the count is exact, and borders move between."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from normscope.formats import Array
+from normscope.kernels import cpu_backend
+from normscope.kernels.merge_model import MergeWeights
+from normscope.kernels.protocol import Merger
+from normscope.superpixels.images.photo import Photo
+from normscope.superpixels.methods.features import features_of
+from normscope.superpixels.methods.segments import Segments
+from normscope.superpixels.methods.statistics import statistics_of
+from normscope.superpixels.methods.tiling import starting_tiling
+from normscope.superpixels.settings import Superpixels
+
+_CELL_SIDES = 3, 2, 1
+_STOP_RATIO, _LAST_STRETCH = 3, 1.3
+"""Each stop has a third of the regions of the one before, and well more than the count."""
+_FIRST_SWEEPS, _SWEEPS, _LAST_SWEEPS = 2, 2, 4
+
+
+def wanted_count(photo: Photo, settings: Superpixels) -> int:
+    return settings.count or max(round(photo.pixels / settings.side**2), 1)
+
+
+class Merging:
+    """The runs of the method `merge` on one image, under one set of priors.
+
+    The stops on the way do not depend on the count. If they are kept, another count starts from the
+    last one above it, and gives the labels that a whole run would.
+    """
+
+    def __init__(
+        self,
+        photo: Photo,
+        settings: Superpixels,
+        keep_stops: bool = False,
+    ) -> None:
+        self._photo, self._priors, self._keeps = photo, settings, keep_stops
+        self._stops: dict[tuple[int, int], Merger] = {}
+        self._cells: dict[int, int] = {}
+
+    @property
+    def has_stops(self) -> bool:
+        return bool(self._stops)
+
+    def steps(self, wanted: int) -> Iterator[float | Segments]:
+        """Yield how far it is, from 0 to 1, after each stop; and at last the result."""
+        count = wanted + self._photo.specks(wanted)
+        side = next((side for side in _CELL_SIDES if self._cell_count(side) >= count), 1)
+        stops = [self._cell_count(side)]
+        while stops[-1] // _STOP_RATIO >= _LAST_STRETCH * count:
+            stops.append(stops[-1] // _STOP_RATIO)
+        reached = [stop for stop in stops if (side, stop) in self._stops]
+        regions = self._stops[side, reached[-1]].copy() if reached else self._start(side)
+        for done, stop in enumerate(stops[len(reached) :], len(reached) + 1):
+            if done > 1:
+                regions.join(stop)
+            regions.sweep(_SWEEPS if done > 1 else _FIRST_SWEEPS)
+            if self._keeps:
+                self._stops[side, stop] = regions.copy()
+            yield done / (len(stops) + 1)
+        regions.join(count)
+        regions.sweep(_LAST_SWEEPS)
+        statistics = statistics_of(self._photo.colors, labels := regions.labels(), regions.count)
+        yield Segments(labels, statistics, replace(self._priors, count=wanted))
+
+    def _tiling(self, side: int) -> tuple[Array, int]:
+        return starting_tiling(self._photo.shape, side, "square", self._photo.inside)
+
+    def _cell_count(self, side: int) -> int:
+        if side not in self._cells:
+            self._cells[side] = self._tiling(side)[1]
+        return self._cells[side]
+
+    def _start(self, side: int) -> Merger:
+        photo, priors = self._photo, self._priors
+        features = features_of(photo.colors, photo.inside, priors.texture)
+        weights = MergeWeights(priors.smoothness, priors.compactness)
+        return cpu_backend().merger(features, *self._tiling(side), weights)

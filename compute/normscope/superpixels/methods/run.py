@@ -1,0 +1,142 @@
+"""`segment`, by either method."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Literal, NamedTuple, assert_never
+
+from numpy.typing import ArrayLike
+
+from normscope.arrays.on_gpu import like, on_gpu_of
+from normscope.errors import SettingsError
+from normscope.kernels import run_on
+from normscope.kernels.protocol import Backend
+from normscope.superpixels.images.masks import NAMED_MASKS, load_mask
+from normscope.superpixels.images.photo import Photo, read_photo
+from normscope.superpixels.methods.count_search import (
+    COUNT_TOLERANCE,
+    allowed_side,
+    bass_steps,
+    first_guess,
+)
+from normscope.superpixels.methods.merging import Merging, wanted_count
+from normscope.superpixels.methods.schedule import rounds_of
+from normscope.superpixels.methods.segments import Segments
+from normscope.superpixels.settings import Superpixels
+
+_FEWEST_FOR_GPU = 1 << 16
+
+
+class PreviewBudget(NamedTuple):
+    """The most that a preview may take."""
+
+    pixels: int
+    rounds: int
+
+
+def segment(
+    image: ArrayLike,
+    settings: Superpixels | None = None,
+    *,
+    backend: str = "auto",
+    mask: ArrayLike | os.PathLike[str] | None = None,
+    channel_axis: int | Literal["auto"] = "auto",
+) -> Segments:
+    """Cut an image into superpixels. Every run gives the same labels.
+
+    A warning says if the count is missed, or if a value looks as though it meant no data.
+
+    Args:
+        image: H x W, or with channels: sRGB or any number of bands. A masked array
+            brings its own mask.
+        settings: The method with its priors, the wanted count, and how to read the values.
+        backend: "auto", "cpu" or "cuda". All give the same labels; `merge` runs on the CPU.
+        mask: H x W and true inside, the path of such an image, or "alpha". Pixels outside it get
+            the label -1 and count in nothing, as do those that are not finite.
+        channel_axis: Where the channels are. It must be given if the shape leaves a doubt.
+
+    Returns:
+        The `labels`, each superpixel's `statistics`, and the `edges` between them.
+
+    Raises:
+        InputError: The array is not an image, or the mask does not fit it.
+        SettingsError: The back end cannot run here.
+
+    Example:
+        >>> ns.segment(np.eye(40), ns.Superpixels(method="merge", count=9)).count
+        9
+    """
+    settings = checked(settings, backend)
+    if isinstance(mask, os.PathLike | str) and mask not in NAMED_MASKS:
+        mask, _ = load_mask(Path(mask))
+    photo = read_photo(image, settings, mask, channel_axis)
+    with on_gpu_of(image):
+        segments, notes = segment_photo(photo, settings, backend)
+    for note in notes:
+        warnings.warn(note, stacklevel=2)
+    return replace(segments, labels=like(segments.labels, image))
+
+
+def checked(settings: Superpixels | None, backend: str) -> Superpixels:
+    """Return the settings, if they are such and can run on this back end."""
+    settings = Superpixels() if settings is None else settings
+    if not isinstance(settings, Superpixels):
+        raise SettingsError(f"settings must be a Superpixels, not {type(settings).__name__}")
+    if settings.method == "merge" and backend == "cuda":
+        raise SettingsError("backend: the method merge is sequential, so it runs on the CPU alone")
+    return settings
+
+
+def segment_photo(photo: Photo, settings: Superpixels, backend: str) -> tuple[Segments, list[str]]:
+    """Do what `segment` does, and return its warnings as texts."""
+    segments = run_on(backend, suits_gpu(photo, settings), partial(segment_on, photo, settings))
+    return segments, warnings_about(photo, settings, segments)
+
+
+def warnings_about(photo: Photo, settings: Superpixels, segments: Segments) -> list[str]:
+    if not (wanted := settings.count or segments.settings.count):
+        return photo.warnings
+    specks, notes = photo.specks(wanted), list(photo.warnings)
+    if specks:
+        notes.append(f"each of {specks:,} specks in the mask is a superpixel beyond the count")
+    found, tolerance = segments.count - specks, COUNT_TOLERANCE if settings.method == "bass" else 0
+    if abs(found - wanted) > tolerance * wanted:
+        why = "the image has no more pixels" if found < wanted else "the mask has so many pieces"
+        why = 'the method "merge" is exact' if settings.method == "bass" else why
+        notes.append(f"there are {found:,} superpixels, not {wanted:,}; {why}")
+    return notes
+
+
+def suits_gpu(photo: Photo, settings: Superpixels) -> bool:
+    """Return whether the method is BASS, on an image large enough to pay for its launches."""
+    return settings.method == "bass" and math.prod(photo.shape) >= _FEWEST_FOR_GPU
+
+
+def segment_on(photo: Photo, settings: Superpixels, backend: Backend) -> Segments:
+    steps: Iterator[float | Segments]
+    match settings.method:
+        case "bass":
+            steps = bass_steps(photo, settings, backend, in_one_go=True)
+        case "merge":
+            steps = Merging(photo, settings).steps(wanted_count(photo, settings))
+        case _:
+            assert_never(settings.method)
+    return next(step for step in steps if isinstance(step, Segments))
+
+
+def preview(
+    photo: Photo, settings: Superpixels, backend: Backend, effort: PreviewBudget
+) -> tuple[Segments, int]:
+    """Return a rough result from every n-th pixel, and that n. BASS takes only a few rounds."""
+    stride = math.ceil(math.sqrt(math.prod(photo.shape) / effort.pixels))
+    if settings.method == "bass":
+        whole = first_guess(photo.pixels, settings)
+        rounds = min(rounds_of(whole), effort.rounds)
+        small = replace(whole, side=allowed_side(whole.side / stride), rounds=rounds)
+    else:
+        small = replace(settings, count=wanted_count(photo, settings))
+    return segment_on(photo.thinned(stride), small, backend), stride

@@ -1,0 +1,1 @@
+"""Scores against ground truth, for one image or a data set, and the tuning of priors."""

@@ -1,0 +1,144 @@
+"""A folder of images with their ground truth, and the scores of one of them."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from normscope import files
+from normscope.errors import InputError
+from normscope.files.guard import note_inputs
+from normscope.superpixels.folders.executors import naming
+from normscope.superpixels.folders.image_files import Reading, Readings
+from normscope.superpixels.folders.listing import MatchingFiles, images_in
+from normscope.superpixels.methods.run import segment_photo
+from normscope.superpixels.scoring.scores import score
+from normscope.superpixels.scoring.truths import load_labels, load_truths
+from normscope.superpixels.settings import Superpixels
+
+Folder = str | os.PathLike[str]
+Row = dict[str, Any]
+"""The `image`'s name, the `method`, the `count` that was asked for, and the scores."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """An image, by its path from the set's folder. `labels` are those of other programs."""
+
+    name: str
+    image: Path
+    reading: Reading
+    truth: Path | None = None
+    labels: tuple[tuple[str, Path], ...] = ()
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the example's scores depend on."""
+        others = self.truth, self.reading.mask, *(path for _, path in self.labels)
+        return [self.image, *filter(None, others)]
+
+
+@dataclass(frozen=True)
+class DataSet:
+    """The examples of a folder. `failures` says, by name, why a file is not among them."""
+
+    examples: list[Example] = field(default_factory=list)
+    failures: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def files(self) -> list[Path]:
+        """Every file that the scores of the examples depend on."""
+        return [path for example in self.examples for path in example.files]
+
+
+class Scored(NamedTuple):
+    """A row for each of the settings and for each other program, and `segment`'s warnings."""
+
+    rows: list[Row]
+    warnings: list[str]
+
+
+def find_examples(
+    images: Folder,
+    truths: Folder | None,
+    readings: Readings,
+    recursive: bool = False,
+    labels: Mapping[str, Folder] | None = None,
+) -> DataSet:
+    """Pair each image with the files of its stem. Truths may lie beside their images."""
+    root, others = _folder(images), {name: _folder(each) for name, each in (labels or {}).items()}
+    truth_folder = None if truths is None else _folder(truths)
+    is_beside = truth_folder is None or truth_folder.samefile(root)
+    skipped = [each for each in (truth_folder, readings.folder, *others.values()) if each]
+    paths = images_in(
+        root, recursive, skipped, files.IMAGE_SUFFIXES + ((".npy",) if not is_beside else ())
+    )
+    if not paths:
+        raise InputError(
+            f"{images} holds no images{'' if recursive else '; are they in folders within?'}"
+        )
+    of_truth = truth_folder and MatchingFiles(truth_folder, "ground truth", recursive)
+    of_others = {name: MatchingFiles(each, "labels", recursive) for name, each in others.items()}
+    found = DataSet()
+    for path in paths:
+        name = path.relative_to(root)
+        try:
+            truth = of_truth.of(path, name) if of_truth else None
+            theirs = tuple((program, each.of(path, name)) for program, each in of_others.items())
+            found.examples.append(
+                Example(name.as_posix(), path, readings.of(path, name), truth, theirs)
+            )
+        except InputError as error:
+            found.failures[name.as_posix()] = str(error)
+    for path in of_truth.unused if of_truth and not is_beside else ():
+        found.failures[path.name] = f"{root} has no image for {path.name}"
+    note_inputs([*paths, *found.files])
+    return _without_truths(found, root)
+
+
+def _folder(given: Folder) -> Path:
+    if not Path(given).is_dir():
+        raise InputError(f"{given} is not a folder")
+    return Path(given).absolute()
+
+
+def _without_truths(found: DataSet, root: Path) -> DataSet:
+    """Drop the label images that lie beside their photographs, if it is clear which is which."""
+    truths = {example.truth for example in found.examples}
+    failures = {name: why for name, why in found.failures.items() if root / name not in truths}
+    for example in (each for each in found.examples if each.image in truths):
+        failures[example.name] = f"{example.name} may be an image or a truth; give each a folder"
+    return DataSet([each for each in found.examples if each.image not in truths], failures)
+
+
+def scored(all_settings: Sequence[Superpixels], backend: str, example: Example) -> Scored:
+    """Score one example under several settings.
+
+    The settings must read the image alike. Other programs' labels get the same mask.
+    """
+    photo, _, _, target = example.reading.open(example.image, all_settings[0])
+    limit = example.reading.max_values
+    truths = load_truths(example.truth, target, max_values=limit) if example.truth else None
+    found = Scored([], [])
+
+    def add(method: str, count: int | None, labels: Any) -> None:
+        about = {"image": example.name, "method": method, "count": count}
+        found.rows.append(about | score(labels, photo.values, truths))
+
+    for settings in all_settings:
+        segments, warnings = segment_photo(photo, settings, backend)
+        found.warnings.extend(naming(Path(example.name), warning) for warning in warnings)
+        add(settings.method, settings.count, segments.labels)
+    for program, path in example.labels:
+        labels = load_labels(path, target, limit)
+        add(program, None, labels if photo.inside is None else np.where(photo.inside, labels, -1))
+    if example.truth and math.isnan(found.rows[0]["boundary_recall"]):
+        found.warnings.append(
+            f"{example.name}: its ground truth has no border between two regions, "
+            "so it counts in no mean of boundary recall"
+        )
+    return found
