@@ -151,7 +151,9 @@ class Inputs:
 
     def notes(self) -> list[str]:
         """Return what was left out of the files whose arrays are held."""
-        return [tensor.note for tensor in (*self._main, *self._others) if tensor.note]
+        return [
+            tensor.note for tensor in (*self._main.values(), *self._others.values()) if tensor.note
+        ]
 
     def preprocessed(self, spec: ProblemSpec) -> Tensor:
         """Return the input, joined with the others of its group, after gain and offset."""

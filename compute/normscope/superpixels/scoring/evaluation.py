@@ -142,7 +142,7 @@ def evaluate(
             as in `segment_files`.
 
     Returns:
-        The `rows` of each image, their `means`, and the `failures`: what could not be paired or read.
+        The `rows` of each image, their `means`, and the files that are `failures`.
 
     Raises:
         InputError: No image could be scored.
