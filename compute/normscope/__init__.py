@@ -15,6 +15,7 @@ from normscope.kernels.threads import set_threads
 from normscope.models.findings import ScannedLayer
 from normscope.models.results import Scan
 from normscope.models.run import scan
+from normscope.models.verdict import Cause, Verdict
 from normscope.normalization.connections import normalize_together
 from normscope.normalization.gradients import Gradients, gradients
 from normscope.normalization.problem import Normalized
@@ -34,6 +35,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Availability",
+    "Cause",
     "Evaluation",
     "Explanation",
     "Failure",
@@ -52,6 +54,7 @@ __all__ = [
     "Superpixels",
     "Sweep",
     "Tuning",
+    "Verdict",
     "backends",
     "diagnose",
     "evaluate",

@@ -2,8 +2,8 @@
 
 import argparse
 import contextlib
+import math
 import sys
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,27 +11,38 @@ import normscope as ns
 from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models import summary
-from normscope.models.batches import Text, read_picture
-from normscope.models.results import Scan
+from normscope.models.batches import Text, read_picture, read_sound
+from normscope.models.results import Scan, write_fix
+from normscope.models.scan_settings import ScanSettings
 from normscope_app.cli import flags, reports
 
-BROKEN, CANNOT_TELL = 1, 3
+FAILS, CANNOT_TELL = 1, 3
 
 
 def add_scan(parser: argparse.ArgumentParser) -> None:
-    """Diagnose every normalization layer of a model. Exits 1 if one is broken, 3 if unsure."""
+    """Find out whether a model works in fp16, and fix it. Exits 1 if it fails, 3 if unsure."""
     kinds = "an ONNX file, a Hugging Face name or folder, package.module:function, or a recording"
     parser.add_argument("model", metavar="MODEL", help=kinds)
+    inputs = parser.add_argument_group("inputs", "Repeat one of these for several batches.")
+    add = inputs.add_mutually_exclusive_group().add_argument
+    add("--inputs", metavar="FILE", type=Path, action="append", help="arrays by name, or one")
+    add("--text", action="append", help="a text, for a model with a tokenizer")
+    add("--image", metavar="FILE", action="append", help="an image, for a model with a processor")
+    add("--audio", metavar="FILE", type=Path, action="append", help="a sound, likewise")
+    about = "a Hugging Face name or folder with the processor, if none lies beside the model"
+    inputs.add_argument("--processor", default="", metavar="NAME", help=about)
+    flags.add_settings(parser, "settings", ScanSettings)
     add = parser.add_mutually_exclusive_group().add_argument
-    arrays = "a batch: one array, or arrays by the names of the inputs; may be repeated"
-    add("--inputs", metavar="FILE", type=Path, action="append", help=arrays)
-    add("--text", action="append", help="for a Hugging Face model; may be repeated")
-    add("--image", metavar="FILE", action="append", help="likewise")
+    add("--no-effect", dest="effect", action="store_false", help="run once, and give no verdict")
+    about = "weigh every broken layer by itself, not only the likeliest three"
+    add("--all-effects", dest="effect", action="store_const", const="all", help=about)
     add = parser.add_argument
-    add("--precision", default="fp16", metavar="FORMAT|STAGE=FORMAT,...", help="(default: fp16)")
-    add("--no-widen", action="store_false", dest="widen", help="find fixes that change no format")
-    add("--no-effect", action="store_false", dest="effect", help="run the model only once")
-    add("--fix", metavar="OUT", type=Path, help="write the mended .onnx, or a .py for PyTorch")
+    add(
+        "--fix",
+        metavar="OUT",
+        help="write the fix: .py for PyTorch, FOLDER/ for Hugging Face, or .onnx",
+    )
+    add("--convert", action="store_true", help="write the fixed ONNX model in the narrow format")
     add("--record", metavar="OUT", type=Path, help="write a recording, which needs no model")
     add("--keep-text", action="store_true", help="let the recording hold the start of the text")
     flags.add_limit(add)
@@ -40,39 +51,52 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
+    if arguments.convert and not arguments.fix:
+        raise ns.SettingsError("convert: it needs --fix, which names the file to write")
     model = Source(arguments.model).file if arguments.model.startswith(SAMPLE) else arguments.model
-    outputs = list(filter(None, (arguments.fix, arguments.record)))
+    outputs = list(map(Path, filter(None, (arguments.fix, arguments.record))))
     note_inputs(map(Path, (model, *(arguments.inputs or ()))))
     check_outputs(outputs)
-    settings = arguments.precision, arguments.widen, arguments.effect
+    given = {name: value for name, value in vars(arguments).items() if name in vars(ScanSettings())}
+    options = {name: getattr(arguments, name) for name in ("effect", "processor", "max_values")}
     with contextlib.redirect_stdout(sys.stderr):  # A model may print.
-        scan = ns.scan(model, _inputs(arguments), *settings, max_values=arguments.max_values)
+        scan = ns.scan(model, _inputs(arguments), **given, **options)
     print(_as_json(scan) if arguments.json else scan)
     check_outputs(outputs)  # Only now are all the files of the model known.
     if arguments.record:
         scan.save(arguments.record, keep_text=arguments.keep_text)
-    if arguments.fix and scan.layers:
-        said = summary.mended(scan, arguments.fix, scan.write_fixed(arguments.fix))
-        print(said, file=sys.stderr if arguments.json else sys.stdout)
-    if scan.keep_wide:
-        return BROKEN
+    if arguments.fix:
+        written = write_fix(scan, arguments.fix, arguments.convert)
+        print(f"\n{written.words}", file=sys.stderr if arguments.json else sys.stdout)
+    if scan.fails:
+        return FAILS
     return 0 if scan.is_complete else CANNOT_TELL
 
 
 def _inputs(arguments: argparse.Namespace) -> list[Any] | None:
     if arguments.image:
         return [read_picture(Source(name).file, arguments.max_values) for name in arguments.image]
+    if arguments.audio:
+        return [read_sound(path, arguments.max_values) for path in arguments.audio]
     return list(map(Text, arguments.text)) if arguments.text else arguments.inputs
 
 
 def _as_json(scan: Scan) -> str:
-    fields = reports.public_fields(scan)
-    said = {"headline": summary.headline(scan), "note": summary.ONLY_THESE}
-    # JSON has no infinity, and null would say that the worst of all effects was not measured.
-    fields |= {name: _finite(fields[name]) for name in ("effect", "effect_when_fixed")}
-    fields["layers"] = [replace(layer, effect=_finite(layer.effect)) for layer in scan.layers]
+    """Return the scan as JSON, with an infinite effect as the largest float: null means unmeasured."""
+    said = {
+        "headline": summary.headline(scan),
+        "about_fix": summary.about_fix(scan),
+        "note": " ".join(summary.not_checked(scan)),
+    }
+    fields = _with_finite_effects(scan) | {
+        "layers": list(map(_with_finite_effects, scan.layers)),
+        "verdicts": {target: _with_finite_effects(each) for target, each in scan.verdicts.items()},
+    }
     return reports.as_json(said | fields | {"keep_wide": scan.keep_wide})
 
 
-def _finite(effect: float | None) -> float | None:
-    return effect and min(effect, sys.float_info.max)
+def _with_finite_effects(result: object) -> dict[str, Any]:
+    return {
+        name: sys.float_info.max if name.startswith("effect") and value == math.inf else value
+        for name, value in reports.public_fields(result).items()
+    }

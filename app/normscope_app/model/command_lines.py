@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from normscope import Normalization, Superpixels
 from normscope.loading.spec import Preprocessing, ProblemSpec
-from normscope.models.scanner import ScanSettings
+from normscope.models.scan_settings import ScanSettings
 from normscope.normalization.source_code import plain
 from normscope.settings import changes
 from normscope.superpixels.images.selection import Selection

@@ -14,7 +14,7 @@ from normscope.files import errors_naming
 from normscope.files.guard import note_inputs
 from normscope.files.writers import relative_path, write_text
 from normscope.loading.spec import Preprocessing
-from normscope.models.scanner import ScanSettings
+from normscope.models.scan_settings import ScanSettings
 from normscope.settings import PLAIN_TYPES, from_fields
 from normscope.superpixels.images.selection import Selection
 from normscope.training.settings import TrainingSettings

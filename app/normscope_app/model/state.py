@@ -9,7 +9,7 @@ from normscope import Normalization, Precision, SettingsError, Superpixels
 from normscope.kernels import BackendName
 from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
-from normscope.models.scanner import ScanSettings
+from normscope.models.scan_settings import ScanSettings
 from normscope.pictures.viewport import Box
 from normscope.settings import changes, settings_of, typed_number
 from normscope.superpixels.images.selection import Selection

@@ -4,15 +4,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
 from normscope.diagnosis.accuracy import Accuracy
-from normscope.diagnosis.diagnose import compared, overflows_before, with_fix, without_fix
-from normscope.diagnosis.fix_in_place import fix_in_place
+from normscope.diagnosis.diagnose import compared, with_fix, without_fix
 from normscope.diagnosis.report import Failure, Report
-from normscope.diagnosis.trials import Trials, first_broken
+from normscope.diagnosis.trials import Trials
 from normscope.normalization.problem import Problem
-from normscope.normalization.settings import STAGES, Normalization, prescaled_eps
+from normscope.normalization.settings import STAGES
 
 
 class _Examined(NamedTuple):
@@ -35,20 +32,6 @@ def diagnose_together(problems: Sequence[Problem], widen: bool) -> Report:
     report = with_fix(report, wholes, first.accuracy, widen, first.first_broken)
     own = problems[0].settings
     return replace(report, fix=report.fix and replace(report.fix, axes=own.axes))
-
-
-@np.errstate(all="ignore")
-def fix_by_prescale(problems: Sequence[Problem], may_change_eps: bool) -> Normalization | None:
-    """Return a fix that needs only a multiplication before the layer, and perhaps an epsilon."""
-    parts = _broken_first(problems)
-    wholes, witness, problem = [part.whole for part in parts], parts[0].first_broken, problems[0]
-    if not witness or any(overflows_before(part.report, problem) for part in parts):
-        return None
-    fix = fix_in_place(wholes, witness, reorder=False)
-    if fix is None or may_change_eps:
-        return fix
-    fix = replace(fix, eps=problem.settings.eps / prescaled_eps(replace(fix, eps=1.0)))
-    return None if first_broken(wholes, fix, problem.formats) else fix
 
 
 def _broken_first(problems: Sequence[Problem]) -> list[_Examined]:

@@ -51,6 +51,23 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         temporary.replace(target)
 
 
+@contextlib.contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Yield a folder that becomes `path` if the block succeeds. Only an empty one is replaced."""
+    target = Path(os.path.realpath(path))
+    with _temporary_beside(target, path) as temporary:
+        if target.exists() and any(target.iterdir()):
+            raise OSError(errno.EEXIST, "it already holds files; choose a new folder")
+        temporary.mkdir()
+        try:
+            yield temporary
+            with contextlib.suppress(FileNotFoundError):
+                target.rmdir()
+            temporary.rename(target)
+        finally:
+            shutil.rmtree(temporary, ignore_errors=True)
+
+
 def write_companion(wanted: Path, write: Callable[[BinaryIO], object]) -> Path:
     """Write a file that the user did not name, and return its path. No file is ever replaced.
 

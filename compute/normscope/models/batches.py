@@ -12,6 +12,8 @@ from normscope import files
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
 from normscope.files.entry import ONLY
+from normscope.files.guard import note_inputs
+from normscope.models.failures import failing_as
 
 
 class Batch(NamedTuple):
@@ -32,7 +34,16 @@ class ImageInput(NamedTuple):
     name: str
 
 
-Given = Batch | Text | ImageInput
+class Sound(NamedTuple):
+    """A sound in one channel, for a model's own processor. `rate` is in samples a second."""
+
+    samples: Any
+    rate: int
+    name: str
+
+
+Given = Batch | Text | ImageInput | Sound
+SOUND_SUFFIXES = ".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff"
 
 
 def given_batches(inputs: Any, max_values: int) -> list[Given]:
@@ -50,6 +61,8 @@ def describe(batches: list[Given]) -> str:
             return f'the text "{textwrap.shorten(text.rstrip(". "), 60, placeholder="…")}"'
         case [ImageInput() as picture]:
             return f"the image {picture.name}" if picture.name else "an image"
+        case [Sound() as sound]:
+            return f"the sound {sound.name}"
         case [Batch() as batch]:
             arguments = [*(("", each) for each in batch.positional), *batch.named.items()]
             return ", ".join(
@@ -62,7 +75,9 @@ def describe(batches: list[Given]) -> str:
 
 
 def without_private_words(description: str) -> str:
-    """Return what `describe` gave, without the user's text or the name of the user's image."""
+    """Return what `describe` gave, without the user's text or the name of the user's file."""
+    if description.startswith("the sound "):
+        return "a sound"
     if description.startswith("the text "):
         return "a text"
     is_image = description.startswith("the image ")
@@ -73,8 +88,25 @@ def read_picture(path: Path, max_values: int) -> ImageInput:
     return ImageInput(files.read(path, files.entry_in(path), max_values), path.name)
 
 
-def read_batch(path: Path, max_values: int) -> Batch | ImageInput:
-    """Read an image, one array, or the arrays of a file by their names."""
+def read_sound(path: Path, max_values: int) -> Sound:
+    note_inputs([path])
+    with (
+        files.errors_naming(path),
+        failing_as("it is no sound that can be read"),
+        path.open("rb") as raw,
+    ):
+        import soundfile
+
+        with soundfile.SoundFile(raw) as file:
+            if not 0 < file.frames * file.channels <= max_values:
+                raise InputError(f"it must have from 1 to {max_values:,} samples")
+            return Sound(file.read(always_2d=True).mean(axis=1), file.samplerate, path.name)
+
+
+def read_batch(path: Path, max_values: int) -> Batch | ImageInput | Sound:
+    """Read an image, a sound, one array, or the arrays of a file by their names."""
+    if path.suffix.lower() in SOUND_SUFFIXES:
+        return read_sound(path, max_values)
     if path.suffix.lower() in files.IMAGE_SUFFIXES:
         return read_picture(path, max_values)
     if not (entries := files.contents(path)):
@@ -86,7 +118,7 @@ def read_batch(path: Path, max_values: int) -> Batch | ImageInput:
 
 
 def _given(one: Any, max_values: int) -> Given:
-    if isinstance(one, Batch | Text | ImageInput):
+    if isinstance(one, Given):
         return one
     if isinstance(one, os.PathLike) or (isinstance(one, str) and _names_a_file(one)):
         return read_batch(Path(one), max_values)
@@ -102,7 +134,8 @@ def _given(one: Any, max_values: int) -> Given:
 def _names_a_file(text: str) -> bool:
     """Return whether a text is meant as a file's name, even a mistyped one."""
     is_one_word = len(text.split()) == 1
-    return text.lower().endswith(files.SUFFIXES) and (is_one_word or os.path.isfile(text))  # noqa: PTH113 (it never raises)
+    has_suffix = text.lower().endswith(files.SUFFIXES + SOUND_SUFFIXES)
+    return has_suffix and (is_one_word or os.path.isfile(text))  # noqa: PTH113 (it never raises)
 
 
 def _argument(value: Any) -> Any:

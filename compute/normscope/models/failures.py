@@ -6,7 +6,13 @@ from collections.abc import Iterator
 from normscope.errors import InputError, SettingsError
 from normscope.running.cancelling import CancelledError
 
-_EXTRAS = {"torch": "models", "transformers": "models", "onnx": "files", "onnxruntime": "files"}
+_EXTRAS = {
+    "torch": "models",
+    "transformers": "models",
+    "onnx": "files",
+    "onnxruntime": "files",
+    "soundfile": "files",
+}
 _LONGEST = 300
 
 

@@ -4,6 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from normscope.diagnosis.report import Report
+from normscope.models.fix import Fix
+from normscope.models.operations import Target
+from normscope.models.recording import Framework
+from normscope.models.verdict import OperationPeak, Verdict
 from normscope.normalization.settings import Normalization, Precision
 
 
@@ -13,11 +17,11 @@ class ScannedLayer:
 
     Attributes:
         name: The module's path, the ONNX node's name, or what the names of its nodes share.
-        settings: What it was found to compute, in the scan's precision.
-        report: That of `diagnose`.
-        effect: The harm to the output when it alone is emulated; None if that was not measured,
-            as for a healthy layer.
-        largest_input: The largest magnitude that entered it.
+        settings: What the layer was found to compute, in the scan's precision.
+        report: The layer's diagnosis, as from `diagnose`.
+        effect: The harm to the output when this layer alone is emulated; None if that was not
+            measured, as for a healthy layer.
+        largest_input: The largest magnitude that entered the layer.
     """
 
     name: str
@@ -27,39 +31,70 @@ class ScannedLayer:
     largest_input: float
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Findings:
-    """The layers of a model on some inputs, in some precision.
+    """What is known of a model on some inputs, in some precision.
 
     Attributes:
-        inputs: What the model ran on, in a few words.
-        is_made_up: Whether none were given, so that real data may fail otherwise.
+        model: The model's name.
+        framework: "pytorch" or "onnx".
+        inputs: A few words for what the model ran on.
+        is_made_up: Whether no inputs were given, so that real data may fail otherwise.
+        precision: The formats that the layers were diagnosed in.
+        widen: Whether the fix in a layer's report may change formats.
         metric: An effect is the KL divergence of the logits in nats, or else the RMS of the change
             in the first output over that output's RMS.
-        effect: That of all layers emulated at once; None if it was not measured.
-        effect_when_fixed: The same with each layer's fix applied.
-        layers: In the order of their first call.
+        verdicts: Whether the whole model works, for each chosen target. There are none unless the
+            input format is fp16 or bf16, and effects are measured.
+        why_no_verdict: The reason, if there are no verdicts.
+        fix: What `write_fixed` changes; None until that has been measured.
+        operations: The largest magnitude that each operation makes, in the order of the run.
+        effect: The effect of all layers emulated at once, and nothing else; None if not measured.
+        effect_when_fixed: The worst `effect_when_fixed` of the verdicts; None if not measured.
+        layers: The normalization layers, in the order of their first call.
         unrecognised: What may be a normalization but was not diagnosed, by name, with the reason.
+        unseen: The parts of the model that no verdict covers, by name, with the reason.
     """
 
     model: str
+    framework: Framework
     inputs: str
     is_made_up: bool
     precision: Precision
     widen: bool
     metric: Literal["kl", "rms"]
+    verdicts: dict[Target, Verdict]
+    why_no_verdict: str
+    fix: Fix | None
+    operations: list[OperationPeak]
     effect: float | None
     effect_when_fixed: float | None
     layers: list[ScannedLayer]
     unrecognised: dict[str, str]
+    unseen: dict[str, str]
+
+    @property
+    def fails(self) -> bool:
+        """Whether a chosen target fails, or a layer is broken where that counts.
+
+        A broken layer counts unless `mixed` is the only target, whose norms have fp32 inside.
+        """
+        is_broken = any(layer.report.broken for layer in self.layers) and self._layers_count
+        return is_broken or any(verdict.fails for verdict in self.verdicts.values())
 
     @property
     def is_complete(self) -> bool:
-        """Whether every normalization was checked on the user's own inputs, and there was one."""
-        return bool(self.layers) and not (self.unrecognised or self.is_made_up)
+        """Whether the whole model was checked, on the user's own inputs."""
+        if self.is_made_up or self.unseen or (self.unrecognised and self._layers_count):
+            return False
+        is_wide = all(name in ("fp32", "fp64") for name in vars(self.precision).values())
+        return bool(self.verdicts) or (is_wide and bool(self.layers))
 
     @property
     def lacks_effects(self) -> bool:
-        """Whether some effect that a whole scan gives has not been measured."""
-        alone = (layer.effect for layer in self.layers if layer.report.broken)
-        return bool(self.layers) and None in (self.effect, self.effect_when_fixed, *alone)
+        """Whether the effect of some broken layer has not been measured."""
+        return any(layer.report.broken and layer.effect is None for layer in self.layers)
+
+    @property
+    def _layers_count(self) -> bool:
+        return list(self.verdicts) != ["mixed"]

@@ -1,12 +1,14 @@
 """What a scan asks of a model, whichever framework runs it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from normscope.formats import Array
-from normscope.models.recording import Framework, RecordedLayer, Recorder
+from normscope.models.fix import Fix
+from normscope.models.operations import Device, Keys, Operation, Trace
+from normscope.models.recording import Framework, Recorder
 from normscope.normalization.settings import Normalization
 
 LayerSettings = Mapping[str, Normalization]
@@ -20,34 +22,75 @@ class Output(NamedTuple):
     is_logits: bool
 
 
-class Repair(NamedTuple):
-    """A layer, and its settings with a prescale and an epsilon that mend it."""
+Outputs = Iterator[Output | None]
+"""The output of each batch in turn. None stands for an output without numbers."""
 
-    layer: RecordedLayer
-    fix: Normalization
+
+class NarrowRun(NamedTuple):
+    """A run of the model as converted.
+
+    Attributes:
+        outputs: The outputs, which are computed as they are asked for.
+        own_wide: Filled meanwhile with the operations that the model itself does in fp32.
+        last_begun: Holds the latest operation, which is the one to blame if the run stops.
+    """
+
+    outputs: Outputs
+    own_wide: set[Hashable]
+    last_begun: list[Operation]
 
 
 class Network(Protocol):
     """A model with its inputs.
 
     Attributes:
-        inputs: What those are, in a few words.
-        is_made_up: Whether none were given.
+        inputs: A few words for the inputs.
+        is_made_up: Whether no inputs were given.
+        batch_count: The number of batches.
+        takes: The kinds of input that it takes beside arrays: "text", "image" and "sound".
     """
 
     name: str
     framework: Framework
     inputs: str
     is_made_up: bool
+    batch_count: int
+    takes: frozenset[str]
 
-    def record(self, recorder: Recorder) -> Iterator[Output | None]:
+    def record(self, recorder: Recorder) -> Outputs:
         """Run each batch as the model is, and tell the recorder about every candidate."""
 
-    def run(self, emulated: LayerSettings) -> Iterator[Output | None]:
-        """Run each batch with these layers emulated. None stands for an output without numbers."""
+    def run(self, emulated: LayerSettings) -> Outputs:
+        """Run each batch with these layers emulated, and all else as it is."""
 
     def emulating(self, emulated: LayerSettings) -> AbstractContextManager[None]:
         """Make the caller's own model emulate these layers within the block."""
 
-    def write_fixed(self, path: Path, repairs: list[Repair]) -> None:
-        """Write the model with these repairs, or code that makes them."""
+    def trace(self, layers: Collection[str], device: Device, probe: bool) -> Trace:
+        """List the operations of an exact run. With `probe`, try each by itself on the device."""
+
+    def tensor_of(self, key: Hashable, layers: Collection[str], operand: bool) -> Array:
+        """Return the exact result of an operation, or with `operand` its first operand."""
+
+    def run_rounded(self, device: Device, layers: LayerSettings, wide: Keys) -> Outputs:
+        """Run in fp32, and round the operands and results of all but the `wide` operations."""
+
+    def run_converted(self, device: Device, layers: Collection[str]) -> NarrowRun:
+        """Run the model as it is once converted to the device's format."""
+
+    def names_of(self, region: Iterable[Operation]) -> list[str]:
+        """Return the modules or nodes to keep wide, with no gap, for a region of operations."""
+
+    def on_batches(self, chosen: slice) -> "Network":
+        """Return this model with only some of its batches."""
+
+    def widened(self) -> "Network":
+        """Return this model in at least fp32: itself, unless it is stored narrow."""
+
+    def with_fix(self, fix: Fix) -> "Network":
+        """Return the model that `write_fixed` gives. Converting it keeps `fix.wide` in fp32."""
+
+    def write_fixed(
+        self, path: Path, fix: Fix, *, convert: bool, as_folder: bool
+    ) -> "Network | None":
+        """Write the fixed model, or code that fixes it. A checkpoint is returned as read back."""

@@ -59,7 +59,9 @@ def onnx_layers(path: Path) -> list[OnnxLayer]:
     return finding.single_nodes(path)
 
 
-def open_model(model: Any, inputs: Any, max_values: int) -> Network | Recording:
+def open_model(
+    model: Any, inputs: Any, max_values: int, processor: str = ""
+) -> Network | Recording:
     """Return the network or recording that the arguments of `scan` stand for."""
     batches = None if inputs is None else given_batches(inputs, max_values)
     if not isinstance(model, str | os.PathLike):
@@ -69,7 +71,7 @@ def open_model(model: Any, inputs: Any, max_values: int) -> Network | Recording:
             )
         from normscope.models.pytorch import TorchNetwork
 
-        return TorchNetwork(model, batches)
+        return TorchNetwork(model, batches, processor)
     name = os.fspath(model)
     with failing_as(f"cannot load {name}"):
         match kind := kind_of(name):
@@ -80,16 +82,18 @@ def open_model(model: Any, inputs: Any, max_values: int) -> Network | Recording:
             case "onnx":
                 from normscope.models.onnx import OnnxNetwork
 
-                return OnnxNetwork(Path(name).absolute(), batches, max_values)
+                return OnnxNetwork.open(Path(name).absolute(), batches, max_values, processor)
             case "folder" | "hub":
                 from normscope.models.pytorch import TorchNetwork, hugging_face
 
                 loaded, unloaded = hugging_face.load(name)
-                return TorchNetwork(loaded, batches, unloaded)
+                return TorchNetwork(loaded, batches, processor, unloaded)
             case "function":
                 built = call_function(name)
                 has_inputs = isinstance(built, tuple) and len(built) == 2
                 module, own_inputs = built if has_inputs else (built, None)
-                return open_model(module, own_inputs if inputs is None else inputs, max_values)
+                return open_model(
+                    module, own_inputs if inputs is None else inputs, max_values, processor
+                )
             case _:
                 assert_never(kind)

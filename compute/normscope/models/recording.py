@@ -1,6 +1,7 @@
 """What one run of a model leaves behind: each layer's inputs, parameters and settings."""
 
 import hashlib
+import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -9,9 +10,11 @@ import numpy as np
 
 from normscope.files.entry import Entry
 from normscope.formats import Array
+from normscope.models.array_store import ArrayStore
 from normscope.models.calls import Call
-from normscope.models.spill import ArrayStore
+from normscope.models.verdict import Assessment, Cause, Conditions
 from normscope.normalization.operators import OPERATORS
+from normscope.normalization.problem import Problem
 from normscope.normalization.settings import Normalization, Precision
 
 Framework = Literal["pytorch", "onnx"]
@@ -22,14 +25,16 @@ class Adjustability:
     """What can be changed about a layer from outside.
 
     Attributes:
-        has_eps: Whether its epsilon can.
-        eps_attribute: The attribute of a PyTorch module that holds it, unless it is in the code.
-        is_closed: Whether nothing can, because other nodes use its moments.
+        has_eps: Whether its epsilon can be changed.
+        eps_attribute: The attribute of a PyTorch module that holds epsilon, unless its code does.
+        is_closed: Whether nothing can be changed, because other nodes use its moments.
+        can_be_written_out: Whether a fix can put single steps in its place.
     """
 
     has_eps: bool = True
     eps_attribute: str | None = None
     is_closed: bool = False
+    can_be_written_out: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +44,12 @@ class StoredCalls:
     settings: Normalization
     inputs: list[Entry]
     parameters: Mapping[str, Entry]
+
+    @property
+    def set_size(self) -> int:
+        """The number of values in the largest set."""
+        sizes = (math.prod(each.shape[a] for a in self.settings.axes) for each in self.inputs)
+        return max(sizes) // self.settings.groups
 
     def read(self) -> Call:
         first, *others = arrays = [entry.read() for entry in self.inputs]
@@ -66,13 +77,18 @@ class RecordedLayer:
     def settings(self) -> Normalization:
         return self.parts[0].settings
 
+    def problems(self, settings: Normalization) -> list[Problem]:
+        """Read the layer's calls, as problems under these settings."""
+        return [part.read().problem(settings) for part in self.parts]
+
 
 class Emulation(NamedTuple):
-    """A run with one layer in some precision, or all of them, perhaps with their fixes."""
+    """A run with one layer in some precision, or all of them. Only version 1 has a `fix`."""
 
     precision: Precision
     layer: str | None = None
     fix: Literal["widen", "in_place"] | None = None
+    flushes: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -84,7 +100,9 @@ class Recording:
         is_made_up: Whether no inputs were given.
         unrecognised: What may be a normalization but is not among the layers, and why.
         metric: What an effect measures.
-        effects: Those that have been measured. It grows.
+        effects: The effects of layers that have been measured so far.
+        assessments: The verdicts that have been reached so far.
+        tensors: The values that go wrong at some causes, by `tensor_key`.
     """
 
     model: str
@@ -95,13 +113,20 @@ class Recording:
     unrecognised: dict[str, str]
     metric: Literal["kl", "rms"]
     effects: dict[Emulation, float] = field(default_factory=dict)
+    assessments: dict[Conditions, Assessment] = field(default_factory=dict)
+    tensors: dict[str, Entry] = field(default_factory=dict)
+
+
+def tensor_key(cause: Cause) -> str:
+    """Return the name under which a recording keeps the values that go wrong at a cause."""
+    return f"causes/{cause.position}-{'operand' if cause.kind == 'rounding' else 'result'}"
 
 
 class Recorder:
     """Takes calls as they happen. A layer that is refused once is no layer."""
 
     def __init__(self) -> None:
-        self.spill = ArrayStore()
+        self.store = ArrayStore()
         self.unrecognised: dict[str, str] = {}
         self._layers: dict[str, RecordedLayer] = {}
         self._parts: dict[Hashable, StoredCalls] = {}
@@ -119,10 +144,10 @@ class Recorder:
         digests = tuple(map(_digest, call.parameters.values()))
         key = name, call.settings, digests, _shared_shape(call) or object()
         if key not in self._parts:
-            kept = {role: self.spill.keep(array) for role, array in call.parameters.items()}
+            kept = {role: self.store.keep(array) for role, array in call.parameters.items()}
             self._parts[key] = StoredCalls(call.settings, [], kept)
             layer.parts.append(self._parts[key])
-        self._parts[key].inputs.append(self.spill.keep(call.x))
+        self._parts[key].inputs.append(self.store.keep(call.x))
 
 
 def _digest(array: Array) -> Hashable:

@@ -1,6 +1,8 @@
 """A recording as a file: an .npz of its arrays, with one member of JSON that describes them."""
 
+import functools
 import json
+import math
 import re
 import zipfile
 from dataclasses import replace
@@ -15,6 +17,7 @@ from normscope.arrays import as_floats
 from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, dtype_named
 from normscope.files.writers import replacing
+from normscope.formats import Array
 from normscope.models.batches import without_private_words
 from normscope.models.recording import (
     Adjustability,
@@ -23,11 +26,13 @@ from normscope.models.recording import (
     Recording,
     StoredCalls,
 )
+from normscope.models.verdict import Assessment, Conditions
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization, Precision
 from normscope.settings import from_fields
 
-FORMAT, VERSION = "normscope-recording", 1
+FORMAT, VERSION = "normscope-recording", 2
+_Assessments = list[tuple[Conditions, Assessment]]
 _MANIFEST, _LARGEST_MANIFEST = "recording.json", 1 << 26
 
 
@@ -58,9 +63,33 @@ def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
             key._asdict() | {"precision": vars(key.precision), "effect": repr(effect)}
             for key, effect in recording.effects.items()
         ]
-        fields = vars(recording) | {"layers": layers, "effects": effects}
+        for name, entry in recording.tensors.items():
+            _write_array(archive, name, entry.read())
+        fields = vars(recording) | {
+            "layers": layers,
+            "effects": effects,
+            "assessments": _converter().unstructure(
+                list(recording.assessments.items()), _Assessments
+            ),
+            "tensors": list(recording.tensors),
+        }
         manifest = json.dumps({"format": FORMAT, "version": VERSION, **fields}, indent=1)
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
+
+
+@functools.cache
+def _converter() -> Any:
+    """Return the converter of assessments. JSON has no infinity, so that is written as text."""
+    import cattrs
+
+    converter = cattrs.Converter()
+    converter.register_unstructure_hook(float, lambda x: x if math.isfinite(x) else repr(x))
+    return converter
+
+
+def _write_array(archive: zipfile.ZipFile, name: str, array: Array) -> None:
+    with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
+        np.save(member, as_floats(array).reshape(array.shape))
 
 
 def _write_layer(archive: zipfile.ZipFile, layer: RecordedLayer) -> dict[str, Any]:
@@ -71,8 +100,7 @@ def _write_layer(archive: zipfile.ZipFile, layer: RecordedLayer) -> dict[str, An
             name = array_name(layer.name, number, role)
             while f"{name}.npy" in archive.NameToInfo:
                 name = f"_{name}"
-            with archive.open(zipfile.ZipInfo(f"{name}.npy"), "w", force_zip64=True) as member:
-                np.save(member, as_floats(array).reshape(array.shape))
+            _write_array(archive, name, array)
             names[role] = name
         settings = vars(part.settings) | {"precision": vars(part.settings.precision)}
         parts.append({"settings": settings, "dtype": call.x.dtype.name, "arrays": names})
@@ -95,13 +123,15 @@ def load_recording(path: Path, max_values: int) -> Recording:
             layers=[_layer(each, arrays) for each in fields["layers"]],
             unrecognised={name: str(why) for name, why in fields["unrecognised"].items()},
             metric=_one_of(fields["metric"], "kl", "rms"),
-            effects={
-                Emulation(Precision.of(each["precision"]), each["layer"], each["fix"]): float(
-                    each["effect"]
-                )
-                for each in fields["effects"]
-            },
+            effects={_emulation(each): float(each["effect"]) for each in fields["effects"]},
+            assessments=dict(_converter().structure(fields["assessments"], _Assessments)),
+            tensors={str(name): arrays[name] for name in fields["tensors"]},
         )
+
+
+def _emulation(fields: dict[str, Any]) -> Emulation:
+    precision, flushes = Precision.of(fields["precision"]), fields.get("flushes", False)
+    return Emulation(precision, fields["layer"], fields["fix"], flushes)
 
 
 def _manifest(path: Path) -> dict[str, Any]:
@@ -109,12 +139,12 @@ def _manifest(path: Path) -> dict[str, Any]:
         if archive.getinfo(_MANIFEST).file_size > _LARGEST_MANIFEST:
             raise InputError("its list of layers is too large")
         fields = json.loads(archive.read(_MANIFEST))
-    if fields["format"] != FORMAT or fields["version"] != VERSION:
+    if fields["format"] != FORMAT or fields["version"] not in (1, VERSION):
         raise InputError(
             f"it has version {fields['version']!r} of {fields['format']!r}, "
-            f"and this normscope reads version {VERSION} of {FORMAT}"
+            f"and this normscope reads versions 1 to {VERSION} of {FORMAT}"
         )
-    return fields
+    return fields | {"assessments": [], "tensors": []} if fields["version"] == 1 else fields
 
 
 def _without_folders(model: str) -> str:

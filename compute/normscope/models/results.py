@@ -1,83 +1,158 @@
 """The result of a scan, and the ways to leave with a fix."""
 
 import os
-from collections.abc import Iterable
+import warnings
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
-from normscope.diagnosis.together import fix_by_prescale
 from normscope.errors import InputError
 from normscope.files.guard import guarding
-from normscope.models import summary
+from normscope.formats.display import html_table
+from normscope.models import layer_table, summary
 from normscope.models.findings import Findings, ScannedLayer
-from normscope.models.network import LayerSettings, Network, Repair
-from normscope.models.patch import write_patch
-from normscope.models.recording import RecordedLayer, Recording
+from normscope.models.fix import Fix
+from normscope.models.fix_script import write_script
+from normscope.models.judging.fixing import UNCHANGED, guards_alone
+from normscope.models.judging.judge import Judge
+from normscope.models.network import LayerSettings, Network
+from normscope.models.recorded_run import RecordedRun
+from normscope.models.recording import Recording
 from normscope.models.recording_file import save_recording
-from normscope.normalization.settings import Normalization
+from normscope.models.verdict import Conditions
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+class WrittenFix(NamedTuple):
+    """What a written fix leaves unmended, words for all it does, and any warning."""
+
+    unmended: list[str]
+    words: str
+    warning: str = ""
+
+
+@dataclass(frozen=True, eq=False, kw_only=True, repr=False)
 class Scan(Findings):
-    """The result of `scan`. Printed, it is a summary and a table with the worst layer first."""
+    """The result of `scan`. Printed, it gives the verdicts, causes, fix and layers."""
 
-    _recording: Recording = field(repr=False)
-    _network: Network | None = field(repr=False)
-    _input_files: list[Path] = field(repr=False)
+    _recording: Recording
+    _run: RecordedRun | None
+    _input_files: list[Path]
+    _keep_tensors: Callable[[], None] = field(compare=False)
 
     @property
     def keep_wide(self) -> list[str]:
-        """The modules or ONNX nodes of the broken layers: a block list for a converter."""
-        return [node for recorded, _ in self._broken() for node in recorded.nodes]
+        """The modules or ONNX nodes that a converter must keep in fp32, if no fix is applied.
 
-    def write_fixed(self, path: str | os.PathLike[str]) -> list[str]:
-        """Mend the broken layers by prescale and epsilon alone, and name those that resist.
-
-        For ONNX the file is a new model. For PyTorch it is Python, whose `apply(model)` mends the
-        model in place.
+        The list has the broken layers and the regions of all causes, with every node between
+        their ends.
         """
-        if self._recording.framework == "onnx" and self._network is None:
-            raise InputError("a recording holds no graph to fix; scan the ONNX model itself")
-        repairs = [
-            Repair(recorded, fix)
-            for recorded, layer in self._broken()
-            if (fix := _prescaled(recorded, layer.settings))
-        ]
-        with guarding(self._input_files):
-            (self._network.write_fixed if self._network else write_patch)(Path(path), repairs)
-        mended = {repair.layer.name for repair in repairs}
-        return [layer.name for _, layer in self._broken() if layer.name not in mended]
+        pairs = zip(self._recording.layers, self.layers, strict=False)
+        broken = (
+            node for recorded, layer in pairs if layer.report.broken for node in recorded.nodes
+        )
+        causes = (cause for verdict in self.verdicts.values() for cause in verdict.causes)
+        return list(dict.fromkeys([*broken, *(name for cause in causes for name in cause.region)]))
+
+    def write_fixed(self, path: str | os.PathLike[str], *, convert: bool = False) -> list[str]:
+        """Write the fix, and return the names of the places that it does not mend.
+
+        Args:
+            path: For PyTorch a .py file, whose `apply(model)` and `convert(model)` fix the model in
+                place. For a Hugging Face model also a new folder, as "folder/", which gets a
+                checkpoint with the rescaled weights and that file. For ONNX a new model.
+            convert: Whether to write an ONNX model in the narrow format.
+
+        Raises:
+            InputError: The path does not suit the model, is one of its files, or cannot be written.
+        """
+        written = write_fix(self, path, convert)
+        if written.warning:
+            warnings.warn(written.warning, stacklevel=2)
+        return written.unmended
 
     def save(self, path: str | os.PathLike[str], *, keep_text: bool = False) -> None:
         """Write a recording, which `scan` and the window open without the model.
 
-        With `keep_text` it also holds the start of the text, or the name of the image, that the
+        With `keep_text` it also holds the start of the text, or the name of the file, that the
         model ran on.
         """
+        self._keep_tensors()
         with guarding(self._input_files):
             save_recording(Path(path), self._recording, keep_text)
 
     def emulating(self, fixed: bool = False) -> AbstractContextManager[None]:
-        """Return a block within which the PyTorch model runs its layers in the scan's precision."""
-        if self._network is None:
+        """Return a block within which the PyTorch model runs its layers in the scan's precision.
+
+        With `fixed`, each layer has the settings of its own report's fix.
+        """
+        if self._run is None:
             raise InputError("a recording holds no model to emulate; scan the model itself")
-        return self._network.emulating(settings_to_emulate(self.layers, fixed))
+        return self._run.network.emulating(settings_to_emulate(self.layers, fixed))
 
     def __str__(self) -> str:
         return summary.text(self)
 
-    def _broken(self) -> list[tuple[RecordedLayer, ScannedLayer]]:
-        pairs = zip(self._recording.layers, self.layers, strict=False)
-        return [(recorded, layer) for recorded, layer in pairs if layer.report.broken]
+    def __repr__(self) -> str:
+        return f"<Scan of {self.model}: {summary.headline(self)}>"
+
+    def _repr_html_(self) -> str:
+        about = " ".join(
+            [summary.headline(self), *summary.about_fix(self), *summary.not_checked(self)]
+        )
+        return html_table(about, [layer_table.HEADINGS, *layer_table.rows(self)])
 
 
-def settings_to_emulate(layers: Iterable[ScannedLayer], fixed: bool) -> LayerSettings:
+def settings_to_emulate(layers: Iterable[ScannedLayer], fixed: bool = False) -> LayerSettings:
     return {each.name: (fixed and each.report.fix) or each.settings for each in layers}
 
 
-def _prescaled(layer: RecordedLayer, settings: Normalization) -> Normalization | None:
-    if layer.access.is_closed:
-        return None
-    problems = [part.read().problem(settings) for part in layer.parts]
-    return fix_by_prescale(problems, layer.access.has_eps)
+def write_fix(scan: Scan, given: str | os.PathLike[str], convert: bool = False) -> WrittenFix:
+    """Do what `Scan.write_fixed` does, and also return words for the result."""
+    path, run = Path(given), scan._run
+    fix = scan.fix or guards_alone(scan._recording.layers, scan.precision)
+    as_folder = os.fspath(given).endswith(("/", os.sep)) or path.is_dir()
+    checkpoint = None
+    with guarding(scan._input_files):
+        if run:
+            checkpoint = run.network.write_fixed(path, fix, convert=convert, as_folder=as_folder)
+        elif scan.framework == "onnx" or as_folder or convert:
+            raise InputError("a recording holds no graph or weights to fix; scan the model itself")
+        else:
+            write_script(path, fix)
+    unmended = _unmended(scan, fix)
+    words = summary.about_fix(scan) if scan.fix else summary.about_unchecked_fix(fix, unmended)
+    about, warning = _about_checkpoint(scan, checkpoint) if checkpoint else ("", "")
+    return WrittenFix(unmended, " ".join(filter(None, [f"Wrote {path}.", *words, about])), warning)
+
+
+def _unmended(scan: Scan, fix: Fix) -> list[str]:
+    if scan.fix:
+        failing = (each for each in scan.verdicts.values() if not each.is_cured)
+        causes = ([cause.name for cause in each.uncured or each.causes] for each in failing)
+        return list(dict.fromkeys(name for names in causes for name in names or [scan.model]))
+    failures = ((layer.name, layer.report.gravest) for layer in scan.layers)
+    return [
+        name
+        for name, failure in failures
+        if failure
+        and (
+            name not in fix.guards
+            or failure.stage == "input"
+            or failure.cause not in ("overflow", "underflow")
+        )
+    ]
+
+
+def _about_checkpoint(scan: Scan, checkpoint: Network) -> tuple[str, str]:
+    """Measure a checkpoint as read back. Return words for that, and a warning if it falls short."""
+    if not (scan.fix and scan._run):
+        return "", ""
+    read_back = RecordedRun.of(checkpoint)
+    tolerance = next(iter(scan.verdicts.values())).tolerance
+    judge = Judge(read_back, Conditions(scan.precision, tolerance), scan._run)
+    change, (effect, _) = scan._run.effect_of(read_back.outputs()), judge.measure("mixed")
+    suffices = change <= UNCHANGED * tolerance and effect <= tolerance
+    words = summary.about_checkpoint(scan, change, effect, suffices)
+    return words, "" if suffices else words

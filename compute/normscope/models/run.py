@@ -1,50 +1,98 @@
 """`scan`."""
 
+import os
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Literal
 
 from normscope import files
+from normscope.errors import SettingsError
 from normscope.models.results import Scan
-from normscope.models.scanner import Scanner, ScanSettings
+from normscope.models.scan_settings import ScanSettings
+from normscope.models.scanner import Effects, Scanner
+from normscope.normalization.settings import Precision
 from normscope.running.progress import progress_bar
+
+_EFFECTS: dict[object, Effects] = {False: "none", True: "likeliest", "all": "all"}
 
 
 def scan(
-    model: Any,
-    inputs: Any = None,
-    precision: Any = "fp16",
+    model: object,
+    inputs: object = None,
+    precision: str | Precision | Mapping[str, str] = "fp16",
     widen: bool = True,
-    effect: bool = True,
+    effect: bool | Literal["all"] = True,
     *,
+    target: Literal["both", "mixed", "strict"] = "both",
+    tolerance: float | None = None,
+    flush_to_zero: bool = False,
+    processor: str | os.PathLike[str] = "",
     max_values: int = files.MAX_VALUES,
 ) -> Scan:
-    """Run a model once as it is, and diagnose each of its normalization layers in a precision.
+    """Find out whether a model works in a narrow format, why not, and what makes it work.
 
-    Only those layers are emulated. The model is left as it was found. On a terminal, a bar shows
-    the progress.
+    The model is left as it was found. On a terminal, a bar shows the progress.
 
     Args:
         model: A `torch.nn.Module`; the name or the folder of a Hugging Face model; the path of an
             ONNX model or of a recording; or "package.module:function", which is imported and must
             return a module and its inputs.
         inputs: An array, a tuple of them, a dict by name, a file of arrays, or a list of such
-            batches. A Hugging Face model also takes a text or an image. Without any, plausible
-            ones are made up.
-        precision: Anything that `Normalization` takes.
-        widen: Whether a fix may change formats, as in `diagnose`.
-        effect: Whether to measure the harm to the output, at one run for each broken layer.
+            batches. A model with a processor also takes a text, an image or a sound file. Without
+            any, plausible ones are made up.
+        precision: "fp16" or "bf16". In any other precision that `Normalization` takes, only the
+            normalization layers are checked.
+        widen: Whether the fix in a layer's report may change formats, as in `diagnose`.
+        effect: False runs the model only once, and gives no verdicts. "all" measures the effect of
+            every broken layer by itself, and not only of the likeliest three.
+        target: "mixed" stands for `.half()` on a GPU or in ONNX Runtime, where fused operators have
+            fp32 inside; "strict" for a device with no fp32.
+        tolerance: What the output may lose. The default is 0.01 nats for logits, and
+            otherwise 0.05 of its RMS.
+        flush_to_zero: Whether the target turns subnormal numbers into 0.
+        processor: The name or folder of a Hugging Face processor, if the model has none beside it.
         max_values: Larger arrays in files are refused.
+
+    Returns:
+        The `verdicts` by target, the `layers`, and `write_fixed` to leave with a fix.
 
     Raises:
         InputError: The model cannot be loaded, or does not run on these inputs.
-        SettingsError: The precision is not one.
+        SettingsError: The precision, the target or the tolerance is invalid.
+
+    Example:
+        >>> import torch
+        >>> found = ns.scan(torch.nn.LayerNorm(2), torch.tensor([[-300.0, 300.0]]))
+        >>> found.verdicts["mixed"].fails, found.verdicts["strict"].fails
+        (False, True)
     """
-    settings = ScanSettings(precision=precision, widen=widen)
+    if effect not in _EFFECTS:
+        raise SettingsError(f'effect: must be True, False or "all", not {effect!r}')
+    settings = ScanSettings(
+        precision=precision,  # type: ignore[arg-type]
+        widen=widen,
+        target=target,
+        tolerance=tolerance,
+        flush_to_zero=flush_to_zero,
+    )
     with progress_bar("Running the model") as show:
-        scanner = Scanner(model, inputs, keep_outputs=effect, max_values=max_values)
-        for step in scanner.steps(settings, effect):
+        scanner = Scanner(
+            model,
+            inputs,
+            processor=os.fspath(processor),
+            keep_outputs=bool(effect),
+            max_values=max_values,
+        )
+        for step in scanner.steps(settings, _EFFECTS[effect]):
             show(step.next_work, step.share)
     if effect:
         return step.scan
-    layers = [replace(layer, effect=None) for layer in step.scan.layers]
-    return replace(step.scan, layers=layers, effect=None, effect_when_fixed=None)
+    return replace(
+        step.scan,
+        layers=[replace(layer, effect=None) for layer in step.scan.layers],
+        verdicts={},
+        why_no_verdict="effects were turned off",
+        fix=None,
+        effect=None,
+        effect_when_fixed=None,
+    )

@@ -1,49 +1,34 @@
-"""The steps of a scan. What one has found is kept, so another precision needs no new run."""
+"""The steps of a scan, the most wanted first. What a step has found is kept for later scans."""
 
+import math
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from normscope import files
 from normscope.diagnosis.together import diagnose_together
 from normscope.errors import InputError
-from normscope.files.entry import Entry
 from normscope.files.guard import guarding, stamps_of
-from normscope.models.effects import effect
+from normscope.formats import Array
+from normscope.models.array_store import ArrayStore
+from normscope.models.effects import ChangedShapeError
 from normscope.models.findings import ScannedLayer
-from normscope.models.network import LayerSettings, Network
+from normscope.models.judging.fixing import checked_fix
+from normscope.models.judging.judge import Judge
 from normscope.models.opening import open_model
-from normscope.models.recording import Emulation, RecordedLayer, Recorder, Recording
+from normscope.models.operations import TARGETS
+from normscope.models.recorded_run import RecordedRun
+from normscope.models.recording import Emulation, RecordedLayer, Recording, tensor_key
 from normscope.models.results import Scan, settings_to_emulate
-from normscope.normalization.settings import Normalization, Precision
+from normscope.models.scan_settings import ScanSettings
+from normscope.models.verdict import Assessment, Cause
 from normscope.running.memo import Memo
-from normscope.settings import check_fields, setting, settings_of
 
-_PRECISION = settings_of(Normalization)["precision"]
-_REMEMBERED_SETTINGS = 8
-
-
-@dataclass(frozen=True, kw_only=True)
-class ScanSettings:
-    """How the layers of a model are diagnosed."""
-
-    precision: Precision = setting(
-        Precision.of("fp16"),
-        parse=Precision.of,
-        choices=_PRECISION.choices,
-        label=_PRECISION.label,
-        help=_PRECISION.help,
-    )
-    widen: bool = setting(
-        True,
-        label="A fix may widen formats",
-        help="Off, a fix keeps every format, for hardware that has no wider one.",
-    )
-
-    def __post_init__(self) -> None:
-        check_fields(self)
+Effects = Literal["none", "likeliest", "all"]
+"""Which broken layers get a run of their own. With "none", the model runs only once."""
+_REMEMBERED_SETTINGS, _LIKELIEST, _LARGEST_KEPT_TENSOR = 8, 3, 1 << 22
 
 
 class ScanStep(NamedTuple):
@@ -51,7 +36,7 @@ class ScanStep(NamedTuple):
 
     scan: Scan
     next_work: str = ""
-    share: float = 1.0
+    share: float | None = None
 
 
 class Scanner:
@@ -62,20 +47,19 @@ class Scanner:
         model: Any,
         inputs: Any = None,
         *,
+        processor: str = "",
         keep_outputs: bool = True,
         max_values: int = files.MAX_VALUES,
     ) -> None:
         """Open a model and run it once. Without `keep_outputs`, no effect can be measured."""
         with guarding() as read:
-            opened = open_model(model, inputs, max_values)
+            opened = open_model(model, inputs, max_values, processor)
         self.input_files = list(read)
         self._stamps = stamps_of(self.input_files)
-        self._originals: list[Entry] = []
         self._diagnosed: Memo[dict[str, ScannedLayer]] = Memo(_REMEMBERED_SETTINGS)
-        if isinstance(opened, Recording):
-            self.network, self.recording = None, opened
-        else:
-            self.network, self.recording = opened, self._record(opened, keep_outputs)
+        self._judges: Memo[Judge] = Memo()
+        self.run = None if isinstance(opened, Recording) else RecordedRun.of(opened, keep_outputs)
+        self.recording: Recording = self.run.recording if self.run else opened  # type: ignore[assignment]
 
     @property
     def is_current(self) -> bool:
@@ -85,92 +69,144 @@ class Scanner:
     @property
     def can_measure(self) -> bool:
         """Whether there is a model to run, and an output to compare."""
-        return bool(self._originals)
+        return bool(self.run and self.run.originals)
 
-    def steps(self, settings: ScanSettings, measure: bool) -> Iterator[ScanStep]:
-        """Diagnose each layer and, if asked, run the model for the effects that are not known."""
-        layers, recorded = self._diagnosed(settings, dict), self.recording.layers
+    def steps(self, settings: ScanSettings, effects: Effects) -> Iterator[ScanStep]:
+        """Diagnose the layers, judge the model, find causes and a fix, and weigh the layers."""
+        key = settings.precision, settings.flush_to_zero, settings.widen
+        layers, recorded = self._diagnosed(key, dict), self.recording.layers
         for layer in (each for each in recorded if each.name not in layers):
             yield ScanStep(self._scan(settings, layers), "Diagnosing", len(layers) / len(recorded))
             layers[layer.name] = _diagnosed(layer, settings)
-        wanted = _emulations(settings, layers) if measure and self.can_measure and layers else {}
-        for done, (key, emulated) in enumerate(wanted.items()):
-            if key not in self.recording.effects:
-                yield ScanStep(
-                    self._scan(settings, layers), "Measuring effects", done / len(wanted)
-                )
-                self.recording.effects[key] = self._effect(emulated)
+        if effects != "none" and self.can_measure:
+            for work in self._judging(settings, layers) if settings.has_verdicts else ():
+                yield ScanStep(self._scan(settings, layers), work)
+            for share in self._weighing(settings, layers, effects):
+                yield ScanStep(self._scan(settings, layers), "Weighing the layers", share)
         yield ScanStep(self._scan(settings, layers))
 
-    def _record(self, network: Network, keep_outputs: bool) -> Recording:
-        recorder, is_logits = Recorder(), False
-        for output in network.record(recorder):
-            is_logits = bool(output and output.is_logits)
-            if output and keep_outputs:
-                self._originals.append(recorder.spill.keep(output.values))
-        return Recording(
-            model=network.name,
-            framework=network.framework,
-            inputs=network.inputs,
-            is_made_up=network.is_made_up,
-            layers=recorder.layers,
-            unrecognised=recorder.unrecognised,
-            metric="kl" if is_logits else "rms",
-        )
+    def tensor_of(self, cause: Cause, settings: ScanSettings) -> Array:
+        """Return the exact values that go wrong at a cause."""
+        if kept := self.recording.tensors.get(tensor_key(cause)):
+            return kept.read()
+        if not self.can_measure:
+            raise InputError("the recording does not hold this tensor; scan the model itself")
+        return self._judge(settings).tensor_of(cause)
 
-    def _effect(self, emulated: LayerSettings) -> float:
-        assert self.network is not None
-        try:
-            return effect(self._originals, self.network.run(emulated))
-        except InputError:  # The model ran as it was, so it is NaN or infinity that it refuses.
-            return np.inf
+    def _judging(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Iterator[str]:
+        """Fill in the assessment, and yield before each piece of work what it is."""
+        found = self.recording.assessments.setdefault(settings.conditions, Assessment())
+        if found.fix:
+            return
+        judge, reports = self._judge(settings), {name: each.report for name, each in layers.items()}
+        for target in (target for target in TARGETS if target not in found.verdicts):
+            yield "Running the model narrow"
+            found.verdicts[target] = judge.verdict(target, reports)
+            found.operations, found.unseen = judge.peaks(), judge.trace.unseen
+        for target in (target for target in TARGETS if target not in found.explained):
+            if (verdict := found.verdicts[target]).fails:
+                yield "Finding the causes"
+                causes = judge.causes(target, verdict.effect, reports)
+                found.verdicts[target] = replace(verdict, causes=causes)
+            found.explained.append(target)
+        yield "Planning and checking a fix"
+        checked = checked_fix(judge, [c for each in found.verdicts.values() for c in each.causes])
+        for target, verdict in found.verdicts.items():
+            effect, uncured = checked.effects[target], checked.uncured[target]
+            found.verdicts[target] = replace(verdict, effect_when_fixed=effect, uncured=uncured)
+        found.fix = checked.fix
+
+    def _judge(self, settings: ScanSettings) -> Judge:
+        def start() -> Judge:
+            assert self.run is not None
+            exact = self.run.network.widened()
+            run = self.run if exact is self.run.network else RecordedRun.of(exact)
+            return Judge(run, settings.conditions)
+
+        return self._judges(settings.conditions, start)
+
+    def _weighing(
+        self, settings: ScanSettings, layers: Mapping[str, ScannedLayer], effects: Effects
+    ) -> Iterator[float]:
+        """Emulate all layers, and then single ones. Yield the share done before each run."""
+        assert self.run is not None
+        broken = [layer for layer in list(layers.values())[::-1] if layer.report.broken]
+        broken.sort(key=lambda layer: -layer.report.broken / layer.report.sets)
+        wanted = {None: list(layers.values())} if layers else {}
+        chosen = broken if effects == "all" else broken[:_LIKELIEST]
+        runs = [*wanted.items(), *((layer.name, [layer]) for layer in chosen)]
+        for done, (name, emulated) in enumerate(runs):
+            if (key := _emulation(settings, name)) not in self.recording.effects:
+                yield done / len(runs)
+                try:
+                    effect = self.run.effect_of(self.run.network.run(settings_to_emulate(emulated)))
+                except (InputError, ChangedShapeError):  # NaN or infinity has upset the model.
+                    effect = math.inf
+                self.recording.effects[key] = effect
+
+    def _keep_tensors(self, settings: ScanSettings) -> None:
+        """Put the values of each cause outside a layer into the recording, unless they are many."""
+        store, found = (
+            ArrayStore(),
+            self.recording.assessments.get(settings.conditions, Assessment()),
+        )
+        for cause in (c for verdict in found.verdicts.values() for c in verdict.causes if self.run):
+            if (
+                cause.layer is None
+                and (x := self.tensor_of(cause, settings)).size <= _LARGEST_KEPT_TENSOR
+            ):
+                self.recording.tensors[tensor_key(cause)] = store.keep(x)
 
     def _scan(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Scan:
-        known = self.recording.effects.get
-        as_it_is = Emulation(settings.precision)
+        recording, known = self.recording, self.recording.effects.get
+        found = recording.assessments.get(settings.conditions, Assessment())
+        verdicts = {
+            each: found.verdicts[each] for each in settings.targets if each in found.verdicts
+        }
+        when_fixed = [each.effect_when_fixed or 0.0 for each in verdicts.values() if found.fix]
+        of_version_1 = Emulation(settings.precision, fix="widen" if settings.widen else "in_place")
         return Scan(
             layers=[
-                replace(layer, effect=known(as_it_is._replace(layer=name)))
-                for name, layer in layers.items()
+                replace(each, effect=known(_emulation(settings, n))) for n, each in layers.items()
             ],
-            unrecognised=dict(self.recording.unrecognised),
-            effect=known(as_it_is),
-            effect_when_fixed=known(_with_fixes(settings, layers)),
+            unrecognised=dict(recording.unrecognised),
+            verdicts=verdicts,
+            why_no_verdict="" if verdicts else self._why_no_verdict(settings),
+            fix=found.fix,
+            operations=found.operations,
+            unseen=found.unseen,
+            effect=known(_emulation(settings, None)),
+            effect_when_fixed=max(when_fixed, default=known(of_version_1)),
             precision=settings.precision,
             widen=settings.widen,
-            model=self.recording.model,
-            inputs=self.recording.inputs,
-            is_made_up=self.recording.is_made_up,
-            metric=self.recording.metric,
-            _recording=self.recording,
-            _network=self.network,
+            model=recording.model,
+            framework=recording.framework,
+            inputs=recording.inputs,
+            is_made_up=recording.is_made_up,
+            metric=recording.metric,
+            _recording=recording,
+            _run=self.run,
             _input_files=self.input_files,
+            _keep_tensors=lambda: self._keep_tensors(settings),
         )
+
+    def _why_no_verdict(self, settings: ScanSettings) -> str:
+        if not settings.has_verdicts:
+            return "the whole model is judged only in fp16 and bf16"
+        if self.run:
+            return "the model's output was not measured"
+        if self.recording.assessments:
+            return "the recording holds no verdict for these settings"
+        return "the recording holds no verdict"
+
+
+def _emulation(settings: ScanSettings, layer: str | None) -> Emulation:
+    return Emulation(settings.precision, layer, flushes=settings.flush_to_zero)
 
 
 def _diagnosed(layer: RecordedLayer, scan: ScanSettings) -> ScannedLayer:
-    settings = replace(layer.settings, precision=scan.precision)
-    problems = [part.read().problem(settings) for part in layer.parts]
+    settings = replace(layer.settings, precision=scan.precision, flush_to_zero=scan.flush_to_zero)
+    problems = layer.problems(settings)
     report = diagnose_together(problems, scan.widen)
     largest = np.max([np.abs([each.values.min(), each.values.max()]) for each in problems])
     return ScannedLayer(layer.name, settings, report, None, float(largest))
-
-
-def _with_fixes(settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Emulation:
-    if not any(layer.report.fix for layer in layers.values()):
-        return Emulation(settings.precision)
-    return Emulation(settings.precision, fix="widen" if settings.widen else "in_place")
-
-
-def _emulations(
-    settings: ScanSettings, layers: Mapping[str, ScannedLayer]
-) -> dict[Emulation, LayerSettings]:
-    """Return the runs that a scan's effects take."""
-    return {
-        Emulation(settings.precision): settings_to_emulate(layers.values(), fixed=False),
-        _with_fixes(settings, layers): settings_to_emulate(layers.values(), fixed=True),
-    } | {
-        Emulation(settings.precision, name): {name: layer.settings}
-        for name, layer in layers.items()
-        if layer.report.broken
-    }

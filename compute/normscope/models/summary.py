@@ -1,129 +1,230 @@
-"""A scan in words and as a table, the same in print, in the window and in a CSV file."""
+"""A scan in words, the same in print, in the window and in JSON."""
 
 import math
-from collections.abc import Iterable
-from pathlib import Path
-from typing import NamedTuple
 
 from normscope.diagnosis import wording
-from normscope.files.writers import table_text
+from normscope.formats import FLOATING
 from normscope.formats.numerals import aligned, number, plural
-from normscope.models.findings import Findings, ScannedLayer
+from normscope.models import layer_table
+from normscope.models.findings import Findings
+from normscope.models.fix import Fix
+from normscope.models.operations import Target
+from normscope.models.verdict import Cause, Verdict
 from normscope.normalization.settings import STAGES
 
-ONLY_THESE = "Only the normalization layers are emulated; the rest of the model runs as it is."
 MADE_UP = "The inputs are made up. Failures depend on the data, so give real ones."
 METRICS = {
     "kl": "the KL divergence of the logits, in nats",
     "rms": "the RMS change of the output, as a share of its RMS",
 }
-
-
-class LayerRow(NamedTuple):
-    """A layer's line in the table."""
-
-    layer: str
-    operator: str
-    largest_input: str
-    failure: str
-    effect: str
-    fix: str
-
-
-HEADINGS = tuple(name.replace("_", " ").capitalize() for name in LayerRow._fields)
+_MOST_NAMED = 3
 
 
 def headline(scan: Findings) -> str:
-    return wording.sentence(verdict(scan))
+    """Return a sentence for each target or, without verdicts, for the layers alone."""
+    if scan.verdicts:
+        return " ".join(about_verdict(scan, target) for target in scan.verdicts)
+    return f"{wording.sentence(about_layers(scan))} {only_layers(scan)}"
 
 
-def verdict(scan: Findings) -> str:
+def only_layers(scan: Findings) -> str:
+    return f"Only the normalization layers were checked: {scan.why_no_verdict}."
+
+
+def setting_of(scan: Findings, target: Target) -> str:
+    """Return words for where a model runs on a target, such as "with .half()"."""
+    name = scan.precision.input
+    if target == "strict":
+        return f"on a device with only {name}"
+    if scan.framework == "onnx":
+        return f"converted to {name}"
+    return "with .half()" if name == "fp16" else "with .bfloat16()"
+
+
+def about_verdict(scan: Findings, target: Target) -> str:
+    verdict = scan.verdicts[target]
+    where = setting_of(scan, target)
+    start = f"{where[0].upper()}{where[1:]} this model"
+    if not verdict.fails:
+        room = f", and its tightest tensor could grow {number(verdict.headroom, 2)} times"
+        inputs = "made-up inputs" if scan.is_made_up else "these inputs"
+        lost = f"it loses {loss(scan, verdict.effect)}"
+        return f"{start} works on {inputs}: {lost}{room if verdict.headroom < 1e3 else ''}."
+    reasons = [verdict.breakdown, *(about_cause(scan, cause) for cause in verdict.causes[:1])]
+    why = "; ".join(filter(None, reasons)) or f"it loses {loss(scan, verdict.effect)}"
+    return f"{start} fails: {why}."
+
+
+def about_cause(scan: Findings, cause: Cause) -> str:
+    """Return words for where a cause lies, and why it fails."""
+    name, narrow = scan.precision.input, FLOATING[scan.precision.input]
+    place = cause.name or "the model's own code"
+    ends = f"{name} ends at {_size(narrow.largest, 5)}"
+    layers = (each for each in scan.layers if each.name == cause.name and cause.operation == "norm")
+    if failure := next((layer.report.gravest for layer in layers), None):
+        if cause.kind == "overflow" and failure.stage in ("square", "variance"):
+            return f"the squares in the norm {place} add up to {_size(cause.peak)}, and {ends}"
+        return f"in the norm {place}, {failure}"
+    match cause.kind:
+        case "overflow":
+            return f"{cause.what} in {place} reach {_size(cause.peak)}, and {ends}"
+        case "constant":
+            return f"a constant in {place} has the size {_size(cause.peak)}, and {ends}"
+        case "underflow":
+            least = number(narrow.smallest_normal, 2)
+            return f"{cause.what} in {place} are too small: {name} loses digits below {least}"
+        case "rounding":
+            step = number(float(narrow.step(cause.peak)), 2)
+            sizes = f"values up to {_size(cause.peak)}, where {name} has steps of {step}"
+            return f"{cause.operation} in {place} magnifies the rounding of {sizes}"
+
+
+def about_alike(cause: Cause) -> str:
+    return f"and {plural(cause.alike, 'place')} like it" if cause.alike else ""
+
+
+def loss(scan: Findings, effect: float) -> str:
+    """Return an effect with its unit, to follow "loses"."""
+    if math.isinf(effect):
+        return "its whole output"
+    return (
+        f"{number(effect, 2)} nats"
+        if scan.metric == "kl"
+        else f"{100 * effect:,.2g}% RMS"
+        if effect < 0.995
+        else f"{100 * effect:,.0f}% RMS"
+    )
+
+
+def about_layers(scan: Findings) -> str:
     """Return the failures of the layers as a sentence, the gravest kind first."""
     count, missed = len(scan.layers), len(scan.unrecognised)
-    layers = plural(count, "layer")
     kinds: dict[tuple[int, str], int] = {}
     for failure in filter(None, (layer.report.gravest for layer in scan.layers)):
         kind = STAGES.index(failure.stage), str(failure)
         kinds[kind] = kinds.get(kind, 0) + 1
     parts = [f"{story} in {kinds[stage, story]:,}" for stage, story in sorted(kinds)]
     if parts:
-        parts[0] += f" of {layers}"
+        parts[0] += f" of {plural(count, 'layer')}"
     elif count:
         parts = [f"no layer of {count:,} is broken in {wording.value_text(scan.precision)}"]
     else:
-        parts = ["no normalization layer was recognised, so nothing was checked"]
+        parts = ["no normalization layer was recognised"]
     if missed:
         parts.append(f"{missed:,} candidate{'s were' if missed > 1 else ' was'} not checked")
     return "; ".join(parts)
 
 
-def effects(scan: Findings) -> str:
-    """Return the harm of all layers together; nothing if it is not known."""
-    if scan.effect is None:
-        return ""
-    text = f"Effect of all layers: {number(scan.effect, 3)}"
-    if scan.effect_when_fixed is not None and any(layer.report.fix for layer in scan.layers):
-        text += f"; with their fixes: {number(scan.effect_when_fixed, 2)}"
-    return f"{text}. That is {METRICS[scan.metric]}."
-
-
-def mended(scan: Findings, path: Path, unfixed: list[str]) -> str:
-    """Return words for what `write_fixed` has done."""
-    broken = sum(bool(layer.report.broken) for layer in scan.layers)
-    said = f"{path} mends {broken - len(unfixed):,} of {broken:,} broken layers."
-    return f"{said} No prescale or epsilon mends {', '.join(unfixed)}." if unfixed else said
-
-
-def severity(layer: ScannedLayer) -> tuple[float, ...]:
-    """Return a sort key in which higher is worse: by effect, failing stage, then headroom."""
-    report = layer.report
-    stage = len(STAGES) - STAGES.index(report.gravest.stage) if report.gravest else 0
-    effect = -1 if layer.effect is None else layer.effect
-    return bool(stage), effect, stage, report.broken / report.sets, -min(report.headroom.values())
-
-
-def worst_first(layers: Iterable[ScannedLayer]) -> list[ScannedLayer]:
-    return sorted(layers, key=severity, reverse=True)
-
-
-def row(layer: ScannedLayer, widen: bool) -> LayerRow:
-    report, failure, fix = layer.report, "", ""
-    if report.gravest:
-        failure = f"{report.broken:,} of {report.sets:,} sets: {report.gravest}"
-        if report.gravest.count < report.broken:
-            failure += f" in {report.gravest.count:,}"
-        fix = wording.fix(report, layer.settings, widen)
-    return LayerRow(
-        layer.name or "(the model itself)",
-        layer.settings.operator,
-        number(layer.largest_input, 6 if 1e4 <= layer.largest_input < 1e6 else 4),
-        failure or "none",
-        "" if layer.effect is None else number(layer.effect, 3),
-        fix,
+def about_fix(scan: Findings) -> list[str]:
+    """Return sentences on what has no cure, what the fix changes, and what it was measured on."""
+    if not (fix := scan.fix):
+        return []
+    uncured = [_no_cure(scan, t, each) for t, each in scan.verdicts.items() if not each.is_cured]
+    effects = (
+        f"{loss(scan, each.effect_when_fixed or 0)} {setting_of(scan, target)}"
+        for target, each in scan.verdicts.items()
     )
+    tried = (
+        "The fix was planned without the last batch, and measured on that."
+        if fix.is_held_out
+        else "The fix was tried only on the input that it was made from."
+    )
+    if not (changes := _changes(fix)):
+        return uncured or ["There is nothing for a fix to change."]
+    in_fp32 = f"In fp32 the fix costs {loss(scan, fix.fp32_effect or 0)}."
+    measured = f"With subnormals flushed, the fixed model loses {' and '.join(effects)}."
+    return [*uncured, f"The fix {changes}.", measured, in_fp32, tried]
+
+
+def about_unchecked_fix(fix: Fix, unmended: list[str]) -> list[str]:
+    left = [f"No guard mends {_listed(unmended)}."] if unmended else []
+    return [
+        *left,
+        f"The fix {_changes(fix) or 'changes nothing'}.",
+        "The fix is unchecked: no model ran with it.",
+    ]
+
+
+def about_checkpoint(scan: Findings, change: float, effect: float, suffices: bool) -> str:
+    advice = "" if suffices else " Call apply or convert of the fix.py beside it."
+    lost = f"{loss(scan, change)} in fp32 and {loss(scan, effect)} {setting_of(scan, 'mixed')}"
+    return f"Read back without its fix.py, the checkpoint loses {lost}.{advice}"
+
+
+def not_checked(scan: Findings) -> list[str]:
+    """Return sentences on all that the scan does not cover."""
+    missed = scan.unrecognised | scan.unseen
+    lines = [f"Not checked: {name or 'the model itself'}: {why}." for name, why in missed.items()]
+    return [*lines, f"{scan.model} ran on {scan.inputs}. Other inputs were not checked."]
 
 
 def text(scan: Findings) -> str:
-    """Return the headline, the table with the worst layer first, and all that qualifies them."""
-    rows = [row(layer, scan.widen) for layer in worst_first(scan.layers)]
-    missed = [f"Not checked: {name}: {why}." for name, why in scan.unrecognised.items()]
+    """Return the verdicts, their causes, the fix, the table of layers, and what was not checked."""
+    leading = [about_verdict(scan, target) for target in scan.verdicts] or [headline(scan)]
+    on_layers = wording.sentence(f"{setting_of(scan, 'strict')}, {about_layers(scan)}")
     blocks = [
-        [MADE_UP.upper() * scan.is_made_up, headline(scan), effects(scan)],
-        aligned([HEADINGS, *rows]) if rows else [],
-        [*missed, f"{scan.model} ran on {scan.inputs}.", ONLY_THESE],
+        [MADE_UP.upper() if scan.is_made_up else "", *leading],
+        *(_causes(scan, target, each) for target, each in scan.verdicts.items() if each.fails),
+        about_fix(scan) if scan.fails else [],
+        [on_layers if scan.verdicts and scan.layers else "", _effects(scan)],
+        aligned([layer_table.HEADINGS, *layer_table.rows(scan)]) if scan.layers else [],
+        not_checked(scan),
     ]
-    return "\n\n".join("\n".join(filter(None, lines)) for lines in blocks if lines)
+    return "\n\n".join("\n".join(filter(None, lines)) for lines in blocks if any(lines))
 
 
-def as_csv(scan: Findings) -> str:
-    """Return the table as CSV, with unrounded numbers and a line for each unchecked candidate."""
-    counts = "Broken sets", "Sets", *(f"Headroom of {stage}" for stage in STAGES)
-    rows: list[tuple[object, ...]] = [(*HEADINGS, *counts)]
-    for layer in worst_first(scan.layers):
-        name, operator, _, failure, _, fix = row(layer, scan.widen)
-        report, figures = layer.report, (layer.largest_input, failure, layer.effect, fix)
-        room = (report.headroom.get(stage, math.inf) for stage in STAGES)
-        rows.append((name, operator, *figures, report.broken, report.sets, *room))
-    for name, why in scan.unrecognised.items():
-        rows.append((name, "", "", f"not checked: {why}", *[""] * (2 + len(counts))))
-    return table_text(rows)
+def _causes(scan: Findings, target: Target, verdict: Verdict) -> list[str]:
+    lost = f"it loses {loss(scan, verdict.effect)}, and may lose {loss(scan, verdict.tolerance)}"
+    start = wording.sentence(f"{setting_of(scan, target)} {lost}")
+    if not verdict.causes:
+        return [f"{start} No few places explain that."]
+    causes = (
+        ", ".join(filter(None, (about_cause(scan, each), about_alike(each))))
+        for each in verdict.causes
+    )
+    return [f"{start} The causes:", *(f"  {wording.sentence(words)}" for words in causes)]
+
+
+def _effects(scan: Findings) -> str:
+    if scan.effect is None:
+        return ""
+    return f"The layers alone have the effect {number(scan.effect, 3)}, which is {METRICS[scan.metric]}."
+
+
+def _no_cure(scan: Findings, target: Target, verdict: Verdict) -> str:
+    start = f"No cure was found {setting_of(scan, target).replace('converted', 'once converted')}"
+    if not verdict.uncured:
+        return f"{start}."
+    cause = verdict.uncured[0]
+    if cause.what == "the attention scores":
+        advice = "scale the queries before the product, or normalize queries and keys"
+    elif cause.kind == "rounding":
+        advice = (
+            "look the results up in a table, or keep these values small"
+        )
+    else:
+        advice = "bring these values into range before this operation"
+    return f"{start}: {about_cause(scan, cause)}. The model's author could {advice}."
+
+
+def _changes(fix: Fix) -> str:
+    wide = _listed([name or "the whole model" for name in fix.wide])
+    parts = {
+        f"clamps {plural(len(fix.clamped + fix.clamped_in_code), 'constant')}": fix.clamped
+        + fix.clamped_in_code,
+        f"rescales {plural(len(fix.exponents), 'weight')} by powers of two": fix.exponents,
+        f"guards {plural(len(fix.guards), 'norm')} against overflow": fix.guards,
+        f"keeps {wide} in fp32 when converting": fix.wide,
+    }
+    *others, last = [words for words, things in parts.items() if things] or [""]
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def _listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(names[:_MOST_NAMED]) + more
+
+
+def _size(value: float, digits: int = 3) -> str:
+    """Return a magnitude in a few digits, written out while that is short: 90,000 or 3.4e38."""
+    return f"{float(f'{value:.{digits}g}'):,.0f}" if 1e3 <= value < 1e7 else number(value, digits)

@@ -4,7 +4,7 @@ import contextlib
 import sys
 from collections.abc import Callable, Iterator
 
-Show = Callable[[str, float], object]
+Show = Callable[[str, float | None], object]
 """Takes what is being done, and the share of it that is finished."""
 
 
@@ -22,4 +22,4 @@ def progress_bar(first: str) -> Iterator[Show]:
 
     with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task(first, total=None)
-        yield lambda text, share: bar.update(task, description=text, total=1, completed=share)
+        yield lambda text, share: bar.update(task, description=text, total=1, completed=share or 0)

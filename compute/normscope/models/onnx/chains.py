@@ -97,6 +97,7 @@ def chain_at(root: NodeProto, graph: Graph) -> GraphLayer | None:
         access=Adjustability(
             has_eps=chain.guard is not None, is_closed=_leaks(nodes, output, graph)
         ),
+        parameters=chain.parameters,
         eps=chain.guard and NodeInput(chain.guard.node.output[0], chain.guard.position),
     )
 

@@ -11,7 +11,7 @@ from normscope.files import MAX_VALUES
 from normscope.loading.layers import OnnxLayer
 from normscope.models.onnx.chains import ChainError, chain_at
 from normscope.models.onnx.fused import fused_layer
-from normscope.models.onnx.graph import Graph, load_model, name_of, subgraphs
+from normscope.models.onnx.graph import GUARD, Graph, first_output, load_model, name_of, subgraphs
 from normscope.models.onnx.layer import GraphLayer
 
 
@@ -22,7 +22,7 @@ def find_layers(model: onnx.ModelProto, graph: Graph) -> tuple[list[GraphLayer],
     layers = [each for each in found if isinstance(each, GraphLayer)]
     count = Counter(layer.name for layer in layers)
     layers = [each if count[each.name] == 1 else replace(each, name=each.output) for each in layers]
-    places = {node.output[0]: place for place, node in enumerate(graph.nodes)}
+    places = {first_output(node): place for place, node in enumerate(graph.nodes)}
     layers.sort(key=lambda layer: places[layer.output])
     return layers, dict(each for each in found if isinstance(each, tuple))
 
@@ -35,7 +35,7 @@ def single_nodes(path: Path) -> list[OnnxLayer]:
 
 
 def _search(graph: Graph, opset: int) -> Iterator[GraphLayer | tuple[str, str]]:
-    for node in graph.nodes:
+    for node in (node for node in graph.nodes if GUARD not in node.name):
         try:
             layer = fused_layer(node, graph, opset) or chain_at(node, graph)
         except ChainError as error:

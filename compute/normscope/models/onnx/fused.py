@@ -50,6 +50,7 @@ def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
         output=node.output[0],
         calls=partial(_calls, described, inputs, parameters),
         access=Adjustability(has_eps=kind not in _WITHOUT_EPS, is_closed=any(is_used[1:_SUM])),
+        parameters={role: name for role, name in parameters.items() if name},
         single=described if node.op_type in ONNX_PRESETS else None,
         sum_output=node.output[_SUM] if has_sum else None,
     )

@@ -19,6 +19,8 @@ from normscope.files.guard import note_inputs
 from normscope.files.onnx_models import read_model, read_tensor, sparse_entry, tensor_entry
 
 CASTS = "Cast", "CastLike", "Identity"
+GUARD = "/range_guard"
+"""Marks the names of the nodes that a fix has put before a layer."""
 _OF_SHAPE_ALONE = "Shape", "Size"
 
 
@@ -77,6 +79,13 @@ def uses(node: NodeProto) -> Iterator[str]:
     for graph in subgraphs(node):
         yield from (name for inner in graph.node for name in uses(inner))
         yield from (each.name for each in graph.output)
+
+
+def numbers_read(node: NodeProto) -> list[str]:
+    """Return the inputs of a node whose numbers it reads, and not only their shape or type."""
+    if node.op_type in _OF_SHAPE_ALONE:
+        return []
+    return list(node.input[:1] if node.op_type == "CastLike" else node.input)
 
 
 def tensors_in(graph: onnx.GraphProto) -> Iterator[onnx.TensorProto]:
@@ -172,6 +181,19 @@ class Graph:
                 )
                 found.add(first_output(node))
         return [node for node in self.nodes if first_output(node) in found]
+
+    def without_gaps(self, keys: set[str]) -> list[NodeProto]:
+        """Return the nodes with these first outputs, and all that lie on a way between two."""
+        after: set[str] = set()
+        for node in self.nodes:
+            if first_output(node) in keys or not after.isdisjoint(numbers_read(node)):
+                after.update(filter(None, node.output))
+        needed, found = set(keys), []
+        for node in reversed(self.nodes):
+            if not (needed.isdisjoint(node.output) or after.isdisjoint(node.output)):
+                needed.update(filter(None, numbers_read(node)))
+                found.append(node)
+        return found[::-1]
 
     def number(self, value: str) -> float | None:
         """Return the value, if it is a single number that the file holds."""

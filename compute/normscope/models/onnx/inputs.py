@@ -1,6 +1,7 @@
 """Batches held against what an ONNX model declares, and plausible ones where none are given."""
 
 import math
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,19 +9,50 @@ import onnx
 
 from normscope.arrays import describe_shape, is_torch, real_array
 from normscope.errors import InputError
+from normscope.files.guard import note_inputs
 from normscope.formats import Array
+from normscope.models import processors
 from normscope.models.batches import Batch, Given
 from normscope.models.onnx.graph import Graph
 
 _TOKENS, _SIDE, _IDS = 16, 224, 32
+_PROCESSORS = (
+    "tokenizer.json",
+    "tokenizer_config.json",
+    "preprocessor_config.json",
+    "processor_config.json",
+)
 
 
-def checked(graph: Graph, given: Given) -> dict[str, Array]:
+def processor_beside(path: Path) -> str:
+    """Return the folder of a model's file, or the one above, if a processor lies there."""
+    folders = (
+        folder for folder in path.parents[:2] if any((folder / n).is_file() for n in _PROCESSORS)
+    )
+    return str(next(folders, ""))
+
+
+def processed(graph: Graph, given: Given, processor: str, max_values: int) -> Batch:
+    """Return a batch for a text, an image or a sound, with any positions and empty cache."""
+    if isinstance(given, Batch):
+        return given
+    if Path(processor).is_dir():
+        note_inputs(Path(processor, name) for name in _PROCESSORS)
+    arrays = processors.processed(given, processor, list(graph.inputs))
+    tokens = arrays.get("input_ids", np.zeros((1, 0), int))
+    for name, declared in graph.inputs.items():
+        usual = {"position_ids": np.indices(tokens.shape)[-1], "token_type_ids": 0 * tokens}
+        if name not in arrays and name in usual:
+            arrays[name] = usual[name]
+        elif name not in arrays and name.startswith(("past", "use_cache")):
+            arrays[name] = _noise(declared, np.random.default_rng(0), max_values)
+    return Batch((), arrays)
+
+
+def checked(graph: Graph, given: Batch) -> dict[str, Array]:
     """Return each input by name, in the declared type."""
     names = list(graph.inputs)
     listed = ", ".join(names) or "none"
-    if not isinstance(given, Batch):
-        raise InputError(f"an ONNX model takes no text or image; give arrays for {listed}")
     if len(given.positional) > len(names):
         raise InputError(f"{len(given.positional)} inputs are too many; the model takes {listed}")
     arrays = dict(zip(names, given.positional, strict=False)) | given.named
@@ -34,7 +66,7 @@ def checked(graph: Graph, given: Given) -> dict[str, Array]:
 def _as_declared(given: Any, declared: onnx.ValueInfoProto) -> Array:
     dtype, lengths = _type_of(declared)
     array = real_array(given, declared.name) if is_torch(given) else np.asarray(given)
-    kinds = "iub" if dtype.kind in "iub" else dtype.kind
+    kinds = "iub" if dtype.kind in "iub" else f"f{dtype.kind}"
     if array.dtype.kind not in kinds:
         raise InputError(f"the input {declared.name!r} must hold {dtype}, not {array.dtype}")
     pairs = zip(array.shape, lengths or (), strict=False)

@@ -28,6 +28,7 @@ class GraphLayer:
 
     Attributes:
         inputs: The values whose sum it normalizes.
+        parameters: The values that serve as its weight, bias, mean and variance, by role.
         calls: From the values that its nodes read, each reading of it that the graph leaves open.
         eps: Where a chain takes its epsilon. A single node has an attribute.
         single: The layer's description, if it is one of ONNX's standard normalization nodes.
@@ -40,6 +41,7 @@ class GraphLayer:
     output: str
     calls: Callable[[Values], list[Call]]
     access: Adjustability
+    parameters: Mapping[str, str]
     eps: NodeInput | None = None
     sum_output: str | None = None
     single: OnnxLayer | None = None

@@ -1,119 +1,137 @@
-"""A copy of an ONNX model in which some layers have a prescale and another epsilon."""
+"""A copy of an ONNX model with a fix: clamped constants, rescaled weights and guarded norms."""
 
-from collections.abc import Mapping
-from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
+import functools
+import math
+from functools import partial
 
 import numpy as np
 import onnx
-from onnx import NodeProto, helper
+from onnx import NodeProto, numpy_helper
 
-from normscope.files.onnx_models import external_bytes, is_external
-from normscope.files.writers import replacing, write_companion
 from normscope.formats import Array
-from normscope.models.onnx.graph import first_output, tensors_in
+from normscope.models.fix import Fix, Guard, Limits
+from normscope.models.onnx.editing import Editor, set_attribute
+from normscope.models.onnx.graph import GUARD, first_output
 from normscope.models.onnx.layer import GraphLayer
-from normscope.normalization.settings import Normalization, prescaled_eps
+from normscope.models.onnx.runtime import Program
 
-_ALIGNMENT = 64
-_FREE_CONSTANTS = 4
-"""Before this version of the format, each constant had to be an input as well."""
-
-
-class Fix(NamedTuple):
-    """The fix of one layer. `dtypes` are those of the values that enter the layer, by name."""
-
-    layer: GraphLayer
-    settings: Normalization
-    dtypes: Mapping[str, np.dtype[Any]]
+_AXES_AS_INPUT = {"ReduceSum": 13, "ReduceMax": 18, "ReduceMin": 18}
+"""The opset from which each reduction takes its axes as an input."""
 
 
-def write_repaired(path: Path, source: Path, original: onnx.ModelProto, fixes: list[Fix]) -> None:
-    """Write a mended copy of a model.
-
-    Weights that the original keeps in other files go to a new file beside the new model.
-    """
-    model = onnx.ModelProto()
-    model.CopyFrom(original)
-    model.ir_version = max(model.ir_version, _FREE_CONSTANTS)
-    editor = _Editor(model.graph)
-    for fix in fixes:
-        editor.repair(fix)
-    editor.finish()
-    external = list(filter(is_external, tensors_in(model.graph)))
-
-    def write_weights(weights: BinaryIO) -> None:
-        for tensor in external:
-            _move(tensor, source.parent, weights)
-
-    with replacing(path) as file:
-        if external:
-            data = write_companion(Path(f"{path}.data"), write_weights)
-            for tensor in external:
-                tensor.external_data.add(key="location", value=data.name)
-        file.write(model.SerializeToString())
+def fixed_model(
+    original: onnx.ModelProto, program: Program, layers: list[GraphLayer], fix: Fix
+) -> onnx.ModelProto:
+    """Return the fixed model. `program` is that of the original, and has run."""
+    editor, limits = Editor(original), Limits.of(fix.format)
+    _change_weights(editor, program, fix, limits)
+    for layer in (layer for layer in layers if layer.name in fix.guards):
+        guard = fix.guards[layer.name]
+        _put_guard(
+            editor,
+            layer,
+            _GuardNodes(editor, layer, guard, program.dtypes[layer.inputs[0]]),
+            limits,
+        )
+        _set_epsilon(editor, program, layer, guard.eps)
+    return editor.finish()
 
 
-def _move(tensor: onnx.TensorProto, folder: Path, weights: BinaryIO) -> None:
-    weights.write(bytes(-weights.tell() % _ALIGNMENT))
-    offset, length = weights.tell(), weights.write(external_bytes(tensor, folder))
-    tensor.ClearField("external_data")
-    for key, value in ("offset", offset), ("length", length):
-        tensor.external_data.add(key=key, value=str(value))
+def _change_weights(editor: Editor, program: Program, fix: Fix, limits: Limits) -> None:
+    def changed(weight: str, stored: Array) -> Array:
+        x = stored.astype(np.float64) * 2.0 ** fix.exponents.get(weight, 0)
+        if weight in fix.clamped:
+            x = np.where(np.isinf(x), x, np.clip(x, -limits.constant, limits.constant))
+        return np.asarray(x, stored.dtype)
+
+    made: dict[str, str] = {}
+    for node in program.nodes:
+        copy = editor.nodes[first_output(node)]
+        if node.op_type == "ConstantOfShape" and first_output(node) in fix.clamped:
+            fill = changed(first_output(node), numpy_helper.to_array(node.attribute[0].t))
+            set_attribute(copy, "value", numpy_helper.from_array(fill))
+        for position, name in enumerate(node.input):
+            weight = program.weight_name(node, position) if name in program.stored else ""
+            if weight in fix.exponents or weight in fix.clamped:
+                if weight not in made:
+                    made[weight] = editor.constant(
+                        f"{name}_fixed", changed(weight, program.read(name))
+                    )
+                copy.input[position] = made[weight]
 
 
-class _Editor:
-    """Edits a graph. Constants are added and never changed, since other nodes may share them."""
+class _GuardNodes:
+    """Builds the nodes of one guard, which compute what `guard` of `fix_template.py` does."""
 
-    def __init__(self, graph: onnx.GraphProto) -> None:
-        self._graph = graph
-        self._nodes = {first_output(node): node for node in graph.node}
-        self._stretches = {name: [node] for name, node in self._nodes.items()}
-        self._names = {
-            name for node in graph.node for name in (node.name, *node.input, *node.output)
-        }
-        self._names |= {tensor.name for tensor in graph.initializer}
+    def __init__(
+        self, editor: Editor, layer: GraphLayer, guard: Guard, dtype: np.dtype[np.generic]
+    ) -> None:
+        self._editor, self._guard, self._dtype = editor, guard, dtype
+        self._prefix = f"{layer.name}{GUARD}"
+        self.nodes: list[NodeProto] = editor.before[first_output(layer.nodes[0])]
+        self.add = partial(editor.add, self.nodes, self._prefix)
 
-    def repair(self, fix: Fix) -> None:
-        layer, gain, eps = fix.layer, 2.0**-fix.settings.prescale, prescaled_eps(fix.settings)
-        nodes = [self._nodes[first_output(node)] for node in layer.nodes]
-        before = self._stretches[first_output(nodes[0])]
-        for value in dict.fromkeys(layer.inputs) if gain != 1 else ():
-            scaled = self._new_name(f"{layer.name}/prescaled")
-            before[:0] = self._times(value, np.array(gain, fix.dtypes[value]), scaled)
-            for node in nodes:
-                node.input[:] = (scaled if name == value else name for name in list(node.input))
-        if layer.sum_output and gain != 1:
-            nodes[0].output[-1] = scaled = self._new_name(f"{layer.name}/prescaled_sum")
-            undo = np.array(1 / gain, fix.dtypes[layer.inputs[0]])
-            before += self._times(scaled, undo, layer.sum_output)
-        if layer.eps:
-            guard = self._nodes[layer.eps.node]
-            dtype = fix.dtypes[guard.input[layer.eps.position]]
-            guard.input[layer.eps.position] = self._constant(
-                f"{layer.name}/eps", np.array(eps, dtype)
-            )
-        elif layer.access.has_eps:
-            others = [each for each in nodes[0].attribute if each.name != "epsilon"]
-            nodes[0].ClearField("attribute")
-            nodes[0].attribute.extend([*others, helper.make_attribute("epsilon", eps)])
+    def number(self, value: float) -> str:
+        return self._editor.constant(f"{self._prefix}/number", np.array(value, self._dtype))
 
-    def finish(self) -> None:
-        nodes = [node.SerializeToString() for each in self._stretches.values() for node in each]
-        self._graph.ClearField("node")
-        self._graph.node.extend(map(NodeProto.FromString, nodes))
+    def guarded(self, x: str, limits: Limits) -> str:
+        if self._guard.groups == 1:
+            return self._divided(x, self._guard.axes, limits)
+        grouped = self.add("Reshape", x, self._integers((0, self._guard.groups, -1)))
+        return self.add("Reshape", self._divided(grouped, (2,), limits), self.add("Shape", x))
 
-    def _times(self, value: str, factor: Array, output: str) -> list[NodeProto]:
-        inputs = value, self._constant(f"{output}/factor", factor)
-        return [helper.make_node("Mul", inputs, [output], self._new_name(f"{output}/Mul"))]
+    def _divided(self, x: str, axes: tuple[int, ...], limits: Limits) -> str:
+        add, number, count = self.add, self.number, self._guard.size
+        if self._guard.centres:
+            above = add("Relu", self._reduced("ReduceMin", x, axes))
+            below = add("Relu", add("Neg", self._reduced("ReduceMax", x, axes)))
+            x = add("Sub", x, add("Sub", above, below))
+        peak = add("Max", self._reduced("ReduceMax", add("Abs", x), axes), number(limits.smallest))
+        share, scaled = min(1.0, 2 * limits.constant / count), add("Div", x, peak)
+        squares = add("Mul", scaled, scaled)
+        total = self._reduced(
+            "ReduceSum", squares if share == 1 else add("Mul", squares, number(share)), axes
+        )
+        root = add("Sqrt", add("Add", total, number(count * limits.smallest)))
+        length = min(limits.length, 2 * limits.constant / math.sqrt(count)) * math.sqrt(share)
+        divisor = add("Mul", peak, add("Div", root, number(length)))
+        return add("Div", x, add("Max", divisor, number(self._guard.floor)))
 
-    def _constant(self, name: str, value: Array) -> str:
-        name = self._new_name(name)
-        self._graph.initializer.append(onnx.numpy_helper.from_array(value, name))
-        return name
+    def _reduced(self, kind: str, x: str, axes: tuple[int, ...]) -> str:
+        if self._editor.opset < _AXES_AS_INPUT[kind]:
+            return self.add(kind, x, axes=axes)
+        return self.add(kind, x, self._integers(axes))
 
-    def _new_name(self, name: str) -> str:
-        while name in self._names:
-            name += "_"
-        self._names.add(name)
-        return name
+    def _integers(self, values: tuple[int, ...]) -> str:
+        return self._editor.constant(f"{self._prefix}/integers", np.array(values, np.int64))
+
+
+def _put_guard(editor: Editor, layer: GraphLayer, guard: _GuardNodes, limits: Limits) -> None:
+    nodes = [editor.nodes[first_output(node)] for node in layer.nodes]
+    if len(layer.inputs) == 1:
+        guarded = guard.guarded(layer.inputs[0], limits)
+        for node in nodes:
+            node.input[:] = [guarded if name == layer.inputs[0] else name for name in node.input]
+        return
+    # A node that first adds its inputs gets their guarded sum, and zeros.
+    (node,) = nodes
+    count = 2 + (2 if node.op_type == "SkipLayerNormalization" else 1)
+    total = functools.reduce(
+        partial(guard.add, "Add"), filter(None, [*node.input[:2], *node.input[count:]])
+    )
+    if layer.sum_output:
+        guard.nodes[-1].output[0] = total = layer.sum_output
+        del node.output[1:]
+    guarded = guard.guarded(total, limits)
+    node.input[:] = [guarded, guard.add("Mul", guarded, guard.number(0)), *node.input[2:count]]
+
+
+def _set_epsilon(editor: Editor, program: Program, layer: GraphLayer, eps: float) -> None:
+    if layer.eps:
+        original = next(node for node in layer.nodes if node.output[0] == layer.eps.node)
+        value = np.array(eps, program.dtypes[original.input[layer.eps.position]])
+        editor.nodes[layer.eps.node].input[layer.eps.position] = editor.constant(
+            f"{layer.name}/eps", value
+        )
+    elif layer.access.has_eps:
+        set_attribute(editor.nodes[first_output(layer.nodes[0])], "epsilon", eps)

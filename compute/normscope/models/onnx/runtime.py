@@ -1,158 +1,200 @@
-"""Running a graph from layer to layer, so that each output can be seen, or replaced.
+"""Running a graph node by node, so that each result can be seen, rounded or replaced.
 
-Each stretch of nodes is a model of its own, and a value is dropped after its last use. So memory
-holds one stretch's weights and values, however deep the model is.
+A value is dropped after its last use, so memory does not grow with the depth of the model.
 """
 
-import ctypes
 import math
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
+import ml_dtypes
 import numpy as np
 import onnx
-import onnxruntime
-from onnx import NodeProto, helper
+from onnx import NodeProto, TensorProto, helper
 
-from normscope.files.onnx_models import external_bytes, is_external, read_tensor
+from normscope.files.onnx_models import read_tensor
 from normscope.formats import Array
-from normscope.models.onnx.graph import tensors_in, uses
+from normscope.models.onnx.graph import attributes, first_output, subgraphs, uses
 from normscope.models.onnx.layer import GraphLayer, Values
+from normscope.models.onnx.sessions import run_node
 from normscope.running.cancelling import cancellable
 
+Step = Callable[[NodeProto, Values], dict[str, Any]]
+"""Computes one node from the values so far, and returns its outputs by name."""
 Visit = Callable[[GraphLayer, Values], Array]
 """Sees all that a layer has read and made, and returns the output to go on with."""
 
-_FED = onnx.TensorProto.FLOAT, onnx.TensorProto.FLOAT16
-_FEWEST_TO_FEED = 1 << 16
-"""Large weights are fed like inputs, which spares them two copies and protobuf's 2 GB limit."""
-_TAKE_FED_WEIGHTS = "MatMul", "Gemm", "Conv", "ConvTranspose", "Gather", "Transpose", "Cast"
-"""Other operators may need a constant: MatMulNBits silently gives zeros if its scales are fed."""
-_IR_VERSION = 10
-"""onnx stamps a model with its own newest, which ONNX Runtime often does not know yet."""
-_FATAL_ONLY = 4
-_RARE_TYPE = re.compile("bfloat16|float8")
+NARROW = {"fp16": np.dtype(np.float16), "bf16": np.dtype(ml_dtypes.bfloat16)}
+_LARGEST_COPIED = 1 << 14
+"""Exporters share equal constants, so a fix gives each use of a small one its own copy."""
+
+
+def is_narrow(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype in NARROW.values()
+
+
+def is_real(value: Any) -> bool:
+    """Return whether a value is an array of real numbers, with at least one."""
+    return (
+        isinstance(value, np.ndarray)
+        and value.size > 0
+        and (value.dtype.kind == "f" or is_narrow(value))
+    )
+
+
+def is_opaque(node: NodeProto) -> bool:
+    """Return whether a node must get its operands as the file has them."""
+    return any(subgraphs(node)) or (node.domain != "" and "Normalization" not in node.op_type)
 
 
 class _Values(dict[str, Any]):
     """What has been computed, and behind that what the file stores."""
 
-    def __init__(self, model: onnx.ModelProto, folder: Path, feed: Values) -> None:
+    def __init__(self, program: "Program", feed: Values) -> None:
         super().__init__(feed)
-        self.stored = {tensor.name: tensor for tensor in model.graph.initializer}
-        self.folder = folder
+        self._program = program
 
     def __missing__(self, name: str) -> Array:
-        return read_tensor(self.stored[name], self.folder)
+        return self._program.read(name)
 
 
-def run_in_stretches(
-    model: onnx.ModelProto,
-    folder: Path,
-    feed: Values,
-    layers: list[GraphLayer],
-    visit: Visit,
-    wanted: str,
-) -> Any:
-    """One output of the model, with each of these layers visited as soon as it has run."""
-    nodes, values = list(model.graph.node), _Values(model, folder, feed)
-    places = {node.output[0]: place for place, node in enumerate(nodes)}
-    ends = {places[layer.output] + 1: layer for layer in layers}
-    last_use = {name: place for place, node in enumerate(nodes) for name in uses(node)}
-    seen = {end: {*layer.operands, layer.output} for end, layer in ends.items()}
-    for end, names in seen.items():
-        last_use |= {name: max(last_use.get(name, 0), end - 1) for name in names}
-    last_use[wanted] = len(nodes)
-    start = 0
-    for end in cancellable(sorted({*ends, len(nodes)})):
-        made = (name for node in nodes[start:end] for name in node.output if name)
-        kept = [n for n in made if last_use.get(n, -1) >= end or n in seen.get(end, ())]
-        values |= _run(model, nodes[start:end], values, kept) if kept else {}
-        if layer := ends.get(end):
-            values[layer.output] = visit(layer, values)
-        for name in [name for name in values if last_use.get(name, -1) < end]:
-            del values[name]
-        start = end
-    return values[wanted]
+class Program:
+    """A model's nodes and its stored tensors.
 
-
-def _run(
-    whole: onnx.ModelProto, nodes: list[NodeProto], values: _Values, outputs: list[str]
-) -> dict[str, Any]:
-    made = {name for node in nodes for name in node.output}
-    read = dict.fromkeys(name for node in nodes for name in uses(node) if name not in made)
-    stored = [values.stored[name] for name in read if name in values.stored and name not in values]
-    picky = (node for node in nodes if node.domain or node.op_type not in _TAKE_FED_WEIGHTS)
-    constant = {name for node in picky for name in uses(node)}
-    is_fed = {
-        each.name: each.data_type in _FED
-        and math.prod(each.dims) >= _FEWEST_TO_FEED
-        and each.name not in constant
-        for each in stored
-    }
-    feed = {name: values[name] for name in read if name in values or is_fed.get(name)}
-    graph = helper.make_graph(
-        nodes,
-        "stretch",
-        [_declared(name, value) for name, value in feed.items()],
-        list(map(helper.make_empty_tensor_value_info, outputs)),
-        [each for each in stored if not is_fed[each.name]],
-    )
-    for tensor in filter(is_external, tensors_in(graph)):
-        tensor.raw_data = external_bytes(tensor, values.folder)
-        tensor.ClearField("data_location")
-        tensor.ClearField("external_data")
-    model = helper.make_model(graph, opset_imports=whole.opset_import, ir_version=_IR_VERSION)
-    session = onnxruntime.InferenceSession(
-        model.SerializeToString(), _options(), ["CPUExecutionProvider"]
-    )
-    return dict(zip(outputs, _outputs_of(session, outputs, feed), strict=True))
-
-
-def _outputs_of(session: Any, names: list[str], feed: dict[str, Any]) -> list[Any]:
-    """Run a session and return these outputs.
-
-    ONNX Runtime takes and gives the types that NumPy lacks, such as bf16, only as its own.
+    Attributes:
+        stored: Initializers and the values of Constant nodes, under each name that they go by.
+        nodes: The nodes that compute something.
+        dtypes: The type of each value as the graph has it, once it has run.
     """
-    has_rare_output = any(_RARE_TYPE.search(each.type) for each in session.get_outputs())
-    feed = {
-        name: _to_runtime(value) if has_rare_output or _has_rare_type(value) else value
-        for name, value in feed.items()
-    }
-    if not has_rare_output:
-        return session.run(names, feed)
-    return list(map(_from_runtime, session.run_with_ort_values(names, feed)))
+
+    def __init__(self, model: onnx.ModelProto, folder: Path) -> None:
+        self._opsets, self._folder = list(model.opset_import), folder
+        self.stored = {tensor.name: tensor for tensor in model.graph.initializer}
+        self._origins = {name: name for name in self.stored}
+        self.nodes: list[NodeProto] = []
+        self.dtypes: dict[str, np.dtype[Any]] = {}
+        for node in model.graph.node:
+            name, source = first_output(node), next(iter(node.input), "")
+            if node.op_type == "Identity" and source in self.stored:
+                self.stored[name], self._origins[name] = self.stored[source], self._origins[source]
+            elif node.op_type == "Constant" and (tensor := _constant_of(node)):
+                self.stored[name], self._origins[name] = tensor, name
+            else:
+                self.nodes.append(node)
+
+    def read(self, name: str) -> Array:
+        return read_tensor(self.stored[name], self._folder)
+
+    def weight_name(self, node: NodeProto, position: int) -> str:
+        """Return the name by which a fix knows the stored tensor that a node reads."""
+        name = node.input[position]
+        is_large = math.prod(self.stored[name].dims) > _LARGEST_COPIED
+        return self._origins[name] if is_large else f"{name} in {first_output(node)}#{position}"
+
+    def run(
+        self,
+        feed: Values,
+        wanted: str,
+        step: Step,
+        layers: Iterable[GraphLayer] = (),
+        visit: Visit | None = None,
+    ) -> Any:
+        """Return one output of the model. Each of these layers is visited as soon as it has run."""
+        values, ends = _Values(self, feed), {layer.output: layer for layer in layers}
+        last_use = {name: place for place, node in enumerate(self.nodes) for name in uses(node)}
+        for place, node in enumerate(self.nodes):
+            for name in layer.operands if (layer := ends.get(first_output(node))) else ():
+                last_use[name] = max(last_use.get(name, 0), place)
+        last_use[wanted] = len(self.nodes)
+        for place, node in enumerate(cancellable(self.nodes)):
+            values |= step(node, values)
+            if visit and (layer := ends.get(first_output(node))):
+                values[layer.output] = visit(layer, values)
+            for name in [name for name in values if last_use.get(name, -1) <= place]:
+                del values[name]
+        return values[wanted]
+
+    def as_stored(self, node: NodeProto, values: Values) -> dict[str, Any]:
+        """Compute a node in the graph's own types. A narrow node is wide inside."""
+        operands = self.operands(node, values)
+        results = self.wide(node, operands)
+        if node.op_type == "Cast":
+            dtype = helper.tensor_dtype_to_np_dtype(attributes(node)["to"])
+        elif node.op_type == "ConstantOfShape" and node.attribute:
+            dtype = helper.tensor_dtype_to_np_dtype(node.attribute[0].t.data_type)
+        else:
+            typed = (
+                list(operands.values())[-1:] if node.op_type == "CastLike" else operands.values()
+            )
+            dtype = next((each.dtype for each in typed if is_narrow(each)), None)  # type: ignore[arg-type]
+        if dtype in NARROW.values():
+            with np.errstate(over="ignore"):
+                results = {n: x.astype(dtype) if _is_fp32(x) else x for n, x in results.items()}
+        named = (operands | results).items()
+        self.dtypes |= {name: x.dtype for name, x in named if isinstance(x, np.ndarray)}
+        return results
+
+    def exactly(self, node: NodeProto, values: Values) -> dict[str, Any]:
+        """Compute a node in at least fp32."""
+        return self.wide(node, self.operands(node, values))
+
+    def operands(self, node: NodeProto, values: Values) -> dict[str, Any]:
+        """Return what a node reads, without the weights of a quantized or custom operator."""
+        known = (name for name in uses(node) if name in values or name in self.stored)
+        return {
+            name: values[name] for name in known if not (is_opaque(node) and name in self.stored)
+        }
+
+    def wide(self, node: NodeProto, operands: dict[str, Any]) -> dict[str, Any]:
+        """Return a node's outputs on these operands, in at least fp32."""
+        constants = []
+        if is_opaque(node):  # MatMulNBits, for one, silently gives zeros if its scales are fed.
+            constants = [
+                self._named(name) for name in dict.fromkeys(uses(node)) if name in self.stored
+            ]
+            operands = {name: self._as_in_graph(name, value) for name, value in operands.items()}
+        else:
+            node, operands = _in_fp32(node), _widened(operands)
+        return _widened(run_node(node, operands, constants, self._opsets, self._folder))
+
+    def _as_in_graph(self, name: str, value: Any) -> Any:
+        return value.astype(self.dtypes[name], copy=False) if name in self.dtypes else value
+
+    def _named(self, name: str) -> TensorProto:
+        tensor = TensorProto()
+        tensor.CopyFrom(self.stored[name])
+        tensor.name = name
+        return tensor
 
 
-def _has_rare_type(value: Any) -> bool:
-    return isinstance(value, np.ndarray) and bool(_RARE_TYPE.search(value.dtype.name))
+def _constant_of(node: NodeProto) -> TensorProto | None:
+    ((kind, value),) = attributes(node).items()
+    if kind in ("value_float", "value_floats"):
+        return onnx.numpy_helper.from_array(np.array(value, np.float32))
+    return value if kind == "value" else None
 
 
-def _to_runtime(array: Array) -> Any:
-    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-    bits = np.require(array, requirements="C").view(f"u{array.itemsize}")
-    return onnxruntime.OrtValue.ortvalue_from_numpy_with_onnx_type(bits, kind)
+def _is_fp32(value: Any) -> bool:
+    return isinstance(value, np.ndarray) and value.dtype == np.float32
 
 
-def _from_runtime(value: Any) -> Array:
-    dtype = helper.tensor_dtype_to_np_dtype(value.element_type())
-    data = ctypes.string_at(value.data_ptr(), math.prod(value.shape()) * dtype.itemsize)
-    return np.frombuffer(data, dtype).reshape(value.shape())
+def _widened(values: dict[str, Any]) -> dict[str, Any]:
+    return {name: x.astype(np.float32) if is_narrow(x) else x for name, x in values.items()}
 
 
-def _declared(name: str, value: Any) -> onnx.ValueInfoProto:
-    if isinstance(value, list):
-        kind = helper.np_dtype_to_tensor_dtype(value[0].dtype if value else np.dtype("f4"))
-        return helper.make_tensor_sequence_value_info(name, kind, None)
-    kind = helper.np_dtype_to_tensor_dtype(value.dtype)
-    return helper.make_tensor_value_info(name, kind, value.shape)
-
-
-def _options() -> onnxruntime.SessionOptions:
-    options = onnxruntime.SessionOptions()
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = _FATAL_ONLY
-    options.enable_cpu_mem_arena = False
-    return options
+def _in_fp32(node: NodeProto) -> NodeProto:
+    """Return a node that makes fp32 where this one names a narrow type."""
+    narrow = TensorProto.FLOAT16, TensorProto.BFLOAT16
+    if node.op_type == "Cast" and attributes(node)["to"] in narrow:
+        return helper.make_node("Cast", node.input, node.output, to=TensorProto.FLOAT)
+    if (
+        node.op_type == "ConstantOfShape"
+        and node.attribute
+        and node.attribute[0].t.data_type in narrow
+    ):
+        value = onnx.numpy_helper.to_array(node.attribute[0].t).astype(np.float32)
+        return helper.make_node(
+            node.op_type, node.input, node.output, value=onnx.numpy_helper.from_array(value)
+        )
+    return node

@@ -1,13 +1,14 @@
 """The modules that may be normalization layers."""
 
 import itertools
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import torch
 
 from normscope.arrays import real_array
 from normscope.models.calls import Call
-from normscope.models.pytorch.probes import Arguments, UnrecognisedError
+from normscope.models.pytorch.probes import Arguments, UnrecognisedError, tensors_of
 from normscope.models.pytorch.recognition import ModuleFormula, recognise
 from normscope.models.recording import Adjustability
 
@@ -35,7 +36,7 @@ class CandidateModule:
             raise UnrecognisedError(f"it returns a {type(output).__name__}, not one tensor")
         y, rank = real_array(output, "its output"), arguments.x.ndim
         if rank in self._recipes and (call := self.call(arguments)).misfit(y) <= 1:
-            return Recognised(call, self._recipes[rank].access)
+            return Recognised(call, self._adjustability(self._recipes[rank]))
         if rank in self._recipes:
             raise UnrecognisedError("it does not compute the same in every call")
         kind = _kind(self.module, arguments)
@@ -46,8 +47,22 @@ class CandidateModule:
                 and (call := recipe.call(self.module, arguments.x)).misfit(y) <= 1
             ):
                 self._recipes[rank] = self._known[kind] = recipe
-                return Recognised(call, recipe.access)
+                return Recognised(call, self._adjustability(recipe))
         raise UnrecognisedError("no operator gives its output")
+
+    def parameters(self) -> dict[str, torch.Tensor]:
+        """Return the module's tensors by role. Only a "weight" and a "bias" scale its output."""
+        formula, own = next(iter(self._recipes.values())), tensors_of(self.module)
+        found = {role: own[each.name] for role, each in formula.parameters.items() if each.name}
+        is_linear = formula.settings.activation in ("none", "relu")
+        if is_linear and len(found) == len(formula.parameters):
+            return found
+        return {f"fixed {role}": tensor for role, tensor in found.items()}
+
+    def _adjustability(self, formula: ModuleFormula) -> Adjustability:
+        kinds = torch.nn.GroupNorm, torch.nn.modules.instancenorm._InstanceNorm
+        can_be_written_out = isinstance(self.module, kinds) and bool(formula.access.eps_attribute)
+        return replace(formula.access, can_be_written_out=can_be_written_out)
 
     def knows(self, arguments: Arguments) -> bool:
         return arguments.x.ndim in self._recipes
@@ -63,7 +78,13 @@ def candidates(model: torch.nn.Module) -> dict[str, CandidateModule]:
         name: CandidateModule(module, known)
         for name, module in model.named_modules()
         if _is_named_so(module) and sum(map(_is_named_so, module.modules())) == 1
+        if not is_written_out(module)
     }
+
+
+def is_written_out(module: torch.nn.Module) -> bool:
+    """Return whether a fix has replaced a layer by single steps, which are checked one by one."""
+    return getattr(module, "is_written_out", False)
 
 
 def _kind(module: torch.nn.Module, arguments: Arguments) -> str:

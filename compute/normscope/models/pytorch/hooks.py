@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 
 from normscope.errors import InputError
 from normscope.models.network import LayerSettings
-from normscope.models.pytorch.candidates import CandidateModule
+from normscope.models.pytorch.candidates import CandidateModule, is_written_out
 from normscope.models.pytorch.probes import Arguments, UnrecognisedError
 from normscope.models.recording import Recorder
 from normscope.running.cancelling import check_cancelled
@@ -44,17 +44,47 @@ def recording(
             recorder.refuse(name, str(error))
 
     with contextlib.ExitStack() as stack:
-        watch = _BareCalls(set(candidates), recorder)
+        covered = {name for name, module in model.named_modules() if is_written_out(module)}
+        running = stack.enter_context(running_modules(model))
         for name, module in model.named_modules():
             if isinstance(module, torch.jit.ScriptModule):
                 recorder.refuse(name, "it is TorchScript, which hides what it holds")
-                continue
-            stack.enter_context(module.register_forward_pre_hook(watch.entering(name)))
-            stack.enter_context(module.register_forward_hook(watch.leaving(), always_call=True))
-            if name in candidates:
+            elif name in candidates:
                 stack.enter_context(_around(module, partial(record, name)))
-        with _without_fast_path(), watch:
+        with without_fast_path(), _BareCalls({*candidates, *covered}, running, recorder):
             yield
+
+
+@contextlib.contextmanager
+def running_modules(model: torch.nn.Module) -> Iterator[list[str]]:
+    """Yield a live list of the modules that are running, from the outermost, after a first ""."""
+    running = [""]
+
+    # Hooks are plain functions, since a probe's copy of a module would copy what they belong to.
+    def entering(name: str) -> Callable[..., None]:
+        return _in_this_thread(lambda *_: running.append(name))
+
+    leaving = _in_this_thread(lambda *_: running.__delitem__(-1))
+    with contextlib.ExitStack() as stack:
+        for name, module in model.named_modules():
+            if not isinstance(module, torch.jit.ScriptModule):
+                stack.enter_context(module.register_forward_pre_hook(entering(name), prepend=True))
+                stack.enter_context(module.register_forward_hook(leaving, always_call=True))
+        yield running
+
+
+@contextlib.contextmanager
+def just_around(
+    module: torch.nn.Module, enter: Callable[[Any], None], leave: Callable[[Any], None]
+) -> Iterator[None]:
+    """Show `enter` a module's arguments and `leave` its output, inside any hooks of the user's."""
+    before = _in_this_thread(lambda _, *arguments: enter(arguments))
+    after = _in_this_thread(lambda _, _args, output: leave(output))
+    with (
+        module.register_forward_pre_hook(before, with_kwargs=True),
+        module.register_forward_hook(after, prepend=True),
+    ):
+        yield
 
 
 @contextlib.contextmanager
@@ -77,7 +107,7 @@ def emulating(
         values = layer.call(arguments).emulated(emulated[name])
         return torch.empty_like(output).copy_(torch.from_numpy(values))
 
-    with contextlib.ExitStack() as stack, _without_fast_path():
+    with contextlib.ExitStack() as stack, without_fast_path():
         for name in emulated:
             module = candidates[name].module
             stack.enter_context(_around(module, partial(replace, name), in_any_thread))
@@ -114,7 +144,7 @@ def _in_this_thread(hook: Callable[..., Any]) -> Callable[..., Any]:
 
 
 @contextlib.contextmanager
-def _without_fast_path() -> Iterator[None]:
+def without_fast_path() -> Iterator[None]:
     """Keep PyTorch's own transformer from fusing its layers away into nested tensors."""
     before = torch.backends.mha.get_fastpath_enabled()
     torch.backends.mha.set_fastpath_enabled(False)
@@ -125,20 +155,13 @@ def _without_fast_path() -> Iterator[None]:
 
 
 class _BareCalls(TorchFunctionMode):
-    """Follows which module is running, and reports what normalizes outside every candidate."""
+    """Reports the calls that normalize outside every candidate."""
 
-    def __init__(self, candidates: set[str], recorder: Recorder) -> None:
+    def __init__(self, candidates: set[str], running: list[str], recorder: Recorder) -> None:
         super().__init__()
         self._candidates = candidates
+        self._running = running
         self._recorder = recorder
-        self._running = [""]
-
-    # Hooks are plain functions, since a probe's copy of a module would copy what they belong to.
-    def entering(self, name: str) -> Callable[..., None]:
-        return _in_this_thread(lambda *_: self._running.append(name))
-
-    def leaving(self) -> Callable[..., None]:
-        return _in_this_thread(lambda *_: self._running.__delitem__(-1))
 
     def __torch_function__(
         self, function: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

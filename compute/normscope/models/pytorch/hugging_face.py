@@ -9,19 +9,14 @@ from typing import Any
 import numpy as np
 import torch
 import transformers
-from PIL import Image
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.models.batches import Batch, Given, ImageInput, Text
-from normscope.superpixels.images.color import eight_bit
-from normscope.superpixels.images.photo import read_photo
-from normscope.superpixels.images.selection import as_image
-from normscope.superpixels.settings import Superpixels
+from normscope.models import processors
+from normscope.models.batches import Batch, Given, ImageInput, Sound, Text
 from normscope_resources import SAMPLES
 
 _SENTENCE = Text("A thermometer that reads only to the nearest degree can tell summer from winter.")
-_AS_PHOTO = Superpixels(channels="srgb")
 _TOKENS, _DECODED, _SAMPLES, _SIDE = 16, 8, 16_000, 224
 _OFF = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}
 """Unless told, transformers fetches and runs kernels, and asks the hub to convert a .bin file."""
@@ -33,7 +28,7 @@ def load(name: str) -> tuple[torch.nn.Module, str]:
     Its class is the one that its configuration names. If that has a head which was never saved, or
     is not one of transformers', the class for its `model_type` takes its place.
     """
-    with _quietly(), _without_remote_code():
+    with processors.quietly(), _without_remote_code():
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         named = _named_class(config)
         model, missing, unused = _loaded(named or _usual_class(config), name)
@@ -102,26 +97,14 @@ def _without_remote_code() -> Iterator[None]:
                 os.environ[name] = value
 
 
-@contextlib.contextmanager
-def _quietly() -> Iterator[None]:
-    log = transformers.logging
-    verbosity, had_bars = log.get_verbosity(), log.is_progress_bar_enabled()
-    log.set_verbosity_error()
-    log.disable_progress_bar()
-    try:
-        yield
-    finally:
-        log.set_verbosity(verbosity)
-        if had_bars:
-            log.enable_progress_bar()
-
-
-def prepared(model: Any, given: Given, as_tensors: Callable[[Batch], Batch]) -> Batch:
+def prepared(
+    model: Any, given: Given, processor: str, as_tensors: Callable[[Batch], Batch]
+) -> Batch:
     """Return a batch as the model takes it.
 
     A decoder that is given nothing to read gets the first tokens of its own answer.
     """
-    batch = as_tensors(given if isinstance(given, Batch) else _processed(model, given))
+    batch = as_tensors(given if isinstance(given, Batch) else _processed(model, given, processor))
     _check_length(model, batch)
     has_target = any(name == "labels" or name.startswith("decoder_input") for name in batch.named)
     if not model.config.is_encoder_decoder or has_target or len(batch.positional) > 1:
@@ -164,44 +147,13 @@ def _first_token(model: Any) -> int | None:
     return next((start for start in starts if start is not None), 0)
 
 
-def _processed(model: Any, given: Text | ImageInput) -> Batch:
-    what, wanted = (
-        ("a text", "input_ids") if isinstance(given, Text) else ("an image", "pixel_values")
-    )
-    if wanted not in inspect.signature(model.forward).parameters:
-        raise InputError(f"the model takes {model.main_input_name}, not {what}")
-    if not model.name_or_path:
-        raise InputError(f"the model has no processor that could read {what}; give arrays")
-    with _quietly():
-        if isinstance(given, ImageInput):
-            image = Image.fromarray(eight_bit(read_photo(as_image(given.image), _AS_PHOTO).srgb))
-            found = _image_processor(model)(image, return_tensors="pt")
-        else:
-            found = _tokenizer(model)(str(given), return_tensors="pt")
-            if not found["input_ids"].numel():
-                raise InputError(
-                    "the text gives no tokens: it is empty, or the tokenizer is missing"
-                )
-    accepted = inspect.signature(model.forward).parameters
-    return Batch((), {name: value for name, value in found.items() if name in accepted})
+def _processed(model: Any, given: Text | ImageInput | Sound, processor: str = "") -> Batch:
+    origin = processor or model.name_or_path
+    return Batch((), processors.processed(given, origin, input_names(model)))
 
 
-def _tokenizer(model: Any) -> Any:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(
-        model.name_or_path, trust_remote_code=False
-    )
-    if (
-        len(tokenizer) <= len(tokenizer.all_special_tokens) + 1
-    ):  # transformers made up an empty one.
-        raise InputError(f"{model.name_or_path} has no tokenizer; give arrays")
-    return tokenizer
-
-
-def _image_processor(model: Any) -> Any:
-    processor = transformers.AutoProcessor.from_pretrained(
-        model.name_or_path, trust_remote_code=False
-    )
-    return getattr(processor, "image_processor", processor)
+def input_names(model: Any) -> list[str]:
+    return list(inspect.signature(model.forward).parameters)
 
 
 def made_up(model: Any) -> Given:

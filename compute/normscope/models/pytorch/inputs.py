@@ -8,28 +8,37 @@ import numpy as np
 import torch
 
 from normscope.errors import InputError
+from normscope.models import processors
 from normscope.models.batches import Batch, Given
 
 _TOKENS, _SIDE = 16, 64
 
 
-def prepared(model: torch.nn.Module, given: Given) -> Batch:
+def prepared(model: torch.nn.Module, given: Given, processor: str) -> Batch:
     """Return a batch as the model takes it.
 
     NumPy's arrays become tensors on the model's device, and its floats take the model's type.
     """
-    if _is_hugging_face(model):
+    if is_hugging_face(model):
         from normscope.models.pytorch import hugging_face
 
-        return hugging_face.prepared(model, given, lambda batch: _as_tensors(model, batch))
+        return hugging_face.prepared(
+            model, given, processor, lambda batch: _as_tensors(model, batch)
+        )
     if not isinstance(given, Batch):
-        raise InputError("only a Hugging Face model takes a text or an image; give arrays")
+        raise InputError("only a Hugging Face model takes a text, an image or a sound; give arrays")
     return _as_tensors(model, given)
+
+
+def kinds_taken(model: torch.nn.Module) -> frozenset[str]:
+    """Return which of "text", "image" and "sound" a model takes."""
+    names = inspect.signature(model.forward).parameters if is_hugging_face(model) else ()
+    return processors.kinds_taken(names)
 
 
 def made_up(model: torch.nn.Module) -> Given:
     """Make up a batch from what the model says about itself, or else from its first weights."""
-    if _is_hugging_face(model):
+    if is_hugging_face(model):
         from normscope.models.pytorch import hugging_face
 
         return hugging_face.made_up(model)
@@ -48,7 +57,7 @@ def made_up(model: torch.nn.Module) -> Given:
     return Batch((rng.standard_normal(shape),), {})
 
 
-def _is_hugging_face(model: torch.nn.Module) -> bool:
+def is_hugging_face(model: torch.nn.Module) -> bool:
     return any(cls.__name__ == "PreTrainedModel" for cls in type(model).__mro__)
 
 

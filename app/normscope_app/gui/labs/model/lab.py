@@ -10,7 +10,7 @@ from normscope.formats.numerals import number
 from normscope.loading.sources import Source
 from normscope.models import summary
 from normscope.models.findings import ScannedLayer
-from normscope.models.scanner import ScanSettings
+from normscope.models.scan_settings import ScanSettings
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus, MenuItem
 from normscope_app.gui.labs.model.headroom_chart import HeadroomChart

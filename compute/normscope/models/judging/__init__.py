@@ -1,0 +1,1 @@
+"""Judging a whole model: its verdicts, their causes, and the fix that cures them."""

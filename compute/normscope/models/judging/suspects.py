@@ -1,0 +1,150 @@
+"""The operations that may explain a failure, and the regions that would cure them."""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator, Mapping
+from typing import NamedTuple
+
+from normscope.diagnosis.report import Report
+from normscope.models.operations import Device, Keys, Operation, Trace
+from normscope.models.verdict import CauseKind
+
+_LEAST_ERROR, _STEPS = 0.01, 4
+"""An operation is a suspect if by itself it errs by this share, and by so many steps."""
+_NEAR_UNDERFLOW, _STEPS_TO_SOFTMAX = 16, 4
+_MATRIX = "mm|bmm|addmm|baddbmm|matmul|gemm|einsum"
+_IN_WORDS = {
+    _MATRIX: "the results of a matrix product",
+    "conv.*": "the results of a convolution",
+    "add|sub": "the sums",
+    "mul": "the products",
+    "div|reciprocal": "the quotients",
+    "pow|square": "the powers",
+    "exp|exp2|expm1": "the exponentials",
+    "sin|cos": "the angles",
+    "(reduce)?(sum|mean)|cumsum|globalaveragepool": "the totals",
+}
+
+
+class Suspect(NamedTuple):
+    """An operation that goes wrong by itself, by its position in the trace."""
+
+    position: int
+    kind: CauseKind
+    peak: float
+    is_layer: bool = False
+
+
+class Suspects:
+    """The suspects of one trace on one device, given the reports on its layers."""
+
+    def __init__(
+        self, trace: Trace, device: Device, own_wide: Keys, reports: Mapping[str, Report]
+    ) -> None:
+        self._trace, self._device, self._own_wide, self._reports = trace, device, own_wide, reports
+        self._readers: dict[int, list[int]] = defaultdict(list)
+        self._in_layer: dict[str | None, list[int]] = defaultdict(list)
+        for index, operation in enumerate(trace.operations):
+            self._in_layer[operation.layer].append(index)
+            for value in operation.inputs:
+                self._readers[value].append(index)
+
+    def groups(self) -> list[list[Suspect]]:
+        """Return the suspects, together with their likes in the model's other blocks."""
+        found: dict[Hashable, dict[Hashable, Suspect]] = defaultdict(dict)
+        for suspect in self._all():
+            operation = self._trace.operations[suspect.position]
+            place = operation.layer if suspect.is_layer else operation.place
+            name = "" if suspect.is_layer else operation.name
+            group = found[re.sub(r"\d+", "", place or ""), name, suspect.kind]
+            key = place if suspect.is_layer else operation.key
+            group.setdefault((key, len(group)) if key in group else key, suspect)
+        return [list(group.values()) for group in found.values()]
+
+    def region(self, suspect: Suspect, depth: int) -> list[Operation]:
+        """Return a suspect with all that must be wide for it, and its sources to this depth."""
+        indices = {suspect.position}
+        for _ in range(depth if suspect.kind in ("rounding", "underflow") else 0):
+            if not suspect.is_layer:
+                indices |= self._neighbours(indices, both_ways=suspect.kind == "underflow")
+        waiting = list(indices)
+        while waiting:
+            operation = self._trace.operations[waiting.pop()]
+            more = {i for value in self._too_large(operation.outputs) for i in self._readers[value]}
+            more.update(() if operation.layer is None else self._in_layer[operation.layer])
+            waiting += more - indices
+            indices |= more
+        return [self._trace.operations[index] for index in sorted(indices)]
+
+    def what(self, suspect: Suspect) -> str:
+        """Return words for what a suspect computes."""
+        operation = self._trace.operations[suspect.position]
+        name = operation.name.lower().strip("_")
+        if suspect.is_layer:
+            return "the values of a normalization"
+        words = (words for names, words in _IN_WORDS.items() if re.fullmatch(names, name))
+        said = next(words, f"the results of {operation.name}")
+        is_score = "matrix" in said and self._feeds_softmax(operation, _STEPS_TO_SOFTMAX)
+        return "the attention scores" if is_score else said
+
+    def _feeds_softmax(self, operation: Operation, steps: int) -> bool:
+        readers = [self._trace.operations[i] for v in operation.outputs for i in self._readers[v]]
+        onward = (each for each in readers if steps and not re.fullmatch(_MATRIX, each.name.lower()))
+        is_read = any("softmax" in each.name.lower() for each in readers)
+        return is_read or any(self._feeds_softmax(each, steps - 1) for each in onward)
+
+    def _all(self) -> Iterator[Suspect]:
+        is_strict, starts = self._device.target == "strict", self._layer_starts()
+        for index, operation in enumerate(self._trace.operations):
+            if is_strict and operation.layer is not None:
+                suspect = self._of_layer(index, operation) if index in starts else None
+            else:
+                suspect = None if operation.key in self._own_wide else self._of(index, operation)
+            if suspect:
+                yield suspect
+
+    def _layer_starts(self) -> set[int]:
+        """Return the first operation of each layer."""
+        return {indices[0] for layer, indices in self._in_layer.items() if layer is not None}
+
+    def _of_layer(self, index: int, operation: Operation) -> Suspect | None:
+        assert operation.layer is not None
+        report = self._reports.get(operation.layer)
+        if not (report and report.gravest) or self._inherits_overflow(operation):
+            return None
+        cause = report.gravest.cause
+        kind: CauseKind = "overflow" if cause == "overflow" else "rounding"
+        peak = self._device.format.largest / (min(report.headroom.values()) or 1e-300)
+        return Suspect(index, "underflow" if cause == "underflow" else kind, peak, is_layer=True)
+
+    def _of(self, index: int, operation: Operation) -> Suspect | None:
+        narrow = self._device.format
+        read = self._trace.peak_of(operation.inputs)
+        total = operation.total if self._device.target == "strict" else 0
+        peak = max(read, self._trace.peak_of(operation.outputs), total)
+        if operation.constants:
+            return Suspect(index, "constant", max(each.peak for each in operation.constants))
+        if peak > narrow.largest:
+            return None if self._inherits_overflow(operation) else Suspect(index, "overflow", peak)
+        if operation.error <= max(_LEAST_ERROR, _STEPS * 2.0**-narrow.fraction_bits):
+            return None
+        sizes = (self._trace.values[each].rms for each in (*operation.inputs, *operation.outputs))
+        is_faint = any(0 < size < _NEAR_UNDERFLOW * narrow.smallest_normal for size in sizes)
+        is_underflow = is_faint or operation.error == float("inf")
+        return Suspect(index, "underflow" if is_underflow else "rounding", read)
+
+    def _inherits_overflow(self, operation: Operation) -> bool:
+        makers = (self._trace.values[value].maker for value in self._too_large(operation.inputs))
+        sources = (self._trace.operations[maker] for maker in makers if maker is not None)
+        return any(source.key not in self._own_wide for source in sources)
+
+    def _too_large(self, values: list[int]) -> list[int]:
+        largest = self._device.format.largest
+        return [value for value in values if self._trace.values[value].peak > largest]
+
+    def _neighbours(self, indices: set[int], both_ways: bool) -> set[int]:
+        operations = [self._trace.operations[index] for index in indices]
+        makers = {self._trace.values[value].maker for each in operations for value in each.inputs}
+        made = (value for each in operations if both_ways for value in each.outputs)
+        readers = {index for value in made for index in self._readers[value]}
+        return readers | {maker for maker in makers if maker is not None}

@@ -1,0 +1,77 @@
+"""The table of a scan's layers, the same in print, in the window and in a CSV file."""
+
+import math
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from normscope.diagnosis import wording
+from normscope.files.writers import table_text
+from normscope.formats.numerals import number
+from normscope.models.findings import Findings, ScannedLayer
+from normscope.normalization.settings import STAGES
+
+
+class LayerRow(NamedTuple):
+    """A layer's line in the table."""
+
+    layer: str
+    operator: str
+    largest_input: str
+    failure: str
+    effect: str
+    fix: str
+
+
+HEADINGS = tuple(name.replace("_", " ").capitalize() for name in LayerRow._fields)
+
+
+def severity(layer: ScannedLayer) -> tuple[float, ...]:
+    """Return a sort key in which higher is worse: by effect, failing stage, then headroom."""
+    report = layer.report
+    stage = len(STAGES) - STAGES.index(report.gravest.stage) if report.gravest else 0
+    effect = -1 if layer.effect is None else layer.effect
+    return bool(stage), effect, stage, report.broken / report.sets, -min(report.headroom.values())
+
+
+def worst_first(layers: Iterable[ScannedLayer]) -> list[ScannedLayer]:
+    return sorted(layers, key=severity, reverse=True)
+
+
+def row(layer: ScannedLayer, scan: Findings) -> LayerRow:
+    report, failure, fix = layer.report, "none", ""
+    if report.gravest:
+        failure = f"{report.broken:,} of {report.sets:,} sets: {report.gravest}"
+        if report.gravest.count < report.broken:
+            failure += f" in {report.gravest.count:,}"
+        fix = "none" if scan.fix else wording.fix(report, layer.settings, scan.widen)
+    if guard := scan.fix and scan.fix.guards.get(layer.name):
+        fix = (
+            f"{'written out' if guard.is_written_out else 'guard'}, epsilon {number(guard.eps, 3)}"
+        )
+    return LayerRow(
+        layer.name or "(the model itself)",
+        layer.settings.operator,
+        number(layer.largest_input, 6 if 1e4 <= layer.largest_input < 1e6 else 4),
+        failure,
+        "" if layer.effect is None else number(layer.effect, 3),
+        fix,
+    )
+
+
+def rows(scan: Findings) -> list[LayerRow]:
+    """Return a row for each layer, the worst first."""
+    return [row(layer, scan) for layer in worst_first(scan.layers)]
+
+
+def as_csv(scan: Findings) -> str:
+    """Return the table as CSV, with unrounded numbers and a line for each unchecked candidate."""
+    counts = "Broken sets", "Sets", *(f"Headroom of {stage}" for stage in STAGES)
+    lines: list[tuple[object, ...]] = [(*HEADINGS, *counts)]
+    for layer in worst_first(scan.layers):
+        name, operator, _, failure, _, fix = row(layer, scan)
+        report, figures = layer.report, (layer.largest_input, failure, layer.effect, fix)
+        room = (report.headroom.get(stage, math.inf) for stage in STAGES)
+        lines.append((name, operator, *figures, report.broken, report.sets, *room))
+    for name, why in scan.unrecognised.items():
+        lines.append((name, "", "", f"not checked: {why}", *[""] * (2 + len(counts))))
+    return table_text(lines)

@@ -1,0 +1,55 @@
+"""Running the nodes of an ONNX graph narrow, with the values carried in fp32."""
+
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto
+
+from normscope.models.onnx.graph import uses
+from normscope.models.onnx.layer import Values
+from normscope.models.onnx.runtime import NARROW, Program, is_opaque, is_real
+from normscope.models.operations import Device
+
+MEANS = "ReduceMean", "GlobalAveragePool"
+_ONLY_FIRST_OPERAND = "Resize", "Upsample"
+"""The other operands of these are scales, which no device or converter narrows."""
+
+
+class Rounding:
+    """The arithmetic of a device. Each weight is rounded only once."""
+
+    def __init__(self, program: Program, device: Device) -> None:
+        self._program, self._narrow, self._flushes = program, device.format, device.flushes
+        self._weights: dict[str, Any] = {}
+
+    @np.errstate(all="ignore")
+    def rounded(self, x: Any) -> Any:
+        if not is_real(x):
+            return x
+        narrow = x.astype(NARROW[self._narrow.name]).astype(np.result_type(np.float32, x.dtype))
+        if self._flushes:
+            narrow[np.abs(narrow) < self._narrow.smallest_normal] = 0
+        return narrow
+
+    @np.errstate(all="ignore")
+    def run(self, node: NodeProto, values: Values, is_strict: bool) -> dict[str, Any]:
+        """Return a node's outputs, from rounded operands and rounded themselves."""
+        if is_opaque(node) or node.op_type in _ONLY_FIRST_OPERAND:
+            operands = self._program.operands(node, values)
+            operands |= {
+                name: self.rounded(operands[name]) for name in node.input[:1] if name in operands
+            }
+        else:
+            operands = {name: self._operand(name, values) for name in uses(node)}
+        results = self._program.wide(node, operands)
+        if is_strict and node.op_type in MEANS and is_real(mean := results[node.output[0]]):
+            count = operands[node.input[0]].size // mean.size
+            results[node.output[0]] = np.asarray(self.rounded(np.asarray(mean * count)) / count)
+        return {name: self.rounded(x) for name, x in results.items()}
+
+    def _operand(self, name: str, values: Values) -> Any:
+        if name not in self._program.stored:
+            return self.rounded(values[name])
+        if name not in self._weights:
+            self._weights[name] = self.rounded(values[name])
+        return self._weights[name]

@@ -1,0 +1,146 @@
+"""Listing the nodes of an exact run of an ONNX graph, with the sizes of their results."""
+
+import math
+from typing import Any
+
+import numpy as np
+from onnx import NodeProto, numpy_helper
+
+from normscope.formats import Array
+from normscope.models.onnx.graph import Graph, first_output, name_of, numbers_read, subgraphs, uses
+from normscope.models.onnx.layer import GraphLayer, Values
+from normscope.models.onnx.narrow import MEANS, Rounding
+from normscope.models.onnx.runtime import Program, is_real
+from normscope.models.onnx.scaling_rules import relations_of
+from normscope.models.operations import Constant, LayerCall, Operation, Trace, Value
+
+
+class Tracer:
+    """Fills a trace. With `rounding`, each node is also tried by itself in the narrow format."""
+
+    def __init__(
+        self,
+        program: Program,
+        graph: Graph,
+        layers: list[GraphLayer],
+        largest: float,
+        rounding: Rounding | None,
+    ) -> None:
+        self.trace = Trace()
+        self._program, self._graph, self._largest, self._rounding = (
+            program,
+            graph,
+            largest,
+            rounding,
+        )
+        self._layer_of = {first_output(node): layer for layer in layers for node in layer.nodes}
+        self._indices: dict[str, int] = {}
+
+    def begin(self, feed: Values) -> None:
+        """Start on a batch."""
+        for name, x in feed.items():
+            if is_real(x):
+                self._indices[name] = self.trace.add(_measured(x))
+                self.trace.fixed.append(self._indices[name])
+
+    def step(self, node: NodeProto, values: Values) -> dict[str, Any]:
+        trace, key, operands = self.trace, first_output(node), self._program.operands(node, values)
+        results, layer = self._program.wide(node, operands), self._layer_of.get(key)
+        read = (i for i, name in enumerate(numbers_read(node)) if is_real(operands.get(name)))
+        inputs = {position: self._index(node, position, operands) for position in read}
+        operation = Operation(
+            key, name_of(node), node.op_type, layer.name if layer else None, [*inputs.values()]
+        )
+        for name in (name for name, x in results.items() if is_real(x)):
+            self._indices[name] = trace.add(_measured(results[name], len(trace.operations)))
+            operation.outputs.append(self._indices[name])
+        operation.relations = relations_of(node, inputs, operation.outputs, self._graph)
+        operation.constants = self._constants(node, operation)
+        if node.op_type in MEANS and operation.outputs:
+            count = operands[node.input[0]].size // results[key].size
+            operation.total = trace.peak_of(operation.outputs) * count
+        if (
+            self._rounding
+            and trace.peak_of([*operation.inputs, *operation.outputs]) <= self._largest
+        ):
+            operation.error = (
+                _error(results[key], self._rounding.run(node, values, False)[key]) if inputs else 0
+            )
+        self._note_limits(node, results)
+        trace.operations.append(operation)
+        return results
+
+    def visit(self, layer: GraphLayer, values: Values) -> Array:
+        """Note the values around a layer that has just run."""
+        if layer.output in self._indices and all(name in self._indices for name in layer.inputs):
+            inputs = [self._indices[name] for name in (*layer.inputs, layer.sum_output) if name]
+            parameters = {
+                role: self._index(node, position, values)
+                for role, name in layer.parameters.items()
+                for node in layer.nodes
+                for position, operand in enumerate(node.input)
+                if operand == name
+            }
+            if len(parameters) < len(layer.parameters):
+                parameters = {f"fixed {role}": value for role, value in parameters.items()}
+            call = LayerCall(layer.name, inputs, self._indices[layer.output], parameters)
+            self.trace.layer_calls.append(call)
+            # An operand that is computed elsewhere, such as an epsilon, must stay as it is.
+            others = layer.operands - {*layer.inputs, *layer.parameters.values()}
+            self.trace.fixed += (self._indices[name] for name in others if name in self._indices)
+        else:
+            self.trace.fixed += (
+                self._indices[n] for n in (*layer.operands, layer.output) if n in self._indices
+            )
+        return values[layer.output]
+
+    def _index(self, node: NodeProto, position: int, operands: Values) -> int:
+        name = node.input[position]
+        weight = self._program.weight_name(node, position) if name in self._program.stored else None
+        if (known := weight or name) not in self._indices:
+            self._indices[known] = self.trace.add(_measured(operands[name]))
+            self.trace.values[-1].weight = weight
+            self.trace.fixed += [] if weight else [self._indices[known]]
+        return self._indices[known]
+
+    def _constants(self, node: NodeProto, operation: Operation) -> list[Constant]:
+        stored = (self.trace.values[index] for index in operation.inputs)
+        found = [Constant(each.weight, each.peak, True) for each in stored if each.weight]
+        if node.op_type == "ConstantOfShape" and node.attribute:
+            fill = numpy_helper.to_array(node.attribute[0].t)
+            found += (
+                [Constant(first_output(node), _measured(fill).peak, True)] if is_real(fill) else []
+            )
+        return [each for each in found if each.peak > self._largest]
+
+    def _note_limits(self, node: NodeProto, results: dict[str, Any]) -> None:
+        """Fix the scale of the model's outputs and of what a subgraph reads, which goes unseen."""
+        is_hidden = any(subgraphs(node))
+        names = (
+            uses(node) if is_hidden else (name for name in results if name in self._graph.outputs)
+        )
+        self.trace.fixed += (self._indices[name] for name in names if name in self._indices)
+        if is_hidden:
+            self.trace.unseen[name_of(node)] = f"what happens inside {node.op_type} stays in fp32"
+
+
+@np.errstate(all="ignore")
+def _measured(x: Array, maker: int | None = None) -> Value:
+    x = x.astype(np.result_type(np.float32, x.dtype), copy=False)
+    peak = max(-float(x.min()), float(x.max()))
+    if not math.isfinite(peak):
+        return _measured(np.asarray(np.nan_to_num(x, nan=0, posinf=0, neginf=0)), maker)
+    return Value(peak, min(peak, float(np.linalg.norm(x.ravel())) / math.sqrt(x.size)), maker)
+
+
+@np.errstate(all="ignore")
+def _error(exact: Any, narrow: Any) -> float:
+    """Return the relative RMS error of a node's first result, where that is finite."""
+    if not isinstance(exact, np.ndarray) or exact.dtype.kind not in "biuf":
+        return 0.0
+    if exact.shape != narrow.shape:
+        return 1.0
+    is_finite = np.isfinite(exact)
+    right, found = (each[is_finite].astype(np.float32) for each in (exact, narrow))
+    error = float(np.linalg.norm(found - right)) / max(float(np.linalg.norm(right)), 1e-38)
+    return math.inf if math.isnan(error) else error

@@ -1,0 +1,128 @@
+"""One run of a model as a list of operations, in the same form for PyTorch and ONNX."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple, get_args
+
+from normscope.formats import Floating
+
+Target = Literal["mixed", "strict"]
+TARGETS: tuple[Target, ...] = get_args(Target)
+Keys = frozenset[Hashable]
+"""Some operations, by their keys."""
+Relation = dict[int, int]
+"""Whole factors by value. Rescaling keeps the function if factors times exponents add up to 0."""
+
+
+class Device(NamedTuple):
+    """What runs a model narrow: a target, its format, and whether it flushes subnormals."""
+
+    target: Target
+    format: Floating
+    flushes: bool = False
+
+
+class Constant(NamedTuple):
+    """A number that is too large for the format: in a stored tensor, or in a module's code."""
+
+    place: str
+    peak: float
+    is_stored: bool
+
+
+@dataclass
+class Value:
+    """A tensor of real numbers.
+
+    Attributes:
+        peak: The largest finite magnitude.
+        rms: The typical magnitude.
+        maker: The index of the operation that made the tensor; None for an input or a weight.
+        weight: The name by which a fix can rescale the tensor, if it is stored and can be.
+    """
+
+    peak: float
+    rms: float
+    maker: int | None = None
+    weight: str | None = None
+
+
+@dataclass
+class Operation:
+    """One operation, with the magnitudes that it meets in exact arithmetic.
+
+    Attributes:
+        key: What identifies the operation in every run of the model.
+        place: The module that runs it, or its node's name.
+        name: The framework's name for it, such as bmm or MatMul.
+        layer: The recognised normalization layer that it belongs to, if any.
+        inputs: The indices of the values that it reads.
+        outputs: The indices of the values that it makes.
+        total: The largest sum that it holds on the way, as a mean does.
+        constants: Its stored operands that are too large for the format.
+        error: The relative error when it alone is narrow; 0 if that was not tried.
+        relations: What rescaling must keep to, so that the operation computes the same.
+    """
+
+    key: Hashable
+    place: str
+    name: str
+    layer: str | None
+    inputs: list[int]
+    outputs: list[int] = field(default_factory=list)
+    total: float = 0.0
+    constants: list[Constant] = field(default_factory=list)
+    error: float = 0.0
+    relations: list[Relation] = field(default_factory=list)
+
+
+class LayerCall(NamedTuple):
+    """The values around one call of a recognised layer. `parameters` are by role."""
+
+    name: str
+    inputs: list[int]
+    output: int
+    parameters: dict[str, int]
+
+
+@dataclass
+class Trace:
+    """The operations of all batches, in the order in which they ran.
+
+    Attributes:
+        fixed: The values that no rescaling may change, such as the model's inputs and outputs.
+        unseen: The parts of the model that could not be checked, by name, with the reason.
+    """
+
+    operations: list[Operation] = field(default_factory=list)
+    values: list[Value] = field(default_factory=list)
+    layer_calls: list[LayerCall] = field(default_factory=list)
+    fixed: list[int] = field(default_factory=list)
+    unseen: dict[str, str] = field(default_factory=dict)
+
+    def add(self, value: Value) -> int:
+        """Append a value, and return its index."""
+        self.values.append(value)
+        return len(self.values) - 1
+
+    def peak_of(self, values: Iterable[int]) -> float:
+        return max((self.values[index].peak for index in values), default=0.0)
+
+
+def equal(values: Iterable[int]) -> list[Relation]:
+    """Return the relations under which these values share one exponent, as in a sum."""
+    first, *others = list(dict.fromkeys(values)) or [0]
+    return [{first: 1, other: -1} for other in others]
+
+
+def pinned(values: Iterable[int]) -> list[Relation]:
+    """Return the relations under which these values keep their scale."""
+    return [{value: 1} for value in values]
+
+
+def product(result: int, factors: Iterable[tuple[int, int]]) -> list[Relation]:
+    """Return the relation of a product of values, each to a whole power."""
+    relation = {result: -1}
+    for value, power in factors:
+        relation[value] = relation.get(value, 0) + power
+    return [relation]

@@ -1,0 +1,107 @@
+"""A text, an image or a sound as a model's arrays, by its Hugging Face processor."""
+
+import contextlib
+import math
+from collections.abc import Collection, Iterator
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from normscope.errors import InputError
+from normscope.formats import Array
+from normscope.models.batches import ImageInput, Sound, Text
+from normscope.superpixels.images.color import eight_bit
+from normscope.superpixels.images.photo import read_photo
+from normscope.superpixels.images.selection import as_image
+from normscope.superpixels.settings import Superpixels
+
+_KINDS = {
+    "input_ids": "text",
+    "pixel_values": "image",
+    "input_values": "sound",
+    "input_features": "sound",
+}
+_AS_PHOTO = Superpixels(channels="srgb")
+
+
+def kinds_taken(input_names: Collection[str]) -> frozenset[str]:
+    """Return which of "text", "image" and "sound" a model with these inputs takes."""
+    return frozenset(kind for name, kind in _KINDS.items() if name in input_names)
+
+
+def processed(
+    given: Text | ImageInput | Sound, origin: str, input_names: Collection[str]
+) -> dict[str, Array]:
+    """Return those of a model's inputs that the processor at `origin` makes of what is given."""
+    kind = {Text: "text", ImageInput: "image", Sound: "sound"}[type(given)]
+    if kind not in (taken := kinds_taken(input_names)):
+        instead = " or ".join(sorted(taken)) or f"arrays for {', '.join(list(input_names)[:4])}"
+        raise InputError(f"the model takes no {kind}; give it {instead}")
+    if not origin:
+        raise InputError(
+            f"the model has no processor that could read {kind}; name one, or give arrays"
+        )
+    with quietly():
+        if isinstance(given, Text):
+            found = _tokens(given, origin)
+        elif isinstance(given, ImageInput):
+            image = Image.fromarray(eight_bit(read_photo(as_image(given.image), _AS_PHOTO).srgb))
+            found = _part(origin, "image_processor")(image)
+        else:
+            found = _features(given, _part(origin, "feature_extractor"))
+    return {name: np.asarray(value) for name, value in found.items() if name in input_names}
+
+
+def load(origin: str) -> Any:
+    """Load the processor of a name or a folder. None of its own code is run."""
+    import transformers
+
+    return transformers.AutoProcessor.from_pretrained(origin, trust_remote_code=False)
+
+
+@contextlib.contextmanager
+def quietly() -> Iterator[None]:
+    """Keep transformers from printing warnings and progress bars within the block."""
+    from transformers.utils import logging
+
+    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if has_bars:
+            logging.enable_progress_bar()
+
+
+def _part(origin: str, name: str) -> Any:
+    return getattr(processor := load(origin), name, processor)
+
+
+def _tokens(text: Text, origin: str) -> Any:
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(origin, trust_remote_code=False)
+    if (
+        len(tokenizer) <= len(tokenizer.all_special_tokens) + 1
+    ):  # transformers made up an empty one.
+        raise InputError(f"{origin} has no tokenizer; give arrays")
+    found = tokenizer(str(text), return_tensors="np")
+    if not found["input_ids"].size:
+        raise InputError("the text gives no tokens: it is empty, or the tokenizer is missing")
+    return found
+
+
+def _features(sound: Sound, extractor: Any) -> Any:
+    from scipy.signal import resample_poly
+
+    rate = extractor.sampling_rate
+    if len(sound.samples) / sound.rate > getattr(extractor, "chunk_length", math.inf):
+        raise InputError(
+            f"{sound.name} lasts {len(sound.samples) / sound.rate:.0f} s, and the model takes at "
+            f"most {extractor.chunk_length} s; give it in parts"
+        )
+    samples = resample_poly(sound.samples, rate, sound.rate).astype(np.float32)
+    return extractor(samples, sampling_rate=rate, return_tensors="np")

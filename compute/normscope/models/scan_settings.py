@@ -1,0 +1,73 @@
+"""The settings of a scan."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from normscope.models.operations import TARGETS, Target
+from normscope.models.verdict import Conditions
+from normscope.normalization.settings import Normalization, Precision
+from normscope.settings import check_fields, setting, settings_of
+
+_PRECISION = settings_of(Normalization)["precision"]
+
+
+def _has_verdicts(settings: "ScanSettings") -> bool:
+    return settings.has_verdicts
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSettings:
+    """The format that a model is tried in, and what it must achieve there."""
+
+    precision: Precision = setting(
+        Precision.of("fp16"),
+        parse=Precision.of,
+        choices=_PRECISION.choices,
+        label=_PRECISION.label,
+        help="The whole model is judged in fp16 or bf16. In any other format, only its "
+        "normalization layers are checked.",
+    )
+    target: Literal["both", "mixed", "strict"] = setting(
+        "both",
+        applies=_has_verdicts,
+        label="Target",
+        help="mixed is .half() on a GPU or in ONNX Runtime, where fused operators have fp32 "
+        "inside. strict is a device with no fp32 at all.",
+    )
+    tolerance: float | None = setting(
+        None,
+        low=0.0,
+        applies=_has_verdicts,
+        advanced=True,
+        label="Tolerance",
+        help="What the output may lose. Unset, it is 0.01 nats for logits, and otherwise 0.05 of "
+        "the output's RMS.",
+    )
+    flush_to_zero: bool = setting(
+        False,
+        advanced=True,
+        label="Flush to zero",
+        help="Turns subnormal numbers into 0, as many accelerators do.",
+    )
+    widen: bool = setting(
+        True,
+        advanced=True,
+        label="A layer's fix may widen formats",
+        help="Off, the fix that a layer's report suggests keeps every format.",
+    )
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    @property
+    def has_verdicts(self) -> bool:
+        """Whether the whole model can be judged in this precision."""
+        return self.precision.input in ("fp16", "bf16")
+
+    @property
+    def targets(self) -> tuple[Target, ...]:
+        return TARGETS if self.target == "both" else (self.target,)
+
+    @property
+    def conditions(self) -> Conditions:
+        return Conditions(self.precision, self.tolerance, self.flush_to_zero)
