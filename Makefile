@@ -7,7 +7,7 @@ EXTRAS ?= dev,peers
 ARGS ?=
 BIN := $(VENV)/bin
 
-.PHONY: run test test-lowest kernels lint bench screenshots clean system
+.PHONY: run test test-models test-lowest kernels lint bench screenshots clean system
 
 run: $(VENV)/.installed-files
 	@sh tools/system-packages.sh screen
@@ -16,6 +16,10 @@ run: $(VENV)/.installed-files
 test: $(VENV)/.installed-$(EXTRAS) system
 	$(MAKE) --no-print-directory --jobs 2 lint kernels
 	$(BIN)/pytest --numprocesses auto --maxprocesses 4 $(ARGS)
+
+# Verdicts and fixes of real models, which are downloaded from Hugging Face.
+test-models: $(VENV)/.installed-dev,peers kernels
+	$(BIN)/pytest -m slow -s $(ARGS)
 
 kernels: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/python -m normscope.warmup

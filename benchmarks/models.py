@@ -1,49 +1,112 @@
-"""A scan beside one forward pass, and its memory at two depths. DistilGPT2 is downloaded."""
+"""A scan beside one forward pass, its growth with depth, and the cost of the guards."""
 
-import tracemalloc
-from collections.abc import Iterator
+import copy
+import runpy
+import statistics
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
+import psutil
 import torch
 import transformers
 
 import normscope as ns
 from benchmarks.measuring import race, table
+from normscope.models.scan_settings import ScanSettings
+from normscope.models.scanner import Scanner
 
-_NAME, _TOKENS = "distilbert/distilgpt2", 512
+_NAME, _TOKENS, _TURNS = "distilbert/distilgpt2", 128, 3
+_STAGES = {
+    "Running the model narrow": "The layers' reports",
+    "Finding the causes": "Both verdicts",
+    "Planning and checking a fix": "Their causes",
+    "Weighing the layers": "The fix, measured",
+    "": "The likeliest layers' effects",
+}
+"""What is finished, by the work that comes next."""
 
 
 def _tokens() -> torch.Tensor:
-    """Real prose: the start of this project's own manual."""
+    """Return real prose: the start of this project's own manual."""
     text = (Path(__file__).parents[1] / "docs/window.md").read_text("utf-8")
     tokenizer = transformers.AutoTokenizer.from_pretrained(_NAME)
     return tokenizer(text, truncation=True, max_length=_TOKENS, return_tensors="pt").input_ids
 
 
-def _times(tokens: torch.Tensor) -> Iterator[tuple[object, ...]]:
-    model = transformers.AutoModelForCausalLM.from_pretrained(_NAME)
-    rivals = {
-        "One forward pass": torch.no_grad()(lambda: model(tokens)),
-        "Scan": lambda: ns.scan(model, tokens, effect=False),
-        "Scan, without widening": lambda: ns.scan(model, tokens, widen=False, effect=False),
-    }
-    ms = race(rivals, 5, 1)
-    return ((name, each, each / ms["One forward pass"]) for name, each in ms.items())
+def _stage_seconds(model: torch.nn.Module, tokens: torch.Tensor) -> dict[str, float]:
+    """Return the median time from the start of a scan to the end of each stage."""
+    turns = []
+    for _ in range(_TURNS):
+        started, reached = time.perf_counter(), {}
+        for step in Scanner(model, tokens).steps(ScanSettings(), "likeliest"):
+            reached.setdefault(_STAGES.get(step.next_work), time.perf_counter() - started)
+        turns.append(reached)
+    return {stage: statistics.median(each[stage] for each in turns) for stage in _STAGES.values()}
 
 
-def _memory(blocks: int, tokens: torch.Tensor) -> tuple[object, ...]:
-    """Whatever a scan holds is in NumPy's buffers, which tracemalloc sees."""
-    model = transformers.GPT2Model(transformers.GPT2Config(n_layer=blocks, use_cache=False))
-    tracemalloc.start()
-    layers = ns.scan(model, tokens, effect=False).layers
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return len(layers), len(layers) * _TOKENS * model.config.n_embd * 4 / 1e6, peak / 1e6
+def _forward(model: torch.nn.Module, tokens: torch.Tensor) -> Callable[[], object]:
+    return torch.no_grad()(lambda: model(tokens))
+
+
+def _added_memory(work: Callable[[], object]) -> int:
+    """Return the most resident memory that some work adds. tracemalloc does not see PyTorch's."""
+    process, done = psutil.Process(), threading.Event()
+    sizes = [process.memory_info().rss]
+
+    def watch() -> None:
+        while not done.wait(0.005):
+            sizes.append(process.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    work()
+    done.set()
+    return max(sizes) - sizes[0]
+
+
+def _depths(model: torch.nn.Module, tokens: torch.Tensor) -> Iterator[tuple[object, ...]]:
+    """Time the model, and the same with each of its middle blocks copied to twice the depth."""
+    blocks = model.transformer.h
+    deep = copy.deepcopy(model)
+    order = [0, 1, 2, 3, 3, 3, 3, 4, 4, 4, 4, 5]
+    deep.transformer.h = torch.nn.ModuleList(copy.deepcopy(blocks[i]) for i in order)
+    deep.config.n_layer = len(order)
+    first, second = (_stage_seconds(each, tokens) for each in (model, deep))
+    one_pass = race({"": _forward(model, tokens)})[""] / 1000
+    for stage, seconds in first.items():
+        yield stage, seconds, seconds / one_pass, second[stage] / seconds
+
+
+def _guards(model: torch.nn.Module, tokens: torch.Tensor) -> Iterator[tuple[object, ...]]:
+    with tempfile.TemporaryDirectory() as folder:
+        ns.scan(model, tokens).write_fixed(f"{folder}/fix.py")
+        fixed = runpy.run_path(f"{folder}/fix.py")["apply"](copy.deepcopy(model))
+    for count in 1, _TOKENS:
+        ms = race(
+            {
+                name: _forward(each, tokens[:, :count])
+                for name, each in (("plain", model), ("fixed", fixed))
+            }
+        )
+        yield count, ms["plain"], ms["fixed"], ms["fixed"] / ms["plain"]
 
 
 def main() -> None:
     ns.set_threads()
-    tokens = _tokens()
-    table(f"DistilGPT2 on {_TOKENS} tokens, without effects", "Work | ms | Passes", _times(tokens))
-    rows = (_memory(blocks, tokens) for blocks in (2, 20))
-    table("Random GPT-2 models", "Layers | Their inputs, MB | Peak allocation, MB", rows)
+    model, tokens = (
+        transformers.AutoModelForCausalLM.from_pretrained(_NAME, use_cache=False),
+        _tokens(),
+    )
+    ns.scan(model, tokens, effect=False)
+    size = sum(each.numel() * each.element_size() for each in model.parameters())
+    added = _added_memory(lambda: ns.scan(model, tokens))
+    table(
+        "Memory",
+        "The model, MB | With a whole scan, MB | Ratio",
+        [(size / 1e6, (size + added) / 1e6, 1 + added / size)],
+    )
+    headings = "Finished | Seconds | Forward passes | At twice the depth / this"
+    table(f"DistilGPT2 on {_TOKENS} tokens", headings, _depths(model, tokens))
+    table("The guards in fp32", "Tokens | ms | With guards | Ratio", _guards(model, tokens))

@@ -9,7 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from normscope.formats import Array
-from normscope.models.scanner import Scanner, ScanSettings
+from normscope.models.scan_settings import ScanSettings
+from normscope.models.scanner import Scanner
 
 SAMPLES = Path(__file__).parent.parent / "resources/normscope_resources/samples"
 SENTENCE = (
@@ -70,13 +71,12 @@ def record_model() -> None:
 
 
 def record_scan() -> None:
-    """Save a recording of DistilGPT2, with the effects in the formats that people try first."""
+    """Save a recording of DistilGPT2, in the formats that people try first."""
     scanner = Scanner("distilbert/distilgpt2", "The quick brown fox jumps over the lazy dog.")
     widened = "fp16,variance=fp32", "fp16,square=fp32,variance=fp32"
     for precision in "fp32", "fp16", "bf16", "fp8_e4m3", "fp8_e5m2", *widened:
-        for widen in True, False:
-            *_, last = scanner.steps(ScanSettings(precision=precision, widen=widen), measure=True)
-    last.scan.save(SAMPLES / "distilgpt2-scan.npz")
+        *_, last = scanner.steps(ScanSettings(precision=precision), "all")
+    last.scan.save(SAMPLES / "distilgpt2-scan.npz", keep_text=True)
 
 
 if __name__ == "__main__":

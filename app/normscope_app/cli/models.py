@@ -82,7 +82,7 @@ def _inputs(arguments: argparse.Namespace) -> list[Any] | None:
 
 
 def _as_json(scan: Scan) -> str:
-    """Return the scan as JSON, with an infinite effect as the largest float: null means unmeasured."""
+    """Return the scan as JSON. An infinite effect is the largest float; null means unmeasured."""
     said = {
         "headline": summary.headline(scan),
         "about_fix": summary.about_fix(scan),

@@ -36,9 +36,7 @@ def normalization_command(spec: ProblemSpec) -> str:
 def scan_command(model: ModelChoice, settings: ScanSettings) -> str:
     words = [model.source.path if model.source else model.name, *_flag("text", model.text or None)]
     words += _flag("inputs", model.inputs and model.inputs.file)
-    words += _flag("precision", plain(settings.precision)) + _flag(
-        "no_widen", not settings.widen or None
-    )
+    words += _flags(ScanSettings(), settings)
     return shlex.join(["normscope", "scan", *words])
 
 

@@ -34,8 +34,9 @@ LABS = (
         "model",
         uses="scan model model_inputs",
         figures="layers broken_layers largest_input least_headroom verdict effect "
-        "effect_when_fixed worst_layer worst_effect least_effect",
-        controls="layers headroom export_fixed",
+        "effect_when_fixed worst_layer worst_effect least_effect operations effect_mixed "
+        "effect_strict",
+        controls="layers headroom causes export_fixed",
     ),
     LabInfo(
         "training",

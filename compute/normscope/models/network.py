@@ -48,6 +48,7 @@ class Network(Protocol):
         is_made_up: Whether no inputs were given.
         batch_count: The number of batches.
         takes: The kinds of input that it takes beside arrays: "text", "image" and "sound".
+        has_checkpoint: Whether its fix can be written as a Hugging Face folder.
     """
 
     name: str
@@ -56,6 +57,7 @@ class Network(Protocol):
     is_made_up: bool
     batch_count: int
     takes: frozenset[str]
+    has_checkpoint: bool
 
     def record(self, recorder: Recorder) -> Outputs:
         """Run each batch as the model is, and tell the recorder about every candidate."""

@@ -4,7 +4,7 @@ import os
 import warnings
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -39,7 +39,7 @@ class Scan(Findings):
     _recording: Recording
     _run: RecordedRun | None
     _input_files: list[Path]
-    _keep_tensors: Callable[[], None] = field(compare=False)
+    _keep_tensors: Callable[[], None]
 
     @property
     def keep_wide(self) -> list[str]:

@@ -144,18 +144,15 @@ class Scanner:
                     effect = math.inf
                 self.recording.effects[key] = effect
 
-    def _keep_tensors(self, settings: ScanSettings) -> None:
+    def _keep_tensors(self) -> None:
         """Put the values of each cause outside a layer into the recording, unless they are many."""
-        store, found = (
-            ArrayStore(),
-            self.recording.assessments.get(settings.conditions, Assessment()),
-        )
-        for cause in (c for verdict in found.verdicts.values() for c in verdict.causes if self.run):
-            if (
-                cause.layer is None
-                and (x := self.tensor_of(cause, settings)).size <= _LARGEST_KEPT_TENSOR
-            ):
-                self.recording.tensors[tensor_key(cause)] = store.keep(x)
+        store = ArrayStore()
+        for conditions, found in self.recording.assessments.items() if self.run else ():
+            causes = (cause for verdict in found.verdicts.values() for cause in verdict.causes)
+            for cause in (cause for cause in causes if cause.layer is None):
+                x = self.tensor_of(cause, ScanSettings(**conditions._asdict()))
+                if x.size <= _LARGEST_KEPT_TENSOR:
+                    self.recording.tensors[tensor_key(cause)] = store.keep(x)
 
     def _scan(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Scan:
         recording, known = self.recording, self.recording.effects.get
@@ -187,7 +184,7 @@ class Scanner:
             _recording=recording,
             _run=self.run,
             _input_files=self.input_files,
-            _keep_tensors=lambda: self._keep_tensors(settings),
+            _keep_tensors=self._keep_tensors,
         )
 
     def _why_no_verdict(self, settings: ScanSettings) -> str:

@@ -198,10 +198,10 @@ def _no_cure(scan: Findings, target: Target, verdict: Verdict) -> str:
     cause = verdict.uncured[0]
     if cause.what == "the attention scores":
         advice = "scale the queries before the product, or normalize queries and keys"
+    elif cause.what == "the angles":
+        advice = "look the results up in a table that is computed in fp32"
     elif cause.kind == "rounding":
-        advice = (
-            "look the results up in a table, or keep these values small"
-        )
+        advice = "keep these values small"
     else:
         advice = "bring these values into range before this operation"
     return f"{start}: {about_cause(scan, cause)}. The model's author could {advice}."

@@ -12,11 +12,9 @@ def test_a_broken_graph_fails_the_build_and_its_fix_passes(normscope):
     saved(Path("a.onnx"))
     np.savez("batch.npz", x=LOUD)
     broken = normscope("scan a.onnx --inputs batch.npz --fix b.onnx --record run.npz --no-widen")
-    assert (broken.status, broken.out.splitlines()[0]) == (
-        1,
-        "Square overflows fp16 in 1 of 1 layer.",
-    )
-    assert "b.onnx mends 1 of 1 broken layers." in broken.out
+    assert broken.status == 1
+    assert broken.out.startswith("Converted to fp16 this model fails: the powers in /norm/s reach")
+    assert "Wrote b.onnx. The fix guards 1 norm against overflow." in broken.out
     assert normscope("scan b.onnx --inputs batch.npz").status == 0
     (layer,) = json.loads(normscope("scan run.npz --json").out)["layers"]
     assert (layer["name"], layer["report"]["broken"]) == ("/norm", 6)
@@ -55,6 +53,19 @@ def test_a_scan_that_cannot_tell_exits_3(normscope):
     saved(Path("b.onnx"), "n = LayerNormalization(x, w) y = LpNormalization<p=1>(n)")
     lines = "scan a.onnx --inputs x.npy", "scan a.onnx", "scan b.onnx --inputs x.npy"
     assert [normscope(line).status for line in lines] == [0, 3, 3]
+
+
+def test_only_the_chosen_target_counts_and_a_narrow_format_needs_a_verdict(normscope):
+    np.save("x.npy", LOUD)
+    np.save("tame.npy", LOUD / 1000)
+    saved(Path("a.onnx"), "y = LayerNormalization(x, w)")
+    lines = "x.npy", "x.npy --target mixed", "tame.npy --no-effect", "x.npy --precision fp32"
+    assert [normscope(f"scan a.onnx --inputs {line}").status for line in lines] == [1, 0, 3, 0]
+    verdicts = json.loads(normscope("scan a.onnx --inputs x.npy --json").out)["verdicts"]
+    assert (verdicts["mixed"]["fails"], verdicts["strict"]["causes"][0]["layer"]) == (
+        False,
+        "/norm/y",
+    )
 
 
 def test_advice_names_no_flag_that_scan_lacks(normscope):

@@ -107,17 +107,19 @@ CLAIMS = {
         lambda s, _: s.verdict.startswith("sum ") and s.report.fix is not None,
     ],
     "whole-model": [
-        lambda s, _: (s.layers, s.broken_layers) == (13, 0),
+        lambda s, _: (
+            s.effect_mixed < 1e-3
+            and any(each.peak > 65504 and each.layer is None for each in s.scan.operations)
+        ),
         lambda s, _: (
             s.largest_input < 65504
             and [each.report.headroom["square"] < 1 for each in s.scan.layers]
             == [False] * 4 + [True] * 9
-            and (s.broken_layers, s.effect) == (9, approx(2.82, rel=0.01))
+            and (s.broken_layers, s.effect_strict) == (9, approx(2.82, rel=0.01))
         ),
         lambda s, _: s.worst_layer == "transformer.ln_f" and s.worst_effect > 100 * s.least_effect,
         lambda s, _: (
-            s.effect_when_fixed < 1e-4
-            and {e.report.fix.precision.uniform for e in s.scan.layers if e.report.fix} == {"fp16"}
+            s.effect_when_fixed < 1e-3 and (len(s.scan.fix.guards), s.scan.fix.wide) == (13, [])
         ),
     ],
     "formats": [

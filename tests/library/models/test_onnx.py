@@ -152,7 +152,7 @@ def test_what_cannot_be_checked_is_named(tmp_path):
         y = LpNormalization<p=1>(z)"""
     scan = ns.scan(saved(tmp_path / "a.onnx", lines), LOUD)
     assert (scan.layers, len(scan.unrecognised)) == ([], 3)
-    assert str(scan).startswith("No normalization layer was recognised, so nothing was checked; 3")
+    assert (scan.is_complete, str(scan).count("Not checked")) == (False, 4)
 
 
 def test_made_up_inputs_are_owned_up_to(tmp_path):

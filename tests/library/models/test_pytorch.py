@@ -75,7 +75,7 @@ def test_nothing_is_skipped_in_silence():
 
     scan = ns.scan(Model(), LOUD)
     assert (scan.layers, set(scan.unrecognised)) == ([], {"odd", "idle", "layer_norm()"})
-    assert "nothing was checked; 3 candidates" in str(scan)
+    assert (scan.is_complete, str(scan).count("Not checked")) == (False, 3)
 
 
 def test_a_layer_counts_all_its_calls_in_all_batches():
@@ -133,10 +133,12 @@ def test_the_patch_keeps_the_output_and_heals_the_layer(tmp_path, layer):
     assert [each.report.broken for each in ns.scan(model, x).layers] == [0]
 
 
-def test_an_input_that_overflows_is_named_first_and_is_not_called_fixed(tmp_path):
+def test_an_input_that_overflows_is_named_first_and_no_guard_is_said_to_mend_it(tmp_path):
     scale = nn.Linear(WIDTH, WIDTH)
     scale.weight.data = 1e5 * torch.eye(WIDTH)
-    scan = ns.scan(nn.Sequential(nn.LayerNorm(WIDTH), scale, nn.LayerNorm(WIDTH)), LOUD)
+    scan = ns.scan(
+        nn.Sequential(nn.LayerNorm(WIDTH), scale, nn.LayerNorm(WIDTH)), LOUD, effect=False
+    )
     assert str(scan).startswith(
         "Input overflows fp16 in 1 of 2 layers; square overflows fp16 in 1."
     )

@@ -9,7 +9,7 @@ import pytest
 
 import normscope as ns
 from networks import LOUD, saved
-from normscope.models.summary import as_csv
+from normscope.models.layer_table import as_csv
 
 STORED = Path(__file__).parent / "stored"
 
@@ -30,6 +30,18 @@ def test_version_1_opens():
     layers = [(each.name, each.settings.operator, each.report.broken) for each in scan.layers]
     assert layers == [("0", "standardize", 6), ("2", "rms", 0)]
     assert scan.layers[0].effect > 1 > 1e-2 > scan.effect_when_fixed
+    assert (scan.verdicts, "the recording holds no verdict" in str(scan)) == ({}, True)
+
+
+def test_the_fix_of_version_1_is_its_guards_and_is_called_unchecked(tmp_path):
+    assert ns.scan(STORED / "recording-1.npz").write_fixed(tmp_path / "fix.py") == []
+    assert (tmp_path / "fix.py").read_text().startswith("# Unchecked")
+
+
+def test_version_2_opens():
+    scan = ns.scan(STORED / "recording-2.npz")
+    assert [each.fails for each in scan.verdicts.values()] == [False, True]
+    assert (scan.verdicts["strict"].causes[0].layer, list(scan.fix.guards)) == ("0", ["0", "2"])
 
 
 def test_a_damaged_recording_is_refused_or_right(tmp_path):

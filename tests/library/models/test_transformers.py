@@ -113,6 +113,18 @@ def test_a_recording_holds_no_path_and_the_text_only_when_asked(tmp_path):
         assert (b"private" in stored, b"diagnosis" in stored) == (False, keep_text)
 
 
+def test_a_sound_file_is_resampled_for_the_model(tmp_path):
+    soundfile = pytest.importorskip("soundfile")
+    config = transformers.AutoConfig.for_model("wav2vec2", **_SMALL, **_SPEECH)
+    transformers.AutoModel.from_config(config).save_pretrained(tmp_path)
+    transformers.Wav2Vec2FeatureExtractor(sampling_rate=16000).save_pretrained(tmp_path)
+    soundfile.write(tmp_path / "a.wav", np.sin(np.arange(44100)[:, None] / [20, 30]) / 2, 44100)
+    scan = ns.scan(tmp_path, tmp_path / "a.wav", effect=False)
+    assert (scan.inputs, scan.layers[-1].report.sets) == ("the sound a.wav", 16000 // 40 // 20)
+    with pytest.raises(ns.InputError, match="takes no text; give it sound"):
+        ns.scan(tmp_path, "some words")
+
+
 def facts_about(shared, repository):
     listed = json.loads((shared / "models.json").read_text())["models"]
     return next(each for each in listed if each["repository"] == repository)
@@ -122,7 +134,7 @@ def test_distilgpt2_breaks_as_measured_and_is_mended(shared, tmp_path):
     facts = facts_about(shared, name := "distilbert/distilgpt2")
     downloaded(name, "model.safetensors")
     model = transformers.AutoModelForCausalLM.from_pretrained(name)
-    scan = ns.scan(model, facts["inputs"])
+    scan = ns.scan(model, facts["inputs"], effect="all")
     broken = [layer for layer in scan.layers if layer.report.broken]
     assert len(scan.layers) == facts["layers"]
     assert {layer.name: layer.report.broken for layer in broken} == facts["broken"]

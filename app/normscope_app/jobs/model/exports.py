@@ -4,15 +4,21 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from normscope import Precision
 from normscope.diagnosis.diagnose import compared
 from normscope.files.writers import write_text
 from normscope.formats import NATIVE, native_name
-from normscope.models import summary
+from normscope.models import layer_table
 from normscope.models.calls import Call
 from normscope.models.recording import RecordedLayer
+from normscope.models.results import write_fix
+from normscope.models.scan_settings import ScanSettings
+from normscope.models.verdict import Cause
 from normscope.normalization.settings import Normalization
 from normscope.normalization.source_code import plain
+from normscope.settings import changes
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.layers import showing_layer
@@ -42,16 +48,29 @@ def _worst_call(layer: RecordedLayer, precision: Precision) -> Call:
     return next(broken, None) or next(calls())
 
 
+@job(Channel.FILES)
+def open_cause(context: JobContext, state: State, cause: Cause) -> Iterator[Progress | State]:
+    """Show the tensor that goes wrong at a cause, as the narrow format stores it."""
+    scanner = yield from context.cache(Scans).scanner(state)
+    x, name = scanner.tensor_of(cause, state.settings.scan), state.settings.scan.precision.input
+    stored = Normalization(operator="scale", precision=Precision(input=name, output=name))
+    call = Call(stored, np.atleast_1d(x), {})
+    yield showing_layer(context.latest, call, f"{cause.name}.{cause.operation}", context.scratch)
+
+
 @job(Channel.SAVING)
-def write_fixed(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
+def write_fixed(
+    context: JobContext, form: str, state: State, path: Path
+) -> Iterator[Progress | str]:
+    """Write the fix as a "script", a "checkpoint", a "graph" or a "converted" graph."""
     scan = yield from context.cache(Scans).whole(state)
-    yield summary.mended(scan, path, scan.write_fixed(path))
+    yield write_fix(scan, f"{path}/" if form == "checkpoint" else path, form == "converted").words
 
 
 @job(Channel.SAVING)
 def write_table(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
     scan = yield from context.cache(Scans).whole(state)
-    write_text(path, summary.as_csv(scan))
+    write_text(path, layer_table.as_csv(scan))
     yield f"Saved {path}."
 
 
@@ -73,5 +92,6 @@ def scan_script(_: JobContext, state: State) -> Iterator[str]:
     model, settings = state.model, state.settings.scan
     inputs = str(model.inputs.file) if model.inputs else model.text or None
     arguments = f"{model.argument!r}, {inputs!r}, {plain(settings.precision)!r}"
-    call = f"ns.scan({arguments}, widen={settings.widen})"
+    others = changes(replace(ScanSettings(), precision=settings.precision), settings)
+    call = f"ns.scan({arguments}{''.join(f', {name}={value!r}' for name, value in others.items())})"
     yield f"import normscope as ns\n\nscan = {call}\nprint(scan)\n"

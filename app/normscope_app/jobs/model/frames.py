@@ -1,13 +1,17 @@
 """The frames of the model lab: a scan as it fills in."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from normscope.models import summary
+from normscope import InputError
+from normscope.diagnosis.wording import sentence
+from normscope.models import layer_table, summary
 from normscope.models.findings import Findings
+from normscope.models.scanner import Scanner
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.model.scans import Scans
+from normscope_app.model.choices import Change
 from normscope_app.model.lessons import Figures
 from normscope_app.model.state import State
 
@@ -18,10 +22,13 @@ class ModelFrame:
 
     Attributes:
         question: What the user must allow first.
-        layers: How many the scan will have.
+        layers: How many layers the scan will have.
+        work: What is being done next; empty once the scan is whole.
         is_last: Whether no more is to come.
         can_measure: Whether effects are missing that running the model would give.
-        fix_suffix: That of the file which mends the model; none if it cannot be written.
+        takes: The kinds of input that the model takes beside arrays.
+        fix_forms: The forms in which the fix can be written, as `exports.write_fixed` names them.
+        instead: The state to go back to, with the reason, if the model has refused new inputs.
     """
 
     state: State
@@ -31,52 +38,77 @@ class ModelFrame:
     is_last: bool = False
     can_measure: bool = False
     is_recording: bool = False
-    fix_suffix: str = ""
+    work: str = ""
+    takes: frozenset[str] = frozenset()
+    fix_forms: tuple[str, ...] = ()
+    instead: Change | None = None
 
 
 @job(Channel.FRAME)
 def make_frames(context: JobContext, state: State) -> Iterator[Progress | ModelFrame]:
     scans, settings = context.cache(Scans), state.settings.scan
-    if not scans.holds(state.model):
+    before = scans.with_other_inputs(state.model)
+    if not (before or scans.holds(state.model)):
         yield ModelFrame(state)
     if question := scans.question(state.model):
         yield ModelFrame(state, question=question, is_last=True)
         return
-    scanner = yield from scans.scanner(state)
-    is_graph, is_recording = scanner.recording.framework == "onnx", scanner.network is None
-    for scan, next_work, share in scanner.steps(settings, settings in scans.to_measure):
+    try:
+        scanner = yield from scans.scanner(state)
+    except InputError as error:
+        if before is None:
+            raise
+        note = f"{sentence(str(error))} The last scan stays."
+        yield ModelFrame(state, instead=Change(replace(state, model=before), note))
+        return
+    for scan, next_work, share in scanner.steps(settings, scans.effects(settings)):
         yield ModelFrame(
             state,
             scan,
             layers=len(scanner.recording.layers),
+            work=next_work,
             is_last=not next_work,
             can_measure=scanner.can_measure and scan.lacks_effects,
-            is_recording=is_recording,
-            fix_suffix=(".onnx" if not is_recording else "") if is_graph else ".py",
+            is_recording=scanner.run is None,
+            takes=scanner.run.network.takes if scanner.run else frozenset(),
+            fix_forms=_fix_forms(scanner, settings.has_verdicts),
         )
         if next_work:
             yield Progress(next_work, share)
 
 
+def _fix_forms(scanner: Scanner, can_convert: bool) -> tuple[str, ...]:
+    if scanner.recording.framework == "onnx":
+        forms = ("graph", "converted") if can_convert else ("graph",)
+        return forms if scanner.run else ()
+    has_checkpoint = scanner.run and scanner.run.network.has_checkpoint
+    return ("script", "checkpoint") if has_checkpoint else ("script",)
+
+
 @job(Channel.FILES)
 def want_effects(context: JobContext, state: State) -> Iterator[None]:
-    context.cache(Scans).to_measure.add(state.settings.scan)
+    context.cache(Scans).to_weigh.add(state.settings.scan)
     yield None
 
 
 @job(Channel.LESSON)
 def lesson_figures(_: JobContext, scan: Findings) -> Iterator[Figures]:
-    broken = summary.worst_first(layer for layer in scan.layers if layer.report.broken)
+    broken = layer_table.worst_first(layer for layer in scan.layers if layer.report.broken)
+    effects = [layer.effect for layer in broken if layer.effect is not None]
     figures = {
         "layers": len(scan.layers),
         "broken_layers": len(broken),
-        "largest_input": max(layer.largest_input for layer in scan.layers),
-        "least_headroom": min(min(layer.report.headroom.values()) for layer in scan.layers),
-        "verdict": summary.verdict(scan),
+        "largest_input": max((layer.largest_input for layer in scan.layers), default=None),
+        "least_headroom": min(
+            (min(each.report.headroom.values()) for each in scan.layers), default=None
+        ),
+        "verdict": summary.about_layers(scan),
+        "operations": len(scan.operations),
+        **{f"effect_{name}": each.effect for name, each in scan.verdicts.items()},
         "effect": scan.effect,
         "effect_when_fixed": scan.effect_when_fixed,
         "worst_layer": broken[0].name if broken else "none",
-        "worst_effect": broken[0].effect if broken else None,
-        "least_effect": broken[-1].effect if broken else None,
+        "worst_effect": max(effects, default=None),
+        "least_effect": min(effects, default=None),
     }
-    yield {name: "unknown" if value is None else value for name, value in figures.items()}  # type: ignore[misc]
+    yield {name: "unknown" if value is None else value for name, value in figures.items()}

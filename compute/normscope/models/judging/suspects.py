@@ -56,7 +56,7 @@ class Suspects:
             operation = self._trace.operations[suspect.position]
             place = operation.layer if suspect.is_layer else operation.place
             name = "" if suspect.is_layer else operation.name
-            group = found[re.sub(r"\d+", "", place or ""), name, suspect.kind]
+            group = found[re.sub(r"_?\d+", "", place or ""), name, suspect.kind]
             key = place if suspect.is_layer else operation.key
             group.setdefault((key, len(group)) if key in group else key, suspect)
         return [list(group.values()) for group in found.values()]
@@ -89,7 +89,9 @@ class Suspects:
 
     def _feeds_softmax(self, operation: Operation, steps: int) -> bool:
         readers = [self._trace.operations[i] for v in operation.outputs for i in self._readers[v]]
-        onward = (each for each in readers if steps and not re.fullmatch(_MATRIX, each.name.lower()))
+        onward = (
+            each for each in readers if steps and not re.fullmatch(_MATRIX, each.name.lower())
+        )
         is_read = any("softmax" in each.name.lower() for each in readers)
         return is_read or any(self._feeds_softmax(each, steps - 1) for each in onward)
 

@@ -39,6 +39,7 @@ class OnnxNetwork:
     """The `Network` of an ONNX model whose external weights lie beside `path`."""
 
     framework: Framework = "onnx"
+    has_checkpoint = False
 
     def __init__(self, path: Path, model: onnx.ModelProto) -> None:
         self._path, self.name = path, path.name

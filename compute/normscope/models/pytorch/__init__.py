@@ -59,6 +59,7 @@ class TorchNetwork:
         self._fix: Fix | None = None
         self._unfixed = model
         self._roundings: Memo[Rounding] = Memo()
+        self.has_checkpoint = inputs.is_hugging_face(model)
         self.takes = inputs.kinds_taken(model)
         origin = getattr(model, "name_or_path", None) or type(model).__name__
         self.name = Path(origin).resolve().name if Path(origin).is_dir() else origin
@@ -165,7 +166,7 @@ class TorchNetwork:
         if not as_folder:
             write_script(path, fix)
             return None
-        if not inputs.is_hugging_face(self._model):
+        if not self.has_checkpoint:
             raise InputError(
                 "only a Hugging Face model is written as a folder; end the name in .py"
             )

@@ -15,7 +15,10 @@ from normscope_resources import SAMPLES
 
 def test_it_opens_on_the_recording_with_the_worst_layer_first(start):
     user = start("--lab", "model")
-    assert user.reads("scan_verdict") == "Square overflows fp16 in 9 of 13 layers."
+    mixed, strict = user.reads("scan_verdict").splitlines()
+    assert mixed.startswith("With .half() this model works")
+    assert strict.startswith("On a device with only fp16 this model fails: the squares in the norm")
+    assert user.column("causes", "Where")[0] == "transformer.ln_f"
     assert user.column("layers", "Layer")[:2] == ["transformer.ln_f", "transformer.h.5.ln_2"]
     user.sort("layers", "Largest input")
     largest = list(map(float, user.column("layers", "Largest input")))
@@ -43,7 +46,7 @@ def test_from_a_graph_to_its_fix(start, monkeypatch):
     user.click("model_inputs_browse")
     user.answer("x.npy")
     assert (user.sees("made_up"), user.column("layers", "Effect") != [""]) == (False, True)
-    user.click("export_fixed")
+    user.click("export_graph")
     user.answer("b")
     assert ns.scan("b.onnx", LOUD).keep_wide == []
     user.click("export_table")
@@ -58,6 +61,20 @@ def test_from_a_graph_to_its_fix(start, monkeypatch):
     assert (user.notice, user.column("layers", "Effect")) == ("", [""])
     user.click("scan_action")
     assert user.column("layers", "Effect") != [""]
+
+
+def test_a_click_on_a_cause_shows_its_tensor_and_wrong_inputs_leave_the_scan(start):
+    np.save("x.npy", LOUD)
+    np.save("wrong.npy", LOUD[..., :5])
+    user = start(saved(Path("a.onnx"), "s = Mul(x, x) y = Sqrt(s)"))
+    for name in "x.npy", "wrong.npy":
+        user.click("model_inputs_browse")
+        user.answer(name)
+    assert ("must be N x 3 x 16" in user.notice, user.sees("model_text")) == (True, False)
+    assert user.reads("scan_verdict").startswith("Converted to fp16 this model fails")
+    user.click_row("causes", "/norm/s")
+    np.testing.assert_array_equal(user.frame.outcome.tensor.stored, LOUD * LOUD)
+    assert np.isinf(user.output).any()
 
 
 def test_a_scan_can_be_cancelled_and_taken_up_again(start):

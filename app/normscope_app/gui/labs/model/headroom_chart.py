@@ -1,34 +1,48 @@
-"""Each stage's headroom along the depth of a model."""
+"""The headroom of each operation, and of each norm's inside, along the depth of a model."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QPointF, Qt, Signal
 from PySide6.QtGui import QColor
 
-from normscope.formats import NATIVE, Array, parse_format
+from normscope.formats import NATIVE, parse_format
 from normscope.formats.numerals import number
 from normscope.models.findings import Findings
-from normscope.normalization.settings import STAGES
+from normscope.models.verdict import Cause
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
 
-_MOST_TICKS = 16
+_MOST_TICKS = 12
+_SHOWN_DECADES = -4, 5
+"""Operations beyond these powers of ten, such as masks, are drawn at the edge."""
+
+
+class Dot(NamedTuple):
+    """A point of the chart, with words for it, and the layer or the cause that it stands for."""
+
+    x: int
+    headroom: float
+    words: str
+    layer: int | None = None
+    cause: Cause | None = None
 
 
 class HeadroomChart(Card):
-    """A chart of headroom by depth. Its signals carry the place of the clicked or hovered layer."""
+    """A chart of headroom by depth. The signals carry the `Dot` that is clicked or hovered over."""
 
-    picked = Signal(int)
+    picked = Signal(object)
     hovered = Signal(object)
 
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self._theme = theme
-        self._count = 0
+        self.dots: list[Dot] = []
+        self._places = np.zeros((0, 2))
         self._legend = Legend()
         self.plot = plot = named(Plot(theme), "headroom", "Headroom along the depth")
         plot.setMouseEnabled(False, False)
@@ -36,53 +50,48 @@ class HeadroomChart(Card):
         self._beyond = pg.LinearRegionItem((-1e3, 0), "horizontal", movable=False)
         self._limit = pg.TextItem(anchor=(0, 0))
         self._cursor = pg.InfiniteLine()
-        self._lines = {
-            stage: pg.PlotCurveItem(antialias=True, connect="finite") for stage in STAGES
-        }
-        self._dots = pg.ScatterPlotItem(pen=None, size=5)
-        self._broken = pg.ScatterPlotItem(pen=None, size=9, symbol="t1")
-        for item in (
-            self._beyond,
-            self._limit,
-            self._cursor,
-            *self._lines.values(),
-            self._dots,
-            self._broken,
-        ):
+        self._scatter = pg.ScatterPlotItem(pen=None)
+        for item in self._beyond, self._limit, self._cursor, self._scatter:
             plot.addItem(item)
-        plot.scene().sigMouseMoved.connect(lambda at: self.hovered.emit(self._place(at)))
-        plot.scene().sigMouseClicked.connect(lambda click: self._pick(click.scenePos()))
+        plot.scene().sigMouseMoved.connect(lambda at: self.hovered.emit(self._nearest(at)))
+        plot.scene().sigMouseClicked.connect(
+            lambda c: self.picked.emit(self._nearest(c.scenePos()))
+        )
         title = Line("title")
-        title.setText("Headroom, from the first layer to the last")
-        title.setToolTip("How many times larger a stage's values could be and still fit.")
+        title.setText("Headroom: how many times larger each result could be, from input to output")
         self.setLayout(column(row((title, 1), self._legend), plot, margin=7, spacing=0))
 
-    def display(self, scan: Findings | None, count: int) -> None:
-        """Plot a scan, with room for `count` layers in all."""
-        colors, layers = self._theme.colors, scan.layers if scan else []
-        decades = {stage: _decades(scan, stage) for stage in STAGES}
-        known = np.concatenate([[-0.5, 1], *(y[np.isfinite(y)] for y in decades.values())])
-        span = np.ptp(known)
-        low, high = known.min() - 0.14 * span, known.max() + 0.05 * span
-        self._count = len(layers)
-        self._draw_frame(scan, count, low, high)
-        shades = dict(zip(STAGES, colors.series, strict=True))
-        self._dots.clear()
-        for stage, y in decades.items():
-            x, finite = np.arange(1, len(y) + 1), np.isfinite(y)
-            self._lines[stage].setData(
-                x, y, pen=pg.mkPen(shades[stage], width=4 if stage == "input" else 2)
-            )
-            self._dots.addPoints(x[finite], y[finite], brush=pg.mkBrush(shades[stage]))
-        broken = [place for place, layer in enumerate(layers, 1) if layer.report.broken]
-        self._broken.setData(broken, [low + 0.04 * span] * len(broken), brush=colors.bad)
-        used = {stage: shades[stage] for stage, y in decades.items() if np.isfinite(y).any()}
-        self._legend.display(used | ({"broken layer": colors.bad} if broken else {}))
+    def display(self, scan: Findings | None, layers: int) -> None:
+        """Plot a scan. Without operations, leave room for so many layers."""
+        colors = self._theme.colors
+        kinds = {
+            "operation": (_operations(scan) if scan else [], colors.series[0], 4),
+            "inside a norm": (_layers(scan) if scan else [], colors.series[1], 8),
+            "cause": (_causes(scan) if scan else [], colors.bad, 12),
+        }
+        self.dots = [dot for dots, *_ in kinds.values() for dot in dots]
+        is_whole = bool(scan and scan.operations)
+        with np.errstate(divide="ignore"):
+            decades = np.log10([dot.headroom for dot in self.dots])
+        decades = (
+            decades.clip(*_SHOWN_DECADES)
+            if is_whole
+            else np.nan_to_num(decades, neginf=-4, posinf=4)
+        )
+        self._places = np.column_stack([[dot.x for dot in self.dots], decades])
+        styles = [(pg.mkBrush(color), size) for dots, color, size in kinds.values() for _ in dots]
+        self._scatter.setData(
+            pos=self._places, brush=[b for b, _ in styles], size=[s for _, s in styles]
+        )
+        self._legend.display({name: color for name, (dots, color, _) in kinds.items() if dots})
+        low, high = decades.min(initial=-0.5), decades.max(initial=1)
+        count = len(scan.operations) if scan and is_whole else layers
+        self._draw_frame(scan, max(count, 1), low - 0.12 * (high - low), high + 0.06 * (high - low))
         self.point_at(None)
 
-    def point_at(self, place: int | None) -> None:
-        self._cursor.setVisible(place is not None)
-        self._cursor.setPos((place or 0) + 1)
+    def point_at(self, dot: Dot | None) -> None:
+        self._cursor.setVisible(dot is not None)
+        self._cursor.setPos(dot.x if dot else 0)
 
     def _draw_frame(self, scan: Findings | None, count: int, low: float, high: float) -> None:
         colors, tint = self._theme.colors, QColor(self._theme.colors.bad)
@@ -92,26 +101,58 @@ class HeadroomChart(Card):
         self._cursor.setPen(colors.muted)
         self._limit.setText(_limit(scan), colors.bad)
         self._limit.setPos(0.5, 0)
-        self.plot.view.setRange(xRange=(0.5, max(count, 1) + 0.5), yRange=(low, high), padding=0)
-        step = math.ceil((high - low) / 8)
+        self.plot.view.setRange(xRange=(0.5, 1.01 * count + 0.5), yRange=(low, high), padding=0)
+        step = math.ceil((high - low) / 5)
         powers = range(math.ceil(low / step) * step, math.floor(high) + 1, step)
         self.plot.getAxis("left").setTicks([[(k, _power_of_ten(k)) for k in powers]])
-        places = range(1, count + 1, math.ceil(max(count, 1) / _MOST_TICKS))
+        places = range(1, count + 1, math.ceil(count / _MOST_TICKS))
         self.plot.getAxis("bottom").setTicks([[(place, str(place)) for place in places]])
 
-    def _place(self, at: QPointF) -> int | None:
-        place = round(self.plot.view.mapSceneToView(at).x()) - 1
-        return place if 0 <= place < self._count else None
+    def _nearest(self, at: QPointF) -> Dot | None:
+        """Return the dot nearest on screen. Of several in one place, that drawn on top counts."""
+        if not self.dots:
+            return None
+        point = self.plot.view.mapSceneToView(at)
+        offsets = (self._places - (point.x(), point.y())) / self.plot.view.viewPixelSize()
+        return self.dots[::-1][int(np.hypot(*offsets[::-1].T).argmin())]
 
-    def _pick(self, at: QPointF) -> None:
-        if (place := self._place(at)) is not None:
-            self.picked.emit(place)
+
+def _operations(scan: Findings) -> list[Dot]:
+    largest = parse_format(scan.precision.input).largest if scan.operations else 0
+    return [
+        Dot(
+            x,
+            largest / each.peak,
+            f"{each.operation} in {each.name} reaches {number(each.peak, 5)}",
+        )
+        for x, each in enumerate(scan.operations, 1)
+        if each.peak
+    ]
 
 
-@np.errstate(all="ignore")
-def _decades(scan: Findings | None, stage: str) -> Array:
-    layers = scan.layers if scan else []
-    return np.log10([layer.report.headroom.get(stage, math.nan) for layer in layers])
+def _layers(scan: Findings) -> list[Dot]:
+    starts = {each.layer: x for x, each in reversed(list(enumerate(scan.operations, 1)))}
+    dots = []
+    for place, layer in enumerate(scan.layers):
+        rooms = layer.report.headroom
+        listed = ", ".join(f"{stage} {number(room, 3)}" for stage, room in rooms.items())
+        words = f"{layer.name}    headroom: {listed}    Click to open it."
+        dots.append(Dot(starts.get(layer.name, place + 1), min(rooms.values()), words, layer=place))
+    return dots
+
+
+def _causes(scan: Findings) -> list[Dot]:
+    causes = [cause for verdict in scan.verdicts.values() for cause in verdict.causes]
+    largest = parse_format(scan.precision.input).largest if causes else 0
+    return [
+        Dot(
+            each.position + 1,
+            largest / (each.peak or 1),
+            f"{each.name}    Click to see its tensor.",
+            cause=each,
+        )
+        for each in causes
+    ]
 
 
 def _power_of_ten(exponent: int) -> str:
@@ -123,5 +164,4 @@ def _limit(scan: Findings | None) -> str:
     name = scan and scan.precision.uniform
     if not name or name == NATIVE:
         return "beyond the format's limit"
-    largest = parse_format(name).largest
-    return f"beyond the limit of {name}, {number(largest, 5)}"
+    return f"beyond the limit of {name}, {number(parse_format(name).largest, 5)}"

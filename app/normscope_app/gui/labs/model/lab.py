@@ -1,25 +1,30 @@
 """The model lab."""
 
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit
 
-from normscope.formats.numerals import number
 from normscope.loading.sources import Source
-from normscope.models import summary
-from normscope.models.findings import ScannedLayer
+from normscope.models import layer_table
 from normscope.models.scan_settings import ScanSettings
+from normscope.models.verdict import Cause
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus, MenuItem
-from normscope_app.gui.labs.model.headroom_chart import HeadroomChart
-from normscope_app.gui.labs.model.layer_table import layer_rows
+from normscope_app.gui.labs.model.headroom_chart import Dot, HeadroomChart
+from normscope_app.gui.labs.model.table_rows import (
+    CAUSE_HEADINGS,
+    cause_rows,
+    causes_of,
+    layer_rows,
+)
 from normscope_app.gui.labs.model.verdict_card import VerdictCard
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.table import SortableTable
+from normscope_app.gui.views.table import SortableTable, TableCell
 from normscope_app.gui.widgets import Card, button, column, holding, icon_button, label, named, row
 from normscope_app.jobs.job import Channel, Job
 from normscope_app.jobs.model import exports
@@ -32,11 +37,18 @@ from normscope_app.model.state import State
 
 _TABLE = Export("table of layers", ["CSV (*.csv)"], exports.write_table)
 _RECORDING = Export("recording", ["Recording (*.npz)"], exports.write_recording)
-_FIX_KINDS = {".onnx": "ONNX (*.onnx)", ".py": "Python (*.py)"}
+_FIX_FORMS = {
+    "script": ("export_fixed", "fix as Python", ["Python (*.py)"]),
+    "checkpoint": ("export_checkpoint", "fixed checkpoint", ["New folder (*)"]),
+    "graph": ("export_graph", "fixed model", ["ONNX (*.onnx)"]),
+    "converted": ("export_converted", "fixed model, converted", ["ONNX (*.onnx)"]),
+}
+"""For each form of the fix: its button's name, words for it, and the kinds of file on offer."""
+_MOST_CAUSES_SHOWN = 3
 
 
 class ModelLab(Lab):
-    """The verdict on a whole network, the headroom along its depth, and its layers."""
+    """The verdicts on a whole network, their causes, the headroom by depth, and the layers."""
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
@@ -48,9 +60,11 @@ class ModelLab(Lab):
         self.verdict.cancelled.connect(lambda: runner.cancel(Channel.FRAME))
         self.verdict.resumed.connect(self.resumed)
         self.verdict.effects_wanted.connect(self._measure_effects)
-        for view in self.chart, self.table:
-            view.picked.connect(self._open_layer)
-            view.hovered.connect(self._probe)
+        self.chart.picked.connect(self._open_dot)
+        self.chart.hovered.connect(self._probe)
+        self.table.picked.connect(self._open_layer)
+        self.table.hovered.connect(self._probe_layer)
+        self.causes.picked.connect(self._open_listed_cause)
         runner.progressed.connect(self._notice_stop)
 
     def _build_sidebar(self) -> None:
@@ -62,7 +76,7 @@ class ModelLab(Lab):
         folder = icon_button(
             "…", "model_folder", "Choose a Hugging Face folder", self._ask_for_folder
         )
-        tip = "What a Hugging Face model is to read. Enter runs it."
+        tip = "What the model is to read. Enter runs it."
         self._text = named(
             QLineEdit(placeholderText="A text to run it on"), "model_text", "Text", tip
         )
@@ -75,22 +89,31 @@ class ModelLab(Lab):
             row((self._name, 1), folder, spacing=0), self._inputs, self._ran_on, margin=2
         )
         self.sidebar = holding(column(choice, self.form("scan"), None))
-        tip = "Mend the broken layers by a prescale and epsilon alone."
-        self._fix = button("Export fixed model…", "export_fixed", self._export_fixed, tip)
+        self._fixes = {}
+        for form, (name, what, kinds) in _FIX_FORMS.items():
+            export = Export(what, kinds, partial(exports.write_fixed, form))
+            self._fixes[form] = button(
+                f"Export {what}…", name, partial(self.exporting.emit, export)
+            )
         self._save_table = button(
             "Export table…", "export_table", partial(self.exporting.emit, _TABLE)
         )
-        only_these = label(summary.ONLY_THESE, "muted", wrap=True)
-        self.footer = holding(column(only_these, self._fix, self._save_table, margin=2))
+        self.footer = holding(column(*self._fixes.values(), self._save_table, margin=2))
 
     def _build_page(self) -> None:
         self.verdict = VerdictCard()
         self.figure = self.chart = HeadroomChart(self.theme)
-        self.table = named(SortableTable(summary.HEADINGS), "layers", "Layers")
-        self.table.sortByColumn(summary.HEADINGS.index("Effect"), Qt.SortOrder.DescendingOrder)
+        self.table = named(SortableTable(layer_table.HEADINGS), "layers", "Layers")
+        self.table.sortByColumn(layer_table.HEADINGS.index("Effect"), Qt.SortOrder.DescendingOrder)
         layers = Card(column(self.table, margin=4))
-        self.page = holding(column(self.verdict, (self.chart, 4), (layers, 5)))
-        self.controls |= {"layers": layers, "headroom": self.chart, "export_fixed": self._fix}
+        self.causes = named(
+            SortableTable(CAUSE_HEADINGS), "causes", "Causes; click one to see its tensor"
+        )
+        self.causes.sortByColumn(0, Qt.SortOrder.AscendingOrder)
+        self._causes_card = Card(column(self.causes, margin=4))
+        self.page = holding(column(self.verdict, self._causes_card, (self.chart, 1), (layers, 1)))
+        self.controls |= {"layers": layers, "headroom": self.chart, "causes": self._causes_card}
+        self.controls["export_fixed"] = self._fixes["script"]
 
     def subject(self, state: State) -> object:
         return state.model
@@ -103,17 +126,21 @@ class ModelLab(Lab):
         model = self.session.state.model
         self._file.display(model.inputs)
         if model != self._shown_model:
+            if not self._shown_model or model.argument != self._shown_model.argument:
+                self.frame = ModelFrame(self.session.state)
             self._shown_model = model
             self._name.setText(model.name)
             self._text.setText(model.text)
-            self.frame = ModelFrame(self.session.state)
         if self.frame:
             self._draw(self.frame)
 
     def display(self, frame: ModelFrame) -> None:
+        if frame.instead:
+            self.changed.emit(frame.instead)
+            return
         self.frame = frame
         self._draw(frame)
-        if frame.is_last and frame.scan and frame.scan.layers:
+        if frame.is_last and frame.scan:
             self.measured.emit(lesson_figures(frame.scan))
 
     def reset(self) -> None:
@@ -137,12 +164,27 @@ class ModelLab(Lab):
         self.chart.display(scan, frame.layers)
         self.table.display(layer_rows(scan, self.theme.colors) if scan else {})
         self._inputs.setVisible(not frame.is_recording)
-        self._text.setVisible(frame.fix_suffix != ".onnx")
-        recorded = f"A recording of {scan.model} on" if scan and frame.is_recording else "It ran on"
-        self._ran_on.setText(f"{recorded} {scan.inputs}." if scan else "")
-        is_broken = bool(scan and any(layer.report.broken for layer in scan.layers))
-        self._fix.setEnabled(is_broken and bool(frame.fix_suffix))
+        self._text.setVisible("text" in frame.takes or not scan)
+        kinds = [
+            f"{'an' if kind == 'image' else 'a'} {kind}" for kind in sorted(frame.takes - {"text"})
+        ]
+        self._file.setToolTip(f"A file with {' or '.join([*kinds, 'arrays'])}")
+        recorded = (
+            f"A recording of {scan.model}" if scan and frame.is_recording else "The model ran"
+        )
+        self._ran_on.setText(f"{recorded} on {scan.inputs}." if scan else "")
+        self._show_causes(cause_rows(scan) if scan else {})
+        for form, export in self._fixes.items():
+            export.setVisible(form in frame.fix_forms)
         self._save_table.setEnabled(scan is not None)
+
+    def _show_causes(self, rows: dict[int, Sequence[TableCell]]) -> None:
+        self.causes.display(rows)
+        self._causes_card.setVisible(bool(rows))
+        lines = (
+            min(len(rows), _MOST_CAUSES_SHOWN) * self.causes.verticalHeader().defaultSectionSize()
+        )
+        self.causes.setFixedHeight(self.causes.horizontalHeader().sizeHint().height() + lines + 4)
 
     def _notice_stop(self) -> None:
         """Show that a scan was cancelled or has failed, so that it does not seem to go on."""
@@ -172,29 +214,40 @@ class ModelLab(Lab):
     def _measure_effects(self) -> None:
         self.runner.start(want_effects(self.session.state), lambda _: self.resumed.emit())
 
-    def _export_fixed(self) -> None:
-        assert self.frame is not None
-        kinds = [_FIX_KINDS[self.frame.fix_suffix]]
-        self.exporting.emit(Export("fixed model", kinds, exports.write_fixed))
-
     def _copy_block_list(self) -> None:
         copy = partial(self.copied.emit, "The block list")
         self.runner.start(exports.block_list(self.session.state), copy)
 
-    def _layer_at(self, place: int | None) -> ScannedLayer | None:
-        layers = self.frame.scan.layers if self.frame and self.frame.scan else []
-        return layers[place] if place is not None and place < len(layers) else None
-
     def _open_layer(self, place: int) -> None:
-        if layer := self._layer_at(place):
-            job = exports.open_layer(self.session.state, layer.name)
-            self.runner.start(job, self.session.set)
+        for layer in (
+            self.frame.scan.layers[place : place + 1] if self.frame and self.frame.scan else ()
+        ):
+            self.runner.start(exports.open_layer(self.session.state, layer.name), self.session.set)
 
-    def _probe(self, place: int | None) -> None:
-        layer = self._layer_at(place)
-        self.chart.point_at(place if layer else None)
-        rooms = layer.report.headroom.items() if layer else ()
-        listed = ", ".join(f"{stage} {number(room, 3)}" for stage, room in rooms)
-        self.probed.emit(
-            f"{layer.name}    headroom: {listed}    Click to open it." if layer else ""
+    def _open_listed_cause(self, place: int) -> None:
+        if self.frame and self.frame.scan:
+            self._open_cause(causes_of(self.frame.scan)[place][1])
+
+    def _open_cause(self, cause: Cause) -> None:
+        state = self.session.state
+        is_in_layer = cause.layer is not None
+        job = (
+            exports.open_layer(state, cause.layer or "")
+            if is_in_layer
+            else exports.open_cause(state, cause)
         )
+        self.runner.start(job, self.session.set)
+
+    def _open_dot(self, dot: Dot | None) -> None:
+        if dot and dot.cause:
+            self._open_cause(dot.cause)
+        elif dot and dot.layer is not None:
+            self._open_layer(dot.layer)
+
+    def _probe_layer(self, place: int | None) -> None:
+        dots = (dot for dot in self.chart.dots if place is not None and dot.layer == place)
+        self._probe(next(dots, None))
+
+    def _probe(self, dot: Dot | None) -> None:
+        self.chart.point_at(dot)
+        self.probed.emit(dot.words if dot else "")

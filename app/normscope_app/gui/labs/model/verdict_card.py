@@ -4,6 +4,8 @@ from collections.abc import Callable
 
 from PySide6.QtCore import Signal
 
+from normscope.diagnosis.wording import sentence
+from normscope.formats.numerals import plural
 from normscope.models import summary
 from normscope_app.gui.widgets import Card, button, column, label, named, restyle, row
 from normscope_app.jobs.model.frames import ModelFrame
@@ -32,14 +34,14 @@ class VerdictCard(Card):
     def display(self, frame: ModelFrame, is_stopped: bool) -> None:
         headline, tone = _headline(frame, is_stopped)
         self._headline.setText(headline)
-        self._detail.setText(_detail(frame))
+        self._detail.setText(_detail(frame, is_stopped))
         self._detail.setVisible(bool(self._detail.text()))
         self._made_up.setVisible(bool(frame.scan and frame.scan.is_made_up))
         restyle(self, "tone", tone)
         if frame.question:
             self._offer("Allow", self.allowed.emit)
         elif frame.is_last:
-            self._offer("Measure effects" if frame.can_measure else "", self.effects_wanted.emit)
+            self._offer("Weigh every layer" if frame.can_measure else "", self.effects_wanted.emit)
         elif is_stopped:
             self._offer("Go on" if frame.scan else "Try again", self.resumed.emit)
         else:
@@ -63,16 +65,24 @@ def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
     if len(scan.layers) < frame.layers:
         done = f"{len(scan.layers):,} of {frame.layers:,} layers"
         return f"Stopped after {done}." if is_stopped else f"Diagnosing: {done}…", "info"
-    if any(layer.report.broken for layer in scan.layers):
-        return summary.headline(scan), "bad"
-    return summary.headline(scan), "good" if scan.is_complete else "info"
+    if not (scan.verdicts or frame.is_last):
+        return "Stopped before the verdict." if is_stopped else f"{frame.work}…", "info"
+    sentences = [summary.about_verdict(scan, target) for target in scan.verdicts]
+    text = "\n".join(sentences) or sentence(summary.about_layers(scan))
+    if scan.fails:
+        return text, "bad"
+    return text, "good" if scan.is_complete and frame.is_last else "info"
 
 
-def _detail(frame: ModelFrame) -> str:
+def _detail(frame: ModelFrame, is_stopped: bool) -> str:
     if frame.question:
         return "A session or a lesson never imports or downloads anything by itself."
-    if not (frame.scan and frame.scan.layers) or len(frame.scan.layers) < frame.layers:
+    if not (scan := frame.scan) or not (scan.verdicts or frame.is_last):
         return ""
-    if frame.is_recording and frame.scan.effect is None:
-        return "The recording holds no effects in this precision; they need the model itself."
-    return summary.effects(frame.scan)
+    if not scan.verdicts:
+        return summary.only_layers(scan)
+    if not scan.fix:
+        return "Stopped before the fix." if is_stopped else f"{frame.work}…"
+    unchecked = summary.not_checked(scan)[:-1]
+    more = [f"{plural(len(unchecked) - 1, 'more part')} went unchecked."] if unchecked[1:] else []
+    return " ".join([*(summary.about_fix(scan) if scan.fails else ()), *unchecked[:1], *more])

@@ -1,22 +1,43 @@
-"""The rows of the table of layers."""
+"""The rows of the tables of causes and of layers."""
 
 import math
 from collections.abc import Sequence
 
-from normscope.models import summary
+from normscope.diagnosis.wording import sentence
+from normscope.models import layer_table, summary
 from normscope.models.findings import Findings
+from normscope.models.operations import Target
+from normscope.models.verdict import Cause
 from normscope_app.gui.theme import Colors
 from normscope_app.gui.views.table import TableCell
+
+CAUSE_HEADINGS = "Where", "Fails", "Cause"
+
+
+def cause_rows(scan: Findings) -> dict[int, Sequence[TableCell]]:
+    """Return a row for each of `causes_of`, keyed by its place there."""
+    rows: dict[int, Sequence[TableCell]] = {}
+    for place, (target, cause) in enumerate(causes_of(scan)):
+        why = ", ".join(
+            filter(None, (summary.about_cause(scan, cause), summary.about_alike(cause)))
+        )
+        texts = cause.name, summary.setting_of(scan, target), sentence(why)
+        rows[place] = [TableCell(text, place) for text in texts]
+    return rows
+
+
+def causes_of(scan: Findings) -> list[tuple[Target, Cause]]:
+    return [(target, cause) for target, each in scan.verdicts.items() for cause in each.causes]
 
 
 def layer_rows(scan: Findings, colors: Colors) -> dict[int, Sequence[TableCell]]:
     """Return the table's rows, keyed by place along the depth. Unchecked candidates come last."""
     places = range(len(scan.layers))
-    by_harm = sorted(places, key=lambda place: summary.severity(scan.layers[place]))
+    by_harm = sorted(places, key=lambda place: layer_table.severity(scan.layers[place]))
     rows: dict[int, Sequence[TableCell]] = {}
     for rank, place in enumerate(by_harm):
         layer = scan.layers[place]
-        row, report = summary.row(layer, scan.widen), layer.report
+        row, report = layer_table.row(layer, scan), layer.report
         rows[place] = (
             TableCell(row.layer, place),
             TableCell(row.operator, row.operator),
