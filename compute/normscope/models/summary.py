@@ -188,7 +188,8 @@ def _causes(scan: Findings, target: Target, verdict: Verdict) -> list[str]:
 def _effects(scan: Findings) -> str:
     if scan.effect is None:
         return ""
-    return f"The layers alone have the effect {number(scan.effect, 3)}, which is {METRICS[scan.metric]}."
+    effect = number(scan.effect, 3)
+    return f"The layers alone have the effect {effect}, which is {METRICS[scan.metric]}."
 
 
 def _no_cure(scan: Findings, target: Target, verdict: Verdict) -> str:

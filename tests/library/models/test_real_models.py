@@ -140,11 +140,11 @@ def test_a_fix_from_one_sentence_holds_on_other_texts(devices, name, tmp_path):
     assert (np.max(list(effects.values()), axis=0) < [1e-5, 1e-3, 1e-3]).all()
 
 
-def test_the_rescaled_checkpoint_of_flan_t5_generates_the_same_texts(tmp_path, monkeypatch):
+def test_the_rescaled_checkpoint_of_flan_t5_generates_the_same_texts(tmp_path):
     original = loaded(T5)
     ns.scan(T5, SENTENCE).write_fixed(f"{tmp_path}/fixed/")
-    monkeypatch.setattr(type(original), "_keep_in_fp32_modules", None)
-    fixed = type(original).from_pretrained(tmp_path / "fixed", dtype=torch.float16)
+    # transformers keeps some modules of T5 in fp32 as it loads them, which `half` undoes.
+    fixed = type(original).from_pretrained(tmp_path / "fixed", dtype=torch.float16).half()
     assert {each.dtype for each in fixed.parameters()} == {torch.float16}
     tokenizer = transformers.AutoTokenizer.from_pretrained(tmp_path / "fixed")
     tasks = (

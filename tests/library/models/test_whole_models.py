@@ -1,4 +1,4 @@
-"""Verdicts, causes and fixes on small models that fail in known places, against a real `.half()`."""
+"""Verdicts, causes and fixes on models that fail in known places, against a real `.half()`."""
 
 import copy
 import math
@@ -54,14 +54,31 @@ def future():
 
 
 FAILING = {
-    "product": ("overflow", lambda: Step(lambda s, x: s.c(s.a(x) * s.b(x)), a=linear(300), b=linear(300), c=linear(0.01))),
+    "product": (
+        "overflow",
+        lambda: Step(
+            lambda s, x: s.c(s.a(x) * s.b(x)), a=linear(300), b=linear(300), c=linear(0.01)
+        ),
+    ),
     "scores": ("overflow", lambda: Step(attend, q=linear(130), k=linear(130))),
     "exponential": ("overflow", lambda: Step(lambda _, x: (e := (5 * x).exp()) / e.sum(-1, True))),
-    "stored mask": ("constant", lambda: Step(lambda s, x: (x @ x.mT + s.on * s.low).softmax(-1) @ x, on=future(), low=torch.tensor(-1e30))),
-    "mask in code": ("constant", lambda: Step(lambda s, x: (x @ x.mT).masked_fill(s.on > 0, -1e9).softmax(-1) @ x, on=future())),
+    "stored mask": (
+        "constant",
+        lambda: Step(
+            lambda s, x: (x @ x.mT + s.on * s.low).softmax(-1) @ x,
+            on=future(),
+            low=torch.tensor(-1e30),
+        ),
+    ),
+    "mask in code": (
+        "constant",
+        lambda: Step(
+            lambda s, x: (x @ x.mT).masked_fill(s.on > 0, -1e9).softmax(-1) @ x, on=future()
+        ),
+    ),
     "phase": ("rounding", lambda: Step(lambda s, x: s.a(x).sin(), a=linear(2000))),
     "faint": ("underflow", lambda: Step(lambda _, x: x * 1e-4 * (x * 1e-4) * 1e4 * 1e4)),
-}  # fmt: skip
+}
 
 
 def failing(name):
