@@ -9,7 +9,7 @@ import normscope as ns
 from normscope.formats import FLOATING, SCALED
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
-from normscope.normalization.settings import STAGES
+from normscope.normalization.settings import OPTIONAL_FORMATS, STAGES
 from normscope_resources import SAMPLES
 
 FORMATS = [*FLOATING, "e4m3", "e6m9", "e3m20", "q3.4", "q7.8", "q15.16"]
@@ -46,7 +46,7 @@ def draw_settings(rng, shape):
     groups = pick(rng, [g for g in (1, 1, 2, 3) if shape[axes[0]] % g == 0])
     n = np.prod([shape[axis] for axis in axes]) // groups
     lanes = pick(rng, [1, 2, 4, 8, 16, 32, 32, 32, 64, 256, 1024])
-    return ns.Normalization(
+    settings = ns.Normalization(
         operator=pick(rng, ["standardize"] * 3 + [*OPERATORS]),
         axes=[axis - pick(rng, [0, len(shape)]) for axis in axes],
         groups=groups,
@@ -71,6 +71,21 @@ def draw_settings(rng, shape):
         weight_offset=pick(rng, [0, 0, 1, 0.3]),
         round_before_weight=rng.random() < 0.3,
         follow_float64=rng.random() < 0.15,
+    )
+    return with_kernel_details(rng.spawn(1)[0], settings)
+
+
+def with_kernel_details(rng, settings):
+    if rng.random() < 0.6:
+        return settings
+    return replace(
+        settings,
+        **{name: pick(rng, [None, "input", pick(rng, FORMATS)]) for name in OPTIONAL_FORMATS},
+        square_lanes=pick(rng, [0, 1, 4, 64]),
+        lane_order=pick(rng, ["in_pairs", "left_to_right"]),
+        fuse_square=rng.random() < 0.5,
+        round_root=rng.random() < 0.5,
+        folding=pick(rng, ["none", "mean_if_narrow", "all"]),
     )
 
 

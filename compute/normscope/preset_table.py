@@ -7,8 +7,9 @@ from normscope.errors import SettingsError
 from normscope.normalization.settings import Normalization, Precision
 from normscope.superpixels.settings import Superpixels
 
-Basis = Literal["measured", "modelled", "tuned"]
+Basis = Literal["compared", "measured", "modelled", "tuned"]
 BASES: dict[Basis, str] = {
+    "compared": "compared bit by bit with the real kernel",
     "measured": "measured against the framework",
     "modelled": "modelled from its source",
     "tuned": "tuned on BSDS500",
@@ -60,7 +61,9 @@ _CAFFE = {**_INSTANCES, "eps": 1e-9, "eps_at": "outside", "lanes": 8, "block": 0
 _MSDN = {**_ROWS, "eps": 1e-8, "variance": "one_pass", "lanes": 8, "block": 0}
 _ACL_2018 = "Arm Compute Library's batch norm of February 2018"
 _ACL_BATCH = {**_CHANNELS, "operator": "running", "eps": 1e-3, "block": 0}
-_HALF_MOMENTS = "a 16-bit layer also rounds its mean and 1/deviation"
+_NEON = {**_MSDN, "scalar_format": "fp32"}
+_TORCH_FOLDED = {**_FOLLOWS, "round_root": True, "folding": "all"}
+_TORCH_BATCH = {**_TORCH_FOLDED, "mean_format": "input", "factor_format": "input"}
 _PATCHES = {"over": "HW", "by_position": True, "block": 0}
 
 # fmt: off
@@ -68,16 +71,23 @@ _TABLE = (
     _row("caffe-mvn", "modelled", "Caffe's mean-variance normalization of each channel", _CAFFE),
     _row("caffe-mvn-one-pass", "modelled", "Caffe's MVN before October 2015; offsets cancel",
          _CAFFE, variance="one_pass"),
-    _row("acl-msdn-f16", "modelled",
+    _row("acl-msdn-f16", "compared",
          "Arm Compute Library of July 2022 on NEON: fp32 squares, an fp16 sum",
-         _MSDN, precision=_formats("fp16 fp16 fp32 fp32 fp16 fp16")),
-    _row("acl-msdn-f16-opencl", "modelled",
-         "Arm Compute Library of July 2022 on OpenCL: squares stay in fp16",
-         _MSDN, precision=_formats("fp16 fp16 fp16 fp32 fp16 fp16")),
-    _row("acl-msdn-f16-narrow", "modelled", "Arm Compute Library before July 2022: all in fp16",
-         _MSDN, precision="fp16", eps_format="fp32"),
-    _row("acl-batchnorm", "modelled", f"{_ACL_2018} in F32", _ACL_BATCH),
-    _row("acl-batchnorm-f16", "modelled", f"{_ACL_2018} in F16",
+         _NEON, precision=_formats("fp16 fp16 fp32 fp32 fp16 fp16"), square_lanes=4,
+         mean_format="input"),
+    _row("acl-msdn-f16-2024", "compared",
+         "Arm Compute Library 24.11 on NEON: both sums in fp32, and the mean kept in fp16",
+         _NEON, precision=_formats("fp16 fp32 fp32 fp32 fp16 fp16"), square_lanes=4,
+         mean_format="input"),
+    _row("acl-msdn-f16-opencl", "compared",
+         "Arm Compute Library since July 2022 on OpenCL: squares stay in fp16",
+         _MSDN, precision=_formats("fp16 fp16 fp16 fp32 fp16 fp16"), lane_order="left_to_right",
+         variance_format="input", round_root=True),
+    _row("acl-msdn-f16-narrow", "compared", "Arm Compute Library before July 2022: sums in fp16",
+         _NEON, precision="fp16", eps_format="fp32", fuse_square=True, mean_format="input",
+         variance_format="input"),
+    _row("acl-batchnorm", "compared", f"{_ACL_2018} in F32", _ACL_BATCH),
+    _row("acl-batchnorm-f16", "compared", f"{_ACL_2018} in F16",
          _ACL_BATCH, precision="fp16"),
     _row("acl-batchnorm-qs8", "modelled", f"{_ACL_2018} in 8-bit fixed point; "
          "ACL itself refuses a fused activation there", _ACL_BATCH, precision="q3.4"),
@@ -88,17 +98,20 @@ _TABLE = (
     _row("petavision-contrast", "modelled", "PetaVision's zero-mean patches, arbors together",
          _PATCHES, operator="contrast", axes=(0, 2), variance="one_pass", lanes=1,
          precision=_formats("fp32 fp64 fp32 fp64 fp32 fp32")),
+    _row("ggml-rms-norm", "compared", "RMS norm in ggml and llama.cpp on the CPU: an fp64 sum",
+         _ROWS, operator="rms", eps=1e-6, lanes=1, block=0, eps_format="fp32", round_root=True,
+         precision=Precision(variance="fp64"), variance_format="input"),
     _row("torch-layer-norm", "measured", "PyTorch's LayerNorm",
-         _ROWS, _FOLLOWS, variance="welford"),
+         _ROWS, _FOLLOWS, variance="welford", round_root=True, folding="mean_if_narrow"),
     _row("torch-group-norm", "measured", "PyTorch's GroupNorm; set the groups",
-         _GROUPS, _FOLLOWS, variance="welford"),
+         _GROUPS, _TORCH_FOLDED, variance="welford"),
     _row("torch-group-norm-channels-last", "measured",
-         "PyTorch's GroupNorm on channels-last memory; offsets cancel", _GROUPS, _FOLLOWS, _FAST),
-    _row("torch-instance-norm", "measured", f"PyTorch's InstanceNorm2d; {_HALF_MOMENTS}",
-         _INSTANCES, _FOLLOWS),
+         "PyTorch's GroupNorm on channels-last memory; offsets cancel",
+         _GROUPS, _TORCH_FOLDED, _FAST),
+    _row("torch-instance-norm", "measured", "PyTorch's InstanceNorm2d", _INSTANCES, _TORCH_BATCH),
     _row("torch-batch-norm", "measured",
-         f"PyTorch's BatchNorm2d in training; evaluation is running; {_HALF_MOMENTS}",
-         _CHANNELS, _FOLLOWS),
+         "PyTorch's BatchNorm2d in training; for evaluation, choose the operator running",
+         _CHANNELS, _TORCH_BATCH),
     _row("torch-rms-norm", "measured",
          "PyTorch's RMSNorm with its default epsilon; for float64, set eps to 2.22e-16",
          _ROWS, _FOLLOWS, operator="rms", eps=2.0**-23),

@@ -11,7 +11,7 @@ from normscope.kernels.protocol import Difference, LazyOutput, Transform
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import AxisSets
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import PLAIN_ARITHMETIC, Normalization, Precision
 from normscope.normalization.small import small_plan
 
 SHARE_OF_PEAK, OUTPUT_STEPS, LARGEST_SHARE = 0.01, 4, 1 / 3
@@ -57,6 +57,7 @@ def exact_settings(settings: Normalization) -> Normalization:
         variance="two_pass",
         flush_to_zero=False,
         prescale=0,
+        **PLAIN_ARITHMETIC,
     )
 
 

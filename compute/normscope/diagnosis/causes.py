@@ -8,7 +8,7 @@ from operator import methodcaller
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.diagnosis.trials import Trials, stage_fields
+from normscope.diagnosis.trials import Trials, narrowest_format, stage_fields
 from normscope.formats import FP64, Array, Fixed, Format, StageFormats
 from normscope.normalization import reference as twin
 from normscope.normalization.settings import STAGES, Normalization, prescaled_eps
@@ -55,14 +55,15 @@ def _cause(alone: Trials, stage: str, settings: Normalization, formats: StageFor
     two_pass = replace(settings, variance="two_pass")
     if settings.variance == "one_pass" and not alone.judge(two_pass, formats).broken.any():
         return "cancellation"
-    if stage in ("sum", "variance") and alone.problem.operator.has_sums:
+    is_in_the_sum = narrowest_format(formats, stage) == getattr(formats, stage)
+    if stage in ("sum", "variance") and alone.problem.operator.has_sums and is_in_the_sum:
         return "stagnation"
     return "rounding"
 
 
 @lru_cache(256)
 def _changed(formats: StageFormats, stage: str, change: Callable[[Format], Format]) -> StageFormats:
-    return replace(formats, **{f: change(getattr(formats, f)) for f in stage_fields(stage)})
+    return formats.mapped(change, stage_fields(stage))
 
 
 def _overflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:

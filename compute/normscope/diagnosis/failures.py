@@ -5,7 +5,7 @@ import numpy as np
 from normscope.diagnosis.accuracy import Accuracy
 from normscope.diagnosis.causes import fails_at_epsilon, stage_and_cause
 from normscope.diagnosis.report import Failure, Report
-from normscope.diagnosis.trials import Trials
+from normscope.diagnosis.trials import Trials, narrowest_format
 from normscope.formats import Array
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import STAGES
@@ -26,10 +26,11 @@ class Failures:
         stage, cause = stage_and_cause(alone)
         at_epsilon = fails_at_epsilon(alone, stage)
         is_wrong = _misses(self._whole, self._accuracy, number) > self._accuracy.limit.flat[number]
+        formats = self._whole.problem.formats
         return Failure(
             stage,
             cause,
-            getattr(self._whole.problem.formats, "eps" if at_epsilon else stage).name,
+            (formats.eps if at_epsilon else narrowest_format(formats, stage)).name,
             _index(self._whole, number, int(np.argmax(is_wrong))),
             self._count_alike(stage, cause),
             at_epsilon,

@@ -12,15 +12,24 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
+from typing import Any
 
-from normscope.diagnosis.trials import Trials, exact_after, first_broken, for_one_set
+from normscope.diagnosis.trials import Trials, exact_after, first_broken, for_one_set, stage_fields
 from normscope.formats import FP32, FP64, Format, StageFormats
-from normscope.normalization.settings import STAGES, Normalization, applies, stage_formats
+from normscope.normalization.settings import (
+    OPTIONAL_FORMATS,
+    STAGES,
+    Normalization,
+    applies,
+    stage_formats,
+)
 
 # Doubling the width of an inner stage costs 1.
 STORED_STAGE_COST = 16.0
 """Input and output are what memory holds and what other layers see, so they are widened last."""
 TWO_PASS_COST, EPS_COST, ORDER_COST = 0.75, 0.5, 0.25
+STORE_WIDE_COST = 0.4
+"""The cost of keeping a moment in the format in which it was computed."""
 _EPSILONS = tuple(float(f"1e{power}") for power in (-12, -8, -7, -6, -5, -4, -3, -2, -1))
 _COST_OF_NEXT_EPSILON = 0.01
 
@@ -31,8 +40,15 @@ Decision = Callable[[Normalization, StageFormats], Options]
 def _widen(stage: str, settings: Normalization, formats: StageFormats) -> Options:
     current = getattr(formats, stage)
     weight = STORED_STAGE_COST if stage in ("input", "output") else 1.0
-    for wider in current.wider():
-        yield weight * math.log2(wider.bits / current.bits), _in_format(settings, stage, wider.name)
+    optional = (name for name, field in OPTIONAL_FORMATS.items() if field in stage_fields(stage))
+    in_use: dict[str, Any] = {name: None for name in optional if getattr(settings, name)}
+    starts = [(0.0, settings)]
+    if in_use:
+        starts.append((STORE_WIDE_COST, replace(settings, **in_use)))
+        yield starts[-1]
+    for (cost, start), wider in itertools.product(starts, current.wider()):
+        doublings = math.log2(wider.bits / current.bits)
+        yield cost + weight * doublings, _in_format(start, stage, wider.name)
 
 
 @lru_cache(1024)

@@ -48,10 +48,14 @@ def headroom(whole: Trials, accuracy: Accuracy) -> dict[str, float]:
     """Return, for each stage in use, how many times larger its values could be and still fit."""
     formats = whole.problem.formats
     needs = {stage: _largest(need, accuracy) for stage, need in _needs(whole, accuracy).items()}
-    return {
+    rooms = {
         stage: getattr(formats, stage).largest / need if need else math.inf
         for stage, need in needs.items()
     }
+    if (stored := formats.stored_variance) and (v := whole.reference.moments.variance) is not None:
+        need = _largest(v, accuracy) * 4.0**-whole.problem.prescale
+        rooms["variance"] = min(rooms["variance"], stored.largest / need if need else math.inf)
+    return rooms
 
 
 def _needs(whole: Trials, accuracy: Accuracy) -> dict[str, Array]:

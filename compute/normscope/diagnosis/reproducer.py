@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from normscope.diagnosis.accuracy import exact_settings
 from normscope.diagnosis.causes import stage_and_cause
 from normscope.diagnosis.report import Failure
 from normscope.diagnosis.trials import Trials, for_one_set
@@ -19,9 +20,7 @@ import normscope as ns
 
 {arrays}
 settings = {settings}
-exact = ns.Normalization(**vars(settings) | dict(
-    precision="fp64", eps_format=None, variance="two_pass", flush_to_zero=False, prescale=0
-))
+exact = {exact}
 print("got  ", ns.normalize(x, settings{keywords}).output[:8])
 print("right", ns.normalize(x, exact{keywords}).output[:8])
 print(ns.diagnose(x, settings{keywords}))
@@ -49,6 +48,7 @@ def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str 
         story=first,
         arrays="\n".join(f"{name} = {array_source(array)}" for name, array in arrays.items()),
         settings=_source(problem.settings, problem),
+        exact=_source(exact_settings(problem.settings), problem),
         keywords=keywords,
     )
     if fix is None:

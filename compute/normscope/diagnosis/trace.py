@@ -11,7 +11,7 @@ from normscope.diagnosis.margins import headroom
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array, Format
 from normscope.kernels import cpu_backend, round_values
-from normscope.kernels.protocol import Summation
+from normscope.normalization.kernel_options import summation_of
 from normscope.normalization.pipeline import Moments, Pipeline
 from normscope.normalization.problem import Problem
 
@@ -143,7 +143,7 @@ def _running_sum(
 
     def totals(pipeline: Pipeline, moments: Moments) -> Array:
         settings, backend = pipeline.settings, pipeline.backend
-        summation = Summation(settings.lanes, settings.block, pipeline.formats)
+        summation = summation_of(settings, pipeline.formats)
         prefixes = (pipeline.values[:, :count] for count in terms)
         if squares:
             centre = _centre(alone, moments)

@@ -15,19 +15,30 @@ from normscope.normalization.run import solve
 from normscope.normalization.settings import STAGES, Normalization
 from normscope.normalization.small import small_plan
 
+STORED_IN_STAGE = {"sum": "stored_mean", "variance": "stored_variance", "scale": "stored_factor"}
+"""The field of `StageFormats` in which each stage's result may be stored."""
+
 
 def stage_fields(stage: str) -> tuple[str, ...]:
     """Return the names of a stage's formats.
 
-    The format of epsilon counts as part of the variance.
+    The formats of epsilon and of the scalar steps count as part of the variance.
     """
-    return ("variance", "eps") if stage == "variance" else (stage,)
+    own = stage, STORED_IN_STAGE.get(stage, stage)
+    return (*own, "eps", "scalar") if stage == "variance" else own
+
+
+def narrowest_format(formats: StageFormats, stage: str) -> Format:
+    """Return a stage's format, or the one in which its result is stored if that is narrower."""
+    both = (getattr(formats, name) for name in (stage, STORED_IN_STAGE.get(stage, stage)))
+    return min(filter(None, both), key=lambda each: each.bits)
 
 
 @lru_cache(256)
 def exact_after(formats: StageFormats, kept: int) -> StageFormats:
     """Return the first `kept` stages as they are, and the others in fp64."""
-    return replace(formats, **{f: FP64 for stage in STAGES[kept:] for f in stage_fields(stage)})
+    later = [name for stage in STAGES[kept:] for name in stage_fields(stage)]
+    return formats.mapped(lambda _: FP64, later)
 
 
 class Trials:

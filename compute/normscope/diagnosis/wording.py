@@ -12,7 +12,7 @@ from normscope.normalization.source_code import prescale_lines
 from normscope.settings import changes, settings_of
 
 ALL_RIGHT = "The output is right: it agrees with exact arithmetic, but for rounding."
-_MOST_LISTED = 12
+_MOST_LISTED, _MOST_PRESETS = 12, 3
 NOTHING_FITS = "Nothing fits: no known recipe turns this input into that output."
 
 
@@ -102,6 +102,15 @@ def fit(explanation: Explanation) -> str:
 def findings(explanation: Explanation) -> list[str]:
     """Return words for what a recipe had to assume, and where it does not hold."""
     said = []
+    if explanation.overflow:
+        said.append(f"on the device {explanation.overflow}, so its output is wrong")
+    if names := list(explanation.presets[:_MOST_PRESETS]):
+        more = len(explanation.presets) - len(names)
+        listed = _listed([*names, f"{more} more"] if more else names)
+        subject = f"presets {listed} give" if len(names) > 1 else f"preset {listed} gives"
+        said.append(f"with these axes and this epsilon, the {subject} every bit")
+    if "variance" in explanation.undetermined:
+        said.append("another way to compute the variance fits as well")
     if counted := explanation.counted:
         said.append(f"the device's moments count {counted:,} values a set: padding, or a lost tail")
     if misfits := explanation.misfits:

@@ -1,8 +1,8 @@
 """Number formats as data. Values are carried in float64 and rounded to a format after each step."""
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass, fields
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -90,7 +90,11 @@ def hint_about(name: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class StageFormats:
-    """The format that each stage of a normalization rounds to. Caches know it by identity."""
+    """The format that each stage of a normalization rounds to. Caches know it by identity.
+
+    The last four are None unless a kernel stores a moment, or takes single steps, in another
+    format than that of its stage.
+    """
 
     input: Format
     sum: Format
@@ -99,12 +103,24 @@ class StageFormats:
     eps: Format
     scale: Format
     output: Format
+    stored_mean: Format | None = None
+    stored_variance: Format | None = None
+    stored_factor: Format | None = None
+    scalar: Format | None = None
 
-    def mapped(self, change: Callable[[Format], Format]) -> "StageFormats":
-        """Return these formats, each passed through `change`."""
-        return StageFormats(*(change(getattr(self, stage.name)) for stage in fields(self)))
+    @property
+    def in_use(self) -> dict[str, Format]:
+        """The formats that are set, by the names of their fields."""
+        return {each.name: found for each in fields(self) if (found := getattr(self, each.name))}
+
+    def mapped(
+        self, change: Callable[[Format], Format], only: Collection[str] | None = None
+    ) -> "StageFormats":
+        """Return these formats with each, or those that are named, passed through `change`."""
+        chosen = (name for name in self.in_use if only is None or name in only)
+        return replace(self, **{name: change(getattr(self, name)) for name in chosen})
 
     @cached_property
     def plain_fp32(self) -> bool:
         """Whether the hardware's own float32 arithmetic gives the right bits throughout."""
-        return all(getattr(self, stage.name) is FP32 for stage in fields(self))
+        return all(each is FP32 for each in self.in_use.values())

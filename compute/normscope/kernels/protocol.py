@@ -14,11 +14,29 @@ from normscope.kernels.merge_model import MergeWeights
 
 @dataclass(frozen=True)
 class Summation:
-    """The order in which the terms of a set are added, and the formats that they pass through."""
+    """The order in which the terms of a set are added, and the formats that they pass through.
+
+    The terms that do not fill a row of `lanes` are the tail, however many lanes the squares use.
+    """
 
     lanes: int
     block: int
     formats: StageFormats
+    square_lanes: int = 0
+    left_to_right: bool = False
+    fuse_square: bool = False
+
+    def lanes_of(self, squares: bool) -> int:
+        """Return how many partial sums the values, or their squares, are spread over."""
+        return self.square_lanes if squares and self.square_lanes else self.lanes
+
+
+class Folding(enum.IntEnum):
+    """What joins the factor in one multiply-add: nothing, the centre, or weight and bias too."""
+
+    NONE = 0
+    MEAN = 1
+    ALL = 2
 
 
 class Curve(enum.IntEnum):
@@ -50,6 +68,7 @@ class Transform:
     lookup: Array | None = None
     round_before_weight: bool = False
     curve: Curve = Curve.NONE
+    folding: Folding = Folding.NONE
 
     @classmethod
     def loading(cls, formats: StageFormats, factor: float = 1.0) -> "Transform":

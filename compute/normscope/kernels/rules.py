@@ -33,6 +33,7 @@ class Rules(NamedTuple):
     variance: Rule
     scale: Rule
     output: Rule
+    scalar: Rule
 
 
 @functools.cache
@@ -65,4 +66,4 @@ def _floating_rule(number_format: Floating, carrier: Floating) -> Rule:
 @functools.lru_cache(256)
 def rules_for(formats: StageFormats, carrier: Floating = FP64) -> Rules:
     """Return the rules of all stages."""
-    return Rules(*(rule_for(getattr(formats, stage), carrier) for stage in Rules._fields))
+    return Rules(*(rule_for(getattr(formats, each) or carrier, carrier) for each in Rules._fields))

@@ -47,9 +47,10 @@ def processed(
             found = _tokens(given, origin)
         elif isinstance(given, ImageInput):
             image = Image.fromarray(eight_bit(read_photo(as_image(given.image), _AS_PHOTO).srgb))
-            found = _part(origin, "image_processor")(image)
+            processor = load(origin)
+            found = getattr(processor, "image_processor", processor)(image)
         else:
-            found = _features(given, _part(origin, "feature_extractor"))
+            found = _features(given, origin)
     return {name: np.asarray(value) for name, value in found.items() if name in input_names}
 
 
@@ -76,17 +77,12 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def _part(origin: str, name: str) -> Any:
-    return getattr(processor := load(origin), name, processor)
-
-
 def _tokens(text: Text, origin: str) -> Any:
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(origin, trust_remote_code=False)
-    if (
-        len(tokenizer) <= len(tokenizer.all_special_tokens) + 1
-    ):  # transformers made up an empty one.
+    # Where there is no tokenizer, transformers makes up an empty one.
+    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
         raise InputError(f"{origin} has no tokenizer; give arrays")
     found = tokenizer(str(text), return_tensors="np")
     if not found["input_ids"].size:
@@ -94,9 +90,11 @@ def _tokens(text: Text, origin: str) -> Any:
     return found
 
 
-def _features(sound: Sound, extractor: Any) -> Any:
+def _features(sound: Sound, origin: str) -> Any:
+    import transformers
     from scipy.signal import resample_poly
 
+    extractor = transformers.AutoFeatureExtractor.from_pretrained(origin, trust_remote_code=False)
     rate = extractor.sampling_rate
     if len(sound.samples) / sound.rate > getattr(extractor, "chunk_length", math.inf):
         raise InputError(

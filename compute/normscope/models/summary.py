@@ -79,8 +79,10 @@ def about_cause(scan: Findings, cause: Cause) -> str:
             return f"{cause.operation} in {place} magnifies the rounding of {sizes}"
 
 
-def about_alike(cause: Cause) -> str:
-    return f"and {plural(cause.alike, 'place')} like it" if cause.alike else ""
+def cause_sentences(scan: Findings, cause: Cause) -> str:
+    """Return a cause as a sentence, and a second if other places fail alike."""
+    alike = f" The same happens in {plural(cause.alike, 'more place')}." if cause.alike else ""
+    return wording.sentence(about_cause(scan, cause)) + alike
 
 
 def loss(scan: Findings, effect: float) -> str:
@@ -178,11 +180,8 @@ def _causes(scan: Findings, target: Target, verdict: Verdict) -> list[str]:
     start = wording.sentence(f"{setting_of(scan, target)} {lost}")
     if not verdict.causes:
         return [f"{start} No few places explain that."]
-    causes = (
-        ", ".join(filter(None, (about_cause(scan, each), about_alike(each))))
-        for each in verdict.causes
-    )
-    return [f"{start} The causes:", *(f"  {wording.sentence(words)}" for words in causes)]
+    causes = (f"  {cause_sentences(scan, each)}" for each in verdict.causes)
+    return [f"{start} The causes:", *causes]
 
 
 def _effects(scan: Findings) -> str:

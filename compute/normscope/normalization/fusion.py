@@ -11,6 +11,7 @@ from normscope.kernels.protocol import FusedSettings, Planes, Rows
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.sets import AxisSets
+from normscope.normalization.settings import has_kernel_details
 
 _LONGEST_ROW, _LEAST_PLANE = 1 << 17, 128
 _UNLESS_GIVEN = 1.0, -0.0, 0.0, 0.0
@@ -25,6 +26,7 @@ def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
     is_given, centred = operator.takes_moments, operator.has_own_mean
     if not (
         operator.is_fused
+        and not has_kernel_details(settings)
         and (is_given or settings.lanes == 32)
         and (not centred or settings.variance == "two_pass")
         and problem.formats.plain_fp32

@@ -20,6 +20,7 @@ from normscope.formats import FP64, Array, Format
 from normscope.kernels import round_values
 from normscope.kernels.protocol import Backend, Summation, Transform
 from normscope.normalization.activations import ACTIVATIONS
+from normscope.normalization.kernel_options import folding_of, summation_of
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets, SetBatch
 from normscope.normalization.settings import Normalization, prescaled_eps
@@ -43,8 +44,10 @@ def what_moments_depend_on(problem: Problem) -> Hashable:
     """Return a key. Problems on the same data that agree in it have the same moments."""
     formats = problem.formats
     names = "operator axes groups variance ddof lanes block clamp_variance min_sum cutoff prescale"
+    names += " square_lanes lane_order fuse_square"
     settings = tuple(getattr(problem.settings, name) for name in names.split())
-    return settings, formats.input, formats.sum, formats.square, formats.variance
+    optional = formats.stored_mean, formats.stored_variance, formats.scalar
+    return settings, formats.input, formats.sum, formats.square, formats.variance, optional
 
 
 class Pipeline:
@@ -117,12 +120,12 @@ class Pipeline:
             lookup=None if given else self.sets.lookup,
             round_before_weight=self.settings.round_before_weight,
             curve=ACTIVATIONS[self.settings.activation].curve,
+            folding=folding_of(self.settings, self.formats),
         )
 
     def finish(self, moments: Moments) -> Normalized:
         """Return the result, given the moments. Its output stays where it was made."""
-        output = self.backend.transform(self.values, self.transform(moments))
-        output = self._quantized("output", output)
+        formats, output = self.formats, self._quantized("output", self._applied(moments))
         shape, given = self.sets.result_shape, self.problem.operator.takes_moments
 
         def published(moment: Array | None, number_format: Format) -> Array | None:
@@ -132,8 +135,10 @@ class Pipeline:
 
         return Normalized(
             output.reshape(self.sets.tensor_shape),
-            published(moments.mean, self.formats.sum),
-            published(moments.variance, self.formats.variance),
+            published(moments.mean, formats.stored_mean or formats.scalar or formats.sum),
+            published(
+                moments.variance, formats.stored_variance or formats.scalar or formats.variance
+            ),
             np.zeros(shape, bool) if moments.skipped is None else moments.skipped.reshape(shape),
         )
 
@@ -141,6 +146,16 @@ class Pipeline:
     def bounds(self) -> tuple[float, float]:
         """The activation, as the lowest and the highest output."""
         return activation_bounds(self.settings, self.formats.output)
+
+    def _applied(self, moments: Moments) -> Array:
+        """Return every output. A set's tail takes its steps in the scalar format, if any."""
+        steps, scalar, lanes = self.transform(moments), self.formats.scalar, self.settings.lanes
+        output = self.backend.transform(self.values, steps)
+        if scalar is None or not np.any(self.sets.sizes % lanes):
+            return output
+        in_scalar = replace(steps, formats=replace(self.formats, scale=scalar))
+        tails = self.backend.transform(self.values, in_scalar)
+        return np.where(self.sets.tails(lanes), self._on_host(tails), self._on_host(output))
 
     def _quantized(self, stage: str, values: Array) -> Array:
         """Return values as a stage's scaled format stores them.
@@ -174,20 +189,20 @@ class Pipeline:
         return np.maximum(v, 0.0) if self.settings.clamp_variance else v
 
     def _moments_of(self, batch: SetBatch) -> Moments:
-        settings, backend, n = self.settings, self.backend, batch.n
-        S, V = _rounder(self.formats.sum), _rounder(self.formats.variance)
-        sets = batch.values, batch.axes, Summation(settings.lanes, settings.block, self.formats)
+        settings, formats, backend, n = self.settings, self.formats, self.backend, batch.n
+        S, V = _rounder(formats.scalar or formats.sum), _rounder(formats.scalar or formats.variance)
+        sets = batch.values, batch.axes, summation_of(settings, formats)
         match settings.operator:
             case "standardize":
                 m, v = self._mean_and_variance(sets, n)
                 return Moments(m, self._clamped(v))
             case "center":
-                return Moments(S(backend.total(*sets) / n))
+                return Moments(_kept(S(backend.total(*sets) / n), formats.stored_mean))
             case "rms":
-                v = V(backend.total_squares(*sets, None) / n)
+                v = _kept(V(backend.total_squares(*sets, None) / n), formats.stored_variance)
                 return Moments(np.zeros_like(v), v)
             case "l2":
-                v = backend.total_squares(*sets, None)
+                v = _kept(V(backend.total_squares(*sets, None)), formats.stored_variance)
                 return Moments(np.zeros_like(v), v)
             case "min_max":
                 low, high = backend.extremes(batch.values, batch.axes, self.formats)
@@ -204,25 +219,31 @@ class Pipeline:
     def _mean_and_variance(
         self, sets: _Summands, n: int, total: Array | None = None
     ) -> tuple[Array, Array]:
-        """Return the moments by the chosen algorithm.
+        """Return the moments by the chosen algorithm, as they are stored.
 
         `total` is the sum of each set, if already known.
         """
-        backend, algorithm = self.backend, self.settings.variance
-        S, Q, V = map(_rounder, (self.formats.sum, self.formats.square, self.formats.variance))
-        ddof = self.settings.ddof if n > 1 else 0
-        if algorithm == "welford":
-            m, squares = backend.welford(*sets)
-            return m, V(squares / (n - ddof))
-        m = S((backend.total(*sets) if total is None else total) / n)
-        match algorithm:
+        settings, formats, backend = self.settings, self.formats, self.backend
+        S, V = _rounder(formats.scalar or formats.sum), _rounder(formats.scalar or formats.variance)
+        Q, ddof = _rounder(formats.square), settings.ddof if n > 1 else 0
+
+        def mean() -> Array:
+            return S((backend.total(*sets) if total is None else total) / n)
+
+        match settings.variance:
+            case "welford":
+                m, squares = backend.welford(*sets)
+                v = V(squares / (n - ddof))
             case "two_pass":
-                return m, V(backend.total_squares(*sets, m) / (n - ddof))
+                v = V(backend.total_squares(*sets, m := mean()) / (n - ddof))
             case "one_pass":
-                v = V(V(backend.total_squares(*sets, None) / n) - Q(np.square(Q(m))))
-                return m, V(v * (n / (n - 1))) if ddof else v
+                square = np.square(Q(m := _kept(mean(), formats.stored_mean)))
+                square = square if settings.fuse_square else Q(square)
+                v = V(V(backend.total_squares(*sets, None) / n) - square)
+                v = V(v * (n / (n - 1))) if ddof else v
             case _:
-                assert_never(algorithm)
+                assert_never(settings.variance)
+        return _kept(m, formats.stored_mean), _kept(v, formats.stored_variance)
 
     def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
         """Return what each centred value is multiplied by, and whether to divide instead."""
@@ -251,7 +272,9 @@ class Pipeline:
         e = E(self._eps())
         match self.settings.eps_at:
             case "inside":
-                return C(1 / np.sqrt(E(v + e))), False
+                root = np.sqrt(E(v + e))
+                inverse = E(1 / E(root)) if self.settings.round_root else 1 / root
+                return C(_kept(inverse, self.formats.stored_factor)), False
             case "outside":
                 return C(E(E(np.sqrt(v)) + e)), True
             case "floor":
@@ -273,6 +296,10 @@ def activation_bounds(settings: Normalization, output: Format) -> tuple[float, f
         float(output.round(settings.lower)) if activation.has_lower else activation.floor,
         float(output.round(settings.upper)) if activation.has_upper else math.inf,
     )
+
+
+def _kept(values: Array, stored_in: Format | None) -> Array:
+    return round_values(values, stored_in) if stored_in else values
 
 
 def _rounder(number_format: Format) -> Callable[[ArrayLike], Array]:

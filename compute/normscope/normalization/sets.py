@@ -89,6 +89,11 @@ class AxisSets:
         index = np.add(np.unravel_index(number, self.shape), within)
         return int(np.ravel_multi_index(tuple(index), self.split_shape))
 
+    def tails(self, lanes: int) -> Array:
+        """Return which values come after their set's last whole row of lanes."""
+        terms = np.arange(self.n).reshape(np.floor_divide(self.split_shape, self.shape))
+        return terms >= self.n - self.n % lanes
+
     def batches(self, values: Array) -> Iterator[SetBatch]:
         """Yield all sets as one batch, since they have one size."""
         yield SetBatch(values, self.axes, slice(None))
@@ -145,6 +150,13 @@ class LabelSets:
     def position(self, number: int, term: int) -> int:
         """Return the flat position of one value of a set."""
         return int(np.ravel_multi_index(self.members(number), self.tensor_shape)[term])
+
+    def tails(self, lanes: int) -> Array:
+        """Return which pixels come after their label's last whole row of lanes."""
+        is_in_tail = np.zeros(self._ranks.shape, bool)
+        for _, positions in self._by_size:
+            is_in_tail.flat[positions[:, positions.shape[1] // lanes * lanes :]] = True
+        return is_in_tail.reshape(is_in_tail.shape + (1,) * (len(self.tensor_shape) - 2))
 
     def batches(self, values: Array) -> Iterator[SetBatch]:
         """Gather the labels of each size into one array of label, pixel and channel."""

@@ -26,6 +26,15 @@ from normscope.settings import check_fields, listing_fields, setting, settings_o
 
 FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
 """The formats that the window offers for any stage. Any eXmY or qM.N can be typed."""
+AS_INPUT = "input"
+"""Stands for the format of the input stage, so that a stored moment follows the precision."""
+OPTIONAL_FORMATS = {
+    "mean_format": "stored_mean",
+    "variance_format": "stored_variance",
+    "factor_format": "stored_factor",
+    "scalar_format": "scalar",
+}
+"""The settings that name an optional format, and their fields in `StageFormats`."""
 
 
 def _inner_format_name(given: Any) -> str:
@@ -34,6 +43,19 @@ def _inner_format_name(given: Any) -> str:
             f"{name} is only for the input and the output, as in input={name},output={name}"
         )
     return name
+
+
+def _optional_format(label: str, effect: str, applies: Callable[["Normalization"], bool]) -> Any:
+    """Declare a format that a kernel may use in place of a stage's own."""
+    return setting(
+        None,
+        parse=lambda given: AS_INPUT if given == AS_INPUT else _inner_format_name(given),
+        choices=(AS_INPUT, *FORMAT_NAMES),
+        applies=applies,
+        advanced=True,
+        label=label,
+        help=effect,
+    )
 
 
 def _inner_stage(label: str, effect: str) -> str:
@@ -120,6 +142,21 @@ def _for_operators(has: Callable[[Operator], bool]) -> Callable[["Normalization"
 _has_eps = _for_operators(lambda operator: operator.has_eps)
 _has_algorithm = _for_operators(lambda operator: operator.has_algorithm)
 _has_sums = _for_operators(lambda operator: operator.has_sums)
+_has_own_mean = _for_operators(lambda operator: operator.has_own_mean)
+_has_own_squares = _for_operators(lambda operator: operator.has_own_squares)
+
+
+def _has_plain_sums(settings: "Normalization") -> bool:
+    return _has_sums(settings) and not (_has_algorithm(settings) and settings.variance == "welford")
+
+
+def _adds_squares(settings: "Normalization") -> bool:
+    return _has_plain_sums(settings) and _has_own_squares(settings)
+
+
+def _has_inverse_root(settings: "Normalization") -> bool:
+    spread = OPERATORS[settings.operator].spread
+    return _has_eps(settings) and bool(spread and spread.is_squared) and settings.eps_at == "inside"
 
 
 @listing_fields
@@ -313,6 +350,61 @@ class Normalization:
         label="Round before weight",
         help="Rounds to the output's format before the weight as well, as Llama and T5 do.",
     )
+    mean_format: str | None = _optional_format(
+        "Stored mean", "The format in which the finished mean is kept.", _has_own_mean
+    )
+    variance_format: str | None = _optional_format(
+        "Stored variance", "The format in which the finished variance is kept.", _has_own_squares
+    )
+    factor_format: str | None = _optional_format(
+        "Stored factor",
+        "The format in which one over the standard deviation is kept.",
+        lambda settings: _has_own_squares(settings) and _has_inverse_root(settings),
+    )
+    scalar_format: str | None = _optional_format(
+        "Scalar steps",
+        "The format of the work outside the lanes: turning sums into moments, and the values at "
+        "the end of a set that do not fill the lanes.",
+        _has_plain_sums,
+    )
+    square_lanes: int = setting(
+        0,
+        choices=(0, *(2**power for power in range(11))),
+        applies=_adds_squares,
+        advanced=True,
+        label="Lanes of squares",
+        help="Fewer lanes for the squares, as when they are wider than the values. 0 uses all.",
+    )
+    lane_order: Literal["in_pairs", "left_to_right"] = setting(
+        "in_pairs",
+        applies=_has_sums,
+        advanced=True,
+        label="Combine lanes",
+        help="The order in which the lanes' partial sums are added up.",
+    )
+    fuse_square: bool = setting(
+        False,
+        applies=_adds_squares,
+        advanced=True,
+        label="Fuse square and add",
+        help="Adds each square before it is rounded, as a fused multiply-add does.",
+    )
+    round_root: bool = setting(
+        False,
+        applies=_has_inverse_root,
+        advanced=True,
+        label="Round the root",
+        help="Rounds the root, and then its inverse, to the format of epsilon.",
+    )
+    folding: Literal["none", "mean_if_narrow", "all"] = setting(
+        "none",
+        applies=_has_inverse_root,
+        advanced=True,
+        label="Folding",
+        help="Scales first and shifts in the same step, which leaves noise in a constant set. "
+        "mean_if_narrow folds the mean, for an input of at most 16 bits; all folds the weight "
+        "and the bias too.",
+    )
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -328,9 +420,34 @@ class Normalization:
             raise SettingsError(f"lower: {self.lower:g} is above upper, {self.upper:g}")
 
 
+PLAIN_ARITHMETIC: dict[str, Any] = {
+    name: settings_of(Normalization)[name].default
+    for name in (
+        *OPTIONAL_FORMATS,
+        "square_lanes",
+        "lane_order",
+        "fuse_square",
+        "round_root",
+        "folding",
+    )
+}
+"""The settings that describe one kernel's last bits, with the values that turn them off."""
+
+
 def applies(name: str, settings: Normalization) -> bool:
     """Return whether a setting plays any part beside these others."""
     return settings_of(Normalization)[name].applies(settings)
+
+
+def in_effect(name: str, settings: Normalization) -> Any:
+    """Return a setting's value, or its default where it plays no part."""
+    declared = settings_of(Normalization)[name]
+    return getattr(settings, name) if declared.applies(settings) else declared.default
+
+
+def has_kernel_details(settings: Normalization) -> bool:
+    """Return whether settings ask for arithmetic that only the general pipeline has."""
+    return not PLAIN_ARITHMETIC.items() <= vars(settings).items()
 
 
 def prescaled_eps(settings: Normalization) -> float:
@@ -342,11 +459,17 @@ def prescaled_eps(settings: Normalization) -> float:
 def without_native(settings: Normalization, dtype_name: str) -> Normalization:
     """Return the settings with whatever depends on the input's dtype spelt out."""
     formats = stage_formats(settings, dtype_name)
+    optional: dict[str, Any] = {
+        name: found.name
+        for name, field in OPTIONAL_FORMATS.items()
+        if (found := getattr(formats, field)) and getattr(settings, name) != AS_INPUT
+    }
     return replace(
         settings,
         precision=Precision(*(getattr(formats, stage).name for stage in STAGES)),
         eps_format=settings.eps_format and formats.eps.name,
         follow_float64=False,
+        **optional,
     )
 
 
@@ -354,17 +477,23 @@ def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
     """Return the formats that these settings mean for an input of this dtype."""
     native = native_name(dtype_name)
     widen = settings.follow_float64 and native == FP64.name
-    return _resolved(settings.precision, settings.eps_format, settings.flush_to_zero, native, widen)
+    precision = settings.precision
+    names = vars(precision) | {"eps": settings.eps_format or precision.variance}
+    for name, field in OPTIONAL_FORMATS.items():
+        if getattr(settings, name) and applies(name, settings):
+            names[field] = getattr(settings, name)
+    return _resolved(tuple(names.items()), settings.flush_to_zero, native, widen)
 
 
 @functools.lru_cache(256)
 def _resolved(
-    precision: Precision, eps: str | None, flush: bool, native: str, widen: bool
+    names: tuple[tuple[str, str], ...], flush: bool, native: str, widen: bool
 ) -> StageFormats:
     def resolve(name: str) -> Format:
+        if name == AS_INPUT:
+            return FP32 if (loaded := resolve(dict(names)["input"])).scaled else loaded
         found = parse_format(native if name == NATIVE else name)
         found = FP64 if widen and found is FP32 else found
         return found.flushing() if flush else found
 
-    names = vars(precision) | {"eps": eps or precision.variance}
-    return StageFormats(**{stage: resolve(name) for stage, name in names.items()})
+    return StageFormats(**{stage: resolve(name) for stage, name in names})

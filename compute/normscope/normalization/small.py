@@ -18,7 +18,7 @@ from normscope.normalization.operators import OPERATORS
 from normscope.normalization.pipeline import activation_bounds
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets
-from normscope.normalization.settings import Normalization, prescaled_eps
+from normscope.normalization.settings import Normalization, has_kernel_details, prescaled_eps
 from normscope.running.cancelling import check_cancelled
 
 MOST_VALUES = 8192
@@ -89,6 +89,7 @@ def _plan(
     if not (
         operator.is_fused
         and operator.has_own_moments
+        and not has_kernel_details(settings)
         and not (operator.has_algorithm and settings.variance == "welford")
         and settings.eps_at != "floor"
         and not (

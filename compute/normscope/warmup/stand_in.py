@@ -19,7 +19,6 @@ from normscope.kernels.protocol import (
 from normscope.normalization import reference as twin
 from normscope.normalization.problem import Problem
 from normscope.normalization.reference_curves import curved
-from normscope.normalization.settings import Normalization
 from normscope.superpixels.methods.reference import ReferenceSegmenter
 
 MOST_VALUES, _MOST_TURNS = 1 << 21, 256
@@ -60,7 +59,7 @@ class NumpyBackend:
     @np.errstate(all="ignore")
     def total(self, values: Array, axes: tuple[int, ...], summation: Summation) -> Array:
         rows, shape = _as_rows(summation.formats.input.round(values), axes)
-        return twin.total(rows, summation.formats.sum, _order(summation)).reshape(shape)
+        return twin.total(rows, summation).reshape(shape)
 
     @np.errstate(all="ignore")
     def total_squares(
@@ -68,14 +67,14 @@ class NumpyBackend:
     ) -> Array:
         x = summation.formats.input.round(values)
         rows, shape = _as_rows(x if centre is None else x - centre, axes)
-        return twin.total_squares(rows, _order(summation), summation.formats).reshape(shape)
+        return twin.total_squares(rows, summation).reshape(shape)
 
     @np.errstate(all="ignore")
     def welford(
         self, values: Array, axes: tuple[int, ...], summation: Summation
     ) -> tuple[Array, Array]:
         rows, shape = _as_rows(summation.formats.input.round(values), axes)
-        _, mean, squares = twin.welford(rows, _order(summation), summation.formats)
+        _, mean, squares = twin.welford(rows, summation)
         return mean.reshape(shape), squares.reshape(shape)
 
     def extremes(
@@ -161,16 +160,17 @@ def _as_rows(values: Array, axes: tuple[int, ...]) -> tuple[Array, list[int]]:
     return np.moveaxis(values, axes, range(-len(axes), 0)).reshape(math.prod(shape), -1), shape
 
 
-def _order(summation: Summation) -> Normalization:
-    return Normalization(lanes=summation.lanes, block=summation.block)
-
-
 def _normalized(values: Array, steps: Transform) -> Array:
     def of_set(operand: Array) -> Array:
         return operand if steps.lookup is None or operand.size == 1 else operand.take(steps.lookup)
 
     scaled, stored = steps.formats.scale.round, steps.formats.output.round
     z = x = steps.formats.input.round(values)
+    if steps.folding:
+        assert steps.centre is not None
+        assert steps.factor is not None
+        operands = of_set(steps.centre), of_set(steps.factor), steps.weight, steps.bias
+        return twin.folded(x, *operands, steps.folding, steps.formats.scale)
     if steps.centre is not None:
         z = scaled(z - of_set(steps.centre))
     if steps.factor is not None:

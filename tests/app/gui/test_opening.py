@@ -182,7 +182,7 @@ def test_a_table_says_what_was_left_out_and_names_its_columns(start):
     user = start("trees.csv")
     assert user.notice == (
         "Left out of trees.csv: line 1 (the headings); column 3 (kind). "
-        "It has headings, so each column is normalized on its own."
+        "The table has headings, so each column is normalized on its own."
     )
     np.testing.assert_allclose(user.output, [[-1, -1], [1, 1]], atol=1e-4)
     user.hover("input_view", 1, 1)

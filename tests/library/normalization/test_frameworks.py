@@ -157,16 +157,17 @@ def test_a_group_norm_node_follows_float64_as_its_stash_type_says(tmp_path, stas
     assert [abs(y.std() - 1) < 0.01 for y in outputs] == [survives] * 2
 
 
-@pytest.mark.parametrize(
-    ("name", "axes"), [("torch-instance-norm", (2, 3)), ("torch-batch-norm", (0, 2, 3))]
-)
-def test_pytorch_in_fp16_differs_by_rounding_its_moments_as_the_docs_say(name, axes):
-    x = noise(1, 100).astype(np.float16)
-    wide = x.astype(float)
-    mean, factor = wide.mean(axes, keepdims=True), (wide.var(axes, keepdims=True) + 1e-5) ** -0.5
-    described = ((wide - mean.astype("f2")) * factor.astype("f2")).astype("f2")
-    assert np.mean(described == FRAMEWORKS[name](x)) > 0.99
-    assert np.mean(ours(name, x) == FRAMEWORKS[name](x)) < 0.5
+@pytest.mark.parametrize("offset", [0, 100])
+@pytest.mark.parametrize("kind", ["layer", "group", "instance", "batch"])
+def test_a_pytorch_preset_gives_its_bits_in_fp16(kind, offset):
+    x, name = noise(1, offset).astype(np.float16), f"torch-{kind}-norm"
+    assert np.mean(ours(name, x) == FRAMEWORKS[name](x)) > 0.95
+
+
+def test_pytorchs_layer_norm_leaves_noise_in_a_constant_row_only_in_16_bits():
+    for dtype, is_blank in (np.float32, True), (np.float16, False):
+        x = np.full(SHAPE, 1234.567, dtype)
+        assert ours("torch-layer-norm", x).any() != is_blank
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -53,7 +53,7 @@ def test_short_rows_of_every_length_equal_the_twin(n, many_threads):
 
 def test_the_kernel_for_small_tensors_equals_the_twin():
     planned = 0
-    for x, settings, given in map(draw_problem, range(1500)):
+    for x, settings, given in map(draw_problem, range(2400)):
         if small_plan(problem := Problem.of(x, settings, **given)):
             planned += 1
             assert_same_result(ns.normalize(x, settings, **given), reference.normalize(problem))

@@ -3,20 +3,24 @@
 Sets are found as the groups of values that lie on straight lines. The lines' slopes give each
 set's divisor, and those give the operator and epsilon. Replaying the recipes that are left settles
 what only the last bits can show, and each must then explain the residual of every set.
+The presets are replayed too, since a kernel that overflows leaves no lines.
 """
 
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import real_array
+from normscope.diagnosis.explain.known_kernels import Match, matching_presets
 from normscope.diagnosis.explain.moments import Miscount
 from normscope.diagnosis.explain.observation import Observation, compact, observe
+from normscope.diagnosis.explain.overflows import overflow_in
 from normscope.diagnosis.explain.recipes import Candidate, candidates
+from normscope.diagnosis.explain.replay import CHANCE
 from normscope.diagnosis.explain.residuals import Residuals, residuals, residuals_of_all
 from normscope.diagnosis.explain.search import Case, estimated_cases, exact_cases
 from normscope.diagnosis.explain.structures import few_sets, sample
@@ -43,9 +47,12 @@ class Explanation(ShortRepr):
         weight: None, or an estimate because none was given and nothing fits without one.
         bias: None, or the estimate that goes with it. Both broadcast against the input, and
             are NaN where an activation has hidden nearly every output.
-        misfits: The flat indices of the few sets that it does not fit.
+        misfits: The flat indices of the sets that the recipe does not reproduce. In every other
+            set, its output is within 1% of the set's peak, or two steps of the output format.
         counted: None, or how many values the device's moments counted, if that is not all of a
             set: more if it took in padding, fewer if it missed a tail.
+        presets: The presets that give every bit, with these axes, epsilon and activation.
+        overflow: None, or words for what overflowed on the device, as it does in the recipe.
     """
 
     settings: Normalization
@@ -56,6 +63,8 @@ class Explanation(ShortRepr):
     bias: Array | None = field(default=None, compare=False)
     misfits: tuple[int, ...] = ()
     counted: int | None = None
+    presets: tuple[str, ...] = ()
+    overflow: str | None = None
 
 
 class _Fit(NamedTuple):
@@ -122,7 +131,64 @@ def explain(
     fits = _best_fits(seen)
     recipes = [(fit, candidate) for fit in fits for candidate in fit.candidates]
     found = (_explanation(*recipe, recipes, seen) for recipe in recipes)
-    return list(itertools.islice(filter(None, found), _MOST_ANSWERS))
+    best = list(itertools.islice(filter(None, found), _MOST_ANSWERS))
+    if best and (best[0].weight is not None or best[0].counted):
+        return best
+    given: dict[str, Any] = {"weight": weight, "bias": bias, "mean": mean, "var": var}
+    return [
+        replace(each, overflow=overflow_in(Problem.of(x, each.settings, **given), each.misfits))
+        for each in _with_presets(best, seen)
+    ]
+
+
+def _with_presets(found: list[Explanation], seen: Observation) -> list[Explanation]:
+    """Return the recipes with their presets named, or a preset alone if it gives more bits."""
+    matches = matching_presets(seen, found[0].settings if found else None)
+    if matches and (not found or matches[0].residuals.equal.mean() > found[0].equal):
+        found = [_from_preset(matches, seen, found[0].undetermined if found else ())]
+    exact = [each for each in matches if each.residuals.equal.min() == 1]
+
+    def named(recipe: Explanation) -> Explanation:
+        alike = (each.name for each in exact if each.settings.eps == recipe.settings.eps)
+        return replace(recipe, presets=tuple(dict.fromkeys(alike)))
+
+    return [*map(named, found[:1]), *found[1:]]
+
+
+def _from_preset(matches: list[Match], seen: Observation, vague: tuple[str, ...]) -> Explanation:
+    """Return the best match as a recipe. `vague` is what the slopes left open."""
+    _, settings, structure, left = matches[0]
+    ties = (each for each in matches if each.residuals.equal.mean() == left.equal.mean())
+    names = {name for each in ties for name in changes(settings, each.settings)}
+    names |= {"eps"} if "eps" in vague or not vague else set()
+    names |= _other_methods(Case(seen, structure), settings)
+    if seen.is_blank:  # A blank output says nothing about its sets.
+        names |= {"operator", "axes"}
+    misfits = left.misfit | left.missed
+    return Explanation(
+        replace(settings, axes=structure.axes, groups=structure.groups),
+        float(left.error.max(where=~misfits, initial=0)),
+        float(left.equal.mean()),
+        _in_order(names, settings),
+        misfits=tuple(np.flatnonzero(misfits).tolist()),
+    )
+
+
+def _other_methods(case: Case, settings: Normalization) -> set[str]:
+    """Return {"variance"} if another way to compute the variance comes as near, else nothing."""
+    if not applies("variance", settings):
+        return set()
+    sets = sample(*case)
+    methods = settings_of(Normalization)["variance"].choices
+    left = {method: residuals(sets, replace(settings, variance=method)) for method in methods}
+    enough = 1.1 * left.pop(settings.variance).distance.sum() + CHANCE / sets.x.shape[1]
+    ties = (each.is_fit and each.distance.sum() <= enough for each in left.values())
+    return {"variance"} if any(ties) else set()
+
+
+def _in_order(names: set[str], settings: Normalization) -> tuple[str, ...]:
+    declared = settings_of(Normalization)
+    return tuple(name for name in declared if name in names and applies(name, settings))
 
 
 def _best_fits(seen: Observation) -> list[_Fit]:
@@ -207,9 +273,9 @@ def _undetermined(
     for other in itertools.starmap(_placed, recipes):
         names |= changes(settings, other).keys() & _OF_THE_FORMULA
         names |= {"eps"} if abs(other.eps - settings.eps) > 0.2 * settings.eps else set()
-    return tuple(
-        name for name in settings_of(Normalization) if name in names and applies(name, settings)
-    )
+    if "variance" not in names:
+        names |= _other_methods(fit.case, candidate.settings)
+    return _in_order(names, settings)
 
 
 def _explanation(
@@ -220,14 +286,15 @@ def _explanation(
         residuals = residuals_of_all(seen, structure, candidate.settings)
     if not residuals.is_fit:
         return None
+    misfits = residuals.misfit | residuals.missed
     return Explanation(
         _placed(fit, candidate),
-        float(residuals.error.max(where=~residuals.misfit, initial=0)),
+        float(residuals.error.max(where=~misfits, initial=0)),
         float(residuals.equal.mean()),
         _undetermined(fit, candidate, recipes),
         weight=None if seen.weight is given.weight else _as_vector(seen.weight),
         bias=None if seen.bias is given.bias else _as_vector(seen.bias),
-        misfits=tuple(np.flatnonzero(residuals.misfit).tolist()),
+        misfits=tuple(np.flatnonzero(misfits).tolist()),
         counted=seen.assumed.miscount.counted if seen.assumed.miscount else None,
     )
 

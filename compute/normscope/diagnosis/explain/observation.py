@@ -104,6 +104,11 @@ class Observation:
         return np.isfinite(self.x) & (self.lowest < self.y) & (self.y < self.highest)
 
     @property
+    def is_blank(self) -> bool:
+        """Whether all finite outputs are equal, as after an overflow in every set."""
+        return self.lowest >= self.highest
+
+    @property
     def halves(self) -> list[Floating]:
         """The 16-bit formats that may be at work. Nobody computes in one to store the other."""
         return [

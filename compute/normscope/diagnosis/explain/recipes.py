@@ -165,7 +165,13 @@ def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate 
         vague.add("ddof")
     if sets.weight is not None and is_loose:
         vague.add("round_before_weight")
-    for each in settings, replace(settings, round_before_weight=sets.weight is not None):
+    # A narrow sum of squares overflows where the device's wide one does not.
+    wide_sums = replace(settings.precision, square=FP32.name, variance=FP32.name)
+    for each in (
+        settings,
+        replace(settings, round_before_weight=sets.weight is not None),
+        *([replace(settings, precision=wide_sums)] if is_loose else []),
+    ):
         if residuals(sets, each).is_fit:
             return Candidate(each, False, is_loose, guess.surprise, frozenset(vague))
     return None

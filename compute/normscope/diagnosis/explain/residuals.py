@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from normscope.diagnosis.accuracy import exact_settings
+from normscope.diagnosis.accuracy import SHARE_OF_PEAK, exact_settings
 from normscope.diagnosis.explain.divisors import MOST_MISFITS
 from normscope.diagnosis.explain.moments import sum_of_squares
 from normscope.diagnosis.explain.observation import Observation, compact
-from normscope.diagnosis.explain.replay import CLOSE, differing, is_far_off, output_of
+from normscope.diagnosis.explain.replay import differing, is_far_off, output_of
 from normscope.diagnosis.explain.slopes import moments_in
 from normscope.diagnosis.explain.structures import Structure
 from normscope.formats import FP32, FP64, Array, Floating, Format
@@ -30,13 +30,16 @@ class Residuals:
 
     Attributes:
         misfit: Whether the set is further off than rounding explains.
-        far_off: Whether it is not even close.
+        missed: Whether the recipe's own output is visibly different. Cancellation can do that to a
+            set that is no misfit, since it magnifies the rounding of both.
+        far_off: Whether the set is not even close.
         error: The set's largest difference from the recipe's output.
         equal: The share of its outputs that are equal in every bit.
         distance: A measure of its differences that wild values cannot dominate.
     """
 
     misfit: Array
+    missed: Array
     far_off: Array
     error: Array
     equal: Array
@@ -78,9 +81,10 @@ def residuals_of_all(seen: Observation, structure: Structure, settings: Normaliz
 def _screened(sets: Observation, settings: Normalization) -> Residuals:
     """Return what `residuals` would, calling it only for sets that a fast kernel doubts."""
     found = cpu_backend().agreement(sets.y, output_of(sets, settings), _tolerance(sets, settings))
-    misfit, far_off = np.zeros((2, len(sets.y)), bool)
-    result = Residuals(misfit, far_off, found.worst, found.equal, found.distance)
-    if (doubted := np.flatnonzero(~found.is_within | (found.worst > CLOSE * found.peak))).size:
+    misfit, missed, far_off = np.zeros((3, len(sets.y)), bool)
+    result = Residuals(misfit, missed, far_off, found.worst, found.equal, found.distance)
+    is_doubted = ~found.is_within | (found.worst > SHARE_OF_PEAK / 2 * found.peak)
+    if (doubted := np.flatnonzero(is_doubted)).size:
         few = sets.rows(Structure((1,)).places(sets.y.shape, doubted))
         for name, entries in vars(residuals(few, settings)).items():
             getattr(result, name)[doubted] = entries
@@ -95,9 +99,19 @@ def residuals(sets: Observation, settings: Normalization) -> Residuals:
         errors = np.where(wrong, np.fmin(errors, np.inf), 0)
         sizes = np.nan_to_num(sizes)
     steps = errors / sets.output_format.step(np.maximum(sizes, 0.5))
-    unexplained = wrong & ~_is_rounding(sets, settings) if wrong.any() else wrong
+    peak = np.where(np.isfinite(y), sizes, 0).max(axis=1)
+    peak = np.maximum(peak, OPERATORS[settings.operator].least_peak)
+    missed = errors.max(axis=1) > np.maximum(
+        SHARE_OF_PEAK * peak, 2 * sets.output_format.step(peak)
+    )
+    unexplained = wrong
+    if wrong.any():
+        right, allowed = _rounding_bounds(sets, settings)
+        theirs, ours = (~(np.abs(each - right) <= allowed) for each in (y, output))
+        unexplained = wrong & ~np.isinf(allowed) & (theirs | (ours & missed[:, None]))
     return Residuals(
         misfit=np.asarray(unexplained.any(axis=1) & np.isfinite(sets.x).all(axis=1)),
+        missed=missed,
         far_off=is_far_off(output, y),
         error=errors.max(axis=1),
         equal=1 - np.count_nonzero(wrong, axis=1) / y.shape[1],
@@ -105,8 +119,8 @@ def residuals(sets: Observation, settings: Normalization) -> Residuals:
     )
 
 
-def _is_rounding(sets: Observation, settings: Normalization) -> Array:
-    """Return where the output is as near to the exact one as rounding would leave it."""
+def _rounding_bounds(sets: Observation, settings: Normalization) -> tuple[Array, Array]:
+    """Return the exact output, and how far from it rounding could leave each value."""
     output = sets.output_format
     inner = _narrow_inner(sets, settings) or usual_inner(output)
     right, z, gain, base, growth, _ = _tolerance(sets, settings)
@@ -118,7 +132,7 @@ def _is_rounding(sets: Observation, settings: Normalization) -> Array:
     allowed = gain * drift + 2 * inner.step(size) + stored + unseen
     if sets.assumed.is_estimated:
         allowed += 2 * output.step(size.mean(axis=0))
-    return np.asarray((np.abs(sets.y - right) <= allowed) | np.isinf(allowed))
+    return right, np.asarray(allowed)
 
 
 def _tolerance(sets: Observation, settings: Normalization) -> Tolerance:

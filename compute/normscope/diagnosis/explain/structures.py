@@ -69,10 +69,10 @@ def structures(shape: tuple[int, ...]) -> Iterator[Structure]:
             yield from (Structure(listed, int(g)) for g in counts[shape[cut] % counts == 0])
 
 
-def few_sets(seen: Observation, structure: Structure) -> Observation:
+def few_sets(seen: Observation, structure: Structure, most: int = 16) -> Observation:
     """Return a few whole sets, picked at random."""
     count, n = structure.sizes(seen.x.shape)
-    numbers = np.random.default_rng(0).choice(count, min(count, 16, 1 + _MOST_VALUES // n), False)
+    numbers = np.random.default_rng(0).choice(count, min(count, most, 1 + _MOST_VALUES // n), False)
     return seen.rows(structure.places(seen.x.shape, numbers))
 
 

@@ -44,10 +44,14 @@ class Arithmetic(NamedTuple):
     """How accumulators round and what they add.
 
     With `squared`, totals add the squared distances from a centre in place of the values.
+    With `fused`, a square is not rounded before it is added. With `scalar`, each addition is first
+    rounded to the scalar format, as in the tail of a set.
     """
 
     rules: Rules
     squared: bool
+    fused: bool
+    scalar: bool
 
 
 @inline
@@ -73,11 +77,25 @@ def merge(state: State, left: int, right: int, count: int, arithmetic: Arithmeti
     """Merge up to `count` accumulators from `right` into those from `left`."""
 
 
+@inline
+def _added(total: Vector, x: Vector, centre: Vector, arithmetic: Arithmetic) -> Vector:
+    """Return a total with one more term, under any arithmetic. The usual kinds are faster."""
+    rules = arithmetic.rules
+    if arithmetic.squared:
+        x = rounded(x - centre, rules.square)
+        x = x * x if arithmetic.fused else rounded(x * x, rules.square)
+    total = rounded(total + x, rules.scalar) if arithmetic.scalar else total + x
+    return rounded(total, rules.variance if arithmetic.squared else rules.sum)
+
+
 def _take_totals(
     state: Totals, at: int, terms: Floats, places: Places, centre: Vector, arithmetic: Arithmetic
 ) -> None:
     rules, total = arithmetic.rules, load(state.total, at)
-    if arithmetic.squared:
+    if arithmetic.fused or arithmetic.scalar:
+        for turn in range(places.number):
+            total = _added(total, _term(terms, places, turn, centre, rules), centre, arithmetic)
+    elif arithmetic.squared:
         for turn in range(places.number):
             x = _term(terms, places, turn, centre, rules)
             total = rounded(total + _square(x - centre, rules), rules.variance)

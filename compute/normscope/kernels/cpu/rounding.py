@@ -38,7 +38,7 @@ def record_type(carrier: Floating) -> np.dtype[np.void]:
 @functools.lru_cache(256)
 @np.errstate(over="ignore")  # The rules of stages that a float32 kernel does not touch.
 def as_record(rules: Rules, carrier: Floating) -> Rules:
-    """Return the rules as one record, which kernels pass on as a pointer and not as 36 numbers."""
+    """Return the rules as one record, which kernels pass on as a pointer and not as 42 numbers."""
     return cast(Rules, np.array(rules, record_type(carrier))[()])
 
 

@@ -46,7 +46,10 @@ AnyState = TypeVar("AnyState", Totals, Welford)
 
 
 class Pieces(NamedTuple):
-    """Pieces of sets, all of one length. Piece p is block `p // sets` of set `p % sets`."""
+    """Pieces of sets, all of one length. Piece p is block `p // sets` of set `p % sets`.
+
+    The first `body` terms of a piece go to the lanes, and the rest are its tail.
+    """
 
     values: Floats
     starts: Array
@@ -54,8 +57,10 @@ class Pieces(NamedTuple):
     terms: Terms
     block: int
     length: int
+    body: int
     lanes: int
     abreast: int
+    left_to_right: bool
 
 
 class Lines(NamedTuple):
@@ -155,6 +160,13 @@ def _merge_in_pairs(state: State, rows: int, width: int, arithmetic: Arithmetic)
         span *= 2
 
 
+@subroutine
+def _merge_from_left(state: State, rows: int, width: int, arithmetic: Arithmetic) -> None:
+    """Merge each row of `width` accumulators into the first, in turn."""
+    for row in range(1, rows):
+        merge(state, 0, row * width, width, arithmetic)
+
+
 @inline
 def _lined_up(pieces: Pieces, memory: Scratch, count: int, first: int, length: int) -> Lines:
     """Return some terms of the pieces in hand: in place if that will do, else in the tile."""
@@ -201,21 +213,22 @@ def _sum_pieces(
     last: int,
 ) -> None:
     abreast, most_turns = pieces.abreast, TILE // (pieces.lanes * pieces.abreast)
-    body = pieces.length - pieces.length % pieces.lanes
+    body, (rules, squared, fused, _) = pieces.body, arithmetic
+    in_lanes = Arithmetic(rules, squared, fused, False)
     while piece < last:
         count = _locate_pieces(pieces, memory, piece, min(abreast, last - piece))
         _clear(state, pieces.lanes * abreast if body else WIDTH)
         # The tail is added like the body, but to a single lane.
         for lanes, start, stop in (pieces.lanes, 0, body), (1, body, pieces.length):
-            done = start
+            done, adding = start, arithmetic if start == body else in_lanes
             while done < stop:
                 length = min(stop - done, most_turns * pieces.lanes)
                 lines = _lined_up(pieces, memory, count, done, length)
-                _add_to_lanes(
-                    lines, length // lanes, lanes, abreast, memory.centres, state, arithmetic
-                )
+                _add_to_lanes(lines, length // lanes, lanes, abreast, memory.centres, state, adding)
                 done += length
-            if stop:
+            if stop and pieces.left_to_right:
+                _merge_from_left(state, lanes, abreast, arithmetic)
+            elif stop:
                 _merge_in_pairs(state, lanes, abreast, arithmetic)
         for index in range(len(state)):
             store_up_to(out[index], piece, load(state[index], 0), count)
@@ -260,18 +273,21 @@ def _accumulate(
     centres: Array | None = None,
 ) -> AnyState:
     flat, starts, terms = locate_sets(values, axes)
-    block, lanes, sets = min(summation.block or terms.n, terms.n), summation.lanes, starts.size
+    block, sets = min(summation.block or terms.n, terms.n), starts.size
+    lanes, fused = summation.lanes_of(squared), squared and summation.fuse_square
+    is_scalar = summation.formats.scalar is not None
+    carried_in = FP64 if fused or is_scalar else carried_in
     whole, rest = divmod(terms.n, block)
     blocks = whole + (rest > 0)
     out = kind._make(scratch(blocks * sets, carried_in.dtype) for _ in kind._fields)
-    arithmetic = Arithmetic(
-        as_record(rules_for(summation.formats, carried_in), carried_in), squared
-    )
+    rules = as_record(rules_for(summation.formats, carried_in), carried_in)
+    arithmetic = Arithmetic(rules, squared, fused, is_scalar)
     centres = read_only(np.empty(0) if centres is None else centres.reshape(-1))
     for length, first, last in (block, 0, whole), (rest, whole, blocks):
         if length:
-            abreast = _abreast(lanes, length, terms.stride)
-            pieces = Pieces(source(flat), starts, centres, terms, block, length, lanes, abreast)
+            body, abreast = length - length % summation.lanes, _abreast(lanes, length, terms.stride)
+            order = block, length, body, lanes, abreast, summation.left_to_right
+            pieces = Pieces(source(flat), starts, centres, terms, *order)
             _sum_range(pieces, arithmetic, out, range(first * sets, last * sets))
     if blocks > 1:
         _merge_blocks(out, blocks, sets, arithmetic)

@@ -30,11 +30,12 @@ from normscope.kernels.cpu.tiles import (
     spread,
     tiling_of,
 )
-from normscope.kernels.protocol import Transform
+from normscope.kernels.protocol import Folding, Transform
 from normscope.kernels.rules import UNCHANGED, Rule, Rules, rules_for
 from normscope.kernels.threads import run_chunks
 
 T = TypeVar("T")
+_FOLD_ALL = int(Folding.ALL)
 
 
 class Operands(NamedTuple, Generic[T]):
@@ -53,6 +54,7 @@ class Steps(NamedTuple):
     rules: Rules
     divides: bool
     round_before_weight: bool
+    folding: int
     lower: float
     upper: float
 
@@ -71,6 +73,7 @@ def steps_for(steps: Transform, tiling: Tiling, carried_in: Floating = FP64) -> 
         as_record(rules, carried_in),
         steps.divides,
         steps.round_before_weight,
+        int(steps.folding),
         steps.lower,
         steps.upper,
     )
@@ -115,6 +118,26 @@ def normalized(x: Vector, steps: Steps, rules: Rules, buffers: Operands[Array], 
 
 
 @inline
+def _folded(x: Vector, steps: Steps, buffers: Operands[Array], j: int) -> Vector:
+    """Return what `normalized` does, but by multiply-adds that round once."""
+    operands, rule = steps.operands, steps.rules.scale
+    has_weight, has_bias = operands.weight.kind != ABSENT, operands.bias.kind != ABSENT
+    x, centre = rounded(x, steps.rules.input), entries(operands.centre, buffers.centre, j)
+    factor = entries(operands.factor, buffers.factor, j)
+    weight, bias = (
+        entries(operands.weight, buffers.weight, j),
+        entries(operands.bias, buffers.bias, j),
+    )
+    if steps.folding == _FOLD_ALL:
+        factor = rounded(factor * weight, rule) if has_weight else factor
+        shift = rounded(centre * factor, rule)
+        return rounded(x * factor - (rounded(shift - bias, rule) if has_bias else shift), rule)
+    z = rounded(x * factor - rounded(centre * factor, rule), rule)
+    z = z * weight if has_weight else z
+    return rounded(z + bias if has_bias else z, rule)
+
+
+@inline
 def activated(y: Vector, steps: Steps) -> Vector:
     if steps.lower == -math.inf and steps.upper == math.inf:
         return y
@@ -135,7 +158,10 @@ def _transform_tiles(
             expect(values, i + TILE)
             expect(out, i + TILE)
             x = read(values, i, stop - i, buffers.centre)
-            z = normalized(x, steps, steps.rules, buffers, i - start)
+            if steps.folding:
+                z = _folded(x, steps, buffers, i - start)
+            else:
+                z = normalized(x, steps, steps.rules, buffers, i - start)
             write(out, i, activated(rounded(z, steps.rules.output), steps), stop - i)
 
 
@@ -144,6 +170,7 @@ def transform(values: Array, steps: Transform) -> Array:
     formats, tiling = steps.formats, tiling_of(values.shape)
     out = np.empty(values.shape, formats.output.dtype)
     carried_in = carrier(values, formats.input, formats.scale, stored=formats.output)
+    carried_in = FP64 if steps.folding or formats.scalar else carried_in
     arguments = source(values), destination(out), steps_for(steps, tiling, carried_in)
 
     def task(first: int, last: int) -> None:

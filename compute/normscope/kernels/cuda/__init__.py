@@ -14,7 +14,7 @@ from normscope.kernels.curves import ERFC_SERIES, EXP_SERIES
 from normscope.kernels.protocol import Planes, Priors, Rows, Segmenter, Summation, Transform
 from normscope.kernels.rules import rules_for
 
-_TOTAL, _SQUARES, _WELFORD, _EXTREMES = range(4)
+_TOTAL, _SQUARES, _FUSED_SQUARES, _WELFORD, _EXTREMES = range(5)
 _SERIES = ((*EXP_SERIES, *ERFC_SERIES),)
 _THREADS, _WARP, _PIECE, _MOST_PIECES = 256, 32, 1024, 16
 
@@ -44,7 +44,8 @@ class CudaBackend:
     def total_squares(
         self, values: DeviceArray, axes: tuple[int, ...], summation: Summation, centre: Array | None
     ) -> Array:
-        return self._accumulate(values, axes, summation, _SQUARES, centre)[1]
+        method = _FUSED_SQUARES if summation.fuse_square else _SQUARES
+        return self._accumulate(values, axes, summation, method, centre)[1]
 
     def welford(
         self, values: DeviceArray, axes: tuple[int, ...], summation: Summation
@@ -74,7 +75,8 @@ class CudaBackend:
             *(self._table(layout, np.int64), len(layout[0])),
             *map(self._optional, (*operands, steps.lookup)),
             sum(flag << k for k, flag in enumerate(looked_up)),
-            *(int(steps.divides), int(steps.round_before_weight), steps.lower, steps.upper),
+            *(int(steps.divides), int(steps.round_before_weight), int(steps.folding)),
+            *(steps.lower, steps.upper),
             *(int(steps.curve), self._table(_SERIES, np.float64), self._rules(steps.formats)),
             *(out, _is_wide(out)),
         )
@@ -129,8 +131,9 @@ class CudaBackend:
         sets, rules = math.prod(shape), self._rules(summation.formats)
         n = values.size // sets
         block = min(summation.block or n, n)
-        # A set shorter than the lanes is all tail, which is the same as a single lane.
-        lanes, blocks = summation.lanes if n >= summation.lanes else 1, _blocks(n, block)
+        # A set shorter than the lanes is all tail, and needs only one thread.
+        lanes = summation.lanes_of(method in (_SQUARES, _FUSED_SQUARES))
+        lanes, blocks = lanes if n >= summation.lanes else 1, _blocks(n, block)
         threads, states = max(_THREADS, lanes), self.device.empty((blocks * sets, 3), np.float64)
         self.device.launch(
             "normalization.sum_pieces",
@@ -138,7 +141,8 @@ class CudaBackend:
             threads,
             *(self.upload(values), _is_wide(values)),
             *(*self._axes(values.shape, kept), *self._axes(values.shape, axes)),
-            *(sets, n, block, lanes, method, self._optional(centre), rules, states),
+            *(sets, n, block, summation.lanes, lanes, int(summation.left_to_right)),
+            *(method, self._optional(centre), rules, states),
         )
         for span in (1 << power for power in range((blocks - 1).bit_length())):
             pairs, arguments = (

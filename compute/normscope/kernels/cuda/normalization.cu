@@ -6,7 +6,7 @@ typedef long long i64;
 // The layout of kernels/rules.py, with every field a double.
 enum Kind { UNCHANGED, SINGLE, FLOATING, FIXED };
 struct Rule { double kind, scale, low, largest, overflow, flush_below; };
-struct Rules { Rule input, sum, square, variance, scale, output; };
+struct Rules { Rule input, sum, square, variance, scale, output, scalar; };
 
 __device__ inline double clamped(double x, double low, double high) {
     x = x < low ? low : x;
@@ -45,7 +45,8 @@ __device__ inline i64 offset_of(i64 position, const i64* lengths, const i64* str
 
 // ---- Sums ----------------------------------------------------------------------------------
 
-enum Method { TOTAL, SQUARES, WELFORD, EXTREMES };
+// FUSED_SQUARES adds each square before it is rounded.
+enum Method { TOTAL, SQUARES, FUSED_SQUARES, WELFORD, EXTREMES };
 // With EXTREMES, `mean` is the least value so far and `total` the greatest.
 struct State { double size, mean, total; };
 const int MOST_THREADS = 1024;
@@ -62,14 +63,20 @@ __device__ inline State enclose(State a, State b) {
             has_nan || b.total > a.total ? b.total : a.total};
 }
 
-__device__ inline State take(State state, double x, double centre, i64 method, const Rules& rules) {
+// In the tail of a set, each addition is first rounded to the scalar format.
+__device__ inline State take(
+    State state, double x, double centre, i64 method, const Rules& rules, bool in_tail) {
     x = rounded(x, rules.input);
     if (method == EXTREMES) return enclose(state, {1.0, x, x});
     state.size += 1;
-    if (method == TOTAL) {
-        state.total = rounded(state.total + x, rules.sum);
-    } else if (method == SQUARES) {
-        state.total = rounded(state.total + square(x - centre, rules), rules.variance);
+    if (method != WELFORD) {
+        if (method == SQUARES) x = square(x - centre, rules);
+        if (method == FUSED_SQUARES) {
+            x = rounded(x - centre, rules.square);
+            x *= x;
+        }
+        const double total = in_tail ? rounded(state.total + x, rules.scalar) : state.total + x;
+        state.total = rounded(total, method == TOTAL ? rules.sum : rules.variance);
     } else {
         double delta = rounded(x - state.mean, rules.sum);
         state.mean = rounded(state.mean + rounded(delta / state.size, rules.sum), rules.sum);
@@ -94,11 +101,12 @@ __device__ inline State merge(State a, State b, i64 method, const Rules& rules) 
 
 // Each thread is one lane of one piece; piece p is block p / sets of set p % sets. `kept` and
 // `summed` hold the lengths of those axes and then their strides. Neighbouring threads are
-// neighbouring lanes if terms are adjacent in memory, and neighbouring sets otherwise.
+// neighbouring lanes if terms are adjacent in memory, and neighbouring sets otherwise. The lanes take
+// whole rows of `row` terms, and the rest are the tail.
 extern "C" __global__ void __launch_bounds__(MOST_THREADS) sum_pieces(
     const void* values, i64 is_wide, const i64* kept, i64 kept_rank, const i64* summed,
-    i64 summed_rank, i64 sets, i64 n, i64 block, i64 lanes, i64 method, const double* centres,
-    const Rules* __restrict__ rules, State* out) {
+    i64 summed_rank, i64 sets, i64 n, i64 block, i64 row, i64 lanes, i64 left_to_right,
+    i64 method, const double* centres, const Rules* __restrict__ rules, State* out) {
     __shared__ State states[MOST_THREADS];
     const i64 *strides = summed + summed_rank, abreast = blockDim.x / lanes;
     const bool lanes_first = strides[summed_rank - 1] == 1;
@@ -106,7 +114,7 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) sum_pieces(
     const i64 slot = lanes_first ? threadIdx.x / lanes : threadIdx.x % abreast;
     const i64 piece = blockIdx.x * abreast + slot, set = piece % sets, first = piece / sets * block;
     const i64 length = first >= n ? 0 : n - first < block ? n - first : block;
-    const i64 body = length - length % lanes;
+    const i64 body = length - length % row;
     const i64 start = offset_of(set, kept, kept + kept_rank, kept_rank);
     const double centre = centres ? centres[set] : 0.0;
     auto term = [&](i64 t) {
@@ -114,15 +122,22 @@ extern "C" __global__ void __launch_bounds__(MOST_THREADS) sum_pieces(
     };
 
     State state = {0.0, 0.0, 0.0};
-    for (i64 t = lane; t < body; t += lanes) state = take(state, term(t), centre, method, *rules);
+    for (i64 t = lane; t < body; t += lanes)
+        state = take(state, term(t), centre, method, *rules, false);
     State* own = &states[slot * lanes + lane];
-    for (i64 span = 1; span < lanes; span *= 2) {
+    if (left_to_right) {
+        *own = state;
+        __syncthreads();
+        for (i64 next = 1; lane == 0 && body && next < lanes; next++)
+            state = merge(state, own[next], method, *rules);
+    }
+    for (i64 span = 1; !left_to_right && span < lanes; span *= 2) {
         if (lane % (2 * span) == span) *own = state;
         __syncthreads();
         if (lane % (2 * span) == 0 && body) state = merge(state, own[span], method, *rules);
     }
     if (lane != 0 || length == 0) return;
-    for (i64 t = body; t < length; t++) state = take(state, term(t), centre, method, *rules);
+    for (i64 t = body; t < length; t++) state = take(state, term(t), centre, method, *rules, true);
     out[piece] = state;
 }
 
@@ -175,6 +190,21 @@ __device__ inline double curved(double y, i64 curve, const Series& series) {
 // ---- From values to outputs ----------------------------------------------------------------
 
 enum Operand { CENTRE, FACTOR, SKIP, WEIGHT, BIAS, OPERANDS };
+enum Folding { NO_FOLDING, FOLD_MEAN, FOLD_ALL };
+
+// Scales by multiply-adds that round once. `weight` and `bias` point to this value's, or are null.
+__device__ inline double folded(
+    double x, double centre, double factor, const double* weight, const double* bias, i64 folding,
+    const Rule& rule) {
+    if (folding == FOLD_ALL) {
+        if (weight) factor = rounded(factor * *weight, rule);
+        const double shift = rounded(centre * factor, rule);
+        return rounded(x * factor - (bias ? rounded(shift - *bias, rule) : shift), rule);
+    }
+    double z = rounded(x * factor - rounded(centre * factor, rule), rule);
+    if (weight) z *= *weight;
+    return rounded(bias ? z + *bias : z, rule);
+}
 
 // `layout` holds the tensor's `rank` lengths, and then as many strides for each operand. With a
 // `lookup`, the operands in the bit mask `looked_up` are indexed by it.
@@ -182,7 +212,7 @@ extern "C" __global__ void transform(
     const void* values, i64 is_wide, i64 size, const i64* __restrict__ layout, i64 rank,
     const double* centre, const double* factor, const double* skip, const double* weight,
     const double* bias, const i64* lookup, i64 looked_up, i64 divides, i64 round_before_weight,
-    double lower, double upper, i64 curve, const Series* __restrict__ series,
+    i64 folding, double lower, double upper, i64 curve, const Series* __restrict__ series,
     const Rules* __restrict__ rules, void* out, i64 out_is_wide) {
     const i64 index = (i64)blockIdx.x * blockDim.x + threadIdx.x;
     if (index >= size) return;
@@ -196,12 +226,18 @@ extern "C" __global__ void transform(
 
     const double x = rounded(read(values, is_wide, index), rules->input);
     double z = x;
-    if (centre) z = rounded(z - centre[at(CENTRE)], rules->scale);
-    if (factor) z = rounded(divides ? z / factor[at(FACTOR)] : z * factor[at(FACTOR)], rules->scale);
-    if (skip && skip[at(SKIP)] > 0) z = x;
-    if (weight && round_before_weight) z = rounded(rounded(z, rules->output), rules->scale);
-    if (weight) z = rounded(z * weight[at(WEIGHT)], rules->scale);
-    if (bias) z = rounded(z + bias[at(BIAS)], rules->scale);
+    if (folding != NO_FOLDING) {
+        z = folded(x, centre[at(CENTRE)], factor[at(FACTOR)], weight ? weight + at(WEIGHT) : nullptr,
+                   bias ? bias + at(BIAS) : nullptr, folding, rules->scale);
+    } else {
+        const Rule& scale = rules->scale;
+        if (centre) z = rounded(z - centre[at(CENTRE)], scale);
+        if (factor) z = rounded(divides ? z / factor[at(FACTOR)] : z * factor[at(FACTOR)], scale);
+        if (skip && skip[at(SKIP)] > 0) z = x;
+        if (weight && round_before_weight) z = rounded(rounded(z, rules->output), scale);
+        if (weight) z = rounded(z * weight[at(WEIGHT)], scale);
+        if (bias) z = rounded(z + bias[at(BIAS)], scale);
+    }
     z = clamped(rounded(z, rules->output), lower, upper);
     // A bound beyond the range of fp8_e4m3 rounds to NaN, which min and max pass on.
     if (lower != lower || upper != upper) z = lower + upper;

@@ -18,7 +18,7 @@ def test_it_opens_on_the_recording_with_the_worst_layer_first(start):
     mixed, strict = user.reads("scan_verdict").splitlines()
     assert mixed.startswith("With .half() this model works")
     assert strict.startswith("On a device with only fp16 this model fails: the squares in the norm")
-    assert user.column("causes", "Where")[0] == "transformer.ln_f"
+    assert user.column("causes", "Where") == ["transformer.h.5.ln_1", "transformer.ln_f"]
     assert user.column("layers", "Layer")[:2] == ["transformer.ln_f", "transformer.h.5.ln_2"]
     user.sort("layers", "Largest input")
     largest = list(map(float, user.column("layers", "Largest input")))

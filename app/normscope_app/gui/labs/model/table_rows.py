@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 
-from normscope.diagnosis.wording import sentence
 from normscope.models import layer_table, summary
 from normscope.models.findings import Findings
 from normscope.models.operations import Target
@@ -18,10 +17,8 @@ def cause_rows(scan: Findings) -> dict[int, Sequence[TableCell]]:
     """Return a row for each of `causes_of`, keyed by its place there."""
     rows: dict[int, Sequence[TableCell]] = {}
     for place, (target, cause) in enumerate(causes_of(scan)):
-        why = ", ".join(
-            filter(None, (summary.about_cause(scan, cause), summary.about_alike(cause)))
-        )
-        texts = cause.name, summary.setting_of(scan, target), sentence(why)
+        why = summary.cause_sentences(scan, cause)
+        texts = cause.name, summary.setting_of(scan, target), why
         rows[place] = [TableCell(text, place) for text in texts]
     return rows
 
