@@ -59,9 +59,9 @@ class User:
         self.wait()
 
     def choose(self, name, text):
-        """Pick from a drop-down with the keyboard."""
+        """Pick from a drop-down with the keyboard, by an entry's text or its name in code."""
         box = self.find(name)
-        index = box.findText(text)
+        index = max(box.findText(text), box.findData(text))
         assert index >= 0, text
         box.showPopup()
         box.view().setCurrentIndex(box.model().index(index, 0))

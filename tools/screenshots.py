@@ -11,7 +11,7 @@ from PySide6.QtWidgets import QApplication
 
 from normscope_app.cli import parser_for
 from normscope_app.cli.window import start_of
-from normscope_app.gui.launch import larger, settle
+from normscope_app.gui.launch import settle
 from normscope_app.gui.window import Window
 from normscope_app.model.labs import LAB_NAMES
 from normscope_app.model.lessons import built_in_lessons
@@ -21,8 +21,9 @@ PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
 
 def _opened(*words: str) -> Window:
     arguments = parser_for(None).parse(words)
-    window = Window(arguments.theme, presents=arguments.present)
+    window = Window(arguments.theme)
     window.show()
+    window.set_presenting(arguments.present, full_screen=False)
     window.start(start_of(arguments))
     settle(window)
     return window
@@ -30,10 +31,6 @@ def _opened(*words: str) -> Window:
 
 def _in_fp16(window: Window) -> None:
     window.session.set(window.session.state.tuned("normalization", precision="fp16"))
-
-
-def _without_widening(window: Window) -> None:
-    window.session.set(window.session.state.tuned("scan", widen=False))
 
 
 def _inspect_one(window: Window) -> None:
@@ -46,7 +43,7 @@ def _turn_page(window: Window) -> None:
 
 _FOR_THE_DOCS: dict[str, tuple[str, Callable[[Window], None]]] = {
     "normalization": ("sample:growing-rows --theme light", _in_fp16),
-    "model": ("--lab model --theme light", _without_widening),
+    "model": ("--lab model --theme light", lambda _: None),
     "training": ("--lesson why-normalize --theme light", _turn_page),
     "superpixels": ("sample:astronaut --preset superpixels-smooth --theme dark", _inspect_one),
     "lesson": ("--lesson fp16-overflow --theme light", _turn_page),
@@ -81,8 +78,6 @@ def main() -> None:
     folder = arguments.all
     application = QApplication(["normscope"])
     application.setStyle("Fusion")
-    if "--present" in flags:
-        application.setFont(larger(application.font()))
     shots, folder = (_everything(*flags), folder) if folder else (_for_the_docs(), PICTURES)
     folder.mkdir(parents=True, exist_ok=True)
     for name, window in shots:

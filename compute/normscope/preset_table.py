@@ -14,6 +14,37 @@ BASES: dict[Basis, str] = {
     "modelled": "modelled from its source",
     "tuned": "tuned on BSDS500",
 }
+_SYSTEMS = {
+    "torch": "PyTorch",
+    "onnx": "ONNX",
+    "onnxruntime": "ONNX Runtime",
+    "keras": "Keras",
+    "tf": "TensorFlow",
+    "flax": "Flax",
+    "llama": "Llama",
+    "gemma": "Gemma",
+    "t5": "T5",
+    "ggml": "ggml",
+    "acl": "Arm",
+    "opencv": "OpenCV",
+    "caffe": "Caffe",
+    "petavision": "PetaVision",
+    "superpixels": "Superpixels",
+}
+"""By the first word of a preset's name, in the order in which the window lists them."""
+SYSTEMS = tuple(_SYSTEMS.values())
+_WORDS = {
+    "rms": "RMS",
+    "mvn": "mean and variance",
+    "msdn": "layer norm",
+    "batchnorm": "batch norm",
+    "f16": "fp16",
+    "opencl": "on OpenCL",
+    "narrow": "before 2022",
+    "2024": "of 2024",
+    "qs8": "in 8 bits",
+    "qs16": "in 16 bits",
+}
 
 
 @dataclass(frozen=True)
@@ -32,6 +63,17 @@ class Preset:
     settings: Normalization | Superpixels
     over: str = ""
     by_position: bool = False
+
+    @property
+    def system(self) -> str:
+        """The framework or library that the preset follows."""
+        return _SYSTEMS[self.name.partition("-")[0]]
+
+    @property
+    def title(self) -> str:
+        """The name as people read it, such as "PyTorch: layer norm"."""
+        words = (_WORDS.get(word, word) for word in self.name.split("-")[1:])
+        return f"{self.system}: {' '.join(words)}"
 
     @property
     def kind(self) -> Literal["normalization", "superpixels"]:

@@ -34,6 +34,7 @@ class Setting:
     slider: tuple[float, float] | None = None
     scale: Scale = "linear"
     choices: tuple[Any, ...] = ()
+    titles: Mapping[Any, str] = dataclasses.field(default_factory=dict, hash=False)
     parse: Callable[[Any], Any] | None = None
     advanced: bool = False
     applies: Callable[[Any], bool] = lambda _: True
@@ -46,6 +47,11 @@ class Setting:
             return self.parse(value) if self.parse else self._plain(value)
         except SettingsError as error:
             raise SettingsError(f"{self.name}: {error}") from None
+
+    def title_of(self, choice: Any) -> str:
+        """Return one of the choices as people read it, such as "Two passes" for `two_pass`."""
+        words = str(choice).replace("_", " ")
+        return self.titles.get(choice) or (words if self.parse else words.capitalize())
 
     def along_slider(self, share: float) -> float:
         """Return the value, in few digits, a share of the way along the useful range."""
@@ -74,6 +80,7 @@ def setting(default: T, **declared: Any) -> T:
         default: The value when none is given.
         **declared: `label` and `help` are shown to people; write the help as the effect of a
             change. `low`, `high` and `choices` limit the value, or `parse` checks and converts it.
+            `titles` has words for those choices whose names do not read well.
             `slider` is the useful part of the range and `scale` its spacing. An `advanced`
             setting is folded away, and one is hidden while `applies(settings)` is false.
     """

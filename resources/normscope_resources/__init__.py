@@ -8,14 +8,24 @@ ICON = _FOLDER / "icon.svg"
 
 
 class Sample(NamedTuple):
+    """A bundled file. `axes` has a word for each axis, where the shape does not tell them."""
+
     path: Path
     title: str
     credit: str
+    axes: tuple[str, ...]
 
 
 _GENERATED = "Generated from seeded random numbers."
+_AXES = {
+    "distilgpt2": ("tokens", "features"),
+    "weight-patches": ("arbors", "patches", "weights"),
+    **{f"{kind}-rows": ("rows", "columns") for kind in ("fading", "growing", "offset")},
+}
 SAMPLES = {
-    Path(file).stem: Sample(_FOLDER / "samples" / file, title, credit)
+    Path(file).stem: Sample(
+        _FOLDER / "samples" / file, title, credit, _AXES.get(Path(file).stem, ())
+    )
     for file, title, credit in (
         ("coffee.png", "Coffee", "Photograph by Rachel Michetti, CC0."),
         ("chelsea.png", "Chelsea the cat", "Photograph by Stefan van der Walt, CC0."),

@@ -13,12 +13,15 @@ from normscope_app.gui.dialogs import ask_to_save
 from normscope_app.gui.labs.lab import Export, Lab
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
-from normscope_app.gui.slides import Slide
+from normscope_app.gui.slides import SHARPNESS, Slide
 from normscope_app.gui.views.bars import Notice
 from normscope_app.jobs.exporting import guarded, write_file, write_session
 from normscope_app.jobs.job import Job
 from normscope_app.model import documents
 from normscope_app.model.state import State
+
+_PICTURE_KINDS = ["PNG (*.png)", "SVG (*.svg)"]
+_CARD_SHARPNESS = 4
 
 
 class Exporter:
@@ -34,7 +37,6 @@ class Exporter:
         self._session = session
         self._runner = runner
         self._notice = notice
-        self.makes_slides = False
 
     def save_session(self, then: Callable[[], object] | None = None) -> None:
         """Ask where to save the session, and call `then` once it is saved."""
@@ -61,19 +63,20 @@ class Exporter:
         )
 
     def export_figure(self, figure: QWidget, is_settled: Callable[[], bool]) -> None:
+        """Ask for a file, and draw a lab's figure anew into it at the size of a slide."""
+
         def chosen(path: Path) -> None:
-            def save(widget: QWidget) -> None:
-                try:
-                    self._write(lambda *_: write_file(figure_bytes(path, widget), path), path)
-                except InputError as error:
-                    self._notice.fail(error)
+            Slide(figure, is_settled, partial(self._write_picture, path, SHARPNESS))
 
-            if self.makes_slides:
-                Slide(figure, is_settled, save)
-            else:
-                save(figure)
+        ask_to_save(self._window, "Export the figure", _PICTURE_KINDS, chosen)
 
-        ask_to_save(self._window, "Export the figure", ["PNG (*.png)", "SVG (*.svg)"], chosen)
+    def export_card(self, card: QWidget) -> None:
+        """Ask for a file, and draw one card anew into it, several times as sharp as the screen."""
+
+        def chosen(path: Path) -> None:
+            self._write_picture(path, _CARD_SHARPNESS, card)
+
+        ask_to_save(self._window, "Export the card", _PICTURE_KINDS, chosen)
 
     def export(self, export: Export) -> None:
         title = f"Export the {export.what}"
@@ -97,39 +100,43 @@ class Exporter:
                 "window closes; saving the session keeps a copy."
             )
 
+    def _write_picture(self, path: Path, sharpness: float, widget: QWidget) -> None:
+        try:
+            self._write(lambda *_: write_file(figure_bytes(path, widget, sharpness), path), path)
+        except InputError as error:
+            self._notice.fail(error)
+
     def _write(self, job: Callable[[State, Path], Job], path: Path) -> None:
         state = self._session.state
         self._runner.start(guarded(state, path, job(state, path)), self._notice.tell)
 
 
-def figure_bytes(path: Path, widget: QWidget) -> bytes:
-    """Return a widget as it looks, as the PNG or SVG file that the path's suffix asks for."""
+def figure_bytes(path: Path, widget: QWidget, sharpness: float) -> bytes:
+    """Return a widget, drawn this many times larger, as the PNG or SVG that the path asks for."""
     if path.suffix.lower() not in (".png", ".svg"):
         raise InputError(f"cannot write {path.name}: end the name in .png or .svg")
     memory = QBuffer()
     memory.open(QBuffer.OpenModeFlag.WriteOnly)  # Qt would not report a file that it cut short.
     if path.suffix.lower() == ".svg":
-        _draw_svg(memory, widget)
+        _draw_svg(memory, widget, sharpness)
     else:
-        _drawn(widget).save(memory, "PNG")
+        _drawn(widget, sharpness).save(memory, "PNG")
     return bytes(memory.data().data())
 
 
-def _drawn(widget: QWidget) -> QPixmap:
-    if not (sharpness := widget.property("sharpness")):
-        return widget.grab()
+def _drawn(widget: QWidget, sharpness: float) -> QPixmap:
     picture = QPixmap(widget.size() * sharpness)
     picture.setDevicePixelRatio(sharpness)
     widget.render(picture)
     return picture
 
 
-def _draw_svg(memory: QBuffer, widget: QWidget) -> None:
+def _draw_svg(memory: QBuffer, widget: QWidget, sharpness: float) -> None:
     from PySide6.QtSvg import QSvgGenerator
 
     svg = QSvgGenerator()
     svg.setOutputDevice(memory)
-    svg.setSize(widget.size() * (widget.property("sharpness") or 1))
+    svg.setSize(widget.size() * sharpness)
     svg.setViewBox(widget.rect())
     svg.setResolution(widget.logicalDpiX())
     with QPainter(svg) as painter:

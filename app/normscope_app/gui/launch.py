@@ -4,7 +4,6 @@ import signal
 from pathlib import Path
 
 from PySide6.QtCore import QEventLoop, QSettings, QSize, Qt, QTimer
-from PySide6.QtGui import QFont
 from PySide6.QtWidgets import QApplication
 
 from normscope.files.guard import note_inputs
@@ -14,7 +13,6 @@ from normscope_app.gui.window import Window
 from normscope_app.model.start import Start
 
 _POLL_MS = 40
-_PRESENTING = 1.35
 _WINDOW_FRAME = QSize(0, 32)
 
 
@@ -22,14 +20,13 @@ def launch(
     start: Start, theme: str, max_values: int, screenshot: Path | None, presents: bool
 ) -> int:
     application = QApplication.instance() or QApplication(["normscope", "-style", "Fusion"])
-    usual = QApplication.font()
-    QApplication.setFont(larger(usual) if presents else usual)
-    window = Window(theme, max_values, presents)
+    window = Window(theme, max_values)
     if not screenshot:
         window.resize(window.size().boundedTo(window.screen().availableSize() - _WINDOW_FRAME))
     # Off the screen, no window manager can shrink it.
     window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen, screenshot is not None)
     window.show()
+    window.set_presenting(presents, full_screen=not screenshot)
     window.start(start)
     preferences = QSettings("normscope", "normscope")
     if start == Start() and not (presents or preferences.contains("welcomed")):
@@ -43,14 +40,6 @@ def launch(
         return application.exec()
     finally:
         window.close_without_asking()
-        QApplication.setFont(usual)
-
-
-def larger(font: QFont) -> QFont:
-    """Return a font that can be read from the back of a lecture hall."""
-    large = QFont(font)
-    large.setPointSizeF(font.pointSizeF() * _PRESENTING)
-    return large
 
 
 def settle(window: Window) -> None:
@@ -67,4 +56,4 @@ def _take_screenshot(window: Window, path: Path) -> None:
     if error := window.opener.start_error or window.notice.error:
         raise error
     note_inputs(map(Path, window.session.state.files))
-    write_bytes(path, figure_bytes(path, window))
+    write_bytes(path, figure_bytes(path, window, sharpness=1))

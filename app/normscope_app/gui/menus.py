@@ -50,6 +50,8 @@ def fill_file(
         "Export figure…",
         lambda: exporter.export_figure(presenter.lab.figure, lambda: presenter.is_settled),
     )
+    cards = menu.addMenu("Export a card")
+    menu.aboutToShow.connect(partial(_list_cards, cards, presenter, exporter))
     menu.addSeparator()
     _add(menu, "Quit", close, "Ctrl+Q")
 
@@ -77,7 +79,9 @@ def fill_edit(
     _add_of_labs(menu, presenter, lambda lab: lab.menus().edit)
 
 
-def fill_view(menu: QMenu, presenter: Presenter, session: Session, theme: Theme) -> None:
+def fill_view(
+    menu: QMenu, presenter: Presenter, session: Session, theme: Theme, present: MenuItem
+) -> None:
     def is_lab(name: str) -> bool:
         return session.state.lab == name
 
@@ -102,6 +106,7 @@ def fill_view(menu: QMenu, presenter: Presenter, session: Session, theme: Theme)
     )
     _add(menu, "Stop computing", presenter.stop, "Esc")
     menu.addSeparator()
+    _add(menu, *present)
     themes = menu.addMenu("Theme")
     for choice in "system", "light", "dark":
         _add(
@@ -127,6 +132,14 @@ def _list_recent(menu: QMenu, opener: FileOpener) -> None:
     menu.clear()
     for path in opener.recent:
         _add(menu, _literal(path), partial(opener.open, Source(path)))
+    menu.setEnabled(not menu.isEmpty())
+
+
+def _list_cards(menu: QMenu, presenter: Presenter, exporter: Exporter) -> None:
+    menu.clear()
+    for title, card in presenter.lab.cards.items():
+        if card.isVisible():
+            _add(menu, f"{title}…", partial(exporter.export_card, card))
     menu.setEnabled(not menu.isEmpty())
 
 

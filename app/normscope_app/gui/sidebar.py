@@ -33,6 +33,12 @@ _WIDTH = 284
 
 
 class Sidebar(QWidget):
+    """The column of controls.
+
+    Attributes:
+        stand: Has room for the one control that is left while a lesson is presented.
+    """
+
     def __init__(self, labs: Mapping[LabName, Lab], session: Session, opener: FileOpener) -> None:
         super().__init__()
         self._labs = labs
@@ -46,16 +52,32 @@ class Sidebar(QWidget):
         self._input = holding(self._input_row(opener))
         switches = row(*((switch, 1) for switch in self._switches.values()), spacing=2)
         footers = (lab.footer for lab in labs.values())
-        self.setLayout(column(switches, self._input, self._arrays, (self._scroll, 1), *footers))
-        scaled = round(_WIDTH * max(1, self.fontMetrics().height() / 15))
-        self.setFixedWidth(max(scaled, switches.minimumSize().width()))
+        self._controls = holding(column(switches, self._input, self._arrays, (self._scroll, 1)))
+        self.stand = holding(column())
+        self.stand.hide()
+        self.setLayout(column((self._controls, 1000), self.stand, None, *footers))
+        self._is_short = False
+
+    def fit(self, is_short: bool) -> None:
+        """Follow the size of the type. A window that is short of height leaves out the formula."""
+        metrics, self._is_short = self.fontMetrics(), is_short
+        for switch in self._switches.values():
+            switch.setMinimumSize(metrics.horizontalAdvance(f"{switch.text()}M"), 28)
+        widths = sum(switch.minimumWidth() + 2 for switch in self._switches.values())
+        self.setFixedWidth(max(round(_WIDTH * max(1, metrics.height() / 15)), widths))
+        self.sync()
+
+    def show_controls(self, shown: bool) -> None:
+        self._controls.setVisible(shown)
+        self.sync()
 
     def sync(self) -> None:
         state = self._session.state
         self._switches[state.lab].setChecked(True)
         for name, lab in self._labs.items():
             lab.sidebar.setVisible(name == state.lab)
-            lab.footer.setVisible(name == state.lab)
+            is_crowded_out = lab.has_formula and self._is_short and not self._controls.isHidden()
+            lab.footer.setVisible(name == state.lab and not is_crowded_out)
         subject = str(self._labs[state.lab].subject(state))
         self._input_name.setText(subject)
         self._input_name.setToolTip(tooltip(subject))
@@ -84,7 +106,6 @@ class Sidebar(QWidget):
         switch.setText(name.title())
         switch.setCheckable(True)
         switch.setProperty("role", "chip")
-        switch.setMinimumSize(self.fontMetrics().horizontalAdvance(f"{name.title()}M"), 28)
         switch.setSizePolicy(self.sizePolicy())
         switch.clicked.connect(lambda: self._session.change(lab=name))
         self._one_lab.addButton(switch)

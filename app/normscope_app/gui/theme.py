@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QObject, Qt, Signal
-from PySide6.QtGui import QColor, QGuiApplication, QPalette
-from PySide6.QtWidgets import QWidget
+from PySide6.QtGui import QColor, QFont, QGuiApplication, QPalette
+from PySide6.QtWidgets import QApplication, QWidget
 
 from normscope_app.jobs.context import ColorMaps
 
@@ -52,6 +52,7 @@ DARK = Colors(
     series=("#9ba3b0", "#5b95f7", "#fbbf24", "#c084fc", "#2dd4bf", "#a3e635"),
 )
 
+_LARGE_TYPE = 1.35
 _STYLE = """
 [card="true"] {{ background: {card}; border: 1px solid {line}; border-radius: 6px; }}
 [tone="good"] {{ border-left: 4px solid {good}; }}
@@ -60,6 +61,7 @@ _STYLE = """
 [role="muted"] {{ color: {muted}; }}
 [role="warning"] {{ color: {marker}; font-weight: 600; }}
 [role="task"] {{ color: {accent}; }}
+[role="solved"] {{ color: {good}; font-weight: 600; }}
 [role="title"] {{ font-weight: 600; }}
 [role="row"] {{ border: 2px solid transparent; border-radius: 5px; }}
 [role="row"][highlighted="true"], QPushButton[highlighted="true"],
@@ -90,18 +92,30 @@ QStatusBar::item {{ border: none; }}
 
 
 class Theme(QObject):
-    """The colours in use: the system's, or "light" or "dark". Views repaint on `changed`."""
+    """The size of the type, and the colours: the system's, or "light" or "dark".
+
+    Views measure and paint themselves anew on `changed`.
+    """
 
     changed = Signal()
 
     def __init__(self, window: QWidget, choice: str) -> None:
         super().__init__(window)
         self._window, self.choice, self.colors = window, choice, LIGHT
+        self._usual_font = QApplication.font()
         QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply)
 
     def choose(self, choice: str) -> None:
         self.choice = choice
         self.apply()
+
+    def set_large_type(self, is_large: bool) -> None:
+        """Use type that can be read from the back of a lecture hall, or the usual size."""
+        font = QFont(self._usual_font)
+        font.setPointSizeF(font.pointSizeF() * (_LARGE_TYPE if is_large else 1))
+        if font != QApplication.font():
+            QApplication.setFont(font)
+            self.apply()
 
     def apply(self) -> None:
         system_is_dark = QGuiApplication.styleHints().colorScheme() == Qt.ColorScheme.Dark

@@ -165,7 +165,7 @@ class Choice(QComboBox):
     """A drop-down of values that reports only what the user picks."""
 
     def __init__(self, options: dict[Any, str], picked: Callable[[Any], object]) -> None:
-        super().__init__(maxVisibleItems=40)
+        super().__init__(maxVisibleItems=30)
         self._values: list[Any] = []
         self.offer(options)
         self.activated.connect(lambda index: picked(self._values[index]))
@@ -180,7 +180,15 @@ class Choice(QComboBox):
         if (list(options), list(options.values())) != (self._values, texts):
             self._values = list(options)
             self.clear()
-            self.addItems(list(options.values()))
+            for value, text in options.items():
+                self.addItem(text, value if isinstance(value, str) else None)
+
+    def part_groups(self, group_of: Callable[[Any], object]) -> None:
+        """Draw a line between neighbouring values that belong to different groups."""
+        for index in range(len(self._values) - 1, 0, -1):
+            if group_of(self._values[index - 1]) != group_of(self._values[index]):
+                self.insertSeparator(index)
+                self._values.insert(index, object())
 
     def display(self, value: Any) -> None:
         self.setCurrentIndex(self._values.index(value) if value in self._values else -1)
@@ -195,6 +203,10 @@ class Choice(QComboBox):
         """Take the width that there is, not that of the longest text."""
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         return self
+
+    def showPopup(self) -> None:  # noqa: N802 (Qt names it)
+        self.view().setMinimumWidth(self.view().sizeHintForColumn(0) + 24)
+        super().showPopup()
 
 
 class MovedWidget:

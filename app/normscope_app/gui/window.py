@@ -20,7 +20,7 @@ from normscope_app.gui import menus
 from normscope_app.gui.exporter import Exporter
 from normscope_app.gui.file_opener import FileOpener
 from normscope_app.gui.labs import lab_class
-from normscope_app.gui.labs.lab import Lab
+from normscope_app.gui.labs.lab import Lab, MenuItem
 from normscope_app.gui.lesson_card import LessonCard
 from normscope_app.gui.presenter import Presenter
 from normscope_app.gui.runner import JobRunner
@@ -50,8 +50,8 @@ SIZE, _LEAST_SIZE = (1280, 720), (860, 460)
 _SHORT = 42
 """A window of fewer lines of text than this leaves out what is least needed."""
 _WELCOME = (
-    "Left is a photograph, in the middle the same after normalization, and right is how far that "
-    "is from exact arithmetic: the darker, the closer."
+    "Left is a photograph, and right is the same after normalization. Choose a narrow precision "
+    "such as fp16, and a third picture shows what rounding does to it."
 )
 _UNSAVED = "This session has changes that are not saved. Close the window again to discard them."
 
@@ -59,12 +59,10 @@ _UNSAVED = "This session has changes that are not saved. Close the window again 
 class Window(QMainWindow):
     """The main window. Nothing is computed until `start` is called or the session is first set.
 
-    One that `presents` shows, during a lesson, only the control that the step is about.
+    While a lesson is presented, only the step's control, the formula and the result are shown.
     """
 
-    def __init__(
-        self, theme: str = "system", max_values: int = files.MAX_VALUES, presents: bool = False
-    ) -> None:
+    def __init__(self, theme: str = "system", max_values: int = files.MAX_VALUES) -> None:
         super().__init__()
         self.setWindowTitle("normscope")
         self.setAcceptDrops(True)
@@ -78,10 +76,11 @@ class Window(QMainWindow):
         self.notice = Notice()
         self.opener = FileOpener(self, session, runner, self.notice)
         self.exporter = Exporter(self, session, runner, self.notice)
-        self.lessons = LessonCard(session, runner)
+        self.lessons = LessonCard(session, runner, self.theme)
         self.labs = {name: lab_class(name)(session, runner, self.theme) for name in LAB_NAMES}
         self.presenter = Presenter(self.labs, session, runner, self.notice)
-        self._presents = self.exporter.makes_slides = presents
+        self._is_presenting = False
+        self._highlighted: str | None = None
         self._moved: MovedWidget | None = None
         self._lay_out()
         self._add_menus()
@@ -99,6 +98,14 @@ class Window(QMainWindow):
             self.lessons.start(start.lesson)
         else:
             self.opener.start(start)
+
+    def set_presenting(self, is_presenting: bool, full_screen: bool = True) -> None:
+        """Switch to the large type and the few controls of a lecture hall, or back."""
+        self._is_presenting = is_presenting
+        self.theme.set_large_type(is_presenting)
+        self._point_at(self._highlighted)
+        if full_screen and is_presenting != self.isFullScreen():
+            self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)
 
     def welcome(self) -> None:
         """Tell a newcomer what the first sample shows, and offer the first lesson."""
@@ -130,14 +137,22 @@ class Window(QMainWindow):
         add = self.menuBar().addMenu
         menus.fill_file(add("&File"), self.presenter, self.opener, self.exporter, self.close)
         menus.fill_edit(add("&Edit"), self.presenter, self.opener, self.exporter, self.session)
-        menus.fill_view(add("&View"), self.presenter, self.session, self.theme)
+        present = MenuItem(
+            "Present",
+            lambda: self.set_presenting(not self._is_presenting),
+            "F11",
+            checked=lambda: self._is_presenting,
+        )
+        menus.fill_view(add("&View"), self.presenter, self.session, self.theme, present)
         menus.fill_lessons(add("&Lessons"), self.lessons, self.opener)
         menus.fill_help(add("&Help"), self.menuBar())
 
     def _connect(self) -> None:
         self.runner.progressed.connect(self._show_progress)
         self.runner.failed.connect(self.notice.fail)
+        self.theme.changed.connect(self._fit)
         self.theme.changed.connect(self._sync)
+        self.opener.reloaded.connect(self.lessons.reload)
         self.presenter.refreshing.connect(self._sync)
         self.presenter.shown.connect(self.splash.hide)
         self.presenter.failed.connect(self.status.ran.clear)
@@ -175,12 +190,15 @@ class Window(QMainWindow):
         """Mark the control that a step is about; None ends the lesson."""
         self._put_control_back()
         self._sidebar.highlight(name)
-        control = self.lab.controls.get(name or "")
-        if self._presents and name is not None:
-            self._sidebar.hide()
-            if control and self._sidebar.isAncestorOf(control):
-                self.lessons.stand.setFixedWidth(self._sidebar.width())
-                self._moved = MovedWidget(control, self.lessons.stand)
+        self._highlighted, control = name, self.lab.controls.get(name or "")
+        if not self._is_presenting or name is None:
+            return
+        self._sidebar.show_controls(False)
+        self._sidebar.setVisible(self.lab.has_formula)
+        if control and self._sidebar.isAncestorOf(control):
+            stand = self._sidebar.stand if self.lab.has_formula else self.lessons.stand
+            stand.setFixedWidth(self._sidebar.width())
+            self._moved = MovedWidget(control, stand)
 
     def _follow(self, before: State) -> None:
         state = self.session.state
@@ -193,6 +211,7 @@ class Window(QMainWindow):
         if self._moved:
             self._moved.put_back()
         self._moved = None
+        self._sidebar.show_controls(True)
         self._sidebar.show()
 
     def _show_progress(self, progress: Progress | None) -> None:
@@ -215,7 +234,11 @@ class Window(QMainWindow):
         return True
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
+        self._fit()
+
+    def _fit(self) -> None:
         is_short = self.height() < _SHORT * self.fontMetrics().height()
+        self._sidebar.fit(is_short)
         for lab in self.labs.values():
             lab.fit_height(is_short)
 
@@ -243,4 +266,5 @@ class Window(QMainWindow):
             return
         self.hide()
         self.presenter.close()
+        self.theme.set_large_type(False)
         event.accept()

@@ -24,7 +24,7 @@ def guarded(context: JobContext, state: State, path: Path, export: Job) -> Itera
     read = [file for source in state.sources for file in context.inputs.files_of(source)]
     with contextlib.suppress(InputError):  # There may be no data set, or it may have gone.
         read += examples_of(state, context).files
-    with guarding([*read, *context.model_files]):
+    with guarding([*read, *map(Path, state.files), *context.model_files]):
         check_outputs([path])
     yield from export.steps(context)
 

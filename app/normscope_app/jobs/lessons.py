@@ -2,11 +2,29 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
+
+from normscope.formats import Array
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
-from normscope_app.model.lessons import Lesson, load_lesson
-from normscope_app.model.state import State
+from normscope_app.model.lesson_steps import LATEX
+from normscope_app.model.lessons import Lesson, lesson_at, load_lesson
+from normscope_app.model.state import Bookmark, State
+
+FORMULA_PIXELS = 64
+"""The size of the type in which formulas are drawn, to be scaled down for the screen."""
+
+
+class OpenedStep(NamedTuple):
+    """A step that is ready to show. `formulas` has the ink of each, by its LaTeX."""
+
+    lesson: Lesson
+    number: int
+    state: State
+    mistakes: str
+    formulas: dict[str, Array]
 
 
 @job(Channel.FILES)
@@ -22,5 +40,31 @@ def check_lesson(context: JobContext, lesson: Lesson) -> Iterator[dict[int, str]
 
 
 @job(Channel.FILES)
-def open_step(context: JobContext, lesson: Lesson, number: int) -> Iterator[tuple[State, str]]:
-    yield lesson.state_at(number, context.inputs)
+def open_step(context: JobContext, lesson: Lesson, number: int) -> Iterator[OpenedStep]:
+    yield _opened(context, lesson, number)
+
+
+@job(Channel.FILES)
+def open_bookmark(context: JobContext, bookmark: Bookmark) -> Iterator[OpenedStep]:
+    """Yield the step of a bookmark, or the last one if the lesson has become shorter."""
+    lesson = lesson_at(bookmark)
+    yield _opened(context, lesson, min(max(bookmark.step, 0), len(lesson.steps) - 1))
+
+
+def _opened(context: JobContext, lesson: Lesson, number: int) -> OpenedStep:
+    state, mistakes = lesson.state_at(number, context.inputs)
+    formulas = {}
+    for latex in LATEX.findall(lesson.steps[number].get("markdown", "")):
+        try:
+            formulas[latex] = _typeset(latex)
+        except (ValueError, RecursionError):
+            mistakes = "; ".join(filter(None, (mistakes, f"${latex}$ cannot be typeset")))
+    return OpenedStep(lesson, number, state, mistakes, formulas)
+
+
+def _typeset(latex: str) -> Array:
+    from matplotlib.font_manager import FontProperties
+    from matplotlib.mathtext import MathTextParser
+
+    font = FontProperties(size=FORMULA_PIXELS, math_fontfamily="stixsans")
+    return np.array(MathTextParser("agg").parse(f"${' '.join(latex.split())}$", 72, font).image)

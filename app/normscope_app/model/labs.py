@@ -27,8 +27,8 @@ LABS = (
         "normalization",
         uses="input normalization layer weight bias mean var joined device_output",
         figures="sets broken size error input_low input_high output_mean output_std output_peak "
-        "nan zeros levels skipped eps eps_root eps_effect verdict",
-        controls="preset fix value slices third_picture",
+        "nan zeros levels skipped eps eps_root eps_effect verdict cause",
+        controls="kind preset fix value slices third_picture",
     ),
     LabInfo(
         "model",
@@ -41,8 +41,9 @@ LABS = (
     LabInfo(
         "training",
         uses="training",
-        figures="steps accuracy_none accuracy_batch accuracy_layer accuracy_rms signal_none "
-        "signal_batch",
+        figures="steps accuracy_none accuracy_batch accuracy_layer accuracy_rms accuracy_pre "
+        "accuracy_post accuracy_without_eval signal_none signal_batch signal_pre signal_post "
+        "lost_first lost_last skipped",
         controls="play",
     ),
     LabInfo(

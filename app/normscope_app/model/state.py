@@ -11,7 +11,7 @@ from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
 from normscope.models.scan_settings import ScanSettings
 from normscope.pictures.viewport import Box
-from normscope.settings import changes, settings_of, typed_number
+from normscope.settings import Setting, changes, settings_of, typed_number
 from normscope.superpixels.images.selection import Selection
 from normscope.training.settings import MOST_STEPS, TrainingSettings
 from normscope_app.model.labs import LAB_NAMES, LabName
@@ -32,19 +32,20 @@ class Settings:
     scan: ScanSettings = field(default_factory=ScanSettings)
     training: TrainingSettings = field(default_factory=TrainingSettings)
 
-    def differences(self, other: "Settings") -> list[tuple[str, Any, Any]]:
-        """Return the label and both values of each differing setting of the pictures."""
+    def differences(self, other: "Settings") -> list[tuple[Setting, Any, Any]]:
+        """Return the declaration and both values of each differing setting of the pictures."""
         groups = "normalization", "superpixels", "preprocessing"
         return [each for g in groups for each in _differences(getattr(self, g), getattr(other, g))]
 
 
-def _differences(own: Any, other: Any) -> Iterator[tuple[str, Any, Any]]:
+def _differences(own: Any, other: Any) -> Iterator[tuple[Setting, Any, Any]]:
     for name, value in changes(own, other).items():
         was, cls = getattr(own, name), cast(type, type(own))
         if isinstance(value, Precision) and not (value.uniform and was.uniform):
-            yield from ((f"{stage} format", a, b) for stage, a, b in _differences(was, value))
+            for stage, a, b in _differences(was, value):
+                yield replace(stage, label=f"{stage.label} format"), a, b
         else:
-            yield settings_of(cls)[name].label, was, value
+            yield settings_of(cls)[name], was, value
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,6 +61,7 @@ class View:
         wipe: How far across the picture the pinned result reaches, from 0 to 1.
         pane: What stands below the pictures of the normalization lab.
         details: Whether that and the histograms are shown.
+        enlarged: The part of the page that is given most of the room.
         value: The number whose bits are shown, as it was typed.
         steps: How far the networks of the training lab have learned.
     """
@@ -78,8 +80,9 @@ class View:
     round: int | None = None
     selected: tuple[int, int] | None = None
     wipe: float = 0.5
-    pane: Literal["stages", "sweep", "device", "formats"] = "stages"
+    pane: Literal["stages", "sweep", "device", "formats", "kinds"] = "stages"
     details: bool = True
+    enlarged: Literal["none", "pane", "losses", "bars", "chart", "table"] = "none"
     value: str = "0.1"
     steps: int = 0
 
@@ -109,6 +112,15 @@ class Folders:
     recursive: bool = False
 
 
+@dataclass(frozen=True)
+class Bookmark:
+    """A step, counted from 0, of the built-in lesson `name` or of the lesson in `file`."""
+
+    name: str = ""
+    file: Source | None = None
+    step: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class State:
     """A whole session."""
@@ -126,6 +138,7 @@ class State:
     model: ModelChoice = SAMPLE_MODEL
     backend: BackendName = "auto"
     view: View = View()
+    lesson: Bookmark | None = None
 
     def tuned(self, group: str, **fields: Any) -> "State":
         """Return the state with some fields of one group of settings changed."""
@@ -193,7 +206,8 @@ class State:
     @property
     def files(self) -> list[str]:
         """The paths of the user's own files."""
-        return [source.path for source in self.sources if not source.is_sample]
+        lesson = [self.lesson.file] if self.lesson and self.lesson.file else []
+        return [source.path for source in (*self.sources, *lesson) if not source.is_sample]
 
     def with_paths(self, moved: dict[str, str]) -> "State":
         """Return the state with each file that has moved replaced by its new place."""
@@ -213,4 +227,5 @@ class State:
             data_set=folders
             and replace(folders, images=at(folders.images), truths=at(folders.truths)),
             model=replace(self.model, source=at(self.model.source), inputs=at(self.model.inputs)),
+            lesson=self.lesson and replace(self.lesson, file=at(self.lesson.file)),
         )

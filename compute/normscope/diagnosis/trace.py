@@ -85,7 +85,7 @@ def trace(whole: Trials, number: int) -> Trace:
             stages.append(StageValue(stage, "total", float(form.round(need)), need, form, need))
         else:
             said = (
-                {"input": "largest", "output": "of the largest"}.get(stage, meaning)
+                {"input": "largest", "output": "largest"}.get(stage, meaning)
                 if overflows
                 else meaning
             )
@@ -118,7 +118,7 @@ def _numbers(
 
     operator, formats = pipeline.problem.operator, pipeline.formats
     x, steps = round_values(pipeline.values, formats.input), pipeline.transform(moments)
-    numbers = {"input": ("worst value", at(x))}
+    numbers = {"input": ("worst", at(x))}
     if moments.mean is not None and operator.centre:
         numbers["sum"] = operator.centre, at(moments.mean)
     if moments.variance is not None and operator.spread:
@@ -131,7 +131,7 @@ def _numbers(
         numbers["scale"] = "divisor" if steps.divides else "factor", at(steps.factor)
     elif steps.centre is not None:
         numbers["scale"] = "centre", at(steps.centre)
-    return numbers | {"output": ("worst value", float(output))}
+    return numbers | {"output": ("worst", float(output))}
 
 
 def _running_sum(

@@ -1,4 +1,4 @@
-"""Results in words, the same in the window and on the command line."""
+"""Results in words, with settings under the names that flags and code give them."""
 
 from typing import Any
 
@@ -7,28 +7,16 @@ from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
 from normscope.formats import hint_about
 from normscope.formats.numerals import number
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import Normalization, Precision, applies
 from normscope.normalization.source_code import prescale_lines
-from normscope.settings import changes, settings_of
+from normscope.settings import changes
 
-ALL_RIGHT = "The output is right: it agrees with exact arithmetic, but for rounding."
 _MOST_LISTED, _MOST_PRESETS = 12, 3
 NOTHING_FITS = "Nothing fits: no known recipe turns this input into that output."
 
 
 def sentence(text: str) -> str:
     return f"{text[:1].upper()}{text[1:].removesuffix('.')}."
-
-
-def verdict(report: Report) -> str:
-    """Return a report as a sentence.
-
-    A clean result is worded for someone who has not met sets yet.
-    """
-    if report.broken:
-        return sentence(str(report))
-    _, _, tightest = str(report).partition("; ")
-    return f"{ALL_RIGHT} {sentence(tightest)}" if tightest else ALL_RIGHT
 
 
 def value_text(value: Any) -> str:
@@ -44,7 +32,8 @@ def value_text(value: Any) -> str:
     )
 
 
-def _listed(words: list[str]) -> str:
+def listed(words: list[str]) -> str:
+    """Return words as a list in prose, such as "a, b and c"."""
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
@@ -56,7 +45,7 @@ def fix(report: Report, settings: Normalization, widen: bool = True) -> str:
     fields = changes(settings, report.fix)
     stages = changes(settings.precision, fields.pop("precision", settings.precision))
     parts = [
-        f"{_listed([stage for stage in stages if stages[stage] == name])} in {name}"
+        f"{listed([stage for stage in stages if stages[stage] == name])} in {name}"
         for name in dict.fromkeys(stages.values())
     ]
     return ", ".join(parts + [f"{name} {value_text(value)}" for name, value in fields.items()])
@@ -82,12 +71,16 @@ def errors(report: Report) -> str:
     )
 
 
-def recipe(settings: Normalization) -> str:
-    """Return the settings that matter, in one line."""
+def recipe_fields(settings: Normalization) -> dict[str, Any]:
+    """Return the settings that matter: the usual ones, and any that differ from their defaults."""
     always = ("operator", "axes", "eps", "eps_at", "ddof", "variance", "precision")
     names = dict.fromkeys((*always, *changes(Normalization(), settings)))
-    shown = (name for name in names if settings_of(Normalization)[name].applies(settings))
-    words = (f"{name} {value_text(getattr(settings, name))}" for name in shown)
+    return {name: getattr(settings, name) for name in names if applies(name, settings)}
+
+
+def recipe(settings: Normalization) -> str:
+    """Return the settings that matter, in one line."""
+    words = (f"{name} {value_text(value)}" for name, value in recipe_fields(settings).items())
     return ", ".join(words).removeprefix("operator ")
 
 
@@ -106,19 +99,19 @@ def findings(explanation: Explanation) -> list[str]:
         said.append(f"on the device {explanation.overflow}, so its output is wrong")
     if names := list(explanation.presets[:_MOST_PRESETS]):
         more = len(explanation.presets) - len(names)
-        listed = _listed([*names, f"{more} more"] if more else names)
-        subject = f"presets {listed} give" if len(names) > 1 else f"preset {listed} gives"
+        some = listed([*names, f"{more} more"] if more else names)
+        subject = f"presets {some} give" if len(names) > 1 else f"preset {some} gives"
         said.append(f"with these axes and this epsilon, the {subject} every bit")
     if "variance" in explanation.undetermined:
         said.append("another way to compute the variance fits as well")
     if counted := explanation.counted:
         said.append(f"the device's moments count {counted:,} values a set: padding, or a lost tail")
     if misfits := explanation.misfits:
-        listed = ", ".join(map(str, misfits[:_MOST_LISTED])) + (
+        some = ", ".join(map(str, misfits[:_MOST_LISTED])) + (
             ", …" if len(misfits) > _MOST_LISTED else ""
         )
         said.append(
-            f"{len(misfits):,} set{'s do' if len(misfits) > 1 else ' does'} not fit: {listed}"
+            f"{len(misfits):,} set{'s do' if len(misfits) > 1 else ' does'} not fit: {some}"
         )
     if (weight := explanation.weight) is not None:
         what = "weight" if explanation.bias is None else "weight and bias"

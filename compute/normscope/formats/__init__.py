@@ -50,7 +50,7 @@ def format_name(given: Any) -> str:
     )
     library, _, dtype = spelt.rpartition(".")
     if isinstance(given, str) and library not in ("torch", "numpy", "np"):
-        name = _ALIASES.get(spelt, spelt)
+        name = _ALIASES.get(spelt, "_".join(spelt.split()))  # The window shows "fp8 e4m3".
         return NATIVE if name == NATIVE else parse_format(name).name
     if (library, dtype) == ("torch", "float"):
         return FP32.name

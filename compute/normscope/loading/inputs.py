@@ -267,10 +267,10 @@ class Inputs:
         array = real_array(files.read(source.file, entry, self.max_values), str(source))
         code = source.code if array.ndim else f"np.atleast_1d({source.code})"
         array = np.atleast_1d(array)
-        layout, note = (
-            Layout.guess(array.shape, source.is_image),
-            files.left_out_of(source.file, entry),
-        )
+        layout = Layout.guess(array.shape, source.is_image)
+        if len(source.axis_names) == array.ndim:
+            layout = replace(layout, names=source.axis_names)
+        note = files.left_out_of(source.file, entry)
         return Tensor(array, entry.dtype, layout, (code,), entry.headings, note, entry.tags)
 
 

@@ -39,6 +39,12 @@ class Source:
         return SAMPLES[name].path
 
     @property
+    def axis_names(self) -> tuple[str, ...]:
+        """A word for each axis of a sample that has them; otherwise nothing."""
+        sample = SAMPLES.get(self.path.removeprefix(SAMPLE)) if self.is_sample else None
+        return sample.axes if sample else ()
+
+    @property
     def suffix(self) -> str:
         """The file's suffix in lower case; empty for a sample."""
         return Path(self.path).suffix.lower()

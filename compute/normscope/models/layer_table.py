@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from normscope.diagnosis import wording
+from normscope.diagnosis import plain_words, wording
 from normscope.files.writers import table_text
 from normscope.formats.numerals import number
 from normscope.models.findings import Findings, ScannedLayer
@@ -40,9 +40,8 @@ def worst_first(layers: Iterable[ScannedLayer]) -> list[ScannedLayer]:
 def row(layer: ScannedLayer, scan: Findings) -> LayerRow:
     report, failure, fix = layer.report, "none", ""
     if report.gravest:
-        failure = f"{report.broken:,} of {report.sets:,} sets: {report.gravest}"
-        if report.gravest.count < report.broken:
-            failure += f" in {report.gravest.count:,}"
+        is_last_axis = layer.settings.axes == (-1,) and layer.settings.groups == 1
+        failure = plain_words.verdict(report, "row" if is_last_axis else "set")
         fix = "none" if scan.fix else wording.fix(report, layer.settings, scan.widen)
     if guard := scan.fix and scan.fix.guards.get(layer.name):
         fix = (
@@ -50,7 +49,7 @@ def row(layer: ScannedLayer, scan: Findings) -> LayerRow:
         )
     return LayerRow(
         layer.name or "(the model itself)",
-        layer.settings.operator,
+        plain_words.spoken(layer.settings.operator),
         number(layer.largest_input, 6 if 1e4 <= layer.largest_input < 1e6 else 4),
         failure,
         "" if layer.effect is None else number(layer.effect, 3),

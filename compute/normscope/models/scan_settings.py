@@ -31,6 +31,7 @@ class ScanSettings:
         "both",
         applies=_has_verdicts,
         label="Target",
+        titles={"mixed": "A GPU, with .half()", "strict": "A device with no fp32"},
         help="mixed is .half() on a GPU or in ONNX Runtime, where fused operators have fp32 "
         "inside. strict is a device with no fp32 at all.",
     )

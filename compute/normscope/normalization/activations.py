@@ -14,6 +14,7 @@ class Activation:
     """What happens to a value once it is stored.
 
     Attributes:
+        title: The name as people read it.
         effect: Completes a sentence that starts with the name.
         formula: In terms of {y}, {lower} and {upper}.
         floor: The smallest output, unless `has_lower`.
@@ -23,6 +24,7 @@ class Activation:
     """
 
     name: ActivationName
+    title: str
     effect: str
     formula: str
     floor: float = -math.inf
@@ -33,15 +35,16 @@ class Activation:
 
 # fmt: off
 _TABLE = (
-    Activation("none", "", "{y}"),
-    Activation("relu", "clips below 0", "max({y}, 0)", floor=0.0),
-    Activation("brelu", "also above the upper bound", "clip({y}, 0, {upper})",
+    Activation("none", "None", "", "{y}"),
+    Activation("relu", "ReLU", "clips below 0", "max({y}, 0)", floor=0.0),
+    Activation("brelu", "Bounded ReLU", "also above the upper bound", "clip({y}, 0, {upper})",
                floor=0.0, has_upper=True),
-    Activation("lu_brelu", "at both bounds", "clip({y}, {lower}, {upper})",
+    Activation("lu_brelu", "Clip both ends", "at both bounds", "clip({y}, {lower}, {upper})",
                has_lower=True, has_upper=True),
-    Activation("gelu", "is a smooth relu", "gelu({y})", curve=Curve.GELU),
-    Activation("gelu_tanh", "its usual approximation", "gelu_tanh({y})", curve=Curve.GELU_TANH),
-    Activation("silu", "a softer one", "silu({y})", curve=Curve.SILU),
+    Activation("gelu", "GELU", "is a smooth relu", "gelu({y})", curve=Curve.GELU),
+    Activation("gelu_tanh", "GELU by tanh", "its usual approximation", "gelu({y})",
+               curve=Curve.GELU_TANH),
+    Activation("silu", "SiLU", "a softer one", "silu({y})", curve=Curve.SILU),
 )
 # fmt: on
 ACTIVATIONS: dict[str, Activation] = {row.name: row for row in _TABLE}

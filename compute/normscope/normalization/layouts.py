@@ -1,20 +1,26 @@
 """What the axes of a tensor stand for, so that presets and parameters can be fitted to it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from normscope.formats import Array
 from normscope.normalization.settings import Normalization
 
+_ROLE_NAMES = {"N": "batch", "C": "channels", "H": "height", "W": "width"}
+
 
 @dataclass(frozen=True)
 class Layout:
-    """A shape, and a letter for the role of each axis: N batch, C channel, H height, W width."""
+    """A shape, and a letter for the role of each axis: N batch, C channel, H height, W width.
+
+    `names` has a word for each axis, where the source of the tensor knows them.
+    """
 
     shape: tuple[int, ...]
     roles: str
     is_picture: bool
+    names: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def guess(cls, shape: tuple[int, ...], from_image_file: bool = False) -> "Layout":
@@ -31,6 +37,21 @@ class Layout:
         if rank <= 3:
             return cls(shape, "CHW"[3 - rank :], rank == 3 and shape[0] == 3 and min(shape[1:]) > 4)
         return cls(shape, "NC" + "H" * (rank - 3) + "W", False)
+
+    @property
+    def has_roles(self) -> bool:
+        """Whether the roles are more than a guess."""
+        return self.is_picture or len(self.shape) == 4
+
+    def name_of(self, axis: int) -> str:
+        """Return a word for an axis, such as "channels", or "axis 0" if its role is unknown."""
+        if self.names:
+            return self.names[axis]
+        return _ROLE_NAMES[self.roles[axis]] if self.has_roles else f"axis {axis}"
+
+    def title_of(self, axis: int) -> str:
+        """Return an axis with its length, such as "channels (8)"."""
+        return f"{self.name_of(axis)} ({self.shape[axis]:,})"
 
     def axes_of(self, roles: str) -> tuple[int, ...]:
         """Return the axes that have these roles, in the order of the roles."""

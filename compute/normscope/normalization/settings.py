@@ -175,6 +175,13 @@ class Normalization:
     operator: OperatorName = setting(
         "standardize",
         label="Operator",
+        titles={
+            "rms": "Divide by the RMS",
+            "center": "Subtract the mean",
+            "running": "Use given statistics",
+            "l2": "Divide by the length",
+            "min_max": "Stretch from 0 to 1",
+        },
         help="; ".join(f"{row.name} {row.effect}" for row in OPERATORS.values()) + ".",
     )
     axes: tuple[int, ...] = setting(
@@ -195,7 +202,8 @@ class Normalization:
     eps_at: Literal["inside", "outside", "floor"] = setting(
         "inside",
         applies=_has_eps,
-        label="Epsilon at",
+        label="Epsilon goes",
+        titles={"inside": "Inside the root", "outside": "Outside the root", "floor": "As a floor"},
         help="inside adds it to the variance, outside adds it to the deviation, and floor makes "
         "it the smallest divisor.",
     )
@@ -203,6 +211,7 @@ class Normalization:
         "two_pass",
         applies=_has_algorithm,
         label="Variance",
+        titles={"two_pass": "Two passes", "one_pass": "One pass", "welford": "Welford's method"},
         help="two_pass centres and then squares; one_pass subtracts the squared mean from the "
         "mean square, which cancels far from zero; welford updates both value by value.",
     )
@@ -217,6 +226,7 @@ class Normalization:
     activation: ActivationName = setting(
         "none",
         label="Activation",
+        titles={row.name: row.title for row in ACTIVATIONS.values()},
         help=", ".join(f"{a.name} {a.effect}" for a in ACTIVATIONS.values() if a.effect) + ".",
     )
     upper: float = setting(
@@ -270,7 +280,8 @@ class Normalization:
         0,
         applies=_has_algorithm,
         advanced=True,
-        label="ddof",
+        label="Divide by",
+        titles={0: "n", 1: "n \N{MINUS SIGN} 1"},
         help="The variance divides by n - ddof. 1 gives the sample variance and smaller outputs.",
     )
     lanes: int = setting(
@@ -401,6 +412,7 @@ class Normalization:
         applies=_has_inverse_root,
         advanced=True,
         label="Folding",
+        titles={"mean_if_narrow": "The mean, in 16 bits", "all": "Mean, weight and bias"},
         help="Scales first and shifts in the same step, which leaves noise in a constant set. "
         "mean_if_narrow folds the mean, for an input of at most 16 bits; all folds the weight "
         "and the bias too.",

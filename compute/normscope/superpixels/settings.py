@@ -52,6 +52,7 @@ class Superpixels:
     method: Literal["bass", "merge"] = setting(
         "bass",
         label="Method",
+        titles={"bass": "BASS", "merge": "Merging"},
         help="bass fits Gaussians to cells of the final size. merge joins tiny cells until the "
         "count is exact, and keeps small things.",
     )
@@ -152,6 +153,7 @@ class Superpixels:
         "auto",
         advanced=True,
         label="Channels",
+        titles={"auto": "Automatic", "srgb": "Colours (sRGB)"},
         help="srgb takes a second or fourth channel for alpha. bands uses them all, through their "
         "principal components. auto drops a channel only if the file declares it alpha, or if it "
         "is constant.",

@@ -1,1 +1,1 @@
-"""Four small networks that differ only in their normalization, and learn side by side."""
+"""Small networks that differ only in their normalization, and learn side by side."""

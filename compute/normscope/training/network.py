@@ -1,163 +1,149 @@
-"""A stack of linear layers, each with normscope's own normalization, and its backward pass."""
+"""The networks that are compared, and how one learns from a batch."""
 
-from dataclasses import dataclass, field, replace
-from typing import NamedTuple
+import math
+from typing import Literal, NamedTuple
 
 import numpy as np
 
-from normscope.formats import Array
-from normscope.normalization.gradients import gradients_of
-from normscope.normalization.operators import OPERATORS, OperatorName
-from normscope.normalization.problem import Normalized, Problem
-from normscope.normalization.run import normalize
+from normscope.formats import FP16, Array
+from normscope.normalization.operators import OperatorName
 from normscope.normalization.settings import Normalization
-from normscope.normalization.slopes import activated, through_activation
+from normscope.training.layers import (
+    BATCH_AXIS,
+    UNIT_AXIS,
+    Activation,
+    Block,
+    Dense,
+    Layer,
+    Mode,
+    Norm,
+)
+from normscope.training.optimizers import Optimizer
 from normscope.training.points import Points
-from normscope.training.settings import MOMENTUM, WIDTH, TrainingSettings
-
-_FORGETTING = 0.1
-"""The share that a batch has in the running statistics, as in PyTorch."""
+from normscope.training.settings import WIDTH, TrainingSettings
 
 
-class Norm(NamedTuple):
-    """A kind of network. Its layers hold a row for each point of the batch."""
+class Design(NamedTuple):
+    """A kind of network: which norm it has, if any, and where that stands in a residual block."""
 
     name: str
     title: str
     operator: OperatorName | None = None
-    axis: int = 1
+    axis: int = UNIT_AXIS
+    place: Literal["before", "after"] | None = None
 
 
-NORMS = (
-    Norm("none", "No norm"),
-    Norm("batch", "Batch norm", "standardize", axis=0),
-    Norm("layer", "Layer norm", "standardize"),
-    Norm("rms", "RMS norm", "rms"),
-)
+_NO_NORM = Design("none", "No norm")
+DESIGNS = {
+    "plain": (
+        _NO_NORM,
+        Design("batch", "Batch norm", "standardize", BATCH_AXIS),
+        Design("layer", "Layer norm", "standardize"),
+        Design("rms", "RMS norm", "rms"),
+    ),
+    "residual": (
+        _NO_NORM,
+        Design("pre", "Pre-norm", "standardize", place="before"),
+        Design("post", "Post-norm", "standardize", place="after"),
+    ),
+}
+"""The networks that learn side by side, for each value of the setting `network`."""
 
 
-class Linear(NamedTuple):
+class Weights(NamedTuple):
+    """The first parameters of a dense layer."""
+
     matrix: Array
     offset: Array
 
 
-@dataclass(eq=False)
-class DenseLayer:
-    """A linear layer: the parameters `matrix` and `offset`, and its norm's `weight` and `bias`."""
+def first_weights(settings: TrainingSettings, rng: np.random.Generator) -> list[Weights]:
+    """Draw the starting parameters. The setting `weight_scale` applies to the hidden layers.
 
-    parameters: dict[str, Array]
-    running: dict[str, Array] = field(default_factory=dict)
-
-    @property
-    def affine(self) -> dict[str, Array]:
-        return {
-            role: self.parameters[role] for role in ("weight", "bias") if role in self.parameters
-        }
-
-    def linear(self, x: Array) -> Array:
-        return x @ self.parameters["matrix"] + self.parameters["offset"]
-
-
-@dataclass(eq=False)
-class LayerPass:
-    """A batch's way through a layer: `entering` it, `summed` by its matrix, then `normalized`."""
-
-    entering: Array
-    summed: Array
-    normalized: Normalized | None
-    of_summed: Array = field(default_factory=lambda: np.zeros(1))
-    of_parameters: dict[str, Array] = field(default_factory=dict)
-
-    @property
-    def output(self) -> Array:
-        """The layer's values before the activation."""
-        return self.summed if self.normalized is None else self.normalized.output
+    Only the first has an offset. Without one, a layer norm would hide how far out a point is.
+    """
+    hidden: list[Weights] = []
+    for _ in range(settings.depth if settings.network == "plain" else 1 + 2 * settings.depth):
+        rows = WIDTH if hidden else 2
+        spread = settings.weight_scale * math.sqrt(2 / rows)
+        offset = rng.normal(0, spread, WIDTH) * (not hidden)
+        hidden.append(Weights(rng.normal(0, spread, (rows, WIDTH)), offset))
+    return [*hidden, Weights(rng.normal(0, math.sqrt(1 / WIDTH), (WIDTH, 1)), np.zeros(1))]
 
 
 class Classifier:
-    """A stack of layers.
+    """A network that gives one logit for each point.
 
-    The last gives one logit, and has neither a normalization nor an activation.
+    Attributes:
+        blocks: Everything from the input to the logit.
+        hidden: The hidden layers or the residual blocks among those.
+        has_overflowed: Whether the last batch's stored gradients overflowed, so that it is skipped.
     """
 
-    def __init__(self, norm: Norm, settings: TrainingSettings, first: list[Linear]) -> None:
-        self.norm, self._rate = norm, settings.learning_rate
-        self._activation = Normalization(activation=settings.activation)
+    def __init__(self, design: Design, settings: TrainingSettings, first: list[Weights]) -> None:
+        self.design, self._settings = design, settings
         self.normalization = Normalization(
-            operator=norm.operator or "standardize",
-            axes=(norm.axis,),
+            operator=design.operator or "standardize",
+            axes=(design.axis,),
             eps=settings.eps,
             precision=settings.precision,
         )
-        self.layers = [DenseLayer({"matrix": m.copy(), "offset": o.copy()}) for m, o in first]
-        for layer in self.layers[:-1] if norm.operator else ():
-            layer.parameters["weight"] = np.ones(WIDTH)
-            if OPERATORS[self.normalization.operator].has_mean:
-                layer.parameters["bias"] = np.zeros(WIDTH)
-            if norm.axis == 0:
-                layer.running = {"mean": np.zeros(WIDTH), "var": np.ones(WIDTH)}
-        self._parameters, self._velocity = _in_one_array(self.layers), np.zeros(1)
-        batch = np.zeros((settings.batch_size, WIDTH))
-        self._problems = {  # They are checked once. Their parameters are the layers' own arrays.
-            layer: Problem.of(batch, self.normalization, **layer.affine, dtype_name=None)
-            for layer in self.layers
-            if layer.affine
-        }
+        self.has_narrow_gradients = settings.gradient_format == "fp16"
+        stored_in = FP16 if self.has_narrow_gradients else None
+        self._loss_scale = settings.loss_scale if stored_in else 1.0
+        *inner, head = (Dense(*each, stored_in) for each in first)
+        if settings.network == "plain":
+            self.hidden = [Block([dense, *self._norms(), self._activation()]) for dense in inner]
+            self.blocks = [*self.hidden, Block([head])]
+        else:
+            self.hidden = list(map(self._residual_block, inner[1::2], inner[2::2]))
+            last_norm = self._norms() if design.place == "before" else []
+            self.blocks = [Block([inner[0]]), *self.hidden, Block([*last_norm, head])]
+        self._layers = [layer for block in self.blocks for layer in block.layers]
+        self._parameters, self._optimizer = _in_one_array(self._layers), Optimizer(settings)
+        self._gradient, self.has_overflowed = np.zeros(1), False
 
     @np.errstate(all="ignore")
-    def examine(self, batch: Points) -> tuple[float, list[LayerPass]]:
-        """Return the mean cross-entropy of a batch, and each layer's values and gradients."""
-        passes, x = [], batch.places
-        for layer in self.layers:
-            summed, affine = layer.linear(x), layer.affine
-            normalized = (
-                normalize(summed, self.normalization, **affine, backend="cpu") if affine else None
-            )
-            passes.append(LayerPass(x, summed, normalized))
-            x = activated(passes[-1].output.astype(np.float64, copy=False), self._activation)
-        logits, classes = passes[-1].summed, batch.classes[:, None]
-        self._find_gradients(passes, (1 / (1 + np.exp(-logits)) - classes) / len(classes))
-        return float(np.mean(np.logaddexp(0, logits) - classes * logits)), passes
+    def examine(self, batch: Points) -> float:
+        """Run a batch forwards and backwards, and return its mean cross-entropy."""
+        logits, classes = self.logits(batch.places, "learning"), batch.classes
+        g = ((1 / (1 + np.exp(-logits)) - classes) * (self._loss_scale / len(classes)))[:, None]
+        for block in reversed(self.blocks):
+            g = block.backward(g)
+        found = [layer.gradients[name] for layer in self._layers for name in layer.parameters]
+        self._gradient = np.concatenate(found, None) / self._loss_scale
+        self.has_overflowed = self.has_narrow_gradients and not np.isfinite(self._gradient).all()
+        return float(np.mean(np.logaddexp(0, logits) - classes * logits))
 
     @np.errstate(all="ignore")
-    def learn(self, passes: list[LayerPass]) -> None:
-        """Take a step of gradient descent with momentum."""
-        pairs = list(zip(self.layers, passes, strict=True))
-        found = [each.of_parameters[name] for layer, each in pairs for name in layer.parameters]
-        self._velocity = MOMENTUM * self._velocity + np.concatenate(found, None)
-        self._parameters -= self._rate * self._velocity
-        for layer, each in pairs:
-            if layer.running and each.normalized:
-                _remember(layer.running, each.normalized)
+    def learn(self) -> None:
+        """Take a step by the batch that was last examined."""
+        if not self.has_overflowed:
+            self._parameters -= self._optimizer.step_for(self._gradient)
+        for norm in filter(None, (block.norm for block in self.blocks)):
+            norm.remember_batch()
 
     @np.errstate(all="ignore")
-    def logits(self, places: Array) -> Array:
-        """Return the logits as after training, when batch norm takes its running statistics."""
-        x, given = places, replace(self.normalization, operator="running")
-        for layer in self.layers[:-1]:
-            x = layer.linear(x)
-            if affine := layer.affine:
-                settings = given if layer.running else self.normalization
-                x = normalize(x, settings, **affine, **layer.running, backend="cpu").output
-            x = activated(x.astype(np.float64, copy=False), self._activation)
-        return self.layers[-1].linear(x)[:, 0]
+    def logits(self, places: Array, mode: Mode = "evaluation") -> Array:
+        """Return the logit of each point. Any axes before the points' own are separate batches."""
+        for block in self.blocks:
+            places = block.forward(places, mode)
+        return places[..., 0]
 
-    def _find_gradients(self, passes: list[LayerPass], g: Array) -> None:
-        for layer, each in zip(reversed(self.layers), reversed(passes), strict=True):
-            if each is not passes[-1]:
-                g = through_activation(
-                    g, each.output.astype(np.float64, copy=False), self._activation
-                )
-            if problem := self._problems.get(layer):
-                values = each.summed.reshape(problem.values.shape)
-                found = gradients_of(replace(problem, values=values), g)
-                g, each.of_parameters = found.input, {r: getattr(found, r) for r in layer.affine}
-            each.of_summed = g
-            each.of_parameters |= {"matrix": each.entering.T @ g, "offset": g.sum(axis=0)}
-            g = g @ layer.parameters["matrix"].T
+    def _norms(self) -> list[Layer]:
+        return [Norm(self.normalization)] if self.design.operator else []
+
+    def _activation(self) -> Layer:
+        return Activation(Normalization(activation=self._settings.activation))
+
+    def _residual_block(self, first: Dense, second: Dense) -> Block:
+        branch: list[Layer] = [first, self._activation(), second]
+        if self.design.place == "after":
+            return Block(branch, is_residual=True, after=Norm(self.normalization))
+        return Block([*self._norms(), *branch], is_residual=True)
 
 
-def _in_one_array(layers: list[DenseLayer]) -> Array:
+def _in_one_array(layers: list[Layer]) -> Array:
     """Make all parameters views of one array, so that a step is a few operations on that."""
     whole = np.concatenate([each for layer in layers for each in layer.parameters.values()], None)
     start = 0
@@ -166,11 +152,3 @@ def _in_one_array(layers: list[DenseLayer]) -> Array:
             layer.parameters[name] = whole[start : start + each.size].reshape(each.shape)
             start += each.size
     return whole
-
-
-def _remember(running: dict[str, Array], batch: Normalized) -> None:
-    assert batch.mean is not None
-    assert batch.variance is not None
-    size = len(batch.output)
-    running["mean"] += _FORGETTING * (batch.mean[0] - running["mean"])
-    running["var"] += _FORGETTING * (batch.variance[0] * (size / (size - 1)) - running["var"])

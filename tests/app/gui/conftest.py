@@ -27,9 +27,10 @@ def start(qtbot, tmp_path, monkeypatch):
 
     def opened(*words):
         arguments = parser_for(None).parse(list(map(str, words)))
-        window = Window(presents=arguments.present)
+        window = Window()
         qtbot.addWidget(window, before_close_func=Window.close_without_asking)
         window.show()
+        window.set_presenting(arguments.present, full_screen=False)
         window.start(start_of(arguments))
         user = User(qtbot, window)
         user.wait()

@@ -264,7 +264,14 @@ def test_the_export_fails_too_and_is_converted_to_a_graph_that_works(name, tmp_p
     from onnx.reference import ReferenceEvaluator
 
     model, other = failing(name), noise(1)
-    torch.onnx.export(model, (noise(),), tmp_path / "a.onnx", dynamo=False, input_names=["x"])
+    torch.onnx.export(
+        model,
+        (noise(),),
+        tmp_path / "a.onnx",
+        dynamo=False,
+        input_names=["x"],
+        do_constant_folding=False,
+    )
     scan = ns.scan(tmp_path / "a.onnx", noise())
     assert [each.causes[0].kind for each in scan.verdicts.values()] == [FAILING[name][0]] * 2
     scan.write_fixed(tmp_path / "b.onnx", convert=True)

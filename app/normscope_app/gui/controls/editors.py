@@ -5,23 +5,33 @@ from typing import Any
 
 from PySide6.QtCore import Qt, QTimer, Signal
 from PySide6.QtWidgets import (
+    QBoxLayout,
     QCheckBox,
     QComboBox,
     QFrame,
+    QGridLayout,
     QLineEdit,
     QSizePolicy,
     QToolButton,
     QWidget,
 )
 
+from normscope.diagnosis import plain_words
 from normscope.diagnosis.wording import value_text
 from normscope.normalization.layouts import Layout
 from normscope.settings import Setting
-from normscope_app.gui.widgets import column, icon_button, label, named, row, slider
+from normscope_app.gui.widgets import column, icon_button, label, named, row, slider, tooltip
 
 LABEL_WIDTH = 104
 _UNSET = value_text(None)
 _STEPS = 200
+
+
+def labelled(text: str, control: QWidget) -> QBoxLayout:
+    """Return a control with a label, in line with the rows of a form."""
+    title = label(text)
+    title.setMinimumWidth(LABEL_WIDTH)
+    return row(title, (control, 1))
 
 
 class Editor(QFrame):
@@ -34,7 +44,8 @@ class Editor(QFrame):
         super().__init__()
         self.declared = declared
         self.setProperty("role", "row")
-        self.title = named(label(declared.label), f"{declared.name}_label", "", declared.help)
+        self._tip = f"{declared.help} In code: {declared.name}"
+        self.title = named(label(declared.label), f"{declared.name}_label", "", self._tip)
         self.title.setMinimumWidth(LABEL_WIDTH)
 
     def display(self, value: Any) -> None:
@@ -46,7 +57,7 @@ class Editor(QFrame):
             widget,
             f"{declared.name}{suffix and '_'}{suffix}",
             f"{declared.label} {suffix}".strip(),
-            declared.help,
+            self._tip,
         )
 
 
@@ -85,7 +96,14 @@ class ChoiceEditor(Editor):
         self._name(box)
         box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-        box.addItems(([_UNSET] if declared.optional else []) + list(map(str, declared.choices)))
+        self._choices = {
+            plain_words.value_of(declared, each): each
+            for each in ((None, *declared.choices) if declared.optional else declared.choices)
+        }
+        for index, (title, value) in enumerate(self._choices.items()):
+            box.addItem(title, value_text(value))
+            tip = tooltip(f"In code: {value!r}")
+            box.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
         box.textActivated.connect(self._report)
         if field := box.lineEdit():
             field.setPlaceholderText("mixed")
@@ -98,12 +116,13 @@ class ChoiceEditor(Editor):
 
     def display(self, value: Any) -> None:
         value = getattr(value, "uniform", value)
-        text = "" if value is None and not self.declared.optional else value_text(value)
+        is_mixed = value is None and not self.declared.optional
+        text = "" if is_mixed else plain_words.value_of(self.declared, value)
         self._box.setCurrentIndex(self._box.findText(text))
         self._box.setEditText(text)
 
     def _report(self, text: str) -> None:
-        self.edited.emit(_typed(text, self.declared))
+        self.edited.emit(self._choices.get(text, _typed(text, self.declared)))
 
 
 class NumberEditor(Editor):
@@ -167,24 +186,26 @@ class AxesEditor(Editor):
         self._buttons: list[QToolButton] = []
         self._layout: Layout | None = None
         self._axes: tuple[int, ...] = ()
-        self._row = row(spacing=2)
+        self._grid = QGridLayout()
+        self._grid.setSpacing(2)
         self.title.setMinimumWidth(0)
-        self.setLayout(row(self.title, None, self._row))
+        self.setLayout(row(self.title, (self._grid, 1)))
 
     def fit_to(self, layout: Layout) -> None:
-        if layout == self._layout:
+        if self._layout and (layout, layout.names) == (self._layout, self._layout.names):
             return
         for old in self._buttons:
             old.setParent(None)
         self._layout, self._buttons = layout, []
-        for axis, length in enumerate(layout.shape):
+        for axis in range(len(layout.shape)):
             chip = QToolButton()
-            chip.setText(axis_name(layout, axis) if len(layout.shape) <= 4 else str(length))
+            chip.setText(layout.title_of(axis))
+            chip.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
             chip.setCheckable(True)
             chip.setProperty("role", "chip")
             self._name(chip, str(axis))
             chip.clicked.connect(self._report)
-            self._row.addWidget(chip)
+            self._grid.addWidget(chip, *divmod(axis, 2))
             self._buttons.append(chip)
         self.display(self._axes)
 
@@ -199,16 +220,6 @@ class AxesEditor(Editor):
         roles = self._layout.roles
         axes = [axis for axis, chip in enumerate(self._buttons) if chip.isChecked()]
         self.edited.emit(tuple(sorted(axes, key=lambda axis: roles[axis] != "C")))
-
-
-def axis_name(layout: Layout, axis: int) -> str:
-    """Return an axis by its role where that is known, otherwise by its number; with its length."""
-    has_roles = layout.is_picture or len(layout.shape) == 4
-    return (
-        f"{layout.roles[axis]} {layout.shape[axis]}"
-        if has_roles
-        else f"{axis}: {layout.shape[axis]}"
-    )
 
 
 def editor_for(declared: Setting) -> Editor:

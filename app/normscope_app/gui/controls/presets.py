@@ -6,8 +6,9 @@ from PySide6.QtWidgets import QFrame
 from normscope import Normalization, Superpixels
 from normscope.loading.choices import fitted
 from normscope.normalization.layouts import Layout
-from normscope.preset_table import BASES, PRESETS, Preset
-from normscope_app.gui.widgets import Choice, column, label, named, row, tooltip
+from normscope.preset_table import BASES, PRESETS, SYSTEMS, Preset
+from normscope_app.gui.controls.editors import labelled
+from normscope_app.gui.widgets import Choice, column, label, named, tooltip
 
 
 class PresetChooser(QFrame):
@@ -19,16 +20,21 @@ class PresetChooser(QFrame):
         super().__init__()
         self.setProperty("role", "row")
         self._rows = {
-            name: each for name, each in PRESETS.items() if isinstance(each.settings, cls)
+            each.name: each
+            for each in sorted(PRESETS.values(), key=lambda each: SYSTEMS.index(each.system))
+            if isinstance(each.settings, cls)
         }
         self._current: Preset | None = None
-        self._choice = Choice({name: name for name in self._rows}, self._pick).shrinkable()
-        self._choice.setPlaceholderText("your own settings")
+        titles = {name: each.title for name, each in self._rows.items()}
+        self._choice = Choice(titles, self._pick).shrinkable()
+        self._choice.setPlaceholderText("Your own settings")
         named(self._choice, "preset", "Preset", "What a known system computes.")
         for index, each in enumerate(self._rows.values()):
-            self._choice.setItemData(index, tooltip(_about(each)), Qt.ItemDataRole.ToolTipRole)
+            tip = tooltip(f"{_about(each)} In code: {each.name}")
+            self._choice.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
+        self._choice.part_groups(lambda name: self._rows[name].system)
         self._note = named(label(role="muted", wrap=True), "preset_note", "About the preset")
-        self.setLayout(column(row(label("Preset"), (self._choice, 1)), self._note, spacing=2))
+        self.setLayout(column(labelled("Preset", self._choice), self._note, spacing=2))
         self._note.hide()
 
     def display(self, settings: Normalization | Superpixels, layout: Layout | None) -> None:

@@ -68,8 +68,10 @@ class Lab(QObject):
         footer: What stays below them.
         page: The result.
         figure: The part of the page that is exported as a figure.
+        cards: Smaller parts that can be exported on their own, by title.
         controls: What a lesson can highlight, by name.
         forms: By the group of settings that each edits.
+        has_formula: Whether its footer is a formula, which stays on show in a lecture hall.
         can_pin: Whether it can show a pinned result beside the current one.
         can_script: Whether the library and the commands can give its result.
         has_file: Whether its subject is something that the user opens.
@@ -104,6 +106,7 @@ class Lab(QObject):
     footer: QWidget
     page: QWidget
     figure: QWidget
+    has_formula = False
     can_pin = False
     can_script = True
     has_file = True
@@ -113,6 +116,7 @@ class Lab(QObject):
         self.session = session
         self.runner = runner
         self.theme = theme
+        self.cards: dict[str, QWidget] = {}
         self.controls: dict[str, QWidget] = {}
         self.forms: dict[str, Form] = {}
 
@@ -161,7 +165,7 @@ class Lab(QObject):
         """Scale the visible part about its centre."""
 
     def fit_height(self, is_short: bool) -> None:
-        """Adapt the layout to a window that is short of height, or is no longer so."""
+        """Adapt the page to a window that is short of height, or is no longer so."""
 
     def flip(self, flipped: bool) -> None:
         """Show the pinned result in place of the current one, or stop doing so."""

@@ -21,7 +21,7 @@ class PictureLab(Lab):
     Its frames have one of `pictures` for each of `panel_names`.
     """
 
-    can_pin = True
+    has_formula = can_pin = True
     settings_class: type
     panel_names: tuple[str, ...]
 
@@ -30,6 +30,7 @@ class PictureLab(Lab):
         self.figure = self.panels = Panels(theme, self.panel_names)
         self.formula = FormulaCard(theme)
         self.footer = holding(column(self.formula))
+        self.cards["Formula"] = self.formula
         self.controls["preset"] = self.presets = PresetChooser(self.settings_class)
         self.layout: Layout | None = None
         self.presets.chosen.connect(self._adopt)
@@ -40,9 +41,6 @@ class PictureLab(Lab):
     def display(self, frame: Any) -> None:
         view = self.session.state.view
         self.panels.display(frame.pictures, view, move=frame.state.view.zoom == view.zoom)
-
-    def fit_height(self, is_short: bool) -> None:
-        self.formula.setVisible(not is_short)
 
     def zoom(self, factor: float) -> None:
         self.panels.zoom(factor)

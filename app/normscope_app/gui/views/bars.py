@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt, Signal
 
 from normscope import InputError, SettingsError
-from normscope.diagnosis.wording import value_text
+from normscope.diagnosis.plain_words import value_of
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import (
     Card,
@@ -99,8 +99,8 @@ class PinBar(Card):
         self.setVisible(applies and state.pinned is not None)
         if state.pinned:
             parts = [
-                f"{name} is {value_text(now)}, and was pinned at {value_text(was)}."
-                for name, was, now in state.pinned.differences(state.settings)
+                f"{each.label} is {value_of(each, now)}, and was pinned at {value_of(each, was)}."
+                for each, was, now in state.pinned.differences(state.settings)
             ]
             self._text.setText(
                 " ".join(parts) or "This result is pinned. Change a setting to compare."

@@ -1,8 +1,9 @@
 """The key under a picture. pyqtgraph's `ColorBarItem` has no place for NaN and infinity."""
 
 import numpy as np
-from PySide6.QtCore import QRectF
+from PySide6.QtCore import QRectF, QSize
 from PySide6.QtGui import QColor, QPainter
+from PySide6.QtWidgets import QSizePolicy
 
 from normscope.formats.numerals import number
 from normscope.pictures.scales import INF_COLOR, NAN_COLOR, Scale
@@ -20,7 +21,10 @@ class ColorBar(Canvas):
         super().__init__(theme)
         self.scale: Scale | None = None
         self._specials = True
-        self.setFixedHeight(_BAR + self.fontMetrics().height() + 2)
+        self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
+
+    def sizeHint(self) -> QSize:
+        return QSize(0, _BAR + self.fontMetrics().height() + 2)
 
     def display(self, scale: Scale | None, specials: bool = True) -> None:
         if scale != self.scale:

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QMouseEvent, QPainter
+from PySide6.QtGui import QColor, QImage, QPainter
 
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.annotations import BROKEN
-from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
+from normscope_app.gui.views.canvas import LEFT, RIGHT, ClickableCanvas, write
 
-_LEFT = 64
+_LEFT = 72
 
 
 class GridCell(NamedTuple):
@@ -21,7 +21,7 @@ class GridCell(NamedTuple):
     alarming: bool = False
 
 
-class Grid(Canvas):
+class Grid(ClickableCanvas):
     """A grid of cells. `picked` carries the row and column of a finished cell that is clicked."""
 
     picked = Signal(int, int)
@@ -31,7 +31,6 @@ class Grid(Canvas):
         self.rows: Sequence[str] = ()
         self.columns: Sequence[str] = ()
         self.cells: dict[tuple[int, int], GridCell] = {}
-        self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setMinimumHeight(90)
 
     def start(self, rows: Sequence[str], columns: Sequence[str]) -> None:
@@ -47,11 +46,11 @@ class Grid(Canvas):
         height = (self.height() - self.fontMetrics().height()) / len(self.rows)
         return QRectF(_LEFT + column * width, row * height, width - 1, height - 1)
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        for place in self.cells:
-            if self.box(*place).contains(event.position()):
-                self.picked.emit(*place)
-                return
+    def targets(self) -> dict[tuple[int, int], QRectF]:
+        return {place: self.box(*place) for place in self.cells}
+
+    def pick(self, key: tuple[int, int]) -> None:
+        self.picked.emit(*key)
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
         for row, text in enumerate(self.rows):

@@ -7,12 +7,14 @@ from typing import Any
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
+from PySide6.QtGui import QFocusEvent, QKeyEvent
 from PySide6.QtWidgets import QWidget
 
 from normscope.pictures.picture import Picture
 from normscope.pictures.viewport import Box
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.annotations import Annotations
+from normscope_app.gui.views.canvas import ARROWS, PICKING_KEYS
 from normscope_app.gui.views.colorbar import ColorBar
 from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
@@ -158,6 +160,8 @@ class Panels(QWidget):
             )
             scene.sigMouseClicked.connect(lambda event, panel=panel: self._click(panel, event))
         self.panels[0].plot.view.sigResized.connect(lambda: self.resized.emit())
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        named(self, "pictures", "Pictures; the arrow keys move the cursor")
 
     @property
     def pixels(self) -> Pixels:
@@ -188,6 +192,32 @@ class Panels(QWidget):
         """Scale the visible part about its centre."""
         self.panels[0].plot.view.scaleBy((factor, factor))
         self._follow(self.panels[0])
+
+    def focusInEvent(self, event: QFocusEvent) -> None:
+        if event.reason() in (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason):
+            self._move_cursor(0, 0)
+
+    def keyPressEvent(self, event: QKeyEvent) -> None:
+        """Let the arrow keys move the cursor, further with Shift, and let Enter click."""
+        if (key := Qt.Key(event.key())) in ARROWS:
+            step = 10 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1
+            self._move_cursor(step * ARROWS[key][0], step * ARROWS[key][1])
+        elif key in PICKING_KEYS:
+            self.clicked.emit(self.panels[0].annotations.cursor_at)
+        else:
+            event.ignore()
+
+    def _move_cursor(self, right: int, down: int) -> None:
+        """Move the cursor, or put it in the middle, and pan along if it leaves the visible part."""
+        if (picture := (first := self.panels[0]).picture) is None:
+            return
+        (height, width), visible = picture.viewport.shape, first.plot.view.viewRect()
+        x, y = first.annotations.cursor_at or (int(visible.center().x()), int(visible.center().y()))
+        x, y = min(max(x + right, 0), width - 1), min(max(y + down, 0), height - 1)
+        if not visible.contains(x + 0.5, visible.center().y() if picture.is_vector else y + 0.5):
+            first.plot.view.translateBy(x=right, y=0 if picture.is_vector else down)
+            self._follow(first)
+        self.hovered.emit((x, y))
 
     def leaveEvent(self, _event: QEvent) -> None:
         self.hovered.emit(None)

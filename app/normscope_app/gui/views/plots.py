@@ -44,7 +44,8 @@ class _Axis(pg.AxisItem):
 class Plot(pg.PlotWidget):
     """A plot without menus or buttons, in the colours of the theme."""
 
-    def __init__(self, theme: Theme) -> None:
+    def __init__(self, theme: Theme, digits: int = 5) -> None:
+        """Build a plot whose left axis has room for so many digits."""
         axes = {side: _Axis(side, maxTickLength=3) for side in ("left", "bottom")}
         super().__init__(enableMenu=False, axisItems=axes)
         self.theme, self.view = theme, self.getViewBox()
@@ -56,8 +57,9 @@ class Plot(pg.PlotWidget):
         for axis in axes.values():
             axis.setStyle(tickFont=small_font(self), maxTickLevel=1, maxTextLevel=1)
             axis.enableAutoSIPrefix(False)
-        axes["left"].setWidth(self.fontMetrics().horizontalAdvance("00000"))
-        theme.changed.connect(self._recolor)
+        self._digits = digits
+        self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
+        theme.changed.connect(self._restyle)
 
     def count_cells(self, down: bool, headings: tuple[str, ...]) -> None:
         """Number the cells across, or name them, and perhaps number those down as well."""
@@ -68,9 +70,11 @@ class Plot(pg.PlotWidget):
                 axis.picture = None
                 axis.update()
 
-    def _recolor(self) -> None:
+    def _restyle(self) -> None:
         colors = self.theme.colors
+        self.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("0" * self._digits))
         self.setBackground(colors.card)
         for side in "left", "bottom":
+            self.getAxis(side).setStyle(tickFont=small_font(self))
             self.getAxis(side).setPen(colors.line)
             self.getAxis(side).setTextPen(colors.muted)

@@ -7,7 +7,7 @@ from normscope_app.gui.widgets import Choice, Line, label, named
 from normscope_app.jobs.context import Progress
 from normscope_app.model.state import State
 
-_BACKENDS = {"auto": "Auto", "cpu": "CPU", "cuda": "CUDA"}
+_BACKENDS = {"auto": "the fastest", "cpu": "the CPU", "cuda": "the GPU"}
 
 
 class Status(QStatusBar):
@@ -24,7 +24,13 @@ class Status(QStatusBar):
         )
         self.setContentsMargins(8, 0, 6, 2)
         self.addWidget(self.probe, 1)
-        for widget in self.activity, self._bar, self.ran, self.backend:
+        for widget in (
+            self.activity,
+            self._bar,
+            self.ran,
+            label("  Compute on", "muted"),
+            self.backend,
+        ):
             self.addPermanentWidget(widget)
         self.show_progress(None)
         self._session = session

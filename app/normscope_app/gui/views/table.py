@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QTableView
 from normscope_app.gui.widgets import tooltip
 
 _ORDER, _KEY = Qt.ItemDataRole.UserRole + 1, Qt.ItemDataRole.UserRole + 2
-_WIDEST = 42
+_WIDEST = 64
 """Characters; a longer text is cut short, and is whole in its tooltip."""
 
 
@@ -40,7 +40,6 @@ class SortableTable(QTableView):
         self.setTabKeyNavigation(False)
         self.viewport().setCursor(Qt.CursorShape.PointingHandCursor)
         self.verticalHeader().hide()
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         self.horizontalHeader().setStretchLastSection(True)
         self.horizontalHeader().setHighlightSections(False)
         self.horizontalHeader().setDefaultAlignment(Qt.AlignmentFlag.AlignLeft)
@@ -50,6 +49,7 @@ class SortableTable(QTableView):
 
     def display(self, rows: dict[Any, Sequence[TableCell]]) -> None:
         """Show these rows, and keep the user's sort order and scroll position."""
+        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
         self._rows.setRowCount(len(rows))
         for place, (key, cells) in enumerate(rows.items()):
             for column, cell in enumerate(cells):

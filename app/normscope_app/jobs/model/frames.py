@@ -12,7 +12,7 @@ from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.model.scans import Scans
 from normscope_app.model.choices import Change
-from normscope_app.model.lessons import Figures
+from normscope_app.model.figures import Figures
 from normscope_app.model.state import State
 
 

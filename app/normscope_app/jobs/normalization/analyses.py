@@ -6,6 +6,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from normscope import explain
+from normscope.diagnosis import plain_words
 from normscope.diagnosis.diagnose import examine, with_fix
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
@@ -20,7 +21,7 @@ from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes, kernels_for
-from normscope_app.model.lessons import Figures
+from normscope_app.model.figures import Figures
 from normscope_app.model.state import State
 
 ESTIMATED = "estimated-"
@@ -138,4 +139,5 @@ def _figures(outcome: NormalizationOutcome, report: Report) -> Figures:
         "eps_root": problem.settings.eps**0.5,
         "eps_effect": report.eps_effect,
         "verdict": str(report),
+        "cause": plain_words.cause(report.gravest) if report.gravest else "nothing is wrong",
     }

@@ -10,11 +10,13 @@ import numpy as np
 from normscope import Normalization
 from normscope.arrays import describe_shape
 from normscope.diagnosis.accuracy import Reference
+from normscope.diagnosis.plain_words import spoken
 from normscope.formats import Array
 from normscope.formats.numerals import number
 from normscope.kernels import Fallback, standing_in
 from normscope.loading.inputs import Tensor
 from normscope.normalization.gradients import gradients_of
+from normscope.normalization.kinds import set_noun
 from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram, levels_of, sample_positions
@@ -23,14 +25,24 @@ from normscope.running.memo import Memo
 from normscope.warmup.stand_in import STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job, with_fallback
+from normscope_app.jobs.normalization.blank import why_blank
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
 from normscope_app.jobs.normalization.painter import Painter, output_title
 from normscope_app.model.state import Levels, State
 
+_LEAST_ERROR = 1e-5
+"""Errors below this share of the output's colour scale get no picture unless one is asked for."""
+
 
 @dataclass(frozen=True, eq=False)
 class NormalizationFrame:
-    """All that the lab shows for one state."""
+    """All that the lab shows for one state.
+
+    Attributes:
+        noun: What a set is, such as "row".
+        why_blank: Why the output is all one colour, if it is.
+        needs_third: Whether the third picture has anything to show.
+    """
 
     state: State
     outcome: NormalizationOutcome
@@ -42,6 +54,9 @@ class NormalizationFrame:
     device: Tensor | None
     pinned: NormalizationOutcome | None
     gradient: Array | None
+    noun: str
+    why_blank: str
+    needs_third: bool
 
     @property
     def lacks_derivative(self) -> bool:
@@ -141,7 +156,9 @@ class _FrameMaker:
         first = self._input_picture(
             (tensor, plane, viewport, levels[0]),
             lambda: painter.values(
-                f"Input · {describe_shape(output.shape)} · {tensor.dtype}", tensor.floats, levels[0]
+                f"Input · {describe_shape(output.shape)} · {spoken(tensor.dtype)}",
+                tensor.floats,
+                levels[0],
             ),
         )
         second = painter.values(output_title(outcome), output, levels[1])
@@ -158,12 +175,29 @@ class _FrameMaker:
             third = painter.errors(outcome, view.error, levels[1])
             if pinned and view.compare != "difference":
                 third = replace(third, behind=painter.errors(pinned, view.error, levels[1]).rgba)
-        histogram = Histogram.of(output.take(sample_positions(output.size)), *_wider(levels[1]))
+        sample = output.take(sample_positions(output.size))
+        histogram = Histogram.of(sample, *_wider(levels[1]))
         broken = int(np.count_nonzero(outcome.accuracy.broken))
         pictures, histograms = (first, second, third), (input_histogram, histogram)
         compared = self._context.inputs.other(state.device_output) if state.device_output else None
+        noun = noun_of(state, tensor)
+        is_visible = not outcome.accuracy.worst.max() < _LEAST_ERROR * max(map(abs, levels[1]))
         return NormalizationFrame(
-            state, outcome, plane, pictures, levels, histograms, broken, compared, pinned, gradient
+            state,
+            outcome,
+            plane,
+            pictures,
+            levels,
+            histograms,
+            broken,
+            compared,
+            pinned,
+            gradient=gradient,
+            noun=noun,
+            why_blank="" if broken else why_blank(outcome, sample, levels[1], noun),
+            needs_third=bool(
+                is_visible or broken or compared or pinned or view.error != "absolute"
+            ),
         )
 
     def _steady_levels(self, outcome: NormalizationOutcome) -> Levels:
@@ -186,6 +220,13 @@ class _FrameMaker:
             return min(low, 0.0), max(high, 0.0)
 
         return self._output_levels((outcome.data, plain), compute)
+
+
+def noun_of(state: State, tensor: Tensor) -> str:
+    """Return what the values that share a mean are called in this state."""
+    if state.settings.preprocessing.per_superpixel:
+        return "set"
+    return set_noun(tensor.layout, state.settings.normalization)
 
 
 def _input_gradient(outcome: NormalizationOutcome) -> Array:

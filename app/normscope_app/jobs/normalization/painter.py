@@ -15,11 +15,11 @@ from normscope_app.jobs.context import ColorMaps
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
 from normscope_app.model.state import Levels
 
-_UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in ULP"}
+_UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in steps of the format"}
 
 
 def output_title(outcome: NormalizationOutcome) -> str:
-    return f"Output · {outcome.trials.problem.formats.output.name}"
+    return f"Output · {outcome.trials.problem.formats.output.name}".replace("_", " ")
 
 
 class Painter:
@@ -76,7 +76,7 @@ class Painter:
             of(accuracy.error), output, self._viewport, unit, problem.formats.output
         )
         scale = Scale(*error_levels(unit, output_levels), self._maps.heat, log=True)
-        picture = self._picture(f"{_UNITS[unit]} against fp64", cells, scale)
+        picture = self._picture(_UNITS[unit], cells, scale)
         return self._marked(picture, problem.sets, accuracy.broken)
 
     def gradient(self, values: Array) -> Picture:
@@ -92,7 +92,7 @@ class Painter:
             residual = theirs - ours
         cells = error_cells(residual, residual, self._viewport, "absolute", FP64)
         scale = Scale(*error_levels("absolute", levels), self._maps.heat, log=True)
-        picture = self._picture("Residual against the device", cells, scale)
+        picture = self._picture("Difference from the device", cells, scale)
         flags = np.isin(np.arange(outcome.accuracy.broken.size), misfits)
         return self._marked(picture, outcome.trials.problem.sets, flags)
 

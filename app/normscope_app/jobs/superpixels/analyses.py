@@ -19,7 +19,7 @@ from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
 from normscope_app.jobs.superpixels.segmentations import Segmentations
-from normscope_app.model.lessons import Figures
+from normscope_app.model.figures import Figures
 from normscope_app.model.state import State
 
 

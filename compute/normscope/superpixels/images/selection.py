@@ -22,7 +22,8 @@ class Selection:
 
     mask: Literal["none", "finite", "alpha"] = setting(
         "finite",
-        label="Mask",
+        label="Leave out",
+        titles={"none": "Nothing", "finite": "NaN and infinity", "alpha": "Also transparent"},
         help="finite leaves out pixels with NaN or infinity, and alpha transparent ones too. "
         "none takes NaN for black.",
     )

@@ -44,9 +44,8 @@ class HeadroomChart(Card):
         self.dots: list[Dot] = []
         self._places = np.zeros((0, 2))
         self._legend = Legend()
-        self.plot = plot = named(Plot(theme), "headroom", "Headroom along the depth")
+        self.plot = plot = named(Plot(theme, digits=8), "headroom", "Headroom along the depth")
         plot.setMouseEnabled(False, False)
-        plot.getAxis("left").setWidth(7 * self.fontMetrics().horizontalAdvance("0") + 8)
         self._beyond = pg.LinearRegionItem((-1e3, 0), "horizontal", movable=False)
         self._limit = pg.TextItem(anchor=(0, 0))
         self._cursor = pg.InfiniteLine()

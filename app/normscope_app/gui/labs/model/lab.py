@@ -25,7 +25,17 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.table import SortableTable, TableCell
-from normscope_app.gui.widgets import Card, button, column, holding, icon_button, label, named, row
+from normscope_app.gui.widgets import (
+    Card,
+    Fold,
+    button,
+    column,
+    holding,
+    icon_button,
+    label,
+    named,
+    row,
+)
 from normscope_app.jobs.job import Channel, Job
 from normscope_app.jobs.model import exports
 from normscope_app.jobs.model.frames import ModelFrame, lesson_figures, make_frames, want_effects
@@ -88,7 +98,8 @@ class ModelLab(Lab):
         choice = column(
             row((self._name, 1), folder, spacing=0), self._inputs, self._ran_on, margin=2
         )
-        self.sidebar = holding(column(choice, self.form("scan"), None))
+        scan = self.form("scan")
+        self.sidebar = holding(column(choice, scan, Fold("More settings", "more", scan.more), None))
         self._fixes = {}
         for form, (name, what, kinds) in _FIX_FORMS.items():
             export = Export(what, kinds, partial(exports.write_fixed, form))
@@ -113,6 +124,7 @@ class ModelLab(Lab):
         self._causes_card = Card(column(self.causes, margin=4))
         self.page = holding(column(self.verdict, self._causes_card, (self.chart, 1), (layers, 1)))
         self.controls |= {"layers": layers, "headroom": self.chart, "causes": self._causes_card}
+        self.cards |= {"Verdict": self.verdict, "Causes": self._causes_card, "Layers": layers}
         self.controls["export_fixed"] = self._fixes["script"]
 
     def subject(self, state: State) -> object:
@@ -125,6 +137,9 @@ class ModelLab(Lab):
         super().sync()
         model = self.session.state.model
         self._file.display(model.inputs)
+        enlarged = self.session.state.view.enlarged
+        self.chart.setHidden(enlarged == "table")
+        self.cards["Layers"].setHidden(enlarged == "chart")
         if model != self._shown_model:
             if not self._shown_model or model.argument != self._shown_model.argument:
                 self.frame = ModelFrame(self.session.state)

@@ -6,7 +6,7 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QListWidget
 
-from normscope.diagnosis import wording
+from normscope.diagnosis import plain_words, wording
 from normscope.diagnosis.explain import Explanation
 from normscope.loading.spec import Parameters, ProblemSpec
 from normscope_app.gui.controls.arrays import Slot
@@ -81,7 +81,9 @@ class DevicePane(Card):
         self._is_new, self._explained = True, None
 
     def _receive(self, key: object, found: list[Explanation]) -> None:
-        hint = "These fit, best first. Click one to adopt it; the third picture is its residual."
+        hint = (
+            "These fit, best first. Click one to adopt it; the third picture shows what it misses."
+        )
         if found and found[0].misfits:
             hint += " Red marks the sets that do not fit."
         self._show(key, found, hint if found else wording.NOTHING_FITS)
@@ -94,7 +96,8 @@ class DevicePane(Card):
         self.status.setText(status)
         self._list.clear()
         for each in found:
-            lines = wording.recipe(each.settings), *wording.findings(each), wording.fit(each)
+            findings = map(wording.sentence, wording.findings(each))
+            lines = plain_words.recipe(each.settings), *findings, plain_words.fit(each)
             self._list.addItem("\n".join(lines))
         self.listed.emit()
 

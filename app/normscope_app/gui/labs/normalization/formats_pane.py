@@ -3,18 +3,19 @@
 import math
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen
+from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import QComboBox
 
 from normscope import SettingsError
+from normscope.diagnosis.plain_words import spoken
 from normscope.formats import FLOATING, Format, bits, parse_format
 from normscope.formats.numerals import number
 from normscope.settings import typed_number
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Colors, Theme
-from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
+from normscope_app.gui.views.canvas import LEFT, RIGHT, ClickableCanvas, write
 from normscope_app.gui.views.legend import Legend
-from normscope_app.gui.widgets import Card, Choice, Line, column, highlightable, named, row
+from normscope_app.gui.widgets import Card, Choice, Line, column, highlightable, label, named, row
 
 _USUAL = "fp32", "bf16", "fp16", "fp8_e4m3"
 _OTHERS = *(name for name in FLOATING if name not in (*_USUAL, "fp64")), "q7.8", "q3.4"
@@ -23,7 +24,7 @@ _COLUMNS = {"name": 0.1, "bits": 0.34, "stored": 0.14, "error": 0.1, "line": 0.3
 _MOST_BITS = 32
 
 
-class FormatRows(Canvas):
+class FormatRows(ClickableCanvas):
     """A row for each format. Emits the value that a click on a bit makes."""
 
     flipped = Signal(float)
@@ -37,15 +38,21 @@ class FormatRows(Canvas):
         """Return where a bit of a row is, counted from the sign."""
         cell = self._cell(place + 1, "bits")
         width = min(cell.width() / self.formats[place].bits, 1.6 * cell.width() / _MOST_BITS)
-        return QRectF(cell.left() + bit * width, cell.top() + 2, width - 1, cell.height() - 4)
+        height = min(cell.height() - 4, 2 * self.fontMetrics().height())
+        return QRectF(cell.left() + bit * width, cell.center().y() - height / 2, width - 1, height)
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        for place, form in enumerate(self.formats):
-            code = bits.stored(self.value, form).code
-            for bit in range(form.bits):
-                if code is not None and self.bit_box(place, bit).contains(event.position()):
-                    self.flipped.emit(bits.decoded(code ^ 1 << form.bits - 1 - bit, form))
-                    return
+    def targets(self) -> dict[tuple[int, int], QRectF]:
+        return {
+            (place, bit): self.bit_box(place, bit)
+            for place, form in enumerate(self.formats)
+            if bits.stored(self.value, form).code is not None
+            for bit in range(form.bits)
+        }
+
+    def pick(self, key: tuple[int, int]) -> None:
+        form, bit = self.formats[key[0]], key[1]
+        code = bits.stored(self.value, form).code or 0
+        self.flipped.emit(bits.decoded(code ^ 1 << form.bits - 1 - bit, form))
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
         for name, heading in ("stored", "Stored as"), ("error", "Error"):
@@ -58,7 +65,7 @@ class FormatRows(Canvas):
                 self.value != 0 and math.isfinite(self.value) and not 0 < abs(held.value) < math.inf
             )
             ink = colors.bad if is_lost else colors.text
-            write(painter, self._cell(place + 1, "name"), form.name, colors.text, LEFT)
+            write(painter, self._cell(place + 1, "name"), spoken(form.name), colors.text, LEFT)
             write(painter, self._cell(place + 1, "stored"), _stored_text(held.value), ink, RIGHT)
             write(
                 painter,
@@ -101,12 +108,17 @@ def _error_text(value: float, held: float) -> str:
     return number(held - value, 2) if math.isfinite(held - value) else "lost"
 
 
+def digits_that_tell_apart(values: set[float]) -> int:
+    """Return the fewest digits, from 3 to 10, with which no two values read the same."""
+    return next((d for d in range(3, 10) if len({number(v, d) for v in values}) == len(values)), 10)
+
+
 def _draw_line(painter: QPainter, cell: QRectF, value: float, form: Format, colors: Colors) -> None:
     """Draw a number line: ticks for the format's values, and a dot for the value itself."""
     ticks = bits.neighbours(value, form, 1)
     room = min(0.33 * cell.width(), painter.fontMetrics().horizontalAdvance("0" * 12))
     track, y = cell.adjusted(room + 8, 0, -room, 0), cell.center().y()
-    digits = next((d for d in range(3, 10) if len({number(t, d) for t in ticks}) == len(ticks)), 10)
+    digits = digits_that_tell_apart({*ticks, value})
     write(
         painter,
         cell.adjusted(0, 0, room + 2 - cell.width(), 0),
@@ -164,7 +176,7 @@ class FormatsPane(Card):
         if typing := self._entry.lineEdit():
             typing.returnPressed.connect(lambda: self._show_typed(self._entry.currentText()))
         self._other = named(
-            Choice({name: name for name in _OTHERS}, lambda _: self.sync()),
+            Choice({name: spoken(name) for name in _OTHERS}, lambda _: self.sync()),
             "other_format",
             "The last row's format",
         )
@@ -173,13 +185,20 @@ class FormatsPane(Card):
         self.rows = named(FormatRows(theme), "format_rows", "The value in each format")
         self.rows.flipped.connect(self.inspect)
         self.field = highlightable(self._entry)
-        top = row(self.field, self._other, (Line(), 1), self._key)
+        top = row(
+            label("Value", "muted"),
+            self.field,
+            label("Last row", "muted"),
+            self._other,
+            (Line(), 1),
+            self._key,
+        )
         self.setLayout(column(top, (self.rows, 1), margin=7, spacing=0))
 
     def inspect(self, value: float, form: Format | None = None) -> None:
         """Bring the pane to the front with a value, and with a row for this format."""
         if form and not form.scaled and form.name not in _USUAL and form.bits <= _MOST_BITS:
-            self._other.offer({name: name for name in (*_OTHERS, form.name)})
+            self._other.offer({name: spoken(name) for name in (*_OTHERS, form.name)})
             self._other.display(form.name)
         self._session.look(pane="formats", value=repr(value))
 

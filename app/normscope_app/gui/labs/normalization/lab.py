@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtWidgets import QTabWidget
 
 from normscope import Normalization
-from normscope.diagnosis import wording
+from normscope.diagnosis import plain_words, wording
 from normscope.diagnosis.failures import culprit_index
 from normscope.diagnosis.report import Report
 from normscope.formats.numerals import plural
@@ -14,11 +14,13 @@ from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
 from normscope.normalization.problem import PARAMETERS
 from normscope_app.gui.controls.editors import AxesEditor
+from normscope_app.gui.controls.kinds import KindChooser
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.normalization.device_pane import DevicePane
 from normscope_app.gui.labs.normalization.formats_pane import FormatsPane
 from normscope_app.gui.labs.normalization.formula import normalization_formula
 from normscope_app.gui.labs.normalization.histograms import Histograms
+from normscope_app.gui.labs.normalization.kinds_pane import KindsPane
 from normscope_app.gui.labs.normalization.slice_bar import SliceBar
 from normscope_app.gui.labs.normalization.stages import Stages
 from normscope_app.gui.labs.normalization.sweep_pane import SweepPane
@@ -54,6 +56,13 @@ _NO_DERIVATIVE = (
     "The gradient of a constant set is NaN. With epsilon outside it, the root is taken of zero, "
     "where it has no derivative."
 )
+_THIRD_PICTURES = {
+    "absolute": "Error, if visible",
+    "relative": "Relative error",
+    "ulp": "Error in steps",
+    "gradient": "Gradient",
+}
+_PANE_TITLES = {"device": "Device output", "kinds": "Side by side"}
 _ARRAY_KINDS = ["NumPy (*.npy)", "Float TIFF (*.tif)", "CSV (*.csv)"]
 
 
@@ -70,7 +79,8 @@ class NormalizationLab(PictureLab):
         self._in_place: Report | None = None
         self._examined: NormalizationOutcome | None = None
         self._traced: tuple[NormalizationOutcome, int] | None = None
-        self._pointed: tuple[int, ...] | None = None
+        self._pointed: tuple[int, int] | None = None
+        self._is_short = False
         self._build_sidebar()
         self._build_page()
         self.panels.hovered.connect(self._probe)
@@ -105,8 +115,10 @@ class NormalizationLab(PictureLab):
                 "Input and superpixels", "feed", holding(column(preprocessing, priors, spacing=1))
             ),
         )
+        self.controls["kind"] = self._kind = KindChooser()
+        self._kind.chosen.connect(lambda settings: self.session.adopt(normalization=settings))
         self.sidebar = holding(
-            column(self.presets, form, self._own_moments, *folds, None, spacing=1)
+            column(self._kind, self.presets, form, self._own_moments, *folds, None, spacing=1)
         )
 
     def _build_page(self) -> None:
@@ -117,41 +129,53 @@ class NormalizationLab(PictureLab):
         self.sweep = SweepPane(self.session, self.runner, self.theme)
         self.device = DevicePane(self.session, self.runner, self.slot("device_output"))
         self.controls["fix"] = self.verdict.fix
-        units = {"absolute": "Absolute error", "relative": "Relative error", "ulp": "Error in ULP"}
-        units["gradient"] = "Gradient of the input"
         self._unit = named(
-            Choice(units, lambda unit: self.session.look(error=unit)),
+            Choice(_THIRD_PICTURES, lambda unit: self.session.look(error=unit)),
             "error",
             "Third picture",
-            "The gradient is that for a fixed, random one at the output.",
+            "Errors are against exact arithmetic, and a step is the gap between two neighbours in "
+            "the output's format. The gradient is the input's, for a random one at the output.",
         )
         self.tabs = named(QTabWidget(), "panes", "Analyses")
         self.formats = FormatsPane(self.session, self.theme)
+        self.kinds = KindsPane(self.session, self.runner, self.theme)
         self._panes = {
             "stages": self.stages,
             "sweep": self.sweep,
             "device": self.device,
             "formats": self.formats,
+            "kinds": self.kinds,
         }
         for name, pane in self._panes.items():
-            self.tabs.addTab(pane, "Device output" if pane is self.device else name.title())
+            self.tabs.addTab(pane, _PANE_TITLES.get(name, name.title()))
+            self.cards[self.tabs.tabText(self.tabs.count() - 1)] = pane
         self.tabs.currentChanged.connect(
             lambda place: self.session.look(pane=[*self._panes][place])
         )
-        self._histogram_card = Card(column(self.histograms, margin=7))
-        self._bottom = holding(row((self.tabs, 4), (self._histogram_card, 1)))
-        self.fit_height(is_short=False)
+        self.cards["Histograms"] = self._histogram_card = Card(column(self.histograms, margin=7))
+        self._bottom = holding(row((self.tabs, 5), (self._histogram_card, 1)))
         self.controls |= {
             "value": self.formats.field,
             "slices": self.slices,
             "third_picture": highlightable(self._unit),
         }
-        top = row((self.slices, 100), None, self.controls["third_picture"])
-        self.page = holding(column(top, (self.panels, 1), self.verdict, self._bottom))
+        self._top = holding(row((self.slices, 100), None, self.controls["third_picture"]))
+        self.page = holding(column(self.verdict, self._top, (self.panels, 1), (self._bottom, 1)))
 
     def fit_height(self, is_short: bool) -> None:
-        super().fit_height(is_short)
-        self._bottom.setFixedHeight(_BOTTOM_LINES[is_short] * self.tabs.fontMetrics().height() + 16)
+        self._is_short = is_short
+        self._share_height()
+
+    def _share_height(self) -> None:
+        """Give the panes a strip under the pictures, or all the room in place of them."""
+        view = self.session.state.view
+        is_alone = view.details and (view.enlarged == "pane" or view.pane == "kinds")
+        height = _BOTTOM_LINES[self._is_short] * self.tabs.fontMetrics().height() + 16
+        self._bottom.setMinimumHeight(height)
+        self._bottom.setMaximumHeight(self.page.maximumHeight() if is_alone else height)
+        self._bottom.setVisible(view.details)
+        for part in self._top, self.panels:
+            part.setHidden(is_alone)
 
     def frames(self, state: State) -> Job:
         return make_frames(state, self.panels.pixels, self.device.misfits)
@@ -161,6 +185,9 @@ class NormalizationLab(PictureLab):
         state, parameters = self.session.state, self.session.state.parameters
         settings = state.settings.normalization
         self.presets.display(settings, self.layout)
+        if self.layout:
+            self._kind.display(settings, self.layout)
+        self._kind.setHidden(state.settings.preprocessing.per_superpixel)
         for role in PARAMETERS:
             self._slots[role].display(getattr(parameters, role))
         self._slots["joined"].display(*parameters.joined)
@@ -175,8 +202,8 @@ class NormalizationLab(PictureLab):
         self.device.sync()
         self.formats.sync()
         self.tabs.setCurrentWidget(self._panes[state.view.pane])
-        self._bottom.setVisible(state.view.details)
-        self._histogram_card.setVisible(state.view.pane != "formats")
+        self._share_height()
+        self._histogram_card.setVisible(state.view.pane not in ("formats", "kinds"))
         for role in "weight", "bias":
             self.forms["preprocessing"].editors[f"uniform_{role}"].setHidden(
                 role in parameters.given
@@ -194,9 +221,12 @@ class NormalizationLab(PictureLab):
         if self.layout != outcome.tensor.layout or (
             before and before.state.source != frame.state.source
         ):
-            self._probe(None)
-        self._read_out(self._pointed)
-        if self.layout != outcome.tensor.layout:
+            self._pointed = None
+        self._point_at(
+            self._pointed if before and before.plane.shape == frame.plane.shape else None
+        )
+        self.panels.panels[-1].setVisible(frame.needs_third)
+        if self.layout is not outcome.tensor.layout:
             self.layout = outcome.tensor.layout
             axes = self.forms["normalization"].editors["axes"]
             assert isinstance(axes, AxesEditor)
@@ -210,10 +240,9 @@ class NormalizationLab(PictureLab):
             self.told.emit(_NO_DERIVATIVE)
         if outcome is not self._examined:
             self.report, sets = None, outcome.accuracy.broken.size
-            headline = (
-                f"Broken: {frame.broken:,} of {sets:,} sets." if frame.broken else wording.ALL_RIGHT
-            )
-            self.verdict.display(headline, "Examining…", "bad" if frame.broken else "good")
+            wrong = wording.sentence(plain_words.how_many_wrong(frame.broken, sets, frame.noun))
+            headline, tone = (wrong, "bad") if frame.broken else _if_right(frame)
+            self.verdict.display(headline, "Examining…", tone)
 
     def analyse(self) -> None:
         frame = self.frame
@@ -227,6 +256,8 @@ class NormalizationLab(PictureLab):
         self.device.refresh(frame)
         if self.tabs.currentWidget() is self.sweep:
             self.sweep.refresh(outcome.data)
+        if self.tabs.currentWidget() is self.kinds:
+            self.kinds.refresh(outcome.tensor.layout)
 
     def reset(self) -> None:
         if self.layout:
@@ -244,6 +275,13 @@ class NormalizationLab(PictureLab):
             "Copy a reproducer",
             lambda: self.copied.emit("A reproducer", self._reproducer()),
             enabled=lambda: bool(self._reproducer()),
+        )
+        pane = MenuItem(
+            "Enlarge the pane",
+            lambda: self.session.look(
+                enlarged="none" if self._is_enlarged else "pane", details=True
+            ),
+            checked=lambda: self._is_enlarged,
         )
         levels = MenuItem(
             "Lock levels",
@@ -265,7 +303,7 @@ class NormalizationLab(PictureLab):
                 Export.of_array("error", _ARRAY_KINDS, partial(analyses.exact_array, "error")),
             ],
             edit=[reproducer],
-            view=[details, levels],
+            view=[details, pane, levels],
         )
 
     def array_used(self, purpose: str) -> None:
@@ -273,9 +311,13 @@ class NormalizationLab(PictureLab):
             self.device.expect_new_output()
             self.session.look(pane="device", details=True)
 
+    @property
+    def _is_enlarged(self) -> bool:
+        return self.session.state.view.enlarged == "pane"
+
     def _describe_sets(self, frame: NormalizationFrame) -> None:
         problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size
-        sets, size = plural(count, "set"), f"{problem.values.size // count:,} values"
+        sets, size = plural(count, frame.noun), plural(problem.values.size // count, "value")
         layout, axes = frame.outcome.tensor.layout, problem.settings.axes
         if frame.state.settings.preprocessing.per_superpixel:
             self.formula.diagram.display(
@@ -283,7 +325,10 @@ class NormalizationLab(PictureLab):
             )
         else:
             self.formula.diagram.display(
-                layout, axes, problem.settings.groups, f"Blue is one set:\n{size}\n{sets} in all"
+                layout,
+                axes,
+                problem.settings.groups,
+                f"The blue values\nshare a mean:\n{sets} of\n{size}",
             )
 
     def _receive(self, frame: NormalizationFrame, report: Report) -> None:
@@ -292,15 +337,15 @@ class NormalizationLab(PictureLab):
         settings, failure = frame.state.settings.normalization, report.first_failure
         if frame.outcome is not self._examined or self.report is None:
             self._examined, self.report, self._in_place = frame.outcome, report, None
-            errors = f"Error: {wording.errors(report)}."
-            detail = f"Fix: {wording.fix(report, settings)}. {errors}" if failure else errors
-            headline = wording.verdict(report)
-            self.verdict.display(
-                headline, detail, "bad" if failure else "good", True, bool(report.fix)
-            )
+            headline, tone = plain_words.verdict(report, frame.noun), "bad" if failure else "good"
+            if frame.why_blank:
+                headline, tone = _if_right(frame)
+            detail = plain_words.errors(report)
+            detail = f"Fix: {plain_words.fix(report, settings)}. {detail}" if failure else detail
+            self.verdict.display(headline, detail, tone, True, bool(report.fix))
             self._trace(
                 failure.index if failure else report.worst_index,
-                "the first broken one" if failure else "the worst one",
+                "the first wrong one" if failure else "the worst one",
             )
         if failure and self._in_place is None:
             job = analyses.find_fix_in_place(frame.outcome, report)
@@ -310,7 +355,7 @@ class NormalizationLab(PictureLab):
     def _offer_in_place(self, frame: NormalizationFrame, report: Report) -> None:
         if self.frame and frame.outcome is self.frame.outcome:
             self._in_place = report
-            what = wording.fix(report, frame.state.settings.normalization, widen=False)
+            what = plain_words.fix(report, frame.state.settings.normalization)
             self.verdict.offer_in_place(report.fix is not None, wording.sentence(what))
 
     def _mark_misfits(self) -> None:
@@ -328,30 +373,32 @@ class NormalizationLab(PictureLab):
         if self._traced != (outcome, number):
             self._traced = outcome, number
             job = analyses.trace_set(outcome, number)
-            self.runner.start(job, lambda found: self.stages.display(found, where))
+            self.runner.start(job, partial(self.stages.display, noun=self.frame.noun, where=where))
 
     def _probe(self, place: tuple[int, int] | None) -> None:
+        if index := self._point_at(place):
+            self._trace(index, "under the cursor")
+
+    def _point_at(self, place: tuple[int, int] | None) -> tuple[int, ...] | None:
+        """Mark a place and outline its set, show its values, and return its index in the tensor."""
+        self._pointed = place
         if place is None or (frame := self.frame) is None:
             self.panels.point_at(None)
-            self._read_out(None)
-            return
+            self.probed.emit("")
+            return None
         index, settings = frame.plane.index_at(*place), frame.state.settings
         axes = tuple(axis % len(index) for axis in settings.normalization.axes)
         outline = frame.plane.outline(index, axes, settings.normalization.groups)
         self.panels.point_at(place, None if settings.preprocessing.per_superpixel else outline)
-        self._read_out(index)
-        self._trace(frame.probe(index)[0], "under the cursor")
+        worst, values = frame.probe(index)
+        self.probed.emit(values)
+        return worst
 
     def _inspect_input(self, place: tuple[int, int] | None) -> None:
         if place and self.frame and self.session.state.view.pane == "formats":
             self.formats.inspect(
                 float(self.frame.outcome.tensor.floats[self.frame.plane.index_at(*place)])
             )
-
-    def _read_out(self, index: tuple[int, ...] | None) -> None:
-        """Show the values at an index in the status bar."""
-        self._pointed = index
-        self.probed.emit(self.frame.probe(index)[1] if self.frame and index else "")
 
     def _show_worst(self) -> None:
         if self.frame and self.report:
@@ -368,8 +415,7 @@ class NormalizationLab(PictureLab):
                 min(y + down + 1, height),
             )
             self.session.look(index=index, zoom=zoom)
-            self.panels.point_at((x, y))
-            self._read_out(index)
+            self._point_at((x, y))
             self._trace(index, "the worst one")
 
     def _apply_fix(self, report: Report | None) -> None:
@@ -386,3 +432,10 @@ class NormalizationLab(PictureLab):
     def _toggle_levels(self) -> None:
         is_locked = self.session.state.view.levels is not None
         self.session.look(levels=None if is_locked or not self.frame else self.frame.levels)
+
+
+def _if_right(frame: NormalizationFrame) -> tuple[str, str]:
+    """Return the headline and the tone for an output in which nothing is broken."""
+    if frame.why_blank:
+        return f"The output is blank, even in exact arithmetic: {frame.why_blank}.", "info"
+    return plain_words.ALL_RIGHT, "good"

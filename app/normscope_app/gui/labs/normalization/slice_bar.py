@@ -7,7 +7,6 @@ from PySide6.QtWidgets import QCheckBox, QFrame, QLabel, QSlider, QWidget
 from normscope.normalization.layouts import Layout
 from normscope.pictures.planes import Plane
 from normscope_app.gui import widgets
-from normscope_app.gui.controls.editors import axis_name
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Choice, holding, label, named, row
 
@@ -37,10 +36,10 @@ class SliceBar(QFrame):
         self.setLayout(row(*axes, self._color, self._patches, (self._row, 1)))
 
     def display(self, layout: Layout, plane: Plane) -> None:
-        if (layout, plane) == (self._layout, self._plane):
-            return
-        if layout != self._layout:
+        if self._layout is None or (layout, layout.names) != (self._layout, self._layout.names):
             self._rebuild(layout)
+        elif plane == self._plane:
+            return
         self._layout, self._plane = layout, plane
         self.setVisible(plane.rows is not None)
         self._down.display(plane.rows)
@@ -51,7 +50,7 @@ class SliceBar(QFrame):
         self._patches.setChecked(plane.patches)
         for axis, (holder, slider, text) in self._sliders.items():
             holder.setVisible(axis not in plane.shown_axes)
-            text.setText(f"{axis_name(layout, axis)} at {plane.index[axis]}")
+            text.setText(f"{layout.name_of(axis)}: {plane.index[axis] + 1} of {layout.shape[axis]}")
             if not slider.isSliderDown():
                 slider.blockSignals(True)
                 slider.setValue(plane.index[axis])
@@ -59,7 +58,7 @@ class SliceBar(QFrame):
 
     def _rebuild(self, layout: Layout) -> None:
         for choice in self._down, self._across:
-            choice.offer({axis: axis_name(layout, axis) for axis in range(len(layout.shape))})
+            choice.offer({axis: layout.title_of(axis) for axis in range(len(layout.shape))})
         while self._row.count():
             if (item := self._row.takeAt(0)) and (widget := item.widget()):
                 widget.setParent(None)

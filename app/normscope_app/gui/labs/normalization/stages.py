@@ -5,20 +5,23 @@ import math
 import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QRectF, QSizeF, Qt, Signal
-from PySide6.QtGui import QColor, QMouseEvent, QPainter, QPen
+from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import QWidget
 
+from normscope.diagnosis.plain_words import spoken
 from normscope.diagnosis.trace import StageValue, Trace
 from normscope.formats.numerals import number
 from normscope_app.gui.theme import Colors, Theme
-from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
+from normscope_app.gui.views.canvas import LEFT, RIGHT, ClickableCanvas, write
 from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
 
-_GAP = 11
+_GAP = 9
+_LABELS = "stage", "shows", "got", "exact", "format", "used", "range"
+"""What each line of a stage's box holds."""
 
 
-class StageStrip(Canvas):
+class StageStrip(ClickableCanvas):
     """A box for each stage: its value, the exact one, and where that lies in the format's range.
 
     Emits the `StageValue` that is clicked.
@@ -29,28 +32,45 @@ class StageStrip(Canvas):
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)
         self.trace: Trace | None = None
-        self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setToolTip("The bar is the share of the format's range in use. Click to see the bits.")
         self.setMinimumSize(340, 6 * self.fontMetrics().height())
 
-    def mousePressEvent(self, event: QMouseEvent) -> None:
-        if self.trace:
-            stages = self.trace.stages
-            self.picked.emit(
-                stages[min(int(event.position().x() / self.width() * len(stages)), len(stages) - 1)]
-            )
+    def targets(self) -> dict[int, QRectF]:
+        count, left = len(self.trace.stages) if self.trace else 0, self._label_width
+        width = (self.width() - left - 2 + _GAP) / max(count, 1)
+        return {
+            i: QRectF(left + i * width, 1, width - _GAP, self.height() - 2) for i in range(count)
+        }
+
+    def pick(self, key: int) -> None:
+        assert self.trace is not None
+        self.picked.emit(self.trace.stages[key])
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
         if self.trace is None:
             return
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        stages, (failed, cause) = self.trace.stages, self.trace.failure or (None, "")
-        width = (self.width() - 2 + _GAP) / len(stages)
-        for place, stage in enumerate(stages):
-            box = QRectF(1 + place * width, 1, width - _GAP, self.height() - 2)
+        failed, cause = self.trace.failure or (None, "")
+        for stage, (place, box) in zip(self.trace.stages, self.targets().items(), strict=True):
             _draw_stage(painter, box, stage, cause if stage.stage == failed else "", colors)
             if place:
                 write(painter, QRectF(box.left() - _GAP, 0, _GAP, box.height()), "›", colors.muted)  # noqa: RUF001
+        labels = _lines_of(QRectF(0, 1, self._label_width, self.height() - 2))
+        for line, text in zip(labels, _LABELS, strict=True):
+            write(painter, line, text, colors.good if text == "exact" else colors.muted, RIGHT)
+
+    @property
+    def _label_width(self) -> int:
+        return self.fontMetrics().horizontalAdvance("format") + 4
+
+
+def _lines_of(box: QRectF) -> list[QRectF]:
+    inner = box.adjusted(5, 4, -5, -3)
+    height = inner.height() / len(_LABELS)
+    return [
+        QRectF(inner.left(), inner.top() + i * height, inner.width(), height)
+        for i in range(len(_LABELS))
+    ]
 
 
 def _draw_stage(
@@ -60,16 +80,12 @@ def _draw_stage(
     painter.setPen(QPen(QColor(colors.bad if cause else colors.line), 2 if cause else 1))
     painter.setBrush(QColor(colors.window))
     painter.drawRoundedRect(box, 5, 5)
-    inner = box.adjusted(5, 4, -5, -3)
-    height = inner.height() / 7
-    lines = [
-        QRectF(inner.left(), inner.top() + i * height, inner.width(), height) for i in range(7)
-    ]
+    lines = _lines_of(box)
     font = painter.font()
     font.setBold(True)
     painter.save()
     painter.setFont(font)
-    write(painter, lines[0], stage.stage, ink)
+    write(painter, lines[0], stage.stage.capitalize(), ink)
     write(painter, lines[2], number(stage.value, 5), ink)
     painter.restore()
     is_total = stage.meaning == "total"
@@ -77,7 +93,7 @@ def _draw_stage(
     cut = painter.fontMetrics().elidedText(said, Qt.TextElideMode.ElideRight, int(box.width()) - 2)
     write(painter, lines[1], cut, ink if cause else colors.muted)
     write(painter, lines[3], number(stage.exact, 5), colors.good)
-    write(painter, lines[4], stage.format.name, colors.muted)
+    write(painter, lines[4], spoken(stage.format.name), colors.muted)
     if not stage.format.scaled:  # Its range moves with the data.
         _draw_range(painter, lines[5], lines[6], stage, colors)
 
@@ -111,9 +127,8 @@ class Stages(QWidget):
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self.strip = named(StageStrip(theme), "stage_strip", "Stages of the set")
-        self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme)
+        self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme, 6)
         self._plot.setMouseEnabled(False, False)
-        self._plot.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("000000"))
         self._plot.setMinimumSize(90, 60)
         self._exact, self.running = (
             pg.PlotCurveItem(connect="finite", antialias=True) for _ in range(2)
@@ -128,17 +143,17 @@ class Stages(QWidget):
             column(self.heading, (self.strip, 1), spacing=3),
             column(self._plot_title, (self._plot, 1), spacing=0),
         )
-        self.setLayout(row(Card(row((left, 7), (right, 3), margin=7))))
+        self.setLayout(row(Card(row((left, 3), (right, 1), margin=7))))
 
-    def display(self, trace: Trace, where: str) -> None:
+    def display(self, trace: Trace, noun: str, where: str) -> None:
         colors, total = self._plot.theme.colors, trace.running_sum
         self.strip.trace = trace
         self.strip.update()
-        self.heading.setText(f"Set {trace.number}, {trace.size:,} values, {where}. Green is exact.")
-        self._plot.setVisible(total is not None)
-        self._plot_title.setText(
-            f"Running {total.meaning}" if total else "This operator adds nothing up."
+        self.heading.setText(
+            f"{noun.capitalize()} {trace.number}, {where}, has {trace.size:,} values."
         )
+        self._plot.setVisible(total is not None)
+        self._plot_title.setText(f"The {total.meaning} so far" if total else "Nothing is added up.")
         if total:
             self._exact.setData(total.terms, total.exact, pen=pg.mkPen(colors.good, width=4))
             self.running.setData(total.terms, total.value, pen=pg.mkPen(colors.text, width=1.5))
@@ -148,7 +163,7 @@ class Stages(QWidget):
             self.limit.setPen(pg.mkPen(colors.bad, style=Qt.PenStyle.DashLine))
             self.limit.setVisible(bool(np.abs(values).max() > abs(largest) / 2))
             self.limit.label.setColor(colors.bad)
-            self.limit.label.setFormat(f"{total.format.name} ends at {number(largest, 5)}")
+            self.limit.label.setFormat(f"{spoken(total.format.name)} ends")
             self.limit.setValue(largest if self.limit.isVisible() else 0)
             values = np.append(values, 1.35 * self.limit.value())
             self._plot.setRange(

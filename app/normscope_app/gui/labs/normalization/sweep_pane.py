@@ -5,6 +5,7 @@ from typing import Any
 
 from PySide6.QtGui import QColor
 
+from normscope.diagnosis.plain_words import spoken
 from normscope.diagnosis.wording import value_text
 from normscope.formats import FLOATING
 from normscope.formats.numerals import number
@@ -44,7 +45,8 @@ class SweepPane(Card):
         self.grid = named(Grid(theme), "sweep_map", "Sweep map")
         self.grid.picked.connect(lambda *place: session.set(self._state_at(*place)))
         key = label(
-            "Largest error as a share of the peak. Red marks broken sets. Click to adopt.",
+            "The largest error, as a share of the largest output. Red marks a wrong result. Click "
+            "to adopt.",
             "muted",
             wrap=True,
         )
@@ -60,7 +62,7 @@ class SweepPane(Card):
         if (states, data) == (self._finished, self._data):
             return
         self._finished, self._data = None, data
-        self.grid.start(list(map(value_text, rows)), list(map(value_text, columns)))
+        self.grid.start(*([spoken(value_text(each)) for each in side] for side in (rows, columns)))
 
         def fill(cell: analyses.SweepCell) -> None:
             caption = number(cell.error, 1)

@@ -1,8 +1,18 @@
-"""The line under the pictures."""
+"""The verdict above the pictures."""
 
 from PySide6.QtCore import Signal
 
-from normscope_app.gui.widgets import Card, Line, button, column, named, restyle, row, tooltip
+from normscope_app.gui.widgets import (
+    Card,
+    Line,
+    button,
+    column,
+    label,
+    named,
+    restyle,
+    row,
+    tooltip,
+)
 
 
 class VerdictBar(Card):
@@ -14,7 +24,7 @@ class VerdictBar(Card):
 
     def __init__(self) -> None:
         super().__init__()
-        self.headline = named(Line("title"), "verdict", "Verdict")
+        self.headline = named(label(role="title", wrap=True), "verdict", "Verdict")
         self.detail = named(Line("muted"), "verdict_detail", "Details of the verdict")
         self._show = button("Show", "show", self.show_worst.emit, "Jump to the worst value.")
         self.fix = button(

@@ -17,7 +17,7 @@ def superpixel_formula(settings: Superpixels, ink: str) -> str:
             ink,
         )
         return captioned(line, f"a join: colour + position {MINUS} border")
-    color = italic(f"|c {MINUS} μ|²"), f"{number(settings.color_std / 2)}²"
+    color = italic(f"|c {MINUS} μ|²"), f"({number(settings.color_std)} / 2)²"
     position = "<i>d</i><sup>T</sup><i>C</i><sup>-1</sup><i>d</i> + ln|<i>C</i>|"
     line = fraction("", *color, f" + {position} + {number(settings.beta)} <i>u</i>", ink)
     return captioned(line, "colour + position + unlike neighbours")

@@ -85,10 +85,12 @@ class SuperpixelLab(PictureLab):
         self.scores = ScoreCard()
         self.inspector = Inspector()
         self.controls["round"] = self.timeline
+        self.cards |= {"Scores": self.scores, "Selected superpixel": self.inspector}
         self.sheet = ContactSheet(session, runner, theme)
         self.tabs = named(QTabWidget(), "pages", "Pages")
         self.tabs.addTab(holding(column((self.panels, 1), self.timeline)), "Result")
         self.tabs.addTab(self.sheet, "Contact sheet")
+        self.cards["Contact sheet"] = self.sheet
         self.data_set = DataSetPage(session, runner, theme)
         self.data_set.changed.connect(self.changed)
         self.data_set.picked.connect(lambda: self.tabs.setCurrentIndex(0))
@@ -102,7 +104,7 @@ class SuperpixelLab(PictureLab):
             holding(row(self._steps, *self._overlays.values(), self._fill, margin=1))
         )
         self.tabs.currentChanged.connect(self.analyse)
-        self.page = holding(column((self.tabs, 1), row((self.scores, 3), (self.inspector, 2))))
+        self.page = holding(column(row((self.scores, 3), (self.inspector, 2)), (self.tabs, 1)))
 
     def frames(self, state: State) -> Job:
         return make_frames(state, self.panels.pixels)

@@ -20,7 +20,7 @@ _SCORES = {
         "Undersegmentation",
         "The share of pixels that leak. Lower is better.",
     ),
-    "asa": ("ASA", "The best accuracy that labelling whole superpixels could reach."),
+    "asa": ("Best accuracy", "ASA: the best that labelling whole superpixels could reach."),
 }
 
 
@@ -54,9 +54,7 @@ class ScoreCard(Card):
         for name, line in self.values.items():
             is_known = frame.scores is None or name in current
             line.setText(
-                " → ".join(each.get(name, "…") for each in shown)
-                if is_known
-                else "needs ground truth"
+                " → ".join(each.get(name, "…") for each in shown) if is_known else "needs the truth"
             )
             line.setEnabled(name in current)
 

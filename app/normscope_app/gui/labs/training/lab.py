@@ -2,18 +2,23 @@
 
 from functools import partial
 
+from PySide6.QtCore import Qt
+
 from normscope.formats.numerals import number
-from normscope.training.network import NORMS
-from normscope.training.settings import MOMENTUM, MOST_STEPS, WIDTH, TrainingSettings
+from normscope.training.network import DESIGNS
+from normscope.training.settings import MOST_STEPS, WIDTH, TrainingSettings
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus
 from normscope_app.gui.labs.training.loss_chart import LossChart
 from normscope_app.gui.labs.training.network_card import NetworkCard
+from normscope_app.gui.labs.training.spreads import bar_colors
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.widgets import (
     Card,
+    Fold,
+    Line,
     button,
     column,
     highlightable,
@@ -34,8 +39,8 @@ from normscope_app.model.state import State
 
 _STEPS_A_FRAME = 15
 _ABOUT = (
-    f"Four networks, {WIDTH} wide, start from the same weights and learn the same batches, by "
-    f"gradient descent with momentum {MOMENTUM}. Each percentage counts unseen points got right."
+    f"The networks are {WIDTH} wide, start from the same weights and learn the same batches. Each "
+    "percentage counts points that they have never seen."
 )
 
 
@@ -52,7 +57,8 @@ class TrainingLab(Lab):
         super().__init__(session, runner, theme)
         self.frame: TrainingFrame | None = None
         self._is_playing = False
-        self.sidebar = holding(column(self.form("training"), None))
+        form = self.form("training")
+        self.sidebar = holding(column(form, Fold("More settings", "more", form.more), None))
         self.footer = holding(column(label(_ABOUT, "muted", wrap=True), margin=2))
         self._build_page()
         session.changed.connect(self._follow)
@@ -66,40 +72,44 @@ class TrainingLab(Lab):
         self.controls["play"] = buttons = highlightable(self._play, step, again)
         self.losses = named(LossChart(self.theme), "losses", "Loss curves")
         self._lines, self._bars = Legend(), Legend()
-        chart = Card(
-            column(
-                row(label("Loss", "title"), None, self._lines),
-                (self.losses, 1),
-                margin=7,
-                spacing=0,
-            )
-        )
-        self.cards = {norm.name: NetworkCard(self.theme, norm.name, norm.title) for norm in NORMS}
-        for name, card in self.cards.items():
+        heading = row(label("Loss at each step", "title"), None, self._lines)
+        self.cards["Loss"] = chart = Card(column(heading, (self.losses, 1), margin=7, spacing=0))
+        designs = {each.name: each for both in DESIGNS.values() for each in both}
+        self._networks = {
+            name: NetworkCard(self.theme, name, each.title) for name, each in designs.items()
+        }
+        for name, card in self._networks.items():
+            self.cards[designs[name].title] = card
             card.spreads.picked.connect(partial(self._open_layer, name))
             card.spreads.hovered.connect(partial(self._probe, name))
-        key = row(
-            label("Size by layer of", "muted"),
-            self._bars,
-            None,
-            label("Click a bar to open its layer.", "muted"),
-        )
-        self.figure = holding(
-            column((chart, 2), (row(*((card, 1) for card in self.cards.values())), 5), key)
-        )
-        self.page = holding(column(row(buttons, self._count, None), (self.figure, 1)))
+        hint = Line("muted")
+        hint.setText("Click a bar to open its layer.")
+        hint.setAlignment(Qt.AlignmentFlag.AlignRight)
+        key = row(label("Bars, by layer:", "muted"), self._bars, (hint, 1))
+        self._parts = column(chart, row(*((card, 1) for card in self._networks.values())), key)
+        self.figure = holding(self._parts)
+        self.page = holding(column((self.figure, 1), row(buttons, self._count, None)))
 
     def subject(self, state: State) -> object:
         return state.settings.training.data
 
     def frames(self, state: State) -> Job:
-        return make_frames(state)
+        return make_frames(state, self._is_playing)
 
     def sync(self) -> None:
         super().sync()
-        colors = self.theme.colors
-        self._lines.display(dict(zip((norm.title for norm in NORMS), colors.series, strict=False)))
-        self._bars.display({"activations": colors.series[4], "gradients": colors.text})
+        colors, state = self.theme.colors, self.session.state
+        settings, enlarged = state.settings.training, state.view.enlarged
+        designs = {each.name: each.title for each in DESIGNS[settings.network]}
+        self._lines.display(dict(zip(designs.values(), colors.series, strict=False)))
+        self._bars.display(bar_colors(colors, settings.gradient_format == "fp16"))
+        self.cards["Loss"].setHidden(enlarged == "bars")
+        self._parts.setStretch(0, 8 if enlarged == "losses" else 2)
+        self._parts.setStretch(1, 5)
+        for name, card in self._networks.items():
+            card.setVisible(name in designs)
+            card.regions.setHidden(enlarged == "bars")
+            card.spreads.setHidden(enlarged == "losses")
 
     def display(self, frame: TrainingFrame) -> None:
         self.frame, state = frame, self.session.state
@@ -110,7 +120,7 @@ class TrainingLab(Lab):
         for (name, network), color in zip(
             frame.networks.items(), self.theme.colors.series, strict=False
         ):
-            self.cards[name].display(network, frame.points, color)
+            self._networks[name].display(network, frame.points, color)
         if frame.state == state and frame.steps == state.view.steps:
             self.measured.emit(lesson_figures(frame))
             self._set_playing(self._is_playing and frame.steps < MOST_STEPS)
@@ -128,10 +138,10 @@ class TrainingLab(Lab):
 
         While playing, new settings restart; at rest, they run to the same step.
         """
-        state = self.session.state
+        state, now = self.session.state, self.session.state.settings.training
         if self._is_playing and state.lab != before.lab:
             self._set_playing(False)
-        elif self._is_playing and state.settings.training != before.settings.training:
+        elif self._is_playing and now.for_learning != before.settings.training.for_learning:
             self._start_again()
 
     def _notice_stop(self) -> None:
@@ -146,8 +156,10 @@ class TrainingLab(Lab):
             self._go_on(1)
 
     def _set_playing(self, is_playing: bool) -> None:
-        self._is_playing = is_playing
+        was_playing, self._is_playing = self._is_playing, is_playing
         self._play.setText("Pause" if is_playing else "Play")
+        if was_playing and not is_playing:  # Every network is now tested at the step on show.
+            self.outdated.emit()
 
     def _go_on(self, steps: int) -> None:
         self.session.look(steps=min(self.session.state.view.steps + steps, MOST_STEPS))
@@ -167,7 +179,7 @@ class TrainingLab(Lab):
             network = self.frame.networks[name]
             sizes = (number(each[depth], 3) for each in (network.activations, network.gradients))
             self.probed.emit(
-                "{}, layer {}    RMS of its activations {}, of its gradients {}".format(
+                "{}, layer {}    size (RMS) of its signal {}, of its gradient {}".format(
                     network.title, depth + 1, *sizes
                 )
             )

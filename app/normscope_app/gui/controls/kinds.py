@@ -1,0 +1,30 @@
+"""The choice of batch, layer, instance, group or RMS norm by name."""
+
+from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QFrame
+
+from normscope import Normalization
+from normscope.normalization.kinds import KIND_TITLES, kind_of, kinds_for
+from normscope.normalization.layouts import Layout
+from normscope_app.gui.controls.editors import labelled
+from normscope_app.gui.widgets import Choice, named
+
+
+class KindChooser(QFrame):
+    """A drop-down of the norms that suit the input. `chosen` carries the new settings."""
+
+    chosen = Signal(object)
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.setProperty("role", "row")
+        self._kinds: dict[str, Normalization] = {}
+        self._choice = Choice({}, lambda kind: self.chosen.emit(self._kinds[kind])).shrinkable()
+        self._choice.setPlaceholderText("Another kind")
+        tip = "Sets the operator, the axes and the groups, and leaves all else as it is."
+        self.setLayout(labelled("Kind of norm", named(self._choice, "kind", "Kind of norm", tip)))
+
+    def display(self, settings: Normalization, layout: Layout) -> None:
+        self._kinds = kinds_for(layout, settings)
+        self._choice.offer({kind: KIND_TITLES[kind] for kind in self._kinds})
+        self._choice.display(kind_of(layout, settings))
