@@ -24,6 +24,12 @@ _CASES = {
         1500,
     ),
 }
+_ADAM = {"network": "residual", "optimizer": "adam", "learning_rate": 0.01}
+_RESIDUAL_CASES = {
+    "Momentum": ({"network": "residual"}, 400),
+    "Adam at 0.01": (_ADAM, 400),
+    "Adam at 0.01, warm-up of 400 steps": (_ADAM | {"warm_up": 400}, 400),
+}
 
 
 def _played(precision: str) -> tuple[object, ...]:
@@ -44,11 +50,11 @@ def _accuracies(fields: dict[str, float], steps: int, seed: int) -> list[float]:
     run = TrainingRun(TrainingSettings(**fields, seed=seed))
     for _ in range(steps):
         run.step()
-    return [learner.accuracy(run.test_points) for learner in run.learners]
+    return [learner.accuracy(run.test_points()) for learner in run.learners]
 
 
-def _outcomes() -> Iterator[tuple[str, ...]]:
-    for name, (fields, steps) in _CASES.items():
+def _outcomes(cases: dict) -> Iterator[tuple[str, ...]]:
+    for name, (fields, steps) in cases.items():
         right = np.rint(100 * np.array([_accuracies(fields, steps, seed) for seed in _SEEDS]))
         ends = (sorted({int(each.min()), int(each.max())}) for each in right.T)
         yield name, *(" to ".join(map(str, each)) for each in ends)
@@ -60,4 +66,6 @@ def main() -> None:
         "Precision | Steps a second | Frames a second",
         map(_played, ("fp32", "fp16")),
     )
-    table("Percent right", "Change | No norm | Batch | Layer | RMS", _outcomes())
+    table("Percent right", "Change | No norm | Batch | Layer | RMS", _outcomes(_CASES))
+    headings = "Residual blocks, 400 steps | No norm | Pre-norm | Post-norm"
+    table("Percent right", headings, _outcomes(_RESIDUAL_CASES))

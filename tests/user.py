@@ -41,7 +41,10 @@ class User:
     def wait(self):
         for _ in range(2):
             self.qtbot.wait(5)
-            self.qtbot.waitUntil(lambda: self.window.presenter.is_settled, timeout=120_000)
+            self.qtbot.waitUntil(self._is_settled, timeout=120_000)
+
+    def _is_settled(self):
+        return self.window.presenter.is_settled and not self.window.findChild(QWidget, "slide")
 
     def sees(self, name):
         return any(widget.isVisible() for widget in self.window.findChildren(QWidget, name))

@@ -105,7 +105,7 @@ _ACL_2018 = "Arm Compute Library's batch norm of February 2018"
 _ACL_BATCH = {**_CHANNELS, "operator": "running", "eps": 1e-3, "block": 0}
 _NEON = {**_MSDN, "scalar_format": "fp32"}
 _TORCH_FOLDED = {**_FOLLOWS, "round_root": True, "folding": "all"}
-_TORCH_BATCH = {**_TORCH_FOLDED, "mean_format": "input", "factor_format": "input"}
+_TORCH_BATCH = {**_TORCH_FOLDED, "stored_mean": "input", "stored_factor": "input"}
 _PATCHES = {"over": "HW", "by_position": True, "block": 0}
 
 # fmt: off
@@ -116,18 +116,18 @@ _TABLE = (
     _row("acl-msdn-f16", "compared",
          "Arm Compute Library of July 2022 on NEON: fp32 squares, an fp16 sum",
          _NEON, precision=_formats("fp16 fp16 fp32 fp32 fp16 fp16"), square_lanes=4,
-         mean_format="input"),
+         stored_mean="input"),
     _row("acl-msdn-f16-2024", "compared",
          "Arm Compute Library 24.11 on NEON: both sums in fp32, and the mean kept in fp16",
          _NEON, precision=_formats("fp16 fp32 fp32 fp32 fp16 fp16"), square_lanes=4,
-         mean_format="input"),
+         stored_mean="input"),
     _row("acl-msdn-f16-opencl", "compared",
          "Arm Compute Library since July 2022 on OpenCL: squares stay in fp16",
          _MSDN, precision=_formats("fp16 fp16 fp16 fp32 fp16 fp16"), lane_order="left_to_right",
-         variance_format="input", round_root=True),
+         stored_variance="input", round_root=True),
     _row("acl-msdn-f16-narrow", "compared", "Arm Compute Library before July 2022: sums in fp16",
-         _NEON, precision="fp16", eps_format="fp32", fuse_square=True, mean_format="input",
-         variance_format="input"),
+         _NEON, precision="fp16", eps_format="fp32", fuse_square=True, stored_mean="input",
+         stored_variance="input"),
     _row("acl-batchnorm", "compared", f"{_ACL_2018} in F32", _ACL_BATCH),
     _row("acl-batchnorm-f16", "compared", f"{_ACL_2018} in F16",
          _ACL_BATCH, precision="fp16"),
@@ -142,7 +142,7 @@ _TABLE = (
          precision=_formats("fp32 fp64 fp32 fp64 fp32 fp32")),
     _row("ggml-rms-norm", "compared", "RMS norm in ggml and llama.cpp on the CPU: an fp64 sum",
          _ROWS, operator="rms", eps=1e-6, lanes=1, block=0, eps_format="fp32", round_root=True,
-         precision=Precision(variance="fp64"), variance_format="input"),
+         precision=Precision(variance="fp64"), stored_variance="input"),
     _row("torch-layer-norm", "measured", "PyTorch's LayerNorm",
          _ROWS, _FOLLOWS, variance="welford", round_root=True, folding="mean_if_narrow"),
     _row("torch-group-norm", "measured", "PyTorch's GroupNorm; set the groups",

@@ -30,6 +30,8 @@ from normscope_app.gui.widgets import (
 from normscope_app.model.labs import LabName, shows_input
 
 _WIDTH = 284
+_NARROWED = 0.82
+"""The share of its width that the sidebar keeps while it holds only one control."""
 
 
 class Sidebar(QWidget):
@@ -64,19 +66,20 @@ class Sidebar(QWidget):
         for switch in self._switches.values():
             switch.setMinimumSize(metrics.horizontalAdvance(f"{switch.text()}M"), 28)
         widths = sum(switch.minimumWidth() + 2 for switch in self._switches.values())
-        self.setFixedWidth(max(round(_WIDTH * max(1, metrics.height() / 15)), widths))
+        width = max(round(_WIDTH * max(1, metrics.height() / 15)), widths)
+        self.setFixedWidth(round(width * (_NARROWED if self._controls.isHidden() else 1)))
         self.sync()
 
     def show_controls(self, shown: bool) -> None:
         self._controls.setVisible(shown)
-        self.sync()
+        self.fit(self._is_short)
 
     def sync(self) -> None:
         state = self._session.state
         self._switches[state.lab].setChecked(True)
         for name, lab in self._labs.items():
             lab.sidebar.setVisible(name == state.lab)
-            is_crowded_out = lab.has_formula and self._is_short and not self._controls.isHidden()
+            is_crowded_out = lab.has_formula and self._is_short
             lab.footer.setVisible(name == state.lab and not is_crowded_out)
         subject = str(self._labs[state.lab].subject(state))
         self._input_name.setText(subject)

@@ -197,7 +197,7 @@ class Window(QMainWindow):
         self._sidebar.setVisible(self.lab.has_formula)
         if control and self._sidebar.isAncestorOf(control):
             stand = self._sidebar.stand if self.lab.has_formula else self.lessons.stand
-            stand.setFixedWidth(self._sidebar.width())
+            self.lessons.stand.setFixedWidth(self._sidebar.width())
             self._moved = MovedWidget(control, stand)
 
     def _follow(self, before: State) -> None:
@@ -238,7 +238,7 @@ class Window(QMainWindow):
 
     def _fit(self) -> None:
         is_short = self.height() < _SHORT * self.fontMetrics().height()
-        self._sidebar.fit(is_short)
+        self._sidebar.fit(is_short and not self._is_presenting)
         for lab in self.labs.values():
             lab.fit_height(is_short)
 

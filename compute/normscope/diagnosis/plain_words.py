@@ -44,6 +44,8 @@ def cause(failure: Failure) -> str:
     held = _HELD_BY_STAGE[failure.stage]
     if failure.at_epsilon:
         held = "epsilon" if failure.cause == "underflow" else "the variance with epsilon"
+    if (failure.stage, failure.cause) == ("input", "underflow"):
+        held = "part of the input"
     words = _CAUSES[failure.cause].format(held=held, format=failure.format)
     hint = hint_about(failure.format) if failure.cause == "overflow" else ""
     return spoken(f"{words} ({hint})" if hint else words)
@@ -62,7 +64,9 @@ def verdict(report: Report, noun: str) -> str:
         stage = min(report.headroom, key=report.headroom.__getitem__)
         if not 1 <= (room := report.headroom[stage]) < _TIGHT:
             return ALL_RIGHT
-        return f"{ALL_RIGHT} {sentence(f'{_HELD_BY_STAGE[stage]} could grow {room:,.3g} times')}"
+        return (
+            f"{ALL_RIGHT} {sentence(f'{_HELD_BY_STAGE[stage]} could be {room:,.3g} times larger')}"
+        )
     wrong = how_many_wrong(report.broken, report.sets, noun)
     if failure.count >= report.broken:
         return sentence(f"{wrong}: {cause(failure)}")
@@ -72,11 +76,13 @@ def verdict(report: Report, noun: str) -> str:
 
 def errors(report: Report) -> str:
     """Return a sentence on how far each source of error moves the output."""
-    return (
-        f"Rounding the input moves the output by up to {number(report.input_error, 2)}, the "
-        f"arithmetic by {number(report.arithmetic_error, 2)}, and epsilon by "
-        f"{number(report.eps_effect, 2)}."
-    )
+    sources = {
+        "rounding the input": report.input_error,
+        "the arithmetic": report.arithmetic_error,
+        "epsilon": report.eps_effect,
+    }
+    moves = [f"{number(size, 2)} from {source}" for source, size in sources.items() if size]
+    return f"Largest shifts: {listed(moves)}." if moves else "There is no error at all."
 
 
 def value_of(declared: Setting, value: Any) -> str:

@@ -29,9 +29,9 @@ FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
 AS_INPUT = "input"
 """Stands for the format of the input stage, so that a stored moment follows the precision."""
 OPTIONAL_FORMATS = {
-    "mean_format": "stored_mean",
-    "variance_format": "stored_variance",
-    "factor_format": "stored_factor",
+    "stored_mean": "stored_mean",
+    "stored_variance": "stored_variance",
+    "stored_factor": "stored_factor",
     "scalar_format": "scalar",
 }
 """The settings that name an optional format, and their fields in `StageFormats`."""
@@ -361,13 +361,13 @@ class Normalization:
         label="Round before weight",
         help="Rounds to the output's format before the weight as well, as Llama and T5 do.",
     )
-    mean_format: str | None = _optional_format(
+    stored_mean: str | None = _optional_format(
         "Stored mean", "The format in which the finished mean is kept.", _has_own_mean
     )
-    variance_format: str | None = _optional_format(
+    stored_variance: str | None = _optional_format(
         "Stored variance", "The format in which the finished variance is kept.", _has_own_squares
     )
-    factor_format: str | None = _optional_format(
+    stored_factor: str | None = _optional_format(
         "Stored factor",
         "The format in which one over the standard deviation is kept.",
         lambda settings: _has_own_squares(settings) and _has_inverse_root(settings),

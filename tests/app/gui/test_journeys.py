@@ -45,9 +45,9 @@ def test_the_engineer_finds_what_the_device_did_and_fixes_it(start, capsys):
     user.choose("raw_type", "fp16")
     user.type("raw_shape", "24 64")
     assert user.reads("eps_value") == "0.001"
-    assert user.frame.pictures[2].title == "Residual against the device"
+    assert user.frame.pictures[2].title == "Difference from the device"
     assert not user.frame.pictures[2].cells.any()
-    assert user.reads("verdict") == "Square overflows fp16 in 1 of 24 sets."
+    assert user.reads("verdict") == "1 of 24 rows is wrong: a square is too large for fp16."
 
     user.menu("Copy a reproducer")
     run_clipboard()
@@ -73,9 +73,7 @@ def test_the_teacher_runs_a_lesson_and_exports_its_figure(start):
         "the colour bar's key for NaN"
     )
     assert QSvgRenderer("figure.svg").isValid()
-    assert all(
-        part in Path("figure.svg").read_text() for part in ("<image", "Error against fp64", "NaN")
-    )
+    assert all(part in Path("figure.svg").read_text() for part in ("<image", "Output", "NaN"))
 
 
 def test_the_researcher_tunes_priors_and_runs_them_on_a_folder(start):
@@ -159,7 +157,7 @@ def test_copies_reproduce_the_result_bit_for_bit(start, scene):
 
 def test_a_session_comes_back_with_the_same_result_and_view(start):
     first = a_bf16_layer(start)
-    first.choose("rows_axis", "C 6")
+    first.choose("rows_axis", "channels (6)")
     QTest.keyClick(first.find("index_0"), Qt.Key.Key_End)
     first.choose("error", "Relative error")
     first.wheel("input_view", 2, 2, notches=3)

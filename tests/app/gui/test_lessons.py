@@ -6,10 +6,11 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QScrollArea, QWidget
 from pytest import approx  # noqa: PT013
 
 import normscope as ns
+from normscope.normalization.kinds import kinds_for
 from normscope_app.model.lessons import built_in_lessons, load_lesson
 from normscope_app.model.start import Start
 
@@ -22,6 +23,12 @@ def rows(step):
 def gaps(step):
     """How far the channels of the first feature map stay from zero, on average."""
     return step.y[0].mean((1, 2))
+
+
+def tile_means(step, kind):
+    """The mean of each image's channels under one kind of norm."""
+    settings = kinds_for(step.frame.outcome.tensor.layout, ns.Normalization())[kind]
+    return ns.normalize(step.x, settings).output.mean((2, 3))
 
 
 def sizes_by_detail(step):
@@ -44,12 +51,40 @@ CLAIMS = {
         lambda s, _: (s.sets, s.size) == (16, 576),
         lambda s, _: (s.sets, s.size) == (8, 1152) and (gaps(s) > 0.5).all(),
     ],
+    "four-norms": [
+        lambda s, _: (
+            tile_means(s, "batch").std(0).min() > 0.3 > tile_means(s, "batch").mean(0).max()
+        ),
+        lambda s, _: (
+            tile_means(s, "layer").std(1).min() > 0.3 > tile_means(s, "layer").mean(1).max()
+        ),
+        lambda s, _: (
+            np.abs(tile_means(s, "instance")).max() < 1e-5
+            and np.diff(tile_means(s, "group").reshape(4, 4, 2)).mean() > 0.3
+        ),
+    ],
+    "train-and-eval": [
+        lambda s, _: min(s.accuracy_batch, s.accuracy_without_eval) > 0.95,
+        lambda s, _: s.accuracy_without_eval < 0.7 < 0.95 < s.accuracy_batch,
+        lambda s, _: s.accuracy_batch < 0.8 < 0.95 < s.accuracy_without_eval,
+    ],
+    "residual": [
+        lambda s, _: s.signal_none > 10 * s.signal_pre > 20 * s.signal_post == approx(20, 0.01),
+        lambda s, _: s.frame.networks["none"].diverged_at < 20 and s.accuracy_pre > 0.85,
+        lambda s, _: s.accuracy_post < 0.77 < min(s.accuracy_pre, s.accuracy_none),
+        lambda s, before: s.accuracy_post > before.accuracy_post + 0.15,
+    ],
+    "loss-scaling": [
+        lambda s, _: 3e-9 < s.frame.networks["none"].gradients[0] < 5e-8,
+        lambda s, _: s.lost_first > 0.7 and s.lost_last < 0.01,
+        lambda s, _: s.skipped == 1,
+    ],
     "why-normalize": [
         lambda s, _: s.right["none"] > 0.9,
         lambda s, _: s.right["none"] < 0.6 < 0.9 < s.right["batch"],
         lambda s, _: s.steps == 0 and s.signal_none > 300 and 0.5 < s.signal_batch < 1,
         lambda s, _: (
-            np.isnan(s.frame.networks["none"].odds).any()
+            np.isnan(s.frame.networks["none"].decisions.odds).any()
             and min(s.right[name] for name in ("batch", "layer", "rms")) > 0.75
         ),
         lambda s, _: [share > 0.8 for share in s.right.values()] == [False, True, False, False],
@@ -180,13 +215,36 @@ CLAIMS = {
 # For each step with something to try: what the student does, and what must then be true.
 TASKS = {
     ("normalization", 2): (
-        lambda user: user.drag("gain", 30),
+        lambda user: user.drag("gain", 60),
         lambda s, first: s.input_high > first.input_high and s.output_std == approx(1),
     ),
     ("normalization", 5): (lambda user: user.type("groups", "2"), lambda s, _: s.sets == 8),
     ("normalization", 6): (
         lambda user: user.drag("index_0", 300),
         lambda s, _: s.frame.state.view.index[0] == 3,
+    ),
+    ("four-norms", 3): (lambda user: user.click("kind_instance"), lambda s, _: s.sets == 32),
+    ("train-and-eval", 2): (
+        lambda user: user.type("test_batch_size_value", "100"),
+        lambda s, first: s.accuracy_batch == first.accuracy_batch,
+    ),
+    ("rms-norm", 3): (lambda user: user.choose("kind", "Layer norm"), lambda s, _: s.broken == 0),
+    ("residual", 4): (
+        lambda user: user.type("warm_up_value", "0"),
+        lambda s, _: s.accuracy_pre > 0.85,
+    ),
+    ("whole-model", 2): (
+        lambda user: user.choose("precision", "bf16"),
+        lambda s, first: s.effect_strict < first.effect_strict,
+    ),
+    ("formats", 5): (lambda user: user.choose("output_format", "fp16"), lambda s, _: s.broken == 0),
+    ("loss-scaling", 3): (
+        lambda user: user.type("loss_scale_value", "1000"),
+        lambda s, _: not any(each.has_overflowed for each in s.frame.networks.values()),
+    ),
+    ("weight-patches", 4): (
+        lambda user: user.type("min_sum_value", "30"),
+        lambda s, first: s.skipped > first.skipped,
     ),
     ("why-normalize", 1): (
         lambda user: (user.click("restart_training"), user.click("step_training")),
@@ -209,11 +267,11 @@ TASKS = {
         lambda s, _: s.zeros == 0,
     ),
     ("rms-norm", 1): (
-        lambda user: user.choose("operator", "standardize"),
+        lambda user: user.choose("kind", "Layer norm"),
         lambda s, first: np.allclose(s.y, first.y, atol=0.15),
     ),
     ("epsilon", 2): (
-        lambda user: user.drag("eps", 60),
+        lambda user: user.drag("eps", 70),
         lambda s, first: s.eps_root == approx(s.eps**0.5) and s.output_std < first.output_std,
     ),
     ("one-pass", 2): (lambda user: user.choose("variance", "two_pass"), lambda s, _: s.broken == 0),
@@ -227,7 +285,7 @@ TASKS = {
         lambda s, _: s.frame.state.view.value == "65520",
     ),
     ("int8", 3): (
-        lambda user: user.type("input_format", "mxfp8"),
+        lambda user: user.choose("input_format", "fp16"),
         lambda s, first: s.error != first.error,
     ),
     ("fixed-point", 3): (
@@ -247,7 +305,7 @@ TASKS = {
         lambda s, first: s.count < first.count,
     ),
     ("splits-and-merges", 1): (
-        lambda user: user.drag("round", 100),
+        lambda user: user.drag("round", 300),
         lambda s, first: s.explained_variation > first.explained_variation,
     ),
 }
@@ -258,7 +316,7 @@ def observed(user):
     if user.state.lab == "model":
         return SimpleNamespace(**figures, scan=frame.scan)
     if user.state.lab == "training":
-        right = {name: network.accuracy for name, network in frame.networks.items()}
+        right = {name: network.decisions.accuracy for name, network in frame.networks.items()}
         return SimpleNamespace(**figures, frame=frame, right=right)
     if user.state.lab == "superpixels":
         return SimpleNamespace(**figures, frame=frame, shown=frame.shown)
@@ -272,16 +330,24 @@ def observed(user):
 
 
 def said(user):
-    return re.sub("</?[bi]>", "", user.reads("lesson_text"))
+    return re.sub("<[^>]*>", "", user.reads("lesson_text"))
 
 
 def ringed(user):
     return [each for each in user.window.findChildren(QWidget) if each.property("highlighted")]
 
 
+def is_clipped(user):
+    """Whether the page needs a scroll bar."""
+    areas = user.window.centralWidget().findChildren(QScrollArea)
+    page = next(each for each in areas if each.isAncestorOf(user.window.lab.page))
+    return page.horizontalScrollBar().maximum() + page.verticalScrollBar().maximum() > 0
+
+
 @pytest.mark.parametrize("name", built_in_lessons())
 def test_each_step_shows_what_it_says_also_after_the_student_has_tried_it(start, name):
     user, before = start("--lesson", name), None
+    assert any("goal" in step for step in built_in_lessons()[name].steps)
     steps = zip(built_in_lessons()[name].steps, CLAIMS[name], strict=True)
     for number, (step, claim) in enumerate(steps, 1):
         now, text = observed(user), said(user)
@@ -290,11 +356,19 @@ def test_each_step_shows_what_it_says_also_after_the_student_has_tried_it(start,
         control = user.window.lab.controls[step["highlight"]]
         assert ringed(user) == [control]
         user.qtbot.waitUntil(lambda each=control: not each.visibleRegion().isEmpty())
-        assert user.window.size().toTuple() == (1280, 720)
+        assert not user.sees("lesson_mistakes")
+        for is_presenting in True, False:
+            user.window.set_presenting(is_presenting, full_screen=False)
+            user.wait()
+            assert (user.window.size().toTuple(), is_clipped(user)) == ((1280, 720), False), number
         if "try" in step:
             act, outcome = TASKS[name, number]
             task = user.reads("lesson_task")
+            assert not task.startswith("✓")
             act(user)
+            assert user.reads("lesson_task").startswith("✓") == ("goal" in step), user.reads(
+                "lesson_task"
+            )
             assert outcome(observed(user), now), task
             assert said(user) == f"As the step began: {text}"
             assert "…" not in user.reads("lesson_task")
@@ -308,7 +382,7 @@ def test_a_task_quotes_the_screen_and_restore_undoes_it(start):
     user = start("--lesson", "gamma-beta")
     first = said(user)
     user.type("uniform_weight_value", "3")
-    assert user.reads("lesson_task").endswith("The deviation is 3.")
+    assert user.reads("lesson_task").endswith("It is 3.")
     user.click("lesson_restore")
     assert said(user) == first
     assert not user.sees("lesson_restore")
@@ -323,7 +397,7 @@ def test_an_answer_waits_to_be_asked_for_and_the_last_step_offers_the_next_lesso
     user.click("lesson_answer")
     assert user.reads("lesson_question").endswith("steadies training.")
     user.click("lesson_onward")
-    assert user.window.lessons.lesson.title == "What epsilon does"
+    assert user.window.lessons.lesson.title.startswith("Residual blocks")
 
 
 def test_presenting_shows_only_the_control_of_the_step_and_exports_slides(start):
@@ -353,8 +427,11 @@ def test_a_lesson_with_faults_in_later_steps_warns_and_opens(start):
     steps = "", "normalization = { epsilon = 1 }", 'input = "gone.npy"'
     Path("l.toml").write_text('title="T"\n' + "".join(f'[[step]]\ntext="a"\n{s}\n' for s in steps))
     user = start("--lesson", "l.toml")
-    assert re.search("Step 2: .*epsilon.*Step 3: .*gone.npy", user.notice)
-    assert user.reads("lesson_text") == "a"
+    assert user.notice.endswith("each shown at its step: 2, 3.")
+    assert (user.reads("lesson_text"), user.sees("lesson_mistakes")) == ("a", False)
+    for word in "epsilon", "gone.npy":
+        user.click("lesson_next")
+        assert word in user.reads("lesson_mistakes")
 
 
 def test_only_emphasis_is_markup(start):
@@ -387,15 +464,66 @@ def test_a_teachers_own_lesson_with_its_own_data(start):
 @pytest.mark.parametrize(
     ("step", "message"),
     [
-        ("", "step 1: it needs a text"),
+        ("", "it needs a text"),
+        ('text = "{count}"', "figures of the normalization lab"),
+        ('text = "a"\ntry = "b"\ngoal = "__import__(1)"', "is not like"),
+        ('markdown = "$\\\\nonsense$"', "cannot be typeset"),
+        ('text = "a"\nlab = "kitchen"', "lab must be"),
         ('text = "{luck}"', "not one of the figures"),
         ('text = "a"\nhighlight = "knob"', "no control 'knob'"),
         ('text = "a"\neps = 1', "eps is not one of"),
         ('text = "a"\nfeed = 1', "feed must be a table"),
-        ("text = a", "not valid TOML"),
     ],
 )
-def test_faults_in_a_lesson_are_named(tmp_path, step, message):
-    (tmp_path / "l.toml").write_text(f'title = "T"\n[[step]]\n{step}')
-    with pytest.raises(ns.InputError, match=message):
+def test_a_mistake_is_shown_at_its_step(start, step, message):
+    Path("l.toml").write_text(f'title = "T"\n[[step]]\n{step}')
+    assert message in start("--lesson", "l.toml").reads("lesson_mistakes")
+
+
+def test_a_file_that_is_not_toml_is_refused(tmp_path):
+    (tmp_path / "l.toml").write_text('title = "T"\n[[step]]\ntext = a')
+    with pytest.raises(ns.InputError, match="not valid TOML"):
         load_lesson(tmp_path / "l.toml")
+
+
+def test_markdown_has_lists_and_formulas_but_loads_nothing(start):
+    text = "- `a` {sets}\n- $x^{2}$ ![b](c.png) <img src=d> [e](f)"
+    Path("l.toml").write_text(f"title='T'\n[[step]]\nmarkdown='''{text}'''")
+    shown = start("--lesson", "l.toml").reads("lesson_text")
+    assert "<li><code>a</code> 3</li>" in shown
+    assert re.findall('<(?:img src|a href)="(.{14})', shown) == ["data:image/png"]
+
+
+def test_a_lesson_is_read_again_when_it_is_saved(start):
+    Path("l.toml").write_text('title="T"\n[[step]]\ntext="a"\n[[step]]\ntext="b"')
+    user = start("--lesson", "l.toml")
+    user.click("lesson_next")
+    Path("l.toml").write_text('title="T"\n[[step]]\ntext="a"\n[[step]]\ntext="c"\nfeed={gain=2}')
+    user.qtbot.waitUntil(lambda: user.reads("lesson_text") == "c")
+    assert user.state.settings.preprocessing.gain == 2
+
+
+def test_a_session_comes_back_at_its_step_with_the_students_changes(start):
+    user = start("--lesson", "epsilon")
+    user.click("lesson_next")
+    user.type("eps_value", "0.5")
+    user.menu("Save session…")
+    user.answer("s.json")
+    again = start("s.json")
+    assert again.reads("lesson_task").startswith("✓")
+    assert again.state.settings.normalization.eps == 0.5
+    assert "…" not in said(again)
+    again.click("lesson_next")
+    assert said(again).startswith("Keras")
+
+
+def test_presenting_is_switched_from_the_menu_and_keeps_the_formula(start):
+    user = start("--lesson", "epsilon")
+    size = user.find("lesson_text").fontMetrics().height()
+    user.menu("Present")
+    assert user.window.isFullScreen()
+    assert [user.sees(name) for name in ("formula", "diagram", "kind")] == [True, True, False]
+    assert user.find("lesson_text").fontMetrics().height() > 1.2 * size
+    user.menu("Present")
+    assert (user.window.isFullScreen(), user.sees("kind")) == (False, True)
+    assert user.find("lesson_text").fontMetrics().height() == size

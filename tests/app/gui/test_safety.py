@@ -2,6 +2,7 @@
 
 import json
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,8 @@ from PySide6.QtWidgets import QFileDialog
 
 from data_sets import mosaic, write_mosaics
 from networks import FUSED, LOUD, graph
+from normscope_app.gui.worker import Worker
+from normscope_app.jobs.context import Progress
 
 
 def test_an_export_does_not_replace_the_input(start):
@@ -86,10 +89,20 @@ def test_closing_with_unsaved_work_asks_first(start):
     assert start().window.close()
 
 
-def test_escape_stops_an_export_of_scores(start):
+def test_escape_stops_an_export_of_scores(start, monkeypatch):
     write_mosaics()
     user = start("images", "--lab", "superpixels")
-    user.window.runner.progressed.connect(lambda *_: user.window.presenter.stop())
+    stopped, finish_step = threading.Event(), Worker._finish_step
+
+    def finish_and_wait(worker, job, result):
+        finish_step(worker, job, result)
+        if isinstance(result, Progress):
+            stopped.wait(60)
+
+    monkeypatch.setattr(Worker, "_finish_step", finish_and_wait)
+    user.window.runner.progressed.connect(
+        lambda progress: progress and (user.window.presenter.stop(), stopped.set())
+    )
     user.menu("Export scores of the data set…")
     user.answer("scores.csv")
     assert ("wrote nothing" in user.notice, Path("scores.csv").exists()) == (True, False)

@@ -65,7 +65,7 @@ def test_the_outputs_of_the_compiled_kernels(shared, monkeypatch):
 
 
 def test_a_variance_that_is_stored_in_fp16_is_blamed_and_mended():
-    x, settings = rows(64, 300), ns.Normalization(variance_format="fp16")
+    x, settings = rows(64, 300), ns.Normalization(stored_variance="fp16")
     report = ns.diagnose(x, settings)
     assert (report.first_failure.cause, report.first_failure.format) == ("overflow", "fp16")
     assert report.headroom["variance"] < 1

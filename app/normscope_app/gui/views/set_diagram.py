@@ -13,7 +13,7 @@ from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, Canvas, write
 
 _MOST_CELLS = 6
-_LINES_HIGH, _LINES_WIDE = 6.4, 7.4
+_LINES_HIGH, _LINES_WIDE = 6.0, 7.8
 """The room that the block and its labels take, in lines of text."""
 
 
@@ -65,10 +65,13 @@ class SetDiagram(Canvas):
         write(
             painter, QRectF(front.center().x(), front.bottom(), 0, line), across.name, colors.muted
         )
-        slope = front.bottomRight() + QPointF(1, -1) * side * deep.cells / 4
+        slope = (
+            front.bottomRight()
+            + QPointF(1, -1) * painter.fontMetrics().horizontalAdvance(deep.name) / 2.8
+        )
         for name, middle, angle in (
             (down.name, QPointF(front.left() - 0.6 * line, front.center().y()), -90),
-            (deep.name, slope + QPointF(0.5, 0.3) * line, -45),
+            (deep.name, slope + QPointF(0.6, 0.05) * line, -45),
         ):
             painter.save()
             painter.translate(middle)

@@ -28,8 +28,10 @@ class SortableTable(QTableView):
     picked = Signal(object)
     hovered = Signal(object)
 
-    def __init__(self, headings: Sequence[str]) -> None:
-        super().__init__(showGrid=False, wordWrap=False, sortingEnabled=True)
+    def __init__(self, headings: Sequence[str], lines: int = 1) -> None:
+        """Build a table whose rows have room for so many lines of text."""
+        super().__init__(showGrid=False, wordWrap=lines > 1, sortingEnabled=True)
+        self._lines = lines
         self.setMouseTracking(True)
         self._rows = QStandardItemModel(self, sortRole=_ORDER)
         self._rows.setHorizontalHeaderLabels(headings)
@@ -49,7 +51,7 @@ class SortableTable(QTableView):
 
     def display(self, rows: dict[Any, Sequence[TableCell]]) -> None:
         """Show these rows, and keep the user's sort order and scroll position."""
-        self.verticalHeader().setDefaultSectionSize(self.fontMetrics().height() + 6)
+        self.verticalHeader().setDefaultSectionSize(self._lines * self.fontMetrics().height() + 6)
         self._rows.setRowCount(len(rows))
         for place, (key, cells) in enumerate(rows.items()):
             for column, cell in enumerate(cells):

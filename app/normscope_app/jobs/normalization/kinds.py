@@ -59,6 +59,7 @@ def _tiled(values: Array, layout: Layout) -> tuple[Array, tuple[int, int]]:
         ordered = values.transpose(layout.axes_of("NCHW"))
         sizes = (layout.shape[layout.roles.index(r)] if r in layout.roles else 1 for r in "CHW")
         maps = ordered.reshape(-1, *sizes)[:_MOST_TILES, :_MOST_TILES]
+        maps = maps[..., : 2 * maps.shape[2]]  # Very wide maps would be squeezed into noise.
     else:
         maps = values.reshape(1, 1, -1, values.shape[-1])
     images, channels, height, width = maps.shape

@@ -153,7 +153,7 @@ def test_one_nan_and_one_infinity_in_a_large_tensor_are_visible(start):
     user = start("x.npy")
     for color in NAN_COLOR, INF_COLOR:
         assert has_color(user.looks_at("input_view"), color).any()
-    assert user.reads("verdict") == "The data holds NaN or infinity in 2 of 1,500 sets."
+    assert user.reads("verdict") == "2 of 1,500 rows are wrong: the input holds NaN or infinity."
     assert not user.find("fix").isEnabled()
 
 
@@ -170,7 +170,7 @@ def test_zoom_is_shared_and_can_be_undone_by_fitting(start):
 
 def test_any_plane_of_a_tensor_can_be_shown(start):
     user = start("sample:feature-maps")
-    user.choose("rows_axis", "C 8")
+    user.choose("rows_axis", "channels (8)")
     QTest.keyClick(user.find("index_2"), Qt.Key.Key_End)
     user.wait()
     np.testing.assert_array_equal(user.frame.pictures[1].cells[..., 0], user.output[0, :, 5, :])
@@ -206,7 +206,7 @@ def test_every_preset_works_on_a_photograph_and_says_what_it_rests_on(start):
             assert (user.notice, user.frame.state, user.find("preset").currentText()) == (
                 "",
                 user.state,
-                name,
+                row.title,
             )
             assert row.basis in user.reads("preset_note").lower()
             assert user.sees("own_moments") == (row.settings.operator == "running")
@@ -292,7 +292,7 @@ def test_the_error_can_be_relative_or_in_ulp(start):
     user = start("sample:fading-rows", "--preset", "torch-layer-norm")
     user.click("stages")
     user.choose("output_format", "bf16")
-    user.choose("error", "Error in ULP")
+    user.choose("error", "Error in steps")
     assert np.median(user.frame.pictures[2].cells) == pytest.approx(0.25, abs=0.02)
 
 
@@ -301,7 +301,7 @@ def test_asking_for_a_missing_gpu_gives_a_message(start):
         pytest.skip("there is a GPU")
     user = start()
     assert user.reads("ran").startswith("CPU")
-    user.choose("backend", "CUDA")
+    user.choose("backend", "the GPU")
     assert "cuda cannot run here" in user.notice
 
 
@@ -338,7 +338,7 @@ def test_the_verdict_names_an_input_that_overflows_behind_a_square(start):
     np.save("x.npy", np.tile([[-1.0, 1.0]], (2, 4)) * [[300], [1e5]])
     user = start("x.npy")
     user.choose("precision", "fp16")
-    assert user.reads("verdict").endswith("input overflows fp16 in 1.")
+    assert user.reads("verdict").endswith("In one, the input is too large for fp16.")
     assert not user.find("fix_in_place").isEnabled()
     assert "before the layer" in user.find("fix_in_place").toolTip()
 
@@ -356,7 +356,7 @@ def test_a_devices_unwritten_row_is_marked_and_its_weight_estimated(start):
     assert np.flatnonzero(residual.broken_rows).tolist() == [11]
     assert np.delete(residual.cells, 11, axis=0).max() < 1e-6
     assert (
-        "1 set does not fit: 11\nweight and bias estimated" in user.find("recipes").item(0).text()
+        "1 set does not fit: 11.\nWeight and bias estimated" in user.find("recipes").item(0).text()
     )
 
 
@@ -396,7 +396,7 @@ def test_gamma_and_beta_and_the_gradient_are_those_of_pytorch(start):
     user.click("parameters")
     user.type("uniform_weight_value", "-2")
     user.type("uniform_bias_value", "0.5")
-    user.choose("error", "Gradient of the input")
+    user.choose("error", "Gradient")
     leaf = torch.tensor(x, requires_grad=True)
     y = -2 * torch.nn.functional.layer_norm(leaf, [6]) + 0.5
     y.backward(torch.tensor(np.random.default_rng(0).standard_normal(x.shape, np.float32)))
@@ -408,7 +408,7 @@ def test_the_inspector_takes_a_value_flips_a_bit_and_is_reached_from_the_strip(s
     user = start("sample:distilgpt2")
     user.choose("precision", "fp16")
     strip = user.window.lab.stages.strip
-    user.click(strip.objectName())
+    user.click("stage_strip", strip.targets()[0].center().toPoint())
     rows = user.find("format_rows")
     assert rows.value == pytest.approx(1802.3, abs=0.05)
     user.type("value", "3/2")

@@ -180,7 +180,7 @@ def test_a_truth_does_not_outlast_its_image(start):
     user.answer(Path("truths/a.png").absolute())
     assert float(user.reads("score_asa")) > 0.5
     user.open(Path("images/b.png").absolute())
-    assert user.reads("score_asa") == "needs ground truth"
+    assert not user.sees("score_asa")
 
 
 def test_from_a_folder_to_its_worst_image_and_tuned_priors(start):

@@ -49,7 +49,7 @@ def test_fp16_breaks_a_layer_and_a_click_opens_its_input(user):
     assert user.reads("trouble_layer") == ""
     user.choose("precision", "fp16")
     assert user.reads("trouble_layer").startswith("Rounding breaks layer 1")
-    user.click("spreads_layer", user.find("spreads_layer").slot(0).center().toPoint())
+    user.click("spreads_layer", user.find("spreads_layer").targets()[0].center().toPoint())
     assert user.state.lab == "normalization"
     assert user.output.shape == (64, 32)
-    assert "overflows fp16" in user.reads("verdict")
+    assert "too large for fp16" in user.reads("verdict")

@@ -54,7 +54,7 @@ _FIX_FORMS = {
     "converted": ("export_converted", "fixed model, converted", ["ONNX (*.onnx)"]),
 }
 """For each form of the fix: its button's name, words for it, and the kinds of file on offer."""
-_MOST_CAUSES_SHOWN = 3
+_MOST_CAUSES_SHOWN = 2
 
 
 class ModelLab(Lab):
@@ -118,7 +118,7 @@ class ModelLab(Lab):
         self.table.sortByColumn(layer_table.HEADINGS.index("Effect"), Qt.SortOrder.DescendingOrder)
         layers = Card(column(self.table, margin=4))
         self.causes = named(
-            SortableTable(CAUSE_HEADINGS), "causes", "Causes; click one to see its tensor"
+            SortableTable(CAUSE_HEADINGS, lines=2), "causes", "Causes; click one to see its tensor"
         )
         self.causes.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self._causes_card = Card(column(self.causes, margin=4))

@@ -170,7 +170,7 @@ class FormatsPane(Card):
         )
         self._entry.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self._entry.setCompleter(None)  # type: ignore[arg-type]
-        self._entry.setMinimumContentsLength(20)
+        self._entry.setMinimumContentsLength(10)
         self._entry.addItems(_WORTH_A_LOOK)
         self._entry.textActivated.connect(self._show_typed)
         if typing := self._entry.lineEdit():
@@ -188,7 +188,6 @@ class FormatsPane(Card):
         top = row(
             label("Value", "muted"),
             self.field,
-            label("Last row", "muted"),
             self._other,
             (Line(), 1),
             self._key,

@@ -328,7 +328,7 @@ class NormalizationLab(PictureLab):
                 layout,
                 axes,
                 problem.settings.groups,
-                f"The blue values\nshare a mean:\n{sets} of\n{size}",
+                f"Blue is one\n{frame.noun} of\n{size}.\n{sets} in all",
             )
 
     def _receive(self, frame: NormalizationFrame, report: Report) -> None:
@@ -340,8 +340,8 @@ class NormalizationLab(PictureLab):
             headline, tone = plain_words.verdict(report, frame.noun), "bad" if failure else "good"
             if frame.why_blank:
                 headline, tone = _if_right(frame)
-            detail = plain_words.errors(report)
-            detail = f"Fix: {plain_words.fix(report, settings)}. {detail}" if failure else detail
+            fix = f"Fix: {plain_words.fix(report, settings)}."
+            detail = fix if failure else plain_words.errors(report)
             self.verdict.display(headline, detail, tone, True, bool(report.fix))
             self._trace(
                 failure.index if failure else report.worst_index,

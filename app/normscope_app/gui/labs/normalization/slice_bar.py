@@ -24,6 +24,8 @@ class SliceBar(QFrame):
         self._across = named(
             Choice({}, partial(self._turn, 1)), "columns_axis", "Axis that runs across"
         )
+        for choice in self._down, self._across:
+            choice.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         self._color = named(QCheckBox("Colour"), "color", "Colour", "Show three channels at once.")
         self._patches = named(
             QCheckBox("Patches"), "patches", "Patches", "Fold each row into a patch."
@@ -31,7 +33,7 @@ class SliceBar(QFrame):
         self._color.clicked.connect(lambda on: session.look(color=on))
         self._patches.clicked.connect(lambda on: session.look(patches=on, zoom=None))
         self._sliders: dict[int, tuple[QWidget, QSlider, QLabel]] = {}
-        self._row = row(spacing=10)
+        self._row = row(spacing=6)
         axes = label("Down", "muted"), self._down, label("Across", "muted"), self._across
         self.setLayout(row(*axes, self._color, self._patches, (self._row, 1)))
 
@@ -50,7 +52,7 @@ class SliceBar(QFrame):
         self._patches.setChecked(plane.patches)
         for axis, (holder, slider, text) in self._sliders.items():
             holder.setVisible(axis not in plane.shown_axes)
-            text.setText(f"{layout.name_of(axis)}: {plane.index[axis] + 1} of {layout.shape[axis]}")
+            text.setText(f"{layout.name_of(axis)} {plane.index[axis] + 1}/{layout.shape[axis]}")
             if not slider.isSliderDown():
                 slider.blockSignals(True)
                 slider.setValue(plane.index[axis])
@@ -68,6 +70,7 @@ class SliceBar(QFrame):
                 slider = widgets.slider(1, length - 1)
                 named(slider, f"index_{axis}", f"Position along axis {axis}")
                 slider.valueChanged.connect(partial(self._slide, axis))
+                slider.setMinimumWidth(30)
                 text = label(role="muted")
                 self._sliders[axis] = holding(row(text, slider)), slider, text
                 self._row.addWidget(self._sliders[axis][0], 100)

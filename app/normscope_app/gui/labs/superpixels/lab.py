@@ -104,7 +104,7 @@ class SuperpixelLab(PictureLab):
             holding(row(self._steps, *self._overlays.values(), self._fill, margin=1))
         )
         self.tabs.currentChanged.connect(self.analyse)
-        self.page = holding(column(row((self.scores, 3), (self.inspector, 2)), (self.tabs, 1)))
+        self.page = holding(column(row((self.scores, 2), (self.inspector, 1)), (self.tabs, 1)))
 
     def frames(self, state: State) -> Job:
         return make_frames(state, self.panels.pixels)

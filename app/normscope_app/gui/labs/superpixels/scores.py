@@ -4,6 +4,7 @@ from PySide6.QtWidgets import QGridLayout
 
 from normscope.formats.numerals import number
 from normscope.superpixels.methods.segments import Segments
+from normscope.superpixels.scoring.scores import OF_TRUTH
 from normscope_app.gui.widgets import Card, Line, column, named
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 
@@ -25,18 +26,20 @@ _SCORES = {
 
 
 class ScoreCard(Card):
-    """A card of quality scores. Without ground truth, the scores that need it show a hint."""
+    """A card of quality scores. The scores that need ground truth appear once there is some."""
 
     def __init__(self) -> None:
         super().__init__()
         grid = QGridLayout(self)
         grid.setVerticalSpacing(2)
         self.values: dict[str, Line] = {}
+        self._headings: dict[str, Line] = {}
         for place, (name, (title, tip)) in enumerate(_SCORES.items()):
             heading, self.values[name] = (
                 Line("muted"),
                 named(Line("title"), f"score_{name}", title, tip),
             )
+            self._headings[name] = heading
             heading.setText(title)
             grid.addWidget(named(heading, "", "", tip), 2 * (place // 4), place % 4)
             grid.addWidget(self.values[name], 2 * (place // 4) + 1, place % 4)
@@ -52,10 +55,9 @@ class ScoreCard(Card):
         if frame.state.pinned and flipped and frame.state.view.compare != "difference":
             shown = [pinned]
         for name, line in self.values.items():
-            is_known = frame.scores is None or name in current
-            line.setText(
-                " → ".join(each.get(name, "…") for each in shown) if is_known else "needs the truth"
-            )
+            for each in line, self._headings[name]:
+                each.setVisible(name not in OF_TRUTH or frame.state.truth is not None)
+            line.setText(" → ".join(each.get(name, "…") for each in shown))
             line.setEnabled(name in current)
 
 
@@ -70,7 +72,7 @@ class Inspector(Card):
     def __init__(self) -> None:
         super().__init__()
         self.lines = [Line("title"), Line(), Line(), Line()]
-        self.setLayout(column(*self.lines, margin=9, spacing=2))
+        self.setLayout(column(*self.lines, margin=7, spacing=0))
         named(self, "inspector", "The selected superpixel")
 
     def display(self, segments: Segments, label: int | None) -> None:

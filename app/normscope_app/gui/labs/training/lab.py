@@ -85,8 +85,10 @@ class TrainingLab(Lab):
         hint = Line("muted")
         hint.setText("Click a bar to open its layer.")
         hint.setAlignment(Qt.AlignmentFlag.AlignRight)
-        key = row(label("Bars, by layer:", "muted"), self._bars, (hint, 1))
-        self._parts = column(chart, row(*((card, 1) for card in self._networks.values())), key)
+        self._key = holding(row(label("Bars, by layer:", "muted"), self._bars, (hint, 1)))
+        self._parts = column(
+            chart, row(*((card, 1) for card in self._networks.values())), self._key
+        )
         self.figure = holding(self._parts)
         self.page = holding(column((self.figure, 1), row(buttons, self._count, None)))
 
@@ -104,6 +106,7 @@ class TrainingLab(Lab):
         self._lines.display(dict(zip(designs.values(), colors.series, strict=False)))
         self._bars.display(bar_colors(colors, settings.gradient_format == "fp16"))
         self.cards["Loss"].setHidden(enlarged == "bars")
+        self._key.setHidden(enlarged == "losses")
         self._parts.setStretch(0, 8 if enlarged == "losses" else 2)
         self._parts.setStretch(1, 5)
         for name, card in self._networks.items():

@@ -14,7 +14,7 @@ from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, draw_curve, writ
 _CHANCE = math.log(2)
 _LOWEST, _TOPS = -2, (0.5, 2, 6)
 """The decades at which the scale starts, and at which it may end."""
-_SPANS = 100, 300, 600, 1000, 2000, 5000
+_SPANS = 100, 300, 400, 600, 1000, 1500, 2000, 5000
 
 
 class LossChart(Canvas):

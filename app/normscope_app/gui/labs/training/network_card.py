@@ -73,11 +73,12 @@ class NetworkCard(Card):
         self.regions = named(Regions(theme), f"regions_{name}", f"Decision regions: {title}")
         self.spreads = named(Spreads(theme), f"spreads_{name}", f"Spread by depth: {title}")
         self._without_eval = named(
-            Line("muted"),
+            Line("title"),
             f"without_eval_{name}",
             "Accuracy without eval()",
             "In training mode, batch norm takes its statistics from the batch of test points.",
         )
+        self._without_eval.setAlignment(Qt.AlignmentFlag.AlignRight)
         top = row((self._key, 1), self._accuracy)
         parts = top, self._without_eval, (self.regions, 5), self._trouble, (self.spreads, 3)
         self.setLayout(column(*parts, margin=7, spacing=2))
@@ -86,7 +87,7 @@ class NetworkCard(Card):
         accuracy, without_eval, odds = network.decisions
         self._key.display({self._title: color})
         self._accuracy.setText(f"{accuracy:.0%} right")
-        in_training = "" if without_eval is None else f"In training mode: {without_eval:.0%} right"
+        in_training = "" if without_eval is None else f"In training mode: {without_eval:.0%}"
         self._without_eval.setText(in_training)
         self._trouble.setText(_trouble(network))
         self.regions.display(odds, points)
