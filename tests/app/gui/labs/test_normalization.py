@@ -106,9 +106,9 @@ def test_axes_are_picked_by_clicking(start):
 
 def test_fp16_marks_the_failing_row_and_fix_mends_it(start):
     user = start("sample:distilgpt2")
-    assert not has_color(user.looks_at("error_view"), (255, 45, 45)).any()
+    assert not user.sees("error_view")
     user.choose("precision", "fp16")
-    assert user.reads("verdict").startswith("Square overflows fp16 in 1 of")
+    assert user.reads("verdict") == "1 of 36 rows is wrong: a square is too large for fp16."
     marked = np.flatnonzero(has_color(user.looks_at("error_view"), (255, 45, 45)).any(1))
     assert (
         marked.min()
