@@ -13,6 +13,7 @@ SECTIONS = (
     "tables",
     "models",
     "superpixels",
+    "volumes",
     "quality",
     "growth",
     "window",

@@ -87,29 +87,39 @@ def _with_a_stray(image: np.ndarray) -> np.ndarray:
     return floats
 
 
-def _in_eight_bands(image: np.ndarray) -> np.ndarray:
+def _in_bands(count: int, image: np.ndarray) -> np.ndarray:
     """Random mixtures of red, green and blue, each with noise of 5 levels and a gain of its own."""
     rng = np.random.default_rng(0)
-    bands = image @ rng.dirichlet(np.ones(3), 8).T
-    return (bands + rng.normal(0, 5, bands.shape)) * rng.uniform(0.1, 100, 8)
+    bands = image @ rng.dirichlet(np.ones(3), count).T
+    return (bands + rng.normal(0, 5, bands.shape)) * rng.uniform(0.1, 100, count)
+
+
+def _with_pure_noise(image: np.ndarray) -> np.ndarray:
+    return np.dstack([_in_bands(3, image), np.random.default_rng(1).normal(size=image.shape[:2])])
 
 
 _FORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "8 bits": np.asarray,
     "12 bits in uint16": lambda image: image.astype(np.uint16) * 16,
     "One -9999": _with_a_stray,
-    "Eight noisy bands": _in_eight_bands,
+    "Three noisy bands": partial(_in_bands, 3),
+    "Three bands and pure noise": _with_pure_noise,
+    "Eight noisy bands": partial(_in_bands, 8),
 }
 
 
 def _in_other_forms(images: Images) -> Iterator[tuple[object, ...]]:
-    def recall(settings: ns.Superpixels, form: Callable[[np.ndarray], np.ndarray]) -> str:
+    def recall(settings: ns.Superpixels, name: str) -> str:
+        form, settings = (
+            _FORMS[name],
+            replace(settings, channels="bands" if "bands" in name else "auto"),
+        )
         scores = _scores(images, lambda path: ns.segment(form(images[path]), settings).labels)
         return f"{scores['boundary_recall']:.4f}"
 
     for name in "default", "superpixels-smooth", "superpixels-precise":
         settings = replace(ns.Superpixels() if name == "default" else ns.preset(name), count=600)
-        yield name, *(recall(settings, form) for form in _FORMS.values())
+        yield name, *(recall(settings, form) for form in _FORMS)
 
 
 def main() -> None:

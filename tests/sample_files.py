@@ -9,6 +9,8 @@ import pytest
 import tifffile
 from PIL import Image
 
+from scans import write_dicom, write_nifti
+
 rng = np.random.default_rng(0)
 RGB, DEEP = rng.integers(0, 256, (6, 7, 3), np.uint8), rng.integers(0, 65536, (6, 7, 3), np.uint16)
 FLOATS = rng.normal(size=(6, 7)).astype(np.float32)
@@ -96,6 +98,9 @@ KINDS = {
         DEEP,
     ),
     "e5m2.npy": (np.save, FLOATS.astype(ml_dtypes.float8_e5m2)),
+    "a.nii": (write_nifti, FLOATS),
+    "a.nii.gz": (write_nifti, DEEP),
+    "a.dcm": (write_dicom, DEEP[..., 0]),
     "a.gguf": (write_gguf, FLOATS),
     "a.safetensors.index.json": (as_shards, FLOATS),
     "packed.mat": (with_scipy(do_compression=True), FLOATS),

@@ -9,7 +9,7 @@ from normscope.diagnosis.explain import Explanation, explain
 from normscope.diagnosis.report import Failure, Report
 from normscope.diagnosis.sweep import Sweep, sweep
 from normscope.errors import InputError, SettingsError
-from normscope.files import load
+from normscope.files import load, load_spacing
 from normscope.kernels import Availability, backends
 from normscope.kernels.threads import set_threads
 from normscope.models.findings import ScannedLayer
@@ -61,6 +61,7 @@ __all__ = [
     "explain",
     "gradients",
     "load",
+    "load_spacing",
     "normalize",
     "normalize_together",
     "preset",

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any
 
 import normscope as ns
-from normscope.settings import whole_numbers
+from normscope.settings import settings_of, whole_numbers
 from normscope.superpixels.scoring.evaluation import OUTPUTS, record_for
+from normscope.superpixels.scoring.scores import Matching
 from normscope.superpixels.scoring.tuning import GOALS, Tuning, check_goal
 from normscope_app.cli import flags, reports
 from normscope_app.cli.cluster import executor_at
@@ -34,6 +35,8 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
         metavar="300,600",
         help="one or more",
     )
+    for name, declared in settings_of(Matching).items():
+        add(f"--{name}", type=declared.kind, default=declared.default, help=declared.help)
     add("--tune", action="store_true", help="tune on half of the images, at the first count")
     add("--goal", choices=GOALS, default="boundary_recall", help="the score to tune for")
     add("--max-density", type=float, metavar="D", help="the limit on contour density in tuning")
@@ -75,6 +78,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 def _options(arguments: argparse.Namespace, executor: Executor | None) -> dict[str, Any]:
     return flags.selection_of(arguments) | {
+        "tolerance": arguments.tolerance,
+        "ignore": arguments.ignore,
         "executor": executor,
         "backend": arguments.backend,
         "recursive": arguments.recursive,

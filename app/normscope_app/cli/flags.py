@@ -76,6 +76,8 @@ def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
     )
     for name in "no_data", "slice", "channel_axis":
         add(f"--{name.replace('_', '-')}", type=declared[name].kind, help=_help_of(declared[name]))
+    add("--volume", action="store_true", help=_help_of(declared["volume"]))
+    add("--spacing", metavar="Z,Y,X", help=_help_of(declared["spacing"]))
 
 
 def selection_of(arguments: argparse.Namespace) -> dict[str, Any]:

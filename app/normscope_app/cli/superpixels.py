@@ -5,10 +5,11 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import get_args
 
 import normscope as ns
 from normscope.loading.sources import Source
-from normscope.superpixels.folders.batch import Outcome
+from normscope.superpixels.folders.batch import LabelFormat, Outcome
 from normscope.superpixels.folders.listing import images_in
 from normscope_app.cli import flags
 from normscope_app.cli.cluster import executor_at
@@ -18,13 +19,18 @@ _PUBLISHED_FLAGS = {"side": ("-n", "--nPixels_on_side"), "color_std": ("--i_std"
 
 
 def add_superpixels(parser: argparse.ArgumentParser) -> None:
-    """Write labels, borders and mean colours for an image, or for each in a folder."""
+    """Write labels, borders and mean colours for an image or a volume, or for a folder of them."""
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("path", metavar="FILE_OR_FOLDER", nargs="?")
     where.add_argument("-d", "--image_direc", metavar="FOLDER", help="the same, as BASS spells it")
     add = parser.add_argument
     add("-o", "--output", type=Path, default="superpixels", metavar="FOLDER", help="where to write")
-    add("--format", choices=("npy", "png", "csv"), default="npy", help="of the labels")
+    add(
+        "--format",
+        choices=get_args(LabelFormat),
+        default="npy",
+        help="of the labels; tif and nii keep the place of a map or a scan",
+    )
     add("--size", "--im_size", type=int, default=0, metavar="S", help="first resize to S x S")
     add("--start-label", type=int, choices=(0, 1), default=0, help="1 has 0 for outside the mask")
     add("--graph", action="store_true", help="also write the edges and each superpixel's means")
@@ -67,7 +73,7 @@ def _run(arguments: argparse.Namespace) -> int:
             graph=arguments.graph,
             **flags.selection_of(arguments),
         )
-        if path.is_dir():
+        if paths != [path]:
             return _follow(outcomes, len(paths), arguments.output)
         (outcome,) = outcomes
     if outcome.error:

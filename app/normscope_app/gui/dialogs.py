@@ -31,7 +31,7 @@ def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -
     dialog.setAcceptMode(QFileDialog.AcceptMode.AcceptSave)
 
     def use_suffix_of(kind: str) -> None:
-        dialog.setDefaultSuffix(next(iter(re.findall(r"\*\.(\w+)", kind)), ""))
+        dialog.setDefaultSuffix(next(iter(re.findall(r"\*\.([\w.]+)", kind)), ""))
 
     use_suffix_of(kinds[0])
     dialog.filterSelected.connect(use_suffix_of)

@@ -1,5 +1,6 @@
 """The jobs that open files."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -17,6 +18,7 @@ from normscope.loading.sources import Source
 from normscope.models.opening import is_model, kind_of, onnx_layers
 from normscope.normalization.layouts import Layout
 from normscope.normalization.problem import PARAMETERS
+from normscope.superpixels.images.selection import is_measured_volume
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.job import Channel, job
@@ -52,7 +54,7 @@ def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Lis
     if purpose == "model" or (purpose == "input" and not source.name and is_model(source.file)):
         yield from _open_model(context, source)
         return
-    if purpose == "input" and source.file.is_dir():
+    if purpose == "input" and source.file.is_dir() and not files.is_series(source.file):
         yield from open_folder(source).steps(context)
         return
     before = inputs.last_layout(context.latest.source)
@@ -64,6 +66,21 @@ def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Lis
         yield listing
     if change:
         yield change
+
+
+@job(Channel.FILES)
+def open_images(context: JobContext, folder: Source) -> Iterator[Change]:
+    """Open a folder of DICOM slices as one volume, and any other as a data set."""
+    if not files.is_series(folder.file):
+        yield from open_folder(folder).steps(context)
+        return
+    before = context.inputs.last_layout(context.latest.source)
+    with context.inputs.rereading([folder.path]):
+        entries = context.inputs.contents(folder)
+        name = max(entries, key=lambda name: math.prod(entries[name].shape))
+        state, note = _used(context, "input", replace(folder, name=name or None), before)
+    others = f"The folder holds {len(entries)} series, and {name} is the largest. " if name else ""
+    yield Change(replace(state, data_set=None), f"{others}{note}".strip())
 
 
 @job(Channel.FILES)
@@ -177,9 +194,11 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
     """Put an array to a purpose. One that does not fit it is refused, and nothing changes."""
     inputs = context.inputs
     if purpose == "input":
-        left_out = inputs.input(source).note
+        left_out = (tensor := inputs.input(source)).note
         state, note = with_input(context.latest, source, inputs, before)
         state = state if shows_input(state.lab) else replace(state, lab=lab_using(purpose))
+        if is_measured_volume(tensor.stored.shape, tensor.tags):
+            state = replace(state, lab=lab_using("superpixels"))
         return Change(state, f"{left_out} {note}".strip())
     if purpose == "truth":
         inputs.truths(source, context.latest.spec)

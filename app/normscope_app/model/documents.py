@@ -23,7 +23,7 @@ from normscope_app.model.state import STORED_KEYS, Settings, State, View
 
 VERSION = 1
 SESSION, SETTINGS = "normscope-session", "normscope-settings"
-_LARGEST = 1 << 20
+_LARGEST = 1 << 25
 T = TypeVar("T")
 
 

@@ -18,6 +18,7 @@ from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.model_choice import SAMPLE_MODEL, ModelChoice
 
 Levels = tuple[float, float]
+MOST_CLASSES, MOST_MAGNIFICATION = 12, 64
 STORED_KEYS = {"preprocessing": "feed"}
 """The groups of settings that stored files and lessons know by another key."""
 
@@ -58,6 +59,10 @@ class View:
         levels: Locked levels of input and output.
         round: How many rounds of BASS to show; None for all.
         selected: The pixel (x, y) whose superpixel is inspected.
+        voxel: Where the three slices of a volume meet; None for its middle.
+        magnification: How much those slices are enlarged around that voxel.
+        brush: The class that a click gives to a superpixel. 0 erases, and None inspects it.
+        touched: A pixel of each superpixel that the drag in progress has passed over.
         wipe: How far across the picture the pinned result reaches, from 0 to 1.
         pane: What stands below the pictures of the normalization lab.
         details: Whether that and the histograms are shown.
@@ -79,6 +84,10 @@ class View:
     fill: Literal["mean", "size", "truth"] = "mean"
     round: int | None = None
     selected: tuple[int, int] | None = None
+    voxel: tuple[int, int, int] | None = None
+    magnification: float = 1.0
+    brush: int | None = None
+    touched: tuple[tuple[int, ...], ...] = ()
     wipe: float = 0.5
     pane: Literal["stages", "sweep", "device", "formats", "kinds"] = "stages"
     details: bool = True
@@ -89,6 +98,13 @@ class View:
     def __post_init__(self) -> None:
         if not (0 <= self.steps <= MOST_STEPS and 0 <= self.wipe <= 1):
             raise SettingsError(f"steps must be from 0 to {MOST_STEPS:,}, and wipe from 0 to 1")
+        if not (
+            0 <= (self.brush or 0) <= MOST_CLASSES and 1 <= self.magnification <= MOST_MAGNIFICATION
+        ):
+            raise SettingsError(
+                f"brush must be from 0 to {MOST_CLASSES}, "
+                f"and magnification from 1 to {MOST_MAGNIFICATION}"
+            )
         typed_number(self.value)
         spans = {
             "zoom": (self.zoom[::2], self.zoom[1::2]) if self.zoom else (),
@@ -100,7 +116,8 @@ class View:
 
     def for_another_shape(self) -> "View":
         """Keep the preferences and drop what points into the tensor."""
-        return replace(self, axes=None, index=(), zoom=None, levels=None, round=None, selected=None)
+        dropped = "axes", "index", "zoom", "levels", "round", "selected", "voxel", "magnification"
+        return replace(self, **{name: getattr(View, name) for name in dropped})
 
 
 @dataclass(frozen=True)
@@ -110,6 +127,21 @@ class Folders:
     images: Source
     truths: Source | None = None
     recursive: bool = False
+
+
+@dataclass(frozen=True)
+class Stroke:
+    """A class that the user gave to some pixels of one image, or of one slice of a stack."""
+
+    image: Source
+    slice: int | None
+    shape: tuple[int, ...]
+    number: int
+    pixels: str
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.number <= MOST_CLASSES:
+            raise SettingsError(f"a class must be from 0 to {MOST_CLASSES}, not {self.number}")
 
 
 @dataclass(frozen=True)
@@ -139,6 +171,12 @@ class State:
     backend: BackendName = "auto"
     view: View = View()
     lesson: Bookmark | None = None
+    strokes: tuple[Stroke, ...] = ()
+
+    def strokes_on(self, shape: tuple[int, ...]) -> tuple[Stroke, ...]:
+        """Return the strokes on the image that is on show, which has this shape."""
+        shown = self.source, self.selection.slice, shape
+        return tuple(each for each in self.strokes if (each.image, each.slice, each.shape) == shown)
 
     def tuned(self, group: str, **fields: Any) -> "State":
         """Return the state with some fields of one group of settings changed."""
@@ -207,7 +245,8 @@ class State:
     def files(self) -> list[str]:
         """The paths of the user's own files."""
         lesson = [self.lesson.file] if self.lesson and self.lesson.file else []
-        return [source.path for source in (*self.sources, *lesson) if not source.is_sample]
+        labelled = dict.fromkeys(each.image for each in self.strokes if each.image != self.source)
+        return [each.path for each in (*self.sources, *lesson, *labelled) if not each.is_sample]
 
     def with_paths(self, moved: dict[str, str]) -> "State":
         """Return the state with each file that has moved replaced by its new place."""
@@ -228,4 +267,5 @@ class State:
             and replace(folders, images=at(folders.images), truths=at(folders.truths)),
             model=replace(self.model, source=at(self.model.source), inputs=at(self.model.inputs)),
             lesson=self.lesson and replace(self.lesson, file=at(self.lesson.file)),
+            strokes=tuple(replace(each, image=at(each.image)) for each in self.strokes),
         )

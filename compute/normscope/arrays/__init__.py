@@ -67,15 +67,19 @@ def _has_masked_values(values: object) -> bool:
     return any(isinstance(part, np.ma.MaskedArray) and np.ma.is_masked(part) for part in parts)
 
 
-def label_array(labels: ArrayLike, shape: tuple[int, ...]) -> Array:
-    """Return `labels` as integers, one for each pixel of an image of this shape."""
+def label_array(labels: ArrayLike, shape: tuple[int, ...], rank: int = 2) -> Array:
+    """Return `labels` as integers, one for each pixel of an image of this shape.
+
+    With a `rank` of 3 the shape is that of a volume.
+    """
     array = real_array(labels, "labels")
     if array.dtype.kind not in "iub":
         raise InputError(f"labels must be integers, not {array.dtype}")
-    if len(shape) not in (2, 3):
-        raise InputError(f"labels need a tensor that is H x W or H x W x C, not {shape}")
-    if array.shape != shape[:2]:
-        raise InputError(f"labels have shape {array.shape}, but the image is {shape[:2]}")
+    if len(shape) not in (rank, rank + 1):
+        axes = "H x W" if rank == 2 else "D x H x W"
+        raise InputError(f"labels need a tensor that is {axes} or {axes} x C, not {shape}")
+    if array.shape != shape[:rank]:
+        raise InputError(f"labels have shape {array.shape}, but the image is {shape[:rank]}")
     return array
 
 

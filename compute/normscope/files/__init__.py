@@ -22,8 +22,10 @@ from normscope.running.cancelling import CancelledError
 MAX_VALUES = 1_000_000_000
 """The default limit on one array: 4 GB as float32, or a 330-megapixel colour image."""
 
+_DICOM_MARK, _HEAD = rb".{128}DICM", 132
 _BY_CONTENT = {
-    rb".{4}\0{4}\{": "safetensors",  # First, because its header's length can spell any other mark.
+    _DICOM_MARK: "dicom",  # What comes before this mark is free, and is often a TIFF's start.
+    rb".{4}\0{4}\{": "safetensors",  # Early, because its header's length can spell any other mark.
     rb"\x93NUMPY": "npy",
     rb"PK\x03\x04|PK\x05\x06": "npz",
     rb"\x80\x02\x8a\x0a": "checkpoints",
@@ -37,6 +39,8 @@ _BY_CONTENT = {
 _BY_SUFFIX = {
     "images": ".png .jpg .jpeg .bmp .gif .webp .avif .pbm .pgm .ppm .pfm .tga .jp2 .j2k",
     "tiff": ".tif .tiff",
+    "nifti": ".nii .nii.gz",
+    "dicom": ".dcm .dicom .ima",
     "npy": ".npy",
     "npz": ".npz",
     "safetensors": ".safetensors",
@@ -53,6 +57,7 @@ SUFFIXES = tuple(_READERS)
 SHARD_INDEX = ".index.json"
 """How the file ends that lists the shards of a large model."""
 IMAGE_SUFFIXES = tuple(suffix for suffix, name in _READERS.items() if name in ("images", "tiff"))
+SCAN_SUFFIXES = tuple(suffix for suffix, name in _READERS.items() if name in ("nifti", "dicom"))
 
 
 def load(
@@ -63,10 +68,13 @@ def load(
     dtype: str | None = None,
     max_values: int = MAX_VALUES,
 ) -> Array:
-    """Read one array from a file: its stored values, unscaled. No code in the file is run.
+    """Read one array from a file: its stored values. No code in the file is run.
+
+    Only the values of a scan are scaled, by the slope and the intercept that it declares.
 
     Args:
-        path: An image, a tensor file, a checkpoint, a model or a table of numbers.
+        path: An image, a scan, a folder of DICOM slices, a tensor file, a checkpoint, a model or a
+            table of numbers.
         name: Which array, if the file holds several.
         shape: With `dtype`, reads the file as a raw little-endian dump. One length may be -1.
         dtype: The type of a raw dump, such as "fp16", "bf16" or "int8"; or of a .npy or .npz that
@@ -87,6 +95,59 @@ def load(
     path = Path(path)
     with advising_a_type():
         return read(path, entry_in(path, name, shape, dtype), max_values)
+
+
+def load_spacing(path: str | os.PathLike[str], name: str | None = None) -> tuple[float, ...] | None:
+    """Return the distance between neighbours along each axis of a scan or a TIFF stack.
+
+    Args:
+        path: A file, or a folder of DICOM slices.
+        name: Which array, if there are several.
+
+    Returns:
+        The `spacing` for `segment`, in the order of `load`'s axes; None if the file has none.
+
+    Raises:
+        InputError: The file cannot be read.
+
+    Example:
+        >>> np.save("plain.npy", np.ones((4, 8)))
+        >>> print(ns.load_spacing("plain.npy"))
+        None
+    """
+    return entry_in(Path(path), name).tags.geometry.spacing
+
+
+def suffix_of(path: Path) -> str:
+    """Return a file's suffix in lower case, counting .nii.gz as one."""
+    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+
+
+def stem_of(path: Path) -> str:
+    """Return a file's name without `suffix_of` it. A folder keeps its whole name."""
+    return path.name if path.is_dir() else path.name[: len(path.name) - len(suffix_of(path))]
+
+
+def dicom_files(folder: Path) -> list[Path]:
+    """List the DICOM files of a folder, which often have no suffix."""
+    named = (path for path in sorted(folder.iterdir()) if path.name[0] != "." and path.is_file())
+    return [path for path in named if _is_dicom(path)]
+
+
+def _is_dicom(path: Path) -> bool:
+    if by_name := _READERS.get(suffix_of(path)):
+        return by_name == "dicom"
+    return os.access(path, os.R_OK) and bool(re.match(_DICOM_MARK, _head_of(path), re.S))
+
+
+def is_series(path: Path) -> bool:
+    """Return whether a path is a folder of DICOM slices, and so is read as one file is."""
+    with errors_naming(path):
+        if not path.is_dir() or len(dicom_files(path)) < 2:
+            return False
+        from normscope.files.dicom import has_volume
+
+        return has_volume(path)
 
 
 def entry_in(
@@ -120,7 +181,7 @@ def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None =
         marked = _marked_reader(path)
         if marked in ("npy", "npz"):
             return retyped(_listed_by(marked, path), shape, dtype)
-        if marked and marked == _READERS.get(path.suffix.lower()):
+        if marked and marked == _READERS.get(suffix_of(path)):
             raise InputError("it has a header, so it is no raw dump; give no shape and no type")
         return {ONLY: raw_entry(path, shape, dtype)}
 
@@ -180,7 +241,9 @@ def left_out_of(path: Path, entry: Entry) -> str:
 
 def reader_of(path: Path) -> str:
     """Return the name of the module that reads a file."""
-    by_name = "shards" if path.name.endswith(SHARD_INDEX) else _READERS.get(path.suffix.lower())
+    if path.is_dir() and dicom_files(path):
+        return "dicom"
+    by_name = "shards" if path.name.endswith(SHARD_INDEX) else _READERS.get(suffix_of(path))
     if reader := _marked_reader(path) or by_name:
         return reader
     raise UnknownKindError(
@@ -189,11 +252,14 @@ def reader_of(path: Path) -> str:
     )
 
 
+def _head_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(_HEAD)
+
+
 def _marked_reader(path: Path) -> str | None:
     """Return the reader that the first bytes call for."""
-    with path.open("rb") as file:
-        head = file.read(16)
-    if not head:
+    if not (head := _head_of(path)):
         raise InputError("it is empty (0 bytes)")
     found = next((name for mark, name in _BY_CONTENT.items() if re.match(mark, head, re.S)), None)
     if found == "npz":

@@ -3,12 +3,13 @@
 import json
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from normscope.errors import InputError
+from normscope.files.geometry import Geometry
 from normscope.formats import Array
 
 ONLY = ""
@@ -27,6 +28,8 @@ class ImageTags:
         orientation: The EXIF orientation that was applied in reading; 1 turns nothing.
         is_lossy: Whether the compression has changed values, as JPEG's does.
         read_indices: Reads each pixel's place in the palette, if the image has one.
+        geometry: Where the pixels lie in space.
+        unit: What the values measure, such as HU, if the file says.
     """
 
     channel_axis: int | None = None
@@ -36,6 +39,8 @@ class ImageTags:
     orientation: int = 1
     is_lossy: bool = False
     read_indices: Callable[[], Array] | None = None
+    geometry: Geometry = field(default_factory=Geometry)
+    unit: str = ""
 
 
 NO_TAGS = ImageTags()
@@ -76,6 +81,13 @@ def unreadable(shape: tuple[int, ...], dtype: str, why: str) -> Entry:
         raise InputError(why)
 
     return Entry(shape, dtype, refuse)
+
+
+def rescaled(stored: Array, slope: float, intercept: float) -> Array:
+    """Return a scan's values in their own unit, as floats unless the scale changes nothing."""
+    if (slope, intercept) == (1, 0):
+        return stored
+    return (stored * np.float64(slope) + intercept).astype(np.result_type(stored, np.float32))
 
 
 def read_text(path: Path, errors: str = "strict") -> str:

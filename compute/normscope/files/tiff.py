@@ -6,18 +6,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
 from normscope.errors import InputError
 from normscope.files.entry import ONLY, Contents, Entry, ImageTags
+from normscope.files.geometry import Geometry
 from normscope.files.images import upright
 from normscope.formats import Array
 
 _LAB = tifffile.PHOTOMETRIC.CIELAB, tifffile.PHOTOMETRIC.ICCLAB, tifffile.PHOTOMETRIC.ITULAB
 _ALPHA = tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA
 _LOSSY = tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG
+_MAP_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 50844
+"""GeoTIFF's pixel scale, tie points, matrix and three tags of keys, and a satellite's RPC model."""
+_MICRONS = {"nm": 1e-3, "µm": 1, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
 
 
 def contents(path: Path) -> Contents:
@@ -70,7 +75,44 @@ def _tags(series: tifffile.TiffPageSeries, read_stored: Callable[[], Array]) -> 
         orientation=int(page.tags.valueof("Orientation", 1)),
         is_lossy=page.compression in _LOSSY,
         read_indices=read_stored if has_palette else None,
+        geometry=_geometry(series),
     )
+
+
+def _geometry(series: tifffile.TiffPageSeries) -> Geometry:
+    page = series.keyframe
+    if page.tags.valueof("Orientation", 1) != 1:
+        return Geometry()
+    found = (page.tags[code] for code in _MAP_TAGS if code in page.tags)
+    map_tags = tuple((tag.code, int(tag.dtype), tag.count, _plain(tag.value)) for tag in found)
+    steps, unit = _steps(series) if "Z" in series.axes else ([], "unknown")
+    is_known = len(steps) == 3 and all(0 < step < math.inf for step in steps)
+    return Geometry(tuple(steps) if is_known else None, unit=unit, map_tags=map_tags)
+
+
+def _plain(value: object) -> object:
+    """Return a tag's value in a form that can be compared and written again."""
+    if isinstance(value, np.ndarray):
+        return tuple(value.ravel().tolist())
+    return value.encode() if isinstance(value, str) else value
+
+
+def _steps(series: tifffile.TiffPageSeries) -> tuple[list[float], str]:
+    """Return the spacing along z, y and x that OME or ImageJ has noted, and its unit."""
+    page = series.keyframe
+    if description := page.parent.ome_metadata:
+        pixels = ElementTree.fromstring(description).find(".//{*}Pixels")
+        noted = {} if pixels is None else pixels.attrib
+        sizes = [
+            (noted.get(f"PhysicalSize{a}"), noted.get(f"PhysicalSize{a}Unit", "µm")) for a in "ZYX"
+        ]
+        return [float(size) * _MICRONS.get(unit, 1) for size, unit in sizes if size], "micron"
+    if (noted_by_imagej := page.parent.imagej_metadata) and "spacing" in noted_by_imagej:
+        across, down = page.get_resolution()
+        microns = _MICRONS.get(noted_by_imagej.get("unit", ""))
+        steps = float(noted_by_imagej["spacing"]), 1 / (down or 1), 1 / (across or 1)
+        return [step * (microns or 1) for step in steps], "micron" if microns else "unknown"
+    return [], "unknown"
 
 
 def _read(path: Path, index: int, as_stored: bool = False) -> Array:

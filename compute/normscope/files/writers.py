@@ -17,6 +17,8 @@ import numpy as np
 
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
+from normscope.files.geometry import Geometry
+from normscope.files.grid_writers import nifti_bytes, tiff_bytes
 from normscope.files.guard import check_outputs
 from normscope.formats import Array
 from normscope.running.cancelling import check_cancelled
@@ -139,6 +141,23 @@ def encoded(path: Path, array: Array) -> bytes:
     memory = io.BytesIO()
     _writer_for(path)(memory, array)
     return memory.getvalue()
+
+
+def encoded_on_grid(
+    path: Path, labels: Array, geometry: Geometry, no_data: int | None = None
+) -> bytes:
+    """Return a label image or volume in the format that a path names.
+
+    A NIfTI or a TIFF also holds where the labels lie, and a GeoTIFF the value that means no data.
+    """
+    if path.name.lower().endswith((".nii", ".nii.gz")):
+        return nifti_bytes(labels, geometry, compress=path.suffix.lower() == ".gz")
+    if path.suffix.lower() in (".tif", ".tiff"):
+        return tiff_bytes(labels, geometry, no_data)
+    if path.suffix.lower() not in _WRITERS or (labels.ndim == 3 and path.suffix.lower() != ".npy"):
+        flat = ", .png, .csv" if labels.ndim == 2 else ""
+        raise InputError(f"cannot write {path.name}: end the name in .npy{flat}, .tif or .nii.gz")
+    return encoded(path, labels)
 
 
 def encoded_together(arrays: Mapping[str, Any]) -> bytes:

@@ -5,9 +5,11 @@ from typing import NamedTuple
 FEATURE_UNIT = 32
 """Features are int16 multiples of one over this."""
 
-SIZE, FEATURES, CENTRE, LIGHT_SQUARED, REGION_SUMS = 0, 1, 5, 7, 8
-"""The columns of a region's sums: its size; L, a, b and texture; x and y; and L²."""
+SIZE, FEATURES, LIGHT_SQUARED, CENTRE = 0, 1, 5, 6
+"""The columns of a region's sums: its size; L, a, b and texture; L²; and x, y and any z."""
 
+FACE_UNIT = 8
+"""The length of a border is a whole multiple of one over this."""
 
 SPREAD, LEAST_VARIANCE = 38.0, 10.0
 """Each pixel pays the first times the logarithm of the second plus its region's variance of L."""
@@ -21,11 +23,35 @@ PASS_OVERSHOOT = 3
 """A pass tries as many borders as there are regions, but at most this many for each join to go."""
 
 
+VOLUME_SMOOTHNESS, VOLUME_COMPACTNESS = 0.25, 15.0
+"""Factors on the priors in a volume, where large regions would otherwise swallow all others."""
+FACE_PRICE, NOISE_PRICE = 0.5, 0.004
+"""In a sweep a voxel's face costs the smoothness times the first, plus the second for each unit of
+the noise's variance.
+"""
+HALF_SMOOTHED = 150.0
+"""At this variance of the noise, a voxel's colour moves halfway to the mean of its cube."""
+
+
 class MergeWeights(NamedTuple):
-    """The price of a pixel's side on a border, and that of a squared distance between centres."""
+    """The prices of the method, and the grid that they apply to.
+
+    Attributes:
+        smoothness: The price of a pixel's side on a border, or of a voxel's face in a join.
+        compactness: The price of a squared distance between centres.
+        steps: The distance between neighbours along x, y and any z. Their product is 1.
+        face_price: The price of a voxel's face in a sweep.
+    """
 
     smoothness: float
     compactness: float
+    steps: tuple[float, ...] = (1.0, 1.0)
+    face_price: float = 0.0
+
+    @property
+    def faces(self) -> tuple[int, ...]:
+        """The size of the face between two neighbours along each axis, in `FACE_UNIT`s."""
+        return tuple(max(round(FACE_UNIT / step), 1) for step in self.steps)
 
 
 def _may_leave(pattern: int) -> bool:

@@ -402,10 +402,16 @@ class HostBackend(Backend, Hashable, Protocol):
         """
 
     def merger(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> Merger:
-        """Start from H x W x 4 features, and int32 labels that are each one piece, or -1."""
+        """Start from four features a pixel or voxel, and int32 labels in one piece each, or -1."""
 
     def pieces(self, labels: Array) -> tuple[Array, int]:
-        """Return a label for each 4-connected piece of equal labels, and their number. -1 stays."""
+        """Return a label for each piece of equal labels, and their number. -1 stays.
+
+        The pixels of a piece are joined by their sides, and its voxels by their faces.
+        """
+
+    def voxel_sums(self, colors: Array, labels: Array, count: int) -> tuple[Array, Array]:
+        """Return each label's sums of the three colours, and of the products of (1, x, y, z)."""
 
     def used_labels(self, labels: Array, count: int) -> Array:
         """Return which of the int32 labels below `count` occur."""

@@ -20,7 +20,7 @@ from normscope.normalization.layouts import Layout
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import Normalization
 from normscope.preset_table import Preset
-from normscope.superpixels.images.selection import needs_slice
+from normscope.superpixels.images.selection import is_measured_volume, needs_slice
 from normscope.superpixels.settings import Superpixels
 
 
@@ -52,7 +52,7 @@ def with_input(
 def with_usual_reading(spec: ProblemSpec) -> ProblemSpec:
     """Drop the settings that say how one particular image's values are read."""
     spec = spec.tuned("superpixels", channels="auto", value_range=None)
-    return spec.tuned("selection", no_data=None)
+    return spec.tuned("selection", no_data=None, spacing=None)
 
 
 def with_preset(
@@ -127,8 +127,14 @@ def _for_another_shape(spec: ProblemSpec, tensor: Tensor, before: Layout | None)
     if not layout.is_picture:
         spec = spec.tuned("preprocessing", per_superpixel=False)
     is_stack = needs_slice(layout.shape, tensor.tags)
-    spec = spec.tuned("selection", slice=0 if is_stack else None, channel_axis=None)
-    return replace(spec, parameters=Parameters(), mask=None)
+    spec = spec.tuned("selection", slice=0 if is_stack else None, channel_axis=None, volume=False)
+    spec = replace(spec, parameters=Parameters(), mask=None)
+    return as_whole_volume(spec) if is_measured_volume(layout.shape, tensor.tags) else spec
+
+
+def as_whole_volume(spec: ProblemSpec) -> ProblemSpec:
+    """Take a stack for one volume, with the only method that can segment one."""
+    return spec.tuned("selection", slice=None, volume=True).tuned("superpixels", method="merge")
 
 
 def _is_another_batch(spec: ProblemSpec, before: Layout, tensor: Tensor, inputs: Inputs) -> bool:

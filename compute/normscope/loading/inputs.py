@@ -16,6 +16,7 @@ from normscope import files
 from normscope.arrays import as_floats, describe_shape, label_array, real_array, shifted
 from normscope.errors import InputError
 from normscope.files.entry import NO_TAGS, Contents, ImageTags
+from normscope.files.geometry import Geometry
 from normscope.files.guard import Stamp, stamps_of
 from normscope.formats import Array
 from normscope.loading.sources import Source
@@ -29,7 +30,7 @@ from normscope.normalization.settings import Normalization, Precision
 from normscope.normalization.source_code import settings_source
 from normscope.running.memo import Memo
 from normscope.superpixels.images.masks import mask_in
-from normscope.superpixels.images.photo import Photo, read_photo
+from normscope.superpixels.images.photo import Photo, photo_of
 from normscope.superpixels.images.selection import Selected, select
 from normscope.superpixels.images.target import Target
 from normscope.superpixels.methods.segments import Segments
@@ -85,6 +86,7 @@ class Inputs:
         self._preprocessed: Memo[Tensor] = Memo(2)
         self._moments: Memo[Normalized] = Memo()
         self._photos: Memo[Photo] = Memo(2)
+        self._geometries: Memo[Geometry] = Memo()
         self._label_sets: Memo[LabelSets] = Memo(2)
 
     @contextlib.contextmanager
@@ -197,12 +199,16 @@ class Inputs:
             mask = self._masks(given, partial(mask_in, spec.mask.file, given.stored, given.tags))
         return select(tensor.stored, spec.selection, mask, tensor.tags)
 
+    def geometry(self, spec: ProblemSpec) -> Geometry:
+        """Return where the pixels of the input, as an image, lie in space."""
+        key = self.input(spec.source), spec.selection
+        return self._geometries(key, lambda: self.selected(spec).geometry)
+
     def photo(self, spec: ProblemSpec) -> Photo:
         """Return the input as superpixels see it."""
 
         def compute() -> Photo:
-            image, mask, _, has_alpha = self.selected(spec)
-            photo = read_photo(image, spec.superpixels, mask, has_alpha=has_alpha)
+            photo = photo_of(self.selected(spec), spec.superpixels)
             if spec.mask:
                 target = self._target(spec, photo)
                 target.check_orientation(spec.mask.file, self.other(spec.mask).tags)
@@ -214,7 +220,8 @@ class Inputs:
 
     def label_sets(self, spec: ProblemSpec, segments: Segments) -> LabelSets:
         """Return a set for each of the input's superpixels and channels."""
-        if self.selected(spec).image.shape != (shape := self.preprocessed(spec).stored.shape):
+        shape = self.preprocessed(spec).stored.shape
+        if self.selected(spec).image.shape != shape or segments.labels.ndim != 2:
             raise InputError("per superpixel: the input must be H x W or H x W x C")
         return self._label_sets(
             segments, lambda: LabelSets(shape, label_array(segments.labels, shape))
@@ -249,7 +256,9 @@ class Inputs:
         return self._truths((source, target), read)
 
     def _target(self, spec: ProblemSpec, photo: Photo) -> Target:
-        return Target(str(spec.source), photo.shape, self.input(spec.source).tags.orientation)
+        return Target(
+            str(spec.source), photo.shape, self.input(spec.source).tags, self.geometry(spec)
+        )
 
     def _own_moments(self, spec: ProblemSpec) -> dict[str, Keyword]:
         tensor = self.preprocessed(spec)

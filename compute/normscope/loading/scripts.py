@@ -36,15 +36,17 @@ def _assignments(tensor: Tensor) -> list[str]:
 
 def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
     """Return the lines that find `segments`, and leave `x` as it is."""
-    image, mask, steps, has_alpha = inputs.selected(spec)
+    image, mask, steps, has_alpha, channel_axis, geometry = inputs.selected(spec)
     lines = [f"image = {step}" for step in ("x", *steps)] if steps else []
     name, mask_code = "image" if steps else "x", _mask_code(spec, inputs)
     if has_alpha and spec.superpixels.channels == "auto":  # An array cannot declare its alpha.
         is_by_alpha = isinstance(mask, str) and mask == "alpha"
         name, mask_code = f"{name}[..., :-1]", f"{name}[..., -1]" if is_by_alpha else mask_code
     given = f", mask={mask_code}" if mask_code else ""
-    if image.ndim == 3 and image.shape[2] > 4:
-        given += ", channel_axis=-1"
+    if image.ndim > 2 and (channel_axis is None or image.ndim == 4 or image.shape[2] > 4):
+        given += f", channel_axis={channel_axis}"
+    if geometry.spacing and spec.superpixels.method == "merge":
+        given += f", spacing={geometry.spacing}"
     call = f"ns.segment({name}, {settings_source(spec.superpixels)}{given})"
     return "\n".join([*lines, f"segments = {call}"])
 
@@ -56,5 +58,5 @@ def _mask_code(spec: ProblemSpec, inputs: Inputs) -> str:
     """
     if not spec.mask:
         return "" if spec.selection.mask == "finite" else repr(spec.selection.mask)
-    is_whole_image = spec.mask.is_image and not spec.mask.name
+    is_whole_image = (spec.mask.is_image or spec.mask.is_scan) and not spec.mask.name
     return repr(str(spec.mask.file)) if is_whole_image else inputs.other(spec.mask).code[0]

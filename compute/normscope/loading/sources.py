@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from normscope.errors import InputError
-from normscope.files import IMAGE_SUFFIXES, SHARD_INDEX
+from normscope.files import IMAGE_SUFFIXES, SCAN_SUFFIXES, SHARD_INDEX, suffix_of
 from normscope_resources import SAMPLES
 
 SAMPLE = "sample:"
@@ -57,6 +57,10 @@ class Source:
     @property
     def is_image(self) -> bool:
         return self.shape is None and self.file.suffix.lower() in IMAGE_SUFFIXES
+
+    @property
+    def is_scan(self) -> bool:
+        return self.shape is None and suffix_of(self.file) in SCAN_SUFFIXES
 
     @property
     def code(self) -> str:

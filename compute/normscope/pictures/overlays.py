@@ -4,16 +4,16 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.pictures.viewport import Viewport
+from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.methods.statistics import SuperpixelStatistics
 
 _MOST_ELLIPSES, _CORNERS = 3000, 20
 ELLIPSE_DEVIATIONS = 2
 
 
-def on_screen(labels: Array, viewport: Viewport, stride: int = 1) -> Array:
+def on_screen(labels: Array, cut: Cut, viewport: Viewport, stride: int = 1) -> Array:
     """Return the label under each screen pixel. `labels` may cover only every `stride`-th pixel."""
-    rows, columns = viewport.samples(0) // stride, viewport.samples(1) // stride
-    return labels.take(rows, axis=0).take(columns, axis=1)
+    return cut.sampled(labels, viewport.samples(0), viewport.samples(1), stride)
 
 
 def stretched(cells: Array, viewport: Viewport) -> Array:

@@ -24,15 +24,23 @@ class Viewport:
 
     @classmethod
     def showing(
-        cls, shape: tuple[int, int], zoom: Box | None, pixels: tuple[int, int], square: bool
+        cls,
+        shape: tuple[int, int],
+        zoom: Box | None,
+        pixels: tuple[int, int],
+        square: bool,
+        aspect: float = 1.0,
     ) -> "Viewport":
-        """Show a box, or the whole plane; widened, if its values must be `square` on screen."""
+        """Show a box, or the whole plane; widened, if its values must be `square` on screen.
+
+        Values that stand for oblong voxels are instead `aspect` times as high as they are wide.
+        """
         left, top, right, bottom = zoom or (0, 0, shape[1], shape[0])
         if square:
-            scale = max((right - left) / pixels[1], (bottom - top) / pixels[0]) / 2
+            scale = max((right - left) / pixels[1], aspect * (bottom - top) / pixels[0]) / 2
             x, y = (left + right) / 2, (top + bottom) / 2
             left, right = x - scale * pixels[1], x + scale * pixels[1]
-            top, bottom = y - scale * pixels[0], y + scale * pixels[0]
+            top, bottom = y - scale * pixels[0] / aspect, y + scale * pixels[0] / aspect
         return cls(shape, (left, top, right, bottom), pixels)
 
     @property

@@ -72,7 +72,7 @@ class Superpixels:
         scale="log",
         applies=lambda settings: settings.count is None,
         label="Side",
-        help="A starting cell has this many pixels, squared. Higher gives larger superpixels.",
+        help="A typical superpixel is this many pixels across. Higher gives larger superpixels.",
     )
     color_std: float = setting(
         0.018,

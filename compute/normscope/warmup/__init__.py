@@ -96,6 +96,10 @@ def _merge() -> None:
     segment(np.zeros((9, 9), np.uint8), Superpixels(method="merge", count=2))
 
 
+def _volumes() -> None:
+    segment(np.zeros((9, 9, 9), np.uint8), Superpixels(method="merge", count=2), channel_axis=None)
+
+
 _GROUPS: dict[str, Callable[[], None]] = {
     "sums": _sums,
     "small": _small,
@@ -107,9 +111,10 @@ _GROUPS: dict[str, Callable[[], None]] = {
     "pictures": _pictures,
     "bass": _bass,
     "merge": _merge,
+    "volumes": _volumes,
 }
 _SHARES = (
-    ("sums", "small", "fused", "welford", "explain"),
+    ("sums", "small", "fused", "welford", "explain", "volumes"),
     ("pictures", "values", "bass", "merge", "curves"),
 )
 ALL = tuple(_GROUPS)

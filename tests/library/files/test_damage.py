@@ -9,7 +9,7 @@ from normscope.files import isolation
 from sample_files import FLOATS, KINDS, RGB
 
 NO_LENGTH = {"a.csv", "text.ppm"}
-WITH_CHECKSUM = {"a.png", "deep.png", "a.npz", "a.pt", "packed.mat"}
+WITH_CHECKSUM = {"a.png", "deep.png", "a.npz", "a.pt", "packed.mat", "a.nii.gz"}
 
 
 def array_or_none(path, data):

@@ -153,13 +153,21 @@ def test_the_rescaled_checkpoint_of_flan_t5_generates_the_same_texts(tmp_path):
         "Is this happy or sad? ",
         "Write a title for: ",
         "What comes next? ",
+        "Which animal or vehicle is named? ",
     )
+    decided = 0
     for prompt in (task + text for task in tasks for text in (SENTENCE, OTHER_TEXTS["prose"])):
         ids = tokenizer(prompt, return_tensors="pt").input_ids
-        right, found = (
-            each.generate(ids, max_new_tokens=24).tolist() for each in (original, fixed)
+        run = original.generate(
+            ids, max_new_tokens=24, output_logits=True, return_dict_in_generate=True
         )
+        best, second = torch.cat(run.logits).topk(2).values.T.numpy()
+        if np.any(best - second < np.spacing(np.float16(best))):
+            continue  # No logits in fp16 can tell these two tokens apart.
+        decided += 1
+        right, found = run.sequences.tolist(), fixed.generate(ids, max_new_tokens=24).tolist()
         assert found == right, prompt
+    assert decided >= 10
 
 
 def test_distilgpt2_as_a_graph_works_in_fp16_by_both_ways(devices, tmp_path):

@@ -58,12 +58,11 @@ def test_a_fourth_channel_is_dropped_only_if_the_file_calls_it_alpha():
     np.testing.assert_array_equal(labels_of_file("a.png"), ns.segment(four[..., :3], MERGE).labels)
 
 
-def test_a_doubtful_channel_axis_and_a_stack_are_refused():
+def test_a_doubtful_channel_axis_is_refused_and_a_stack_is_a_volume():
     with pytest.raises(ns.InputError, match="channel_axis"):
         ns.segment(np.zeros((8, 48, 64)))
     tifffile.imwrite("z.tif", np.moveaxis(IMAGE, 2, 0), imagej=True, metadata={"axes": "ZYX"})
-    with pytest.raises(ns.InputError, match="stack of 3 images"):
-        labels_of_file("z.tif")
+    assert labels_of_file("z.tif").shape == (3, *IMAGE.shape[:2])
 
 
 def test_specks_in_a_mask_do_not_use_up_the_count():

@@ -242,6 +242,7 @@ def test_scores_of_a_case_that_can_be_counted():
     own |= {"K": 2, "disconnected": 0, "pieces": 2}
     assert ns.score(labels, labels[..., None] * np.ones(3)) == pytest.approx(own)
     of_truth = {"boundary_recall": 0, "undersegmentation_error": 0.4, "asa": 0.8}
+    of_truth |= {"boundary_precision": 0, "boundary_f_measure": 0}
     assert ns.score(labels, labels, truth) == pytest.approx(own | of_truth)
 
 
@@ -284,7 +285,8 @@ def judged(shared):
             found.append(judge.score(labels, image, truths))
         scattered = (labels % 50) * 7 + 1000 * (image[..., 0] > 128)
         for each in labels, scattered:
-            assert ns.score(each, image, truths) == pytest.approx(judge.score(each, image, truths))
+            ours, theirs = ns.score(each, image, truths), judge.score(each, image, truths)
+            assert {name: ours[name] for name in theirs} == pytest.approx(theirs)
         return found, judge.means(found)
 
     return each_score

@@ -225,6 +225,6 @@ class AxesEditor(Editor):
 def editor_for(declared: Setting) -> Editor:
     if declared.kind is bool:
         return SwitchEditor(declared)
-    if declared.kind is tuple:
+    if declared.name == "axes":
         return AxesEditor(declared)
     return ChoiceEditor(declared) if declared.choices else NumberEditor(declared)

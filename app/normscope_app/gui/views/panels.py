@@ -23,7 +23,13 @@ from normscope_app.model.state import View
 
 
 class Panel(Card):
-    """A title, a picture or a curve, and its colour bar."""
+    """A title, a picture or a curve, and its colour bar.
+
+    While `takes_drags` is set, the left button does not pan. `dragged` then carries the places that
+    the pointer has passed, and whether the button has been let go.
+    """
+
+    dragged = Signal(object, bool)
 
     def __init__(self, theme: Theme, name: str) -> None:
         super().__init__()
@@ -53,9 +59,18 @@ class Panel(Card):
         self._mode, self._share, self._flipped = "flip", 0.5, False
         self.wipe.hide()
         self.wipe.sigPositionChanged.connect(self._reveal_pinned)
+        self.takes_drags = False
+        self.plot.view.mouseDragEvent = self._drag
         self._show_axes(False)
         self.plot.view.setLimits(minXRange=0.5, maxXRange=1e11)
         self.setLayout(column(self.title, (self.plot, 1), self.bar, margin=7, spacing=4))
+
+    @property
+    def pixels(self) -> Pixels:
+        """The size of the picture in the screen's own pixels."""
+        view = self.plot.view
+        ratio = self.window().property("sharpness") or self.devicePixelRatioF()
+        return max(int(view.height() * ratio), 16), max(int(view.width() * ratio), 16)
 
     def display(self, picture: Picture, view: View, move: bool) -> None:
         """Show a picture.
@@ -77,6 +92,25 @@ class Panel(Card):
     def flip(self, flipped: bool) -> None:
         self._flipped = flipped
         self._reveal_pinned()
+
+    def place_at(self, at: QPointF) -> tuple[int, int] | None:
+        """Return the value under a point of the scene, if there is one."""
+        if self.picture is None or not self.plot.view.sceneBoundingRect().contains(at):
+            return None
+        point, (height, width) = self.plot.view.mapSceneToView(at), self.picture.viewport.shape
+        x, y = math.floor(point.x()), 0 if self.picture.is_vector else math.floor(point.y())
+        return (x, y) if 0 <= x < width and 0 <= y < height else None
+
+    def _drag(self, event: Any, axis: int | None = None) -> None:
+        if not (self.takes_drags and event.button() == Qt.MouseButton.LeftButton):
+            pg.ViewBox.mouseDragEvent(self.plot.view, event, axis)
+            return
+        event.accept()
+        start = event.buttonDownScenePos() if event.isStart() else event.lastScenePos()
+        way = event.scenePos() - start
+        shares = np.linspace(0, 1, int(way.manhattanLength()) + 2).tolist()
+        passed = (self.place_at(QPointF(start + way * share)) for share in shares)
+        self.dragged.emit(list(dict.fromkeys(filter(None, passed))), event.isFinish())
 
     def _show_axes(self, shown: bool) -> None:
         for side in "left", "bottom":
@@ -156,7 +190,7 @@ class Panels(QWidget):
             view.sigRangeChangedManually.connect(lambda _, panel=panel: self._follow(panel))
             panel.wipe.sigPositionChangeFinished.connect(lambda _, panel=panel: self._wipe(panel))
             scene.sigMouseMoved.connect(
-                lambda at, panel=panel: self.hovered.emit(_place(panel, at))
+                lambda at, panel=panel: self.hovered.emit(panel.place_at(at))
             )
             scene.sigMouseClicked.connect(lambda event, panel=panel: self._click(panel, event))
         self.panels[0].plot.view.sigResized.connect(lambda: self.resized.emit())
@@ -166,11 +200,7 @@ class Panels(QWidget):
     @property
     def pixels(self) -> Pixels:
         """The size of each picture in the screen's own pixels."""
-        view, ratio = (
-            self.panels[0].plot.view,
-            self.window().property("sharpness") or self.devicePixelRatioF(),
-        )
-        return max(int(view.height() * ratio), 16), max(int(view.width() * ratio), 16)
+        return self.panels[0].pixels
 
     def display(self, pictures: Sequence[Picture], view: View, move: bool) -> None:
         for panel, picture in zip(self.panels, pictures, strict=True):
@@ -241,13 +271,4 @@ class Panels(QWidget):
         if event.double():
             self.zoomed.emit(None)
         elif event.button() == Qt.MouseButton.LeftButton:
-            self.clicked.emit(_place(panel, event.scenePos()))
-
-
-def _place(panel: Panel, at: QPointF) -> tuple[int, int] | None:
-    """Return the value under a point of the scene, if there is one."""
-    if panel.picture is None or not panel.plot.view.sceneBoundingRect().contains(at):
-        return None
-    point, (height, width) = panel.plot.view.mapSceneToView(at), panel.picture.viewport.shape
-    x, y = math.floor(point.x()), 0 if panel.picture.is_vector else math.floor(point.y())
-    return (x, y) if 0 <= x < width and 0 <= y < height else None
+            self.clicked.emit(panel.place_at(event.scenePos()))

@@ -7,18 +7,20 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from normscope import InputError, Superpixels
-from normscope.files.writers import encoded_together, save_array, write_bytes
+from normscope.files.writers import encoded_together, write_bytes
 from normscope.formats import Array
 from normscope.pictures import overlays
-from normscope.pictures.viewport import Viewport
+from normscope.superpixels.images.cuts import Cut
+from normscope.superpixels.images.label_files import first_label, label_file
 from normscope.superpixels.methods.run import segment_on
-from normscope.superpixels.methods.segments import for_file, graph_arrays
+from normscope.superpixels.methods.segments import graph_arrays
 from normscope.superpixels.scoring.scores import Scores, score
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
-from normscope_app.jobs.superpixels.segmentations import Segmentations
+from normscope_app.jobs.superpixels.pictures import viewport_of
+from normscope_app.jobs.superpixels.segmentations import Segmentations, kernels_for
 from normscope_app.model.figures import Figures
 from normscope_app.model.state import State
 
@@ -38,11 +40,12 @@ def make_thumbnails(
     context: JobContext, state: State, grid: Sequence[tuple[str, Sequence[Any]]], pixels: Pixels
 ) -> Iterator[Progress | Thumbnail]:
     """Yield the visible part of the image under each pair of values of two priors."""
-    yield from context.kernels("pictures", "bass", state.settings.superpixels.method)
+    yield from context.kernels("pictures", *kernels_for(state))
     segmentations, (down, across) = context.cache(Segmentations), grid
     photo = segmentations.photo(state)
     truths = context.inputs.truths(state.truth, state.spec) if state.truth else None
-    viewport = Viewport.showing(photo.srgb.shape[:2], state.view.zoom, pixels, square=True)
+    cut = Cut.middle_of(photo.shape, context.inputs.geometry(state.spec))
+    viewport = viewport_of(cut, state.view, pixels)
     for (row, first), (column, second) in itertools.product(
         enumerate(down[1]), enumerate(across[1])
     ):
@@ -51,8 +54,8 @@ def make_thumbnails(
             fields["count"] = None
         settings = replace(state.settings.superpixels, **fields)
         segments = segment_on(photo, settings, segmentations.backend(state))
-        rgba = context.cache(Photographs).painted(photo, viewport)
-        draw_borders(rgba, overlays.on_screen(segments.labels, viewport))
+        rgba = context.cache(Photographs).painted(photo, cut, viewport)
+        draw_borders(rgba, overlays.on_screen(segments.labels, cut, viewport))
         yield Thumbnail(row, column, settings, score(segments.labels, photo.values, truths), rgba)
 
 
@@ -64,8 +67,8 @@ def write_labels(
     segmentations = context.cache(Segmentations)
     yield from segmentations.work_on(state)
     labels = segmentations.of(state).segments.labels
-    save_array(path, written := for_file(labels, start_label, path.suffix))
-    is_shifted = written is not labels and labels.min() < 0
+    write_bytes(path, label_file(path, labels, start_label, context.inputs.geometry(state.spec)))
+    is_shifted = first_label(labels, start_label, path) and labels.min() < 0
     note = " The labels start at 1, and 0 is outside the mask." if is_shifted else ""
     yield f"Saved {path}.{note}"
 

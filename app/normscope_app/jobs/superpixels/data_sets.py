@@ -60,7 +60,7 @@ class _ScoreCache:
         yield from self._context.kernels("bass", settings.method)
         waiting = [each for each, key in keys.items() if key not in known]
         for done, (example, result) in enumerate(
-            in_turn(partial(scored, [settings], state.backend), waiting), 1
+            in_turn(partial(scored, [settings], data_set.matching, state.backend), waiting), 1
         ):
             known[keys[example]] = result
             if done == len(waiting) or done % (len(keys) // _MOST_UPDATES + 1) == 0:

@@ -9,6 +9,7 @@ from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
 from normscope.running.memo import Memo
 from normscope.superpixels.images.color import eight_bit
+from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.images.photo import Photo
 from normscope.superpixels.methods.borders import borders
 from normscope_app.jobs.context import JobContext
@@ -21,20 +22,20 @@ class Photographs:
 
     def __init__(self, context: JobContext) -> None:
         self._grey = context.color_maps.grey
-        self._floats: Memo[Array] = Memo()
-        self._backdrop: Memo[Array] = Memo(2)
+        self._floats: Memo[Array] = Memo(3)
+        self._backdrop: Memo[Array] = Memo(4)
 
-    def painted(self, photo: Photo, viewport: Viewport) -> Array:
+    def painted(self, photo: Photo, cut: Cut, viewport: Viewport) -> Array:
         """Return the visible part of a photograph as RGBA that the caller may draw on."""
 
         def compute() -> Array:
             floats = self._floats(
-                photo, lambda: eight_bit(photo.srgb).astype(np.float32, order="C")
+                (photo, cut), lambda: eight_bit(cut.plane(photo.srgb)).astype(np.float32, order="C")
             )
             rgba = Scale(0, 255, self._grey).paint(mean_cells(floats, viewport))
             return overlays.stretched(rgba, viewport)
 
-        return self._backdrop((photo, viewport), compute).copy()
+        return self._backdrop((photo, cut, viewport), compute).copy()
 
 
 def draw_borders(rgba: Array, labels: Array) -> None:

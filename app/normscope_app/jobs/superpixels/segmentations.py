@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import assert_never
 
+import numpy as np
+
 from normscope import Superpixels
 from normscope.formats import Array
 from normscope.kernels import choose
@@ -14,7 +16,13 @@ from normscope.running.memo import Memo
 from normscope.superpixels.images.photo import Photo
 from normscope.superpixels.methods.count_search import bass_steps
 from normscope.superpixels.methods.merging import Merging, wanted_count
-from normscope.superpixels.methods.run import PreviewBudget, checked, preview, suits_gpu
+from normscope.superpixels.methods.run import (
+    PreviewBudget,
+    check_method,
+    checked,
+    preview,
+    suits_gpu,
+)
 from normscope.superpixels.methods.schedule import Run
 from normscope.superpixels.methods.segments import Segments
 from normscope_app.jobs.context import JobContext, Progress, describe
@@ -41,6 +49,20 @@ class Segmentation:
     split: Array | None = None
     merged: Array | None = None
 
+    def label_at(self, index: tuple[int, ...]) -> int:
+        """Return the superpixel at an index of the whole image; -1 outside it, or its mask."""
+        labels, place = self.segments.labels, tuple(each // self.stride for each in index)
+        is_inside = (
+            len(place) == labels.ndim and min(place) >= 0 and np.less(place, labels.shape).all()
+        )
+        return int(labels[place]) if is_inside else -1
+
+
+def kernels_for(state: State) -> tuple[str, ...]:
+    """Return the groups of kernels that find the superpixels of a state."""
+    groups = "bass", state.settings.superpixels.method
+    return (*groups, "volumes") if state.selection.volume else groups
+
 
 @dataclass
 class _PartialRun:
@@ -65,6 +87,7 @@ class Segmentations:
 
     def backend(self, state: State) -> Backend:
         settings = checked(state.settings.superpixels, state.backend)
+        check_method(self.photo(state), settings)
         return choose(state.backend, suits_gpu(self.photo(state), settings))
 
     def is_slow(self, state: State) -> bool:
@@ -89,14 +112,14 @@ class Segmentations:
 
     def wait_for_drag(self, state: State) -> Iterator[Progress]:
         """Wait about as long as a round takes, since a drag's next preview would wait for one."""
-        height, width = self.photo(state).shape
-        for _ in range(0 if self._work(state).seconds else 4 + height * width // 1_000_000):
+        pixels = math.prod(self.photo(state).shape)
+        for _ in range(0 if self._work(state).seconds else 4 + pixels // 1_000_000):
             time.sleep(0.01)
             yield Progress(_FINDING, 0)
 
     def work_on(self, state: State) -> Iterator[Progress]:
         """Finish the exact result, going on from wherever an earlier job left it."""
-        yield from self._context.kernels("bass", state.settings.superpixels.method)
+        yield from self._context.kernels(*kernels_for(state))
         work, slow = self._work(state), self.is_slow(state)
         while not work.finished:
             step = self._step(work)

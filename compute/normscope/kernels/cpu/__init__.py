@@ -18,6 +18,7 @@ from normscope.kernels.cpu import (
 from normscope.kernels.cpu.bass import start
 from normscope.kernels.cpu.bass.segmenter import CpuSegmenter
 from normscope.kernels.cpu.merge import CpuMerger
+from normscope.kernels.cpu.merge.voxel_sums import voxel_sums
 from normscope.kernels.protocol import Planes, Rows, Transform
 from normscope.kernels.threads import describe_threads
 
@@ -34,6 +35,7 @@ class CpuBackend:
     segmenter = staticmethod(CpuSegmenter)
     merger = staticmethod(CpuMerger)
     pieces = staticmethod(regions.pieces)
+    voxel_sums = staticmethod(voxel_sums)
     small_kernel = staticmethod(small.small_kernel)
     round_values = staticmethod(rounding.round_values)
     compare = staticmethod(comparison.compare)

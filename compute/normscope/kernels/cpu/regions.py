@@ -1,4 +1,4 @@
-"""Label images as graphs: their pieces, and the borders between them. Negative is outside."""
+"""Label images and volumes as graphs: their pieces and their borders. Negative is outside."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ from normscope.kernels.cpu.jit import inline, kernel
 _NONE = -1
 LOWER, HIGHER, LENGTH, _NEXT = range(4)
 """The columns of a table of borders."""
+_USUAL_BORDERS = {2: 3, 3: 8}
+"""The borders for each region, by dimension. In a plane there are never more; in space, rarely."""
 
 
 class _Borders(NamedTuple):
@@ -45,24 +47,32 @@ def number_roots(parents: Array) -> int:
     return count
 
 
+@inline
+def _unite(parents: Array, one: int, other: int) -> None:
+    one, other = root_of(parents, one), root_of(parents, other)
+    parents[uintp(max(one, other))] = min(one, other)
+
+
 @kernel
-def _join_equal_neighbours(labels: Array, width: int, parents: Array) -> None:
+def _join_equal_neighbours(labels: Array, width: int, plane: int, parents: Array) -> None:
     for start in range(0, len(labels), width):
+        has_row_above, has_plane_before = start % plane > 0, start >= plane
         for pixel in range(start, start + width):
             label = labels[uintp(pixel)]
             follows = pixel > start and labels[uintp(pixel - 1)] == label
             parents[uintp(pixel)] = (
                 _NONE if label < 0 else parents[uintp(pixel - 1)] if follows else pixel
             )
-            if label >= 0 and start and labels[uintp(pixel - width)] == label:
-                own, above = root_of(parents, pixel), root_of(parents, pixel - width)
-                parents[uintp(max(own, above))] = min(own, above)
+            if label >= 0 and has_row_above and labels[uintp(pixel - width)] == label:
+                _unite(parents, pixel, pixel - width)
+            if label >= 0 and has_plane_before and labels[uintp(pixel - plane)] == label:
+                _unite(parents, pixel, pixel - plane)
 
 
 def pieces(labels: Array) -> tuple[Array, int]:
     """Implement `HostBackend.pieces`."""
-    parents = np.empty(labels.size, np.int32)
-    _join_equal_neighbours(np.array(labels, np.int32).ravel(), labels.shape[1], parents)
+    parents, (height, width) = np.empty(labels.size, np.int32), labels.shape[-2:]
+    _join_equal_neighbours(np.array(labels, np.int32).ravel(), width, height * width, parents)
     return parents.reshape(labels.shape), number_roots(parents)
 
 
@@ -93,13 +103,20 @@ def _changes(own: Array, other: Array, places: Array) -> int:
 
 
 @kernel
-def _find_borders(labels: Array, borders: _Borders, places: Array) -> int:
+def _find_borders(rows: Array, gaps: Array, faces: Array, borders: _Borders, places: Array) -> int:
+    """Return how many borders there are, or -1 if the table is too short for them.
+
+    Along each axis, a row's neighbour is `gaps` rows on. Along x that is the row itself, shifted.
+    """
     used = 0
-    for y in range(len(labels)):
-        own = labels[y]
-        for other in own[1:], labels[min(y + 1, len(labels) - 1)]:
-            for x in places[: _changes(own, other, places)]:
-                used = _note(borders, used, own[uintp(x)], other[uintp(x)], 1)
+    for y, own in enumerate(rows):
+        for axis in range(len(gaps)):
+            other = rows[min(y + gaps[axis], len(rows) - 1)][int(axis == 0) :]
+            changes = places[: _changes(own, other, places)]
+            if used + len(changes) > len(borders.rows):
+                return -1
+            for x in changes:
+                used = _note(borders, used, own[uintp(x)], other[uintp(x)], faces[axis])
     return used
 
 
@@ -113,21 +130,27 @@ def _rename_borders(old: Array, names: Array, borders: _Borders) -> int:
     return used
 
 
-def _room_for(count: int) -> _Borders:
-    """Return an empty table of borders.
+def _empty_table(length: int, count: int) -> _Borders:
+    return _Borders(np.empty((length, 4), np.int32), np.full(count, _NONE, np.int32))
 
-    Regions in one piece make a planar graph, which has fewer than three edges for each.
+
+def borders_of(labels: Array, count: int, faces: tuple[int, ...]) -> Array:
+    """Return a row for each pair of touching labels, in the order in which they are first met.
+
+    The labels must have a negative margin. `faces` is what a pair of neighbours adds to a border's
+    length, along x, y and any z.
     """
-    return _Borders(np.empty((3 * count, 4), np.int32), np.full(count, _NONE, np.int32))
-
-
-def borders_of(labels: Array, count: int) -> Array:
-    """Return a row for each pair of touching labels, in the order in which they are first met."""
-    borders = _room_for(count)
-    return borders.rows[: _find_borders(labels, borders, np.empty(labels.shape[1], np.int32))]
+    height, width = labels.shape[-2:]
+    arguments = labels.reshape(-1, width), np.array([0, 1, height][: labels.ndim]), np.array(faces)
+    length = _USUAL_BORDERS[labels.ndim] * count + width
+    while True:
+        borders = _empty_table(length, count)
+        if (used := _find_borders(*arguments, borders, np.empty(width, np.int32))) >= 0:
+            return borders.rows[:used]
+        length *= 2
 
 
 def renamed(rows: Array, names: Array, count: int) -> Array:
     """Return the borders that are left once each label has a new one of `count`."""
-    borders = _room_for(count)
+    borders = _empty_table(len(rows), count)
     return borders.rows[: _rename_borders(rows, names, borders)]

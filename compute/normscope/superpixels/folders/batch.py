@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -23,13 +23,15 @@ from normscope.superpixels.folders.image_files import MaskArgument, OpenedImage,
 from normscope.superpixels.folders.listing import images_in
 from normscope.superpixels.folders.records import Provenance, Record, digest_of, output_names
 from normscope.superpixels.images.color import eight_bit, mean_colors
+from normscope.superpixels.images.cuts import Cut
+from normscope.superpixels.images.label_files import label_file
 from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.methods.borders import borders
 from normscope.superpixels.methods.run import checked, segment_photo
-from normscope.superpixels.methods.segments import Segments, for_file, graph_arrays
+from normscope.superpixels.methods.segments import Segments, graph_arrays
 from normscope.superpixels.settings import Superpixels
 
-LabelFormat = Literal["npy", "png", "csv"]
+LabelFormat = Literal["npy", "png", "csv", "tif", "nii", "nii.gz"]
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
 
@@ -101,6 +103,8 @@ def segment_files(
     no_data: float | None = None,
     slice: int | None = None,
     channel_axis: int | None = None,
+    volume: bool = False,
+    spacing: tuple[float, ...] | None = None,
 ) -> Iterator[Outcome]:
     """Write NAME.npy, mean_NAME.png and border_NAME.png for each image; yield each as it ends.
 
@@ -109,10 +113,11 @@ def segment_files(
     of an earlier run that are listed beside their image are not taken for images.
 
     Args:
-        paths: The images, or folders of them.
+        paths: The images and volumes, or folders of them. A folder of DICOM slices is one volume.
         folder: Where to write. Every worker of the executor must see it, and the images.
         settings: The priors, or the wanted count.
-        labels: "npy", "png" (16 bits) or "csv".
+        labels: "npy", "png" (16 bits), "csv", "tif", "nii" or "nii.gz". A TIFF keeps the place of a
+            GeoTIFF on the map, and a NIfTI the affine of a scan.
         size: First resize each image to a square of this side; 0 keeps it as it is.
         name: Which array, in files that hold several.
         executor: Runs the images; the default is a pool of threads.
@@ -129,6 +134,8 @@ def segment_files(
             all. By default it is the one that a GeoTIFF declares.
         slice: Which image of each stack, along its first axis.
         channel_axis: Where the channels are; by default that follows from the file or the shape.
+        volume: Take arrays of three dimensions for volumes. Scans and TIFF stacks are so anyway.
+        spacing: The distance between neighbours along each axis; by default the file's own.
 
     Returns:
         An iterator with an `Outcome` for each image. The work is done as it is consumed.
@@ -142,8 +149,8 @@ def segment_files(
         >>> [each.count for each in ns.segment_files(["images"], "labels", settings)]
         [20, 20]
     """
-    if labels not in ("npy", "png", "csv"):
-        raise SettingsError(f"labels: {labels!r} is not one of npy, png, csv")
+    if labels not in get_args(LabelFormat):
+        raise SettingsError(f"labels: {labels!r} is not one of {', '.join(get_args(LabelFormat))}")
     if size < 0 or size * size * 3 > max_values:
         raise SettingsError(f"size: {size} is negative or over the limit of {max_values:,} values")
     if start_label not in (0, 1):
@@ -151,7 +158,9 @@ def segment_files(
     options = _Options(checked(settings, backend), labels, int(start_label), graph, backend, force)
     if executor is None:
         choose(backend, options.settings.method == "bass")  # Or each thread would look for a GPU.
-    selection = Selection(no_data=no_data, slice=slice, channel_axis=channel_axis)
+    selection = Selection(
+        no_data=no_data, slice=slice, channel_axis=channel_axis, volume=volume, spacing=spacing
+    )
     readings = Readings(Reading(selection, None, name, size, max_values), mask, recursive)
     out, tasks, refused = Path(folder).resolve(), [], []
     for place, images in _by_place(paths, recursive, [out, readings.folder or out]).items():
@@ -177,7 +186,9 @@ def _by_place(paths: Paths, recursive: bool, skipped: list[Path]) -> dict[Path, 
             places[image.parent if recursive else Path()].append(image)
     if not (recursive and given):
         return places
-    root = os.path.commonpath([path if path.is_dir() else path.parent for path in given])
+    root = os.path.commonpath(
+        [*(path if path.is_dir() else path.parent for path in given), *places]
+    )
     return {place.relative_to(root): images for place, images in places.items()}
 
 
@@ -186,7 +197,7 @@ def _without_outputs(paths: list[Path], folder: Path) -> list[Path]:
     inside = {path.name: path for path in paths if path.parent.resolve() == folder}
     outputs: set[Path] = set()
     for path in paths if inside else ():
-        for record in Record(folder, path.stem), Record(folder, path.name):
+        for record in Record(folder, files.stem_of(path)), Record(folder, path.name):
             others = (name for name in record.names if name in inside and inside[name] != path)
             outputs.update(inside[name] for name in others if record.owns(name))
     return [path for path in paths if path not in outputs]
@@ -195,9 +206,10 @@ def _without_outputs(paths: list[Path], folder: Path) -> list[Path]:
 def _stems(paths: Iterable[Path]) -> dict[Path, str]:
     """Return what each image's outputs are called: a.jpg gives a, unless a.png exists too."""
     distinct = dict.fromkeys(paths)
-    clashes = Counter(path.stem.casefold() for path in distinct)
+    clashes = Counter(files.stem_of(path).casefold() for path in distinct)
     stems = {
-        path: path.name if clashes[path.stem.casefold()] > 1 else path.stem for path in distinct
+        path: path.name if clashes[(stem := files.stem_of(path)).casefold()] > 1 else stem
+        for path in distinct
     }
     for stem, count in Counter(stems.values()).items():
         if count > 1:
@@ -224,16 +236,23 @@ def _outcomes(
         )
 
 
+def _as_json(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: list(each) if isinstance(each, tuple) else each for name, each in fields.items()}
+
+
 def _recipe(task: _Task) -> Provenance:
     """Return all that decides the outputs, in the types that JSON gives back."""
     options, reading = task.options, task.reading
-    fields = {k: list(v) if isinstance(v, tuple) else v for k, v in vars(options.settings).items()}
-    fields |= changes(Selection(), reading.selection) | {"size": reading.size, "name": reading.name}
+    fields = _as_json(vars(options.settings))
+    fields |= _as_json(changes(Selection(), reading.selection)) | {
+        "size": reading.size,
+        "name": reading.name,
+    }
     digests: list[str] = []
     for path in task.inputs:
         others = files.other_files_of(files.contents(path))
         with files.errors_naming(path):
-            digests += (digest_of(each) for each in (path, *others) if each.exists())
+            digests += (digest_of(each) for each in (path, *others) if each.is_file())
     storage = {"labels": options.labels, "start_label": options.start_label}
     return Provenance(fields | {"digests": digests}, storage)
 
@@ -256,11 +275,13 @@ def _process(task: _Task) -> Outcome:
 
 
 def _contents(task: _Task, opened: OpenedImage, segments: Segments) -> Iterator[bytes]:
-    """Yield the bytes of each of a task's outputs."""
+    """Yield the bytes of each of a task's outputs. A volume's pictures show its middle slice."""
     labels, mean, outlined, *graph = task.outputs
-    yield encoded(labels, for_file(segments.labels, task.options.start_label, labels.suffix))
-    yield encoded(mean, mean_colors(segments.statistics.color_mean)[segments.labels])
-    yield encoded(outlined, _outlined(opened.photo.srgb, segments.labels))
+    yield label_file(labels, segments.labels, task.options.start_label, opened.target.geometry)
+    shown = Cut.middle_of(opened.photo.shape, opened.target.geometry)
+    flat = shown.plane(segments.labels)
+    yield encoded(mean, mean_colors(segments.statistics.color_mean)[flat])
+    yield encoded(outlined, _outlined(shown.plane(opened.photo.srgb), flat))
     if graph:
         yield encoded_together(graph_arrays(segments, opened.image))
 

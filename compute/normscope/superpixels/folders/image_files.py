@@ -10,11 +10,12 @@ import numpy as np
 from normscope import files
 from normscope.errors import InputError
 from normscope.files.entry import NO_TAGS
+from normscope.files.geometry import Geometry
 from normscope.formats import Array
 from normscope.superpixels.folders.listing import MatchingFiles
 from normscope.superpixels.images.color import eight_bit
 from normscope.superpixels.images.masks import NAMED_MASKS, load_mask
-from normscope.superpixels.images.photo import Photo, read_photo
+from normscope.superpixels.images.photo import Photo, photo_of, read_photo
 from normscope.superpixels.images.selection import Selection, select
 from normscope.superpixels.images.target import Target
 from normscope.superpixels.settings import Superpixels
@@ -46,13 +47,13 @@ class Reading:
         entry = files.entry_in(path, self.name)
         stored = files.read(path, entry, self.max_values)
         given, mask_tags = load_mask(self.mask, self.max_values) if self.mask else (None, NO_TAGS)
-        image, mask, _, has_alpha = select(stored, self.selection, given, entry.tags)
-        photo = read_photo(image, settings, mask, has_alpha=has_alpha)
-        target = Target(path.name, photo.shape, entry.tags.orientation)
+        selected = select(stored, self.selection, given, entry.tags)
+        photo, image = photo_of(selected, settings), selected.image
+        target = Target(path.name, photo.shape, entry.tags, selected.geometry)
         if self.mask:
             target.check_orientation(self.mask, mask_tags)
         if self.size:
-            photo = _resized(photo, self.size)
+            photo, target = _resized(photo, self.size), target._replace(geometry=Geometry())
             image = photo.values
         return OpenedImage(photo, image, files.left_out_of(path, entry), target)
 
@@ -79,6 +80,9 @@ class Readings:
 
 def _resized(photo: Photo, size: int) -> Photo:
     from PIL import Image
+
+    if photo.is_volume:
+        raise InputError("size: a volume cannot be resized")
 
     def resized(pixels: Array) -> Array:
         picture = Image.fromarray(np.ascontiguousarray(pixels))

@@ -17,11 +17,17 @@ def images_in(
     folder: Path,
     recursive: bool = False,
     skipped: Collection[Path] = (),
-    suffixes: Collection[str] = files.IMAGE_SUFFIXES,
+    suffixes: Collection[str] = files.IMAGE_SUFFIXES + files.SCAN_SUFFIXES,
 ) -> list[Path]:
-    """List a folder's images, without hidden files, earlier results or `skipped` folders."""
+    """List a folder's images, without hidden files, earlier results or `skipped` folders.
+
+    A folder of DICOM slices counts as one image.
+    """
     found = []
     for each in _folders(folder, recursive, {path.resolve() for path in skipped}):
+        if files.is_series(each):
+            found.append(each)
+            continue
         owners = {name: record for record in Record.all_in(each) for name in record.names}
         found += [
             path
@@ -35,7 +41,7 @@ def _files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     with files.errors_naming(folder):
         listed = sorted(folder.iterdir())
     return [
-        p for p in listed if p.suffix.lower() in suffixes and p.name[0] != "." and not p.is_dir()
+        p for p in listed if files.suffix_of(p) in suffixes and p.name[0] != "." and not p.is_dir()
     ]
 
 
@@ -63,14 +69,16 @@ class MatchingFiles:
         self._taken: set[Path] = set()
         for each in _folders(folder, recursive, set()):
             for path in _files_in(each, set(files.SUFFIXES).difference(() if lossy else _LOSSY)):
-                self._by_stem[path.relative_to(folder).with_suffix("")].append(path)
+                self._by_stem[path.relative_to(folder).with_name(files.stem_of(path))].append(path)
 
     def of(self, image: Path, name: Path) -> Path:
         """Return the file that goes with an image.
 
         `name` is the image's path from its own folder.
         """
-        alike = self._by_stem.get(name) or self._by_stem.get(name.with_suffix(""), [])
+        alike = self._by_stem.get(name) or self._by_stem.get(
+            name.with_name(files.stem_of(name)), []
+        )
         found = [path for path in alike if path.resolve() != image.resolve()]
         found = [path for path in found if path.suffix.lower() not in _LOSSY] or found
         self._taken.update(alike)

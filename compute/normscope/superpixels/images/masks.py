@@ -23,15 +23,17 @@ def load_mask(path: Path, max_values: int = files.MAX_VALUES) -> tuple[Array, Im
 def mask_in(path: Path, stored: Array, tags: ImageTags = NO_TAGS) -> Array:
     """Return which pixels are inside, given the values and the tags of a mask's file."""
     with files.errors_naming(path):
+        if tags.is_stack or tags.geometry.affine is not None:
+            return as_mask(stored, is_volume=True)
         if tags.read_indices:
             return _of_palette(tags.read_indices(), as_mask(stored))
         return _of_lossy(stored) if tags.is_lossy else as_mask(stored)
 
 
-def as_mask(values: Array) -> Array:
+def as_mask(values: Array, is_volume: bool = False) -> Array:
     """Return true for each pixel that is neither zero, NaN, black nor transparent."""
     is_set = (values != 0) & ~np.isnan(values)
-    if values.ndim != 3 or values.shape[2] > 4:
+    if is_volume or values.ndim != 3 or values.shape[2] > 4:
         return is_set
     if values.shape[2] % 2:
         return np.asarray(is_set.any(-1))

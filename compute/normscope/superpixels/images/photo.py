@@ -1,8 +1,9 @@
 """An image as both methods see it: three colours, and the pixels that count."""
 
-from dataclasses import dataclass, field
+import math
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 
@@ -12,41 +13,53 @@ from normscope.formats import Array
 from normscope.formats.numerals import number, plural
 from normscope.kernels import cpu_backend
 from normscope.kernels.protocol import COLOR_UNIT
-from normscope.settings import whole_number
 from normscope.superpixels.images import ranges
+from normscope.superpixels.images.axes import ChannelAxis, Spacing, channels_last
 from normscope.superpixels.images.bands import principal_colors
 from normscope.superpixels.images.color import lab_to_srgb, quantized_lab
 from normscope.superpixels.images.masks import as_mask
-from normscope.superpixels.images.selection import channel_axis_of
+from normscope.superpixels.images.selection import Selected
 from normscope.superpixels.settings import Superpixels, ValueRange
-
-LONGEST_EDGE = 65_535
-"""Keeps every sum of squared positions within 64 bits."""
-MOST_BANDS = 2048
 
 
 @dataclass(frozen=True, eq=False)
 class Photo:
-    """An image as superpixels see it. Both `values` and `colors` are H x W x C.
+    """An image or a volume as superpixels see it. `values` and `colors` have their channels last.
 
     Attributes:
         values: What is scored: sRGB of uint8 or uint16, or else the bands.
         colors: Quantized CIELAB.
+        stored: The values as they were given, without any alpha.
         inside: The mask, unless every pixel is inside.
         reading: How the channels and the values were taken, in a few words.
         warnings: What may not be as the user means it.
+        spacing: The distance between neighbours along each axis, if it is known.
     """
 
     values: Array
     colors: Array
+    stored: Array
     inside: Array | None
     reading: str
     is_bands: bool = False
     warnings: list[str] = field(default_factory=list)
+    spacing: Spacing | None = None
 
     @property
-    def shape(self) -> tuple[int, int]:
-        return self.colors.shape[0], self.colors.shape[1]
+    def shape(self) -> tuple[int, ...]:
+        return self.colors.shape[:-1]
+
+    @property
+    def is_volume(self) -> bool:
+        return len(self.shape) == 3
+
+    @property
+    def steps(self) -> tuple[float, ...]:
+        """The spacing, scaled so that a pixel has an area of 1, or a voxel a volume of 1."""
+        if self.spacing is None or len(set(self.spacing)) == 1:
+            return (1.0,) * len(self.shape)
+        shares = [each / max(self.spacing) for each in self.spacing]
+        return tuple(each / math.prod(shares) ** (1 / len(shares)) for each in shares)
 
     @cached_property
     def pixels(self) -> int:
@@ -75,26 +88,28 @@ class Photo:
 
         If that misses the whole mask, all of its pixels count.
         """
-        some = np.s_[::stride, ::stride]
+        some = (slice(None, None, stride),) * len(self.shape)
         inside = self.inside[some] if self.inside is not None and self.inside[some].any() else None
-        return Photo(self.values[some], self.colors[some], inside, self.reading, self.is_bands)
+        arrays: Any = {name: getattr(self, name)[some] for name in ("values", "colors", "stored")}
+        return replace(self, **arrays, inside=inside, warnings=[])
 
 
 def read_photo(
     image: Any,
     settings: Superpixels | None = None,
     mask: Any = None,
-    channel_axis: int | Literal["auto"] = -1,
+    channel_axis: ChannelAxis = -1,
     has_alpha: bool = False,
+    spacing: Spacing | None = None,
 ) -> Photo:
     """Read an image as `segment` does. `has_alpha` says that its last channel is opacity."""
     settings = settings or Superpixels()
-    array, unmasked = _channels_last(image, channel_axis)
-    if settings.channels == "srgb" and (count := array.shape[2]) > 4:
+    array, unmasked = channels_last(image, channel_axis, spacing)
+    if settings.channels == "srgb" and (count := array.shape[-1]) > 4:
         raise SettingsError(f"channels: srgb has up to 4 channels, and the image has {count}")
     drops_last = _drops_last_channel(array, settings, mask, has_alpha)
     used, alpha = (array[..., :-1], array[..., -1]) if drops_last else (array, None)
-    is_bands = settings.channels == "bands" or used.shape[2] not in (1, 3)
+    is_bands = settings.channels == "bands" or used.shape[-1] not in (1, 3)
     inside, warnings = _inside(used, alpha, mask, unmasked), []
     if inside is None and used.dtype.kind == "f" and np.isnan(used).any():
         warnings.append('NaN is taken for black, because the mask is "none"')
@@ -103,7 +118,13 @@ def read_photo(
     values, colors, reading = read(used, inside, settings.value_range, warnings)
     if inside is not None:
         reading += f", {1 - inside.mean():.1%} masked"
-    return Photo(values, colors, inside, reading, is_bands, warnings)
+    return Photo(values, colors, used, inside, reading, is_bands, warnings, spacing)
+
+
+def photo_of(selected: Selected, settings: Superpixels) -> Photo:
+    """Read the selected part of a stored array."""
+    image, mask, _, has_alpha, channel_axis, geometry = selected
+    return read_photo(image, settings, mask, channel_axis, has_alpha, geometry.spacing)
 
 
 def _drops_last_channel(array: Array, settings: Superpixels, mask: Any, has_alpha: bool) -> bool:
@@ -111,47 +132,12 @@ def _drops_last_channel(array: Array, settings: Superpixels, mask: Any, has_alph
 
     A channel that varies is alpha only if the file, the settings or the mask say so.
     """
-    may_be_alpha = has_alpha or array.shape[2] in (2, 4)
+    may_be_alpha = has_alpha or array.shape[-1] in (2, 4)
     if isinstance(mask, str) and mask == "alpha":
         return may_be_alpha
     if settings.channels != "auto":
         return may_be_alpha and settings.channels == "srgb"
     return has_alpha or (may_be_alpha and not _varies(array[..., -1]))
-
-
-def _channels_last(image: Any, channel_axis: Any) -> tuple[Array, Array | None]:
-    """Return an image as H x W x C and, for a masked array, which of its pixels are whole."""
-    is_masked = isinstance(image, np.ma.MaskedArray)
-    array = real_array(image.data if is_masked else image, "the image")
-    if array.ndim not in (2, 3):
-        stack = "; choose a slice of it" if array.ndim > 3 else ""
-        raise InputError(
-            f"superpixels need an image that is H x W or H x W x C, not {array.shape}{stack}"
-        )
-    if channel_axis == "auto":
-        channel_axis = channel_axis_of(array.shape) if array.ndim == 3 else -1
-    if not -3 <= whole_number(channel_axis) <= 2:
-        raise SettingsError(f"channel_axis: must be from -3 to 2, not {channel_axis}")
-
-    def arranged(values: Array) -> Array:
-        return values[..., None] if values.ndim == 2 else np.moveaxis(values, channel_axis, -1)
-
-    array = arranged(array if array.dtype.isbuiltin == 1 else _ordinary(array))
-    if max(array.shape) > LONGEST_EDGE:
-        raise InputError(f"the image is {array.shape}; no edge may exceed {LONGEST_EDGE:,} pixels")
-    if array.shape[2] > MOST_BANDS:
-        raise InputError(
-            f"the image is {array.shape}, with over {MOST_BANDS:,} bands; are they first?"
-        )
-    return array, ~np.asarray(
-        arranged(np.ma.getmaskarray(image)).any(axis=2)
-    ) if is_masked else None
-
-
-def _ordinary(array: Array) -> Array:
-    """Return an array in native byte order, and in a type of NumPy's own."""
-    is_own = array.dtype.isbuiltin == 0 and array.dtype.kind in "biuf"
-    return array.astype(array.dtype.newbyteorder("=") if is_own else np.float32, copy=False)
 
 
 def _inside(used: Array, alpha: Array | None, mask: Any, unmasked: Array | None) -> Array | None:
@@ -160,15 +146,15 @@ def _inside(used: Array, alpha: Array | None, mask: Any, unmasked: Array | None)
     keeps_all = is_named and (mask == "none" or (mask == "finite" and used.dtype.kind != "f"))
     if keeps_all and unmasked is None:
         return None
-    shape = used.shape[:2]
+    shape = used.shape[:-1]
     inside = np.ones(shape, bool)
-    inside &= np.isfinite(used).all(axis=2) if used.dtype.kind == "f" else True
+    inside &= np.isfinite(used).all(axis=-1) if used.dtype.kind == "f" else True
     if unmasked is not None:
         inside &= unmasked
     if is_named:
         inside &= alpha > 0 if mask == "alpha" and alpha is not None else True
     else:
-        given = as_mask(real_array(mask, "the mask"))
+        given = as_mask(real_array(mask, "the mask"), is_volume=len(shape) == 3)
         if given.shape != shape:
             own, wanted = describe_shape(given.shape), describe_shape(shape)
             raise InputError(f"the mask is {own}, but the image is {wanted}")
@@ -200,9 +186,9 @@ def _as_srgb(
         counted = used if used.dtype == np.uint8 else _counted(used, inside)
         span = _span_of(ranges.range_of(counted), warnings)
     if used.dtype not in (np.uint8, np.uint16) or span != (0, np.iinfo(used.dtype).max):
-        used = np.rint(ranges.shares_of(used, span) * 65535).astype(np.uint16)
-    srgb = np.broadcast_to(used, (*used.shape[:2], 3))
-    kind = "Grey" if used.shape[2] == 1 else "sRGB"
+        used = ranges.in_16_bits(used, span)
+    srgb = np.broadcast_to(used, (*used.shape[:-1], 3))
+    kind = "Grey" if used.shape[-1] == 1 else "sRGB"
     return srgb, quantized_lab(srgb), f"{kind} from {number(span.low, 5)} to {number(span.high, 5)}"
 
 
@@ -213,7 +199,7 @@ def _as_bands(
 
     Each band has a range of its own, so that a stray value cannot flatten it.
     """
-    shares, count = np.empty(used.shape, np.float32), used.shape[2]
+    shares, count = np.empty(used.shape, np.float32), used.shape[-1]
     for band in range(count):
         values = _counted(used[..., band], inside).astype(np.float64)
         own = span or _span_of(ranges.own_range(values[np.isfinite(values)]), warnings)

@@ -30,7 +30,9 @@ def range_of(values: Array) -> FoundRange:
         return FoundRange(_without_tails(values, ValueRange(0, 65535)))
     if values.dtype.kind in "iu" and values.min() >= 0 and 1 < values.max() <= 255:
         return FoundRange(ValueRange(0, 255))
-    values = values[np.isfinite(values)].astype(np.result_type(values.dtype, np.float32))
+    values = values[np.isfinite(values)].astype(
+        np.result_type(values.dtype, np.float32), copy=False
+    )
     white = _white_of_eight_bits(values)
     return FoundRange(ValueRange(0, white)) if white else own_range(values)
 
@@ -44,6 +46,7 @@ def own_range(values: Array) -> FoundRange:
     least, most = (float(others.min()), float(others.max())) if others.size else (low, high)
     # Halving first keeps the widest range of floats from overflowing.
     spread = most / 2 - least / 2
+    del others
     is_far_below, is_far_above = least / 2 - low / 2 > spread, high / 2 - most / 2 > spread
     if not (spread and (is_far_below or is_far_above)):
         return FoundRange(_without_tails(values, ValueRange(low, high)))
@@ -84,3 +87,12 @@ def shares_of(values: Array, span: ValueRange) -> Array:
     floats = values.astype(np.result_type(values.dtype, np.float32), copy=False)
     shares = (floats / 2 - low / 2) / ((high / 2 - low / 2) or 1)
     return np.nan_to_num(shares.clip(0, 1), copy=False)
+
+
+def in_16_bits(values: Array, span: ValueRange) -> Array:
+    """Return values as uint16 within a range. A few rows at a time keep the floats in the cache."""
+    levels, rows = np.empty(values.shape, np.uint16), max(_SAMPLE // values[0].size, 1)
+    for start in range(0, len(values), rows):
+        some = slice(start, start + rows)
+        levels[some] = np.rint(shares_of(values[some], span) * 65535)
+    return levels

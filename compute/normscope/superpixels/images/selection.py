@@ -1,7 +1,7 @@
 """Which part of a stored array is the image: its slice, its channels and its valid pixels."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -9,11 +9,15 @@ import numpy as np
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
 from normscope.files.entry import NO_TAGS, ImageTags
+from normscope.files.geometry import Geometry
 from normscope.formats import Array
 from normscope.settings import check_fields, setting
-
-_MOST_PLAIN_BANDS = 16
-"""A longer last axis may as well be the width of a stack of images."""
+from normscope.superpixels.images.axes import (
+    Spacing,
+    channel_axis_of,
+    plain_channel_axis,
+    spacing_of,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +42,24 @@ class Selection:
     )
     channel_axis: int | None = setting(
         None,
-        low=-3,
-        high=2,
+        low=-4,
+        high=3,
         label="Channel axis",
         help="0 if the channels come first, -1 if last. Unset, it follows from the file or "
         "the shape.",
+    )
+    volume: bool = setting(
+        False,
+        label="Whole volume",
+        help="Take an array of three dimensions for one volume, with no channels. A scan or a "
+        "stack of TIFF pages is one anyway, unless a slice is chosen.",
+    )
+    spacing: Spacing | None = setting(
+        None,
+        parse=spacing_of,
+        label="Spacing",
+        help="The distance between neighbours along each axis, such as 3,1,1, for the method "
+        "merge. Unset, it is the one that the file declares.",
     )
 
     def __post_init__(self) -> None:
@@ -53,30 +70,26 @@ class Selected(NamedTuple):
     """The part of a stored array that is segmented.
 
     Attributes:
-        image: H x W or H x W x C.
+        image: H x W or D x H x W, with any channels last.
         mask: An array, or one of `Selection`'s masks.
         code: Expressions that make `image` of the stored array, when each is assigned to `image`.
         has_alpha: Whether the file declares the last channel to be opacity.
+        channel_axis: -1 if `image` has channels, and otherwise None.
+        geometry: Where the pixels of `image` lie in space.
     """
 
     image: Array
     mask: Any
     code: list[str]
     has_alpha: bool
+    channel_axis: int | None
+    geometry: Geometry
 
 
 def without_batch(shape: tuple[int, ...]) -> tuple[int, ...]:
     while len(shape) > 2 and shape[0] == 1:
         shape = shape[1:]
     return shape
-
-
-def plain_channel_axis(shape: tuple[int, ...]) -> int | None:
-    """Return where the channels of a 3-D shape clearly are, or None if it may be a stack."""
-    first, middle, last = shape
-    if last <= 4 or (last <= _MOST_PLAIN_BANDS and 2 * last <= min(first, middle)):
-        return -1
-    return 0 if first in (1, 3) else None
 
 
 def needs_slice(shape: tuple[int, ...], tags: ImageTags) -> bool:
@@ -87,14 +100,9 @@ def needs_slice(shape: tuple[int, ...], tags: ImageTags) -> bool:
     return tags.is_stack or (tags.channel_axis is None and plain_channel_axis(shape) is None)
 
 
-def channel_axis_of(shape: tuple[int, ...]) -> int:
-    """Return where the channels of a 3-D shape are, or raise an `InputError` if that is unclear."""
-    if (axis := plain_channel_axis(shape)) is None:
-        raise InputError(
-            f"an array of {describe_shape(shape)} may be a stack of images, or have its bands "
-            "first or last; give channel_axis as 0 or -1, or choose one slice of it"
-        )
-    return axis
+def is_measured_volume(shape: tuple[int, ...], tags: ImageTags) -> bool:
+    """Return whether a file says that its stack is a volume, by giving a spacing for three axes."""
+    return tags.is_stack and shape[0] > 1 and len(tags.geometry.spacing or ()) == 3
 
 
 def as_image(stored: Array) -> Array:
@@ -106,47 +114,64 @@ def select(
     stored: Array, selection: Selection, mask: Array | None = None, tags: ImageTags = NO_TAGS
 ) -> Selected:
     """Pick the image out of a stored array. A `mask` takes the place of the selection's own."""
-    image, code = stored, []
+    image, code, geometry = stored, [], tags.geometry
     if (shape := without_batch(image.shape)) != image.shape:
         image, code = image.reshape(shape), [f"image.reshape{shape}"]
+        geometry = geometry.of_slice(0)
+    is_stack = tags.is_stack and stored.shape == shape and selection.slice is None
     if (number := selection.slice) is not None:
         if image.ndim < 3 or number >= len(image):
             raise InputError(f"slice: an array of {describe_shape(shape)} has no slice {number}")
-        image = image[number]
+        image, geometry = image[number], geometry.of_slice(number)
         image = image.reshape(without_batch(image.shape))
         code.append(f"image[{number}].reshape{image.shape}")
-    if image.ndim == 3 and (axis := _channel_axis(image.shape, selection, tags)) % 3 != 2:
+    axis = _channel_axis(image.shape, selection, tags, is_stack)
+    if axis is not None and axis % image.ndim != image.ndim - 1:
         image = np.moveaxis(image, axis, -1)
         code.append(f"np.moveaxis(image, {axis}, -1)")
     no_data = tags.no_data if selection.no_data is None else selection.no_data
-    if no_data is not None and math.isfinite(no_data) and image.ndim in (2, 3):
-        image, step = _without(no_data, image)
+    if no_data is not None and math.isfinite(no_data) and image.ndim in (2, 3, 4):
+        image, step = _without(no_data, image, has_channels=axis is not None)
         code.append(step)
-    has_alpha = tags.has_alpha and image.ndim == 3 and selection.channel_axis in (None, -1, 2)
-    return Selected(image, selection.mask if mask is None else mask, code, has_alpha)
+    has_alpha = tags.has_alpha and axis is not None and selection.channel_axis in (None, -1, 2)
+    rank = image.ndim - (axis is not None)
+    geometry = geometry if len(geometry.spacing or ()) in (0, rank) else Geometry()
+    if selection.spacing:
+        geometry = replace(geometry, spacing=selection.spacing)
+    inside = selection.mask if mask is None else mask
+    return Selected(image, inside, code, has_alpha, None if axis is None else -1, geometry)
 
 
-def _channel_axis(shape: tuple[int, ...], selection: Selection, tags: ImageTags) -> int:
-    if selection.channel_axis is not None:
-        return selection.channel_axis
-    if tags.is_stack and selection.slice is None:
-        raise InputError(
-            f"it is a stack of {shape[0]:,} images; choose one slice of it, "
-            "or give channel_axis as 0 if they are the bands of one image"
-        )
+def _channel_axis(
+    shape: tuple[int, ...], selection: Selection, tags: ImageTags, is_stack: bool
+) -> int | None:
+    """Return where the channels are, or None if there are none or the shape is no image's."""
+    rank, given = len(shape), selection.channel_axis
+    is_volume = selection.slice is None and (selection.volume or len(selection.spacing or ()) == 3)
+    if rank not in (3, 4) or (rank == 3 and is_volume):
+        return None
+    if given is not None:
+        if not -rank <= given < rank:
+            raise InputError(
+                f"channel_axis: an array of {describe_shape(shape)} has no axis {given}"
+            )
+        return given
+    if rank == 4:
+        is_told = is_volume or (is_stack and tags.channel_axis is not None)
+        return (1 if tags.channel_axis == 0 else -1) if is_told else None
+    if is_stack:
+        return None
     return channel_axis_of(shape) if tags.channel_axis is None else tags.channel_axis
 
 
 @np.errstate(over="ignore")
-def _without(value: float, image: Array) -> tuple[Array, str]:
+def _without(value: float, image: Array, has_channels: bool) -> tuple[Array, str]:
     """Mask the no-data value, and return code that does so.
 
     Unsigned pixels must have it in every channel, since one channel of a vivid colour is often 0.
     """
-    if image.ndim == 2 or image.dtype.kind != "u":
-        return np.ma.array(
-            image, mask=image == value
-        ), f"np.ma.array(image, mask=image == {value!r})"
-    missing = (image == value).all(-1, keepdims=True).repeat(image.shape[2], -1)
-    code = f"(image == {value!r}).all(-1, keepdims=True).repeat({image.shape[2]}, -1)"
+    missing, code = image == value, f"image == {value!r}"
+    if has_channels and image.dtype.kind == "u":
+        missing = missing.all(-1, keepdims=True).repeat(image.shape[-1], -1)
+        code = f"({code}).all(-1, keepdims=True).repeat({image.shape[-1]}, -1)"
     return np.ma.array(image, mask=missing), f"np.ma.array(image, mask={code})"

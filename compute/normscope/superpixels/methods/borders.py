@@ -1,14 +1,25 @@
 """Where superpixels meet."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from normscope.formats import Array
 
 
 def borders(labels: Array) -> Array:
-    """Return the pixels that have a 4-neighbour with a lower label: a line one pixel thick."""
+    """Return the pixels that have a direct neighbour with a lower label: a line one pixel thick."""
     marks = np.zeros(labels.shape, bool)
-    for marked, own in (marks, labels), (marks.T, labels.T):
-        marked[1:] |= own[:-1] < own[1:]
-        marked[:-1] |= own[1:] < own[:-1]
+    for (own, following), (own_marks, marks_following) in zip(
+        neighbours(labels), neighbours(marks), strict=True
+    ):
+        np.logical_or(own_marks, following < own, out=own_marks)
+        np.logical_or(marks_following, own < following, out=marks_following)
     return marks
+
+
+def neighbours(array: Array) -> Iterator[tuple[Array, Array]]:
+    """Yield two views for each axis: every pixel that has a next one along it, and that one."""
+    for axis in range(array.ndim):
+        before = (slice(None),) * axis
+        yield array[*before, :-1], array[*before, 1:]

@@ -3,37 +3,102 @@
 import numpy as np
 
 from normscope.formats import Array
-from normscope.kernels.merge_model import FEATURE_UNIT
+from normscope.kernels.merge_model import FEATURE_UNIT, HALF_SMOOTHED
 from normscope.kernels.protocol import COLOR_UNIT
 from normscope.superpixels.images.color import USUAL_SPREAD
 
 _LEAST_SPREAD, _COLOR_GAIN = 5.0, 1.2
 _BLUR = 3, 3, 5
 """Boxes of these widths make nearly a Gaussian with a deviation of 1.8."""
+_SLAB = 1 << 16
+"""About so many voxels are worked on at a time, so that they stay in the cache."""
+_MEDIAN_STEP = 0.954
+"""The median distance between two values of normal noise, in deviations."""
+_LEAST_NOISY, _LEAST_SHARE = 0.2, 0.01
+"""A volume has no noise if fewer of its steps are nonzero; and less smoothing is skipped."""
 
 
 def features_of(colors: Array, inside: Array | None, texture: float) -> Array:
-    """Return H x W x 4 int16: L, a and b at the usual spread, and the roughness of L."""
-    planes = [colors[..., channel].astype(np.float32) for channel in range(3)]
-    variance = sum(np.var(each if inside is None else each[inside], dtype=float) for each in planes)
+    """Return four int16 a pixel: L, a and b at the usual spread, and the roughness of L.
+
+    In a volume, roughness is measured within each slice.
+    """
     unit = COLOR_UNIT / 100
-    gain = float(USUAL_SPREAD / max(_LEAST_SPREAD, np.sqrt(variance) / unit) / unit)
-    light = planes[0] * gain
-    roughness = _local_mean(np.abs(light - _local_mean(light, inside, 3)), inside, *_BLUR)
-    features = np.empty((*light.shape, 4), np.int16)
+    gain = float(
+        USUAL_SPREAD / max(_LEAST_SPREAD, np.sqrt(_variance(colors, inside)) / unit) / unit
+    )
     gains = gain, gain * _COLOR_GAIN, gain * _COLOR_GAIN, texture
-    for place, (plane, factor) in enumerate(zip((*planes, np.sqrt(roughness)), gains, strict=True)):
-        features[..., place] = np.rint(plane * (factor * FEATURE_UNIT))
+    features = np.empty((*colors.shape[:-1], 4), np.int16)
+    for slab in _slabs(colors):
+        planes = [colors[slab][..., channel].astype(np.float32) for channel in range(3)]
+        light, within = planes[0] * gain, None if inside is None else inside[slab]
+        roughness = _local_mean(np.abs(light - _local_mean(light, within, 3)), within, *_BLUR)
+        for place, plane in enumerate((*planes, np.sqrt(roughness))):
+            features[slab][..., place] = np.rint(plane * (gains[place] * FEATURE_UNIT))
     return features
+
+
+def reduce_noise(features: Array, inside: Array | None) -> float:
+    """Smooth a volume's colours in place by their noise, and return the variance of L's noise."""
+    variances = [_noise_variance(features[..., channel], inside) for channel in range(3)]
+    slabs = _slabs(features, _SLAB * 8)
+    for channel, variance in enumerate(variances):
+        if (share := variance / (variance + HALF_SMOOTHED)) < _LEAST_SHARE:
+            continue
+        original = features[..., channel].copy()
+        for slab in slabs:
+            wider = slice(max(slab.start - 1, 0), slab.stop + 1)
+            values = original[wider].astype(np.float32)
+            weights = np.ones_like(values) if inside is None else inside[wider].astype(np.float32)
+            totals, counts = (
+                _box_sums(each, (3,), (0, 1, 2)) for each in (values * weights, weights)
+            )
+            values += share * (totals / np.maximum(counts, 1) - values)
+            own = values[slab.start - wider.start : slab.stop - wider.start]
+            features[slab, ..., channel] = np.rint(own)
+    return variances[0]
+
+
+def _noise_variance(volume: Array, inside: Array | None) -> float:
+    """Estimate the variance of the noise from the median step between neighbours along x.
+
+    Steps of zero are left out, since the air around a body is often set to one value.
+    """
+    some = slice(None, None, volume.size // (_SLAB * 4) + 1)
+    steps = np.abs(np.diff(volume[:, some].astype(np.float32), axis=-1)) / FEATURE_UNIT
+    if inside is not None:
+        steps = steps[inside[:, some, 1:] & inside[:, some, :-1]]
+    nonzero = steps[steps > 0]
+    if nonzero.size <= _LEAST_NOISY * steps.size:
+        return 0.0
+    return float(np.median(nonzero) / _MEDIAN_STEP) ** 2
+
+
+def _slabs(colors: Array, size: int = _SLAB) -> list[slice]:
+    """Return runs of a volume's slices. An image is one slab."""
+    step = len(colors) if colors.ndim == 3 else max(size // colors[0, ..., 0].size, 1)
+    return [slice(start, start + step) for start in range(0, len(colors), step)]
+
+
+def _variance(colors: Array, inside: Array | None) -> float:
+    """Return the sum of the three channels' variances."""
+    count, totals, squares = 0, np.zeros(3), 0.0
+    for slab in _slabs(colors):
+        counted = colors[slab].reshape(-1, 3) if inside is None else colors[slab][inside[slab]]
+        channels = counted.T.astype(np.float64, order="C")
+        count, totals = count + len(counted), totals + channels.sum(axis=1)
+        squares += np.einsum("ij,ij", channels, channels)
+    return max(float(squares / count - np.sum((totals / count) ** 2)), 0)
 
 
 def _local_mean(plane: Array, inside: Array | None, *widths: int) -> Array:
     """Return each pixel's local mean, over the pixels that are inside the image and the mask."""
+    axes = plane.ndim - 2, plane.ndim - 1
     if inside is not None:
-        weights = _box_sums(inside.astype(np.float32), widths, (0, 1))
-        return _box_sums(plane * inside, widths, (0, 1)) / np.maximum(weights, 1)
-    down, across = (_box_sums(np.ones(n, np.float32), widths, (0,)) for n in plane.shape)
-    return _box_sums(plane, widths, (0, 1)) / np.outer(down, across)
+        weights = _box_sums(inside.astype(np.float32), widths, axes)
+        return _box_sums(plane * inside, widths, axes) / np.maximum(weights, 1)
+    down, across = (_box_sums(np.ones(n, np.float32), widths, (0,)) for n in plane.shape[-2:])
+    return _box_sums(plane, widths, axes) / np.outer(down, across)
 
 
 def _box_sums(values: Array, widths: tuple[int, ...], axes: tuple[int, ...]) -> Array:

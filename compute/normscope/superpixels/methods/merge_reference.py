@@ -2,13 +2,14 @@
 
 import copy
 import math
-from collections import Counter
+from collections import defaultdict
 
 import numpy as np
 
 from normscope.formats import Array
 from normscope.kernels.bass_model import RING
 from normscope.kernels.merge_model import (
+    FACE_UNIT,
     FEATURE_UNIT,
     LEAST_VARIANCE,
     LIKENESS,
@@ -20,14 +21,19 @@ from normscope.kernels.merge_model import (
     SUPPORT,
     MergeWeights,
 )
+from normscope.superpixels.methods.borders import neighbours
+
+Place = tuple[int, ...]
+Options = tuple[list[int], dict[int, float], bool]
+"""The labels that a pixel may take, what each earns it, and whether it may leave its own."""
 
 
 class ReferenceMerger:
     """A `Merger` that follows the formulas in float64, so a near tie may fall the other way."""
 
     def __init__(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> None:
-        y, x = np.indices(labels.shape)
-        self._values = np.dstack([features / FEATURE_UNIT, x, y])
+        places = np.moveaxis(np.indices(labels.shape)[::-1], 0, -1) * weights.steps
+        self._values = np.concatenate([features / FEATURE_UNIT, places], axis=-1)
         self._labels, self._weights = labels.copy(), weights
 
     @property
@@ -61,21 +67,28 @@ class ReferenceMerger:
         for number in range(times):
             regions = [self._values[self._labels == label] for label in range(self.count)]
             models = [(each.mean(0), each[:, 0].var()) for each in regions]
-            for y, x in reversed(places) if number % 2 else places:
-                if waiting[y, x] and (best := self._best(models, x, y)) != self._labels[y, x]:
-                    self._labels[y, x] = best
-                    waiting[max(y - 1, 0) : y + 2, max(x - 1, 0) : x + 2] = True
-                waiting[y, x] = False
+            for place in reversed(places) if number % 2 else places:
+                if waiting[place] and (best := self._best(models, place)) != self._labels[place]:
+                    self._labels[place] = best
+                    self._wake(waiting, place)
+                waiting[place] = False
 
-    def _borders(self) -> Counter[tuple[int, int]]:
-        pairs = (
-            (min(pair), max(pair))
-            for grid in (self._labels, self._labels.T)
-            for pair in zip(grid[1:].flat, grid[:-1].flat, strict=True)
-        )
-        return Counter(pair for pair in pairs if 0 <= pair[0] < pair[1])
+    def _wake(self, waiting: Array, place: Place) -> None:
+        """Mark the pixels whose choice this one bears on: its ring, or a voxel's six neighbours."""
+        distances = np.abs(np.indices(waiting.shape).T - place).T
+        waiting |= (distances.max(axis=0) if len(place) == 2 else distances.sum(axis=0)) == 1
 
-    def _cost(self, i: int, j: int, length: int) -> float:
+    def _borders(self) -> dict[tuple[int, int], float]:
+        lengths: dict[tuple[int, int], float] = defaultdict(float)
+        for (own, following), face in zip(
+            neighbours(self._labels), self._weights.faces[::-1], strict=True
+        ):
+            for pair in zip(own.flat, following.flat, strict=True):
+                if 0 <= min(pair) < max(pair):
+                    lengths[min(pair), max(pair)] += face / FACE_UNIT
+        return lengths
+
+    def _cost(self, i: int, j: int, length: float) -> float:
         def own(pixels: Array) -> float:
             spread = SPREAD * math.log(LEAST_VARIANCE + pixels[:, 0].var())
             return len(pixels) * spread + SMALLNESS / len(pixels)
@@ -87,21 +100,48 @@ class ReferenceMerger:
         size = len(one) * len(other) / (len(one) + len(other))
         return size * gap + change - 2 * self._weights.smoothness * length
 
-    def _best(self, models: list[tuple[Array, float]], x: int, y: int) -> int:
-        padded, own = np.pad(self._labels, 1, constant_values=-1), self._labels[y, x]
-        ring = [padded[y + 1 + dy, x + 1 + dx] for dx, dy in RING]
-
-        def pattern(label: int) -> int:
-            return sum(1 << place for place, each in enumerate(ring) if each == label)
+    def _best(self, models: list[tuple[Array, float]], place: Place) -> int:
+        own, values = self._labels[place], self._values[place]
+        around = np.pad(self._labels, 1, constant_values=-1)[*(slice(i, i + 3) for i in place)]
+        choices, rewards, may_leave = (_in_image if len(place) == 2 else _in_volume)(
+            around, self._weights
+        )
 
         def cost(label: int) -> float:
             (mean, v), (own_mean, own_v) = models[label], models[own]
-            gaps, widened = (self._values[y, x] - mean) ** 2, LEAST_VARIANCE + v
+            gaps, widened = (values - mean) ** 2, LEAST_VARIANCE + v
             misfit = gaps[:4].sum() + SPREAD * ((gaps[0] - v) / widened + math.log(widened))
             unlikeness = np.sum((mean - own_mean)[:3] ** 2) + v + own_v
-            further = gaps[4:].sum() - np.sum((self._values[y, x] - own_mean)[4:] ** 2)
+            further = gaps[4:].sum() - np.sum((values - own_mean)[4:] ** 2)
             pull = PULL * max(1 - unlikeness / LIKENESS, 0) * further
-            return misfit + pull - self._weights.smoothness * SUPPORT[pattern(label)]
+            return float(misfit + pull - rewards[label])
 
-        choices = [label for label in (own, *ring[::2]) if label >= 0]
-        return min(choices, key=cost) if MAY_LEAVE[pattern(own)] else own
+        return int(
+            min((each for each in (own, *choices) if each >= 0), key=cost) if may_leave else own
+        )
+
+
+def _in_image(around: Array, weights: MergeWeights) -> Options:
+    ring = [around[1 + dy, 1 + dx] for dx, dy in RING]
+    patterns = {
+        label: sum(1 << place for place, each in enumerate(ring) if each == label)
+        for label in around.flat
+    }
+    rewards = {label: weights.smoothness * SUPPORT[each] for label, each in patterns.items()}
+    return ring[::2], rewards, MAY_LEAVE[patterns[around[1, 1]]]
+
+
+def _in_volume(around: Array, weights: MergeWeights) -> Options:
+    faces = [(1, 1, 0), (1, 1, 2), (1, 0, 1), (1, 2, 1), (0, 1, 1), (2, 1, 1)]
+    rewards: dict[int, float] = defaultdict(float)
+    for number, face in enumerate(faces):
+        rewards[around[face]] += weights.face_price / weights.steps[number // 2]
+    rest = {tuple(each) for each in np.argwhere(around == around[1, 1, 1])} - {(1, 1, 1)}
+    reached = [face for face in faces if face in rest][:1]
+    for voxel in reached:
+        reached += [each for each in rest - {*reached} if math.dist(each, voxel) == 1]
+    return (
+        [around[face] for face in faces],
+        rewards,
+        bool(reached) and rest & {*faces} <= {*reached},
+    )

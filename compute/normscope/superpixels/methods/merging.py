@@ -1,27 +1,34 @@
 """The method `merge`: tiny cells are joined until the count is exact, and borders move between."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
-from normscope.kernels.merge_model import MergeWeights
+from normscope.kernels.merge_model import (
+    FACE_PRICE,
+    NOISE_PRICE,
+    VOLUME_COMPACTNESS,
+    VOLUME_SMOOTHNESS,
+    MergeWeights,
+)
 from normscope.kernels.protocol import Merger
 from normscope.superpixels.images.photo import Photo
-from normscope.superpixels.methods.features import features_of
+from normscope.superpixels.methods.features import features_of, reduce_noise
 from normscope.superpixels.methods.segments import Segments
 from normscope.superpixels.methods.statistics import statistics_of
-from normscope.superpixels.methods.tiling import starting_tiling
+from normscope.superpixels.methods.tiling import cells_along, starting_tiling
 from normscope.superpixels.settings import Superpixels
 
 _CELL_SIDES = 3, 2, 1
-_STOP_RATIO, _LAST_STRETCH = 3, 1.3
-"""Each stop has a third of the regions of the one before, and well more than the count."""
+_STOP_RATIO, _LAST_STRETCH = {2: 3, 3: 5}, 1.3
+"""By dimension, a stop has so many times fewer regions than the last, but well over the count."""
 _FIRST_SWEEPS, _SWEEPS, _LAST_SWEEPS = 2, 2, 4
 
 
 def wanted_count(photo: Photo, settings: Superpixels) -> int:
-    return settings.count or max(round(photo.pixels / settings.side**2), 1)
+    return settings.count or max(round(photo.pixels / settings.side ** len(photo.shape)), 1)
 
 
 class Merging:
@@ -48,10 +55,11 @@ class Merging:
     def steps(self, wanted: int) -> Iterator[float | Segments]:
         """Yield how far it is, from 0 to 1, after each stop; and at last the result."""
         count = wanted + self._photo.specks(wanted)
+        ratio = _STOP_RATIO[len(self._photo.shape)]
         side = next((side for side in _CELL_SIDES if self._cell_count(side) >= count), 1)
         stops = [self._cell_count(side)]
-        while stops[-1] // _STOP_RATIO >= _LAST_STRETCH * count:
-            stops.append(stops[-1] // _STOP_RATIO)
+        while stops[-1] // ratio >= _LAST_STRETCH * count:
+            stops.append(stops[-1] // ratio)
         reached = [stop for stop in stops if (side, stop) in self._stops]
         regions = self._stops[side, reached[-1]].copy() if reached else self._start(side)
         for done, stop in enumerate(stops[len(reached) :], len(reached) + 1):
@@ -67,9 +75,12 @@ class Merging:
         yield Segments(labels, statistics, replace(self._priors, count=wanted))
 
     def _tiling(self, side: int) -> tuple[Array, int]:
-        return starting_tiling(self._photo.shape, side, "square", self._photo.inside)
+        photo = self._photo
+        return starting_tiling(photo.shape, side, "square", photo.inside, photo.steps)
 
     def _cell_count(self, side: int) -> int:
+        if self._photo.inside is None:
+            return math.prod(cells_along(self._photo.shape, side, self._photo.steps))
         if side not in self._cells:
             self._cells[side] = self._tiling(side)[1]
         return self._cells[side]
@@ -77,5 +88,12 @@ class Merging:
     def _start(self, side: int) -> Merger:
         photo, priors = self._photo, self._priors
         features = features_of(photo.colors, photo.inside, priors.texture)
-        weights = MergeWeights(priors.smoothness, priors.compactness)
+        weights = MergeWeights(priors.smoothness, priors.compactness, photo.steps[::-1])
+        if photo.is_volume:
+            noise = reduce_noise(features, photo.inside)
+            weights = weights._replace(
+                smoothness=VOLUME_SMOOTHNESS * priors.smoothness,
+                compactness=VOLUME_COMPACTNESS * priors.compactness,
+                face_price=(FACE_PRICE + NOISE_PRICE * noise) * priors.smoothness,
+            )
         return cpu_backend().merger(features, *self._tiling(side), weights)

@@ -3,7 +3,7 @@
 import math
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,12 +11,15 @@ from typing import Literal, NamedTuple, assert_never
 
 from numpy.typing import ArrayLike
 
+from normscope.arrays import describe_shape
 from normscope.arrays.on_gpu import like, on_gpu_of
 from normscope.errors import SettingsError
 from normscope.kernels import run_on
 from normscope.kernels.protocol import Backend
+from normscope.settings import settings_of
 from normscope.superpixels.images.masks import NAMED_MASKS, load_mask
 from normscope.superpixels.images.photo import Photo, read_photo
+from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.methods.count_search import (
     COUNT_TOLERANCE,
     allowed_side,
@@ -44,27 +47,31 @@ def segment(
     *,
     backend: str = "auto",
     mask: ArrayLike | os.PathLike[str] | None = None,
-    channel_axis: int | Literal["auto"] = "auto",
+    channel_axis: int | Literal["auto"] | None = "auto",
+    spacing: Iterable[float] | None = None,
 ) -> Segments:
-    """Cut an image into superpixels. Every run gives the same labels.
+    """Cut an image into superpixels, or a volume into supervoxels. Every run gives the same labels.
 
     A warning says if the count is missed, or if a value looks as though it meant no data.
 
     Args:
-        image: H x W, or with channels: sRGB or any number of bands. A masked array
-            brings its own mask.
+        image: H x W or D x H x W, with or without channels: sRGB or any number of bands. A masked
+            array brings its own mask. A volume needs the method `merge`.
         settings: The method with its priors, the wanted count, and how to read the values.
         backend: "auto", "cpu" or "cuda". All give the same labels; `merge` runs on the CPU.
-        mask: H x W and true inside, the path of such an image, or "alpha". Pixels outside it get
-            the label -1 and count in nothing, as do those that are not finite.
-        channel_axis: Where the channels are. It must be given if the shape leaves a doubt.
+        mask: An array that is true inside, the path of such a file, or "alpha". Pixels outside it
+            get the label -1 and count in nothing, as do those that are not finite.
+        channel_axis: Where the channels are, or None if there are none, which makes three
+            dimensions a volume. The axis must be given if the shape leaves a doubt.
+        spacing: The distance between neighbours along each axis but the channels', such as
+            (3, 1, 1) for thick slices. Only the ratios count, and only `merge` follows them.
 
     Returns:
         The `labels`, each superpixel's `statistics`, and the `edges` between them.
 
     Raises:
         InputError: The array is not an image, or the mask does not fit it.
-        SettingsError: The back end cannot run here.
+        SettingsError: The back end cannot run here, or BASS is given a volume or a spacing.
 
     Example:
         >>> ns.segment(np.eye(40), ns.Superpixels(method="merge", count=9)).count
@@ -73,7 +80,10 @@ def segment(
     settings = checked(settings, backend)
     if isinstance(mask, os.PathLike | str) and mask not in NAMED_MASKS:
         mask, _ = load_mask(Path(mask))
-    photo = read_photo(image, settings, mask, channel_axis)
+    spacing = settings_of(Selection)["spacing"].checked(spacing)
+    if settings.method == "bass" and spacing and len(spacing) == 2 and spacing[0] != spacing[1]:
+        raise SettingsError('spacing: BASS takes pixels to be square; use the method "merge"')
+    photo = read_photo(image, settings, mask, channel_axis, spacing=spacing)
     with on_gpu_of(image):
         segments, notes = segment_photo(photo, settings, backend)
     for note in notes:
@@ -89,6 +99,15 @@ def checked(settings: Superpixels | None, backend: str) -> Superpixels:
     if settings.method == "merge" and backend == "cuda":
         raise SettingsError("backend: the method merge is sequential, so it runs on the CPU alone")
     return settings
+
+
+def check_method(photo: Photo, settings: Superpixels) -> None:
+    """Raise a `SettingsError` if the method cannot segment this kind of data."""
+    if photo.is_volume and settings.method == "bass":
+        raise SettingsError(
+            f"method: BASS segments only flat images, and this is a volume of "
+            f'{describe_shape(photo.shape)}; use the method "merge", or choose one slice of it'
+        )
 
 
 def segment_photo(photo: Photo, settings: Superpixels, backend: str) -> tuple[Segments, list[str]]:
@@ -117,6 +136,7 @@ def suits_gpu(photo: Photo, settings: Superpixels) -> bool:
 
 
 def segment_on(photo: Photo, settings: Superpixels, backend: Backend) -> Segments:
+    check_method(photo, settings)
     steps: Iterator[float | Segments]
     match settings.method:
         case "bass":
@@ -132,7 +152,9 @@ def preview(
     photo: Photo, settings: Superpixels, backend: Backend, effort: PreviewBudget
 ) -> tuple[Segments, int]:
     """Return a rough result from every n-th pixel, and that n. BASS takes only a few rounds."""
-    stride = math.ceil(math.sqrt(math.prod(photo.shape) / effort.pixels))
+    stride = math.ceil((math.prod(photo.shape) / effort.pixels) ** (1 / len(photo.shape)))
+    while math.prod(length // stride or 1 for length in photo.shape) > effort.pixels:
+        stride += 1  # An axis that is shorter than the stride cannot be thinned by as much.
     if settings.method == "bass":
         whole = first_guess(photo.pixels, settings)
         rounds = min(rounds_of(whole), effort.rounds)

@@ -10,6 +10,7 @@ from normscope.arrays import label_array, real_array
 from normscope.arrays.on_gpu import to_host
 from normscope.formats import Array
 from normscope.formats.display import ShortRepr
+from normscope.superpixels.methods.borders import neighbours
 from normscope.superpixels.methods.statistics import SuperpixelStatistics
 from normscope.superpixels.settings import Superpixels
 
@@ -19,8 +20,8 @@ class Segments(ShortRepr):
     """The result of `segment`.
 
     Attributes:
-        labels: H x W int32, from 0 to `count` - 1, and -1 outside the mask. Each label is one
-            4-connected piece.
+        labels: H x W or D x H x W int32, from 0 to `count` - 1, and -1 outside the mask. Each label
+            is one piece: 4-connected in an image, and 6-connected in a volume.
         statistics: The size, means and covariance of each superpixel.
         settings: Settings that give these labels in one run: BASS's `side` and `rounds` are filled
             in, or the `count` of `merge`.
@@ -42,24 +43,27 @@ class Segments(ShortRepr):
 
     @property
     def border_lengths(self) -> Array:
-        """For each edge, how many pairs of 4-neighbours lie across it."""
+        """For each edge, how many pairs of neighbouring pixels or voxels lie across it."""
         return self._graph[1]
 
     def pool(self, features: ArrayLike) -> Array:
-        """Return each superpixel's mean of H x W or H x W x C values, as K or K x C in float64."""
+        """Return each superpixel's mean of some values, as K or K x C in float64.
+
+        The values have the shape of the labels, with or without a last axis of C channels.
+        """
         if isinstance(features, np.ma.MaskedArray):
             features = np.ma.filled(features.astype(np.float64), np.nan)
         values = real_array(features, "features")
-        bins = label_array(self.labels, values.shape).ravel() + 1
+        bins = label_array(self.labels, values.shape, self.labels.ndim).ravel() + 1
         channels = values.reshape(bins.size, -1).T
         totals = [np.bincount(bins, each.astype(np.float64))[1:] for each in channels]
         means = np.stack(totals, axis=1) / self.statistics.count[:, None]
-        return means if values.ndim == 3 else means[:, 0]
+        return means if values.ndim > self.labels.ndim else means[:, 0]
 
     @cached_property
     def _graph(self) -> tuple[Array, Array]:
         labels, keys = to_host(self.labels), []
-        for own, beside in (labels[1:], labels[:-1]), (labels[:, 1:], labels[:, :-1]):
+        for own, beside in neighbours(labels):
             across = (own != beside) & (own >= 0) & (beside >= 0)
             one, other = own[across].astype(np.int64), beside[across]
             keys.append(np.minimum(one, other) * self.count + np.maximum(one, other))
@@ -76,8 +80,3 @@ def graph_arrays(segments: Segments, image: Array) -> dict[str, Array]:
         "positions": segments.statistics.position_mean,
         "sizes": segments.statistics.count,
     }
-
-
-def for_file(labels: Array, start_label: int, suffix: str) -> Array:
-    """Return labels as a file stores them: from 1 if asked, or if a PNG would get -1."""
-    return labels + 1 if start_label or (suffix.lower() == ".png" and labels.min() < 0) else labels

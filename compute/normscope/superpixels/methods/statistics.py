@@ -21,6 +21,9 @@ _SPARE_LABELS = 1 << 16
 class SuperpixelStatistics(ShortRepr):
     """A row for each label. One without pixels has a count of 0, and NaN for what is fitted.
 
+    In a volume, positions are (x, y, z) in voxels, so each 2 below is a 3. BASS has no prior there,
+    and the fitted covariance is that of the voxels as solid cubes.
+
     Attributes:
         count: The number of pixels.
         color_mean: K x 3, in the units of the colours; from `segment`, CIELAB / 100.
@@ -85,8 +88,28 @@ def superpixel_statistics(
 
 def statistics_of(colors: Array, labels: Array, count: int) -> SuperpixelStatistics:
     """Return the statistics of `count` labels that all occur, on quantized colours."""
+    if labels.ndim == 3:
+        return _of_supervoxels(*cpu_backend().voxel_sums(colors, labels, count))
     snapshot = cpu_backend().segmenter(colors, labels, count, Priors(1.0, 0.0, 1.0)).snapshot()
     return fit(snapshot.sums, snapshot.prior_count)
+
+
+def _of_supervoxels(color_totals: Array, products: Array) -> SuperpixelStatistics:
+    count = products[:, 0, 0]
+    means = products / count[:, None, None]
+    centres = means[:, 0, 1:]
+    covariance = means[:, 1:, 1:] - centres[:, :, None] * centres[:, None, :]
+    of_cubes = covariance + np.eye(3) / 12
+    return SuperpixelStatistics(
+        count=count.astype(np.int64),
+        color_mean=color_totals / (COLOR_UNIT * count[:, None]),
+        position_mean=centres,
+        covariance=covariance,
+        fitted_covariance=of_cubes,
+        inverse_covariance=np.linalg.inv(of_cubes),
+        log_det=np.linalg.slogdet(of_cubes).logabsdet,
+        prior_count=count.copy(),
+    )
 
 
 def _prior_counts(prior_count: ArrayLike, count: int) -> Array:

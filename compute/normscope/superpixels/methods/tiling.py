@@ -9,21 +9,36 @@ from normscope.kernels import cpu_backend
 
 
 def starting_tiling(
-    shape: tuple[int, int], side: float, tiling: str, inside: Array | None = None
+    shape: tuple[int, ...],
+    side: float,
+    tiling: str,
+    inside: Array | None = None,
+    steps: tuple[float, ...] | None = None,
 ) -> tuple[Array, int]:
-    """Return int32 labels of cells with about `side` squared pixels each, and their number.
+    """Return int32 labels of cells about `side` across, and their number.
 
-    A mask may cut a cell into pieces, and each is then a cell.
+    A mask may cut a cell into pieces, and each is then a cell. Squares are cubes in a volume, and
+    follow `steps`, the distance between neighbours along each axis.
     """
-    labels, count = (_hexagons if tiling == "hexagonal" else _squares)(*shape, side)
+    if tiling == "hexagonal":
+        labels, count = _hexagons(shape[0], shape[1], side)
+    else:
+        labels, count = _boxes(shape, cells_along(shape, side, steps))
     return (labels, count) if inside is None else cpu_backend().pieces(np.where(inside, labels, -1))
 
 
-def _squares(height: int, width: int, side: float) -> tuple[Array, int]:
-    rows, columns = math.ceil(height / side), math.ceil(width / side)
-    down = np.arange(height) * rows // height * columns
-    across = np.arange(width) * columns // width
-    return np.add.outer(down, across, dtype=np.int32), rows * columns
+def cells_along(shape: tuple[int, ...], side: float, steps: tuple[float, ...] | None) -> list[int]:
+    """Return how many squares or cubes fit along each axis. A side of 1 gives single pixels."""
+    if steps is None or side == 1:
+        return [math.ceil(length / side) for length in shape]
+    return [min(math.ceil(n * step / side), n) for n, step in zip(shape, steps, strict=True)]
+
+
+def _boxes(shape: tuple[int, ...], cells: list[int]) -> tuple[Array, int]:
+    labels = np.zeros((), np.int32)
+    for length, count in zip(shape, cells, strict=True):
+        labels = np.add.outer(labels * count, np.arange(length) * count // length, dtype=np.int32)
+    return labels, math.prod(cells)
 
 
 def _hexagons(height: int, width: int, side: float) -> tuple[Array, int]:

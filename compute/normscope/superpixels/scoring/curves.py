@@ -22,7 +22,10 @@ _STYLE: Any = {
 
 
 def curves_file(rows: Sequence[dict[str, Any]], kind: Literal["svg", "png"]) -> bytes:
-    """Return a figure with a panel for each score. NAME/300 and NAME/600 make one curve."""
+    """Return a figure with a panel for each score, and bars of one standard error either way.
+
+    NAME/300 and NAME/600 make one curve.
+    """
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -41,7 +44,11 @@ def curves_file(rows: Sequence[dict[str, Any]], kind: Literal["svg", "png"]) -> 
             )
             axes.set_prop_cycle(color=_COLORS)
             for curve in curves.values():
-                axes.plot([row["K"] for row in curve], [row[name] for row in curve], "o-")
-        figure.legend(axes.lines, list(curves), loc="outside lower left", ncols=_COLUMNS)
+                counts, means, errors = (
+                    [row[key] for row in curve] for key in ("K", name, f"{name}_se")
+                )
+                axes.errorbar(counts, means, errors, fmt="o-", capsize=3)
+        markers = [each[0] for each in axes.containers]
+        figure.legend(markers, list(curves), loc="outside lower left", ncols=_COLUMNS)
         figure.savefig(memory := io.BytesIO(), format=kind, dpi=200, metadata={"Date": None})
     return memory.getvalue()

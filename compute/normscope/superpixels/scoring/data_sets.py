@@ -16,7 +16,7 @@ from normscope.superpixels.folders.executors import naming
 from normscope.superpixels.folders.image_files import Reading, Readings
 from normscope.superpixels.folders.listing import MatchingFiles, images_in
 from normscope.superpixels.methods.run import segment_photo
-from normscope.superpixels.scoring.scores import score
+from normscope.superpixels.scoring.scores import Matching, score
 from normscope.superpixels.scoring.truths import load_labels, load_truths
 from normscope.superpixels.settings import Superpixels
 
@@ -48,6 +48,7 @@ class DataSet:
 
     examples: list[Example] = field(default_factory=list)
     failures: dict[str, str] = field(default_factory=dict)
+    matching: Matching = field(default_factory=Matching)
 
     @property
     def files(self) -> list[Path]:
@@ -75,7 +76,10 @@ def find_examples(
     is_beside = truth_folder is None or truth_folder.samefile(root)
     skipped = [each for each in (truth_folder, readings.folder, *others.values()) if each]
     paths = images_in(
-        root, recursive, skipped, files.IMAGE_SUFFIXES + ((".npy",) if not is_beside else ())
+        root,
+        recursive,
+        skipped,
+        files.IMAGE_SUFFIXES + files.SCAN_SUFFIXES + ((".npy",) if not is_beside else ()),
     )
     if not paths:
         raise InputError(
@@ -85,7 +89,7 @@ def find_examples(
     of_others = {name: MatchingFiles(each, "labels", recursive) for name, each in others.items()}
     found = DataSet()
     for path in paths:
-        name = path.relative_to(root)
+        name = Path(path.name) if path == root else path.relative_to(root)
         try:
             truth = of_truth.of(path, name) if of_truth else None
             theirs = tuple((program, each.of(path, name)) for program, each in of_others.items())
@@ -115,19 +119,23 @@ def _without_truths(found: DataSet, root: Path) -> DataSet:
     return DataSet([each for each in found.examples if each.image not in truths], failures)
 
 
-def scored(all_settings: Sequence[Superpixels], backend: str, example: Example) -> Scored:
+def scored(
+    all_settings: Sequence[Superpixels], matching: Matching, backend: str, example: Example
+) -> Scored:
     """Score one example under several settings.
 
     The settings must read the image alike. Other programs' labels get the same mask.
     """
     photo, _, _, target = example.reading.open(example.image, all_settings[0])
     limit = example.reading.max_values
-    truths = load_truths(example.truth, target, max_values=limit) if example.truth else None
+    truths = (
+        load_truths(example.truth, target, None, limit, matching.ignore) if example.truth else None
+    )
     found = Scored([], [])
 
     def add(method: str, count: int | None, labels: Any) -> None:
         about = {"image": example.name, "method": method, "count": count}
-        found.rows.append(about | score(labels, photo.values, truths))
+        found.rows.append(about | score(labels, photo.values, truths, tolerance=matching.tolerance))
 
     for settings in all_settings:
         segments, warnings = segment_photo(photo, settings, backend)

@@ -31,7 +31,14 @@ from normscope.superpixels.scoring.data_sets import (
     find_examples,
     scored,
 )
-from normscope.superpixels.scoring.scores import TITLES, Scores, mean_of_known
+from normscope.superpixels.scoring.scores import (
+    TITLES,
+    TOLERANCE,
+    Matching,
+    Scores,
+    mean_of_known,
+    standard_error,
+)
 from normscope.superpixels.settings import Superpixels
 
 T = TypeVar("T")
@@ -46,6 +53,8 @@ class ReadingOptions(TypedDict, total=False):
     no_data: float | None
     slice: int | None
     channel_axis: int | None
+    volume: bool
+    spacing: tuple[float, ...] | None
     name: str | None
     max_values: int
 
@@ -57,6 +66,7 @@ class Evaluation(ShortRepr):
     Attributes:
         rows: For each image, count and program: `image`, `method`, `count` and the keys of `score`.
         curves: For each count and program, the means of its rows, and the number of `images`.
+            Beside a mean such as `asa` stands `asa_se`, its standard error over the images.
         failures: Why a file is left out, by its name. It is then left out of every mean.
         warnings: What `segment` warned of.
     """
@@ -93,7 +103,8 @@ class Evaluation(ShortRepr):
     def _about(self) -> str:
         count = self.curves[0]["images"]
         left_out = f"; {len(self.failures):,} files are left out" if self.failures else ""
-        return f"Means over {plural(count, 'image')}{left_out}."
+        errors = ", ± their standard errors" if count > 1 else ""
+        return f"Means over {plural(count, 'image')}{errors}{left_out}."
 
 
 def as_csv(rows: Sequence[Row]) -> str:
@@ -101,10 +112,15 @@ def as_csv(rows: Sequence[Row]) -> str:
 
 
 def means_table(rows: Sequence[Row]) -> list[list[str]]:
+    """Return a line of means for each row, and under it one of their standard errors, if known."""
     names = [name for name in TITLES if name in rows[0] and name != "pieces"]
     digits = dict.fromkeys(names, ".4f") | {"K": ".1f", "disconnected": ".3g"}
-    lines = ([row["method"], *(format(row[name], digits[name]) for name in names)] for row in rows)
-    return [["", *map(TITLES.__getitem__, names)], *lines]
+    lines = [["", *map(TITLES.__getitem__, names)]]
+    for row in rows:
+        lines.append([row["method"], *(format(row[name], digits[name]) for name in names)])
+        if row.get("images", 1) > 1 and "K_se" in row:
+            lines.append(["", *(f"±{row[f'{name}_se']:{digits[name]}}" for name in names)])
+    return lines
 
 
 def record_for(folder: Path, names: Sequence[str], force: bool) -> Record:
@@ -123,6 +139,8 @@ def evaluate(
     *,
     counts: Iterable[int] = (),
     labels: Folder | Mapping[str, Folder] | None = None,
+    tolerance: float = TOLERANCE,
+    ignore: int | None = None,
     executor: Executor | None = None,
     backend: str = "auto",
     **reading: Unpack[ReadingOptions],
@@ -136,10 +154,12 @@ def evaluate(
         settings: The method and its priors.
         counts: Score at each of these, in place of the settings' own.
         labels: A folder of another program's labels to score as well, or several by name.
+        tolerance: How far apart, in pixels, a border and a true one may be and still match.
+        ignore: A label of the truths that counts in no score.
         executor: Runs the images; the default is a pool of threads.
         backend: "auto", "cpu" or "cuda".
-        **reading: `recursive`, `mask`, `no_data`, `slice`, `channel_axis`, `name` and `max_values`,
-            as in `segment_files`.
+        **reading: `recursive`, `mask`, `no_data`, `slice`, `channel_axis`, `volume`, `spacing`,
+            `name` and `max_values`, as in `segment_files`.
 
     Returns:
         The `rows` of each image, their `means`, and the files that are `failures`.
@@ -156,7 +176,8 @@ def evaluate(
     named = (
         {Path(labels).absolute().name: labels} if isinstance(labels, str | os.PathLike) else labels
     )
-    data_set = open_data_set(images, truths, named, **reading)
+    matching = Matching(tolerance=tolerance, ignore=ignore)
+    data_set = replace(open_data_set(images, truths, named, **reading), matching=matching)
     steps = evaluation_steps(
         data_set, all_settings, backend, runner_for(executor, settings, backend)
     )
@@ -173,10 +194,14 @@ def open_data_set(
     no_data: float | None = None,
     slice: int | None = None,
     channel_axis: int | None = None,
+    volume: bool = False,
+    spacing: tuple[float, ...] | None = None,
     name: str | None = None,
     max_values: int = files.MAX_VALUES,
 ) -> DataSet:
-    selection = Selection(no_data=no_data, slice=slice, channel_axis=channel_axis)
+    selection = Selection(
+        no_data=no_data, slice=slice, channel_axis=channel_axis, volume=volume, spacing=spacing
+    )
     readings = Readings(Reading(selection, name=name, max_values=max_values), mask, recursive)
     return find_examples(images, truths, readings, recursive, labels)
 
@@ -202,7 +227,9 @@ def evaluation_steps(
 ) -> Iterator[float | Evaluation]:
     """Yield how far it is after each image, and at last the result."""
     ended: dict[str, Scored | BaseException] = {}
-    for example, result in run(partial(scored, all_settings, backend), data_set.examples):
+    for example, result in run(
+        partial(scored, all_settings, data_set.matching, backend), data_set.examples
+    ):
         ended[example.name] = result
         yield len(ended) / len(data_set.examples)
     found = summed_up(data_set, ended)
@@ -227,6 +254,6 @@ def summed_up(data_set: DataSet, ended: Mapping[str, Scored | BaseException]) ->
 
 def _means(rows: Sequence[Row]) -> Row:
     about = {"method": rows[0]["method"], "count": rows[0]["count"], "images": len(rows)}
-    return about | {
-        name: mean_of_known(row[name] for row in rows) for name in rows[0] if name in TITLES
-    }
+    scores = {name: [row[name] for row in rows] for name in rows[0] if name in TITLES}
+    means = {name: mean_of_known(each) for name, each in scores.items()}
+    return about | means | {f"{name}_se": standard_error(each) for name, each in scores.items()}

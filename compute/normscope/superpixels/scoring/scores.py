@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import cached_property
-from statistics import fmean
+from statistics import fmean, stdev
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,12 +13,22 @@ from normscope.arrays import describe_shape, label_array, real_array
 from normscope.errors import InputError
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
+from normscope.settings import check_fields, setting
+from normscope.superpixels.methods.borders import neighbours
 
-RECALL_DISTANCE = 2
-OF_TRUTH = "boundary_recall", "undersegmentation_error", "asa"
+TOLERANCE, _LARGEST_TOLERANCE = 2.0, 100
+OF_TRUTH = (
+    "boundary_recall",
+    "boundary_precision",
+    "boundary_f_measure",
+    "undersegmentation_error",
+    "asa",
+)
 TITLES = {
     "K": "Superpixels",
     "boundary_recall": "Boundary recall",
+    "boundary_precision": "Precision",
+    "boundary_f_measure": "F-measure",
     "undersegmentation_error": "Undersegmentation",
     "asa": "ASA",
     "explained_variation": "Explained variation",
@@ -29,37 +40,70 @@ TITLES = {
 Scores = dict[str, float]
 
 
-def score(labels: ArrayLike, image: ArrayLike, truths: ArrayLike | None = None) -> Scores:
+@dataclass(frozen=True, kw_only=True)
+class Matching:
+    """How superpixels are held against ground truth."""
+
+    tolerance: float = setting(
+        TOLERANCE,
+        low=0,
+        high=_LARGEST_TOLERANCE,
+        label="Tolerance",
+        help="How far apart, in pixels, a border and a true one may be and still match.",
+    )
+    ignore: int | None = setting(
+        None, label="Ignored label", help="A label of the ground truth that counts in no score."
+    )
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+
+def score(
+    labels: ArrayLike,
+    image: ArrayLike,
+    truths: ArrayLike | None = None,
+    *,
+    tolerance: float = TOLERANCE,
+    ignore: int | None = None,
+) -> Scores:
     """Measure the superpixels of any program. Pixels with a negative label count in nothing.
 
     Args:
-        labels: H x W integers.
-        image: H x W or H x W x C. `explained_variation` is that of all its channels.
-        truths: One segmentation of H x W, or a stack of them, over which scores are averaged.
-            Void pixels count in none of those scores: negative ones, and 255 beside small numbers.
+        labels: H x W or D x H x W integers.
+        image: The shape of the labels, with or without a last axis of channels.
+            `explained_variation` is that of all its channels.
+        truths: One segmentation with the shape of the labels, or a stack of them, over which
+            scores are averaged. Void pixels count in none of those scores: negative ones, and 255
+            beside small numbers.
+        tolerance: How far apart, in pixels, a border and a true one may be and still match.
+        ignore: A further label of the truths that is void.
 
     Returns:
         `K`, `explained_variation`, `compactness`, `contour_density`, `disconnected` and `pieces`;
-        with truths also `boundary_recall`, `undersegmentation_error` and `asa`. The recall is NaN
-        if no truth has a border.
+        with truths also `boundary_recall`, `boundary_precision`, `boundary_f_measure`,
+        `undersegmentation_error` and `asa`. A share of borders is NaN where there is no border.
 
     Raises:
         InputError: The shapes do not agree, or the labels are not integers.
+        SettingsError: The tolerance is not from 0 to 100.
 
     Example:
         >>> halves = np.repeat([[0, 1]], 4, axis=0)
         >>> ns.score(halves, image=halves, truths=halves)["asa"]
         1.0
     """
+    matching = Matching(tolerance=tolerance, ignore=ignore)
     values = real_array(image.data if isinstance(image, np.ma.MaskedArray) else image, "the image")
-    if values.ndim not in (2, 3):
+    rank = 3 if (labels := real_array(labels, "labels")).ndim == 3 else 2
+    if rank == 2 and values.ndim not in (2, 3):
         raise InputError(
             f"the image must be H x W or H x W x C, not {describe_shape(values.shape)}"
         )
-    regions = _Regions(label_array(labels, values.shape))
+    regions = _Regions(label_array(labels, values.shape, rank), matching)
     scores: Scores = {"K": len(regions.area)}
     if truths is not None:
-        each = [regions.against(truth) for truth in _as_stack(truths, values.shape[:2])]
+        each = [regions.against(truth) for truth in _as_stack(truths, labels.shape)]
         scores |= zip(OF_TRUTH, map(mean_of_known, zip(*each, strict=True)), strict=True)
     pieces = regions.pieces()
     return scores | {
@@ -77,7 +121,13 @@ def mean_of_known(scores: Iterable[float]) -> float:
     return fmean(known) if known else math.nan
 
 
-def void_pixels(truth: Array) -> Array:
+def standard_error(scores: Iterable[float]) -> float:
+    """Return the standard error of `mean_of_known`. A single score has none, which is NaN."""
+    known = [each for each in scores if not math.isnan(each)]
+    return stdev(known) / math.sqrt(len(known)) if len(known) > 1 else math.nan
+
+
+def void_pixels(truth: Array, ignore: int | None = None) -> Array:
     """Return which pixels of a truth belong to no region.
 
     Void are the negative pixels, and the largest number of 8 or 16 bits where it stands apart from
@@ -88,7 +138,7 @@ def void_pixels(truth: Array) -> Array:
         gaps = np.diff(np.unique(truth[~is_void]))
         if len(gaps) > 1 and gaps[-1] > 2 * int(gaps[:-1].min()):
             is_void |= truth == top
-    return is_void
+    return is_void if ignore is None else is_void | (truth == ignore)
 
 
 def numbered(values: Array) -> Array:
@@ -102,7 +152,7 @@ def numbered(values: Array) -> Array:
 
 def _as_stack(truths: ArrayLike, shape: tuple[int, ...]) -> Array:
     stack = real_array(truths, "the ground truth")
-    if stack.ndim not in (2, 3) or stack.shape[-2:] != shape:
+    if stack.ndim > len(shape) + 1 or stack.shape[-len(shape) :] != shape:
         raise InputError(
             f"the ground truth is {describe_shape(stack.shape)}, "
             f"but the image is {describe_shape(shape)}"
@@ -115,7 +165,8 @@ def _as_stack(truths: ArrayLike, shape: tuple[int, ...]) -> Array:
 class _Regions:
     """A label image without gaps. `counted` has the labels of the pixels inside, in a row."""
 
-    def __init__(self, labels: Array) -> None:
+    def __init__(self, labels: Array, matching: Matching) -> None:
+        self._matching = matching
         self._inside = inside = labels >= 0
         if not inside.any():
             raise InputError("every label is negative, so no pixel is inside")
@@ -125,17 +176,20 @@ class _Regions:
         self._labels[inside] = self.counted
         self.area, self.contour = np.bincount(self.counted), _contour_of(self._labels, inside)
 
-    def against(self, truth: Array) -> tuple[float, float, float]:
+    def against(self, truth: Array) -> tuple[float, ...]:
         """Return the scores `OF_TRUTH`. One that this truth cannot decide is NaN."""
-        is_known = self._inside & ~void_pixels(truth)
+        is_known = self._inside & ~void_pixels(truth, self._matching.ignore)
         if not is_known.any():
-            return math.nan, math.nan, math.nan
+            return (math.nan,) * len(OF_TRUTH)
         wanted, labels = _contour_of(truth, is_known), self._labels[is_known].astype(np.intp)
         owner, overlap = _overlaps(labels, numbered(truth[is_known]))
         leak = np.minimum(overlap, np.bincount(labels)[owner] - overlap).sum()
         kept = np.maximum.reduceat(overlap, np.flatnonzero(np.diff(owner, prepend=-1))).sum()
-        recall = self._near_contour[wanted].mean() if wanted.any() else math.nan
-        return recall, leak / len(labels), kept / len(labels)
+        found = _contour_of(self._labels, is_known)
+        recall = _share(self._near_contour[wanted])
+        precision = _share(_near(wanted, self._matching.tolerance)[found])
+        f_measure = 2 * recall * precision / (recall + precision) if recall and precision else 0.0
+        return recall, precision, f_measure, leak / len(labels), kept / len(labels)
 
     def pieces(self) -> Array:
         """Return how many connected pieces each label has."""
@@ -147,7 +201,7 @@ class _Regions:
     @np.errstate(all="ignore")
     def explained_variation(self, image: Array) -> float:
         between = total = 0.0
-        for channel in np.moveaxis(np.atleast_3d(image), 2, 0):
+        for channel in np.moveaxis(image.reshape(*self._labels.shape, -1), -1, 0):
             deviations = self._within(channel).astype(np.float64)
             deviations -= deviations.mean()
             between += np.sum(np.bincount(self.counted, deviations) ** 2 / self.area)
@@ -157,31 +211,47 @@ class _Regions:
     def compactness(self) -> float:
         """Return the mean compactness, weighted by area.
 
-        Each pair of equal neighbours hides two of the four sides that pixels have.
+        Each pair of equal neighbours hides two of the sides that pixels have. A disc or a ball
+        with a smooth surface would have 1.
         """
-        perimeter, bins = 4 * self.area, self._labels + 1
-        for own, other in (bins[1:], bins[:-1]), (bins[:, 1:], bins[:, :-1]):
-            perimeter -= 2 * np.bincount(own[own == other], minlength=len(self.area) + 1)[1:]
-        return float(np.sum(4 * np.pi * (self.area / perimeter) ** 2) / len(self.counted))
+        surface = 2 * self._labels.ndim * self.area
+        for own, other in neighbours(self._labels + 1):
+            surface -= 2 * np.bincount(own[own == other], minlength=len(self.area) + 1)[1:]
+        factor = 4 * np.pi if self._labels.ndim == 2 else 36 * np.pi
+        return float(
+            np.sum(factor * (self.area / surface) ** self._labels.ndim) / len(self.counted)
+        )
 
     def _within(self, plane: Array) -> Array:
         return plane.ravel() if self._is_whole else plane[self._inside]
 
     @cached_property
     def _near_contour(self) -> Array:
-        reach, (height, width) = RECALL_DISTANCE, self.contour.shape
-        padded, near = np.pad(self.contour, reach), np.zeros_like(self.contour)
-        for y, x in np.ndindex(2 * reach + 1, 2 * reach + 1):
-            if np.hypot(y - reach, x - reach) <= reach:
-                near |= padded[y : y + height, x : x + width]
-        return near
+        return _near(self.contour, self._matching.tolerance)
+
+
+def _share(flags: Array) -> float:
+    return float(flags.mean()) if flags.size else math.nan
+
+
+def _near(marks: Array, distance: float) -> Array:
+    """Return the pixels within a distance of a marked one. Squared distances add up by axis."""
+    beyond = math.floor(distance**2) + 1
+    squares = np.where(marks, np.uint16(0), np.uint16(beyond))
+    for axis in range(marks.ndim):
+        nearest, before = squares.swapaxes(0, axis), squares.swapaxes(0, axis).copy(order="K")
+        for shift in range(1, math.floor(distance) + 1):
+            np.minimum(nearest[shift:], before[:-shift] + shift**2, out=nearest[shift:])
+            np.minimum(nearest[:-shift], before[shift:] + shift**2, out=nearest[:-shift])
+    return squares < beyond
 
 
 def _contour_of(labels: Array, inside: Array) -> Array:
-    """Return the pixels that differ from the next to the right or below, if both are inside."""
+    """Return the pixels that differ from the next along any axis, if both are inside."""
     marks = np.zeros(labels.shape, bool)
-    marks[:-1] = (labels[:-1] != labels[1:]) & inside[1:]
-    marks[:, :-1] |= (labels[:, :-1] != labels[:, 1:]) & inside[:, 1:]
+    pairs = zip(neighbours(labels), neighbours(inside), neighbours(marks), strict=True)
+    for (own, following), (_, is_following_inside), (own_marks, _) in pairs:
+        np.logical_or(own_marks, (own != following) & is_following_inside, out=own_marks)
     return marks & inside
 
 

@@ -25,11 +25,12 @@ from normscope.superpixels.scoring.evaluation import (
     run_with_progress,
     runner_for,
 )
-from normscope.superpixels.scoring.scores import OF_TRUTH, TITLES, Scores
+from normscope.superpixels.scoring.scores import OF_TRUTH, TITLES, TOLERANCE, Matching, Scores
 from normscope.superpixels.settings import Superpixels
 
 GOALS = {
     "boundary_recall": 1,
+    "boundary_f_measure": 1,
     "undersegmentation_error": -1,
     "asa": 1,
     "explained_variation": 1,
@@ -106,6 +107,8 @@ def tune(
     goal: str = "boundary_recall",
     *,
     max_density: float | None = None,
+    tolerance: float = TOLERANCE,
+    ignore: int | None = None,
     executor: Executor | None = None,
     backend: str = "auto",
     **reading: Unpack[ReadingOptions],
@@ -115,9 +118,10 @@ def tune(
     The others give the figures. The count is held: the settings' own, or the mean that they give.
 
     Args:
-        images, truths, executor, backend, **reading: As in `evaluate`.
+        images, truths, tolerance, ignore, executor, backend, **reading: As in `evaluate`.
         settings: The method, and where to start.
-        goal: boundary_recall, undersegmentation_error, asa, explained_variation or compactness.
+        goal: boundary_recall, boundary_f_measure, undersegmentation_error, asa,
+            explained_variation or compactness.
         max_density: The limit on contour density, since ragged borders raise recall for nothing.
             By default it is that of the starting settings.
 
@@ -133,10 +137,9 @@ def tune(
         ['b.png']
     """
     settings = checked(settings, backend)
-    data_set, run = (
-        open_data_set(images, truths, **reading),
-        runner_for(executor, settings, backend),
-    )
+    matching = Matching(tolerance=tolerance, ignore=ignore)
+    data_set = replace(open_data_set(images, truths, **reading), matching=matching)
+    run = runner_for(executor, settings, backend)
     return run_with_progress(
         "Tuning", tuning_steps(data_set, settings, goal, max_density, backend, run)
     )
@@ -168,7 +171,7 @@ def tuning_steps(
     if len(examples) < 2:
         raise InputError("tuning needs at least two images that can be scored, one to hold out")
     start = replace(settings, count=settings.count or round(whole.means["K"]))
-    tuning, held_out = DataSet(examples[::2]), DataSet(examples[1::2])
+    tuning, held_out = (DataSet(examples[first::2], {}, data_set.matching) for first in (0, 1))
     for half in tuning, held_out:
         if math.isnan((yield from trials.means(half, start))[goal]):
             raise InputError(f"no ground truth of one half of the images can decide {goal}")

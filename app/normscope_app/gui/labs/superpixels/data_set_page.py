@@ -1,5 +1,6 @@
 """The page with the scores of a whole folder, and the tuner."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -96,8 +97,8 @@ class DataSetPage(Card):
                 TableCell(why, why, faint),
             )
         self.table.display(rows)
-        means = evaluation.means if evaluation.rows else {}
-        listed = ", ".join(f"{TITLES[n].lower()} {_text(means, n)}" for n in _SHOWN if n in means)
+        means = evaluation.curves[0] if evaluation.rows else {}
+        listed = ", ".join(_mean_text(means, name) for name in _SHOWN if name in means)
         total = len({*(each.name for each in found.data_set.examples), *evaluation.failures})
         self._means.setText(
             f"Means of {len(evaluation.rows):,} of {total:,} images: {listed or '…'}"
@@ -143,6 +144,13 @@ class DataSetPage(Card):
     def _adopt_tuned(self) -> None:
         if self._found:
             self._session.adopt(superpixels=self._found.tuning.settings)
+
+
+def _mean_text(means: dict[str, float], name: str) -> str:
+    """Return a score's name and mean, with its standard error if there are several images."""
+    title, error = TITLES[name], means[f"{name}_se"]
+    text = f"{title.lower() if title[1].islower() else title} {_text(means, name)}"
+    return text if name == "K" or math.isnan(error) else f"{text} ± {error:.4f}"
 
 
 def _text(scores: dict[str, float], name: str) -> str:

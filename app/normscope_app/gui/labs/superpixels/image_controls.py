@@ -1,8 +1,11 @@
 """How the input is read as an image: its mask, its slice and its channels."""
 
+from dataclasses import replace
+
 from PySide6.QtWidgets import QWidget
 
-from normscope.superpixels.images.selection import without_batch
+from normscope.loading.choices import as_whole_volume
+from normscope.superpixels.images.selection import Selection, without_batch
 from normscope_app.gui.controls.arrays import Slot
 from normscope_app.gui.controls.form import Form
 from normscope_app.gui.session import Session
@@ -17,7 +20,7 @@ class ImageControls(QWidget):
         super().__init__()
         self._session, self._mask = session, mask
         self.form = Form(session.state.selection)
-        self.form.edited.connect(lambda selection: session.change(selection=selection))
+        self.form.edited.connect(self._select)
         self._reading = named(Line("muted"), "reading", "How the image is read")
         self._slider = named(slider(1), "slice_slider", "Slice", "Which image of the stack.")
         self._slider.valueChanged.connect(
@@ -28,13 +31,29 @@ class ImageControls(QWidget):
         self._slices = holding(row(label("Slice"), (self._slider, 1), margin=2))
         folded = holding(column(self.form, mask, *editors, spacing=1))
         fold = Fold("Mask, channels and range", "image", folded)
-        self.setLayout(column(fold, row(self._reading, margin=2), self._slices, spacing=0))
+        self._whole = holding(column(self.form.editors["volume"]))
+        reading = row(self._reading, margin=2)
+        self.setLayout(column(fold, reading, self._whole, self._slices, spacing=0))
+
+    def _select(self, selection: Selection) -> None:
+        """Adopt a selection. A stack is either one volume or one slice, never both."""
+        state = self._session.state
+        if selection.volume and not state.selection.volume:
+            self._session.set(state.with_spec(as_whole_volume(state.spec)))
+        elif state.selection.volume and (not selection.volume or selection.slice is not None):
+            number = (
+                (self._slider.maximum() + 1) // 2 if selection.slice is None else selection.slice
+            )
+            self._session.change(selection=replace(selection, volume=False, slice=number))
+        else:
+            self._session.change(selection=selection)
 
     def sync(self) -> None:
         state = self._session.state
         self.form.display(state.selection)
         self._mask.display(state.mask)
         self._slices.setVisible(state.selection.slice is not None)
+        self._whole.setVisible(state.selection.slice is not None or state.selection.volume)
 
     def display(self, reading: str, stored: tuple[int, ...]) -> None:
         """Show how the image was read. `stored` is the shape of the whole input."""

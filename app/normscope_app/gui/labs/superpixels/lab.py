@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtWidgets import QCheckBox, QTabWidget
 
 from normscope import Superpixels
@@ -11,25 +12,29 @@ from normscope.formats.numerals import number
 from normscope.loading.scripts import superpixel_script
 from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
+from normscope.superpixels.images.cuts import Index
 from normscope.superpixels.methods.schedule import rounds_of
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.picture_lab import PictureLab
+from normscope_app.gui.labs.superpixels.brush import Brush
 from normscope_app.gui.labs.superpixels.contact_sheet import ContactSheet
 from normscope_app.gui.labs.superpixels.data_set_page import DataSetPage
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
 from normscope_app.gui.labs.superpixels.image_controls import ImageControls
 from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard
+from normscope_app.gui.labs.superpixels.slices import Slices
 from normscope_app.gui.labs.superpixels.timeline import Timeline
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.widgets import Choice, Fold, column, holding, icon_button, named, row
-from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
-from normscope_app.jobs.superpixels import analyses, data_sets
-from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames, selected_label
+from normscope_app.jobs.opening import open_images
+from normscope_app.jobs.superpixels import analyses, classes, data_sets
+from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
+from normscope_app.jobs.superpixels.pictures import selected_label
 from normscope_app.model.command_lines import superpixel_command
 from normscope_app.model.state import State
 
@@ -39,7 +44,16 @@ _OVERLAYS = {
 }
 _MOST_READ_OUT = 12
 _FILLS = {"mean": "Mean colours", "size": "Size", "truth": "Ground truth"}
-_LABEL_KINDS = ["NumPy (*.npy)", "16-bit PNG (*.png)", "CSV (*.csv)", "TIFF (*.tif)"]
+_LABEL_KINDS = [
+    "NumPy (*.npy)",
+    "16-bit PNG (*.png)",
+    "CSV (*.csv)",
+    "TIFF or GeoTIFF (*.tif)",
+    "NIfTI (*.nii.gz)",
+]
+_CLASS_KINDS = ["PNG (*.png)", *(kind for kind in _LABEL_KINDS if "PNG" not in kind)]
+_VOLUME_KINDS = ["NIfTI (*.nii.gz)", "TIFF (*.tif)", "NumPy (*.npy)"]
+_CLASS_MASK = Export("mask of classes", _CLASS_KINDS, classes.write_classes)
 
 
 class SuperpixelLab(PictureLab):
@@ -51,13 +65,23 @@ class SuperpixelLab(PictureLab):
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
         self.frame: SuperpixelFrame | None = None
-        self._pointed: tuple[int, int] | None = None
+        self._pointed: Index | None = None
         self._flipped = False
         self._warned: object = None
         self._build_sidebar()
         self._build_page()
-        self.panels.hovered.connect(self._probe)
-        self.panels.clicked.connect(lambda place: session.look(selected=place))
+        self.panels.hovered.connect(lambda place: self._probe(place and place[::-1]))
+        self.panels.clicked.connect(lambda place: self._click(place and place[::-1]))
+        for panel in self.panels.panels:
+            panel.dragged.connect(lambda places, ends: self._drag([p[::-1] for p in places], ends))
+        self.slices.hovered.connect(self._probe)
+        self.slices.clicked.connect(self._click)
+        self.slices.dragged.connect(self._drag)
+        self.slices.resized.connect(self.outdated)
+
+    @property
+    def _shows_volume(self) -> bool:
+        return self.frame is not None and self.frame.photo.is_volume
 
     def _build_sidebar(self) -> None:
         form = self.form("superpixels")
@@ -66,7 +90,8 @@ class SuperpixelLab(PictureLab):
         of_reading = form.editors["channels"], form.editors["value_range"]
         self._image = ImageControls(self.session, self.slot("mask"), *of_reading)
         self._image.form.refused.connect(self.refused)
-        parts = self.presets, form, self._more, self._image, self._truth
+        self._brush = Brush(self.session, self.runner, self._save_classes)
+        parts = self.presets, form, self._more, self._image, self._brush, self._truth
         self.sidebar = holding(column(*parts, None, spacing=1))
         self.formula.diagram.hide()
 
@@ -88,7 +113,11 @@ class SuperpixelLab(PictureLab):
         self.cards |= {"Scores": self.scores, "Selected superpixel": self.inspector}
         self.sheet = ContactSheet(session, runner, theme)
         self.tabs = named(QTabWidget(), "pages", "Pages")
-        self.tabs.addTab(holding(column((self.panels, 1), self.timeline)), "Result")
+        self.slices = Slices(session, theme)
+        self.slices.hide()
+        self.tabs.addTab(
+            holding(column((self.panels, 1), (self.slices, 1), self.timeline)), "Result"
+        )
         self.tabs.addTab(self.sheet, "Contact sheet")
         self.cards["Contact sheet"] = self.sheet
         self.data_set = DataSetPage(session, runner, theme)
@@ -107,7 +136,9 @@ class SuperpixelLab(PictureLab):
         self.page = holding(column(row((self.scores, 2), (self.inspector, 1)), (self.tabs, 1)))
 
     def frames(self, state: State) -> Job:
-        return make_frames(state, self.panels.pixels)
+        return make_frames(
+            state, (self.slices if self._shows_volume else self.panels).panels[0].pixels
+        )
 
     def sync(self) -> None:
         super().sync()
@@ -115,6 +146,9 @@ class SuperpixelLab(PictureLab):
         self.presets.display(settings, self.layout)
         self._truth.display(state.truth)
         self._image.sync()
+        self._brush.sync()
+        for panel in self.panels.panels:
+            panel.takes_drags = self._brush.is_chosen
         self.data_set.sync()
         for part in self._more, self.timeline:
             part.setVisible(settings.method == "bass")
@@ -131,9 +165,14 @@ class SuperpixelLab(PictureLab):
         self.formula.formula.setText(superpixel_formula(settings, self.theme.colors.text))
 
     def display(self, frame: SuperpixelFrame) -> None:
-        super().display(frame)
         is_same_photo = self.frame is not None and self.frame.photo is frame.photo
-        self.frame, shown = frame, frame.shown
+        was_volume, self.frame, shown = self._shows_volume, frame, frame.shown
+        if self._shows_volume:
+            self.slices.display(frame.cuts, frame.pictures)
+        else:
+            super().display(frame)
+        if was_volume != self._shows_volume:
+            self._switch_pictures()
         self._probe(self._pointed if is_same_photo else None)
         if self.layout is None:
             self.layout = Layout.guess(frame.photo.srgb.shape, from_image_file=True)
@@ -146,7 +185,8 @@ class SuperpixelLab(PictureLab):
             self.told.emit(" ".join(map(wording.sentence, frame.warnings)))
         if not shown.is_preview:
             self.timeline.display(rounds_of(shown.segments.settings), frame.state.view.round, shown)
-            self.inspector.display(shown.segments, selected_label(frame.state, shown, frame.photo))
+            label = selected_label(frame.state.view, shown, frame.photo.shape)
+            self.inspector.display(shown.segments, label)
         if frame.scores and frame.state == self.session.state:
             self.measured.emit(analyses.lesson_figures(frame))
 
@@ -158,12 +198,18 @@ class SuperpixelLab(PictureLab):
 
     def flip(self, flipped: bool) -> None:
         super().flip(flipped)
+        self.slices.flip(flipped)
         self._flipped = flipped
         if self.frame:
             self.scores.display(self.frame, flipped)
 
+    def zoom(self, factor: float) -> None:
+        (self.slices if self._shows_volume else self.panels).zoom(factor)
+
     def reset(self) -> None:
-        self.session.adopt(superpixels=Superpixels())
+        self.session.adopt(
+            superpixels=Superpixels(method="merge" if self._shows_volume else "bass")
+        )
 
     def script(self, state: State) -> Job:
         return write_script(superpixel_script, state.spec)
@@ -183,6 +229,7 @@ class SuperpixelLab(PictureLab):
             exports=[
                 Export("labels", _LABEL_KINDS, partial(analyses.write_labels, 0), "Ctrl+Shift+E"),
                 Export("labels from 1", _LABEL_KINDS, partial(analyses.write_labels, 1)),
+                _CLASS_MASK,
                 Export("graph", ["NumPy (*.npz)"], analyses.write_graph),
                 Export("scores of the data set", ["CSV (*.csv)"], data_sets.write_scores),
             ],
@@ -194,21 +241,60 @@ class SuperpixelLab(PictureLab):
 
     def _ask_for_folder(self) -> None:
         def chosen(path: Path) -> None:
-            self.runner.start(open_folder(Source.at(path)), self.changed.emit)
+            self.runner.start(open_images(Source.at(path)), self.changed.emit)
 
         ask_for_folder(self.page.window(), "Open a folder of images", chosen)
 
     def _step(self, steps: int) -> None:
         self.runner.start(data_sets.step_through(steps), self.changed.emit)
 
-    def _probe(self, place: tuple[int, int] | None) -> None:
-        self._pointed = place
-        self.panels.point_at(place)
-        if place is None or (frame := self.frame) is None:
-            self.probed.emit("")
-            return
-        (x, y), label = place, frame.label_at(*place)
-        color = " ".join(number(value, 5) for value in frame.photo.values[y, x, :_MOST_READ_OUT])
-        kind = "bands" if frame.photo.is_bands else "sRGB"
-        where = "masked" if label < 0 else f"superpixel {label}"
-        self.probed.emit(f"x {x}, y {y}    {kind} {color}    {where}")
+    def _switch_pictures(self) -> None:
+        """Show the slices for a volume, and the two pictures for an image."""
+        is_volume = self._shows_volume
+        self.figure = self.slices if is_volume else self.panels
+        self.slices.setVisible(is_volume)
+        for widget in self.panels, self._overlays["ellipses"]:
+            widget.setVisible(not is_volume)
+        self.outdated.emit()
+
+    def _save_classes(self) -> None:
+        """Ask where to save the mask. A PNG holds no volume, so it is not offered for one."""
+        kinds = _VOLUME_KINDS if self._shows_volume else _CLASS_KINDS
+        self.exporting.emit(_CLASS_MASK._replace(kinds=kinds))
+
+    def _click(self, index: Index | None) -> None:
+        if self._brush.is_chosen:
+            self._drag([index] if index else [], True)
+        elif not self._shows_volume:
+            self.session.look(selected=index and index[::-1])
+        elif index:
+            self.session.look(voxel=index)
+
+    def _drag(self, indices: list[Index], is_finished: bool) -> None:
+        if self.frame and self._brush.is_chosen:
+            self._brush.pass_over(self.frame, indices, is_finished)
+        elif indices:
+            self._click(indices[-1])
+
+    def _probe(self, index: Index | None) -> None:
+        self._pointed = index
+        self.panels.point_at((index[1], index[0]) if index and len(index) == 2 else None)
+        self.probed.emit(_readout(self.frame, index) if index and self.frame else "")
+
+
+def _readout(frame: SuperpixelFrame, index: Index) -> str:
+    """Return a pixel's place, the values that the file has there, and its superpixel."""
+    photo, label = frame.photo, frame.shown.label_at(index)
+    stored = photo.stored[index]
+    values = " ".join(number(value, 7) for value in stored[:_MOST_READ_OUT])
+    is_srgb = len(stored) == 3 and stored.dtype == np.uint8
+    kind = (
+        "value" if len(stored) == 1 else "bands" if photo.is_bands else "sRGB" if is_srgb else "RGB"
+    )
+    place = (
+        f"voxel {', '.join(map(str, index))}" if photo.is_volume else f"x {index[1]}, y {index[0]}"
+    )
+    region = f"{'supervoxel' if photo.is_volume else 'superpixel'} {label}"
+    return "    ".join(
+        [place, f"{kind} {values} {frame.unit}".strip(), "masked" if label < 0 else region]
+    )

@@ -17,6 +17,7 @@ _SCORES = {
     "compactness": ("Compactness", "1 would be discs; squares give 0.785."),
     "contour_density": ("Contour density", "The share of pixels on a border. Lower is smoother."),
     "boundary_recall": ("Boundary recall", "The share of true borders within 2 pixels of ours."),
+    "boundary_f_measure": ("F-measure", "The harmonic mean of boundary recall and precision."),
     "undersegmentation_error": (
         "Undersegmentation",
         "The share of pixels that leak. Lower is better.",
@@ -79,15 +80,20 @@ class Inspector(Card):
         texts = ["Click a superpixel to inspect it.", "", "", ""]
         if label is not None:
             statistics = segments.statistics
-            (xx, xy), (_, yy) = statistics.covariance[label]
-            x, y = statistics.position_mean[label]
+            (xx, xy), (_, yy) = statistics.covariance[label, :2, :2]
+            mean, is_volume = statistics.position_mean[label], segments.labels.ndim == 3
             texts = [
                 f"Superpixel {label}: {statistics.count[label]:,} pixels",
                 "Mean colour  L {:.1f}  a {:.1f}  b {:.1f}".format(
                     *100 * statistics.color_mean[label]
                 ),
-                f"Mean position  x {x:.1f}  y {y:.1f}",
+                f"Mean position  x {mean[0]:.1f}  y {mean[1]:.1f}",
                 f"Covariance  xx {number(xx, 3)}  xy {number(xy, 2)}  yy {number(yy, 3)}",
             ]
+            if is_volume:
+                deviations = statistics.covariance[label].diagonal()[::-1].clip(0) ** 0.5
+                texts[0] = f"Supervoxel {label}: {statistics.count[label]:,} voxels"
+                texts[2] = "Centre  {:.1f}, {:.1f}, {:.1f}".format(*mean[::-1])
+                texts[3] = "Deviations  {:.1f}, {:.1f}, {:.1f} voxels".format(*deviations)
         for line, text in zip(self.lines, texts, strict=True):
             line.setText(text)

@@ -55,6 +55,24 @@ def ring_pattern(_: Any, labels: Any, pixel: Any, stride: Any, label: Any) -> An
 
 
 @intrinsic
+def face_pattern(_: Any, labels: Any, voxel: Any, offsets: Any, label: Any) -> Any:
+    """Return which of the six voxels at these offsets have this label, as bits."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        array, centre, steps, wanted = values
+        faces = ir.VectorType(_I32, 8)([-2] * 8)  # No label is -2.
+        for side in range(6):
+            place = builder.add(centre, builder.extract_value(steps, side))
+            loaded = builder.extract_element(
+                _load(context, builder, labels, array, place, 1), _I32(0)
+            )
+            faces = builder.insert_element(faces, loaded, _I32(side))
+        return _bits(builder, builder.icmp_signed("==", faces, repeated(builder, wanted, 8)))
+
+    return types.uint64(labels, types.intp, offsets, types.int32), emit
+
+
+@intrinsic
 def list_flagged(
     _: Any, states: Any, pixel: Any, flag: Any, x: Any, columns: Any, count: Any
 ) -> Any:

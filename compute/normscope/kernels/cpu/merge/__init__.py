@@ -6,20 +6,24 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.kernels.cpu import regions
-from normscope.kernels.cpu.merge import joining, region_sums, sweeps
-from normscope.kernels.merge_model import PASS_OVERSHOOT, REGION_SUMS, MergeWeights
+from normscope.kernels.cpu.merge import joining, region_models, region_sums, sweeps, volume_sweeps
+from normscope.kernels.merge_model import CENTRE, PASS_OVERSHOOT, MergeWeights
 from normscope.running.cancelling import check_cancelled
+
+_MARGINS = {2: ((1, 2), (1, 1)), 3: ((1, 1),) * 3}
+"""The outside pixels around the labels. An image's rings are read four labels at a time."""
 
 
 class CpuMerger:
     """The `Merger` of the CPU."""
 
     def __init__(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> None:
-        margin = (1, 2), (1, 1)  # A ring of neighbours is read four labels at a time.
+        margin = _MARGINS[labels.ndim]
+        self._inner = tuple(slice(before, -after) for before, after in margin)
         self._labels = np.pad(labels, margin, constant_values=-1)
         self._features = np.pad(features, (*margin, (0, 0)))
         self._weights = weights
-        self._sums = np.zeros((count, REGION_SUMS))
+        self._sums = np.zeros((count, CENTRE + labels.ndim))
         region_sums.add_up(self._labels, self._features, self._sums)
 
     @property
@@ -27,7 +31,7 @@ class CpuMerger:
         return len(self._sums)
 
     def labels(self) -> Array:
-        return self._labels[1:-2, 1:-1].copy()
+        return self._labels[self._inner].copy()
 
     def copy(self) -> "CpuMerger":
         twin = copy.copy(self)
@@ -35,7 +39,7 @@ class CpuMerger:
         return twin
 
     def join(self, count: int) -> None:
-        borders = regions.borders_of(self._labels, self.count)
+        borders = regions.borders_of(self._labels, self.count, self._weights.faces)
         names = np.arange(self.count, dtype=np.int32)
         while self.count > count and len(borders):
             check_cancelled()
@@ -44,15 +48,17 @@ class CpuMerger:
         region_sums.rename(self._labels.reshape(-1), np.insert(names, 0, -1))
 
     def sweep(self, times: int) -> None:
-        labels, stride = self._labels.reshape(-1), self._labels.shape[1]
+        labels = self._labels
+        strides = tuple(each // labels.itemsize for each in reversed(labels.strides))
         waiting = np.zeros(labels.size, np.uint8)
-        sweeps.mark_borders(labels, stride, waiting)
-        models = np.empty((self.count, sweeps.MODEL), np.float32)
-        image = sweeps.Image(labels, self._features.reshape(-1, 4), waiting, stride)
+        grid = sweeps.Grid(labels.reshape(-1), self._features.reshape(-1, 4), waiting, strides)
+        sweeps.mark_borders(grid)
+        models = np.empty((self.count, region_models.MODEL_CENTRE + labels.ndim), np.float32)
+        sweep = sweeps.sweep if labels.ndim == 2 else volume_sweeps.sweep
         for number in range(times):
             check_cancelled()
-            sweeps.fit(self._sums, models)
-            sweeps.sweep(image, models, self._sums, self._weights.smoothness, number % 2 == 1)
+            region_models.fit(self._sums, models)
+            sweep(grid, models, self._sums, self._weights, number % 2 == 1)
 
     def _join_cheapest(self, borders: Array, most: int) -> Array:
         """Join regions in one pass over the cheapest borders, and return their new labels."""

@@ -10,11 +10,11 @@ from normscope.kernels.cpu.merge.region_sums import light_variance
 from normscope.kernels.cpu.regions import HIGHER, LENGTH, LOWER, root_of
 from normscope.kernels.merge_model import (
     CENTRE,
+    FACE_UNIT,
     FEATURE_UNIT,
     FEATURES,
     LEAST_VARIANCE,
     LIGHT_SQUARED,
-    REGION_SUMS,
     SIZE,
     SMALLNESS,
     SPREAD,
@@ -36,11 +36,14 @@ def _own_cost_of_both(one: Array, other: Array) -> float:
 
 
 @inline
-def _squared_gap(one: Array, other: Array, first: int, last: int) -> float:
-    """Return the squared distance between two regions' means, times both sizes squared."""
+def _squared_gap(one: Array, other: Array, first: int, scales: tuple[float, ...]) -> float:
+    """Return the squared distance between two regions' means, times both sizes squared.
+
+    The means are those of the columns from `first` on, each multiplied by one of the scales.
+    """
     total = 0.0
-    for column in range(first, last):
-        gap = one[column] * other[SIZE] - other[column] * one[SIZE]
+    for place in range(len(scales)):
+        gap = scales[place] * (one[first + place] * other[SIZE] - other[first + place] * one[SIZE])
         total += gap * gap
     return total
 
@@ -48,11 +51,11 @@ def _squared_gap(one: Array, other: Array, first: int, last: int) -> float:
 @inline
 def _cost(sums: Array, own: Array, i: int, j: int, length: int, weights: MergeWeights) -> float:
     one, other = sums[uintp(i)], sums[uintp(j)]
-    gap = _squared_gap(one, other, FEATURES, CENTRE) / FEATURE_UNIT**2
-    gap += weights.compactness * _squared_gap(one, other, CENTRE, LIGHT_SQUARED)
+    gap = _squared_gap(one, other, FEATURES, (1.0, 1.0, 1.0, 1.0)) / FEATURE_UNIT**2
+    gap += weights.compactness * _squared_gap(one, other, CENTRE, weights.steps)
     gap /= one[SIZE] * other[SIZE] * (one[SIZE] + other[SIZE])
     change = _own_cost_of_both(one, other) - own[uintp(i)] - own[uintp(j)]
-    return gap + change - 2 * weights.smoothness * length
+    return gap + change - 2 * weights.smoothness * (length / FACE_UNIT)
 
 
 @kernel
@@ -80,7 +83,7 @@ def join(
         i, j = min(i, j), max(i, j)
         if most and i != j and _cost(sums, own, i, j, border[LENGTH], weights) <= limit:
             own[i] = _own_cost_of_both(sums[i], sums[j])
-            for column in range(REGION_SUMS):
+            for column in range(CENTRE + len(weights.steps)):
                 sums[i, column] += sums[j, column]
             parents[j] = i
             most -= 1

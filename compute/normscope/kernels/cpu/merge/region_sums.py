@@ -1,5 +1,6 @@
 """The sums of regions. They are whole numbers, so float64 adds them exactly in any order."""
 
+import numpy as np
 from numba import uintp
 
 from normscope.formats import Array
@@ -8,12 +9,13 @@ from normscope.kernels.merge_model import CENTRE, FEATURE_UNIT, FEATURES, LIGHT_
 
 
 @inline
-def add_pixel(sums: Array, features: Array, x: int, y: int, sign: float) -> None:
+def add_pixel(sums: Array, features: Array, place: tuple[int, ...], sign: float) -> None:
+    """Add a pixel at (x, y), or a voxel at (x, y, z), to the sums of a region."""
     sums[SIZE] += sign
     for feature in range(4):
         sums[FEATURES + feature] += sign * features[feature]
-    sums[CENTRE] += sign * x
-    sums[CENTRE + 1] += sign * y
+    for axis in range(len(place)):
+        sums[CENTRE + axis] += sign * place[axis]
     sums[LIGHT_SQUARED] += sign * features[0] * features[0]
 
 
@@ -24,10 +26,9 @@ def light_variance(size: float, total: float, squares: float) -> float:
 
 @kernel
 def add_up(labels: Array, features: Array, sums: Array) -> None:
-    for y in range(labels.shape[0]):
-        for x in range(labels.shape[1]):
-            if labels[y, x] >= 0:
-                add_pixel(sums[uintp(labels[y, x])], features[y, x], x, y, 1.0)
+    for index in np.ndindex(labels.shape):
+        if labels[index] >= 0:
+            add_pixel(sums[uintp(labels[index])], features[index], index[::-1], 1.0)
 
 
 @kernel

@@ -1,0 +1,69 @@
+"""What a sweep knows of each region, and how well a pixel or a voxel fits one."""
+
+import math
+
+from numba import float32
+
+from normscope.formats import Array
+from normscope.kernels.cpu.jit import inline, kernel
+from normscope.kernels.cpu.merge.region_sums import light_variance
+from normscope.kernels.merge_model import (
+    CENTRE,
+    FEATURE_UNIT,
+    FEATURES,
+    LEAST_VARIANCE,
+    LIGHT_SQUARED,
+    LIKENESS,
+    PULL,
+    SIZE,
+    SPREAD,
+)
+
+_LIGHT_WEIGHT, _CONSTANT, _VARIANCE, MODEL_CENTRE = 4, 5, 6, 7
+"""A region's model is its four mean features and then these. The centre has x, y and any z."""
+
+
+@kernel
+def fit(sums: Array, models: Array) -> None:
+    for label, row in enumerate(sums):
+        model = models[label]
+        for feature in range(4):
+            model[feature] = row[FEATURES + feature] / row[SIZE]
+        for axis in range(len(row) - CENTRE):
+            model[MODEL_CENTRE + axis] = row[CENTRE + axis] / row[SIZE]
+        variance = light_variance(row[SIZE], row[FEATURES], row[LIGHT_SQUARED])
+        widened = LEAST_VARIANCE + variance
+        model[_LIGHT_WEIGHT] = 1 + SPREAD / widened
+        constant = SPREAD * (math.log(widened) - variance / widened)
+        model[_CONSTANT] = FEATURE_UNIT**2 * constant
+        model[_VARIANCE] = FEATURE_UNIT**2 * variance
+
+
+@inline
+def misfit(model: Array, features: Array) -> float:
+    light, a = float32(features[0]) - model[0], float32(features[1]) - model[1]
+    b, texture = float32(features[2]) - model[2], float32(features[3]) - model[3]
+    color = (model[_LIGHT_WEIGHT] * (light * light) + texture * texture) + (a * a + b * b)
+    return color + model[_CONSTANT]
+
+
+@inline
+def _distance(model: Array, place: tuple[int, ...], steps: tuple[float, ...]) -> float:
+    total = float32(0)
+    for axis in range(len(place)):
+        gap = float32(steps[axis]) * (float32(place[axis]) - model[MODEL_CENTRE + axis])
+        total += gap * gap
+    return total
+
+
+@inline
+def pull(own: Array, other: Array, place: tuple[int, ...], steps: tuple[float, ...]) -> float:
+    """Return what a pixel pays for being further from another region's centre than from its own.
+
+    Where both regions are flat and alike, nothing but nearness can place their border.
+    """
+    light, a, b = own[0] - other[0], own[1] - other[1], own[2] - other[2]
+    unlikeness = (light * light + a * a) + (b * b + (own[_VARIANCE] + other[_VARIANCE]))
+    weight = float32(FEATURE_UNIT**2 * PULL) - float32(PULL / LIKENESS) * unlikeness
+    further = _distance(other, place, steps) - _distance(own, place, steps)
+    return max(weight, float32(0)) * further

@@ -1,0 +1,54 @@
+"""Small volumes with known regions, and the files that scanners write."""
+
+import numpy as np
+import pytest
+
+AFFINE = np.array([[-1.0, 0, 0, 20], [0, 1.0, 0, -30], [0, 0, 3.0, 7], [0, 0, 0, 1]])
+
+
+def ball(shape=(12, 36, 40), spacing=(3, 1, 1), radius=11):
+    """True inside a ball at the centre."""
+    offsets = (np.indices(shape).T - (np.array(shape) - 1) / 2) * spacing
+    return radius > np.linalg.norm(offsets, axis=-1).T
+
+
+def ct(shape=(12, 36, 40)):
+    """Hounsfield units: a ball of bone in soft tissue, with noise."""
+    noise = np.random.default_rng(0).normal(0, 20, shape)
+    return np.rint(np.where(ball(shape), 700, -40) + noise).astype(np.int16)
+
+
+def write_nifti(path, values, affine=AFFINE):
+    nibabel = pytest.importorskip("nibabel")
+    nibabel.save(nibabel.Nifti1Image(values, affine, dtype=values.dtype), path)
+
+
+def write_dicom(path, stored, **fields):
+    pydicom = pytest.importorskip("pydicom")
+    file = pydicom.Dataset()
+    file.SOPClassUID, file.SOPInstanceUID = pydicom.uid.CTImageStorage, "1.2.3.4"
+    file.set_pixel_data(stored, "MONOCHROME2", 8 * stored.itemsize, generate_instance_uid=False)
+    for keyword, value in fields.items():
+        setattr(file, keyword, value)
+    file.save_as(path, enforce_file_format=True)
+
+
+def write_series(folder, units, series="1.2.5", without=()):
+    """Axial slices 3 mm apart, in files whose names and numbers are in no order."""
+    folder.mkdir(exist_ok=True)
+    names = np.random.default_rng(0).permutation(len(units))
+    for number, (name, plane) in enumerate(zip(names, units, strict=True)):
+        if number not in without:
+            write_dicom(
+                folder / f"IM{series[-1]}{name}",
+                (2 * (plane + 1024)).astype(np.uint16),
+                Modality="CT",
+                SeriesInstanceUID=series,
+                InstanceNumber=int(name),
+                RescaleSlope=0.5,
+                RescaleIntercept=-1024,
+                PixelSpacing=[0.8, 0.5],
+                SliceThickness=5,
+                ImageOrientationPatient=[1, 0, 0, 0, 1, 0],
+                ImagePositionPatient=[-10, -20, 100 + 3 * number],
+            )
