@@ -57,6 +57,16 @@ class SliderDriver(QObject):
         self._loop.exec()
         return 1000 * (time.perf_counter() - started)
 
+    def whole_frame(self) -> float:
+        """The milliseconds from one move to the exact result, which follows any preview."""
+        started, lab = time.perf_counter(), self._window.lab
+        self._slider.setValue(self._slider.value() + 1)
+        while lab.frame.state != self._window.session.state or lab.frame.pictures[
+            0
+        ].title.startswith("Preview"):
+            QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
+        return 1000 * (time.perf_counter() - started)
+
     def _hear(self, frame: Any) -> None:
         self._is_answered = frame.state == self._window.session.state
 
@@ -99,8 +109,9 @@ def _with_window(path: Path, flags: str, precision: str, use: Callable[[Window],
 
 def _drags(folder: Path) -> Iterator[tuple[object, ...]]:
     def drag(name: str, moves: int, window: Window) -> tuple[float, ...]:
-        waits, pause = SliderDriver(window, name).drag(moves)
-        return statistics.median(waits), float(np.quantile(waits, 0.95)), pause
+        waits, pause = (driver := SliderDriver(window, name)).drag(moves)
+        whole = statistics.median(driver.whole_frame() for _ in range(3))
+        return statistics.median(waits), float(np.quantile(waits, 0.95)), pause, whole
 
     for size, lab, precision, name, moves in (
         ("1080p", "normalization", "fp32", "eps", 100),
@@ -139,6 +150,7 @@ def main() -> None:
             table("Resident megabytes", "After 100 changes | 1,100 | 2,100", [sizes])
         table(
             f"From a slider's move to the painted frame, on {application().platformName()}",
-            "Photograph | Slider | Median ms | 95th percentile | Longest pause of the GUI thread",
+            "Photograph | Slider | Median ms | 95th percentile | Longest pause of the GUI thread | "
+            "To the exact result",
             _drags(folder),
         )

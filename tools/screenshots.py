@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import shlex
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 
+import nibabel
 from PySide6.QtWidgets import QApplication
 
 from normscope_app.cli import parser_for
@@ -17,6 +19,7 @@ from normscope_app.model.labs import LAB_NAMES
 from normscope_app.model.lessons import built_in_lessons
 
 PICTURES = Path(__file__).resolve().parents[1] / "docs/pictures"
+_SCAN = Path(nibabel.__file__).parent / "tests/data/anatomical.nii"
 
 
 def _opened(*words: str) -> Window:
@@ -37,6 +40,12 @@ def _inspect_one(window: Window) -> None:
     window.session.look(selected=(215, 120))
 
 
+def _inspect_a_supervoxel(window: Window) -> None:
+    window.session.set(
+        window.session.state.tuned("superpixels", count=100).viewed(voxel=(13, 24, 15))
+    )
+
+
 def _turn_page(window: Window) -> None:
     window.lessons.turn(1)
 
@@ -46,13 +55,14 @@ _FOR_THE_DOCS: dict[str, tuple[str, Callable[[Window], None]]] = {
     "model": ("--lab model --theme light", lambda _: None),
     "training": ("--lesson why-normalize --theme light", _turn_page),
     "superpixels": ("sample:astronaut --preset superpixels-smooth --theme dark", _inspect_one),
+    "volume": (f"{shlex.quote(str(_SCAN))} --theme dark", _inspect_a_supervoxel),
     "lesson": ("--lesson fp16-overflow --theme light", _turn_page),
 }
 
 
 def _for_the_docs() -> Iterator[tuple[str, Window]]:
     for name, (words, act) in _FOR_THE_DOCS.items():
-        window = _opened(*words.split())
+        window = _opened(*shlex.split(words))
         act(window)
         yield name, window
         window.close_without_asking()

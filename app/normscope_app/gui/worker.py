@@ -10,7 +10,7 @@ from PySide6.QtCore import QObject, Qt, Signal
 
 from normscope import InputError, SettingsError
 from normscope.running.cancelling import CancelledError, stoppable
-from normscope_app.jobs.job import Channel
+from normscope_app.jobs.job import Channel, Pause
 
 _ENDED = object()
 
@@ -77,6 +77,7 @@ class Worker(QObject):
             for channel in channels:
                 self._stops[channel].set()
                 self._stops[channel], self._jobs[channel] = threading.Event(), []
+            self._wake.notify()
 
     def close(self) -> None:
         """Finish what is being saved, cancel all else, and end the thread."""
@@ -88,12 +89,22 @@ class Worker(QObject):
 
     def _work(self) -> None:
         while job := self._most_urgent():
-            self._finish_step(job, self._step(job))
+            if isinstance(result := self._step(job), Pause):
+                self._pause(job, result.seconds)
+            self._finish_step(job, result)
+
+    def _pause(self, job: _Entry, seconds: float) -> None:
+        """Wait, but only for as long as no other job comes first."""
+        with self._wake:
+            self._wake.wait_for(lambda: self._first() is not job, seconds)
+
+    def _first(self) -> _Entry | None:
+        return next((jobs[0] for jobs in self._jobs.values() if jobs), None)
 
     def _most_urgent(self) -> _Entry | None:
         with self._wake:
             self._wake.wait_for(lambda: self._closed or any(self._jobs.values()))
-            job = next((jobs[0] for jobs in self._jobs.values() if jobs), None)
+            job = self._first()
             self._running = job is not None
             return job
 
@@ -120,7 +131,8 @@ class Worker(QObject):
 
     def _deliver(self, job: _Entry, result: object) -> None:
         try:
-            wanted = result is not _ENDED and not job.stop.is_set() and not self._closed
+            is_news = result is not _ENDED and not isinstance(result, Pause)
+            wanted = is_news and not job.stop.is_set() and not self._closed
             if wanted and isinstance(result, Exception):
                 job.fail(result)
             elif wanted:

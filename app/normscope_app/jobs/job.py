@@ -3,7 +3,7 @@
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
 from normscope.kernels import Fallback, falling_back
 from normscope_app.jobs.context import JobContext
@@ -27,11 +27,17 @@ class Channel(enum.IntEnum):
     SEARCH = enum.auto()
 
 
+class Pause(NamedTuple):
+    """A job's wish to wait before a long step, in case a drag is about to replace the job."""
+
+    seconds: float
+
+
 @dataclass(frozen=True, eq=False)
 class Job:
     """Work for the worker thread, not yet begun.
 
-    Between results it may yield `Progress` and `Fallback`.
+    Between results it may yield `Progress`, `Fallback` and `Pause`.
     """
 
     channel: Channel

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from normscope.arrays.on_gpu import as_cupy, is_on_gpu, to_host
-from normscope.errors import InputError
+from normscope.arrays.on_gpu import as_cupy, is_on_gpu, reporting_a_full_gpu, to_host
+from normscope.errors import DeviceError, InputError
 from normscope.formats import Array
 
 
@@ -19,12 +19,14 @@ def real_array(values: ArrayLike, name: str, *, may_stay_on_gpu: bool = False) -
             "fill them with .filled(np.nan), or take them out"
         )
     try:
-        values = _from_torch(values) if is_torch(values) else values
+        values = _from_torch(values, may_stay_on_gpu) if is_torch(values) else values
         array = (
             as_cupy(values)
             if may_stay_on_gpu and is_on_gpu(values)
             else np.asarray(to_host(values))
         )
+    except DeviceError:
+        raise
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:
         raise InputError(f"{name} is not an array of numbers: {error}") from error
     if array.dtype.kind == "c":
@@ -46,10 +48,11 @@ def torch_dtype_name(tensor: Any) -> str:
     return str(tensor.dtype).removeprefix("torch.")
 
 
-def _from_torch(tensor: Any) -> Any:
+@reporting_a_full_gpu()
+def _from_torch(tensor: Any, may_stay_on_gpu: bool) -> Any:
     """Return a tensor without its gradient, in a type that NumPy or CuPy can take over."""
     tensor = tensor.detach().resolve_conj().resolve_neg()
-    tensor = tensor if tensor.is_cuda else tensor.cpu()
+    tensor = tensor if may_stay_on_gpu and is_on_gpu(tensor) else tensor.cpu()
     if hasattr(np, name := torch_dtype_name(tensor)) or not tensor.is_floating_point():
         return tensor
     if tensor.is_cuda:
@@ -89,7 +92,8 @@ def as_floats(array: Array) -> Array:
         return array
     dtype = np.float32 if np.can_cast(array.dtype, np.float32) else np.float64
     if is_on_gpu(array):
-        return array.astype(dtype, "C", copy=False)
+        with reporting_a_full_gpu():
+            return array.astype(dtype, "C", copy=False)
     return np.require(array, dtype, ["C", "A"])
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from normscope.errors import InputError
+from normscope.errors import DeviceError, InputError
 
 HOW_TO_INSTALL = (
     'install it with pip install ".[cuda]" in a clone of normscope, or ".[cuda13]" for CUDA 13'
@@ -18,12 +18,37 @@ _gpu: ContextVar[int | None] = ContextVar("gpu", default=None)
 
 
 def is_on_gpu(array: Any) -> bool:
-    """Return whether this is an array in CUDA memory."""
+    """Return whether this is an array in CUDA memory that can be worked on there.
+
+    Without CuPy, a PyTorch tensor counts as being on the host, since it can copy itself there.
+    """
     if array is None or isinstance(array, np.ndarray):
         return False
     if hasattr(array, "__dlpack_device__"):
-        return array.__dlpack_device__()[0] in _DLPACK_CUDA
+        is_in_cuda = array.__dlpack_device__()[0] in _DLPACK_CUDA
+        return is_in_cuda and (not hasattr(array, "cpu") or _has_cupy())
     return hasattr(array, "__cuda_array_interface__")
+
+
+def _has_cupy() -> bool:
+    try:
+        _cupy()
+    except InputError:
+        return False
+    return True
+
+
+@contextlib.contextmanager
+def reporting_a_full_gpu() -> Iterator[None]:
+    """Turn CuPy's and PyTorch's errors for a GPU without free memory into a `DeviceError`."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if type(error).__name__ != "OutOfMemoryError":
+            raise
+        raise DeviceError(
+            f"backend: the GPU is out of memory ({error}); free some, or pass a NumPy array"
+        ) from error
 
 
 def _cupy() -> Any:
@@ -34,6 +59,7 @@ def _cupy() -> Any:
     return cupy
 
 
+@reporting_a_full_gpu()
 def as_cupy(array: Any) -> Any:
     """Return a CuPy array that shares this array's memory."""
     cupy = _cupy()
@@ -52,7 +78,7 @@ def on_gpu_of(array: Any) -> Iterator[None]:
     number = array.__dlpack_device__()[1] if speaks_dlpack else as_cupy(array).device.id
     token = _gpu.set(number)
     try:
-        with _cupy().cuda.Device(number):
+        with reporting_a_full_gpu(), _cupy().cuda.Device(number):
             yield
     finally:
         _gpu.reset(token)
@@ -63,6 +89,7 @@ def wanted_gpu() -> int | None:
     return _gpu.get()
 
 
+@reporting_a_full_gpu()
 def to_host(array: Any) -> Any:
     """Return a NumPy copy of an array on a GPU. Anything else is returned as it is."""
     return as_cupy(array).get() if is_on_gpu(array) else array

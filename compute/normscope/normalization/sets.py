@@ -67,6 +67,11 @@ class AxisSets:
         entries, repeats = per_set.reshape(self.result_shape), self.split_shape[self._cut + 1]
         return entries.repeat(repeats, self._cut) if self._groups > 1 else entries
 
+    def split_index(self, index: tuple[Array, ...]) -> tuple[Array, ...]:
+        """Return the index, in the split shape, of the values at an index of the tensor."""
+        cut = self._cut
+        return (*index[:cut], *np.divmod(index[cut], self.split_shape[cut + 1]), *index[cut + 1 :])
+
     def number_at(self, position: int) -> int:
         """Return the set of the value at a flat position. Sets are numbered in row-major order."""
         index = np.unravel_index(position, self.split_shape)

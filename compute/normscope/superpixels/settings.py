@@ -155,7 +155,7 @@ class Superpixels:
         label="Channels",
         titles={"auto": "Automatic", "srgb": "Colours (sRGB)"},
         help="srgb takes a second or fourth channel for alpha. bands uses them all, through their "
-        "principal components. auto drops a channel only if the file declares it alpha, or if it "
+        "least noisy mixes. auto drops a channel only if the file declares it alpha, or if it "
         "is constant.",
     )
     value_range: ValueRange | None = setting(

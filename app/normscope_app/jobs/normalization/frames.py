@@ -3,13 +3,13 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from normscope import Normalization
 from normscope.arrays import describe_shape
-from normscope.diagnosis.accuracy import Reference
+from normscope.diagnosis.accuracy import Reference, exact_settings
 from normscope.diagnosis.plain_words import spoken
 from normscope.formats import Array
 from normscope.formats.numerals import number
@@ -17,6 +17,7 @@ from normscope.kernels import Fallback, standing_in
 from normscope.loading.inputs import Tensor
 from normscope.normalization.gradients import gradients_of
 from normscope.normalization.kinds import set_noun
+from normscope.normalization.pipeline import activation_bounds
 from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram, levels_of, sample_positions
@@ -24,14 +25,26 @@ from normscope.pictures.viewport import Viewport
 from normscope.running.memo import Memo
 from normscope.warmup.stand_in import STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
-from normscope_app.jobs.job import Channel, job, with_fallback
+from normscope_app.jobs.job import Channel, Pause, job, with_fallback
 from normscope_app.jobs.normalization.blank import why_blank
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
-from normscope_app.jobs.normalization.painter import Painter, output_title
+from normscope_app.jobs.normalization.painter import (
+    Painter,
+    errors_of_sample,
+    output_title,
+    repainted,
+)
+from normscope_app.jobs.normalization.previews import (
+    NormalizationPreview,
+    ScreenSample,
+    can_preview,
+)
 from normscope_app.model.state import Levels, State
 
 _LEAST_ERROR = 1e-5
 """Errors below this share of the output's colour scale get no picture unless one is asked for."""
+_PAUSE, _PAUSE_A_VALUE = 0.05, 1e-9
+"""The seconds that follow a preview, since the next one would have to wait for a whole frame."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +115,7 @@ class NormalizationFrame:
 @job(Channel.FRAME)
 def make_frames(
     context: JobContext, state: State, pixels: Pixels, misfits: tuple[int, ...] = ()
-) -> Iterator[Progress | Fallback | NormalizationFrame]:
+) -> Iterator[Progress | Fallback | Pause | NormalizationPreview | NormalizationFrame]:
     """Yield the frames of a state.
 
     `misfits` are the sets to mark on the residual against a device.
@@ -110,6 +123,11 @@ def make_frames(
     return with_fallback(
         state, partial(context.cache(_FrameMaker).make, pixels=pixels, misfits=misfits)
     )
+
+
+class _LastFrame(NamedTuple):
+    frame: NormalizationFrame
+    pixels: Pixels
 
 
 class _FrameMaker:
@@ -121,10 +139,12 @@ class _FrameMaker:
         self._input_picture: Memo[Picture] = Memo()
         self._gradients: Memo[Array] = Memo()
         self._output_levels: Memo[Levels] = Memo()
+        self._samples: Memo[ScreenSample] = Memo()
+        self._last: _LastFrame | None = None
 
     def make(
         self, state: State, pixels: Pixels, misfits: tuple[int, ...]
-    ) -> Iterator[Progress | NormalizationFrame]:
+    ) -> Iterator[Progress | Pause | NormalizationPreview | NormalizationFrame]:
         outcomes, pinned = self._context.cache(Outcomes), state.as_pinned
         if not pinned and outcomes.can_do_without_kernels(state):
             with standing_in(STAND_IN):
@@ -133,8 +153,48 @@ class _FrameMaker:
             return
         for each in filter(None, (pinned, state)):
             yield from outcomes.prepare(each)
+        if preview := self._preview(state, pixels):
+            yield preview
+            yield Pause(
+                _PAUSE + _PAUSE_A_VALUE * self._context.inputs.preprocessed(state.spec).stored.size
+            )
         behind = outcomes.pinned(pinned) if pinned else None
-        yield self._frame(state, outcomes.current(state), behind, pixels, misfits)
+        self._last = None
+        frame = self._frame(state, outcomes.current(state), behind, pixels, misfits)
+        self._last = _LastFrame(frame, pixels)
+        yield frame
+
+    def _preview(self, state: State, pixels: Pixels) -> NormalizationPreview | None:
+        """Return a preview, if only settings have changed that leave the moments as they are."""
+        if self._last is None or state.pinned or state.device_output:
+            return None
+        last = self._last.frame
+        if (last.state.view, self._last.pixels) != (
+            state.view,
+            pixels,
+        ) or last.gradient is not None:
+            return None
+        if not (kept := self._context.cache(Outcomes).kept_moments(state)):
+            return None
+        problem, moments, exact_moments = kept
+        if not can_preview(problem, last.plane):
+            return None
+        first, second, third = last.pictures
+        key = last.outcome.tensor, problem.sets, last.plane, first.viewport
+        sample = self._samples(key, lambda: ScreenSample(problem, last.plane, first.viewport))
+        output = sample.output(problem, moments)
+        second = repainted(second, f"Preview · {output_title(problem)}", output)
+        if last.needs_third:
+            right = sample.output(
+                problem.with_settings(exact_settings(problem.settings)), exact_moments
+            )
+            errors = errors_of_sample(output, right, state.view.error, problem.formats.output)
+            third = repainted(third, f"Preview · {third.title}", errors)
+        histogram = Histogram.of(output[::3, ::5], *_wider(last.levels[1]))
+        bounds = activation_bounds(problem.settings, problem.formats.output)
+        return NormalizationPreview(
+            state, (first, second, third), (last.histograms[0], histogram), bounds
+        )
 
     def _frame(
         self,
@@ -161,7 +221,7 @@ class _FrameMaker:
                 levels[0],
             ),
         )
-        second = painter.values(output_title(outcome), output, levels[1])
+        second = painter.values(output_title(outcome.trials.problem), output, levels[1])
         if pinned:
             second = painter.compared(second, output, pinned, view.compare)
         gradient = None

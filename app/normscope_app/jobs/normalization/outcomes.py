@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 
 from normscope import Normalization
 from normscope.diagnosis.accuracy import Accuracy, Reference, exact_settings
@@ -12,7 +13,7 @@ from normscope.kernels import choose
 from normscope.loading.inputs import Inputs, Tensor
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
-from normscope.normalization.problem import Normalized
+from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.run import downloaded, suits_gpu
 from normscope.normalization.sets import LabelSets
 from normscope.running.memo import Memo
@@ -60,6 +61,10 @@ class Outcomes:
     def current(self, state: State) -> NormalizationOutcome:
         return self._current.of(state, self.labels(state))
 
+    def kept_moments(self, state: State) -> tuple[Problem, Moments, Moments] | None:
+        """Return a new state's problem, with its moments and its exact ones if both are at hand."""
+        return None if state.settings.preprocessing.per_superpixel else self._current.kept(state)
+
     def pinned(self, state: State) -> NormalizationOutcome:
         return self._pinned.of(state, self.labels(state))
 
@@ -77,6 +82,10 @@ def kernels_for(settings: Normalization) -> list[str]:
     return ["sums", "pictures", "values", *welford, *curves]
 
 
+def _outcome_key(state: State, data: object) -> object:
+    return data, state.settings.normalization, *state.spec.uniform_parameters.items(), state.backend
+
+
 class _IncrementalNormalizer:
     """Keeps the latest outcome, and the moments that the next one may be able to use."""
 
@@ -88,16 +97,31 @@ class _IncrementalNormalizer:
         self._exact_moments: Memo[Moments] = Memo()
 
     def of(self, state: State, labels: LabelSets | None) -> NormalizationOutcome:
+        tensor, given, data = self._arrays(state, labels)
+        compute = partial(self._compute, state, tensor, given, labels, data)
+        return self._latest(_outcome_key(state, data), compute)
+
+    def kept(self, state: State) -> tuple[Problem, Moments, Moments] | None:
+        *_, data = self._arrays(state, None)
+        if _outcome_key(state, data) in self._latest:
+            return None
+        problem = self._inputs.problem(state.spec, None)
+        key = data, what_moments_depend_on(problem), choose(state.backend, suits_gpu(problem))
+        exact_key = (
+            data,
+            what_moments_depend_on(problem.with_settings(exact_settings(problem.settings))),
+        )
+        if key not in self._moments or exact_key not in self._exact_moments:
+            return None
+        return problem, self._moments(key, Moments), self._exact_moments(exact_key, Moments)
+
+    def _arrays(
+        self, state: State, labels: LabelSets | None
+    ) -> tuple[Tensor, dict[str, Tensor], object]:
+        """Return the input, the parameters, and a key that changes whenever any array does."""
         tensor, parameters = self._inputs.preprocessed(state.spec), state.parameters
         given = {role: self._inputs.other(source) for role, source in parameters.given.items()}
-        data = tensor, labels, parameters.axis, *given.items()
-        key = (
-            data,
-            state.settings.normalization,
-            *state.spec.uniform_parameters.items(),
-            state.backend,
-        )
-        return self._latest(key, lambda: self._compute(state, tensor, given, labels, data))
+        return tensor, given, (tensor, labels, parameters.axis, *given.items())
 
     def _compute(
         self,

@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from normscope.formats import FP64, Array
+from normscope.formats import FP64, Array, Format
+from normscope.normalization.problem import Problem
 from normscope.normalization.sets import Sets
 from normscope.pictures.picture import Picture, broken_marks, error_cells, grid_lines, mean_cells
 from normscope.pictures.planes import Plane
@@ -18,8 +19,25 @@ from normscope_app.model.state import Levels
 _UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in steps of the format"}
 
 
-def output_title(outcome: NormalizationOutcome) -> str:
-    return f"Output · {outcome.trials.problem.formats.output.name}".replace("_", " ")
+def output_title(problem: Problem) -> str:
+    return f"Output · {problem.formats.output.name}".replace("_", " ")
+
+
+def repainted(picture: Picture, title: str, cells: Array) -> Picture:
+    """Return a picture with other values on the same scale, and no marks for broken sets."""
+    assert picture.scale is not None
+    cells = np.ascontiguousarray(cells, np.float64)
+    rgba = picture.scale.paint(cells)
+    return replace(
+        picture, title=title, cells=cells, rgba=rgba, broken_rows=None, broken_columns=None
+    )
+
+
+@np.errstate(all="ignore")
+def errors_of_sample(output: Array, right: Array, unit: str, output_format: Format) -> Array:
+    """Return the cells of an error picture, given one output and its right value for each."""
+    whole = Viewport.showing(output.shape[:2], None, output.shape[:2], square=False)
+    return error_cells((output - right).astype(output.dtype), output, whole, unit, output_format)
 
 
 class Painter:
@@ -58,7 +76,9 @@ class Painter:
             assert picture.scale is not None
             cells = mean_cells(self._plane.of(pinned), self._viewport)
             return replace(
-                picture, behind=picture.scale.paint(cells), behind_title=output_title(other)
+                picture,
+                behind=picture.scale.paint(cells),
+                behind_title=output_title(other.trials.problem),
             )
         with np.errstate(all="ignore"):
             difference = self._plane.of(output) - self._plane.of(pinned)

@@ -15,7 +15,7 @@ from normscope.superpixels.methods.schedule import rounds_of
 from normscope.superpixels.scoring.scores import Scores, score
 from normscope.warmup.stand_in import MOST_VALUES, STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
-from normscope_app.jobs.job import Channel, job, with_fallback
+from normscope_app.jobs.job import Channel, Pause, job, with_fallback
 from normscope_app.jobs.superpixels.pictures import CutPainter
 from normscope_app.jobs.superpixels.segmentations import (
     WITHOUT_KERNELS,
@@ -57,7 +57,7 @@ class SuperpixelFrame:
 @job(Channel.FRAME)
 def make_frames(
     context: JobContext, state: State, pixels: Pixels
-) -> Iterator[Progress | Fallback | SuperpixelFrame]:
+) -> Iterator[Progress | Fallback | Pause | SuperpixelFrame]:
     return with_fallback(state, partial(context.cache(_FrameMaker).make, pixels=pixels))
 
 
@@ -69,7 +69,7 @@ class _FrameMaker:
         self._segmentations = context.cache(Segmentations)
         self._scores: Memo[Scores] = Memo(2)
 
-    def make(self, state: State, pixels: Pixels) -> Iterator[Progress | SuperpixelFrame]:
+    def make(self, state: State, pixels: Pixels) -> Iterator[Progress | Pause | SuperpixelFrame]:
         segmentations = self._segmentations
         kernels = "pictures", *kernels_for(state)
         if self._context.warmup.pending(kernels):

@@ -26,6 +26,7 @@ from normscope.superpixels.methods.run import (
 from normscope.superpixels.methods.schedule import Run
 from normscope.superpixels.methods.segments import Segments
 from normscope_app.jobs.context import JobContext, Progress, describe
+from normscope_app.jobs.job import Pause
 from normscope_app.model.state import State
 
 _QUICK_PIXELS = 300_000
@@ -110,12 +111,11 @@ class Segmentations:
 
         return self._preview((self._key(state), effort), compute)
 
-    def wait_for_drag(self, state: State) -> Iterator[Progress]:
+    def wait_for_drag(self, state: State) -> Iterator[Progress | Pause]:
         """Wait about as long as a round takes, since a drag's next preview would wait for one."""
-        pixels = math.prod(self.photo(state).shape)
-        for _ in range(0 if self._work(state).seconds else 4 + pixels // 1_000_000):
-            time.sleep(0.01)
+        if not self._work(state).seconds:
             yield Progress(_FINDING, 0)
+            yield Pause(0.04 + math.prod(self.photo(state).shape) / 1e8)
 
     def work_on(self, state: State) -> Iterator[Progress]:
         """Finish the exact result, going on from wherever an earlier job left it."""

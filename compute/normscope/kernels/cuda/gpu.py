@@ -10,7 +10,7 @@ import numpy as np
 from normscope.arrays.on_gpu import to_gpu
 from normscope.errors import DeviceError
 from normscope.formats import Array
-from normscope.kernels.cuda.compiler import compile_for
+from normscope.kernels.cuda.compiler import cached_code_for
 from normscope.kernels.cuda.device import SOURCES, Argument, DeviceArray, kernels_in
 
 P = ParamSpec("P")
@@ -48,7 +48,7 @@ class Gpu:
         for file, path in SOURCES.items():
             module = cupy.cuda.Module()
             with self._device:
-                module.load(compile_for(path, int(self._device.compute_capability)))
+                module.load(cached_code_for(path, int(self._device.compute_capability)))
                 for name in kernels_in(path.read_text("utf-8")):
                     self._kernels[f"{file}.{name}"] = module.get_function(name)
 

@@ -16,7 +16,7 @@ from normscope.kernels.protocol import COLOR_UNIT
 from normscope.superpixels.images import ranges
 from normscope.superpixels.images.axes import ChannelAxis, Spacing, channels_last
 from normscope.superpixels.images.bands import principal_colors
-from normscope.superpixels.images.color import lab_to_srgb, quantized_lab
+from normscope.superpixels.images.color import lab_of_greys, lab_to_srgb, quantized_lab
 from normscope.superpixels.images.masks import as_mask
 from normscope.superpixels.images.selection import Selected
 from normscope.superpixels.settings import Superpixels, ValueRange
@@ -189,7 +189,8 @@ def _as_srgb(
         used = ranges.in_16_bits(used, span)
     srgb = np.broadcast_to(used, (*used.shape[:-1], 3))
     kind = "Grey" if used.shape[-1] == 1 else "sRGB"
-    return srgb, quantized_lab(srgb), f"{kind} from {number(span.low, 5)} to {number(span.high, 5)}"
+    colors = quantized_lab(srgb) if used.shape[-1] == 3 else lab_of_greys(used[..., 0])
+    return srgb, colors, f"{kind} from {number(span.low, 5)} to {number(span.high, 5)}"
 
 
 def _as_bands(

@@ -12,6 +12,7 @@ from normscope.loading.sources import Source
 from normscope.pictures.scales import INF_COLOR, NAN_COLOR
 from normscope.preset_table import PRESETS
 from normscope.settings import settings_of
+from normscope_app.jobs.normalization import previews
 
 
 def standardized(x, axes, eps=1e-5):
@@ -429,3 +430,28 @@ def test_the_stages_can_be_put_away_and_the_view_is_saved(start):
     user.answer(Path("s.json").absolute())
     view = start("s.json").state.view
     assert (view.details, view.wipe) == (False, 0.25)
+
+
+@pytest.mark.parametrize("shape", [(40, 50, 3), (2, 5, 30, 20), (30, 40)])
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+def test_a_preview_shows_the_very_values_of_the_frame_that_follows(
+    start, monkeypatch, shape, precision
+):
+    """The tensor is smaller than the screen, so the preview's sample is all of the plane."""
+    monkeypatch.setattr(previews, "_FEWEST_VALUES", 1)
+    rng = np.random.default_rng(0)
+    np.savez(
+        "a.npz", input=rng.normal(size=shape).astype(np.float32), weight=rng.normal(size=shape[-1])
+    )
+    user, shown = start("a.npz"), []
+    user.choose("precision", precision)
+    user.window.presenter.shown.connect(lambda frame: shown.append((frame, user.reads("verdict"))))
+    user.type("eps_value", "0.5")
+    (preview, verdict), (whole, _) = shown[0], shown[-1]
+    assert preview.pictures[1].title.startswith("Preview")
+    assert verdict == "This is a preview, and the verdict follows."
+    for picture in range(1, 2 + (precision == "fp16")):
+        np.testing.assert_array_equal(
+            preview.pictures[picture].cells, whole.pictures[picture].cells
+        )
+    assert user.reads("verdict").startswith("The output is right")

@@ -31,7 +31,7 @@ def saved_mask(user, name):
 def doctor(start):
     write_series(Path("head"), CT)
     user = start("head")
-    user.type("count", "40")
+    user.type("count_value", "40")
     return user
 
 
@@ -123,7 +123,7 @@ def test_a_drag_gives_a_class_to_all_it_passes_and_is_one_step_to_undo(painter):
 def test_classes_outlast_the_priors_another_image_and_the_session(painter):
     painter.click_on("borders_view", 50, 60)
     expected = 2 * (labels(painter) == labels(painter)[60, 50])
-    painter.type("side", "30")
+    painter.type("side_value", "30")
     np.save("other.npy", photograph()[:160, :200])
     painter.open("other.npy")
     assert painter.state.strokes_on((160, 200)) == ()

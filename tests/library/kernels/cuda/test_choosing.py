@@ -90,3 +90,37 @@ def test_work_goes_to_the_gpu_that_holds_the_tensor(monkeypatch):
     with on_gpu_of(SimpleNamespace(__dlpack_device__=lambda: (2, 1))):
         assert BACKENDS.choose("cuda") == made_current == [1]
     assert BACKENDS.choose("cuda") == [None]
+
+
+@pytest.mark.parametrize("device", [2, 10], ids=["CUDA without CuPy", "ROCm"])
+def test_a_torch_tensor_that_cupy_cannot_take_is_copied_to_the_host(device, monkeypatch):
+    torch = pytest.importorskip("torch")
+
+    class Remote(torch.Tensor):
+        is_cuda = True
+
+        def __dlpack_device__(self):
+            return device, 0
+
+        def __array__(self, *_):
+            raise TypeError("it is on a GPU")
+
+        def cpu(self):
+            return torch.tensor(self.tolist())
+
+    if device == 2:
+        monkeypatch.setitem(sys.modules, "cupy", None)
+    result = ns.normalize(torch.tensor([[1.0, 3.0]]).as_subclass(Remote), ns.Normalization(eps=0))
+    np.testing.assert_array_equal(result.output, [[-1, 1]])
+
+
+def test_a_gpu_that_is_full_while_an_array_is_read_gives_a_clear_error(monkeypatch):
+    cupy = pytest.importorskip("cupy")
+
+    def refuse(_):
+        raise cupy.cuda.memory.OutOfMemoryError(8, 0)
+
+    monkeypatch.setattr(cupy, "asarray", refuse)
+    on_gpu = type("OnGpu", (), {"__cuda_array_interface__": {}})()
+    with pytest.raises(ns.SettingsError, match="the GPU is out of memory"):
+        ns.explain(on_gpu, np.ones((1, 2)))

@@ -33,3 +33,17 @@ def test_no_operation_can_be_fused_flushed_or_approximated(name):
 
 def test_a_gpu_newer_than_the_compiler_gets_ptx():
     assert b".target sm_" in compiler.compile_for(SOURCES["rows"], 990)
+
+
+def test_a_later_process_reads_the_code_from_disk_unless_it_is_damaged(tmp_path, monkeypatch):
+    monkeypatch.setattr(compiler, "kernel_folder", lambda: tmp_path)
+    (source := tmp_path / "a.cu").write_text('extern "C" __global__ void first() {}')
+    code = compiler.cached_code_for(source, 80)
+    (kept,) = tmp_path.glob("*.cuda")
+    with monkeypatch.context() as patch:
+        patch.delattr(compiler, "compile_for")
+        assert compiler.cached_code_for(source, 80) == code
+    kept.write_bytes(kept.read_bytes()[:-9])
+    assert b"first" in compiler.cached_code_for(source, 80)
+    source.write_text('extern "C" __global__ void second() {}')
+    assert b"second" in compiler.cached_code_for(source, 80)

@@ -45,6 +45,7 @@ from normscope_app.jobs.job import Job
 from normscope_app.jobs.normalization import analyses
 from normscope_app.jobs.normalization.frames import NormalizationFrame, make_frames
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
+from normscope_app.jobs.normalization.previews import NormalizationPreview
 from normscope_app.model.command_lines import normalization_command
 from normscope_app.model.state import State
 
@@ -64,6 +65,7 @@ _THIRD_PICTURES = {
 }
 _PANE_TITLES = {"device": "Device output", "kinds": "Side by side"}
 _ARRAY_KINDS = ["NumPy (*.npy)", "Float TIFF (*.tif)", "CSV (*.csv)"]
+_PREVIEWED = "This is a preview, and the verdict follows."
 
 
 class NormalizationLab(PictureLab):
@@ -215,8 +217,13 @@ class NormalizationLab(PictureLab):
             normalization_formula(settings, weight, bias, self.theme.colors.text)
         )
 
-    def display(self, frame: NormalizationFrame) -> None:
+    def display(self, frame: NormalizationFrame | NormalizationPreview) -> None:
         super().display(frame)
+        if isinstance(frame, NormalizationPreview):
+            self.histograms.display(frame.histograms, frame.bounds)
+            self.verdict.display(_PREVIEWED, "Examining…", "info")
+            self.report = self._examined = None
+            return
         before, self.frame, outcome = self.frame, frame, frame.outcome
         if self.layout != outcome.tensor.layout or (
             before and before.state.source != frame.state.source
