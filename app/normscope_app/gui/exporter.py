@@ -15,9 +15,8 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.slides import SHARPNESS, Slide
 from normscope_app.gui.views.bars import Notice
-from normscope_app.jobs.exporting import guarded, write_file, write_session
+from normscope_app.jobs.exporting import guarded, write_file, write_session, write_settings
 from normscope_app.jobs.job import Job
-from normscope_app.model import documents
 from normscope_app.model.state import State
 
 _PICTURE_KINDS = ["PNG (*.png)", "SVG (*.svg)"]
@@ -55,11 +54,11 @@ class Exporter:
         ask_to_save(self._window, "Save the session", ["Session (*.json)"], chosen)
 
     def save_settings(self) -> None:
-        def job(state: State, path: Path) -> Job:
-            return write_file(documents.settings_text(state.settings).encode(), path)
-
         ask_to_save(
-            self._window, "Save the settings", ["Settings (*.json)"], partial(self._write, job)
+            self._window,
+            "Save the settings",
+            ["Settings (*.json)"],
+            partial(self._write, write_settings),
         )
 
     def export_figure(self, figure: QWidget, is_settled: Callable[[], bool]) -> None:

@@ -8,6 +8,7 @@ from PySide6.QtWidgets import QApplication
 
 from normscope.files.guard import note_inputs
 from normscope.files.writers import write_bytes
+from normscope.warmup import gc_frozen
 from normscope_app.gui.exporter import figure_bytes
 from normscope_app.gui.window import Window
 from normscope_app.model.start import Start
@@ -20,7 +21,8 @@ def launch(
     start: Start, theme: str, max_values: int, screenshot: Path | None, presents: bool
 ) -> int:
     application = QApplication.instance() or QApplication(["normscope", "-style", "Fusion"])
-    window = Window(theme, max_values)
+    with gc_frozen():
+        window = Window(theme, max_values)
     if not screenshot:
         window.resize(window.size().boundedTo(window.screen().availableSize() - _WINDOW_FRAME))
     # Off the screen, no window manager can shrink it.

@@ -14,7 +14,6 @@ from normscope.loading.spec import ProblemSpec
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.data_sets import examples_of
 from normscope_app.jobs.job import Channel, Job, job
-from normscope_app.model import documents
 from normscope_app.model.state import State
 
 
@@ -38,6 +37,8 @@ def write_file(_: JobContext, data: bytes, path: Path) -> Iterator[str]:
 @job(Channel.SAVING)
 def write_session(context: JobContext, state: State, path: Path) -> Iterator[str]:
     """Save a session. Arrays that have only a scratch file are copied beside the session."""
+    from normscope_app.model import documents  # cattrs is slow to import.
+
     copies = {}
     for file in (Path(each) for each in dict.fromkeys(state.files) if each in context.scratch):
         wanted = path.absolute().with_name(f"{file.stem}-{path.stem}{file.suffix}")
@@ -45,6 +46,14 @@ def write_session(context: JobContext, state: State, path: Path) -> Iterator[str
     documents.save_session(path, state.with_paths(copies))
     beside = ", ".join(Path(copy).name for copy in copies.values())
     yield f"Saved {path}, and beside it {beside}." if copies else f"Saved {path}."
+
+
+@job(Channel.SAVING)
+def write_settings(_: JobContext, state: State, path: Path) -> Iterator[str]:
+    from normscope_app.model import documents  # cattrs is slow to import.
+
+    write_bytes(path, documents.settings_text(state.settings).encode())
+    yield f"Saved {path}."
 
 
 @job(Channel.SAVING)

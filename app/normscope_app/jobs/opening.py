@@ -22,7 +22,6 @@ from normscope.superpixels.images.selection import is_measured_volume
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.job import Channel, job
-from normscope_app.model import documents
 from normscope_app.model.choices import Change, with_input
 from normscope_app.model.labs import lab_using, shows_input
 from normscope_app.model.model_choice import ModelChoice
@@ -142,6 +141,8 @@ def reload_files(context: JobContext) -> Iterator[Change]:
 
 @job(Channel.FILES)
 def open_document(_: JobContext, path: Path) -> Iterator[State | Settings]:
+    from normscope_app.model import documents  # cattrs is slow to import.
+
     yield documents.load(path)
 
 
@@ -165,7 +166,7 @@ def open_at_start(context: JobContext, start: Start) -> Iterator[Listing | Chang
     """
     inputs, change = context.inputs, None
     if start.source.is_document:
-        document = documents.load(start.source.file)
+        document = next(open_document(start.source.file).steps(context))
         change = Change(document if isinstance(document, State) else State(settings=document))
     else:
         for result in open_file("input", start.source).steps(context):

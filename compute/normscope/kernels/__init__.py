@@ -1,7 +1,10 @@
 """The places where kernels run. Importing a back end is slow, so it waits for the first use."""
 
 import contextlib
+import ctypes
 import functools
+import importlib.util
+import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
@@ -98,6 +101,8 @@ def _cuda() -> Backend | str:
 
 @functools.cache
 def _cuda_or_why_not(number: int | None) -> Backend | str:
+    if importlib.util.find_spec("cupy") and not _has_driver():
+        return "it needs an NVIDIA GPU, and no driver for one is installed"
     try:
         with warnings.catch_warnings(action="ignore"):
             from normscope.kernels.cuda.gpu import Gpu
@@ -117,6 +122,16 @@ def _cuda_or_why_not(number: int | None) -> Backend | str:
         if "nvrtc" in cause.lower():
             return f"CUDA's compiler does not work ({cause}); {HOW_TO_INSTALL}"
         return f"it needs an NVIDIA GPU with a driver as new as CuPy's CUDA ({cause})"
+
+
+@functools.cache
+def _has_driver() -> bool:
+    """Return whether NVIDIA's driver is there, which is far quicker to learn than to load CuPy."""
+    try:
+        ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return True
 
 
 def _first_line(error: BaseException) -> str:

@@ -110,7 +110,10 @@ class Norm:
     def forward(self, x: Array, mode: Mode) -> Array:
         given = self.running if mode == "evaluation" else {}
         settings = self._as_evaluated if given else self.settings
-        result = normalize(x, settings, **self.parameters, **given, backend="cpu")
+        # The input stage would round to fp32 anyway, and the fastest kernels take only that type.
+        is_tested_in_fp32 = mode != "learning" and settings.precision.uniform == "fp32"
+        rounded = x.astype(np.float32) if is_tested_in_fp32 else x
+        result = normalize(rounded, settings, **self.parameters, **given, backend="cpu")
         if mode == "learning":
             self.input, self.result = x, result
         return result.output.astype(np.float64, copy=False)

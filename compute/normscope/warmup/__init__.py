@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 
-from normscope.kernels import cpu_backend, round_values
+from normscope.kernels import compiled_backend, cpu_backend, round_values
 from normscope.kernels.kernel_folder import kernel_folder
 from normscope.kernels.protocol import (
     STEPS,
@@ -157,6 +157,10 @@ class Warmup:
         compilers = self._compilers
         running = (g for g in groups if g in compilers and compilers[g].poll() is None)
         return not all(_marker(group).exists() for group in running)
+
+    def is_far_off(self, groups: Iterable[str]) -> bool:
+        """Return whether these are still being compiled, or Numba itself is yet to be loaded."""
+        return self.pending(groups) or not compiled_backend.cache_info().currsize
 
     def wait(self, groups: tuple[str, ...]) -> None:
         """Return once these are loaded. If a compiler has failed, they are compiled here."""

@@ -15,12 +15,14 @@ def start(qtbot, tmp_path, monkeypatch):
     from PySide6.QtCore import Qt
     from PySide6.QtWidgets import QApplication
 
+    from normscope.kernels import compiled_backend
     from normscope_app.cli import parser_for
     from normscope_app.cli.window import start_of
     from normscope_app.gui import presenter
     from normscope_app.gui.window import Window
     from user import User
 
+    compiled_backend()  # Or NumPy would stand in for the kernels in each process's first test.
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(presenter, "SETTLE_MS", 10)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)

@@ -14,6 +14,7 @@ from normscope_app.gui.theme import Colors, Theme
 LEFT = Qt.AlignmentFlag.AlignLeft | Qt.AlignmentFlag.AlignVCenter
 CENTRE = Qt.AlignmentFlag.AlignCenter
 RIGHT = Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter
+_UNCLIPPED = Qt.TextFlag.TextDontClip.value
 ARROWS = {
     Qt.Key.Key_Left: (-1, 0),
     Qt.Key.Key_Right: (1, 0),
@@ -116,4 +117,4 @@ def write(
     painter: QPainter, box: QRectF, text: str, color: str, align: Qt.AlignmentFlag = CENTRE
 ) -> None:
     painter.setPen(QColor(color))
-    painter.drawText(box, align | Qt.TextFlag.TextDontClip, text)
+    painter.drawText(box, align.value | _UNCLIPPED, text)

@@ -59,7 +59,7 @@ class Plot(pg.PlotWidget):
             axis.enableAutoSIPrefix(False)
         self._digits = digits
         self.setFocusPolicy(Qt.FocusPolicy.NoFocus)
-        theme.changed.connect(self._restyle)
+        theme.changed.connect(self.restyle)
 
     def count_cells(self, down: bool, headings: tuple[str, ...]) -> None:
         """Number the cells across, or name them, and perhaps number those down as well."""
@@ -70,7 +70,8 @@ class Plot(pg.PlotWidget):
                 axis.picture = None
                 axis.update()
 
-    def _restyle(self) -> None:
+    def restyle(self) -> None:
+        """Take the colours and the type of the theme."""
         colors = self.theme.colors
         self.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("0" * self._digits))
         self.setBackground(colors.card)

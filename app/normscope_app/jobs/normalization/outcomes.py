@@ -51,9 +51,9 @@ class Outcomes:
             yield from self._context.cache(Segmentations).work_on(state)
 
     def can_do_without_kernels(self, state: State) -> bool:
-        """Return whether the kernels are still compiling, and NumPy would be done sooner."""
+        """Return whether the kernels are still far off, and NumPy would be done sooner."""
         return (
-            self._context.warmup.pending(kernels_for(state.settings.normalization))
+            self._context.warmup.is_far_off(kernels_for(state.settings.normalization))
             and not state.settings.preprocessing.per_superpixel
             and stand_in.is_quick(self._context.inputs.problem(state.spec, None))
         )

@@ -72,7 +72,7 @@ class _FrameMaker:
     def make(self, state: State, pixels: Pixels) -> Iterator[Progress | Pause | SuperpixelFrame]:
         segmentations = self._segmentations
         kernels = "pictures", *kernels_for(state)
-        if self._context.warmup.pending(kernels):
+        if self._context.warmup.is_far_off(kernels):
             yield from self._without_kernels(state, pixels)
         yield from self._context.kernels(*kernels)
         if segmentations.is_slow(state):

@@ -32,7 +32,7 @@ from normscope_app.model.state import State
 _QUICK_PIXELS = 300_000
 """An image up to this size is done in one step, without a preview."""
 
-_WITH_KERNELS, WITHOUT_KERNELS = PreviewBudget(90_000, 6), PreviewBudget(10_000, 2)
+_WITH_KERNELS, WITHOUT_KERNELS = PreviewBudget(90_000, 6), PreviewBudget(10_000, 1)
 _FINDING = "Finding superpixels"
 
 

@@ -7,17 +7,25 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from normscope.files.writers import table_text, write_text
+from normscope.formats import Array
 from normscope.training.points import Points
 from normscope.training.run import TrainingRun
 from normscope.training.settings import TrainingSettings
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.layers import showing_layer
-from normscope_app.jobs.training.networks import Decisions, NetworkFrame, call_of, described, tested
+from normscope_app.jobs.training.networks import (
+    Decisions,
+    NetworkFrame,
+    broken_layers,
+    call_of,
+    described,
+    tested,
+)
 from normscope_app.model.figures import Figures, Percent
 from normscope_app.model.state import State
 
-_SECONDS_A_FRAME = 0.2
+_SECONDS_A_FRAME, _STEPS_A_TEST = 0.2, 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,14 +44,19 @@ class _Runs:
     def __init__(self, context: JobContext) -> None:
         self._context = context
         self._run: TrainingRun | None = None
-        self._tests: dict[str, Decisions] = {}
+        self._tests: dict[str, tuple[Decisions, Array]] = {}
         self._tested: object = None
+        self._tested_at = 0
 
     def towards(self, state: State) -> Iterator[Progress | TrainingRun]:
         """Yield the run now and then on its way, and once it is there."""
         settings, wanted = state.settings.training.for_learning, state.view.steps
         yield from self._context.kernels(
-            "sums", "small", "values", *(["curves"] if settings.activation != "relu" else [])
+            "sums",
+            "small",
+            "fused",
+            "values",
+            *(["curves"] if settings.activation != "relu" else []),
         )
         while (run := self._advanced(settings, wanted)).steps < wanted:
             yield run
@@ -55,14 +68,17 @@ class _Runs:
         points = run.test_points(settings.test_shift)
         learners = {each.network.design.name: each for each in run.learners}
         if is_playing and self._tested == (run, settings):
-            del self._tests[next(iter(self._tests))]
+            if run.steps - self._tested_at >= _STEPS_A_TEST:
+                del self._tests[next(iter(self._tests))]
         else:
             self._tests = {}
         self._tested = None  # The tests are incomplete if this is cancelled.
         for name in (name for name in learners if name not in self._tests):
-            self._tests[name] = tested(learners[name], points, settings.test_batch_size)
+            decisions = tested(learners[name], points, settings.test_batch_size)
+            self._tests[name] = decisions, broken_layers(learners[name].network)
+            self._tested_at = run.steps
         self._tested = run, settings
-        networks = {name: described(each, self._tests[name]) for name, each in learners.items()}
+        networks = {name: described(each, *self._tests[name]) for name, each in learners.items()}
         return TrainingFrame(state, run.steps, networks, points)
 
     def _advanced(self, settings: TrainingSettings, wanted: int) -> TrainingRun:

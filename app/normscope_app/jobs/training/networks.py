@@ -68,7 +68,7 @@ def tested(learner: Learner, points: Points, batch_size: int) -> Decisions:
 
 
 @np.errstate(all="ignore")
-def described(learner: Learner, decisions: Decisions) -> NetworkFrame:
+def described(learner: Learner, decisions: Decisions, broken: Array) -> NetworkFrame:
     network, losses = learner.network, np.array(learner.losses)
     counts = np.minimum(np.arange(len(losses)) + 1, _SMOOTHING)
     lost = np.array([block.dense.lost for block in network.hidden])
@@ -81,8 +81,14 @@ def described(learner: Learner, decisions: Decisions) -> NetworkFrame:
         activations=np.array([_rms(block.output) for block in network.hidden]),
         gradients=np.array([_rms(block.dense.of_output) for block in network.hidden]),
         lost=lost if network.has_narrow_gradients else None,
-        broken=np.array([_is_broken(network, block) for block in network.hidden]),
+        broken=broken,
     )
+
+
+@np.errstate(all="ignore")
+def broken_layers(network: Classifier) -> Array:
+    """Return for each hidden layer whether its normalization breaks a set of the last batch."""
+    return np.array([_is_broken(network, block) for block in network.hidden])
 
 
 def call_of(network: Classifier, block: Block) -> Call:

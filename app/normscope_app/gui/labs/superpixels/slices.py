@@ -1,7 +1,7 @@
 """Three slices through one voxel of a volume, and the first one's filled supervoxels."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, cast
 
 from PySide6.QtCore import QEvent, QPointF, Qt, Signal
@@ -35,10 +35,17 @@ class Slices(QWidget):
         super().__init__()
         self._session, self._turned = session, 0
         self._cuts: dict[Panel, Cut] = {}
-        self.panels = [Panel(theme, name) for name in _NAMES]
+        self._theme = theme
+        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
+        named(self, "slices", "Slices; the arrow keys and Page Up and Page Down move them")
+
+    @cached_property
+    def panels(self) -> list[Panel]:
+        """The four pictures. Building them on first use lets the window open sooner."""
+        panels = [Panel(self._theme, name) for name in _NAMES]
         grid = QGridLayout(self)
         grid.setContentsMargins(0, 0, 0, 0)
-        for place, panel in enumerate(self.panels):
+        for place, panel in enumerate(panels):
             grid.addWidget(panel, *divmod(place, 2))
             grid.setRowStretch(place // 2, 1)
             grid.setColumnStretch(place % 2, 1)
@@ -49,8 +56,8 @@ class Slices(QWidget):
             panel.plot.view.sigResized.connect(lambda: self.resized.emit())
             panel.plot.scene().sigMouseMoved.connect(partial(self._hover, panel))
             panel.plot.scene().sigMouseClicked.connect(partial(self._click, panel))
-        self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
-        named(self, "slices", "Slices; the arrow keys and Page Up and Page Down move them")
+            panel.plot.restyle()
+        return panels
 
     def display(self, cuts: Sequence[Cut], pictures: Sequence[Picture]) -> None:
         self._cuts = dict(zip(self.panels, (*cuts, cuts[0]), strict=True))
@@ -60,7 +67,7 @@ class Slices(QWidget):
             panel.plot.view.setMouseEnabled(False, False)
 
     def flip(self, flipped: bool) -> None:
-        for panel in self.panels:
+        for panel in self._cuts:
             panel.flip(flipped)
 
     def zoom(self, factor: float) -> None:

@@ -37,7 +37,7 @@ from normscope_app.jobs.training.frames import (
 )
 from normscope_app.model.state import State
 
-_STEPS_A_FRAME = 15
+_STEPS_A_FRAME = 2
 _ABOUT = (
     f"The networks are {WIDTH} wide, start from the same weights and learn the same batches. Each "
     "percentage counts points that they have never seen."

@@ -34,8 +34,9 @@ class Regions(Canvas):
             places = (points.places * (1, -1) / REACH + 1) / 2
             by_class = (places[points.classes == each].tolist() for each in (0, 1))
             self._dots = [QPolygonF([QPointF(*place) for place in each]) for each in by_class]
+        if odds is not self._odds:
+            self.update()
         self._odds, self._points = odds, points
-        self.update()
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
         if self._odds is None:

@@ -49,8 +49,9 @@ class Spreads(ClickableCanvas):
             write(painter, QRectF(0, y, left - 4, 0), text, colors.muted, RIGHT)
             painter.setPen(QColor(colors.line))
             painter.drawLine(QLineF(left, y, self.width(), y))
+        inks = [QColor(each) for each in bar_colors(colors, network.lost is not None).values()]
         for depth, slot in slots.items():
-            _draw_layer(painter, colors, network, depth, slot)
+            _draw_layer(painter, colors, inks, network, depth, slot)
             if depth % math.ceil(len(slots) / 8) == 0:
                 under = QRectF(
                     slot.left(), slot.bottom(), slot.width(), self.height() - slot.bottom()
@@ -66,7 +67,12 @@ def bar_colors(colors: Colors, shows_lost: bool) -> dict[str, str]:
 
 
 def _draw_layer(
-    painter: QPainter, colors: Colors, network: NetworkFrame, depth: int, slot: QRectF
+    painter: QPainter,
+    colors: Colors,
+    inks: list[QColor],
+    network: NetworkFrame,
+    depth: int,
+    slot: QRectF,
 ) -> None:
     if network.broken[depth]:
         tint = QColor(colors.bad)
@@ -74,12 +80,9 @@ def _draw_layer(
         painter.fillRect(slot, tint)
     shares = [_share(network.activations[depth]), _share(network.gradients[depth])]
     shares = shares if network.lost is None else [network.lost[depth]]
-    inks, width = (
-        bar_colors(colors, network.lost is not None).values(),
-        0.76 * slot.width() / len(shares),
-    )
+    width = 0.76 * slot.width() / len(shares)
     for place, (share, ink) in enumerate(zip(shares, inks, strict=True)):
-        color, height = QColor(ink), share * slot.height()
+        color, height = ink, share * slot.height()
         if math.isnan(share):
             color, height = QColor(*NAN_COLOR), slot.height()
         left = slot.left() + 0.12 * slot.width() + place * width
