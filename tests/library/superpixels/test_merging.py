@@ -116,3 +116,16 @@ def test_the_graph_of_a_case_that_can_be_counted():
         [2.5, 13],
         [8.5, 8.5],
     ]
+
+
+@pytest.mark.parametrize("shape", [(150, 160), (40, 24, 25)])
+def test_bands_give_whole_pieces_and_the_same_labels_on_any_threads(
+    shape, many_threads, monkeypatch
+):
+    monkeypatch.setattr("normscope.kernels.cpu.merge._LEAST_BAND", 1000)
+    noise, found = np.random.default_rng(0).normal(size=shape), []
+    for threads in 1, 2, 4:
+        many_threads(threads)
+        found.append(ns.segment(noise, replace(MERGE, count=50), channel_axis=None).labels)
+    assert all(np.array_equal(each, found[0]) for each in found)
+    assert [ndimage.label(found[0] == label)[1] for label in range(50)] == [1] * 50

@@ -5,13 +5,16 @@ import numpy as np
 from normscope.formats import Array
 from normscope.kernels.merge_model import FEATURE_UNIT, HALF_SMOOTHED
 from normscope.kernels.protocol import COLOR_UNIT
+from normscope.kernels.threads import run_each
 from normscope.superpixels.images.color import USUAL_SPREAD
 
 _LEAST_SPREAD, _COLOR_GAIN = 5.0, 1.2
 _BLUR = 3, 3, 5
 """Boxes of these widths make nearly a Gaussian with a deviation of 1.8."""
+_REACH = sum(width // 2 for width in (3, *_BLUR))
+"""How far away a pixel can be and still bear on another's roughness."""
 _SLAB = 1 << 16
-"""About so many voxels are worked on at a time, so that they stay in the cache."""
+"""About so many pixels are worked on at a time, so that they stay in the cache."""
 _MEDIAN_STEP = 0.954
 """The median distance between two values of normal noise, in deviations."""
 _LEAST_NOISY, _LEAST_SHARE = 0.2, 0.01
@@ -29,12 +32,19 @@ def features_of(colors: Array, inside: Array | None, texture: float) -> Array:
     )
     gains = gain, gain * _COLOR_GAIN, gain * _COLOR_GAIN, texture
     features = np.empty((*colors.shape[:-1], 4), np.int16)
-    for slab in _slabs(colors):
-        planes = [colors[slab][..., channel].astype(np.float32) for channel in range(3)]
-        light, within = planes[0] * gain, None if inside is None else inside[slab]
+    slabs, reach = _slabs(colors), _REACH if colors.ndim == 3 else 0
+
+    def fill(number: int) -> None:
+        wider, own = _widened(slabs[number], reach)
+        planes = [colors[wider][..., channel].astype(np.float32) for channel in range(3)]
+        light, within = planes[0] * gain, None if inside is None else inside[wider]
         roughness = _local_mean(np.abs(light - _local_mean(light, within, 3)), within, *_BLUR)
         for place, plane in enumerate((*planes, np.sqrt(roughness))):
-            features[slab][..., place] = np.rint(plane * (gains[place] * FEATURE_UNIT))
+            features[slabs[number], ..., place] = np.rint(
+                plane[own] * (gains[place] * FEATURE_UNIT)
+            )
+
+    run_each(fill, len(slabs))
     return features
 
 
@@ -47,15 +57,14 @@ def reduce_noise(features: Array, inside: Array | None) -> float:
             continue
         original = features[..., channel].copy()
         for slab in slabs:
-            wider = slice(max(slab.start - 1, 0), slab.stop + 1)
+            wider, own = _widened(slab, 1)
             values = original[wider].astype(np.float32)
             weights = np.ones_like(values) if inside is None else inside[wider].astype(np.float32)
             totals, counts = (
                 _box_sums(each, (3,), (0, 1, 2)) for each in (values * weights, weights)
             )
             values += share * (totals / np.maximum(counts, 1) - values)
-            own = values[slab.start - wider.start : slab.stop - wider.start]
-            features[slab, ..., channel] = np.rint(own)
+            features[slab, ..., channel] = np.rint(values[own])
     return variances[0]
 
 
@@ -75,9 +84,15 @@ def _noise_variance(volume: Array, inside: Array | None) -> float:
 
 
 def _slabs(colors: Array, size: int = _SLAB) -> list[slice]:
-    """Return runs of a volume's slices. An image is one slab."""
-    step = len(colors) if colors.ndim == 3 else max(size // colors[0, ..., 0].size, 1)
+    """Return runs of an image's rows, or of a volume's slices."""
+    step = max(size // colors[0, ..., 0].size, 16 * _REACH if colors.ndim == 3 else 1)
     return [slice(start, start + step) for start in range(0, len(colors), step)]
+
+
+def _widened(slab: slice, reach: int) -> tuple[slice, slice]:
+    """Return a slab with so many rows more on either side, and the place of its own in that."""
+    start = max(slab.start - reach, 0)
+    return slice(start, slab.stop + reach), slice(slab.start - start, slab.stop - start)
 
 
 def _variance(colors: Array, inside: Array | None) -> float:

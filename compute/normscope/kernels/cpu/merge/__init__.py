@@ -1,6 +1,7 @@
 """The method `merge`: joining regions, and moving their borders."""
 
 import copy
+import itertools
 
 import numpy as np
 
@@ -8,10 +9,14 @@ from normscope.formats import Array
 from normscope.kernels.cpu import regions
 from normscope.kernels.cpu.merge import joining, region_models, region_sums, sweeps, volume_sweeps
 from normscope.kernels.merge_model import CENTRE, PASS_OVERSHOOT, MergeWeights
+from normscope.kernels.threads import run_chunks, run_each, threads_worth
 from normscope.running.cancelling import check_cancelled
 
 _MARGINS = {2: ((1, 2), (1, 1)), 3: ((1, 1),) * 3}
 """The outside pixels around the labels. An image's rings are read four labels at a time."""
+_MOST_BANDS, _LEAST_BAND = 4, 1 << 18
+"""Bands are few, since each thread needs sums of its own, and have at least so many pixels."""
+_PRICE_COST = 8
 
 
 class CpuMerger:
@@ -54,16 +59,44 @@ class CpuMerger:
         grid = sweeps.Grid(labels.reshape(-1), self._features.reshape(-1, 4), waiting, strides)
         sweeps.mark_borders(grid)
         models = np.empty((self.count, region_models.MODEL_CENTRE + labels.ndim), np.float32)
-        sweep = sweeps.sweep if labels.ndim == 2 else volume_sweeps.sweep
         for number in range(times):
             check_cancelled()
             region_models.fit(self._sums, models)
-            sweep(grid, models, self._sums, self._weights, number % 2 == 1)
+            self._sweep_bands(grid, models, backwards=number % 2 == 1)
+
+    def _sweep_bands(self, grid: sweeps.Grid, models: Array, backwards: bool) -> None:
+        """Sweep bands of rows at once, and then the single rows that keep them apart.
+
+        The bands depend on the shape alone, so that any number of threads gives the same labels.
+        """
+        sweep = sweeps.sweep if self._labels.ndim == 2 else volume_sweeps.sweep
+        rows = len(self._labels[self._inner])
+        bands = min(_MOST_BANDS, self._labels.size // _LEAST_BAND, rows // 8) // 2 * 2 or 1
+        seams = [(rows + 1) * band // bands for band in range(bands + 1)]
+        workers = min(threads_worth(self._labels.size), bands) or 1
+        sums = [self._sums, *(np.zeros(self._sums.shape) for _ in range(workers - 1))]
+        waiting = iter(list(itertools.pairwise(seams)))
+
+        def work(worker: int) -> None:
+            for above, below in waiting:
+                sweep(grid, models, sums[worker], self._weights, backwards, above + 1, below)
+
+        run_each(work, workers)
+        for changes in sums[1:]:
+            self._sums += changes
+        for seam in seams[1:-1]:
+            sweep(grid, models, self._sums, self._weights, backwards, seam, seam + 1)
 
     def _join_cheapest(self, borders: Array, most: int) -> Array:
         """Join regions in one pass over the cheapest borders, and return their new labels."""
         own, costs = np.empty(self.count), np.empty(len(borders))
-        joining.price(self._sums, borders, self._weights, own, costs)
+        sums, weights = self._sums, self._weights
+        run_chunks(lambda i, j: joining.price_regions(sums[i:j], own[i:j]), len(own), _PRICE_COST)
+        run_chunks(
+            lambda i, j: joining.price_borders(sums, own, borders[i:j], weights, costs[i:j]),
+            len(costs),
+            _PRICE_COST,
+        )
         order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
         limit = costs[order].max()
         parents = np.arange(self.count, dtype=np.int32)

@@ -59,10 +59,17 @@ def _cost(sums: Array, own: Array, i: int, j: int, length: int, weights: MergeWe
 
 
 @kernel
-def price(sums: Array, borders: Array, weights: MergeWeights, own: Array, costs: Array) -> None:
-    """Fill in each region's own cost, and that of removing each border."""
+def price_regions(sums: Array, own: Array) -> None:
+    """Fill in each region's own cost."""
     for label, row in enumerate(sums):
         own[label] = _own_cost(row[SIZE], row[FEATURES], row[LIGHT_SQUARED])
+
+
+@kernel
+def price_borders(
+    sums: Array, own: Array, borders: Array, weights: MergeWeights, costs: Array
+) -> None:
+    """Fill in the cost of removing each border."""
     for index, border in enumerate(borders):
         costs[index] = _cost(sums, own, border[LOWER], border[HIGHER], border[LENGTH], weights)
 

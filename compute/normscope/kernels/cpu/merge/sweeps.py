@@ -91,14 +91,21 @@ def _wake_ring(grid: Grid, pixel: int) -> None:
 
 
 @kernel
-def sweep(grid: Grid, models: Array, sums: Array, weights: MergeWeights, backwards: bool) -> None:
-    """Move the border pixels of an image to their best labels, in raster order or against it."""
+def sweep(
+    grid: Grid,
+    models: Array,
+    sums: Array,
+    weights: MergeWeights,
+    backwards: bool,
+    top: int,
+    bottom: int,
+) -> None:
+    """Move the border pixels of some rows to their best labels, in raster order or against it."""
     reward, stride = float32(FEATURE_UNIT**2 * weights.smoothness), grid.strides[1]
-    width, height = stride - 2, len(grid.labels) // stride - 3
-    for row in range(height):
-        y = height - row if backwards else row + 1
-        for column in range(width):
-            x = width - column if backwards else column + 1
+    for row in range(bottom - top):
+        y = bottom - 1 - row if backwards else top + row
+        for column in range(1, stride - 1):
+            x = stride - 1 - column if backwards else column
             pixel = y * stride + x
             if grid.waiting[uintp(pixel)]:
                 best = _best_label(grid, models, reward, weights.steps, x, y)

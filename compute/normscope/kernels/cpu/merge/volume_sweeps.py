@@ -82,11 +82,12 @@ def _sweep(
     rewards: Array,
     steps: tuple[float, ...],
     backwards: bool,
+    lines: tuple[int, int],
 ) -> None:
     _, row, plane = grid.strides
-    lines = len(grid.labels) // row
-    for number in range(lines):
-        line = lines - 1 - number if backwards else number
+    first, last = lines
+    for number in range(last - first):
+        line = last - 1 - number if backwards else first + number
         z, y = divmod(line, plane // row)
         for column in range(row):
             x = row - 1 - column if backwards else column
@@ -101,9 +102,18 @@ def _sweep(
                 grid.waiting[uintp(voxel)] = 0
 
 
-def sweep(grid: Grid, models: Array, sums: Array, weights: MergeWeights, backwards: bool) -> None:
-    """Move the border voxels of a volume to their best labels, in raster order or against it."""
+def sweep(
+    grid: Grid,
+    models: Array,
+    sums: Array,
+    weights: MergeWeights,
+    backwards: bool,
+    top: int,
+    bottom: int,
+) -> None:
+    """Move the border voxels of some slices to their best labels, in raster order or against it."""
     has_face = np.arange(64)[:, None] >> np.arange(6) & 1
     areas = (has_face / np.repeat(weights.steps, 2)).sum(axis=1)
     rewards = (FEATURE_UNIT**2 * weights.face_price * areas).astype(np.float32)
-    _sweep(grid, models, sums, rewards, weights.steps, backwards)
+    height = grid.strides[2] // grid.strides[1]
+    _sweep(grid, models, sums, rewards, weights.steps, backwards, (top * height, bottom * height))
