@@ -7,12 +7,15 @@ from numba import uintp
 
 from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel
+from normscope.kernels.threads import run_each, threads_worth
 
 _NONE = -1
 LOWER, HIGHER, LENGTH, _NEXT = range(4)
 """The columns of a table of borders."""
 _USUAL_BORDERS = {2: 3, 3: 8}
 """The borders for each region, by dimension. In a plane there are never more; in space, rarely."""
+_LARGE_REGION = 64
+"""From so many pixels a region, sharing the rows between threads pays for uniting their tables."""
 
 
 class _Borders(NamedTuple):
@@ -103,13 +106,16 @@ def _changes(own: Array, other: Array, places: Array) -> int:
 
 
 @kernel
-def _find_borders(rows: Array, gaps: Array, faces: Array, borders: _Borders, places: Array) -> int:
-    """Return how many borders there are, or -1 if the table is too short for them.
+def _find_borders(
+    rows: Array, gaps: Array, faces: Array, first: int, last: int, borders: _Borders, places: Array
+) -> int:
+    """Return how many borders some rows have, or -1 if the table is too short for them.
 
     Along each axis, a row's neighbour is `gaps` rows on. Along x that is the row itself, shifted.
     """
     used = 0
-    for y, own in enumerate(rows):
+    for y in range(first, last):
+        own = rows[y]
         for axis in range(len(gaps)):
             other = rows[min(y + gaps[axis], len(rows) - 1)][int(axis == 0) :]
             changes = places[: _changes(own, other, places)]
@@ -141,13 +147,28 @@ def borders_of(labels: Array, count: int, faces: tuple[int, ...]) -> Array:
     length, along x, y and any z.
     """
     height, width = labels.shape[-2:]
-    arguments = labels.reshape(-1, width), np.array([0, 1, height][: labels.ndim]), np.array(faces)
-    length = _USUAL_BORDERS[labels.ndim] * count + width
-    while True:
-        borders = _empty_table(length, count)
-        if (used := _find_borders(*arguments, borders, np.empty(width, np.int32))) >= 0:
-            return borders.rows[:used]
-        length *= 2
+    rows, gaps = labels.reshape(-1, width), np.array([0, 1, height][: labels.ndim])
+    parts = max(threads_worth(labels.size), 1) if labels.size >= _LARGE_REGION * count else 1
+    found = [np.empty(0)] * parts
+
+    def find(part: int) -> None:
+        arguments = (
+            rows,
+            gaps,
+            np.array(faces),
+            len(rows) * part // parts,
+            len(rows) * (part + 1) // parts,
+        )
+        length, used = _USUAL_BORDERS[labels.ndim] * count + width, -1
+        while used < 0:
+            borders, length = _empty_table(length, count), 2 * length
+            used = _find_borders(*arguments, borders, np.empty(width, np.int32))
+        found[part] = borders.rows[:used]
+
+    run_each(find, parts)
+    if parts == 1:
+        return found[0]
+    return renamed(np.concatenate(found), np.arange(count, dtype=np.int32), count)
 
 
 def renamed(rows: Array, names: Array, count: int) -> Array:

@@ -16,7 +16,8 @@ _MARGINS = {2: ((1, 2), (1, 1)), 3: ((1, 1),) * 3}
 """The outside pixels around the labels. An image's rings are read four labels at a time."""
 _MOST_BANDS, _LEAST_BAND = 4, 1 << 18
 """Bands are few, since each thread needs sums of its own, and have at least so many pixels."""
-_PRICE_COST = 8
+_ROW_COST = 8
+"""The work on one region or border, as a number of values."""
 
 
 class CpuMerger:
@@ -50,7 +51,8 @@ class CpuMerger:
             check_cancelled()
             renames = self._join_cheapest(borders, self.count - count)
             borders, names = regions.renamed(borders, renames, self.count), renames.take(names)
-        region_sums.rename(self._labels.reshape(-1), np.insert(names, 0, -1))
+        labels, names = self._labels.reshape(-1), np.insert(names, 0, -1)
+        run_chunks(lambda i, j: region_sums.rename(labels[i:j], names), len(labels))
 
     def sweep(self, times: int) -> None:
         labels = self._labels
@@ -61,7 +63,9 @@ class CpuMerger:
         models = np.empty((self.count, region_models.MODEL_CENTRE + labels.ndim), np.float32)
         for number in range(times):
             check_cancelled()
-            region_models.fit(self._sums, models)
+            run_chunks(
+                lambda i, j: region_models.fit(self._sums[i:j], models[i:j]), self.count, _ROW_COST
+            )
             self._sweep_bands(grid, models, backwards=number % 2 == 1)
 
     def _sweep_bands(self, grid: sweeps.Grid, models: Array, backwards: bool) -> None:
@@ -91,11 +95,11 @@ class CpuMerger:
         """Join regions in one pass over the cheapest borders, and return their new labels."""
         own, costs = np.empty(self.count), np.empty(len(borders))
         sums, weights = self._sums, self._weights
-        run_chunks(lambda i, j: joining.price_regions(sums[i:j], own[i:j]), len(own), _PRICE_COST)
+        run_chunks(lambda i, j: joining.price_regions(sums[i:j], own[i:j]), len(own), _ROW_COST)
         run_chunks(
             lambda i, j: joining.price_borders(sums, own, borders[i:j], weights, costs[i:j]),
             len(costs),
-            _PRICE_COST,
+            _ROW_COST,
         )
         order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
         limit = costs[order].max()

@@ -8,6 +8,7 @@ from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel
 from normscope.kernels.cpu.merge.region_sums import light_variance
 from normscope.kernels.cpu.regions import HIGHER, LENGTH, LOWER, root_of
+from normscope.kernels.cpu.simd import prefetch
 from normscope.kernels.merge_model import (
     CENTRE,
     FACE_UNIT,
@@ -20,6 +21,9 @@ from normscope.kernels.merge_model import (
     SPREAD,
     MergeWeights,
 )
+
+_AHEAD = 8
+"""Borders come in order of cost, not of place, so their sums are fetched so many turns early."""
 
 
 @inline
@@ -85,7 +89,9 @@ def join(
     parents: Array,
 ) -> None:
     """Remove up to `most` of these borders in turn: those that still cost at most `limit`."""
-    for border in borders:
+    for place, border in enumerate(borders):
+        for label in borders[min(place + _AHEAD, len(borders) - 1), LOWER : HIGHER + 1]:
+            prefetch(sums, label * sums.shape[1])
         i, j = root_of(parents, border[LOWER]), root_of(parents, border[HIGHER])
         i, j = min(i, j), max(i, j)
         if most and i != j and _cost(sums, own, i, j, border[LENGTH], weights) <= limit:
