@@ -1,16 +1,19 @@
 """DICOM: one file, or a folder whose files are the slices of one or more series."""
 
+import contextlib
 import itertools
 import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import imagecodecs
 import numpy as np
 import pydicom
-from pydicom.pixels.decoders.base import get_decoder
+from pydicom.encaps import generate_frames
 from pydicom.pixels.processing import apply_color_lut
 from pydicom.pixels.utils import pixel_dtype
 
@@ -25,6 +28,13 @@ _TO_NIFTI_AXES = np.diag([-1.0, -1.0, 1.0, 1.0])
 """DICOM counts to the patient's left and back, and NIfTI to the right and front."""
 _UNEVEN = 0.1
 """How far a slice may lie from its place on an even grid, as a share of one step."""
+_DECODERS: dict[Any, Callable[[bytes], Any]] = {
+    pydicom.uid.JPEGLossless: imagecodecs.jpeg_decode,
+    pydicom.uid.JPEGLosslessSV1: imagecodecs.jpeg_decode,
+    pydicom.uid.JPEGLSLossless: imagecodecs.jpegls_decode,
+    pydicom.uid.JPEGLSNearLossless: imagecodecs.jpegls_decode,
+}
+"""Compressions that archives often use, and that pydicom cannot decode without a plugin."""
 
 
 @dataclass(frozen=True)
@@ -62,6 +72,12 @@ class _Frame:
         return np.array([down, across, np.cross(across, down)])
 
     @property
+    def series(self) -> object:
+        """A key that the slices of one volume share. A scout view at another angle has its own."""
+        angle = None if self.axes is None else (self.axes.round(2) + 0).tobytes()
+        return self.header.get("SeriesInstanceUID"), self.shape, angle
+
+    @property
     def scale(self) -> tuple[float, float]:
         """The slope and the intercept that turn stored numbers into the file's own unit."""
         slope = self.value("RescaleSlope", self.value("DoseGridScaling", 1))
@@ -76,7 +92,7 @@ class _Frame:
 
 
 def contents(path: Path) -> Contents:
-    series = _series_in(path)
+    series = _series_in(dicom_files(path) if path.is_dir() else [path])
     if not series:
         raise InputError(
             "it holds no image" if path.is_file() else "it is a folder with no DICOM image"
@@ -94,34 +110,39 @@ def contents(path: Path) -> Contents:
 
 
 def has_volume(folder: Path) -> bool:
-    """Return whether several files of a folder are slices of one series."""
-    placed = (
-        [each for each in frames if each.position is not None] for frames in _series_in(folder)
-    )
-    return any(len({frame.path for frame in frames}) > 1 for frames in placed)
+    """Return whether several files of a folder are slices of one series. Damaged ones are not."""
+    seen: set[object] = set()
+    for file in dicom_files(folder):
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            series = {frame.series for frame in _frames_of(file) if frame.position is not None}
+            if seen & series:
+                return True
+            seen |= series
+    return False
 
 
-def _series_in(path: Path) -> list[list[_Frame]]:
-    """Return the frames of each series. A scout view, which lies at another angle, is its own."""
+def _series_in(files: list[Path]) -> list[list[_Frame]]:
     series = defaultdict(list)
     with warnings.catch_warnings(action="ignore"):
-        for file in dicom_files(path) if path.is_dir() else [path]:
+        for file in files:
             check_cancelled()
-            header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
-            if "Rows" not in header:
-                _check_has_no_image(file, header)
-                continue
-            for number in range(_frame_count(file, header)):
-                frame = _Frame(file, header, number)
-                angle = None if frame.axes is None else (frame.axes.round(2) + 0).tobytes()
-                series[header.get("SeriesInstanceUID"), frame.shape, angle].append(frame)
+            for frame in _frames_of(file):
+                series[frame.series].append(frame)
     return list(series.values())
+
+
+def _frames_of(file: Path) -> list[_Frame]:
+    header = pydicom.dcmread(file, stop_before_pixels=True, force=True)
+    if "Rows" not in header:
+        _check_has_no_image(file, header)
+        return []
+    return [_Frame(file, header, number) for number in range(_frame_count(file, header))]
 
 
 def _check_has_no_image(file: Path, header: Any) -> None:
     """Refuse a file that should hold an image, so that no series silently loses a slice."""
-    kind = header.file_meta.get("MediaStorageSOPClassUID")
-    if kind is None or "Image Storage" in kind.name:
+    kind = header.file_meta.get("MediaStorageSOPClassUID") or header.get("SOPClassUID")
+    if not kind or "Image Storage" in kind.name:
         raise InputError(f"{file.name} is damaged or cut short: it describes no image")
 
 
@@ -204,11 +225,13 @@ def _pixels(path: Path) -> Array:
     with warnings.catch_warnings(action="ignore"):
         file = pydicom.dcmread(path, force=True)
         coding = file.file_meta.get("TransferSyntaxUID")
-        if coding is not None and not get_decoder(coding).is_available:
-            raise InputError(
-                f"its compression is {coding.name}; install a decoder with pip install python-gdcm"
-            )
+        pixels = _decoded(file, _DECODERS[coding]) if coding in _DECODERS else file.pixel_array
         has_palette = file.PhotometricInterpretation == "PALETTE COLOR"
-        return np.asarray(
-            apply_color_lut(file.pixel_array, file) if has_palette else file.pixel_array
-        )
+        return np.asarray(apply_color_lut(pixels, file) if has_palette else pixels)
+
+
+def _decoded(file: Any, decode: Callable[[bytes], Array]) -> Array:
+    """Decode each frame, and give its stored bits their sign."""
+    frames = generate_frames(file.PixelData, number_of_frames=int(file.get("NumberOfFrames") or 1))
+    spare = file.BitsAllocated - file.BitsStored
+    return np.stack([decode(each) for each in frames]).astype(pixel_dtype(file)) << spare >> spare

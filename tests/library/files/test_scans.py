@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -167,3 +168,21 @@ def test_rasterio_reads_labels_at_the_inputs_place_on_the_map(start_label, skew)
     with rasterio.open("out/scene.tif") as file:
         assert (file.crs, file.transform) == (place["crs"], place["transform"])
         np.testing.assert_array_equal(file.read(1, masked=True).mask, bands[0] == -9999)
+
+
+def test_a_slice_in_jpeg_ls_equals_its_plain_copy():
+    folder = Path(pydicom.__file__).parent / "data/test_files"
+    plain = pydicom.dcmread(folder / "MR_small.dcm").pixel_array
+    np.testing.assert_array_equal(ns.load(folder / "MR_small_jpeg_ls_lossless.dcm"), plain)
+
+
+def test_negative_values_survive_lossless_jpeg_of_twelve_bits():
+    write_dicom("a.dcm", CT[5], BitsStored=12, HighBit=11)
+    file = pydicom.dcmread("a.dcm")
+    packed = imagecodecs.jpeg8_encode(
+        CT[5].view(np.uint16) & 0xFFF, lossless=True, bitspersample=12
+    )
+    file.PixelData = pydicom.encaps.encapsulate([packed])
+    file.file_meta.TransferSyntaxUID = pydicom.uid.JPEGLosslessSV1
+    file.save_as("a.dcm")
+    np.testing.assert_array_equal(ns.load("a.dcm"), CT[5])

@@ -57,7 +57,8 @@ def test_an_operator_ignores_the_changes_of_input_that_its_row_says(operator):
 def test_an_activation_is_its_formula(activation):
     y = np.linspace(-4, 4, 33)
     formula = activation.formula.format(y="y", lower=-1, upper=2)
-    expected = eval(formula, {"y": y, "max": np.maximum, "clip": np.clip, **CURVES})
+    curves = CURVES | {"gelu": CURVES["gelu_tanh"]} if activation.name == "gelu_tanh" else CURVES
+    expected = eval(formula, {"y": y, "max": np.maximum, "clip": np.clip, **curves})
     settings = ns.Normalization(operator="scale", activation=activation.name, lower=-1, upper=2)
     np.testing.assert_allclose(ns.normalize(y, settings).output, expected, atol=1e-6)
 

@@ -54,7 +54,7 @@ def test_the_count_is_exact_and_each_label_one_piece(shape, count, spacing):
 def test_cells_of_a_blank_volume_are_round_in_space_and_alike_in_size(spacing):
     found = segment(np.zeros([72 // each for each in spacing]), 100, spacing=spacing).statistics
     radii = np.sqrt(found.fitted_covariance.mean(0).diagonal()[::-1]) * spacing
-    assert radii.max() < 1.35 * radii.min()
+    assert radii.max() < 1.2 * radii.min()
     assert found.count.std() < 0.5 * found.count.mean()
 
 

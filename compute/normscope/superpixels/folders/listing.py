@@ -25,14 +25,14 @@ def images_in(
     """
     found = []
     for each in _folders(folder, recursive, {path.resolve() for path in skipped}):
-        if files.is_series(each):
-            found.append(each)
-            continue
+        slices = set(files.dicom_files(each)) if files.is_series(each) else set()
+        found += [each] if slices else []
         owners = {name: record for record in Record.all_in(each) for name in record.names}
         found += [
             path
             for path in _files_in(each, suffixes)
-            if not (path.name in owners and owners[path.name].owns(path.name))
+            if path not in slices
+            and not (path.name in owners and owners[path.name].owns(path.name))
         ]
     return found
 

@@ -447,7 +447,7 @@ def test_a_preview_shows_the_very_values_of_the_frame_that_follows(
     user.choose("precision", precision)
     user.window.presenter.shown.connect(lambda frame: shown.append((frame, user.reads("verdict"))))
     user.type("eps_value", "0.5")
-    (preview, verdict), (whole, _) = shown[0], shown[-1]
+    (preview, verdict), *_, (whole, _) = (each for each in shown if each[0].state == user.state)
     assert preview.pictures[1].title.startswith("Preview")
     assert verdict == "This is a preview, and the verdict follows."
     for picture in range(1, 2 + (precision == "fp16")):

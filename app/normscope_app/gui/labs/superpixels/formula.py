@@ -2,18 +2,25 @@
 
 from normscope import Superpixels
 from normscope.formats.numerals import number
+from normscope.kernels.merge_model import VOLUME_COMPACTNESS, VOLUME_SMOOTHNESS
 from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, italic
 
 
-def superpixel_formula(settings: Superpixels, ink: str) -> str:
+def superpixel_formula(settings: Superpixels, ink: str, is_volume: bool) -> str:
     """Return HTML for what a border pixel pays to join a superpixel, or two regions to merge."""
     if settings.method == "merge":
-        gap = italic(f"|Δc|² + {number(settings.compactness)} |Δp|²")
+        smoothness, compactness = settings.smoothness, settings.compactness
+        if is_volume:
+            smoothness, compactness = (
+                VOLUME_SMOOTHNESS * smoothness,
+                VOLUME_COMPACTNESS * compactness,
+            )
+        gap = italic(f"|Δc|² + {number(compactness)} |Δp|²")
         line = fraction(
             "",
             "<i>m n</i>",
             italic("m + n"),
-            f" ({gap}) {MINUS} {number(2 * settings.smoothness)} <i>b</i> + …",
+            f" ({gap}) {MINUS} {number(2 * smoothness)} <i>b</i> + …",
             ink,
         )
         return captioned(line, f"a join: colour + position {MINUS} border")

@@ -162,7 +162,8 @@ class SuperpixelLab(PictureLab):
         self._fill.display(
             "mean" if state.view.fill == "truth" and not state.truth else state.view.fill
         )
-        self.formula.formula.setText(superpixel_formula(settings, self.theme.colors.text))
+        formula = superpixel_formula(settings, self.theme.colors.text, self._shows_volume)
+        self.formula.formula.setText(formula)
 
     def display(self, frame: SuperpixelFrame) -> None:
         is_same_photo = self.frame is not None and self.frame.photo is frame.photo
@@ -255,6 +256,7 @@ class SuperpixelLab(PictureLab):
         self.slices.setVisible(is_volume)
         for widget in self.panels, self._overlays["ellipses"]:
             widget.setVisible(not is_volume)
+        self.sync()
         self.outdated.emit()
 
     def _save_classes(self) -> None:

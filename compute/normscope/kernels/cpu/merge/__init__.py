@@ -16,6 +16,7 @@ _MARGINS = {2: ((1, 2), (1, 1)), 3: ((1, 1),) * 3}
 """The outside pixels around the labels. An image's rings are read four labels at a time."""
 _MOST_BANDS, _LEAST_BAND = 4, 1 << 18
 """Bands are few, since each thread needs sums of its own, and have at least so many pixels."""
+_JITTER = np.float32(0.01)
 _ROW_COST = 8
 """The work on one region or border, as a number of values."""
 
@@ -101,6 +102,8 @@ class CpuMerger:
             len(costs),
             _ROW_COST,
         )
+        if self._labels.ndim == 3:  # Ties in raster order would stretch a flat region's cells.
+            costs += np.random.default_rng(0).random(len(costs), np.float32) * _JITTER
         order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
         limit = costs[order].max()
         parents = np.arange(self.count, dtype=np.int32)
