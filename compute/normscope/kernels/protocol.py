@@ -393,12 +393,13 @@ class HostBackend(Backend, Hashable, Protocol):
         """Look up quantized CIELAB for an H x W x 3 image of uint8 or uint16."""
 
     def nearest_cells(
-        self, height: int, columns: Array, across: Array, pitch: float, per_row: int
+        self, height: int, columns: Array, across: Array, pitch: float, used: Array
     ) -> Array:
         """Return each pixel's nearest centre in the two rows of hexagons around it.
 
         Rows are `pitch` apart. For even and odd ones, `columns` holds the nearest centre to each x
-        and `across` the squared distance to it.
+        and `across` the squared distance to it. `used` has a flag for each row and column of
+        centres, which is set for those that get a pixel.
         """
 
     def merger(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> Merger:
@@ -412,9 +413,6 @@ class HostBackend(Backend, Hashable, Protocol):
 
     def voxel_sums(self, colors: Array, labels: Array, count: int) -> tuple[Array, Array]:
         """Return each label's sums of the three colours, and of the products of (1, x, y, z)."""
-
-    def used_labels(self, labels: Array, count: int) -> Array:
-        """Return which of the int32 labels below `count` occur."""
 
     def close_gaps(self, labels: Array, used: Array) -> None:
         """Renumber the used labels from 0 in rising order, in place. -1 stays."""

@@ -135,16 +135,15 @@ class NumpyBackend:
         return ((lab + 512) >> 10).astype(np.int16).reshape(srgb.shape)
 
     def nearest_cells(
-        self, height: int, columns: Array, across: Array, pitch: float, per_row: int
+        self, height: int, columns: Array, across: Array, pitch: float, used: Array
     ) -> Array:
         y = np.arange(height)
         rows = (y / pitch).astype(np.int64) + np.array([[0], [1]])
         upper, lower = across[rows & 1] + ((y - pitch * rows) ** 2)[..., None]
-        cells = rows[..., None] * per_row + columns[rows & 1]
-        return np.where(upper < lower, *cells).astype(np.int32)
-
-    def used_labels(self, labels: Array, count: int) -> Array:
-        return np.bincount(labels.ravel(), minlength=count) > 0
+        cells = rows[..., None] * used.shape[1] + columns[rows & 1]
+        labels = np.where(upper < lower, *cells).astype(np.int32)
+        used.put(labels, True)
+        return labels
 
     def close_gaps(self, labels: Array, used: Array) -> None:
         labels[...] = np.append(np.cumsum(used) - 1, -1)[labels]

@@ -44,8 +44,7 @@ class CpuBackend:
     colorize = staticmethod(painting.colorize)
     to_lab = staticmethod(start.to_lab)
     nearest_cells = staticmethod(start.nearest_cells)
-    used_labels = staticmethod(start.used_labels)
-    close_gaps = staticmethod(start.close_gaps)
+    close_gaps = staticmethod(regions.close_gaps)
 
     @property
     def hardware(self) -> str:

@@ -7,7 +7,7 @@ from numba import uintp
 
 from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel
-from normscope.kernels.threads import run_each, threads_worth
+from normscope.kernels.threads import run_chunks, run_each, threads_worth
 
 _NONE = -1
 LOWER, HIGHER, LENGTH, _NEXT = range(4)
@@ -77,6 +77,24 @@ def pieces(labels: Array) -> tuple[Array, int]:
     parents, (height, width) = np.empty(labels.size, np.int32), labels.shape[-2:]
     _join_equal_neighbours(np.array(labels, np.int32).ravel(), width, height * width, parents)
     return parents.reshape(labels.shape), number_roots(parents)
+
+
+@kernel
+def _look_up(labels: Array, table: Array) -> None:
+    for pixel in range(len(labels)):
+        labels[pixel] = table[uintp(labels[pixel] + 1)]
+
+
+def rename(labels: Array, names: Array) -> None:
+    """Replace each label by its entry in `names`, in place. -1 stays."""
+    flat, table = labels.reshape(-1), np.insert(names, 0, -1)
+    run_chunks(lambda first, last: _look_up(flat[first:last], table), flat.size)
+
+
+def close_gaps(labels: Array, used: Array) -> None:
+    """Implement `HostBackend.close_gaps`."""
+    if not used.all():
+        rename(labels, np.cumsum(used, dtype=np.int32) - 1)
 
 
 @inline
@@ -152,13 +170,8 @@ def borders_of(labels: Array, count: int, faces: tuple[int, ...]) -> Array:
     found = [np.empty(0)] * parts
 
     def find(part: int) -> None:
-        arguments = (
-            rows,
-            gaps,
-            np.array(faces),
-            len(rows) * part // parts,
-            len(rows) * (part + 1) // parts,
-        )
+        first, last = len(rows) * part // parts, len(rows) * (part + 1) // parts
+        arguments = rows, gaps, np.array(faces), first, last
         length, used = _USUAL_BORDERS[labels.ndim] * count + width, -1
         while used < 0:
             borders, length = _empty_table(length, count), 2 * length

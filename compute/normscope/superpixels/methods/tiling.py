@@ -48,8 +48,7 @@ def _hexagons(height: int, width: int, side: float) -> tuple[Array, int]:
     x, shift = np.arange(width), np.array([[0.5], [0.0]])
     columns = np.floor(x / pitch - shift + 0.5).clip(0, per_row - 1).astype(np.int64)
     across = (x - (columns + shift) * pitch) ** 2
-    host = cpu_backend()
-    labels = host.nearest_cells(height, columns, across, 1.5 * edge, per_row)
-    used = host.used_labels(labels, rows * per_row)
-    host.close_gaps(labels, used)
+    used = np.zeros((rows, per_row), bool)
+    labels = cpu_backend().nearest_cells(height, columns, across, 1.5 * edge, used)
+    cpu_backend().close_gaps(labels, used.ravel())
     return labels, int(used.sum())

@@ -104,8 +104,6 @@ def mark_interior(image: PaddedImage, top: int, bottom: int) -> None:
             pixel = start + x
             label = label_of(image, pixel)
             across = (label_of(image, pixel - 1) ^ label) | (label_of(image, pixel + 1) ^ label)
-            above, below = (
-                label_of(image, pixel - image.stride),
-                label_of(image, pixel + image.stride),
-            )
+            above = label_of(image, pixel - image.stride)
+            below = label_of(image, pixel + image.stride)
             image.states[uintp(pixel)] *= across | (above ^ label) | (below ^ label) != 0

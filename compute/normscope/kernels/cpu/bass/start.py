@@ -39,7 +39,7 @@ def to_lab(srgb: Array, linear: Array, matrix: Array, curve: Array) -> Array:
 
 @kernel
 def _nearest_cells(
-    columns: Array, across: Array, pitch: float, per_row: int, out: Array, top: int, bottom: int
+    columns: Array, across: Array, pitch: float, used: Array, out: Array, top: int, bottom: int
 ) -> None:
     for y in range(top, bottom):
         upper = int(y / pitch)
@@ -47,38 +47,13 @@ def _nearest_cells(
         up, down = (y - pitch * upper) ** 2, (y - pitch * lower) ** 2
         for x in range(out.shape[1]):
             row = upper if across[upper & 1, x] + up < across[lower & 1, x] + down else lower
-            out[y, x] = row * per_row + columns[row & 1, x]
+            out[y, x] = row * used.shape[1] + columns[row & 1, x]
+            used[row, uintp(columns[row & 1, x])] = True
 
 
-def nearest_cells(height: int, columns: Array, across: Array, pitch: float, per_row: int) -> Array:
+def nearest_cells(height: int, columns: Array, across: Array, pitch: float, used: Array) -> Array:
     """Implement `HostBackend.nearest_cells`."""
     out = np.empty((height, columns.shape[1]), np.int32)
-    arguments = columns, across, pitch, per_row, out
+    arguments = columns, across, pitch, used, out
     run_chunks(lambda top, bottom: _nearest_cells(*arguments, top, bottom), height, out.shape[1])
     return out
-
-
-@kernel
-def _mark_used(labels: Array, used: Array, first: int, last: int) -> None:
-    for label in labels[first:last]:
-        used[uintp(label)] = True
-
-
-@kernel
-def _look_up(labels: Array, table: Array, first: int, last: int) -> None:
-    for pixel in range(uintp(first), uintp(last)):
-        labels[pixel] = table[uintp(labels[pixel] + 1)]
-
-
-def used_labels(labels: Array, count: int) -> Array:
-    """Implement `HostBackend.used_labels`."""
-    flat, used = labels.reshape(-1), np.zeros(count, bool)
-    run_chunks(lambda first, last: _mark_used(flat, used, first, last), flat.size)
-    return used
-
-
-def close_gaps(labels: Array, used: Array) -> None:
-    """Implement `HostBackend.close_gaps`."""
-    flat, table = labels.reshape(-1), np.cumsum(np.insert(used, 0, False), dtype=np.int32) - 1
-    if not used.all():
-        run_chunks(lambda first, last: _look_up(flat, table, first, last), flat.size)

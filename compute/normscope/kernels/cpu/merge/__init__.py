@@ -7,7 +7,7 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.kernels.cpu import regions
-from normscope.kernels.cpu.merge import joining, region_models, region_sums, sweeps, volume_sweeps
+from normscope.kernels.cpu.merge import joining, region_models, region_sums, sweeps
 from normscope.kernels.merge_model import CENTRE, PASS_OVERSHOOT, MergeWeights
 from normscope.kernels.threads import run_chunks, run_each, threads_worth
 from normscope.running.cancelling import check_cancelled
@@ -52,16 +52,11 @@ class CpuMerger:
             check_cancelled()
             renames = self._join_cheapest(borders, self.count - count)
             borders, names = regions.renamed(borders, renames, self.count), renames.take(names)
-        labels, names = self._labels.reshape(-1), np.insert(names, 0, -1)
-        run_chunks(lambda i, j: region_sums.rename(labels[i:j], names), len(labels))
+        regions.rename(self._labels, names)
 
     def sweep(self, times: int) -> None:
-        labels = self._labels
-        strides = tuple(each // labels.itemsize for each in reversed(labels.strides))
-        waiting = np.zeros(labels.size, np.uint8)
-        grid = sweeps.Grid(labels.reshape(-1), self._features.reshape(-1, 4), waiting, strides)
-        sweeps.mark_borders(grid)
-        models = np.empty((self.count, region_models.MODEL_CENTRE + labels.ndim), np.float32)
+        grid = sweeps.grid_of(self._labels, self._features, self._weights)
+        models = np.empty((self.count, region_models.MODEL_CENTRE + len(grid.steps)), np.float32)
         for number in range(times):
             check_cancelled()
             run_chunks(
@@ -74,7 +69,6 @@ class CpuMerger:
 
         The bands depend on the shape alone, so that any number of threads gives the same labels.
         """
-        sweep = sweeps.sweep if self._labels.ndim == 2 else volume_sweeps.sweep
         rows = len(self._labels[self._inner])
         bands = min(_MOST_BANDS, self._labels.size // _LEAST_BAND, rows // 8) // 2 * 2 or 1
         seams = [(rows + 1) * band // bands for band in range(bands + 1)]
@@ -84,13 +78,13 @@ class CpuMerger:
 
         def work(worker: int) -> None:
             for above, below in waiting:
-                sweep(grid, models, sums[worker], self._weights, backwards, above + 1, below)
+                sweeps.sweep(grid, models, sums[worker], backwards, above + 1, below)
 
         run_each(work, workers)
         for changes in sums[1:]:
             self._sums += changes
         for seam in seams[1:-1]:
-            sweep(grid, models, self._sums, self._weights, backwards, seam, seam + 1)
+            sweeps.sweep(grid, models, self._sums, backwards, seam, seam + 1)
 
     def _join_cheapest(self, borders: Array, most: int) -> Array:
         """Join regions in one pass over the cheapest borders, and return their new labels."""
@@ -107,10 +101,8 @@ class CpuMerger:
         order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
         limit = costs[order].max()
         parents = np.arange(self.count, dtype=np.int32)
-        joining.join(
-            self._sums, own, borders.take(order, axis=0), self._weights, limit, most, parents
-        )
-        self._sums = self._sums.compress(parents == np.arange(self.count), axis=0)
+        joining.join(sums, own, borders.take(order, axis=0), weights, limit, most, parents)
+        self._sums = sums.compress(parents == np.arange(self.count), axis=0)
         regions.number_roots(parents)
         return parents
 

@@ -50,7 +50,7 @@ def misfit(model: Array, features: Array) -> float:
 @inline
 def _distance(model: Array, place: tuple[int, ...], steps: tuple[float, ...]) -> float:
     total = float32(0)
-    for axis in range(len(place)):
+    for axis in range(len(steps)):
         gap = float32(steps[axis]) * (float32(place[axis]) - model[MODEL_CENTRE + axis])
         total += gap * gap
     return total

@@ -9,12 +9,12 @@ from normscope.kernels.merge_model import CENTRE, FEATURE_UNIT, FEATURES, LIGHT_
 
 
 @inline
-def add_pixel(sums: Array, features: Array, place: tuple[int, ...], sign: float) -> None:
-    """Add a pixel at (x, y), or a voxel at (x, y, z), to the sums of a region."""
+def add_pixel(sums: Array, features: Array, place: tuple[int, ...], rank: int, sign: float) -> None:
+    """Add a pixel at (x, y), or with a `rank` of 3 a voxel at (x, y, z), to a region's sums."""
     sums[SIZE] += sign
     for feature in range(4):
         sums[FEATURES + feature] += sign * features[feature]
-    for axis in range(len(place)):
+    for axis in range(rank):
         sums[CENTRE + axis] += sign * place[axis]
     sums[LIGHT_SQUARED] += sign * features[0] * features[0]
 
@@ -28,11 +28,4 @@ def light_variance(size: float, total: float, squares: float) -> float:
 def add_up(labels: Array, features: Array, sums: Array) -> None:
     for index in np.ndindex(labels.shape):
         if labels[index] >= 0:
-            add_pixel(sums[uintp(labels[index])], features[index], index[::-1], 1.0)
-
-
-@kernel
-def rename(labels: Array, names: Array) -> None:
-    """Give each pixel its label's new name. `names` starts with the new name of -1."""
-    for pixel in range(len(labels)):
-        labels[pixel] = names[uintp(labels[pixel] + 1)]
+            add_pixel(sums[uintp(labels[index])], features[index], index[::-1], labels.ndim, 1.0)

@@ -1,40 +1,68 @@
-"""Moving border pixels, one after another, to the neighbouring region that fits them best."""
+"""Moving border pixels or voxels, one after another, to the neighbouring region that fits best.
+
+A pattern has a bit for each neighbour that has some label. A pixel's neighbours are the eight of
+`RING`, and a voxel's are the six that share a face with it.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
-from numba import float32, uintp
+from numba import uintp
 
 from normscope.formats import Array
-from normscope.kernels.cpu.bass.masks import ring_pattern
+from normscope.kernels.bass_model import RING
+from normscope.kernels.cpu.bass.masks import face_pattern, ring_pattern
 from normscope.kernels.cpu.jit import inline, kernel
+from normscope.kernels.cpu.merge.connectivity import voxel_may_leave
 from normscope.kernels.cpu.merge.region_models import misfit, pull
 from normscope.kernels.cpu.merge.region_sums import add_pixel
 from normscope.kernels.merge_model import FEATURE_UNIT, MAY_LEAVE, SUPPORT, MergeWeights
 
-_MAY_LEAVE, _SUPPORT = np.array(MAY_LEAVE), np.array(SUPPORT, np.float32)
-_NEXT_SIDE = np.array(
-    [next(s for s in range(5) if not i >> 2 * s & 1) for i in range(256)], np.uint8
-)
-"""For each pattern, the first side that it lacks, or 4."""
+_MAY_LEAVE = np.array(MAY_LEAVE)
+_BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 
 
 class Grid(NamedTuple):
-    """The pixels or voxels as flat arrays with a margin.
+    """The pixels or voxels as flat arrays with a margin, and tables about their neighbours.
 
     Attributes:
         waiting: A sweep visits each pixel that is waiting by then.
         strides: How many places on the next pixel lies along x, y and any z.
+        steps: How far away in space the next pixel lies along x, y and any z.
+        neighbours: The offset of each neighbour.
+        rewards: For each pattern, what a pixel earns by sharing the label of these neighbours.
+        next_rival: For each pattern, the offset of the first side or face that it lacks, or 0.
     """
 
     labels: Array
     features: Array
     waiting: Array
     strides: tuple[int, ...]
+    steps: tuple[float, ...]
+    neighbours: tuple[int, ...]
+    rewards: Array
+    next_rival: Array
+
+
+def grid_of(labels: Array, features: Array, weights: MergeWeights) -> Grid:
+    """Return a grid that shares the labels, with every pixel on a border waiting."""
+    strides = tuple(each // labels.itemsize for each in reversed(labels.strides))
+    if labels.ndim == 2:
+        neighbours, sides = tuple(x + y * strides[1] for x, y in RING), slice(0, 8, 2)
+        rewards = np.float32(FEATURE_UNIT**2 * weights.smoothness) * np.array(SUPPORT)
+    else:
+        neighbours, sides = tuple(sign * each for each in strides for sign in (-1, 1)), slice(6)
+        areas = (_BITS[:, sides] / np.repeat(weights.steps, 2)).sum(axis=1)
+        rewards = FEATURE_UNIT**2 * weights.face_price * areas
+    next_rival = np.select(list(_BITS.T[sides] == 0), neighbours[sides], 0)
+    arrays = labels.reshape(-1), features.reshape(-1, 4), np.zeros(labels.size, np.uint8)
+    grid = Grid(*arrays, strides, weights.steps, neighbours, rewards.astype(np.float32), next_rival)
+    _mark_borders(grid)
+    return grid
 
 
 @kernel
-def mark_borders(grid: Grid) -> None:
+def _mark_borders(grid: Grid) -> None:
     labels, strides = grid.labels, grid.strides
     for pixel in range(strides[-1], len(labels) - strides[-1]):
         label, differences = labels[uintp(pixel)], 0
@@ -45,71 +73,63 @@ def mark_borders(grid: Grid) -> None:
 
 
 @inline
-def relabel(grid: Grid, sums: Array, pixel: int, place: tuple[int, ...], label: int) -> None:
-    """Give a pixel or a voxel another label, and bring the sums of both regions up to date."""
-    features = grid.features[uintp(pixel)]
-    add_pixel(sums[uintp(grid.labels[uintp(pixel)])], features, place, -1.0)
-    add_pixel(sums[uintp(label)], features, place, 1.0)
-    grid.labels[uintp(pixel)] = label
+def _pattern(grid: Grid, pixel: int, label: int) -> int:
+    if len(grid.strides) == 2:
+        return ring_pattern(grid.labels, pixel, grid.strides[1], label)
+    return face_pattern(grid.labels, pixel, grid.neighbours, label)
 
 
 @inline
-def _best_label(
-    grid: Grid, models: Array, reward: float, steps: tuple[float, ...], x: int, y: int
-) -> int:
-    """Return the label that fits a pixel best.
+def _best_label(grid: Grid, models: Array, pixel: int, place: tuple[int, ...]) -> int:
+    """Return the label that fits a pixel best, among those that leave its region in one piece.
 
-    Its own wins a tie, then north, east, south and west.
+    Its own label wins a tie, and then that of the first neighbour.
     """
-    stride = grid.strides[1]
-    pixel = y * stride + x
-    best, features = grid.labels[uintp(pixel)], grid.features[uintp(pixel)]
-    seen = ring_pattern(grid.labels, pixel, stride, best)
-    if best < 0 or not _MAY_LEAVE[seen]:
-        return best
-    own = models[uintp(best)]
-    lowest = misfit(own, features) - reward * _SUPPORT[seen]
-    offsets = -stride, 1, stride, -1
-    while _NEXT_SIDE[seen] < 4:
-        label = grid.labels[uintp(pixel + offsets[_NEXT_SIDE[seen]])]
-        pattern = ring_pattern(grid.labels, pixel, stride, label)
+    label, features = grid.labels[uintp(pixel)], grid.features[uintp(pixel)]
+    seen, is_flat = _pattern(grid, pixel, label), len(grid.strides) == 2
+    if label < 0 or (is_flat and not _MAY_LEAVE[seen]):
+        return label
+    best, own = label, models[uintp(label)]
+    lowest = misfit(own, features) - grid.rewards[seen]
+    while grid.next_rival[seen]:
+        rival = grid.labels[uintp(pixel + grid.next_rival[seen])]
+        pattern = _pattern(grid, pixel, rival)
         seen |= pattern
-        if label >= 0:
-            other = models[uintp(label)]
-            cost = misfit(other, features) - reward * _SUPPORT[pattern]
-            cost += pull(own, other, (x, y), steps)
-            best = label if cost < lowest else best
+        if rival >= 0:
+            other = models[uintp(rival)]
+            cost = misfit(other, features) - grid.rewards[pattern]
+            cost += pull(own, other, place, grid.steps)
+            best = rival if cost < lowest else best
             lowest = min(cost, lowest)
-    return best
+    if is_flat or best == label:  # A voxel's test is slow, so it comes last.
+        return best
+    return best if voxel_may_leave(grid.labels, pixel, grid.strides[1], grid.strides[-1]) else label
 
 
 @inline
-def _wake_ring(grid: Grid, pixel: int) -> None:
-    for row in (pixel - grid.strides[1], pixel, pixel + grid.strides[1]):
-        for column in range(-1, 2):
-            grid.waiting[uintp(row + column)] = 1
+def _move(grid: Grid, sums: Array, pixel: int, place: tuple[int, ...], label: int) -> None:
+    """Give a pixel another label, update the sums of both regions, and wake its neighbours."""
+    features, rank = grid.features[uintp(pixel)], len(grid.strides)
+    add_pixel(sums[uintp(grid.labels[uintp(pixel)])], features, place, rank, -1.0)
+    add_pixel(sums[uintp(label)], features, place, rank, 1.0)
+    grid.labels[uintp(pixel)] = label
+    for neighbour in range(len(grid.neighbours)):
+        grid.waiting[uintp(pixel + grid.neighbours[neighbour])] = 1
 
 
 @kernel
-def sweep(
-    grid: Grid,
-    models: Array,
-    sums: Array,
-    weights: MergeWeights,
-    backwards: bool,
-    top: int,
-    bottom: int,
-) -> None:
-    """Move the border pixels of some rows to their best labels, in raster order or against it."""
-    reward, stride = float32(FEATURE_UNIT**2 * weights.smoothness), grid.strides[1]
-    for row in range(bottom - top):
-        y = bottom - 1 - row if backwards else top + row
-        for column in range(1, stride - 1):
-            x = stride - 1 - column if backwards else column
-            pixel = y * stride + x
+def sweep(grid: Grid, models: Array, sums: Array, backwards: bool, top: int, bottom: int) -> None:
+    """Move the waiting pixels of some rows, or voxels of some slices, to their best labels."""
+    width, rows_each = grid.strides[1], grid.strides[-1] // grid.strides[1]
+    first, last = top * rows_each, bottom * rows_each
+    for number in range(last - first):
+        row = last - 1 - number if backwards else first + number
+        z, y = (0, row) if len(grid.strides) == 2 else divmod(row, rows_each)
+        for column in range(1, width - 1):
+            x = width - 1 - column if backwards else column
+            pixel = row * width + x
             if grid.waiting[uintp(pixel)]:
-                best = _best_label(grid, models, reward, weights.steps, x, y)
+                best = _best_label(grid, models, pixel, (x, y, z))
                 if best != grid.labels[uintp(pixel)]:
-                    relabel(grid, sums, pixel, (x, y), best)
-                    _wake_ring(grid, pixel)
+                    _move(grid, sums, pixel, (x, y, z), best)
                 grid.waiting[uintp(pixel)] = 0
