@@ -105,12 +105,13 @@ def listing_fields(cls: type[T]) -> type[T]:
     return cls
 
 
-def check_fields(settings: Any) -> None:
-    """Validate a frozen settings dataclass and bring each value into its plain form."""
-    cls: type = type(settings)
-    for name, declared in settings_of(cls).items():
-        if (value := getattr(settings, name)) is not declared.default:
-            object.__setattr__(settings, name, declared.checked(value))
+class CheckedSettings:
+    """A base for frozen settings dataclasses, which validates each value and makes it plain."""
+
+    def __post_init__(self) -> None:
+        for name, declared in settings_of(typing.cast(type, type(self))).items():
+            if (value := getattr(self, name)) is not declared.default:
+                object.__setattr__(self, name, declared.checked(value))
 
 
 def from_fields(cls: type[T], fields: Any) -> T:
@@ -141,6 +142,15 @@ def whole_numbers(text: str) -> tuple[int, ...]:
         return tuple(map(int, text.replace("x", " ").replace(",", " ").strip("()[]").split()))
     except ValueError:
         raise SettingsError(f"{text!r} is not a list of whole numbers, such as 0,2,3") from None
+
+
+def finite_numbers(given: Any) -> tuple[float, ...]:
+    """Return the numbers of a sequence, or of a text such as 3,1,1; none if any is not finite."""
+    try:
+        parts = map(float, given.split(",")) if isinstance(given, str) else given
+        return tuple(map(finite_number, parts))
+    except (TypeError, ValueError):
+        return ()
 
 
 def typed_number(text: str) -> float:

@@ -20,11 +20,8 @@ def real_array(values: ArrayLike, name: str, *, may_stay_on_gpu: bool = False) -
         )
     try:
         values = _from_torch(values, may_stay_on_gpu) if is_torch(values) else values
-        array = (
-            as_cupy(values)
-            if may_stay_on_gpu and is_on_gpu(values)
-            else np.asarray(to_host(values))
-        )
+        stays = may_stay_on_gpu and is_on_gpu(values)
+        array = as_cupy(values) if stays else np.asarray(to_host(values))
     except DeviceError:
         raise
     except (TypeError, ValueError, RuntimeError, AttributeError) as error:

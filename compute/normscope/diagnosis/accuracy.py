@@ -49,10 +49,9 @@ class Accuracy:
 @lru_cache(64)
 def exact_settings(settings: Normalization) -> Normalization:
     """Return these settings in fp64 throughout, with two passes, no prescale and no flushing."""
-    fp64 = Precision.of("fp64")
     return replace(
         settings,
-        precision=fp64,
+        precision=Precision.of("fp64"),
         eps_format=None,
         variance="two_pass",
         flush_to_zero=False,
@@ -108,17 +107,12 @@ class Reference:
         if scaled := output_format.scaled:
             if scales is None:
                 scales = sets.split(scaled.scales(output.reshape(sets.tensor_shape)))
-            step = scaled.step_with(
-                self._extremes(np.broadcast_to(scales, sets.split_shape))[1], peak
-            )
+            _, largest_scale = self._extremes(np.broadcast_to(scales, sets.split_shape))
+            step = scaled.step_with(largest_scale, peak)
         else:
             step = output_format.step(peak)
-        return Accuracy(
-            error.reshape(sets.tensor_shape) if keep_error else error,
-            peak,
-            worst,
-            _limit(step, peak),
-        )
+        error = error.reshape(sets.tensor_shape) if keep_error else error
+        return Accuracy(error, peak, worst, _limit(step, peak))
 
     @np.errstate(all="ignore")
     def distance(self, output: "Array | Reference") -> Accuracy:
@@ -127,7 +121,7 @@ class Reference:
             return self.compare(output, FP64, keep_error=False)
         if output._kept:
             return self.distance(output._kept[0])
-        error, peak, worst = self._difference(output._unstored)
+        error, peak, worst = self._difference(output._lazy_output)
         return Accuracy(error, peak, worst, _limit(FP64.step(peak), peak))
 
     def at(self, positions: Array) -> Array:
@@ -154,12 +148,14 @@ class Reference:
         return self._backend.transform(values.take(positions), few)
 
     @property
-    def _unstored(self) -> LazyOutput:
+    def _lazy_output(self) -> LazyOutput:
         return LazyOutput(self.pipeline.values, self.steps)
 
     def _difference(self, output: Array | LazyOutput, keep_error: bool = False) -> Difference:
         sets = self.problem.sets
-        found = cpu_backend().compare(self._unstored, output, sets.shape, sets.lookup, keep_error)
+        found = cpu_backend().compare(
+            self._lazy_output, output, sets.shape, sets.lookup, keep_error
+        )
         found.peak[found.peak == 0] = 1
         return found._replace(peak=np.maximum(found.peak, self.problem.operator.least_peak))
 
@@ -173,9 +169,8 @@ class Reference:
         result = plan.run(problem.values, problem.weight, problem.bias)
         right = result.output.reshape(problem.values.shape)
         peak = np.abs(right).max(plan.sets.axes, keepdims=True)
-        if result.variance is None or not (
-            result.variance.all() and np.isfinite(peak).all() and peak.all()
-        ):
+        has_spread = result.variance is not None and result.variance.all()
+        if not (has_spread and np.isfinite(peak).all() and peak.all()):
             return None
         return right, np.maximum(peak, problem.operator.least_peak)
 

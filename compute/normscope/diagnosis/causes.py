@@ -13,10 +13,8 @@ from normscope.formats import FP64, Array, Fixed, Format, StageFormats
 from normscope.normalization import reference as twin
 from normscope.normalization.settings import STAGES, Normalization, prescaled_eps
 
-_WITHOUT_OVERFLOW, _WITHOUT_BOTTOM = (
-    methodcaller("without_overflow"),
-    methodcaller("without_underflow"),
-)
+_WITHOUT_OVERFLOW = methodcaller("without_overflow")
+_WITHOUT_UNDERFLOW = methodcaller("without_underflow")
 
 
 def stage_and_cause(alone: Trials) -> tuple[str, str]:
@@ -94,7 +92,7 @@ class _LossCounting(Fixed):
 
 
 def _underflows(alone: Trials, stage: str, settings: Normalization, formats: StageFormats) -> bool:
-    bottomless = _changed(formats, stage, _WITHOUT_BOTTOM)
+    bottomless = _changed(formats, stage, _WITHOUT_UNDERFLOW)
     if not alone.judge(settings, bottomless).broken.any():
         return True
     losses: list[bool] = []

@@ -56,7 +56,6 @@ def diagnose(
         >>> print(ns.diagnose([-300.0, 300.0], ns.Normalization(precision="fp16")))
         square overflows fp16 in 1 of 1 set
     """
-    settings = Normalization() if settings is None else settings
     with on_gpu_of(x):
         problem = Problem.of(
             x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels

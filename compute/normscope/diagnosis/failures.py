@@ -73,10 +73,8 @@ class Failures:
 
     def _smallest_subject(self) -> tuple[Trials, Array]:
         whole, suspects = self._whole, self._suspects
-        if (
-            isinstance(whole.problem.sets, AxisSets)
-            and 2 * suspects.size < self._accuracy.broken.size
-        ):
+        are_few = 2 * suspects.size < self._accuracy.broken.size
+        if are_few and isinstance(whole.problem.sets, AxisSets):
             return whole.only(suspects), np.arange(suspects.size)
         return whole, suspects
 

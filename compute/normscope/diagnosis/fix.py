@@ -67,10 +67,8 @@ def two_passes(settings: Normalization, _: StageFormats) -> Options:
 
 def more_lanes(settings: Normalization, _: StageFormats) -> Options:
     if applies("lanes", settings) and settings.lanes < 32:
-        yield (
-            ORDER_COST,
-            replace(settings, lanes=32, block=settings.block and max(32, settings.block)),
-        )
+        block = settings.block and max(32, settings.block)
+        yield ORDER_COST, replace(settings, lanes=32, block=block)
 
 
 def shorter_blocks(settings: Normalization, _: StageFormats) -> Options:

@@ -1,7 +1,7 @@
 """A fix that changes no format, for hardware that has no wider one.
 
-Its means are the order of additions, two passes, epsilon and the prescale. As in `fix.py`, a choice
-is tried on a few broken sets before it is run on the whole tensor.
+Such a fix changes the order of additions, the variance's algorithm, epsilon or the prescale. As in
+`fix.py`, a choice is tried on a few broken sets before it is run on the whole tensor.
 """
 
 import math
@@ -60,10 +60,8 @@ class _Judge:
         formats = formats or self.whole.problem.formats
         if formats.output.scaled:  # Its scales follow from the whole of the mended output.
             formats = replace(formats, output=FP32)
-        trials = (
-            each.judge(for_one_set(settings, each.problem), formats) for each in self._witnesses
-        )
-        return not any(accuracy.broken.any() for accuracy in trials)
+        own = ((each, for_one_set(settings, each.problem)) for each in self._witnesses)
+        return not any(each.judge(alone, formats).broken.any() for each, alone in own)
 
     def mends_all(self, settings: Normalization) -> bool:
         if settings not in self._mends:
@@ -82,25 +80,21 @@ def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | 
     if not judge.may_mend(replace(settings, eps=max(settings.eps, 1e-100)), endless):
         return None
     declared = settings_of(Normalization)["prescale"]
-    options = [
-        _prescaled(settings, k, judge.whole)
-        for k in range(int(declared.low), int(declared.high) + 1)
-    ]
+    powers = range(int(declared.low), int(declared.high) + 1)
+    options = [_prescaled(settings, k, judge.whole) for k in powers]
     lowest = next(filter(judge.mends_all, options), None)
     if lowest is None:
         return None
     highest = next(filter(judge.mends_all, reversed(options)))
     middle = (lowest.prescale + highest.prescale) // 2
-    return next(
-        filter(judge.mends_all, sorted(options, key=lambda each: abs(each.prescale - middle)))
-    )
+    options.sort(key=lambda each: abs(each.prescale - middle))
+    return next(filter(judge.mends_all, options))
 
 
 def _endless(number_format: Format) -> Format:
     """Return a format with the same digits at any size, which no choice of prescale can beat."""
-    return (
-        number_format.without_overflow().without_underflow() if number_format.has_exponent else FP64
-    )
+    endless = number_format.without_overflow().without_underflow()
+    return endless if number_format.has_exponent else FP64
 
 
 def _prescaled(settings: Normalization, k: int, whole: Trials) -> Normalization:

@@ -37,10 +37,8 @@ def split_error(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[float
 def eps_effect(reference: Reference) -> float:
     """Return how far epsilon moves the exact output."""
     problem = reference.problem
-    without = Reference(
-        problem.with_settings(replace(problem.settings, eps=0.0)), reference.moments
-    )
-    difference = reference.distance(without)
+    without = problem.with_settings(replace(problem.settings, eps=0.0))
+    difference = reference.distance(Reference(without, reference.moments))
     return _largest(difference.worst, difference)
 
 

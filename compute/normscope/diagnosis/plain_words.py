@@ -5,11 +5,11 @@ from typing import Any
 
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Failure, Report
-from normscope.diagnosis.wording import listed, recipe_fields, sentence, value_text
+from normscope.diagnosis.wording import changes_of_fix, listed, recipe_fields, sentence, value_text
 from normscope.formats import hint_about
 from normscope.formats.numerals import number, plural
 from normscope.normalization.settings import Normalization
-from normscope.settings import Setting, changes, settings_of
+from normscope.settings import Setting, settings_of
 
 ALL_RIGHT = "The output is right: it agrees with exact arithmetic, but for rounding."
 _HELD_BY_STAGE = {
@@ -30,8 +30,6 @@ _CAUSES = {
     "zero_variance": "the divisor is zero",
     "non_finite": "the input holds NaN or infinity",
 }
-_TIGHT = 1e3
-"""Headroom below this many times is worth a mention."""
 
 
 def spoken(text: str) -> str:
@@ -61,12 +59,10 @@ def how_many_wrong(broken: int, sets: int, noun: str) -> str:
 def verdict(report: Report, noun: str) -> str:
     """Return a report in a sentence or two. `noun` is what a set is, such as "row"."""
     if not (failure := report.gravest or report.first_failure):
-        stage = min(report.headroom, key=report.headroom.__getitem__)
-        if not 1 <= (room := report.headroom[stage]) < _TIGHT:
+        if not (stage := report.tight_stage):
             return ALL_RIGHT
-        return (
-            f"{ALL_RIGHT} {sentence(f'{_HELD_BY_STAGE[stage]} could be {room:,.3g} times larger')}"
-        )
+        held, room = _HELD_BY_STAGE[stage], report.headroom[stage]
+        return f"{ALL_RIGHT} " + sentence(f"{held} could be {room:,.3g} times larger")
     wrong = how_many_wrong(report.broken, report.sets, noun)
     if failure.count >= report.broken:
         return sentence(f"{wrong}: {cause(failure)}")
@@ -95,12 +91,8 @@ def fix(report: Report, settings: Normalization) -> str:
     """Return what to change, as a clause."""
     if report.fix is None:
         return report.obstacle or "none was found"
-    fields = changes(settings, report.fix)
-    stages = changes(settings.precision, fields.pop("precision", settings.precision))
-    widened = (
-        f"keep the {listed([stage for stage in stages if stages[stage] == name])} in {spoken(name)}"
-        for name in dict.fromkeys(stages.values())
-    )
+    stages, fields = changes_of_fix(settings, report.fix)
+    widened = (f"keep the {listed(each)} in {spoken(name)}" for name, each in stages.items())
     return "; ".join([*widened, *_labelled(fields, "set {} to {}")])
 
 

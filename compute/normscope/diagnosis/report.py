@@ -81,19 +81,22 @@ class Report(ShortRepr):
     gravest: Failure | None = None
     obstacle: str | None = None
 
+    @property
+    def tight_stage(self) -> str | None:
+        """The stage with the least headroom, if its values fit but could not grow 1,000 times."""
+        stage = min(self.headroom, key=self.headroom.__getitem__)
+        return stage if 1 <= self.headroom[stage] < 1e3 else None
+
     def __str__(self) -> str:
-        of_sets = f"of {plural(self.sets, 'set')}"
         if failure := self.first_failure:
-            parts, others = (
-                [f"{failure} in {failure.count:,} {of_sets}"],
-                self.broken - failure.count,
-            )
+            parts = [f"{failure} in {failure.count:,} of {plural(self.sets, 'set')}"]
+            others = self.broken - failure.count
             if self.gravest and self.gravest != failure:
                 parts.append(f"{self.gravest} in {self.gravest.count:,}")
                 others -= self.gravest.count
             parts += [f"{others:,} more at other stages"] if others > 0 else []
             return "; ".join(filter(None, [*parts, self.obstacle]))
-        stage = min(self.headroom, key=self.headroom.__getitem__)
+        if not (stage := self.tight_stage):
+            return "no set is broken"
         room = self.headroom[stage]
-        tightest = f"; the least headroom is {room:,.3g} times, in {stage}"
-        return "no set is broken" + (tightest if 1 <= room < 1e3 else "")
+        return f"no set is broken; the least headroom is {room:,.3g} times, in {stage}"

@@ -6,8 +6,7 @@ from normscope.diagnosis.accuracy import exact_settings
 from normscope.diagnosis.causes import stage_and_cause
 from normscope.diagnosis.report import Failure
 from normscope.diagnosis.trials import Trials, for_one_set
-from normscope.formats import Array
-from normscope.normalization.problem import PARAMETERS, Problem, axis_sets
+from normscope.normalization.problem import Problem, axis_sets
 from normscope.normalization.settings import Normalization, without_native
 from normscope.normalization.source_code import array_source, prescale_source, settings_source
 
@@ -41,7 +40,7 @@ def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str 
     problem = _smallest(alone, failure).problem
     if problem.values.size > MOST_VALUES:
         return None
-    given = {name: array for name in PARAMETERS if (array := getattr(problem, name)) is not None}
+    given = problem.parameters
     arrays = {"x": problem.values.ravel(), **given}
     keywords = "".join(f", {name}={name}" for name in given)
     script = _SCRIPT.format(
@@ -53,17 +52,14 @@ def reproducer(alone: Trials, first: Failure, fix: Normalization | None) -> str 
     )
     if fix is None:
         return script
-    return (
-        script
-        + _FIX.format(settings=_source(fix, problem), keywords=keywords)
-        + prescale_source(fix)
-    )
+    mended = _FIX.format(settings=_source(fix, problem), keywords=keywords)
+    return script + mended + prescale_source(fix)
 
 
 def _source(settings: Normalization, alone: Problem) -> str:
     """Return code for one set's settings.
 
-    Its values are written as floats, so `native` is spelt out.
+    The values of the set are written as floats, so `native` is spelt out.
     """
     return settings_source(without_native(for_one_set(settings, alone), alone.dtype_name))
 
@@ -85,16 +81,6 @@ def _fails_so(alone: Trials, failure: tuple[str, str]) -> bool:
 
 
 def _part(alone: Problem, part: slice) -> Problem:
-    def cut(parameter: Array | None) -> Array | None:
-        return parameter if parameter is None or parameter.size == 1 else parameter[part]
-
     values = alone.values[:, part]
-    return replace(
-        alone,
-        values=values,
-        sets=axis_sets((values.size,), (0,), 1),
-        weight=cut(alone.weight),
-        bias=cut(alone.bias),
-        mean=cut(alone.mean),
-        var=cut(alone.var),
-    )
+    cut = {name: each if each.size == 1 else each[part] for name, each in alone.parameters.items()}
+    return replace(alone, values=values, sets=axis_sets((values.size,), (0,), 1), **cut)

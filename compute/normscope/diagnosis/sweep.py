@@ -75,12 +75,9 @@ def sweep(
         >>> ns.sweep([-1.0, 1.0], ns.Normalization(precision="fp16"), gain=[1, 300]).broken
         array([0., 1.])
     """
-    settings = Normalization() if settings is None else settings
     problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
-    axes, problem = (
-        {name: _values(name, values) for name, values in grid.items()},
-        problem.on_host(),
-    )
+    problem = problem.on_host()
+    axes = {name: _values(name, values) for name, values in grid.items()}
     if len(axes) not in (1, 2):
         raise SettingsError(f"a sweep takes one or two of {', '.join(VARIABLES)}")
     points = (dict(zip(axes, point, strict=True)) for point in itertools.product(*axes.values()))

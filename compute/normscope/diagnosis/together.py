@@ -44,11 +44,8 @@ def _broken_first(problems: Sequence[Problem]) -> list[_Examined]:
 
 def _merged(reports: Sequence[Report]) -> Report:
     first = reports[0]
-    gravest = min(
-        (each.gravest for each in reports if each.gravest),
-        key=lambda failure: STAGES.index(failure.stage),
-        default=None,
-    )
+    failures = (each.gravest for each in reports if each.gravest)
+    gravest = min(failures, key=lambda failure: STAGES.index(failure.stage), default=None)
     if gravest and first.first_failure and gravest.stage == first.first_failure.stage:
         gravest = first.first_failure
     return replace(

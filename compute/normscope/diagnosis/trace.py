@@ -64,15 +64,12 @@ def trace(whole: Trials, number: int) -> Trace:
     real = Pipeline(problem, cpu_backend())
     moments = real.moments()
     output = real.finish(moments).output
-    accuracy = exact.compare(
-        output, problem.formats.output, scales=problem.kept_scales.get("output")
-    )
+    scales = problem.kept_scales.get("output")
+    accuracy = exact.compare(output, problem.formats.output, scales=scales)
     failure = stage_and_cause(alone) if accuracy.broken.any() else None
     overflows = failure is not None and failure[1] == "overflow" and failure[0] != "output"
     term = int(np.argmax(np.abs(problem.values if overflows else accuracy.error)))
-    if (
-        failure and failure[1] == "cancellation"
-    ):  # The mean's rounding shows only in the difference.
+    if failure and failure[1] == "cancellation":  # The mean's error shows only in the difference.
         failure = "variance", failure[1]
     ours = _numbers(alone, real, moments, term, output[term])
     ideal, ideal_moments = _prescaled_like(problem, exact)
@@ -84,11 +81,7 @@ def trace(whole: Trials, number: int) -> Trace:
         if stage in _TOTALS and need > form.largest >= abs(ideal_value):
             stages.append(StageValue(stage, "total", float(form.round(need)), need, form, need))
         else:
-            said = (
-                {"input": "largest", "output": "largest"}.get(stage, meaning)
-                if overflows
-                else meaning
-            )
+            said = "largest" if overflows and stage in ("input", "output") else meaning
             stages.append(StageValue(stage, said, value, ideal_value, form, need))
     squares = not problem.operator.has_mean or (failure or "-")[0] in ("square", "variance")
     both = (real, moments), (ideal, ideal_moments)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from typing import Any
 
 import numpy as np
 
@@ -60,11 +61,9 @@ class Trials:
     ) -> Accuracy:
         """Return the accuracy under other settings, by the limit of an output format."""
         output = self.run(settings, formats).output
-        if output_format:
-            return self.reference.compare(output, output_format, keep_error=False)
-        return self.reference.compare(
-            output, self.problem.formats.output, False, self._scales.get("output")
-        )
+        scales = None if output_format else self._scales.get("output")
+        output_format = output_format or self.problem.formats.output
+        return self.reference.compare(output, output_format, keep_error=False, scales=scales)
 
     @cached_property
     def _scales(self) -> dict[str, Array]:
@@ -90,19 +89,15 @@ class Trials:
     def only(self, numbers: int | Array) -> "Trials":
         """Return the trials of one set, as a vector, or of several along axes, as rows.
 
-        They have already had their cutoff, and they keep the scales of the whole.
+        The sets have already had their cutoff, and keep the scales of the whole.
         """
         problem, sets = self.problem, self.problem.sets
-        values = (
-            Pipeline(problem, cpu_backend()).loaded if problem.settings.cutoff else problem.values
-        )
-        alone = _alone(problem, values, numbers)
-        kept = {
-            stage: sets.gather(np.broadcast_to(scales, sets.split_shape), numbers).reshape(
-                alone.values.shape
-            )
-            for stage, scales in self._scales.items()
-        }
+        has_cutoff = problem.settings.cutoff > 0
+        values = Pipeline(problem, cpu_backend()).loaded if has_cutoff else problem.values
+        alone, kept = _alone(problem, values, numbers), {}
+        for stage, scales in self._scales.items():
+            own = sets.gather(np.broadcast_to(scales, sets.split_shape), numbers)
+            kept[stage] = own.reshape(alone.values.shape)
         exact = _alone(self.problem, self.reference.pipeline.values, numbers)
         return Trials(replace(alone, kept_scales=kept), Reference(exact))
 
@@ -120,23 +115,14 @@ def first_broken(
 def _alone(problem: Problem, values: Array, numbers: int | Array) -> Problem:
     sets = problem.sets
 
-    def picked(parameter: Array | None) -> Array | None:
-        if parameter is None:
-            return None
+    def picked(parameter: Array) -> Any:
         entries = sets.gather(np.broadcast_to(sets.split(parameter), sets.split_shape), numbers)
         return entries.flat[:1] if (entries == entries.flat[0]).all() else entries
 
     rows = sets.gather(values, numbers)
     own_sets = axis_sets(rows.shape, (-1,), 1)
-    alone = replace(
-        problem,
-        values=rows.reshape(own_sets.split_shape),
-        sets=own_sets,
-        weight=picked(problem.weight),
-        bias=picked(problem.bias),
-        mean=picked(problem.mean),
-        var=picked(problem.var),
-    )
+    parameters = {name: picked(each) for name, each in problem.parameters.items()}
+    alone = replace(problem, values=rows.reshape(own_sets.split_shape), sets=own_sets, **parameters)
     return replace(alone, settings=for_one_set(problem.settings, alone))
 
 

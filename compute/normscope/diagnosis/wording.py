@@ -1,12 +1,13 @@
 """Results in words, with settings under the names that flags and code give them."""
 
+from collections import defaultdict
 from typing import Any
 
 from normscope.arrays import describe_shape
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
 from normscope.formats import hint_about
-from normscope.formats.numerals import number
+from normscope.formats.numerals import number, plural
 from normscope.normalization.settings import Normalization, Precision, applies
 from normscope.normalization.source_code import prescale_lines
 from normscope.settings import changes
@@ -27,9 +28,9 @@ def value_text(value: Any) -> str:
         return ",".join(map(str, value))
     if isinstance(value, bool):
         return "on" if value else "off"
-    return (
-        number(value, 6) if isinstance(value, float) else "unset" if value is None else str(value)
-    )
+    if isinstance(value, float):
+        return number(value, 6)
+    return "unset" if value is None else str(value)
 
 
 def listed(words: list[str]) -> str:
@@ -37,17 +38,24 @@ def listed(words: list[str]) -> str:
     return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
 
 
+def changes_of_fix(
+    settings: Normalization, fix: Normalization
+) -> tuple[dict[str, list[str]], dict[str, Any]]:
+    """Return the stages that a fix moves into each format, and its other changes by name."""
+    fields, stages = changes(settings, fix), defaultdict(list)
+    for stage, name in changes(settings.precision, fix.precision).items():
+        stages[name].append(stage)
+    fields.pop("precision", None)
+    return stages, fields
+
+
 def fix(report: Report, settings: Normalization, widen: bool = True) -> str:
     """Return words for what to change."""
     if report.fix is None:
         means = "formats, algorithm, lanes, block" if widen else "prescale, algorithm, lanes, block"
         return report.obstacle or f"no change of {means} or epsilon mends it"
-    fields = changes(settings, report.fix)
-    stages = changes(settings.precision, fields.pop("precision", settings.precision))
-    parts = [
-        f"{listed([stage for stage in stages if stages[stage] == name])} in {name}"
-        for name in dict.fromkeys(stages.values())
-    ]
+    stages, fields = changes_of_fix(settings, report.fix)
+    parts = [f"{listed(each)} in {name}" for name, each in stages.items()]
     return ", ".join(parts + [f"{name} {value_text(value)}" for name, value in fields.items()])
 
 
@@ -107,12 +115,10 @@ def findings(explanation: Explanation) -> list[str]:
     if counted := explanation.counted:
         said.append(f"the device's moments count {counted:,} values a set: padding, or a lost tail")
     if misfits := explanation.misfits:
-        some = ", ".join(map(str, misfits[:_MOST_LISTED])) + (
-            ", …" if len(misfits) > _MOST_LISTED else ""
-        )
-        said.append(
-            f"{len(misfits):,} set{'s do' if len(misfits) > 1 else ' does'} not fit: {some}"
-        )
+        cut = ", …" if len(misfits) > _MOST_LISTED else ""
+        some = ", ".join(map(str, misfits[:_MOST_LISTED])) + cut
+        verb = "do" if len(misfits) > 1 else "does"
+        said.append(f"{plural(len(misfits), 'set')} {verb} not fit: {some}")
     if (weight := explanation.weight) is not None:
         what = "weight" if explanation.bias is None else "weight and bias"
         said.append(f"{what} estimated from the data, in the shape {describe_shape(weight.shape)}")

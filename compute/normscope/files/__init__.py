@@ -167,9 +167,8 @@ def advising_a_type(advice: str = "") -> Iterator[None]:
     try:
         yield
     except UnknownKindError as error:
-        raise UnknownKindError(
-            "; ".join(filter(None, (str(error), advice or error.advice)))
-        ) from None
+        parts = str(error), advice or error.advice
+        raise UnknownKindError("; ".join(filter(None, parts))) from None
 
 
 def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None = None) -> Contents:

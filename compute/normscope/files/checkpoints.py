@@ -43,9 +43,8 @@ def contents(path: Path) -> Contents:
 def _zipped(path: Path) -> _Checkpoint:
     with zipfile.ZipFile(path) as archive:
         members = {member.filename: member for member in archive.infolist()}
-    folder = min((name for name in members if name.endswith("/data.pkl")), key=len)[
-        : -len("data.pkl")
-    ]
+    index = min((name for name in members if name.endswith("/data.pkl")), key=len)
+    folder = index.removesuffix("data.pkl")
 
     def read(name: str, offset: int = 0, length: int | None = None) -> bytes:
         member = members[folder + name]

@@ -175,12 +175,10 @@ def _entry(frames: list[_Frame]) -> Entry:
 def _arranged(frames: list[_Frame]) -> tuple[list[_Frame], Geometry]:
     """Return the frames in the order of their places, and the grid that they make."""
     first, axes = frames[0], frames[0].axes
-    down, across = map(
-        float, first.value("PixelSpacing", first.value("ImagerPixelSpacing", [1, 1]))
-    )
-    depth = (
-        abs(float(first.value("SpacingBetweenSlices", first.value("SliceThickness", 0)))) or down
-    )
+    pixel = first.value("PixelSpacing", first.value("ImagerPixelSpacing", [1, 1]))
+    down, across = map(float, pixel)
+    thickness = first.value("SpacingBetweenSlices", first.value("SliceThickness", 0))
+    depth = abs(float(thickness)) or down
     places = np.array([each for frame in frames if (each := frame.position) is not None])
     is_one_file = len({frame.path for frame in frames}) == 1
     is_film = is_one_file and len(places) > 1 and (places == places[0]).all()

@@ -45,12 +45,8 @@ class Geometry:
             return self
         if self.affine is None:
             return replace(self, spacing=self.spacing[1:])
-        moved = np.array(self.affine) @ [
-            [0, 0, 1, number],
-            [1, 0, 0, 0],
-            [0, 1, 0, 0],
-            [0, 0, 0, 1],
-        ]
+        through, down, across, origin = np.transpose(self.affine)
+        moved = np.transpose([down, across, through, origin + number * through])
         return replace(self, spacing=self.spacing[1:], affine=_frozen(moved))
 
     def contradicts(self, other: "Geometry") -> bool:

@@ -122,9 +122,8 @@ def _in_matlab(name: str, item: Any) -> Iterator[tuple[str, _Dataset]]:
         yield name, _Dataset(item.name, tuple(map(int, lengths)), NUMERIC_CLASSES[kind])
     elif item.dtype.hasobject:
         for index, reference in enumerate(item[()].T.flat):
-            yield from _in_matlab(
-                f"{name}/{index}" if item.size > 1 else name, item.file[reference]
-            )
+            inner = f"{name}/{index}" if item.size > 1 else name
+            yield from _in_matlab(inner, item.file[reference])
 
 
 def _read(path: Path, dataset: _Dataset) -> Array:

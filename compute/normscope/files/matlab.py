@@ -22,9 +22,8 @@ def contents(path: Path) -> Contents:
         if kind in ("cell", "struct"):
             entries |= {key: in_memory(a) for key, a in isolated(_arrays_in, path, name).items()}
         elif kind in NUMERIC_CLASSES:
-            entries[name] = Entry(
-                shape, NUMERIC_CLASSES[kind], partial(isolated, _read, path, name)
-            )
+            read = partial(isolated, _read, path, name)
+            entries[name] = Entry(shape, NUMERIC_CLASSES[kind], read)
     return entries
 
 

@@ -12,16 +12,8 @@ from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, dtype_named, read_at, unreadable
 from normscope.formats import DTYPE_OF_FORMAT, FLOATING, Array
 
-RAW_TYPES = (
-    *(name for name in DTYPE_OF_FORMAT if FLOATING[name].bits >= 8),
-    "int8",
-    "uint8",
-    "int16",
-    "uint16",
-    "int32",
-    "uint32",
-    "int64",
-)
+_INTEGERS = "int8", "uint8", "int16", "uint16", "int32", "uint32", "int64"
+RAW_TYPES = (*(name for name in DTYPE_OF_FORMAT if FLOATING[name].bits >= 8), *_INTEGERS)
 
 
 def raw_entry(path: Path, shape: Sequence[int] | None, dtype: str | None) -> Entry:
@@ -38,9 +30,8 @@ def retyped(entries: Contents, shape: Sequence[int] | None, dtype: str | None) -
 
     NumPy lacks bf16 and fp8, so people save them as bytes or integers.
     """
-    return {
-        name: _retyped(entry, shape, dtype, len(entries) == 1) for name, entry in entries.items()
-    }
+    is_alone = len(entries) == 1
+    return {name: _retyped(entry, shape, dtype, is_alone) for name, entry in entries.items()}
 
 
 def _retyped(entry: Entry, shape: Sequence[int] | None, dtype: str | None, alone: bool) -> Entry:
@@ -50,11 +41,8 @@ def _retyped(entry: Entry, shape: Sequence[int] | None, dtype: str | None, alone
     bits = 8 * element.itemsize
     if entry.dtype not in (element.name, f"void{bits}", f"int{bits}", f"uint{bits}"):
         return unreadable(entry.shape, entry.dtype, f"it holds {entry.dtype}, not {element.name}")
-    full = (
-        _filling(math.prod(entry.shape) * element.itemsize, shape, element)
-        if shape
-        else entry.shape
-    )
+    size = math.prod(entry.shape) * element.itemsize
+    full = _filling(size, shape, element) if shape else entry.shape
 
     def read() -> Array:
         stored = entry.read()

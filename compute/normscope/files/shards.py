@@ -9,6 +9,7 @@ from normscope.files import checkpoints, safetensors
 from normscope.files.entry import Contents, unreadable
 
 _LARGEST = 1 << 26
+_LACKING = "{} should be in {}, but that is missing or lacks it"
 
 
 def contents(path: Path) -> Contents:
@@ -18,10 +19,7 @@ def contents(path: Path) -> Contents:
         raise InputError("it has no weight_map, so it is not the index of a model")
     shards = {name: _shard(path.parent, name) for name in dict.fromkeys(shard_of.values())}
     return {
-        name: shards[shard].get(name)
-        or unreadable(
-            (), "missing", f"{name} should be in {shard}, but that is missing or lacks it"
-        )
+        name: shards[shard].get(name) or unreadable((), "missing", _LACKING.format(name, shard))
         for name, shard in shard_of.items()
     }
 

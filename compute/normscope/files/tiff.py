@@ -103,9 +103,8 @@ def _steps(series: tifffile.TiffPageSeries) -> tuple[list[float], str]:
     if description := page.parent.ome_metadata:
         pixels = ElementTree.fromstring(description).find(".//{*}Pixels")
         noted = {} if pixels is None else pixels.attrib
-        sizes = [
-            (noted.get(f"PhysicalSize{a}"), noted.get(f"PhysicalSize{a}Unit", "µm")) for a in "ZYX"
-        ]
+        keys = (f"PhysicalSize{axis}" for axis in "ZYX")
+        sizes = [(noted.get(key), noted.get(f"{key}Unit", "µm")) for key in keys]
         return [float(size) * _MICRONS.get(unit, 1) for size, unit in sizes if size], "micron"
     if (noted_by_imagej := page.parent.imagej_metadata) and "spacing" in noted_by_imagej:
         across, down = page.get_resolution()

@@ -45,9 +45,8 @@ def native_name(dtype_name: str) -> str:
 
 def format_name(given: Any) -> str:
     """Return our name for a format, or for a floating dtype of NumPy or PyTorch."""
-    spelt = (
-        (np.dtype(given).name if isinstance(given, type | np.dtype) else str(given)).lower().strip()
-    )
+    spelt = np.dtype(given).name if isinstance(given, type | np.dtype) else str(given)
+    spelt = spelt.lower().strip()
     library, _, dtype = spelt.rpartition(".")
     if isinstance(given, str) and library not in ("torch", "numpy", "np"):
         name = _ALIASES.get(spelt, "_".join(spelt.split()))  # The window shows "fp8 e4m3".
@@ -82,9 +81,8 @@ def parse_format(name: str) -> Format:
 def hint_about(name: str) -> str:
     """Return a warning if an eXmY format has a namesake in hardware with another range."""
     for other in (row for row in FLOATING.values() if row.name.endswith(f"_{name}")):
-        return (
-            f"{name} ends at {parse_format(name).largest:g}, but {other.name} at {other.largest:g}"
-        )
+        largest = parse_format(name).largest
+        return f"{name} ends at {largest:g}, but {other.name} at {other.largest:g}"
     return ""
 
 
@@ -112,6 +110,16 @@ class StageFormats:
     def in_use(self) -> dict[str, Format]:
         """The formats that are set, by the names of their fields."""
         return {each.name: found for each in fields(self) if (found := getattr(self, each.name))}
+
+    @property
+    def of_mean(self) -> Format:
+        """The format that holds each set's mean in the end."""
+        return self.stored_mean or self.scalar or self.sum
+
+    @property
+    def of_variance(self) -> Format:
+        """The format that holds each set's variance in the end."""
+        return self.stored_variance or self.scalar or self.variance
 
     def mapped(
         self, change: Callable[[Format], Format], only: Collection[str] | None = None

@@ -25,12 +25,12 @@ def stored(value: float, number_format: Floating | Fixed) -> Stored:
         return Stored(rounded, round(rounded / number_format.smallest) % (1 << number_format.bits))
     sign, special = 1 << number_format.bits - 1, _code_of(number_format.largest, number_format) + 1
     if math.isnan(rounded):
-        quiet = (1 << number_format.fraction_bits - 1) * math.isinf(number_format.overflow)
+        quiet = 1 << number_format.fraction_bits - 1 if math.isinf(number_format.overflow) else 0
         return Stored(rounded, special + quiet if _has_nan(number_format) else None)
     if rounded == 0 and _has_one_zero(number_format):
         return Stored(0.0, 0)
     magnitude = special if math.isinf(rounded) else _code_of(abs(rounded), number_format)
-    return Stored(rounded, magnitude | sign * (math.copysign(1, rounded) < 0))
+    return Stored(rounded, magnitude | sign if math.copysign(1, rounded) < 0 else magnitude)
 
 
 def decoded(code: int, number_format: Floating | Fixed) -> float:
@@ -45,9 +45,8 @@ def decoded(code: int, number_format: Floating | Fixed) -> float:
         size = math.inf if is_infinite else math.nan
     else:
         exponent, fraction = divmod(magnitude, one := 1 << number_format.fraction_bits)
-        size = math.ldexp(
-            number_format.smallest * (fraction + one * (exponent > 0)), max(exponent - 1, 0)
-        )
+        steps = one + fraction if exponent else fraction
+        size = math.ldexp(number_format.smallest * steps, max(exponent - 1, 0))
     return -size if code & sign else size
 
 
@@ -56,12 +55,8 @@ def neighbours(value: float, number_format: Floating | Fixed, reach: int) -> lis
     lowest = number_format.lowest if isinstance(number_format, Fixed) else -number_format.largest
     found = [float(number_format.round(min(max(value, lowest), number_format.largest))) + 0.0]
     for _ in range(reach):
-        below, above = (_beside(found[0], -1, number_format), _beside(found[-1], 1, number_format))
-        found = (
-            ([below] if below >= lowest else [])
-            + found
-            + ([above] if above <= number_format.largest else [])
-        )
+        below, above = _beside(found[0], -1, number_format), _beside(found[-1], 1, number_format)
+        found = [each for each in (below, *found, above) if lowest <= each <= number_format.largest]
     return found
 
 
@@ -70,9 +65,8 @@ def _beside(value: float, direction: int, number_format: Floating | Fixed) -> fl
 
     The step below a power of two is half that above.
     """
-    return value + direction * float(
-        number_format.step(math.nextafter(value, direction * math.inf))
-    )
+    step = number_format.step(math.nextafter(value, direction * math.inf))
+    return value + direction * float(step)
 
 
 def _code_of(size: float, number_format: Floating) -> int:

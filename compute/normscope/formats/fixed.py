@@ -67,12 +67,8 @@ class Fixed:
         """Return the formats to try in its place, the cheapest first."""
         m, n = self.integer_bits, self.fraction_bits
         doubled = (Fixed((m + 1) * times - 1, n * times) for times in (2, 4))
-        ladder: list[Fixed | Floating] = [
-            *(f for f in doubled if f.bits <= MOST_FIXED_BITS),
-            FP32,
-            FP64,
-        ]
-        return [each for each in ladder if each.bits > self.bits]
+        fitting = (each for each in doubled if each.bits <= MOST_FIXED_BITS)
+        return [*fitting, *(each for each in (FP32, FP64) if each.bits > self.bits)]
 
     def flushing(self) -> "Fixed":
         """Return this format, which has no subnormals to flush."""

@@ -61,9 +61,8 @@ class Scaled(Floating):
         """Return the float32 values that these stand for once they are stored."""
         values, top = values.astype(np.float32), self.element.largest
         ratios = values / np.where(scales == 0, np.inf, scales)
-        elements = rounded(
-            ratios.clip(-top, top) if self.saturates else ratios, self.element.without_overflow()
-        )
+        ratios = ratios.clip(-top, top) if self.saturates else ratios
+        elements = rounded(ratios, self.element.without_overflow())
         return np.where(np.isfinite(values), scales * elements, np.nan).astype(np.float32)
 
     @np.errstate(all="ignore")

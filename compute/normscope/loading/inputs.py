@@ -153,17 +153,12 @@ class Inputs:
 
     def notes(self) -> list[str]:
         """Return what was left out of the files whose arrays are held."""
-        return [
-            tensor.note for tensor in (*self._main.values(), *self._others.values()) if tensor.note
-        ]
+        return [each.note for each in (*self._main.values(), *self._others.values()) if each.note]
 
     def preprocessed(self, spec: ProblemSpec) -> Tensor:
         """Return the input, joined with the others of its group, after gain and offset."""
-        first, gain, offset = (
-            self.input(spec.source),
-            spec.preprocessing.gain,
-            spec.preprocessing.offset,
-        )
+        first = self.input(spec.source)
+        gain, offset = spec.preprocessing.gain, spec.preprocessing.offset
         others = tuple(map(self.other, spec.parameters.joined))
         if not others and (gain, offset) == (1, 0):
             self._preprocessed.clear()
@@ -256,9 +251,8 @@ class Inputs:
         return self._truths((source, target), read)
 
     def _target(self, spec: ProblemSpec, photo: Photo) -> Target:
-        return Target(
-            str(spec.source), photo.shape, self.input(spec.source).tags, self.geometry(spec)
-        )
+        tags = self.input(spec.source).tags
+        return Target(str(spec.source), photo.shape, tags, self.geometry(spec))
 
     def _own_moments(self, spec: ProblemSpec) -> dict[str, Keyword]:
         tensor = self.preprocessed(spec)

@@ -7,13 +7,13 @@ from normscope.loading.sources import Source
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
-from normscope.settings import check_fields, setting
+from normscope.settings import CheckedSettings, setting
 from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.settings import Superpixels
 
 
 @dataclass(frozen=True, kw_only=True)
-class Preprocessing:
+class Preprocessing(CheckedSettings):
     """What is done to the input before it is normalized, and what stands in for parameters."""
 
     per_superpixel: bool = setting(
@@ -49,9 +49,6 @@ class Preprocessing:
         label="Bias \N{GREEK SMALL LETTER BETA}",
         help="One bias for all values, where no tensor gives one. Higher lifts the output.",
     )
-
-    def __post_init__(self) -> None:
-        check_fields(self)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,14 +88,9 @@ class ProblemSpec:
     @property
     def uniform_parameters(self) -> dict[str, float]:
         """The weight and the bias that are one number each, as far as they change anything."""
-        values = {
-            "weight": self.preprocessing.uniform_weight,
-            "bias": self.preprocessing.uniform_bias,
-        }
-        absent = {"weight": 1, "bias": 0}
-        return {
-            r: v for r, v in values.items() if v != absent[r] and r not in self.parameters.given
-        }
+        weight, bias = self.preprocessing.uniform_weight, self.preprocessing.uniform_bias
+        values = ({"weight": weight} if weight != 1 else {}) | ({"bias": bias} if bias else {})
+        return {role: each for role, each in values.items() if role not in self.parameters.given}
 
     def tuned(self, group: str, **fields: Any) -> "ProblemSpec":
         """Return the spec with some fields of the parameters or of a group of settings changed."""

@@ -112,9 +112,8 @@ def standardized(x: Any, axes: list[int], eps: float) -> Any:
 def group_norm(
     x: Any, num_groups: int, weight: Any = None, bias: Any = None, eps: float = 1e-5
 ) -> Any:
-    y = standardized(x.unflatten(1, (num_groups, -1)), list(range(2, x.ndim + 1)), eps).flatten(
-        1, 2
-    )
+    grouped = x.unflatten(1, (num_groups, -1))
+    y = standardized(grouped, list(range(2, grouped.ndim)), eps).flatten(1, 2)
     per_channel = (-1, *[1] * (x.ndim - 2))
     y = y if weight is None else y * weight.reshape(per_channel)
     return y if bias is None else y + bias.reshape(per_channel)

@@ -44,9 +44,8 @@ def row(layer: ScannedLayer, scan: Findings) -> LayerRow:
         failure = plain_words.verdict(report, "row" if is_last_axis else "set")
         fix = "none" if scan.fix else wording.fix(report, layer.settings, scan.widen)
     if guard := scan.fix and scan.fix.guards.get(layer.name):
-        fix = (
-            f"{'written out' if guard.is_written_out else 'guard'}, epsilon {number(guard.eps, 3)}"
-        )
+        kind = "written out" if guard.is_written_out else "guard"
+        fix = f"{kind}, epsilon {number(guard.eps, 3)}"
     return LayerRow(
         layer.name or "(the model itself)",
         plain_words.spoken(layer.settings.operator),

@@ -46,7 +46,6 @@ class Network(Protocol):
     Attributes:
         inputs: A few words for the inputs.
         is_made_up: Whether no inputs were given.
-        batch_count: The number of batches.
         takes: The kinds of input that it takes beside arrays: "text", "image" and "sound".
         has_checkpoint: Whether its fix can be written as a Hugging Face folder.
     """
@@ -55,9 +54,12 @@ class Network(Protocol):
     framework: Framework
     inputs: str
     is_made_up: bool
-    batch_count: int
     takes: frozenset[str]
     has_checkpoint: bool
+
+    @property
+    def batch_count(self) -> int:
+        """The number of batches."""
 
     def record(self, recorder: Recorder) -> Outputs:
         """Run each batch as the model is, and tell the recorder about every candidate."""

@@ -92,8 +92,7 @@ def open_model(
                 built = call_function(name)
                 has_inputs = isinstance(built, tuple) and len(built) == 2
                 module, own_inputs = built if has_inputs else (built, None)
-                return open_model(
-                    module, own_inputs if inputs is None else inputs, max_values, processor
-                )
+                inputs = own_inputs if inputs is None else inputs
+                return open_model(module, inputs, max_values, processor)
             case _:
                 assert_never(kind)

@@ -65,12 +65,11 @@ def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
         ]
         for name, entry in recording.tensors.items():
             _write_array(archive, name, entry.read())
+        assessments = list(recording.assessments.items())
         fields = vars(recording) | {
             "layers": layers,
             "effects": effects,
-            "assessments": _converter().unstructure(
-                list(recording.assessments.items()), _Assessments
-            ),
+            "assessments": _converter().unstructure(assessments, _Assessments),
             "tensors": list(recording.tensors),
         }
         manifest = json.dumps({"format": FORMAT, "version": VERSION, **fields}, indent=1)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
+from normscope.diagnosis.report import Failure
 from normscope.errors import InputError
 from normscope.files.guard import guarding
 from normscope.formats.display import html_table
@@ -49,9 +50,7 @@ class Scan(Findings):
         their ends.
         """
         pairs = zip(self._recording.layers, self.layers, strict=False)
-        broken = (
-            node for recorded, layer in pairs if layer.report.broken for node in recorded.nodes
-        )
+        broken = (node for own, layer in pairs if layer.report.broken for node in own.nodes)
         causes = (cause for verdict in self.verdicts.values() for cause in verdict.causes)
         return list(dict.fromkeys([*broken, *(name for cause in causes for name in cause.region)]))
 
@@ -98,10 +97,8 @@ class Scan(Findings):
         return f"<Scan of {self.model}: {summary.headline(self)}>"
 
     def _repr_html_(self) -> str:
-        about = " ".join(
-            [summary.headline(self), *summary.about_fix(self), *summary.not_checked(self)]
-        )
-        return html_table(about, [layer_table.HEADINGS, *layer_table.rows(self)])
+        about = summary.headline(self), *summary.about_fix(self), *summary.not_checked(self)
+        return html_table(" ".join(about), [layer_table.HEADINGS, *layer_table.rows(self)])
 
 
 def settings_to_emulate(layers: Iterable[ScannedLayer], fixed: bool = False) -> LayerSettings:
@@ -132,17 +129,12 @@ def _unmended(scan: Scan, fix: Fix) -> list[str]:
         failing = (each for each in scan.verdicts.values() if not each.is_cured)
         causes = ([cause.name for cause in each.uncured or each.causes] for each in failing)
         return list(dict.fromkeys(name for names in causes for name in names or [scan.model]))
-    failures = ((layer.name, layer.report.gravest) for layer in scan.layers)
-    return [
-        name
-        for name, failure in failures
-        if failure
-        and (
-            name not in fix.guards
-            or failure.stage == "input"
-            or failure.cause not in ("overflow", "underflow")
-        )
-    ]
+    broken = {layer.name: layer.report.gravest for layer in scan.layers if layer.report.gravest}
+    return [name for name in broken if not (name in fix.guards and _guard_mends(broken[name]))]
+
+
+def _guard_mends(failure: Failure) -> bool:
+    return failure.stage != "input" and failure.cause in ("overflow", "underflow")
 
 
 def _about_checkpoint(scan: Scan, checkpoint: Network) -> tuple[str, str]:

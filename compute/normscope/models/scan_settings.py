@@ -6,7 +6,7 @@ from typing import Literal
 from normscope.models.operations import TARGETS, Target
 from normscope.models.verdict import Conditions
 from normscope.normalization.settings import Normalization, Precision
-from normscope.settings import check_fields, setting, settings_of
+from normscope.settings import CheckedSettings, setting, settings_of
 
 _PRECISION = settings_of(Normalization)["precision"]
 
@@ -16,7 +16,7 @@ def _has_verdicts(settings: "ScanSettings") -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScanSettings:
+class ScanSettings(CheckedSettings):
     """The format that a model is tried in, and what it must achieve there."""
 
     precision: Precision = setting(
@@ -56,9 +56,6 @@ class ScanSettings:
         label="A layer's fix may widen formats",
         help="Off, the fix that a layer's report suggests keeps every format.",
     )
-
-    def __post_init__(self) -> None:
-        check_fields(self)
 
     @property
     def has_verdicts(self) -> bool:

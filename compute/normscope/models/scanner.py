@@ -157,9 +157,7 @@ class Scanner:
     def _scan(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Scan:
         recording, known = self.recording, self.recording.effects.get
         found = recording.assessments.get(settings.conditions, Assessment())
-        verdicts = {
-            each: found.verdicts[each] for each in settings.targets if each in found.verdicts
-        }
+        verdicts = {key: each for key, each in found.verdicts.items() if key in settings.targets}
         when_fixed = [each.effect_when_fixed or 0.0 for each in verdicts.values() if found.fix]
         of_version_1 = Emulation(settings.precision, fix="widen" if settings.widen else "in_place")
         return Scan(
@@ -202,7 +200,7 @@ def _emulation(settings: ScanSettings, layer: str | None) -> Emulation:
 
 
 def _diagnosed(layer: RecordedLayer, scan: ScanSettings) -> ScannedLayer:
-    settings = replace(layer.settings, precision=scan.precision, flush_to_zero=scan.flush_to_zero)
+    settings = scan.conditions.on(layer.settings)
     problems = layer.problems(settings)
     report = diagnose_together(problems, scan.widen)
     largest = np.max([np.abs([each.values.min(), each.values.max()]) for each in problems])

@@ -1,6 +1,7 @@
 """A scan in words, the same in print, in the window and in JSON."""
 
 import math
+from collections import Counter
 
 from normscope.diagnosis import wording
 from normscope.formats import FLOATING
@@ -81,7 +82,7 @@ def about_cause(scan: Findings, cause: Cause) -> str:
 
 def cause_sentences(scan: Findings, cause: Cause) -> str:
     """Return a cause as a sentence, and a second if other places fail alike."""
-    alike = f" The same happens in {plural(cause.alike, 'more place')}." if cause.alike else ""
+    alike = f" This also happens in {plural(cause.alike, 'more place')}." if cause.alike else ""
     return wording.sentence(about_cause(scan, cause)) + alike
 
 
@@ -89,22 +90,16 @@ def loss(scan: Findings, effect: float) -> str:
     """Return an effect with its unit, to follow "loses"."""
     if math.isinf(effect):
         return "its whole output"
-    return (
-        f"{number(effect, 2)} nats"
-        if scan.metric == "kl"
-        else f"{100 * effect:,.2g}% RMS"
-        if effect < 0.995
-        else f"{100 * effect:,.0f}% RMS"
-    )
+    if scan.metric == "kl":
+        return f"{number(effect, 2)} nats"
+    return f"{100 * effect:,.2g}% RMS" if effect < 0.995 else f"{100 * effect:,.0f}% RMS"
 
 
 def about_layers(scan: Findings) -> str:
     """Return the failures of the layers as a sentence, the gravest kind first."""
     count, missed = len(scan.layers), len(scan.unrecognised)
-    kinds: dict[tuple[int, str], int] = {}
-    for failure in filter(None, (layer.report.gravest for layer in scan.layers)):
-        kind = STAGES.index(failure.stage), str(failure)
-        kinds[kind] = kinds.get(kind, 0) + 1
+    failures = filter(None, (layer.report.gravest for layer in scan.layers))
+    kinds = Counter((STAGES.index(failure.stage), str(failure)) for failure in failures)
     parts = [f"{story} in {kinds[stage, story]:,}" for stage, story in sorted(kinds)]
     if parts:
         parts[0] += f" of {plural(count, 'layer')}"
@@ -179,7 +174,7 @@ def _causes(scan: Findings, target: Target, verdict: Verdict) -> list[str]:
     lost = f"it loses {loss(scan, verdict.effect)}, and may lose {loss(scan, verdict.tolerance)}"
     start = wording.sentence(f"{setting_of(scan, target)} {lost}")
     if not verdict.causes:
-        return [f"{start} No few places explain that."]
+        return [f"{start} The loss cannot be traced to a few places."]
     causes = (f"  {cause_sentences(scan, each)}" for each in verdict.causes)
     return [f"{start} The causes:", *causes]
 
@@ -209,9 +204,9 @@ def _no_cure(scan: Findings, target: Target, verdict: Verdict) -> str:
 
 def _changes(fix: Fix) -> str:
     wide = _listed([name or "the whole model" for name in fix.wide])
+    clamped = fix.clamped + fix.clamped_in_code
     parts = {
-        f"clamps {plural(len(fix.clamped + fix.clamped_in_code), 'constant')}": fix.clamped
-        + fix.clamped_in_code,
+        f"clamps {plural(len(clamped), 'constant')}": clamped,
         f"rescales {plural(len(fix.exponents), 'weight')} by powers of two": fix.exponents,
         f"guards {plural(len(fix.guards), 'norm')} against overflow": fix.guards,
         f"keeps {wide} in fp32 when converting": fix.wide,

@@ -1,11 +1,11 @@
 """The answer to the question whether a whole model works in a narrow format, and why not."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from normscope.models.fix import Fix
 from normscope.models.operations import Target
-from normscope.normalization.settings import Precision
+from normscope.normalization.settings import Normalization, Precision
 
 CauseKind = Literal["overflow", "underflow", "constant", "rounding"]
 
@@ -87,6 +87,10 @@ class Conditions(NamedTuple):
     precision: Precision
     tolerance: float | None = None
     flush_to_zero: bool = False
+
+    def on(self, layer: Normalization) -> Normalization:
+        """Return a layer's settings under these conditions."""
+        return replace(layer, precision=self.precision, flush_to_zero=self.flush_to_zero)
 
 
 @dataclass

@@ -64,7 +64,6 @@ def gradients(
         >>> ns.gradients([1.0, 3.0], ns.Normalization(operator="center"), [1.0, 0.0]).input
         array([ 0.5, -0.5])
     """
-    settings = Normalization() if settings is None else settings
     problem = Problem.of(x, settings, weight=weight, bias=bias, mean=mean, var=var, labels=labels)
     given = real_array(upstream, "upstream")
     if not broadcasts(given.shape, shape := problem.sets.tensor_shape):
@@ -78,14 +77,11 @@ def gradients_of(problem: Problem, upstream: Array) -> Gradients:
     settings, sets, backward = problem.settings, problem.sets, _Backward(problem)
     g = _wide(problem, upstream)
     g = g if g.shape == sets.split_shape else np.broadcast_to(g, sets.split_shape)
-    weight = (
-        None if problem.weight is None else _wide(problem, problem.weight) + settings.weight_offset
-    )
+    weight, bias = (a if a is None else _wide(problem, a) for a in (problem.weight, problem.bias))
+    weight = None if weight is None else weight + settings.weight_offset
     if settings.activation != "none":
         y = backward.z if weight is None else backward.z * weight
-        g = through_activation(
-            g, y if problem.bias is None else y + _wide(problem, problem.bias), settings
-        )
+        g = through_activation(g, y if bias is None else y + bias, settings)
     return Gradients(
         backward.to_input(g if weight is None else g * weight).reshape(sets.tensor_shape),
         None if problem.weight is None else _summed_to(problem, problem.weight, g * backward.z),
@@ -189,9 +185,8 @@ class _Backward:
         v = self._total(d * d) / count
         value = self._guarded(v)
         slope = d / (count * (value if place == "inside" else np.sqrt(v)))
-        return _Divisor(
-            value, np.where(value <= self._eps, 0.0, slope) if place == "floor" else slope
-        )
+        slope = np.where(value <= self._eps, 0.0, slope) if place == "floor" else slope
+        return _Divisor(value, slope)
 
     def _guarded(self, v: Array) -> Array:
         match place := self._settings.eps_at:

@@ -58,14 +58,8 @@ def set_noun(layout: Layout, settings: Normalization) -> str:
         return "group"
     if not layout.has_roles:
         return "row" if axes == {rank - 1} else "column" if (rank, axes) == (2, {0}) else "set"
-    nouns = (
-        ("NHW", "channel"),
-        ("HW", "feature map"),
-        ("CHW", "image"),
-        ("W", "row"),
-        ("C", "pixel"),
-    )
-    return next((noun for roles, noun in nouns if axes == set(layout.axes_of(roles))), "set")
+    nouns = {"NHW": "channel", "HW": "feature map", "CHW": "image", "W": "row", "C": "pixel"}
+    return next((nouns[roles] for roles in nouns if axes == set(layout.axes_of(roles))), "set")
 
 
 def _axes_of(layout: Layout, settings: Normalization) -> set[int]:

@@ -32,7 +32,7 @@ _Summands = tuple[Array, tuple[int, ...], Summation]
 class Moments:
     """The float64 moments of each set.
 
-    They do not depend on epsilon, the weight or the activation.
+    Moments do not depend on epsilon, the weight or the activation.
     """
 
     mean: Array | None = None
@@ -88,9 +88,8 @@ class Pipeline:
         if isinstance(self.sets, AxisSets):
             return self._moments_of(next(self.sets.batches(self.values)))
         whole: dict[str, Array] = {}
-        for batch in self.sets.batches(
-            self._on_host(self.values if problem.prescale else self.loaded)
-        ):
+        values = self._on_host(self.values if problem.prescale else self.loaded)
+        for batch in self.sets.batches(values):
             for name, part in vars(self._moments_of(batch)).items():
                 if part is not None:
                     array = whole.setdefault(name, np.empty_like(part, shape=self.sets.shape))
@@ -135,10 +134,8 @@ class Pipeline:
 
         return Normalized(
             output.reshape(self.sets.tensor_shape),
-            published(moments.mean, formats.stored_mean or formats.scalar or formats.sum),
-            published(
-                moments.variance, formats.stored_variance or formats.scalar or formats.variance
-            ),
+            published(moments.mean, formats.of_mean),
+            published(moments.variance, formats.of_variance),
             np.zeros(shape, bool) if moments.skipped is None else moments.skipped.reshape(shape),
         )
 

@@ -4,6 +4,7 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from operator import attrgetter
+from typing import Any
 
 from numpy.typing import ArrayLike
 
@@ -52,7 +53,7 @@ class Problem:
     def of(
         cls,
         x: ArrayLike,
-        settings: Normalization,
+        settings: Normalization | None,
         *,
         weight: ArrayLike | None = None,
         bias: ArrayLike | None = None,
@@ -62,6 +63,7 @@ class Problem:
         dtype_name: str | None = None,
     ) -> "Problem":
         """Check the arguments of `normalize`. `dtype_name` is how a widened `x` was stored."""
+        settings = Normalization() if settings is None else settings
         if not isinstance(settings, Normalization):
             raise SettingsError(f"settings must be a Normalization, not {type(settings).__name__}")
         tensor = real_array(x, "the tensor", may_stay_on_gpu=True)
@@ -92,6 +94,11 @@ class Problem:
     def prescale(self) -> int:
         """The setting `prescale`, or 0 if the operator ignores it."""
         return self.settings.prescale if self.operator.has_prescale else 0
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The weight, bias, mean and variance by name, as far as they are given."""
+        return {name: array for name in PARAMETERS if (array := getattr(self, name)) is not None}
 
     def scales(self, stage: str, values: Array) -> Array:
         """Return the scales of the format of "input" or "output", in the split shape."""

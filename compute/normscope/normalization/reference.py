@@ -49,12 +49,10 @@ def normalize(problem: Problem) -> Normalized:
     z = _affine(problem, x, *of_each_value, formats.scale)
     if formats.scalar:
         z = np.where(_is_in_tail(problem), _affine(problem, x, *of_each_value, formats.scalar), z)
-    mean_type = (formats.stored_mean or formats.scalar or formats.sum).dtype
-    variance_type = (formats.stored_variance or formats.scalar or formats.variance).dtype
     return Normalized(
         _quantized(problem, "output", _stored(z, settings, formats)).astype(formats.output.dtype),
-        m.astype(mean_type) if operator.centre or operator.spread else None,
-        v.astype(variance_type) if operator.spread else None,
+        m.astype(formats.of_mean.dtype) if operator.centre or operator.spread else None,
+        v.astype(formats.of_variance.dtype) if operator.spread else None,
         skipped.reshape(sets.result_shape),
     )
 
@@ -144,9 +142,8 @@ def _moments_of_sets(problem: Problem, x: Array) -> tuple[Array, Array, Array]:
         mean, variance = _moments(rows, settings, formats)
         variance = _kept(variance, formats.stored_variance)
         m.flat[numbers] = _kept(mean, formats.stored_mean)
-        v.flat[numbers] = (
-            _clamped(variance, settings) if problem.operator.has_variance else variance
-        )
+        is_clamped = problem.operator.has_variance
+        v.flat[numbers] = _clamped(variance, settings) if is_clamped else variance
         if problem.operator.skips_sets:
             near_zero = np.abs(total(rows, summation_of(settings, formats))) <= settings.min_sum
             skipped.flat[numbers] = near_zero | (variance <= 0)

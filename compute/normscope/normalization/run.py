@@ -59,12 +59,8 @@ def normalize(
     settings = Normalization() if settings is None else settings
     if backend in ("auto", "cpu") and mean is var is labels is None:
         kinds = _kind(x), _kind(weight), _kind(bias)
-        if (
-            kinds[0]
-            and False not in kinds
-            and type(settings) is Normalization
-            and (plan := _plan_for(settings, kinds))
-        ):
+        is_small = kinds[0] and False not in kinds and type(settings) is Normalization
+        if is_small and (plan := _plan_for(settings, kinds)):
             return plan.run(x, weight, bias)  # type: ignore[arg-type]
     given: dict[str, Any] = {"weight": weight, "bias": bias, "mean": mean, "var": var}
     if not is_on_gpu(x):
@@ -79,9 +75,8 @@ def _kind(array: Any) -> Any:
     """Return the shape and type of a small float array; None for None, and False otherwise."""
     if type(array) is not np.ndarray:
         return None if array is None else False
-    return (
-        array.size <= small.MOST_VALUES and array.dtype.kind == "f" and (array.shape, array.dtype)
-    )
+    is_small = array.size <= small.MOST_VALUES and array.dtype.kind == "f"
+    return is_small and (array.shape, array.dtype)
 
 
 @lru_cache(256)

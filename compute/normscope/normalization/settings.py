@@ -22,7 +22,7 @@ from normscope.formats import (
 )
 from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.operators import OPERATORS, Operator, OperatorName
-from normscope.settings import check_fields, listing_fields, setting, settings_of, whole_number
+from normscope.settings import CheckedSettings, listing_fields, setting, settings_of, whole_number
 
 FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
 """The formats that the window offers for any stage. Any eXmY or qM.N can be typed."""
@@ -69,7 +69,7 @@ def _stored_stage(label: str, effect: str) -> str:
 
 @listing_fields
 @dataclass(frozen=True)
-class Precision:
+class Precision(CheckedSettings):
     """The name of the number format that each stage rounds to.
 
     Raises:
@@ -86,9 +86,6 @@ class Precision:
     variance: str = _inner_stage("Variance", "Adds up the squares. Narrower overflows or stalls.")
     scale: str = _inner_stage("Scale", "Centres, scales, and applies the weight and the bias.")
     output: str = _stored_stage("Output", "Stores the result, before the activation.")
-
-    def __post_init__(self) -> None:
-        check_fields(self)
 
     @classmethod
     def of(cls, value: Any) -> "Precision":
@@ -161,7 +158,7 @@ def _has_inverse_root(settings: "Normalization") -> bool:
 
 @listing_fields
 @dataclass(frozen=True, kw_only=True)
-class Normalization:
+class Normalization(CheckedSettings):
     """Settings for `normalize`. The defaults are an fp32 layer norm over the last axis.
 
     Raises:
@@ -419,7 +416,7 @@ class Normalization:
     )
 
     def __post_init__(self) -> None:
-        check_fields(self)
+        super().__post_init__()
         if 0 < self.block < self.lanes:
             raise SettingsError(f"block: must be 0 or at least the {self.lanes} lanes")
         activation = ACTIVATIONS[self.activation]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from normscope.errors import SettingsError
-from normscope.settings import check_fields, finite_number, listing_fields, setting
+from normscope.settings import CheckedSettings, finite_numbers, listing_fields, setting
 
 SMALLEST_SIDE, LARGEST_SIDE = 3.0, 10_000.0
 
@@ -18,11 +18,9 @@ class ValueRange(NamedTuple):
     @classmethod
     def of(cls, given: Any) -> "ValueRange":
         """Return the range that two numbers stand for, or a text such as 0,4095."""
-        try:
-            ends = map(float, given.split(",")) if isinstance(given, str) else given
-            low, high = map(finite_number, ends)
-        except (TypeError, ValueError):
-            raise SettingsError(f"must be two numbers, such as 0,4095, not {given!r}") from None
+        if len(ends := finite_numbers(given)) != 2:
+            raise SettingsError(f"must be two numbers, such as 0,4095, not {given!r}")
+        low, high = ends
         if low >= high:
             raise SettingsError(f"must rise, and {low:g} to {high:g} does not")
         return cls(low, high)
@@ -38,7 +36,7 @@ def _is_merge(settings: "Superpixels") -> bool:
 
 @listing_fields
 @dataclass(frozen=True, kw_only=True)
-class Superpixels:
+class Superpixels(CheckedSettings):
     """Settings for `segment`. The defaults of BASS are those of its authors.
 
     Raises:
@@ -166,6 +164,3 @@ class Superpixels:
         help="The values that are black and white, such as 0,4095. Others are clipped. Unset, it "
         "follows from the type and the values.",
     )
-
-    def __post_init__(self) -> None:
-        check_fields(self)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from normscope.normalization.settings import Normalization, Precision
-from normscope.settings import check_fields, setting, settings_of
+from normscope.settings import CheckedSettings, setting, settings_of
 
 WIDTH, MOMENTUM, MOST_STEPS, TEST_POINTS = 32, 0.9, 5000, 400
 _OF_LAYERS = settings_of(Normalization)
@@ -15,7 +15,7 @@ def _is_plain(settings: "TrainingSettings") -> bool:
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainingSettings:
+class TrainingSettings(CheckedSettings):
     """The settings of a training run. Equal settings give equal runs."""
 
     network: Literal["plain", "residual"] = setting(
@@ -144,9 +144,6 @@ class TrainingSettings:
         help="Multiplies the loss before the backward pass, and divides the step again. Higher "
         "saves tiny gradients, until large ones overflow and the step is skipped.",
     )
-
-    def __post_init__(self) -> None:
-        check_fields(self)
 
     @property
     def for_learning(self) -> "TrainingSettings":

@@ -9,7 +9,7 @@ The presets are replayed too, since a kernel that overflows leaves no lines.
 import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -128,13 +128,12 @@ def explain(
             f"the output has shape {output.shape}, but the input {problem.sets.tensor_shape}"
         )
     seen = observe(problem.on_host(), output)
-    fits = _best_fits(seen)
-    recipes = [(fit, candidate) for fit in fits for candidate in fit.candidates]
+    recipes = [(fit, candidate) for fit in _best_fits(seen) for candidate in fit.candidates]
     found = (_explanation(*recipe, recipes, seen) for recipe in recipes)
     best = list(itertools.islice(filter(None, found), _MOST_ANSWERS))
     if best and (best[0].weight is not None or best[0].counted):
         return best
-    given: dict[str, Any] = {"weight": weight, "bias": bias, "mean": mean, "var": var}
+    given = problem.parameters
     return [
         replace(each, overflow=overflow_in(Problem.of(x, each.settings, **given), each.misfits))
         for each in _with_presets(best, seen)
@@ -164,14 +163,14 @@ def _from_preset(matches: list[Match], seen: Observation, vague: tuple[str, ...]
     names |= _other_methods(Case(seen, structure), settings)
     if seen.is_blank:  # A blank output says nothing about its sets.
         names |= {"operator", "axes"}
+    return _described(structure.applied_to(settings), left, _in_order(names, settings))
+
+
+def _described(settings: Normalization, left: Residuals, vague: tuple[str, ...]) -> Explanation:
     misfits = left.misfit | left.missed
-    return Explanation(
-        replace(settings, axes=structure.axes, groups=structure.groups),
-        float(left.error.max(where=~misfits, initial=0)),
-        float(left.equal.mean()),
-        _in_order(names, settings),
-        misfits=tuple(np.flatnonzero(misfits).tolist()),
-    )
+    error, equal = float(left.error.max(where=~misfits, initial=0)), float(left.equal.mean())
+    numbers = tuple(np.flatnonzero(misfits).tolist())
+    return Explanation(settings, error, equal, vague, misfits=numbers)
 
 
 def _other_methods(case: Case, settings: Normalization) -> set[str]:
@@ -225,18 +224,12 @@ def _all_fits(cases: Iterable[Case]) -> Iterator[_Fit]:
     tried only with that recipe.
     """
     sure: _Fit | None = None
-    for seen, structure in cases:
-        if (
-            sure
-            and structure != sure.case.structure
-            and not _holds_too(sure, Case(seen, structure))
-        ):
+    for case in cases:
+        if sure and case.structure != sure.case.structure and not _holds_too(sure, case):
             continue
-        sets = sample(seen, structure)
+        sets = sample(*case)
         if (found := candidates(sets)) and _needs_its_miscount(sets, found[0].settings):
-            fit = _Fit(
-                Case(seen, structure), found, residuals_of_all(seen, structure, found[0].settings)
-            )
+            fit = _Fit(case, found, residuals_of_all(*case, found[0].settings))
             if fit.residuals.is_fit:
                 sure = sure or (fit if fit.standing == (False, 0) else None)
                 yield fit
@@ -262,8 +255,7 @@ def _needs_its_miscount(sets: Observation, settings: Normalization) -> bool:
 
 
 def _placed(fit: _Fit, candidate: Candidate) -> Normalization:
-    structure = fit.case.structure
-    return replace(candidate.settings, axes=structure.axes, groups=structure.groups)
+    return fit.case.structure.applied_to(candidate.settings)
 
 
 def _undetermined(
@@ -286,15 +278,10 @@ def _explanation(
         residuals = residuals_of_all(seen, structure, candidate.settings)
     if not residuals.is_fit:
         return None
-    misfits = residuals.misfit | residuals.missed
-    return Explanation(
-        _placed(fit, candidate),
-        float(residuals.error.max(where=~misfits, initial=0)),
-        float(residuals.equal.mean()),
-        _undetermined(fit, candidate, recipes),
+    return replace(
+        _described(_placed(fit, candidate), residuals, _undetermined(fit, candidate, recipes)),
         weight=None if seen.weight is given.weight else _as_vector(seen.weight),
         bias=None if seen.bias is given.bias else _as_vector(seen.bias),
-        misfits=tuple(np.flatnonzero(misfits).tolist()),
         counted=seen.assumed.miscount.counted if seen.assumed.miscount else None,
     )
 

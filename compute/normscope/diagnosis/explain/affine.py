@@ -44,14 +44,14 @@ class _Regression:
         """For each place, how many of its outputs have escaped the activation."""
         self.free = _free(self.counts)
 
-    def cloud(self, z: Array) -> LineSums:
+    def sums(self, z: Array) -> LineSums:
         """Return the outputs of each place, over these normalized values."""
         z = np.where((self._trust > 0) & np.isfinite(z), z, 0)
         return LineSums.of(z, self._y, self._trust, self._total, lambda each: each[self._places])
 
     def squares(self, z: Array) -> float:
         """Return the sum of squared residuals that the best weight and bias leave."""
-        return float(self.cloud(z).least.sum())
+        return float(self.sums(z).least.sum())
 
     def _total(self, values: Array) -> Array:
         if len(self._places) == 1:  # All rows have the same.
@@ -72,10 +72,8 @@ def with_estimates(seen: Observation, structure: Structure) -> Iterator[Observat
         return  # Too few sets share each weight.
     numbers = sampled_numbers(seen, structure)
     terms = np.random.default_rng(0).permutation(n)[:_MOST_PLACES]
-    x, index = (
-        picked(seen.x, structure.places(shape, numbers)),
-        structure.places(shape, numbers, terms),
-    )
+    x = picked(seen.x, structure.places(shape, numbers))
+    index = structure.places(shape, numbers, terms)
     few = seen.rows(index)
     for axis in structure.axes[:1] if structure.groups > 1 else structure.axes:
         regression = _Regression(few, index.along[axis], shape[axis])
@@ -111,11 +109,8 @@ def _best_divisor(regression: _Regression, d: Array, v: Array) -> _Divisor | Non
     least = min(each.squares for each in found)
     enough = least + 2 * PLAUSIBLE * max(least / regression.free, 0.1)
     best, *rivals = (each for each in found if each.squares <= enough)
-    return (
-        best._replace(is_sharp=best.is_sharp and not rivals)
-        if least < _HOPELESS * regression.free
-        else None
-    )
+    best = best._replace(is_sharp=best.is_sharp and not rivals)
+    return best if least < _HOPELESS * regression.free else None
 
 
 def _best_eps(
@@ -144,19 +139,19 @@ def _estimated(
     seen: Observation, structure: Structure, axis: int, operator: Operator, divisor: _Divisor
 ) -> Observation:
     """Return the observation with a weight fitted to all values, and a bias if that helps."""
-    shape, cloud, counts = seen.x.shape, None, np.zeros(seen.x.shape[axis])
+    shape, sums, counts = seen.x.shape, None, np.zeros(seen.x.shape[axis])
     for numbers in cancellable(structure.chunks(shape)):
         sets = seen.rows(index := structure.places(shape, numbers))
         regression = _Regression(sets, index.along[axis], shape[axis])
         m, v = moments_of(sets.x, operator, None)
-        part = regression.cloud((sets.x - m) / np.sqrt(divisor.formula.square(v, divisor.eps)))
-        cloud, counts = cloud.joined(part) if cloud else part, counts + regression.counts
-    assert cloud is not None
-    (weight, bias, _), (alone, zero, _) = cloud.line(), cloud.line(leeway=0)
-    least = cloud.least.sum()
+        part = regression.sums((sets.x - m) / np.sqrt(divisor.formula.square(v, divisor.eps)))
+        sums, counts = sums.joined(part) if sums else part, counts + regression.counts
+    assert sums is not None
+    (weight, bias, _), (alone, zero, _) = sums.line(), sums.line(leeway=0)
+    least = sums.least.sum()
     # Roundings are not independent, so an offset within their noise is no bias.
     by_chance = (3 * shape[axis] + 2 * PLAUSIBLE) * max(least / _free(counts), 1.0)
-    has_bias = seen.bias is None and cloud.squares(alone, zero).sum() - least > by_chance
+    has_bias = seen.bias is None and sums.squares(alone, zero).sum() - least > by_chance
 
     def laid_out(vector: Array) -> Array:
         vector = np.where(counts >= _FEWEST_SETS, vector, np.nan)

@@ -121,17 +121,13 @@ class _Fit:
 
     def __init__(
         self, lines: FittedLines, formula: Formula, v: Array, inner: Format, one_pass: bool
-    ):
-        self._lines = lines
-        self._formula = formula
-        self._v = v
-        self._inner = inner
+    ) -> None:
+        self._lines, self._formula, self._v, self._inner = lines, formula, v, inner
         self._seen = seen = lines.slope**-2.0
         relative = np.hypot(lines.slope_error, 0.4 * inner.step(lines.slope) / lines.slope)
         # The signature of one pass: the variance is off by about a step of the format at m².
-        lost = (
-            inner.step(lines.mean**2 + v) if one_pass else inner.step(lines.mean) * np.sqrt(v) / 4
-        )
+        m = lines.mean
+        lost = inner.step(m**2 + v) if one_pass else inner.step(m) * np.sqrt(v) / 4
         self._noise = np.sqrt((2 * seen * relative) ** 2 + (inner.step(seen) / 2) ** 2 + lost**2)
 
     def surprise(self, values: Array) -> Array:
@@ -139,23 +135,18 @@ class _Fit:
         return np.nan_to_num(np.sum(terms + np.log(self._noise), axis=1), nan=np.inf)
 
     def holds(self, value: float) -> bool:
-        return bool(
-            np.mean((np.abs(self._misses(value)) < 6) & (self._lines.slope > 0)) >= 1 - MOST_MISFITS
-        )
+        fits = (np.abs(self._misses(value)) < 6) & (self._lines.slope > 0)
+        return bool(fits.mean() >= 1 - MOST_MISFITS)
 
     def is_close(self, value: float) -> bool:
         """Return whether each slope is near this value's, and on the format's grid."""
-        misses, slope, error = (
-            np.abs(self._misses(value)),
-            self._lines.slope,
-            self._lines.slope_error,
-        )
+        misses = np.abs(self._misses(value))
+        slope, error = self._lines.slope, self._lines.slope_error
         if np.median(misses * self._noise / (2 * self._seen * error)) < 3:
             return True
         rounded = (slope, 1), (1 / slope, 1), (self._seen, 2), (self._seen - value, 2)
-        return bool(np.median(misses) < 1.5) and any(
-            self._is_on_grid(a, n * error) for a, n in rounded
-        )
+        on_grid = (self._is_on_grid(values, times * error) for values, times in rounded)
+        return bool(np.median(misses) < 1.5) and any(on_grid)
 
     def _is_on_grid(self, values: Array, relative_error: Array) -> bool:
         steps = self._inner.step(values)

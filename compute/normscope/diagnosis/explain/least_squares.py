@@ -12,11 +12,12 @@ class LineSums(NamedTuple):
     """The sums that a line fit needs, for each group of points (x, y).
 
     Attributes:
-        size: The sum of their weights.
-        x: Their mean, as is `y`.
-        xx: The sum of the squared distances from that mean.
-        slope: That of the best line, which runs through the means.
-        least: The sum of the squares that it leaves.
+        size: The sum of the points' weights.
+        x: The mean of x.
+        y: The mean of y.
+        xx: The sum of the squared distances from the mean of x.
+        slope: The slope of the best line, which runs through the means.
+        least: The sum of the squared residuals that the best line leaves.
     """
 
     size: Array
@@ -63,7 +64,7 @@ class LineSums(NamedTuple):
         return np.asarray(self.least + self.xx * (slope - self.slope) ** 2 + self.size * missed**2)
 
     def joined(self, other: "LineSums") -> "LineSums":
-        """Return the sums of the points of both clouds."""
+        """Return the sums over the points of both groups."""
         size = self.size + other.size
         share, dx, dy = _ratio(other.size, size), other.x - self.x, other.y - self.y
         between = self.size * share * dx

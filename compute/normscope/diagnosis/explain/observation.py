@@ -93,9 +93,7 @@ class Observation:
     def rows(self, index: Index) -> "Observation":
         """Return the values at some places."""
         arrays = {name: getattr(self, name) for name in ("x", "y", *PARAMETERS)}
-        rows: dict[str, Any] = {
-            name: picked(a, index) for name, a in arrays.items() if a is not None
-        }
+        rows: Any = {name: picked(a, index) for name, a in arrays.items() if a is not None}
         return replace(self, **rows)
 
     @cached_property
@@ -111,11 +109,7 @@ class Observation:
     @property
     def halves(self) -> list[Floating]:
         """The 16-bit formats that may be at work. Nobody computes in one to store the other."""
-        return [
-            half
-            for half in HALVES
-            if self.output_format not in HALVES or half == self.output_format
-        ]
+        return [half for half in HALVES if half == self.output_format] or HALVES
 
     def assuming(self, **fields: Any) -> "Observation":
         return replace(self, assumed=replace(self.assumed, **fields))
@@ -141,10 +135,8 @@ class Observation:
             y, noise = y - self.bias, noise + self.output_format.step(self.bias)
         if self.weight is not None:
             gain = self.weight + self.assumed.weight_offset
-            y, noise = (
-                y / gain,
-                np.nan_to_num(1.5 * noise / np.abs(gain), nan=np.inf, posinf=np.inf),
-            )
+            y = y / gain
+            noise = np.nan_to_num(1.5 * noise / np.abs(gain), nan=np.inf, posinf=np.inf)
         return np.where(np.isfinite(noise), y, 0.0), noise
 
 

@@ -1,10 +1,9 @@
 """The recipes that fit one way of cutting a tensor into sets, under one set of assumptions."""
 
-import itertools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from normscope.formats import FP32, FP64, HALVES, Array, Format
 from normscope.kernels import round_values
 from normscope.normalization.operators import OPERATORS, Operator
 from normscope.normalization.settings import Normalization, Precision
-from normscope.running.cancelling import cancellable, check_cancelled
+from normscope.running.cancelling import cancellable
 from normscope.settings import changes
 
 _DOUBT_OF_OTHER_FORMAT = 1.5
@@ -100,26 +99,17 @@ def _holds(number_format: Format, values: Array) -> bool:
 def guesses_for(sets: Observation) -> Iterator[Guess]:
     """Yield every recipe that fits the slopes of the lines."""
     output, assumed = sets.output_format, sets.assumed
+    fields: Any = {"activation": assumed.activation, "weight_offset": assumed.weight_offset}
     for rank, (input_format, x) in enumerate(inputs_of(sets)):
-        points = {
-            operator: ScatterPoints(sets, x, operator) for operator in cancellable(_operators(sets))
-        }
-        for operator, (inner, noise, doubt) in itertools.product(points, _inners(sets)):
-            check_cancelled()
-            lines = points[operator].lines(noise)
-            precision = replace(
-                Precision.of(inner.name), input=input_format.name, output=output.name
-            )
-            for each in hypotheses(lines, operator, noise) if lines.straight else ():
-                settings = Normalization(
-                    **each.fields,
-                    precision=precision,
-                    activation=assumed.activation,
-                    weight_offset=assumed.weight_offset,
-                )
-                yield Guess(
-                    settings, each, each.surprise + doubt + (rank > 0) * _DOUBT_OF_OTHER_FORMAT
-                )
+        for operator in cancellable(_operators(sets)):
+            points = ScatterPoints(sets, x, operator)
+            for inner, noise, doubt in cancellable(_inners(sets)):
+                lines = points.lines(noise)
+                stored = {"input": input_format.name, "output": output.name}
+                fields["precision"] = replace(Precision.of(inner.name), **stored)
+                for each in hypotheses(lines, operator, noise) if lines.straight else ():
+                    surprise = each.surprise + doubt + (_DOUBT_OF_OTHER_FORMAT if rank else 0)
+                    yield Guess(Normalization(**each.fields, **fields), each, surprise)
 
 
 def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
@@ -129,11 +119,8 @@ def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
     yield usual, usual, 0
     if output == usual:  # Only such an output shows how a long chain of additions drifts.
         lost = math.ceil(math.log2(steps_in_sum(sets.x.shape[1])))
-        yield (
-            usual,
-            replace(usual, fraction_bits=usual.fraction_bits - lost),
-            _DOUBT_OF_OTHER_FORMAT,
-        )
+        as_noisy = replace(usual, fraction_bits=usual.fraction_bits - lost)
+        yield usual, as_noisy, _DOUBT_OF_OTHER_FORMAT
     others = [output] if sets.assumed.is_far_fetched else [output, FP32, *sets.halves]
     yield from ((f, f, _DOUBT_OF_OTHER_FORMAT) for f in dict.fromkeys(others) if f != usual)
 
@@ -143,9 +130,8 @@ def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate 
     settings, hypothesis = guess.settings, guess.hypothesis
     if settings.activation == "none":
         settings = _with_clipping(sets, settings)
-    vague = set(sets.assumed.undetermined) | (
-        {"variance", "lanes", "block"} if sets.assumed.miscount else set()
-    )
+    vague = {"variance", "lanes", "block"} if sets.assumed.miscount else set()
+    vague |= sets.assumed.undetermined
     if hypothesis.unknown and not (hypothesis.is_sharp and _all_agree(guess, rivals)):
         vague.add(hypothesis.unknown)
     replay = Replay(sets, settings)
@@ -200,11 +186,8 @@ def _with_clipping(sets: Observation, settings: Normalization) -> Normalization:
     below = np.any(beyond & (sets.y == low) & (free < low))
     above = np.any(beyond & (sets.y == high) & (free > high))
     if low == 0 and below:
-        return (
-            replace(settings, activation="brelu", upper=high)
-            if above
-            else replace(settings, activation="relu")
-        )
+        relu = replace(settings, activation="relu")
+        return replace(relu, activation="brelu", upper=high) if above else relu
     if below or above:
         upper = high if above else max(high, settings.upper)
         return replace(settings, activation="lu_brelu", lower=low, upper=upper)

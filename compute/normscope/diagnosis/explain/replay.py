@@ -80,9 +80,8 @@ class Replay:
         """
         if settings not in self._misses:
             wrong = differing(output_of(self._sets, settings), self._sets.y).sum(axis=1)
-            self._misses[settings] = int(
-                np.where(self._spoilt, wrong.clip(max=_SPOILT), wrong).sum()
-            )
+            counted = np.where(self._spoilt, wrong.clip(max=_SPOILT), wrong)
+            self._misses[settings] = int(counted.sum())
         return self._misses[settings]
 
     def is_exact(self, settings: Normalization) -> bool:
@@ -106,13 +105,11 @@ class Replay:
 
     def _changes(self, settings: Normalization, hypothesis: Hypothesis) -> Iterator[dict[str, Any]]:
         precision, has_sums = settings.precision, self._sets.assumed.miscount is None
-        formats = dict.fromkeys(
-            (FP32.name, precision.output, FP64.name, *(h.name for h in self._sets.halves))
-        )
+        halves = (half.name for half in self._sets.halves)
+        formats = dict.fromkeys((FP32.name, precision.output, FP64.name, *halves))
         algorithms = settings_of(Normalization)["variance"].choices
-        algorithms = (
-            algorithms if has_sums and applies("variance", settings) else (settings.variance,)
-        )
+        if not (has_sums and applies("variance", settings)):
+            algorithms = (settings.variance,)
         for name, variance in itertools.product(list(formats)[:3], algorithms):
             inner = dict.fromkeys(_INNER, name)
             yield {"precision": replace(precision, **inner), "variance": variance}
@@ -125,10 +122,7 @@ class Replay:
                 yield {"lanes": lanes, "block": block, "variance": variance}
         for stage, name in itertools.product(_INNER, formats):
             yield {"precision": replace(precision, **{stage: name})}
-        if precision.scale not in (
-            FP32.name,
-            precision.output,
-        ):  # Perhaps just one stage is narrow.
+        if precision.scale not in (FP32.name, precision.output):  # Perhaps one stage is narrow.
             wide = dict.fromkeys(_INNER, FP32.name)
             for stage, variance in itertools.product(_INNER, algorithms):
                 stages = wide | {stage: precision.scale}

@@ -101,9 +101,8 @@ def residuals(sets: Observation, settings: Normalization) -> Residuals:
     steps = errors / sets.output_format.step(np.maximum(sizes, 0.5))
     peak = np.where(np.isfinite(y), sizes, 0).max(axis=1)
     peak = np.maximum(peak, OPERATORS[settings.operator].least_peak)
-    missed = errors.max(axis=1) > np.maximum(
-        SHARE_OF_PEAK * peak, 2 * sets.output_format.step(peak)
-    )
+    worst = errors.max(axis=1)
+    missed = worst > np.maximum(SHARE_OF_PEAK * peak, 2 * sets.output_format.step(peak))
     unexplained = wrong
     if wrong.any():
         right, allowed = _rounding_bounds(sets, settings)
@@ -113,7 +112,7 @@ def residuals(sets: Observation, settings: Normalization) -> Residuals:
         misfit=np.asarray(unexplained.any(axis=1) & np.isfinite(sets.x).all(axis=1)),
         missed=missed,
         far_off=is_far_off(output, y),
-        error=errors.max(axis=1),
+        error=worst,
         equal=1 - np.count_nonzero(wrong, axis=1) / y.shape[1],
         distance=np.log1p(np.minimum(steps, MOST_STEPS)).mean(axis=1),
     )

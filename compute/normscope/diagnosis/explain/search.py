@@ -33,9 +33,8 @@ def exact_cases(seen: Observation) -> Iterator[Iterator[Case]]:
     yield iter(cases)
     if seen.mean is None:
         whole = [case for case in cases if case.structure.groups == 1]
-        largest = (
-            a for a in whole if not any({*a.structure.axes} < {*b.structure.axes} for b in whole)
-        )
+        spans = [set(case.structure.axes) for case in whole]
+        largest = (case for case in whole if not any({*case.structure.axes} < b for b in spans))
         yield (each for case in largest for each in _miscounted(case))
 
 

@@ -1,4 +1,4 @@
-"""Within a set, the output is a straight line in the input. Its slope is one over the divisor."""
+"""Within a set, the output is a straight line in the input. The slope is one over the divisor."""
 
 from dataclasses import dataclass
 
@@ -54,25 +54,23 @@ class ScatterPoints:
         # Frameworks compute x * slope + shift, whose rounding grows with the distance from zero.
         hardware = FP64 if sets.output_format == FP64 else FP32
         weights = 1 / (noise**2 + hardware.step(self._m * self._rough_slope) ** 2)
-        self._cloud = LineSums.of(d, z, weights, _sum)
+        self._sums = LineSums.of(d, z, weights, _sum)
         self._free = _sum(usable) - 1
         self._is_centred = operator.centre is not None
         self._n = x.shape[1]
 
     def lines(self, inner: Format, slack: float = 1.0) -> FittedLines:
         """Return the lines that cross zero at the centre, give or take `slack` steps of `inner`."""
-        m, v, free, cloud = self._m, self._v, self._free, self._cloud
+        m, v, free, sums = self._m, self._v, self._free, self._sums
         leeway = (slack * self._rough_slope * inner.step(np.abs(m) + np.sqrt(v) / 2)) ** 2
-        slope, offset, weight = cloud.line(leeway if self._is_centred else 0.0)
-        squares = cloud.squares(slope, offset) + offset**2 / leeway
+        slope, offset, weight = sums.line(leeway if self._is_centred else 0.0)
+        squares = sums.squares(slope, offset) + offset**2 / leeway
         surprise = (free + 4) * np.log1p(squares / (free + 4))
-        surprise += np.log1p(self._is_centred * leeway * cloud.size)
+        surprise += np.log1p(self._is_centred * leeway * sums.size)
         known = (free > 0) & (slope != 0) & np.isfinite(surprise + slope + v)
         each = m, v, slope, 1 / np.sqrt(weight) / np.abs(slope), squares / free
-        m, v, slope, slope_error, misfit = (array[known] for array in each)
-        return FittedLines(
-            self._n, m, v, slope, slope_error, misfit, float(surprise[known].sum()) / 2
-        )
+        m, v, slope, error, misfit = (array[known] for array in each)
+        return FittedLines(self._n, m, v, slope, error, misfit, float(surprise[known].sum()) / 2)
 
 
 def _sum(matrix: Array) -> Array:

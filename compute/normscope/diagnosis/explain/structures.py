@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from normscope.diagnosis.explain.observation import Index, Observation, picked
 from normscope.formats import Array
 from normscope.normalization.problem import axis_sets
+from normscope.normalization.settings import Normalization
 
 _MOST_SETS, _MOST_VALUES = 256, 1 << 17
 _MOST_RANKED, _MOST_READ = 1 << 16, 1 << 20
@@ -22,6 +24,9 @@ class Structure(NamedTuple):
 
     axes: tuple[int, ...]
     groups: int = 1
+
+    def applied_to(self, settings: Normalization) -> Normalization:
+        return replace(settings, axes=self.axes, groups=self.groups)
 
     def sizes(self, shape: tuple[int, ...]) -> tuple[int, int]:
         """Return the number of sets, and of the values in each."""
@@ -55,18 +60,14 @@ class Structure(NamedTuple):
 def structures(shape: tuple[int, ...]) -> Iterator[Structure]:
     """Return every different way to cut a shape into sets, the plain ones first."""
     long_axes = [axis for axis, length in enumerate(shape) if length > 1]
-    choices = [
-        axes
-        for count in range(1, len(long_axes) + 1)
-        for axes in itertools.combinations(long_axes, count)
-    ]
+    counts = range(1, len(long_axes) + 1)
+    choices = [axes for count in counts for axes in itertools.combinations(long_axes, count)]
     yield from map(Structure, reversed(choices))
     for axes in choices:
         for cut in axes:
-            counts = np.arange(2, shape[cut] // 2 + 1)
-            others = (axis for axis in axes if axis != cut)
-            listed = (cut, *others)
-            yield from (Structure(listed, int(g)) for g in counts[shape[cut] % counts == 0])
+            groups = np.arange(2, shape[cut] // 2 + 1)
+            listed = (cut, *(axis for axis in axes if axis != cut))
+            yield from (Structure(listed, int(g)) for g in groups[shape[cut] % groups == 0])
 
 
 def few_sets(seen: Observation, structure: Structure, most: int = 16) -> Observation:

@@ -39,9 +39,8 @@ class Row(NamedTuple):
 
 
 def is_number(cell: str) -> bool:
-    return bool(
-        NUMBER["."].fullmatch(cell) or NUMBER[","].fullmatch(cell) or SPECIAL.fullmatch(cell)
-    )
+    found = NUMBER["."].fullmatch(cell) or NUMBER[","].fullmatch(cell) or SPECIAL.fullmatch(cell)
+    return bool(found)
 
 
 def is_data(cell: str) -> bool:

@@ -48,22 +48,17 @@ def table_in(rows: list[Row]) -> Table:
     header = above[-1].cells if above and len(above[-1].cells) >= len(body[0].cells) else []
     unused = _unused_columns(body, header, text_columns, width)
     kept = [column for column in range(width) if column not in unused]
-    empty = [
-        row for row in rows if not any(row.cells) and row.line > (above[-1].line if above else 0)
-    ]
+    last_above = above[-1].line if above else 0
+    empty = [row for row in rows if not any(row.cells) and row.line > last_above]
     if width == 1:  # Here a line of one empty cell is a missing value.
         body = sorted(body + [row for row in empty if row.cells])
     between = [row for row in empty if body[0].line < row.line < body[-1].line]
     names = dict(enumerate(header))
+    named = {column: names.get(column) or why for column, why in unused.items() if why}
     return Table(
         [_picked(row, kept, width) for row in cancellable(body)],
         tuple(names.get(column, "") for column in kept) if header else (),
-        _in_words(
-            above,
-            bool(header),
-            between,
-            {c: names.get(c) or why for c, why in unused.items() if why},
-        ),
+        _in_words(above, bool(header), between, named),
         unused,
         {row.line: _label(row, unused) for row in cancellable(body) if any(unused.values())},
     )
@@ -96,9 +91,8 @@ def _count_above(rows: list[Row], text_columns: set[int]) -> int:
         count -= 1
     if count and len(rows[-1].cells) == 1 and _is_spoilt_number(rows[count - 1].cells):
         count -= 1
-    if count + 1 < len(rows) and _is_header_of_numbers(
-        rows[count], rows[count + 1 :][:_ROWS_BELOW], text_columns
-    ):
+    below = rows[count + 1 : count + 1 + _ROWS_BELOW]
+    if below and _is_header_of_numbers(rows[count], below, text_columns):
         count += 1
     return count
 
@@ -163,11 +157,7 @@ def _unused_columns(
     for column in sorted(text_columns - unused.keys()):
         cells = {row.cells[column] for row in cancellable(body) if column < len(row.cells)}
         words = [cell for cell in cancellable(cells) if cell and not SPECIAL.fullmatch(cell)]
-        if (
-            words
-            and all(map(is_text, cancellable(words)))
-            and not all(map(is_number_with_unit, words))
-        ):
+        if all(map(is_text, cancellable(words))) and not all(map(is_number_with_unit, words)):
             unused[column] = TEXT
     return unused
 
@@ -184,9 +174,7 @@ def _in_words(above: list[Row], has_header: bool, empty: list[Row], columns: dic
         counted("line", [str(row.line) for row in titles], " (above the table)"),
         counted("line", [str(row.line) for row in header], " (the headings)"),
         counted("line", [str(row.line) for row in empty], " (empty)"),
-        counted(
-            "column", [f"{column + 1} ({name[:30]})" for column, name in sorted(columns.items())]
-        ),
+        counted("column", [f"{i + 1} ({name[:30]})" for i, name in sorted(columns.items())]),
     )
     return "; ".join(filter(None, parts))
 

@@ -107,10 +107,8 @@ def _joined(lines: dict[int, str], delimiter: str) -> list[tuple[int, str]]:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     line = line.strip() if delimiter == " " else line
-    cells = [
-        cell.strip()
-        for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-    ]
+    reader = csv.reader([line], delimiter=delimiter, skipinitialspace=True)
+    cells = [cell.strip() for cell in next(reader)]
     while cells and not cells[-1]:
         cells.pop()
     return cells

@@ -87,9 +87,8 @@ def _plans(judge: Judge, causes: list[Cause]) -> Iterator[Fix]:
         layer_exponents=found.layers,
         guards=_guards(layers, name, found.layers),
     )
-    harmful = {
-        place for each in causes if each.kind == "constant" for place in (each.name, *each.region)
-    }
+    constants = (each for each in causes if each.kind == "constant")
+    harmful = {place for each in constants for place in (each.name, *each.region)}
     for fix in rescaled, Fix(format=name, guards=guards):
         yield _with_clamps(fix, trace, harmful, all_stored=True)
         yield _with_clamps(fix, trace, harmful, all_stored=False)
@@ -98,7 +97,7 @@ def _plans(judge: Judge, causes: list[Cause]) -> Iterator[Fix]:
 
 def _with_clamps(fix: Fix, trace: Trace, harmful: set[str], all_stored: bool) -> Fix:
     constants = dict.fromkeys(
-        constant[::2]
+        (constant.place, constant.is_stored)
         for operation in trace.operations
         for constant in operation.constants
         if operation.place in harmful or (all_stored and constant.is_stored)
@@ -140,11 +139,9 @@ def _offsets(
     trace: Trace, layers: list[RecordedLayer], exponents: Mapping[str, int]
 ) -> dict[str, float]:
     offsets = {layer.name: layer.settings.weight_offset for layer in layers}
-    calls = (
-        call for call in trace.layer_calls if offsets[call.name] and "weight" in call.parameters
-    )
+    calls = (call for call in trace.layer_calls if "weight" in call.parameters)
     named = ((trace.values[call.parameters["weight"]].weight, offsets[call.name]) for call in calls)
-    return {weight: offset for weight, offset in named if weight and weight in exponents}
+    return {weight: offset for weight, offset in named if offset and weight and weight in exponents}
 
 
 def _judge_of(fix: Fix, original: RecordedRun, like: Judge) -> Judge:
@@ -162,9 +159,8 @@ def _fp32_effect(fixed: Judge, original: RecordedRun) -> float:
 def _causes(judge: Judge, target: Target, effect: float) -> list[Cause]:
     if effect <= judge.tolerance:
         return []
-    fields = {"precision": judge.conditions.precision, "flush_to_zero": True}
     reports = {
-        layer.name: diagnose_together(layer.problems(replace(layer.settings, **fields)), widen=True)  # type: ignore[arg-type]
+        layer.name: diagnose_together(layer.problems(judge.conditions.on(layer.settings)), True)
         for layer in (judge.run.recording.layers if target == "strict" else ())
     }
     return judge.causes(target, effect, reports)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
 from functools import cached_property
 
 from normscope.diagnosis.report import Report
@@ -11,7 +10,7 @@ from normscope.formats import FLOATING, Array
 from normscope.models.effects import ChangedShapeError
 from normscope.models.judging.causes import CauseSearch, Culprit
 from normscope.models.judging.suspects import Suspects
-from normscope.models.network import LayerSettings, Outputs
+from normscope.models.network import Outputs
 from normscope.models.operations import Device, Keys, Operation, Target, Trace
 from normscope.models.recorded_run import RecordedRun
 from normscope.models.verdict import Cause, Conditions, OperationPeak, Verdict
@@ -38,14 +37,7 @@ class Judge:
         self.stopped_at: Operation | None = None
         self._own_wide: Keys = frozenset()
         self._has_run_converted = False
-        self._layers: LayerSettings = {
-            layer.name: replace(
-                layer.settings,
-                precision=conditions.precision,
-                flush_to_zero=conditions.flush_to_zero,
-            )
-            for layer in run.recording.layers
-        }
+        self._layers = {each.name: conditions.on(each.settings) for each in run.recording.layers}
 
     @cached_property
     def trace(self) -> Trace:
@@ -103,9 +95,8 @@ class Judge:
         suspects = Suspects(self._probed, device, own_wide, reports)
 
         def effect_with(wide: Keys) -> float:
-            return self._effect_of(
-                self.run.network.run_rounded(device, self._layers, wide | own_wide)
-            )[0]
+            outputs = self.run.network.run_rounded(device, self._layers, wide | own_wide)
+            return self._effect_of(outputs)[0]
 
         if target == "mixed" and (at := self.stopped_at) and at.constants:
             peak, region = at.constants[0].peak, self.run.network.names_of([at])
@@ -163,7 +154,4 @@ class Judge:
             return math.inf, str(error)
         except InputError as error:  # The model ran in fp32, so the narrow format is to blame.
             cause = str(error.__cause__ or error).strip().partition("\n")[0]
-            return (
-                math.inf,
-                f"it stops with the error {cause[:200]!r}",
-            )
+            return math.inf, f"it stops with the error {cause[:200]!r}"

@@ -34,13 +34,13 @@ def rescaling(trace: Trace, limits: Limits, guarded: Collection[str]) -> Exponen
         return Exponents({}, {})
     weights = {each.weight: index for index, each in enumerate(trace.values) if each.weight}
     relations = [*_relations(trace, guarded)]
-    relations += (
-        r for i, v in enumerate(trace.values) if v.weight for r in equal([i, weights[v.weight]])
-    )
+    for index, value in enumerate(trace.values):
+        relations += equal([index, weights[value.weight]]) if value.weight else []
     found = _solved(len(trace.values), relations, bounds, list(weights.values()))
     inputs = {call.name: call.inputs[0] for call in trace.layer_calls}
     return Exponents(
-        *({n: found[i] for n, i in each.items() if found[i]} for each in (weights, inputs))
+        weights={name: found[index] for name, index in weights.items() if found[index]},
+        layers={name: found[index] for name, index in inputs.items() if found[index]},
     )
 
 
@@ -96,9 +96,7 @@ def _solved(
         prices,
         constraints=constraints,
         integrality=np.repeat([1, 0, 0, 0], count),
-        bounds=Bounds(
-            np.repeat([-_REACH, 0, 0, 0], count), np.repeat([_REACH, *[np.inf] * 3], count)
-        ),
+        bounds=Bounds(*np.repeat([[-_REACH, 0, 0, 0], [_REACH, *[np.inf] * 3]], count, axis=1)),
         options={"time_limit": _SECONDS, "mip_rel_gap": 0},
     )
     return [0] * count if result.x is None else np.rint(result.x[:count]).astype(int).tolist()

@@ -89,11 +89,9 @@ class Suspects:
 
     def _feeds_softmax(self, operation: Operation, steps: int) -> bool:
         readers = [self._trace.operations[i] for v in operation.outputs for i in self._readers[v]]
-        onward = (
-            each for each in readers if steps and not re.fullmatch(_MATRIX, each.name.lower())
-        )
+        onward = (each for each in readers if not re.fullmatch(_MATRIX, each.name.lower()))
         is_read = any("softmax" in each.name.lower() for each in readers)
-        return is_read or any(self._feeds_softmax(each, steps - 1) for each in onward)
+        return is_read or any(steps and self._feeds_softmax(each, steps - 1) for each in onward)
 
     def _all(self) -> Iterator[Suspect]:
         is_strict, starts = self._device.target == "strict", self._layer_starts()

@@ -47,7 +47,7 @@ class OnnxNetwork:
         self._fix: Fix | None = None
         self._is_widened = False
         self._feeds: list[dict[str, Array]] = []
-        self.inputs, self.is_made_up, self.batch_count = "", False, 0
+        self.inputs, self.is_made_up = "", False
         self.takes: frozenset[str] = frozenset()
 
     @classmethod
@@ -62,11 +62,13 @@ class OnnxNetwork:
         batches = (inputs.processed(graph, each, processor, max_values) for each in given)
         network._feeds = [inputs.checked(graph, batch) for batch in batches]
         pairs = zip(given, network._feeds, strict=True)
-        network.inputs = describe(
-            [Batch((), feed) if isinstance(each, Batch) else each for each, feed in pairs]
-        )
-        network.batch_count = len(given)
+        named = [Batch((), feed) if isinstance(each, Batch) else each for each, feed in pairs]
+        network.inputs = describe(named)
         return network
+
+    @property
+    def batch_count(self) -> int:
+        return len(self._feeds)
 
     def record(self, recorder: Recorder) -> Outputs:
         def record(layer: GraphLayer, values: Values) -> Array:
@@ -90,12 +92,11 @@ class OnnxNetwork:
 
     def trace(self, layers: Collection[str], device: Device, probe: bool) -> Trace:
         rounding = self._rounding(device) if probe else None
-        tracer = Tracer(
-            self._program, self._graph, self._named(layers), device.format.largest, rounding
-        )
+        named = self._named(layers)
+        tracer = Tracer(self._program, self._graph, named, device.format.largest, rounding)
         for feed in self._feeds:
             tracer.begin(feed)
-            self._run_one(feed, tracer.step, self._named(layers), tracer.visit)
+            self._run_one(feed, tracer.step, named, tracer.visit)
         return tracer.trace
 
     def tensor_of(self, key: Hashable, layers: Collection[str], operand: bool) -> Array:
@@ -148,7 +149,6 @@ class OnnxNetwork:
     def on_batches(self, chosen: slice) -> "OnnxNetwork":
         other = copy.copy(self)
         other._feeds = self._feeds[chosen]
-        other.batch_count = len(other._feeds)
         return other
 
     def widened(self) -> "OnnxNetwork":
@@ -197,10 +197,9 @@ class OnnxNetwork:
             self._run_one(self._feeds[0], self._program.as_stored)
         if self._is_narrow:
             return self
+        converter = Converter(self._model, self._program, NARROW[fix.format])
         other = copy.copy(self)
-        other._use(
-            Converter(self._model, self._program, NARROW[fix.format]).converted(set(fix.wide))
-        )
+        other._use(converter.converted(set(fix.wide)))
         with np.errstate(over="ignore"):
             other._feeds = [inputs.checked(other._graph, Batch((), feed)) for feed in self._feeds]
         return other

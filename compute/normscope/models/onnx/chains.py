@@ -57,10 +57,7 @@ class _Chain:
     def calls(self, x: str, values: Values) -> list[Call]:
         parameters = {role: values[name] for role, name in self.parameters.items()}
         eps = float(str(values[self.guard.constant].reshape(())[()])) if self.guard else 0.0
-        given: dict[str, Any] = {
-            "axes": self._axes(values, values[x].ndim),
-            "eps": eps,
-        } | self.fields
+        given = {"axes": self._axes(values, values[x].ndim), "eps": eps, **self.fields}
         readings: list[dict[str, Any]] = [{"operator": "rms"}, {"operator": "l2"}]
         if self.is_centred:
             n = math.prod(values[x].shape[axis] for axis in given["axes"])
@@ -94,20 +91,15 @@ def chain_at(root: NodeProto, graph: Graph) -> GraphLayer | None:
         inputs=(x,),
         output=output,
         calls=lambda values: chain.calls(x, values),
-        access=Adjustability(
-            has_eps=chain.guard is not None, is_closed=_leaks(nodes, output, graph)
-        ),
+        access=Adjustability(has_eps=bool(chain.guard), is_closed=_leaks(nodes, output, graph)),
         parameters=chain.parameters,
         eps=chain.guard and NodeInput(chain.guard.node.output[0], chain.guard.position),
     )
 
 
 def _with_constant(node: NodeProto | None, graph: Graph, *kinds: str) -> _Step | None:
-    if (
-        node is None
-        or node.op_type not in kinds
-        or len(operands := [*filter(None, node.input)]) != 2
-    ):
+    operands = [*filter(None, node.input)] if node and node.op_type in kinds else []
+    if node is None or len(operands) != 2:
         return None
     first, second = map(graph.is_constant, operands)
     if second and not first and node.input[1]:
@@ -196,23 +188,20 @@ def _next(
 def _divided(chain: _Chain, value: str, is_inverse: bool, graph: Graph) -> str:
     """Follow the root to the node at which it meets the values, and return that one's output."""
     node, value = _next(value, graph)
-    if not (chain.guard or is_inverse) and (
-        guard := _with_constant(node, graph, "Add", "Max", "Clip")
-    ):
+    guard = _with_constant(node, graph, "Add", "Max", "Clip")
+    if guard and not (chain.guard or is_inverse):
         chain.guard = guard
         chain.fields["eps_at"] = "outside" if guard.node.op_type == "Add" else "floor"
         node, value = _next(guard.node.output[0], graph)
-    if node and (
-        node.op_type == "Reciprocal" or (node.op_type == "Div" and graph.number(node.input[0]) == 1)
-    ):
+    is_one_over = node and node.op_type == "Div" and graph.number(node.input[0]) == 1
+    if node and (node.op_type == "Reciprocal" or is_one_over):
         is_inverse = not is_inverse
         node, value = _next(node.output[0], graph)
     if is_inverse and (weight := _with_constant(node, graph, "Mul")):
         chain.parameters["weight"], value = weight.constant, weight.node.output[0]
     for node in graph.readers(value):
-        if node.op_type == ("Mul" if is_inverse else "Div") and (
-            output := _met(chain, node, value, graph)
-        ):
+        is_division = node.op_type == ("Mul" if is_inverse else "Div")
+        if is_division and (output := _met(chain, node, value, graph)):
             return output
     raise ChainError("it takes the root of a spread, but does not divide the same values by it")
 

@@ -8,7 +8,7 @@ import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from normscope.models.onnx.editing import Editor, set_attribute
-from normscope.models.onnx.graph import first_output, name_of, subgraphs, uses
+from normscope.models.onnx.graph import fill_of, first_output, name_of, subgraphs, uses
 from normscope.models.onnx.runtime import Program, is_opaque
 from normscope.models.onnx.sessions import is_random
 
@@ -29,9 +29,8 @@ class Converter:
         """Return the narrow model, with narrow inputs and outputs. The nodes named stay in fp32."""
         graph = self._editor.model.graph
         graph.ClearField("value_info")
-        in_subgraphs = {
-            n for node in self._program.nodes if any(subgraphs(node)) for n in uses(node)
-        }
+        holders = (node for node in self._program.nodes if any(subgraphs(node)))
+        in_subgraphs = {name for node in holders for name in uses(node)}
         fed = (each for each in graph.input if each.name not in self._program.stored)
         for declared in (each for each in (*fed, *graph.output) if each.name not in in_subgraphs):
             if declared.type.tensor_type.elem_type == TensorProto.FLOAT:
@@ -43,11 +42,8 @@ class Converter:
         return self._editor.finish()
 
     def _can_be_narrow(self, node: NodeProto) -> bool:
-        if (
-            is_opaque(node)
-            or is_random(node)
-            or any(n not in self._program.dtypes for n in node.output if n)
-        ):
+        has_run = all(name in self._program.dtypes for name in node.output if name)
+        if is_opaque(node) or is_random(node) or not has_run:
             return False
         if not onnx.defs.has(node.op_type, self._editor.opset, node.domain):
             return True  # ONNX Runtime's own normalizations take any type.
@@ -60,10 +56,8 @@ class Converter:
         editor, node = self._editor, self._editor.nodes[key]
         for position, name in enumerate(node.input):
             if self._is_fp32(name):
-                is_scale = position in _SCALES.get(node.op_type, ())
-                node.input[position] = self._in_form(
-                    name, is_narrow and not is_scale, editor.before[key]
-                )
+                as_narrow = is_narrow and position not in _SCALES.get(node.op_type, ())
+                node.input[position] = self._in_form(name, as_narrow, editor.before[key])
         for position, name in enumerate(node.output):
             if self._is_fp32(name) and (name, True) in self._made and not is_narrow:
                 node.output[position] = self._made[name, False] = editor.new_name(f"{name}_fp32")
@@ -80,8 +74,7 @@ class Converter:
             set_attribute(node, "to", helper.np_dtype_to_tensor_dtype(self._narrow))
         elif node.op_type == "EyeLike":
             set_attribute(node, "dtype", helper.np_dtype_to_tensor_dtype(self._narrow))
-        elif node.op_type == "ConstantOfShape":
-            fill = numpy_helper.to_array(node.attribute[0].t) if node.attribute else np.zeros(1)
+        elif (fill := fill_of(node)) is not None:
             set_attribute(node, "value", numpy_helper.from_array(self._narrowed(fill)))
 
     def _in_form(self, name: str, is_narrow: bool, into: list[NodeProto]) -> str:
@@ -90,9 +83,8 @@ class Converter:
             if name not in self._program.stored:
                 form = self._cast(self._made.get((name, not is_narrow), name), is_narrow, into)
             elif is_narrow:
-                form = self._editor.constant(
-                    f"{name}_narrow", self._narrowed(self._program.read(name))
-                )
+                values = self._narrowed(self._program.read(name))
+                form = self._editor.constant(f"{name}_narrow", values)
             else:
                 form = name
             self._made[name, is_narrow] = form

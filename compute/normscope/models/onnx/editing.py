@@ -35,10 +35,8 @@ class Editor:
         self.nodes = {first_output(node): node for node in graph.node}
         self.before: dict[str, list[NodeProto]] = defaultdict(list)
         self.after: dict[str, list[NodeProto]] = defaultdict(list)
-        self._names = {
-            name for node in graph.node for name in (node.name, *node.input, *node.output)
-        }
-        self._names |= {tensor.name for tensor in graph.initializer}
+        self._names = {name for node in graph.node for name in (*node.input, *node.output)}
+        self._names |= {each.name for each in (*graph.node, *graph.initializer)}
 
     def new_name(self, wanted: str) -> str:
         name, number = wanted, 0
@@ -58,21 +56,16 @@ class Editor:
     ) -> str:
         """Append a node with one output to a list, and return that output's name."""
         name = self.new_name(f"{prefix}/{kind}")
-        into.append(
-            helper.make_node(kind, inputs, [self.new_name(f"{name}_output")], name, **attributes)
-        )
-        return into[-1].output[0]
+        output = self.new_name(f"{name}_output")
+        into.append(helper.make_node(kind, inputs, [output], name, **attributes))
+        return output
 
     def finish(self) -> onnx.ModelProto:
         """Return the edited model, without the constants that nothing reads any more."""
         graph = self.model.graph
-        listed = (
-            n
-            for key, node in self.nodes.items()
-            for n in (*self.before[key], node, *self.after[key])
-        )
+        runs = ((*self.before[key], node, *self.after[key]) for key, node in self.nodes.items())
         needed, kept = {each.name for each in graph.output}, []
-        for node in reversed(list(listed)):
+        for node in reversed([node for run in runs for node in run]):
             if node.op_type not in ("Constant", "Identity") or node.output[0] in needed:
                 needed.update(uses(node))
                 kept.append(node.SerializeToString())

@@ -36,12 +36,11 @@ def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
         given = {"epsilon": _SKIP_EPS} | given
     elif kind not in ONNX_PRESETS and (kind, given.get("p", 2)) != ("LpNormalization", 2):
         return None
-    is_used = [
-        bool(name and (graph.readers(name) or name in graph.outputs)) for name in node.output
-    ]
+    is_used = [bool(graph.readers(name)) or name in graph.outputs for name in node.output]
     has_sum = node.op_type in _SKIPS and any(is_used[_SUM:])
+    parameters = {role: name for role, name in parameters.items() if name}
     # Exporters store equal tensors once, and hand them on through Identity nodes.
-    stored = {role: graph.origin(name, ("Identity",)) for role, name in parameters.items() if name}
+    stored = {role: graph.origin(name, ("Identity",)) for role, name in parameters.items()}
     described = OnnxLayer(name_of(node), kind, given, stored, graph.shapes.get(inputs[0]), opset)
     return GraphLayer(
         name=described.name,
@@ -50,7 +49,7 @@ def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
         output=node.output[0],
         calls=partial(_calls, described, inputs, parameters),
         access=Adjustability(has_eps=kind not in _WITHOUT_EPS, is_closed=any(is_used[1:_SUM])),
-        parameters={role: name for role, name in parameters.items() if name},
+        parameters=parameters,
         single=described if node.op_type in ONNX_PRESETS else None,
         sum_output=node.output[_SUM] if has_sum else None,
     )

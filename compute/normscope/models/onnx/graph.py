@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import onnx
 import onnx.inliner
 from onnx import NodeProto
@@ -54,10 +55,8 @@ def _run_order(nodes: list[NodeProto]) -> list[int]:
     Converters append their casts at the end, and ONNX Runtime lets them.
     """
     maker = {name: index for index, node in enumerate(nodes) for name in node.output if name}
-    needs = {
-        i: {maker[name] for name in uses(node) if name in maker} for i, node in enumerate(nodes)
-    }
-    sorter, order = graphlib.TopologicalSorter(needs), []
+    needs = ({maker[name] for name in uses(node) if name in maker} for node in nodes)
+    sorter, order = graphlib.TopologicalSorter(dict(enumerate(needs))), []
     ready: list[int] = []
     sorter.prepare()
     while sorter.is_active():
@@ -100,6 +99,13 @@ def attributes(node: NodeProto) -> dict[str, Any]:
     return {each.name: onnx.helper.get_attribute_value(each) for each in node.attribute}
 
 
+def fill_of(node: NodeProto) -> Any:
+    """Return the value that a ConstantOfShape repeats, as an array; None for any other node."""
+    if node.op_type != "ConstantOfShape":
+        return None
+    return onnx.numpy_helper.to_array(node.attribute[0].t) if node.attribute else np.zeros(1, "f4")
+
+
 def first_output(node: NodeProto) -> str:
     """Return the value by which a node is known. An optional output may have no name."""
     return next(filter(None, node.output), "")
@@ -134,10 +140,10 @@ class Graph:
         self._readers: dict[str, list[NodeProto]] = defaultdict(list)
         self._variable: set[str] = {*self.inputs, *(outer._variable if outer else ())}
         for node in self.nodes:
-            for name in dict.fromkeys(uses(node)):
+            data = dict.fromkeys(uses(node) if any(subgraphs(node)) else numbers_read(node))
+            for name in filter(None, data):
                 self._readers[name].append(node)
-            data = node.input[:1] if node.op_type == "CastLike" else uses(node)
-            if node.op_type not in _OF_SHAPE_ALONE and not self._variable.isdisjoint(data):
+            if not self._variable.isdisjoint(filter(None, data)):
                 self._variable.update(node.output)
 
     def is_constant(self, value: str) -> bool:
@@ -156,12 +162,7 @@ class Graph:
 
     def readers(self, value: str) -> list[NodeProto]:
         """Return the nodes that read a value's numbers, and not only its shape or type."""
-        return [
-            node
-            for node in self._readers[value]
-            if node.op_type not in _OF_SHAPE_ALONE
-            and (node.op_type != "CastLike" or node.input[0] == value)
-        ]
+        return self._readers.get(value, [])
 
     def only_reader(self, value: str) -> NodeProto | None:
         readers = self.readers(value)
@@ -174,11 +175,8 @@ class Graph:
             value = waiting.pop()
             if value != first and not self.is_constant(value) and value in self._makers:
                 node = self._makers[value]
-                waiting += (
-                    []
-                    if first_output(node) in found
-                    else node.input[: 1 if node.op_type in CASTS else None]
-                )
+                if first_output(node) not in found:
+                    waiting += node.input[:1] if node.op_type in CASTS else node.input
                 found.add(first_output(node))
         return [node for node in self.nodes if first_output(node) in found]
 

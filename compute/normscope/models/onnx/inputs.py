@@ -26,10 +26,8 @@ _PROCESSORS = (
 
 def processor_beside(path: Path) -> str:
     """Return the folder of a model's file, or the one above, if a processor lies there."""
-    folders = (
-        folder for folder in path.parents[:2] if any((folder / n).is_file() for n in _PROCESSORS)
-    )
-    return str(next(folders, ""))
+    files = (folder / name for folder in path.parents[:2] for name in _PROCESSORS)
+    return next((str(file.parent) for file in files if file.is_file()), "")
 
 
 def processed(graph: Graph, given: Given, processor: str, max_values: int) -> Batch:
@@ -84,9 +82,7 @@ def _type_of(declared: onnx.ValueInfoProto) -> tuple[np.dtype[Any], tuple[Any, .
     if not declared.type.HasField("tensor_type"):
         raise InputError(f"the input {declared.name!r} is not a tensor")
     tensor = declared.type.tensor_type
-    lengths = tuple(
-        d.dim_value if d.dim_value > 0 else d.dim_param or "?" for d in tensor.shape.dim
-    )
+    lengths = tuple(max(each.dim_value, 0) or each.dim_param or "?" for each in tensor.shape.dim)
     dtype = onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type)
     return dtype, lengths if tensor.HasField("shape") else None
 
@@ -109,11 +105,9 @@ def _noise(declared: onnx.ValueInfoProto, rng: np.random.Generator, max_values: 
         return rng.standard_normal(shape).astype(dtype)
     if "position" in name:
         return np.indices(shape, dtype)[-1]
-    return (
-        np.zeros(shape, dtype)
-        if "type" in name or dtype.kind == "b"
-        else rng.integers(_IDS, size=shape).astype(dtype)
-    )
+    if "type" in name or dtype.kind == "b":
+        return np.zeros(shape, dtype)
+    return rng.integers(_IDS, size=shape).astype(dtype)
 
 
 def _length(lengths: tuple[Any, ...], axis: int) -> int:

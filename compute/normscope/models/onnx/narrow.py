@@ -36,9 +36,8 @@ class Rounding:
         """Return a node's outputs, from rounded operands and rounded themselves."""
         if is_opaque(node) or node.op_type in _ONLY_FIRST_OPERAND:
             operands = self._program.operands(node, values)
-            operands |= {
-                name: self.rounded(operands[name]) for name in node.input[:1] if name in operands
-            }
+            for name in operands.keys() & node.input[:1]:
+                operands[name] = self.rounded(operands[name])
         else:
             operands = {name: self._operand(name, values) for name in uses(node)}
         results = self._program.wide(node, operands)

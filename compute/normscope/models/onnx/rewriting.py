@@ -11,7 +11,7 @@ from onnx import NodeProto, numpy_helper
 from normscope.formats import Array
 from normscope.models.fix import Fix, Guard, Limits
 from normscope.models.onnx.editing import Editor, set_attribute
-from normscope.models.onnx.graph import GUARD, first_output
+from normscope.models.onnx.graph import GUARD, fill_of, first_output
 from normscope.models.onnx.layer import GraphLayer
 from normscope.models.onnx.runtime import Program
 
@@ -27,12 +27,8 @@ def fixed_model(
     _change_weights(editor, program, fix, limits)
     for layer in (layer for layer in layers if layer.name in fix.guards):
         guard = fix.guards[layer.name]
-        _put_guard(
-            editor,
-            layer,
-            _GuardNodes(editor, layer, guard, program.dtypes[layer.inputs[0]]),
-            limits,
-        )
+        nodes = _GuardNodes(editor, layer, guard, program.dtypes[layer.inputs[0]])
+        _put_guard(editor, layer, nodes, limits)
         _set_epsilon(editor, program, layer, guard.eps)
     return editor.finish()
 
@@ -48,15 +44,14 @@ def _change_weights(editor: Editor, program: Program, fix: Fix, limits: Limits) 
     for node in program.nodes:
         copy = editor.nodes[first_output(node)]
         if node.op_type == "ConstantOfShape" and first_output(node) in fix.clamped:
-            fill = changed(first_output(node), numpy_helper.to_array(node.attribute[0].t))
+            fill = changed(first_output(node), fill_of(node))
             set_attribute(copy, "value", numpy_helper.from_array(fill))
         for position, name in enumerate(node.input):
             weight = program.weight_name(node, position) if name in program.stored else ""
             if weight in fix.exponents or weight in fix.clamped:
                 if weight not in made:
-                    made[weight] = editor.constant(
-                        f"{name}_fixed", changed(weight, program.read(name))
-                    )
+                    values = changed(weight, program.read(name))
+                    made[weight] = editor.constant(f"{name}_fixed", values)
                 copy.input[position] = made[weight]
 
 
@@ -89,9 +84,8 @@ class _GuardNodes:
         peak = add("Max", self._reduced("ReduceMax", add("Abs", x), axes), number(limits.smallest))
         share, scaled = min(1.0, 2 * limits.constant / count), add("Div", x, peak)
         squares = add("Mul", scaled, scaled)
-        total = self._reduced(
-            "ReduceSum", squares if share == 1 else add("Mul", squares, number(share)), axes
-        )
+        terms = squares if share == 1 else add("Mul", squares, number(share))
+        total = self._reduced("ReduceSum", terms, axes)
         root = add("Sqrt", add("Add", total, number(count * limits.smallest)))
         length = min(limits.length, 2 * limits.constant / math.sqrt(count)) * math.sqrt(share)
         divisor = add("Mul", peak, add("Div", root, number(length)))
@@ -116,9 +110,7 @@ def _put_guard(editor: Editor, layer: GraphLayer, guard: _GuardNodes, limits: Li
     # A node that first adds its inputs gets their guarded sum, and zeros.
     (node,) = nodes
     count = 2 + (2 if node.op_type == "SkipLayerNormalization" else 1)
-    total = functools.reduce(
-        partial(guard.add, "Add"), filter(None, [*node.input[:2], *node.input[count:]])
-    )
+    total = functools.reduce(partial(guard.add, "Add"), layer.inputs)
     if layer.sum_output:
         guard.nodes[-1].output[0] = total = layer.sum_output
         del node.output[1:]
@@ -130,8 +122,7 @@ def _set_epsilon(editor: Editor, program: Program, layer: GraphLayer, eps: float
     if layer.eps:
         original = next(node for node in layer.nodes if node.output[0] == layer.eps.node)
         value = np.array(eps, program.dtypes[original.input[layer.eps.position]])
-        editor.nodes[layer.eps.node].input[layer.eps.position] = editor.constant(
-            f"{layer.name}/eps", value
-        )
+        name = editor.constant(f"{layer.name}/eps", value)
+        editor.nodes[layer.eps.node].input[layer.eps.position] = name
     elif layer.access.has_eps:
         set_attribute(editor.nodes[first_output(layer.nodes[0])], "epsilon", eps)

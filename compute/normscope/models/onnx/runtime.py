@@ -15,7 +15,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from normscope.files.onnx_models import read_tensor
 from normscope.formats import Array
-from normscope.models.onnx.graph import attributes, first_output, subgraphs, uses
+from normscope.models.onnx.graph import attributes, fill_of, first_output, subgraphs, uses
 from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.sessions import run_node
 from normscope.running.cancelling import cancellable
@@ -36,11 +36,8 @@ def is_narrow(value: Any) -> bool:
 
 def is_real(value: Any) -> bool:
     """Return whether a value is an array of real numbers, with at least one."""
-    return (
-        isinstance(value, np.ndarray)
-        and value.size > 0
-        and (value.dtype.kind == "f" or is_narrow(value))
-    )
+    has_values = isinstance(value, np.ndarray) and value.size > 0
+    return has_values and (value.dtype.kind == "f" or is_narrow(value))
 
 
 def is_opaque(node: NodeProto) -> bool:
@@ -121,12 +118,10 @@ class Program:
         results = self.wide(node, operands)
         if node.op_type == "Cast":
             dtype = helper.tensor_dtype_to_np_dtype(attributes(node)["to"])
-        elif node.op_type == "ConstantOfShape" and node.attribute:
-            dtype = helper.tensor_dtype_to_np_dtype(node.attribute[0].t.data_type)
+        elif (fill := fill_of(node)) is not None:
+            dtype = fill.dtype
         else:
-            typed = (
-                list(operands.values())[-1:] if node.op_type == "CastLike" else operands.values()
-            )
+            typed = list(operands.values())[-1 if node.op_type == "CastLike" else 0 :]
             dtype = next((each.dtype for each in typed if is_narrow(each)), None)  # type: ignore[arg-type]
         if dtype in NARROW.values():
             with np.errstate(over="ignore"):
@@ -142,17 +137,15 @@ class Program:
     def operands(self, node: NodeProto, values: Values) -> dict[str, Any]:
         """Return what a node reads, without the weights of a quantized or custom operator."""
         known = (name for name in uses(node) if name in values or name in self.stored)
-        return {
-            name: values[name] for name in known if not (is_opaque(node) and name in self.stored)
-        }
+        unread = self.stored if is_opaque(node) else {}
+        return {name: values[name] for name in known if name not in unread}
 
     def wide(self, node: NodeProto, operands: dict[str, Any]) -> dict[str, Any]:
         """Return a node's outputs on these operands, in at least fp32."""
         constants = []
         if is_opaque(node):  # MatMulNBits, for one, silently gives zeros if its scales are fed.
-            constants = [
-                self._named(name) for name in dict.fromkeys(uses(node)) if name in self.stored
-            ]
+            stored = dict.fromkeys(name for name in uses(node) if name in self.stored)
+            constants = list(map(self._named, stored))
             operands = {name: self._as_in_graph(name, value) for name, value in operands.items()}
         else:
             node, operands = _in_fp32(node), _widened(operands)
@@ -188,13 +181,7 @@ def _in_fp32(node: NodeProto) -> NodeProto:
     narrow = TensorProto.FLOAT16, TensorProto.BFLOAT16
     if node.op_type == "Cast" and attributes(node)["to"] in narrow:
         return helper.make_node("Cast", node.input, node.output, to=TensorProto.FLOAT)
-    if (
-        node.op_type == "ConstantOfShape"
-        and node.attribute
-        and node.attribute[0].t.data_type in narrow
-    ):
-        value = onnx.numpy_helper.to_array(node.attribute[0].t).astype(np.float32)
-        return helper.make_node(
-            node.op_type, node.input, node.output, value=onnx.numpy_helper.from_array(value)
-        )
+    if is_narrow(fill := fill_of(node)):
+        value = onnx.numpy_helper.from_array(fill.astype(np.float32))
+        return helper.make_node(node.op_type, node.input, node.output, value=value)
     return node

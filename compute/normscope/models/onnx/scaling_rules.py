@@ -6,34 +6,19 @@ from normscope.models.onnx.graph import Graph
 from normscope.models.operations import Relation, equal, pinned, product
 
 _LINEAR = {
+    *("Add", "Sub", "Sum", "Mean", "Neg", "Abs", "Relu", "LeakyRelu", "Max", "Min", "Clip"),
+    *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
+    *("Concat", "Split", "Slice", "Gather", "GatherElements", "GatherND", "Expand", "Tile"),
+    *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "CumSum", "Pad", "DepthToSpace"),
     *(
-        "Add",
-        "Sub",
-        "Sum",
-        "Mean",
-        "Neg",
-        "Abs",
-        "Relu",
-        "LeakyRelu",
-        "Max",
-        "Min",
-        "Clip",
+        "AveragePool",
+        "MaxPool",
+        "GlobalAveragePool",
+        "GlobalMaxPool",
+        "ScatterND",
+        "Trilu",
         "Where",
     ),
-    *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
-    *(
-        "Concat",
-        "Split",
-        "Slice",
-        "Gather",
-        "GatherElements",
-        "GatherND",
-        "Expand",
-        "Tile",
-        "Trilu",
-    ),
-    *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "CumSum", "Pad", "DepthToSpace"),
-    *("AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool", "ScatterND"),
 }
 _PRODUCTS = "Mul", "MatMul", "Gemm", "Conv", "ConvTranspose"
 
@@ -45,9 +30,8 @@ def relations_of(
     kind, values = node.op_type, list(inputs.values())
     if outputs and 0 in inputs and not node.domain:
         if kind in _PRODUCTS and 1 in inputs:
-            return product(outputs[0], [(inputs[0], 1), (inputs[1], 1)]) + equal(
-                [outputs[0], *values[2:]]
-            )
+            with_bias = equal([outputs[0], *values[2:]])
+            return product(outputs[0], [(inputs[0], 1), (inputs[1], 1)]) + with_bias
         if kind == "Div" and 1 in inputs:
             return product(outputs[0], [(inputs[0], 1), (inputs[1], -1)])
         if kind == "Pow" and (power := graph.number(node.input[1])) in (2, 3):

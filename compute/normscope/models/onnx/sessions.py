@@ -58,9 +58,8 @@ def run_node(
     # A new session draws the same random numbers again, and one with weights is too large to keep.
     start = _session if keeps_names or is_random(node) else _shared_session
     session = start(model.SerializeToString(), bool(_HEAVY.search(node.op_type)))
-    return dict(
-        zip(outputs, _outputs_of(session, [each.name for each in results], feed), strict=True)
-    )
+    values = _outputs_of(session, [each.name for each in results], feed)
+    return dict(zip(outputs, values, strict=True))
 
 
 def _session(model: bytes, is_heavy: bool) -> Any:

@@ -1,13 +1,22 @@
 """Listing the nodes of an exact run of an ONNX graph, with the sizes of their results."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
-from onnx import NodeProto, numpy_helper
+from onnx import NodeProto
 
 from normscope.formats import Array
-from normscope.models.onnx.graph import Graph, first_output, name_of, numbers_read, subgraphs, uses
+from normscope.models.onnx.graph import (
+    Graph,
+    fill_of,
+    first_output,
+    name_of,
+    numbers_read,
+    subgraphs,
+    uses,
+)
 from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.narrow import MEANS, Rounding
 from normscope.models.onnx.runtime import Program, is_real
@@ -27,13 +36,9 @@ class Tracer:
         rounding: Rounding | None,
     ) -> None:
         self.trace = Trace()
-        self._program, self._graph, self._largest, self._rounding = (
-            program,
-            graph,
-            largest,
-            rounding,
-        )
-        self._layer_of = {first_output(node): layer for layer in layers for node in layer.nodes}
+        self._program, self._graph = program, graph
+        self._largest, self._rounding = largest, rounding
+        self._layer_of = {first_output(node): each.name for each in layers for node in each.nodes}
         self._indices: dict[str, int] = {}
 
     def begin(self, feed: Values) -> None:
@@ -48,9 +53,7 @@ class Tracer:
         results, layer = self._program.wide(node, operands), self._layer_of.get(key)
         read = (i for i, name in enumerate(numbers_read(node)) if is_real(operands.get(name)))
         inputs = {position: self._index(node, position, operands) for position in read}
-        operation = Operation(
-            key, name_of(node), node.op_type, layer.name if layer else None, [*inputs.values()]
-        )
+        operation = Operation(key, name_of(node), node.op_type, layer, [*inputs.values()])
         for name in (name for name, x in results.items() if is_real(x)):
             self._indices[name] = trace.add(_measured(results[name], len(trace.operations)))
             operation.outputs.append(self._indices[name])
@@ -59,13 +62,9 @@ class Tracer:
         if node.op_type in MEANS and operation.outputs:
             count = operands[node.input[0]].size // results[key].size
             operation.total = trace.peak_of(operation.outputs) * count
-        if (
-            self._rounding
-            and trace.peak_of([*operation.inputs, *operation.outputs]) <= self._largest
-        ):
-            operation.error = (
-                _error(results[key], self._rounding.run(node, values, False)[key]) if inputs else 0
-            )
+        fits = trace.peak_of([*operation.inputs, *operation.outputs]) <= self._largest
+        if self._rounding and fits and inputs:
+            operation.error = _error(results[key], self._rounding.run(node, values, False)[key])
         self._note_limits(node, results)
         trace.operations.append(operation)
         return results
@@ -86,12 +85,9 @@ class Tracer:
             call = LayerCall(layer.name, inputs, self._indices[layer.output], parameters)
             self.trace.layer_calls.append(call)
             # An operand that is computed elsewhere, such as an epsilon, must stay as it is.
-            others = layer.operands - {*layer.inputs, *layer.parameters.values()}
-            self.trace.fixed += (self._indices[name] for name in others if name in self._indices)
+            self._fix_scales(layer.operands - {*layer.inputs, *layer.parameters.values()})
         else:
-            self.trace.fixed += (
-                self._indices[n] for n in (*layer.operands, layer.output) if n in self._indices
-            )
+            self._fix_scales([*layer.operands, layer.output])
         return values[layer.output]
 
     def _index(self, node: NodeProto, position: int, operands: Values) -> int:
@@ -106,22 +102,20 @@ class Tracer:
     def _constants(self, node: NodeProto, operation: Operation) -> list[Constant]:
         stored = (self.trace.values[index] for index in operation.inputs)
         found = [Constant(each.weight, each.peak, True) for each in stored if each.weight]
-        if node.op_type == "ConstantOfShape" and node.attribute:
-            fill = numpy_helper.to_array(node.attribute[0].t)
-            found += (
-                [Constant(first_output(node), _measured(fill).peak, True)] if is_real(fill) else []
-            )
+        if is_real(fill := fill_of(node)):
+            found.append(Constant(first_output(node), _measured(fill).peak, True))
         return [each for each in found if each.peak > self._largest]
 
     def _note_limits(self, node: NodeProto, results: dict[str, Any]) -> None:
         """Fix the scale of the model's outputs and of what a subgraph reads, which goes unseen."""
-        is_hidden = any(subgraphs(node))
-        names = (
-            uses(node) if is_hidden else (name for name in results if name in self._graph.outputs)
-        )
-        self.trace.fixed += (self._indices[name] for name in names if name in self._indices)
-        if is_hidden:
+        if any(subgraphs(node)):
+            self._fix_scales(uses(node))
             self.trace.unseen[name_of(node)] = f"what happens inside {node.op_type} stays in fp32"
+        else:
+            self._fix_scales(name for name in results if name in self._graph.outputs)
+
+    def _fix_scales(self, names: Iterable[str]) -> None:
+        self.trace.fixed += (self._indices[name] for name in names if name in self._indices)
 
 
 @np.errstate(all="ignore")

@@ -70,7 +70,10 @@ class TorchNetwork:
             given = given or [inputs.made_up(model)]
             self._batches = [inputs.prepared(model, each, processor) for each in given]
         self.inputs = describe(given)
-        self.batch_count = len(given)
+
+    @property
+    def batch_count(self) -> int:
+        return len(self._batches)
 
     def record(self, recorder: Recorder) -> Outputs:
         for batch in self._batches:
@@ -113,9 +116,7 @@ class TorchNetwork:
         rounding = self._rounding(device)
         wide_layers = {key[0] for key in wide if isinstance(key, tuple) and not key[1]}
         is_strict = device.target == "strict"
-        emulated = {
-            name: each for name, each in layers.items() if is_strict and name not in wide_layers
-        }
+        emulated = {name: layers[name] for name in layers if is_strict and name not in wide_layers}
         for batch in self._batches:
             mode = RoundingMode(rounding, device, wide)
             output = self._watched(self._model, batch, mode, layers, emulated)
@@ -140,7 +141,6 @@ class TorchNetwork:
     def on_batches(self, chosen: slice) -> "TorchNetwork":
         other = copy.copy(self)
         other._batches = self._batches[chosen]
-        other.batch_count = len(other._batches)
         return other
 
     def widened(self) -> "TorchNetwork":
@@ -243,9 +243,8 @@ def _copied(value: Any) -> Any:
 
 def _judged(output: Any, rounded: Any = lambda x: x) -> Output | None:
     """Return the logits, or else the first tensor of real numbers, or else the first tensor."""
-    logits = (
-        output.get("logits") if isinstance(output, Mapping) else getattr(output, "logits", None)
-    )
+    is_mapping = isinstance(output, Mapping)
+    logits = output.get("logits") if is_mapping else getattr(output, "logits", None)
     others = sorted(_tensors(output), key=is_real, reverse=True)
     tensor = logits if isinstance(logits, torch.Tensor) else next(iter(others), None)
     if tensor is None:
@@ -259,7 +258,7 @@ def _tensors(output: Any) -> Iterator[torch.Tensor]:
     elif isinstance(output, list | tuple):
         for each in output:
             yield from _tensors(each)
-    elif isinstance(output, Mapping) or dataclasses.is_dataclass(output):
-        yield from _tensors(
-            list((output if isinstance(output, Mapping) else vars(output)).values())
-        )
+    elif isinstance(output, Mapping):
+        yield from _tensors(list(output.values()))
+    elif dataclasses.is_dataclass(output):
+        yield from _tensors(vars(output))

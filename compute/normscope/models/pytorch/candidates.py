@@ -28,31 +28,29 @@ class CandidateModule:
         """
         self.module = module
         self._known = known
-        self._recipes: dict[int, ModuleFormula] = {}
+        self._formulas: dict[int, ModuleFormula] = {}
 
     def recognised(self, arguments: Arguments, output: Any) -> Recognised:
         """Return the call that the module has just made, or raise `UnrecognisedError`."""
         if not isinstance(output, torch.Tensor):
             raise UnrecognisedError(f"it returns a {type(output).__name__}, not one tensor")
         y, rank = real_array(output, "its output"), arguments.x.ndim
-        if rank in self._recipes and (call := self.call(arguments)).misfit(y) <= 1:
-            return Recognised(call, self._adjustability(self._recipes[rank]))
-        if rank in self._recipes:
+        if self.knows(arguments):
+            if (call := self.call(arguments)).misfit(y) <= 1:
+                return Recognised(call, self._adjustability(self._formulas[rank]))
             raise UnrecognisedError("it does not compute the same in every call")
         kind = _kind(self.module, arguments)
         alike = [self._known[kind]] if kind in self._known else []
-        for recipe in itertools.chain(alike, recognise(self.module, arguments)):
-            if (
-                recipe.fits(arguments.x.shape)
-                and (call := recipe.call(self.module, arguments.x)).misfit(y) <= 1
-            ):
-                self._recipes[rank] = self._known[kind] = recipe
-                return Recognised(call, self._adjustability(recipe))
+        for formula in itertools.chain(alike, recognise(self.module, arguments)):
+            fits = formula.fits(arguments.x.shape)
+            if fits and (call := formula.call(self.module, arguments.x)).misfit(y) <= 1:
+                self._formulas[rank] = self._known[kind] = formula
+                return Recognised(call, self._adjustability(formula))
         raise UnrecognisedError("no operator gives its output")
 
     def parameters(self) -> dict[str, torch.Tensor]:
         """Return the module's tensors by role. Only a "weight" and a "bias" scale its output."""
-        formula, own = next(iter(self._recipes.values())), tensors_of(self.module)
+        formula, own = next(iter(self._formulas.values())), tensors_of(self.module)
         found = {role: own[each.name] for role, each in formula.parameters.items() if each.name}
         is_linear = formula.settings.activation in ("none", "relu")
         if is_linear and len(found) == len(formula.parameters):
@@ -65,10 +63,10 @@ class CandidateModule:
         return replace(formula.access, can_be_written_out=can_be_written_out)
 
     def knows(self, arguments: Arguments) -> bool:
-        return arguments.x.ndim in self._recipes
+        return arguments.x.ndim in self._formulas
 
     def call(self, arguments: Arguments) -> Call:
-        return self._recipes[arguments.x.ndim].call(self.module, arguments.x)
+        return self._formulas[arguments.x.ndim].call(self.module, arguments.x)
 
 
 def candidates(model: torch.nn.Module) -> dict[str, CandidateModule]:

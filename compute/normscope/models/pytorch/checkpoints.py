@@ -33,9 +33,7 @@ def write_checkpoint(path: Path, model: Any, fix: Fix) -> Any:
 def _follow_with_epsilon(config: Any, fix: Fix) -> None:
     """Scale an epsilon of the configuration, if the inputs of all its layers are scaled alike."""
     for name, eps in list(vars(config).items()):
-        layers = (
-            layer for layer, guard in fix.guards.items() if "eps" in name and guard.old_eps == eps
-        )
+        layers = (key for key in fix.guards if "eps" in name and fix.guards[key].old_eps == eps)
         exponents = {fix.layer_exponents.get(layer, 0) for layer in layers}
         if len(exponents) == 1:
             setattr(config, name, eps * 4.0 ** exponents.pop())

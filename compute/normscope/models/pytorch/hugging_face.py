@@ -85,16 +85,14 @@ def _usual_class(config: Any) -> Any:
 
 @contextlib.contextmanager
 def _without_remote_code() -> Iterator[None]:
-    before = {name: os.environ.get(name) for name in _OFF}
+    before = {name: os.environ[name] for name in _OFF if name in os.environ}
     os.environ.update(_OFF)
     try:
         yield
     finally:
-        for name, value in before.items():
-            if value is None:
-                os.environ.pop(name, None)
-            else:
-                os.environ[name] = value
+        for name in _OFF:
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def prepared(

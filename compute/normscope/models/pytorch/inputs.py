@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,7 @@ def prepared(model: torch.nn.Module, given: Given, processor: str) -> Batch:
     if is_hugging_face(model):
         from normscope.models.pytorch import hugging_face
 
-        return hugging_face.prepared(
-            model, given, processor, lambda batch: _as_tensors(model, batch)
-        )
+        return hugging_face.prepared(model, given, processor, partial(_as_tensors, model))
     if not isinstance(given, Batch):
         raise InputError("only a Hugging Face model takes a text, an image or a sound; give arrays")
     return _as_tensors(model, given)

@@ -28,11 +28,7 @@ class Arguments:
     @classmethod
     def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Arguments":
         tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, torch.Tensor)]
-        if (
-            tensors
-            and all(isinstance(each, torch.nn.Parameter) for each in tensors[:2])
-            and len(tensors) > 1
-        ):
+        if len(tensors) > 1 and all(isinstance(each, torch.nn.Parameter) for each in tensors[:2]):
             raise UnrecognisedError("it normalizes a weight, which is done before a model is run")
         if len(tensors) != 1:
             raise UnrecognisedError(
@@ -112,12 +108,9 @@ class _Constants(TorchFunctionMode):
 
 def probe_shapes(module: torch.nn.Module, shape: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """Yield a small shape in which no axis has length 1 by chance, and then the real one."""
-    own = {
-        length for tensor in tensors_of(module).values() for length in tensor.shape if length > 1
-    }
+    own = {length for tensor in tensors_of(module).values() for length in tensor.shape}
     for value in vars(module).values():
-        own |= {
-            each for each in (value if isinstance(value, tuple) else [value]) if type(each) is int
-        }
+        numbers = value if isinstance(value, tuple) else [value]
+        own |= {each for each in numbers if type(each) is int}
     yield tuple(length if length in own - {1} else 3 + axis for axis, length in enumerate(shape))
     yield shape

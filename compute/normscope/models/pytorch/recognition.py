@@ -78,29 +78,29 @@ def recognise(module: torch.nn.Module, arguments: Arguments) -> Iterator[ModuleF
     """
     for shape in probe_shapes(module, tuple(arguments.x.shape)):
         try:
-            recipe = _recipe(Probe(module, arguments, shape))
+            formula = _formula(Probe(module, arguments, shape))
         except CancelledError:
             raise
         except Exception:  # The user's code may refuse the probe in any way.
             continue
-        if recipe:
-            yield recipe
+        if formula:
+            yield formula
 
 
 @np.errstate(all="ignore")
-def _recipe(probe: Probe) -> ModuleFormula | None:
+def _formula(probe: Probe) -> ModuleFormula | None:
     constants = probe.constants()
     for form in _forms(probe, constants):
-        for recipe in _with_epsilons(probe, form, constants):
-            access = _access(probe, recipe.settings.eps, constants)
-            return replace(_with_rounding(probe, recipe), access=access)
+        for formula in _with_epsilons(probe, form, constants):
+            access = _access(probe, formula.settings.eps, constants)
+            return replace(_with_rounding(probe, formula), access=access)
     return None
 
 
-def _follows(probe: Probe, recipe: ModuleFormula, x: Array, y: Array) -> bool:
+def _follows(probe: Probe, formula: ModuleFormula, x: Array, y: Array) -> bool:
     check_cancelled()
     with contextlib.suppress(SettingsError):  # The sets may be too small for it.
-        ours = recipe.on(x, probe.tensors).emulated(replace(recipe.settings, precision=_EXACT))
+        ours = formula.on(x, probe.tensors).emulated(replace(formula.settings, precision=_EXACT))
         return bool(np.abs(ours - y).max() <= _CLOSE * np.abs(y).max())
     return False
 
@@ -110,10 +110,10 @@ def _forms(probe: Probe, constants: list[float]) -> Iterator[ModuleFormula]:
     if len(probe.tensors) > _MOST_TENSORS or probe(probe.x).shape != probe.x.shape:
         return
     if sets := _sets(probe):
-        x, recipes = probe.x * _LOUD, _with_own_moments(probe, sets, constants)
+        x, formulas = probe.x * _LOUD, _with_own_moments(probe, sets, constants)
     else:
-        x, recipes = probe.x * 4, _with_given_moments(probe, constants)
-    y, listed = probe(x), list(recipes)
+        x, formulas = probe.x * 4, _with_given_moments(probe, constants)
+    y, listed = probe(x), list(formulas)
     for activation in ACTIVATIONS.values():
         if not activation.has_lower:
             tried = (each.tuned(activation=activation.name) for each in listed)
@@ -142,19 +142,13 @@ def _sets(probe: Probe) -> Normalization | None:
 def _with_own_moments(
     probe: Probe, sets: Normalization, constants: list[float]
 ) -> Iterator[ModuleFormula]:
-    operators = [
-        row for row in OPERATORS.values() if row.has_own_moments and not row.is_for_weights
-    ]
+    rows = [row for row in OPERATORS.values() if row.has_own_moments and not row.is_for_weights]
     for gain in 1.0, *(each for each in constants if each >= 0.1 and each != 1):
         for parameters, offset in _affines(probe, set(probe.tensors), gain):
-            for row in operators:
-                for ddof in range(1 + row.has_algorithm):
-                    fields: Any = {
-                        "operator": row.name,
-                        "ddof": ddof,
-                        "weight_offset": offset * gain,
-                    }
-                    yield ModuleFormula(replace(sets, **fields), parameters)
+            form = ModuleFormula(replace(sets, weight_offset=offset * gain), parameters)
+            for row in rows:
+                ddofs = (0, 1) if row.has_algorithm else (0,)
+                yield from (form.tuned(operator=row.name, ddof=ddof) for ddof in ddofs)
 
 
 def _with_given_moments(probe: Probe, constants: list[float]) -> Iterator[ModuleFormula]:
@@ -166,11 +160,9 @@ def _with_given_moments(probe: Probe, constants: list[float]) -> Iterator[Module
                 padded = (1,) * (rank - len(shape)) + shape
                 axes = tuple(axis for axis, length in enumerate(padded) if length == 1) or (0,)
                 for parameters, offset in _affines(probe, set(probe.tensors) - {mean, var}, 1.0):
-                    for eps in _epsilons(probe, constants):
-                        settings = Normalization(
-                            operator="running", axes=axes, eps=eps, weight_offset=offset
-                        )
-                        yield ModuleFormula(settings, {**parameters, **moments})
+                    settings = Normalization(operator="running", axes=axes, weight_offset=offset)
+                    form = ModuleFormula(settings, parameters | moments)
+                    yield from (form.tuned(eps=eps) for eps in _epsilons(probe, constants))
 
 
 def _affines(
@@ -186,11 +178,10 @@ def _affines(
             for name in (weight, bias)
         )
         for weight_shape, bias_shape in itertools.product(weights, biases):
-            parameters = (
-                {"weight": Parameter(weight, weight_shape, gain)} if weight or gain != 1 else {}
-            )
+            has_weight = weight or gain != 1
+            parameters = {"weight": Parameter(weight, weight_shape, gain)} if has_weight else {}
             parameters |= {"bias": Parameter(bias, bias_shape)} if bias else {}
-            yield from ((parameters, offset) for offset in (0.0, 1.0)[: 1 + bool(weight)])
+            yield from ((parameters, offset) for offset in ((0.0, 1.0) if weight else (0.0,)))
 
 
 def _layouts(own: tuple[int, ...], against: tuple[int, ...]) -> list[tuple[int, ...]]:
@@ -215,15 +206,10 @@ def _with_epsilons(
     if not OPERATORS[form.settings.operator].has_eps:
         yield form
         return
-    options = [
-        form.tuned(eps=eps, eps_at=place)
-        for place in ("inside", "outside", "floor")
-        for eps in _epsilons(probe, constants)
-    ]
+    epsilons, places = _epsilons(probe, constants), ("inside", "outside", "floor")
+    options = [form.tuned(eps=eps, eps_at=place) for place in places for eps in epsilons]
     # A floor under the variance is one at its root under the deviation.
-    options += [
-        form.tuned(eps=math.sqrt(eps), eps_at="floor") for eps in _epsilons(probe, constants)
-    ]
+    options += [form.tuned(eps=math.sqrt(eps), eps_at="floor") for eps in epsilons]
     for scale in _SCALES:
         x = probe.x * np.float32(scale)
         if var := form.parameters.get("var"):
@@ -249,23 +235,21 @@ def _access(probe: Probe, eps: float, constants: list[float]) -> Adjustability:
     return Adjustability(has_eps=eps > 0 and eps in constants)
 
 
-def _with_rounding(probe: Probe, recipe: ModuleFormula) -> ModuleFormula:
+def _with_rounding(probe: Probe, formula: ModuleFormula) -> ModuleFormula:
     """Return a formula with the module's rounding before the weight, if it has any.
 
     Llama's layer rounds to its input's type before the weight, and PyTorch's does not.
     """
-    if "weight" not in recipe.parameters or "mean" in recipe.parameters:
-        return recipe
+    if "weight" not in formula.parameters or "mean" in formula.parameters:
+        return formula
     try:
         y = probe(probe.x, torch.bfloat16)
     except RuntimeError:
-        return recipe
-    call, stored = (
-        recipe.on(probe.x, probe.tensors),
-        replace(recipe.settings, precision=_STORED_IN_BF16),
-    )
+        return formula
+    call = formula.on(probe.x, probe.tensors)
+    stored = replace(formula.settings, precision=_STORED_IN_BF16)
     early, late = (
         np.mean(y == call.emulated(replace(stored, round_before_weight=choice)))
         for choice in (True, False)
     )
-    return recipe.tuned(round_before_weight=bool(early > max(late, 0.98)))
+    return formula.tuned(round_before_weight=bool(early > max(late, 0.98)))

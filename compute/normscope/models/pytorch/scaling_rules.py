@@ -7,34 +7,15 @@ from normscope.models.operations import Relation, equal, pinned, product
 from normscope.models.pytorch.watching import Arguments, is_real, reals_in
 
 _LINEAR = {
-    *(
-        "neg",
-        "abs",
-        "relu",
-        "leaky_relu",
-        "clone",
-        "copy",
-        "cat",
-        "stack",
-        "repeat",
-        "flip",
-        "roll",
-    ),
+    *("neg", "abs", "relu", "leaky_relu", "clone", "copy", "cat", "stack", "repeat", "flip"),
     *("embedding", "index", "index_select", "gather", "index_put", "index_add", "index_copy"),
     *("sum", "mean", "cumsum", "amax", "amin", "max", "min", "maximum", "minimum", "tril", "triu"),
     *("avg_pool2d", "avg_pool3d", "_adaptive_avg_pool2d", "adaptive_max_pool2d", "pixel_shuffle"),
     *("max_pool2d_with_indices", "max_pool3d_with_indices", "reflection_pad1d", "reflection_pad2d"),
     *("upsample_nearest1d", "upsample_nearest2d", "upsample_bilinear2d", "upsample_bicubic2d"),
-    *("replication_pad1d", "replication_pad2d", "im2col"),
+    *("replication_pad1d", "replication_pad2d", "im2col", "roll"),
 }
-_LINEAR_WITH_ZERO = {
-    "add": 1,
-    "sub": 1,
-    "rsub": 1,
-    "masked_fill": 2,
-    "constant_pad_nd": 2,
-    "where": 2,
-}
+_LINEAR_WITH_ZERO = {"add": 1, "sub": 1, "rsub": 1, "masked_fill": 2, "constant_pad_nd": 2}
 """Operations that are linear unless they get a number other than 0 at this position."""
 _OF_ANY_SCALE = "zeros", "zeros_like", "new_zeros", "zero"
 
@@ -58,7 +39,7 @@ def relations_of(
         return pinned(outputs)
     if not outputs:
         return pinned(inputs)
-    if name in _LINEAR or (name in _LINEAR_WITH_ZERO and _adds_nothing(name, args)):
+    if name in _LINEAR or _adds_nothing(name, args):
         return equal([*outputs, *inputs])
     if name in ("mul", "mm", "bmm"):
         return multiplied((args[0], 1), (args[1], 1))
@@ -78,5 +59,7 @@ def relations_of(
 
 
 def _adds_nothing(name: str, args: tuple[Any, ...]) -> bool:
+    if name != "where" and name not in _LINEAR_WITH_ZERO:
+        return False
     terms = args[1:] if name == "where" else (args[0], *args[_LINEAR_WITH_ZERO[name] :][:1])
     return all(is_real(term) or (isinstance(term, int | float) and term == 0) for term in terms)

@@ -75,12 +75,8 @@ class TracingMode(OperationMode):
         for name, module in self._model.named_modules():
             own = [each for each in module.parameters(recurse=False) if is_real(each)]
             is_used = any(each.untyped_storage() in self._indices for each in own)
-            has_run = (
-                any(place == name or place.startswith(f"{name}.") for place in seen)
-                if own and not is_used
-                else True
-            )
-            if name and not has_run:
+            inside = (place == name or place.startswith(f"{name}.") for place in seen)
+            if name and own and not is_used and not any(inside):
                 self.trace.unseen[name] = "these inputs never reach it"
         return self.trace
 

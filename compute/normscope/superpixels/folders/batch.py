@@ -15,10 +15,9 @@ from normscope.errors import InputError, SettingsError
 from normscope.files.guard import check_outputs, guarding
 from normscope.files.writers import encoded, encoded_together
 from normscope.formats import Array
-from normscope.kernels import choose
 from normscope.settings import changes
 from normscope.superpixels.folders import records
-from normscope.superpixels.folders.executors import naming, run_on_executor
+from normscope.superpixels.folders.executors import Runner, naming, runner_for
 from normscope.superpixels.folders.image_files import MaskArgument, OpenedImage, Reading, Readings
 from normscope.superpixels.folders.listing import images_in
 from normscope.superpixels.folders.records import Provenance, Record, digest_of, output_names
@@ -79,9 +78,8 @@ class _Task:
     @property
     def outputs(self) -> list[Path]:
         graph = [f"graph_{self.stem}.npz"] if self.options.graph else []
-        return [
-            self.folder / name for name in (*output_names(self.stem, self.options.labels), *graph)
-        ]
+        names = *output_names(self.stem, self.options.labels), *graph
+        return [self.folder / name for name in names]
 
 
 def segment_files(
@@ -156,8 +154,7 @@ def segment_files(
     if start_label not in (0, 1):
         raise SettingsError(f"start_label: must be 0 or 1, not {start_label!r}")
     options = _Options(checked(settings, backend), labels, int(start_label), graph, backend, force)
-    if executor is None:
-        choose(backend, options.settings.method == "bass")  # Or each thread would look for a GPU.
+    run = runner_for(executor, options.settings, backend)
     selection = Selection(
         no_data=no_data, slice=slice, channel_axis=channel_axis, volume=volume, spacing=spacing
     )
@@ -166,29 +163,26 @@ def segment_files(
     for place, images in _by_place(paths, recursive, [out, readings.folder or out]).items():
         for path, stem in _stems(_without_outputs(images, out / place)).items():
             try:
-                tasks.append(
-                    _Task(path, out / place, stem, readings.of(path, place / path.name), options)
-                )
+                reading = readings.of(path, place / path.name)
+                tasks.append(_Task(path, out / place, stem, reading, options))
             except InputError as error:
                 refused.append(Outcome(path, error=naming(path, error)))
     _prepare(tasks)
-    return _outcomes(refused, tasks, executor)
+    return _outcomes(refused, tasks, run)
 
 
 def _by_place(paths: Paths, recursive: bool, skipped: list[Path]) -> dict[Path, list[Path]]:
     """Return the images, by the folder within the output's that their results go to."""
-    given = [
-        Path(p).absolute() for p in ([paths] if isinstance(paths, str | os.PathLike) else paths)
-    ]
+    listed = [paths] if isinstance(paths, str | os.PathLike) else paths
+    given = [Path(each).absolute() for each in listed]
     places = defaultdict(list)
     for path in given:
         for image in images_in(path, recursive, skipped) if path.is_dir() else [path]:
             places[image.parent if recursive else Path()].append(image)
     if not (recursive and given):
         return places
-    root = os.path.commonpath(
-        [*(path if path.is_dir() else path.parent for path in given), *places]
-    )
+    folders = (path if path.is_dir() else path.parent for path in given)
+    root = os.path.commonpath([*folders, *places])
     return {place.relative_to(root): images for place, images in places.items()}
 
 
@@ -224,16 +218,11 @@ def _prepare(tasks: list[_Task]) -> None:
         records.prepare(folder)
 
 
-def _outcomes(
-    refused: list[Outcome], tasks: list[_Task], executor: Executor | None
-) -> Iterator[Outcome]:
+def _outcomes(refused: list[Outcome], tasks: list[_Task], run: Runner) -> Iterator[Outcome]:
     yield from refused
-    for task, ended in run_on_executor(executor, _process, tasks):
-        yield (
-            ended
-            if isinstance(ended, Outcome)
-            else Outcome(task.path, error=naming(task.path, ended))
-        )
+    for task, ended in run(_process, tasks):
+        path = task.path
+        yield ended if isinstance(ended, Outcome) else Outcome(path, error=naming(path, ended))
 
 
 def _as_json(fields: dict[str, Any]) -> dict[str, Any]:
@@ -243,11 +232,8 @@ def _as_json(fields: dict[str, Any]) -> dict[str, Any]:
 def _recipe(task: _Task) -> Provenance:
     """Return all that decides the outputs, in the types that JSON gives back."""
     options, reading = task.options, task.reading
-    fields = _as_json(vars(options.settings))
-    fields |= _as_json(changes(Selection(), reading.selection)) | {
-        "size": reading.size,
-        "name": reading.name,
-    }
+    fields = _as_json(vars(options.settings) | changes(Selection(), reading.selection))
+    fields |= {"size": reading.size, "name": reading.name}
     digests: list[str] = []
     for path in task.inputs:
         others = files.other_files_of(files.contents(path))

@@ -9,8 +9,10 @@ from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from normscope.errors import InputError
+from normscope.kernels import choose
 from normscope.kernels.threads import thread_count
 from normscope.running.cancelling import stoppable
+from normscope.superpixels.settings import Superpixels
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -37,7 +39,14 @@ def in_turn(
             yield task, error
 
 
-def run_on_executor(
+def runner_for(executor: Executor | None, settings: Superpixels, backend: str) -> Runner:
+    """Return a `Runner` that uses an executor or, without one, a pool of threads."""
+    if executor is None:
+        choose(backend, settings.method == "bass")  # Or each thread would look for a GPU.
+    return partial(_run_on_executor, executor)
+
+
+def _run_on_executor(
     executor: Executor | None, work: Callable[[Task], Result], tasks: Sequence[Task]
 ) -> Iterator[tuple[Task, Result | BaseException]]:
     """Run tasks on an executor, as a `Runner`.

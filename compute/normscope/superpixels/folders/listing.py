@@ -28,21 +28,17 @@ def images_in(
         slices = set(files.dicom_files(each)) if files.is_series(each) else set()
         found += [each] if slices else []
         owners = {name: record for record in Record.all_in(each) for name in record.names}
-        found += [
-            path
-            for path in _files_in(each, suffixes)
-            if path not in slices
-            and not (path.name in owners and owners[path.name].owns(path.name))
-        ]
+        for path in (path for path in _files_in(each, suffixes) if path not in slices):
+            is_result = path.name in owners and owners[path.name].owns(path.name)
+            found += [] if is_result else [path]
     return found
 
 
 def _files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
     with files.errors_naming(folder):
         listed = sorted(folder.iterdir())
-    return [
-        p for p in listed if files.suffix_of(p) in suffixes and p.name[0] != "." and not p.is_dir()
-    ]
+    visible = (path for path in listed if path.name[0] != ".")
+    return [path for path in visible if files.suffix_of(path) in suffixes and not path.is_dir()]
 
 
 def _folders(folder: Path, recursive: bool, seen: set[Path]) -> Iterator[Path]:
@@ -76,9 +72,8 @@ class MatchingFiles:
 
         `name` is the image's path from its own folder.
         """
-        alike = self._by_stem.get(name) or self._by_stem.get(
-            name.with_name(files.stem_of(name)), []
-        )
+        stem = name.with_name(files.stem_of(name))
+        alike = self._by_stem.get(name) or self._by_stem.get(stem, [])
         found = [path for path in alike if path.resolve() != image.resolve()]
         found = [path for path in found if path.suffix.lower() not in _LOSSY] or found
         self._taken.update(alike)
@@ -93,6 +88,5 @@ class MatchingFiles:
     @property
     def unused(self) -> list[Path]:
         """The files in the folder that match no image."""
-        return [
-            path for paths in self._by_stem.values() for path in paths if path not in self._taken
-        ]
+        listed = (path for paths in self._by_stem.values() for path in paths)
+        return [path for path in listed if path not in self._taken]

@@ -7,7 +7,7 @@ import numpy as np
 from normscope.arrays import describe_shape, real_array
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array
-from normscope.settings import finite_number, whole_number
+from normscope.settings import finite_numbers, whole_number
 
 LONGEST_EDGE = 65_535
 """Keeps every sum of squared positions within 64 bits."""
@@ -22,11 +22,7 @@ Spacing = tuple[float, ...]
 
 def spacing_of(given: Any) -> Spacing:
     """Return the spacing that two or three numbers stand for, or a text such as 3,1,1."""
-    try:
-        numbers = map(float, given.split(",")) if isinstance(given, str) else given
-        spacing = tuple(map(finite_number, numbers))
-    except (TypeError, ValueError):
-        spacing = ()
+    spacing = finite_numbers(given)
     if len(spacing) not in (2, 3) or min(spacing) <= 0:
         raise SettingsError(f"must be two or three positive numbers, such as 3,1,1, not {given!r}")
     return spacing

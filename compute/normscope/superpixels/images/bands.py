@@ -23,10 +23,8 @@ def principal_colors(bands: Array, inside: Array | None) -> Array:
     whitening = _whitening(_mean_products(counted - mean))
     noise = whitening.T @ _noise_covariance(bands, inside) @ whitening
     fractions, directions = np.linalg.eigh(noise)
-    fractions, mixes = (
-        fractions[:3].clip(_LEAST_SHARE, 1 - _LEAST_SHARE),
-        whitening @ directions[:, :3],
-    )
+    fractions = fractions[:3].clip(_LEAST_SHARE, 1 - _LEAST_SHARE)
+    mixes = whitening @ directions[:, :3]
     weights = np.sqrt(1 - fractions) * ((1 - fractions) / fractions) ** _SIGNAL_POWER
     weights *= _SPREAD / (np.linalg.norm(weights) or 1)
     mix = np.zeros((len(mean), 3))

@@ -53,10 +53,8 @@ def lab_of_greys(greys: Array) -> Array:
     levels = np.arange(np.iinfo(greys.dtype).max + 1, dtype=greys.dtype)
     if greys.size <= levels.size:
         return quantized_lab(np.broadcast_to(greys[..., None], (*greys.shape, 3)))
-    table, lab = (
-        quantized_lab(levels.repeat(3).reshape(1, -1, 3))[0],
-        np.empty((*greys.shape, 3), np.int16),
-    )
+    table = quantized_lab(levels.repeat(3).reshape(1, -1, 3))[0]
+    lab = np.empty((*greys.shape, 3), np.int16)
     rows = max(levels.size // greys[0].size, 64 if greys.ndim == 2 else 1)
     for start in range(0, len(greys), rows):
         table.take(greys[start : start + rows], axis=0, out=lab[start : start + rows], mode="clip")

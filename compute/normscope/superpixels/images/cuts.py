@@ -41,15 +41,12 @@ class Cut:
         (top, front, side), flipped = _anatomical_axes(geometry)
         spacing = geometry.spacing or (1.0, 1.0, 1.0)
         planes = (top, front, side), (front, top, side), (side, top, front)
-        cuts = []
+        cuts, is_patient = [], geometry.affine and geometry.space
         for name, (normal, down, across) in zip(_ANATOMICAL, planes, strict=True):
-            kind = (
-                f"{name} slice" if geometry.affine and geometry.space else f"Axis {normal}, slice"
-            )
+            kind = f"{name} slice" if is_patient else f"Axis {normal}, slice"
             title = f"{kind} {at[normal]} of 0 to {shape[normal] - 1}"
-            cuts.append(
-                cls(shape, at, down, across, flipped, spacing[down] / spacing[across], title)
-            )
+            aspect = spacing[down] / spacing[across]
+            cuts.append(cls(shape, at, down, across, flipped, aspect, title))
         return cuts
 
     @classmethod
@@ -80,17 +77,14 @@ class Cut:
     def index_of(self, x: int, y: int) -> Index:
         """Return the voxel at a place of the picture."""
         index = list(self.at)
-        index[self.down], index[self.across] = (
-            self._turned(self.down, y),
-            self._turned(self.across, x),
-        )
+        index[self.down] = self._turned(self.down, y)
+        index[self.across] = self._turned(self.across, x)
         return tuple(index)
 
     def place_of(self, index: Index) -> tuple[int, int]:
         """Return the x and y in the picture that a voxel lies behind."""
-        return self._turned(self.across, index[self.across]), self._turned(
-            self.down, index[self.down]
-        )
+        x, y = (self._turned(axis, index[axis]) for axis in (self.across, self.down))
+        return x, y
 
     def moved(self, slices: int) -> Index:
         """Return the voxel so many slices on from `at`, but within the volume."""

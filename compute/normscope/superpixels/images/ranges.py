@@ -23,16 +23,15 @@ class FoundRange(NamedTuple):
 
 
 def range_of(values: Array) -> FoundRange:
-    """Return the range of an image's values. That of floats grows in step with the values."""
+    """Return the range of an image's values. The range of floats grows in step with the values."""
     if values.dtype == np.uint8:
         return FoundRange(ValueRange(0, 255))
     if values.dtype.kind == "u" and values.itemsize == 2:
         return FoundRange(_without_tails(values, ValueRange(0, 65535)))
     if values.dtype.kind in "iu" and values.min() >= 0 and 1 < values.max() <= 255:
         return FoundRange(ValueRange(0, 255))
-    values = values[np.isfinite(values)].astype(
-        np.result_type(values.dtype, np.float32), copy=False
-    )
+    dtype = np.result_type(values.dtype, np.float32)
+    values = values[np.isfinite(values)].astype(dtype, copy=False)
     white = _white_of_eight_bits(values)
     return FoundRange(ValueRange(0, white)) if white else own_range(values)
 

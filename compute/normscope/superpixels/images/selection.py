@@ -11,7 +11,7 @@ from normscope.errors import InputError
 from normscope.files.entry import NO_TAGS, ImageTags
 from normscope.files.geometry import Geometry
 from normscope.formats import Array
-from normscope.settings import check_fields, setting
+from normscope.settings import CheckedSettings, setting
 from normscope.superpixels.images.axes import (
     Spacing,
     channel_axis_of,
@@ -21,7 +21,7 @@ from normscope.superpixels.images.axes import (
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
+class Selection(CheckedSettings):
     """Which part of an array is the image. The fields are named as the flags and arguments are."""
 
     mask: Literal["none", "finite", "alpha"] = setting(
@@ -61,9 +61,6 @@ class Selection:
         help="The distance between neighbours along each axis, such as 3,1,1, for the method "
         "merge. Unset, it is the one that the file declares.",
     )
-
-    def __post_init__(self) -> None:
-        check_fields(self)
 
 
 class Selected(NamedTuple):

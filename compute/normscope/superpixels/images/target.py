@@ -39,9 +39,8 @@ class Target(NamedTuple):
 
     def misfit(self, other: Path, shape: tuple[int, ...]) -> InputError:
         """Return the error for a file of another shape."""
-        turned = (
-            " once its EXIF tag has turned it" if self.tags.orientation in _QUARTER_TURNS else ""
-        )
+        is_turned = self.tags.orientation in _QUARTER_TURNS
+        turned = " once its EXIF tag has turned it" if is_turned else ""
         return InputError(
             f"{other.name} is {describe_shape(shape)}, "
             f"but the image is {describe_shape(self.shape)}{turned}"

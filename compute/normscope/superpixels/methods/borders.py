@@ -10,9 +10,8 @@ from normscope.formats import Array
 def borders(labels: Array) -> Array:
     """Return the pixels that have a direct neighbour with a lower label: a line one pixel thick."""
     marks = np.zeros(labels.shape, bool)
-    for (own, following), (own_marks, marks_following) in zip(
-        neighbours(labels), neighbours(marks), strict=True
-    ):
+    pairs = zip(neighbours(labels), neighbours(marks), strict=True)
+    for (own, following), (own_marks, marks_following) in pairs:
         np.logical_or(own_marks, following < own, out=own_marks)
         np.logical_or(marks_following, own < following, out=marks_following)
     return marks

@@ -80,9 +80,8 @@ class ReferenceMerger:
 
     def _borders(self) -> dict[tuple[int, int], float]:
         lengths: dict[tuple[int, int], float] = defaultdict(float)
-        for (own, following), face in zip(
-            neighbours(self._labels), self._weights.faces[::-1], strict=True
-        ):
+        faces = self._weights.faces[::-1]
+        for (own, following), face in zip(neighbours(self._labels), faces, strict=True):
             for pair in zip(own.flat, following.flat, strict=True):
                 if 0 <= min(pair) < max(pair):
                     lengths[min(pair), max(pair)] += face / FACE_UNIT
@@ -103,9 +102,8 @@ class ReferenceMerger:
     def _best(self, models: list[tuple[Array, float]], place: Place) -> int:
         own, values = self._labels[place], self._values[place]
         around = np.pad(self._labels, 1, constant_values=-1)[*(slice(i, i + 3) for i in place)]
-        choices, rewards, may_leave = (_in_image if len(place) == 2 else _in_volume)(
-            around, self._weights
-        )
+        options = _in_image if len(place) == 2 else _in_volume
+        choices, rewards, may_leave = options(around, self._weights)
 
         def cost(label: int) -> float:
             (mean, v), (own_mean, own_v) = models[label], models[own]
@@ -116,9 +114,8 @@ class ReferenceMerger:
             pull = PULL * max(1 - unlikeness / LIKENESS, 0) * further
             return float(misfit + pull - rewards[label])
 
-        return int(
-            min((each for each in (own, *choices) if each >= 0), key=cost) if may_leave else own
-        )
+        allowed = [each for each in (own, *choices) if each >= 0] if may_leave else [own]
+        return int(min(allowed, key=cost))
 
 
 def _in_image(around: Array, weights: MergeWeights) -> Options:
@@ -140,8 +137,5 @@ def _in_volume(around: Array, weights: MergeWeights) -> Options:
     reached = [face for face in faces if face in rest][:1]
     for voxel in reached:
         reached += [each for each in rest - {*reached} if math.dist(each, voxel) == 1]
-    return (
-        [around[face] for face in faces],
-        rewards,
-        bool(reached) and rest & {*faces} <= {*reached},
-    )
+    may_leave = bool(reached) and rest & {*faces} <= {*reached}
+    return [around[face] for face in faces], rewards, may_leave

@@ -38,12 +38,7 @@ class Merging:
     last one above it, and gives the labels that a whole run would.
     """
 
-    def __init__(
-        self,
-        photo: Photo,
-        settings: Superpixels,
-        keep_stops: bool = False,
-    ) -> None:
+    def __init__(self, photo: Photo, settings: Superpixels, keep_stops: bool = False) -> None:
         self._photo, self._priors, self._keeps = photo, settings, keep_stops
         self._stops: dict[tuple[int, int], Merger] = {}
         self._cells: dict[int, int] = {}

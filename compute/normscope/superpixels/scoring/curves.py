@@ -35,18 +35,15 @@ def curves_file(rows: Sequence[dict[str, Any]], kind: Literal["svg", "png"]) -> 
     names = [name for name in rows[0] if name in TITLES.keys() - {"K", "disconnected", "pieces"}]
     lines = math.ceil(len(names) / _COLUMNS)
     with matplotlib.rc_context(_STYLE):
-        figure = Figure(
-            (_COLUMNS * _PANEL_INCHES[0], lines * _PANEL_INCHES[1]), layout="constrained"
-        )
+        inches = _COLUMNS * _PANEL_INCHES[0], lines * _PANEL_INCHES[1]
+        figure = Figure(inches, layout="constrained")
         for place, name in enumerate(names, 1):
-            axes = figure.add_subplot(
-                lines, _COLUMNS, place, title=TITLES[name], xlabel=TITLES["K"]
-            )
+            axes = figure.add_subplot(lines, _COLUMNS, place)
+            axes.set(title=TITLES[name], xlabel=TITLES["K"])
             axes.set_prop_cycle(color=_COLORS)
             for curve in curves.values():
-                counts, means, errors = (
-                    [row[key] for row in curve] for key in ("K", name, f"{name}_se")
-                )
+                counts, means = [row["K"] for row in curve], [row[name] for row in curve]
+                errors = [row[f"{name}_se"] for row in curve]
                 axes.errorbar(counts, means, errors, fmt="o-", capsize=3)
         markers = [each[0] for each in axes.containers]
         figure.legend(markers, list(curves), loc="outside lower left", ncols=_COLUMNS)

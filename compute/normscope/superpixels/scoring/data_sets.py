@@ -75,13 +75,8 @@ def find_examples(
     truth_folder = None if truths is None else _folder(truths)
     is_beside = truth_folder is None or truth_folder.samefile(root)
     skipped = [each for each in (truth_folder, readings.folder, *others.values()) if each]
-    paths = images_in(
-        root,
-        recursive,
-        skipped,
-        files.IMAGE_SUFFIXES + files.SCAN_SUFFIXES + ((".npy",) if not is_beside else ()),
-    )
-    if not paths:
+    suffixes = files.IMAGE_SUFFIXES + files.SCAN_SUFFIXES + (() if is_beside else (".npy",))
+    if not (paths := images_in(root, recursive, skipped, suffixes)):
         raise InputError(
             f"{images} holds no images{'' if recursive else '; are they in folders within?'}"
         )
@@ -93,9 +88,8 @@ def find_examples(
         try:
             truth = of_truth.of(path, name) if of_truth else None
             theirs = tuple((program, each.of(path, name)) for program, each in of_others.items())
-            found.examples.append(
-                Example(name.as_posix(), path, readings.of(path, name), truth, theirs)
-            )
+            reading = readings.of(path, name)
+            found.examples.append(Example(name.as_posix(), path, reading, truth, theirs))
         except InputError as error:
             found.failures[name.as_posix()] = str(error)
     for path in of_truth.unused if of_truth and not is_beside else ():
@@ -127,10 +121,8 @@ def scored(
     The settings must read the image alike. Other programs' labels get the same mask.
     """
     photo, _, _, target = example.reading.open(example.image, all_settings[0])
-    limit = example.reading.max_values
-    truths = (
-        load_truths(example.truth, target, None, limit, matching.ignore) if example.truth else None
-    )
+    truth, limit = example.truth, example.reading.max_values
+    truths = load_truths(truth, target, None, limit, matching.ignore) if truth else None
     found = Scored([], [])
 
     def add(method: str, count: int | None, labels: Any) -> None:

@@ -6,7 +6,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from typing import TypedDict, TypeVar, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from normscope import files
 from normscope.errors import InputError
@@ -14,10 +14,9 @@ from normscope.files.guard import check_outputs, guarding
 from normscope.files.writers import table_text
 from normscope.formats.display import ShortRepr, html_table
 from normscope.formats.numerals import aligned, plural
-from normscope.kernels import choose
 from normscope.running.progress import progress_bar
 from normscope.superpixels.folders import records
-from normscope.superpixels.folders.executors import Runner, naming, run_on_executor
+from normscope.superpixels.folders.executors import Runner, naming, runner_for
 from normscope.superpixels.folders.image_files import MaskArgument, Reading, Readings
 from normscope.superpixels.folders.records import Record
 from normscope.superpixels.images.selection import Selection
@@ -173,15 +172,12 @@ def evaluate(
     """
     settings = checked(settings, backend)
     all_settings = [replace(settings, count=count) for count in dict.fromkeys(counts)] or [settings]
-    named = (
-        {Path(labels).absolute().name: labels} if isinstance(labels, str | os.PathLike) else labels
-    )
+    if isinstance(labels, str | os.PathLike):
+        labels = {Path(labels).absolute().name: labels}
     matching = Matching(tolerance=tolerance, ignore=ignore)
-    data_set = replace(open_data_set(images, truths, named, **reading), matching=matching)
-    steps = evaluation_steps(
-        data_set, all_settings, backend, runner_for(executor, settings, backend)
-    )
-    return run_with_progress("Scoring", steps)
+    data_set = replace(open_data_set(images, truths, labels, **reading), matching=matching)
+    run = runner_for(executor, settings, backend)
+    return run_with_progress("Scoring", evaluation_steps(data_set, all_settings, backend, run))
 
 
 def open_data_set(
@@ -191,25 +187,12 @@ def open_data_set(
     *,
     recursive: bool = False,
     mask: MaskArgument = None,
-    no_data: float | None = None,
-    slice: int | None = None,
-    channel_axis: int | None = None,
-    volume: bool = False,
-    spacing: tuple[float, ...] | None = None,
     name: str | None = None,
     max_values: int = files.MAX_VALUES,
+    **selection: Any,
 ) -> DataSet:
-    selection = Selection(
-        no_data=no_data, slice=slice, channel_axis=channel_axis, volume=volume, spacing=spacing
-    )
-    readings = Readings(Reading(selection, name=name, max_values=max_values), mask, recursive)
-    return find_examples(images, truths, readings, recursive, labels)
-
-
-def runner_for(executor: Executor | None, settings: Superpixels, backend: str) -> Runner:
-    if executor is None:
-        choose(backend, settings.method == "bass")  # Or each thread would look for a GPU.
-    return partial(run_on_executor, executor)
+    reading = Reading(Selection(**selection), name=name, max_values=max_values)
+    return find_examples(images, truths, Readings(reading, mask, recursive), recursive, labels)
 
 
 def run_with_progress(what: str, steps: Iterator[float | T]) -> T:
@@ -227,9 +210,8 @@ def evaluation_steps(
 ) -> Iterator[float | Evaluation]:
     """Yield how far it is after each image, and at last the result."""
     ended: dict[str, Scored | BaseException] = {}
-    for example, result in run(
-        partial(scored, all_settings, data_set.matching, backend), data_set.examples
-    ):
+    work = partial(scored, all_settings, data_set.matching, backend)
+    for example, result in run(work, data_set.examples):
         ended[example.name] = result
         yield len(ended) / len(data_set.examples)
     found = summed_up(data_set, ended)

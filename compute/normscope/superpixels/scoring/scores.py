@@ -13,7 +13,7 @@ from normscope.arrays import describe_shape, label_array, real_array
 from normscope.errors import InputError
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
-from normscope.settings import check_fields, setting
+from normscope.settings import CheckedSettings, setting
 from normscope.superpixels.methods.borders import neighbours
 
 TOLERANCE, _LARGEST_TOLERANCE = 2.0, 100
@@ -41,7 +41,7 @@ Scores = dict[str, float]
 
 
 @dataclass(frozen=True, kw_only=True)
-class Matching:
+class Matching(CheckedSettings):
     """How superpixels are held against ground truth."""
 
     tolerance: float = setting(
@@ -54,9 +54,6 @@ class Matching:
     ignore: int | None = setting(
         None, label="Ignored label", help="A label of the ground truth that counts in no score."
     )
-
-    def __post_init__(self) -> None:
-        check_fields(self)
 
 
 def score(
@@ -144,9 +141,8 @@ def void_pixels(truth: Array, ignore: int | None = None) -> Array:
 def numbered(values: Array) -> Array:
     """Return each value's rank among the distinct ones."""
     if values.dtype.kind in "iu" and values.min() >= 0 and values.max() <= values.size:
-        return (np.cumsum(np.bincount(values.ravel().astype(np.intp)) > 0) - 1).take(
-            values.astype(np.intp)
-        )
+        indices = values.astype(np.intp)
+        return (np.cumsum(np.bincount(indices.ravel()) > 0) - 1).take(indices)
     return np.searchsorted(np.unique(values), values)
 
 
@@ -218,9 +214,8 @@ class _Regions:
         for own, other in neighbours(self._labels + 1):
             surface -= 2 * np.bincount(own[own == other], minlength=len(self.area) + 1)[1:]
         factor = 4 * np.pi if self._labels.ndim == 2 else 36 * np.pi
-        return float(
-            np.sum(factor * (self.area / surface) ** self._labels.ndim) / len(self.counted)
-        )
+        weighted = factor * (self.area / surface) ** self._labels.ndim
+        return float(weighted.sum() / len(self.counted))
 
     def _within(self, plane: Array) -> Array:
         return plane.ravel() if self._is_whole else plane[self._inside]

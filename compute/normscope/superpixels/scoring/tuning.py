@@ -13,7 +13,7 @@ from normscope.formats import Array
 from normscope.formats.display import ShortRepr, html_table
 from normscope.formats.numerals import aligned
 from normscope.settings import changes, finite_number
-from normscope.superpixels.folders.executors import Runner
+from normscope.superpixels.folders.executors import Runner, runner_for
 from normscope.superpixels.methods.run import checked
 from normscope.superpixels.scoring.data_sets import DataSet, Folder
 from normscope.superpixels.scoring.evaluation import (
@@ -23,7 +23,6 @@ from normscope.superpixels.scoring.evaluation import (
     means_table,
     open_data_set,
     run_with_progress,
-    runner_for,
 )
 from normscope.superpixels.scoring.scores import OF_TRUTH, TITLES, TOLERANCE, Matching, Scores
 from normscope.superpixels.settings import Superpixels
