@@ -1,6 +1,6 @@
 """Label images and volumes as graphs: their pieces and their borders. Negative is outside."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numba import uintp
@@ -14,8 +14,6 @@ LOWER, HIGHER, LENGTH, _NEXT = range(4)
 """The columns of a table of borders."""
 _USUAL_BORDERS = {2: 3, 3: 8}
 """The borders for each region, by dimension. In a plane there are never more; in space, rarely."""
-_LARGE_REGION = 64
-"""From so many pixels a region, sharing the rows between threads pays for uniting their tables."""
 
 
 class _Borders(NamedTuple):
@@ -145,8 +143,8 @@ def _find_borders(
 
 
 @kernel
-def _rename_borders(old: Array, names: Array, borders: _Borders) -> int:
-    used = 0
+def _add_renamed(old: Array, names: Array, borders: _Borders, used: int) -> int:
+    """Add rows to a table under new labels, and return how many rows it then has in use."""
     for row in old:
         one, other = names[uintp(row[LOWER])], names[uintp(row[HIGHER])]
         if one != other:
@@ -166,8 +164,8 @@ def borders_of(labels: Array, count: int, faces: tuple[int, ...]) -> Array:
     """
     height, width = labels.shape[-2:]
     rows, gaps = labels.reshape(-1, width), np.array([0, 1, height][: labels.ndim])
-    parts = max(threads_worth(labels.size), 1) if labels.size >= _LARGE_REGION * count else 1
-    found = [np.empty(0)] * parts
+    parts = max(threads_worth(labels.size), 1)
+    found: list[Any] = [None] * parts
 
     def find(part: int) -> None:
         first, last = len(rows) * part // parts, len(rows) * (part + 1) // parts
@@ -176,15 +174,18 @@ def borders_of(labels: Array, count: int, faces: tuple[int, ...]) -> Array:
         while used < 0:
             borders, length = _empty_table(length, count), 2 * length
             used = _find_borders(*arguments, borders, np.empty(width, np.int32))
-        found[part] = borders.rows[:used]
+        found[part] = borders, used
 
     run_each(find, parts)
-    if parts == 1:
-        return found[0]
-    return renamed(np.concatenate(found), np.arange(count, dtype=np.int32), count)
+    whole, used = found[0]
+    for part, more in found[1:]:
+        if used + more > len(whole.rows):
+            whole = whole._replace(rows=np.resize(whole.rows, (used + more, 4)))
+        used = _add_renamed(part.rows[:more], np.arange(count, dtype=np.int32), whole, used)
+    return whole.rows[:used]
 
 
 def renamed(rows: Array, names: Array, count: int) -> Array:
     """Return the borders that are left once each label has a new one of `count`."""
     borders = _empty_table(len(rows), count)
-    return borders.rows[: _rename_borders(rows, names, borders)]
+    return borders.rows[: _add_renamed(rows, names, borders, 0)]

@@ -303,16 +303,22 @@ def store_first(_: Any, array: Any, index: Any, value: Any, count: Any) -> Any:
     return types.void(array, types.intp, value, types.intp), emit
 
 
-@intrinsic
-def prefetch(_: Any, array: Any, index: Any) -> Any:
-    """Ask the cache for the vector at a flat index, which may lie beyond the array."""
+def _prefetcher(count: int) -> Any:
+    @intrinsic
+    def fetch(_: Any, array: Any, index: Any) -> Any:
+        def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
+            address, _ = vector_at(context, builder, array, *values)
+            first = builder.bitcast(address, cgutils.voidptr_t)
+            signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
+            function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
+            for line in range(0, count * array.dtype.bitwidth // 8, CACHE_LINE):
+                arguments = builder.gep(first, [_I64(line)]), _I32(0), _I32(2), _I32(1)
+                builder.call(function, arguments)
 
-    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        address, _ = vector_at(context, builder, array, *values)
-        first = builder.bitcast(address, cgutils.voidptr_t)
-        signature = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, _I32, _I32, _I32])
-        function = cgutils.get_or_insert_function(builder.module, signature, "llvm.prefetch.p0")
-        for line in range(0, WIDTH * array.dtype.bitwidth // 8, CACHE_LINE):
-            builder.call(function, [builder.gep(first, [_I64(line)]), _I32(0), _I32(2), _I32(1)])
+        return types.void(array, types.intp), emit
 
-    return types.void(array, types.intp), emit
+    return fetch
+
+
+prefetch, prefetch_line = _prefetcher(WIDTH), _prefetcher(1)
+"""Ask the cache for the vector, or the one value, at a flat index. That may lie beyond the end."""

@@ -10,8 +10,14 @@ from normscope.errors import InputError, SettingsError
 from normscope.formats import Array
 from normscope.formats.display import ShortRepr
 from normscope.kernels import cpu_backend
-from normscope.kernels.bass_model import LN2, LOG_TERMS, PRIOR_WEIGHT, ROOT_HALF
-from normscope.kernels.protocol import COLOR, COLOR_UNIT, COUNT, XX, XY, YY, Priors, X, Y
+from normscope.kernels.bass_model import (
+    LN2,
+    LOG_TERMS,
+    PRIOR_WEIGHT,
+    ROOT_HALF,
+    starting_prior_counts,
+)
+from normscope.kernels.protocol import COLOR, COLOR_UNIT, COUNT, SUMS, XX, XY, YY, X, Y
 
 _SPARE_LABELS = 1 << 16
 """How far labels may exceed the pixel count. Each number up to the largest takes a row."""
@@ -75,10 +81,9 @@ def superpixel_statistics(
         raise InputError(
             f"labels run from {labels.min()} to {labels.max()}; number them from 0 upward"
         )
-    labels, count = labels.astype(np.int32), int(labels.max()) + 1
+    labels, count = labels.astype(np.int32, "C"), int(labels.max()) + 1
     prior = _prior_counts(prior_count, count)
-    segmenter = cpu_backend().segmenter(np.zeros(3), labels, count, Priors(1.0, 0.0, 1.0))
-    sums = segmenter.snapshot().sums
+    sums = _sums_of(np.zeros(colors.shape, np.int16), labels, count)
     if np.any((sums[:, COUNT] > 0) & (sums[:, COUNT] + PRIOR_WEIGHT * prior <= 3)):
         raise SettingsError("prior_count: too small to give a superpixel of 3 pixels a covariance")
     channels = colors.reshape(-1, 3).T.astype(np.float64)
@@ -90,8 +95,16 @@ def statistics_of(colors: Array, labels: Array, count: int) -> SuperpixelStatist
     """Return the statistics of `count` labels that all occur, on quantized colours."""
     if labels.ndim == 3:
         return _of_supervoxels(*cpu_backend().voxel_sums(colors, labels, count))
-    snapshot = cpu_backend().segmenter(colors, labels, count, Priors(1.0, 0.0, 1.0)).snapshot()
-    return fit(snapshot.sums, snapshot.prior_count)
+    return fit(_sums_of(colors, labels, count), starting_prior_counts(labels, count))
+
+
+def _sums_of(colors: Array, labels: Array, count: int) -> Array:
+    """Return the columns of BASS's sums that `fit` reads."""
+    totals, products = cpu_backend().voxel_sums(colors[None], labels[None], count)
+    sums = np.zeros((count, SUMS), np.int64)
+    sums[:, COLOR : COLOR + 3] = totals
+    sums[:, [COUNT, X, Y, XX, XY, YY]] = products[:, [0, 0, 0, 1, 1, 2], [0, 1, 2, 1, 2, 2]]
+    return sums
 
 
 def _of_supervoxels(color_totals: Array, products: Array) -> SuperpixelStatistics:

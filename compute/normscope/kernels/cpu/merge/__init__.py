@@ -2,6 +2,7 @@
 
 import copy
 import itertools
+from functools import partial
 
 import numpy as np
 
@@ -28,10 +29,14 @@ class CpuMerger:
         margin = _MARGINS[labels.ndim]
         self._inner = tuple(slice(before, -after) for before, after in margin)
         self._labels = np.pad(labels, margin, constant_values=-1)
-        self._features = np.pad(features, (*margin, (0, 0)))
+        # The four features of a pixel are copied far faster as one number.
+        self._features = np.pad(features.view(np.int64), (*margin, (0, 0))).view(np.int16)
         self._weights = weights
         self._sums = np.zeros((count, CENTRE + labels.ndim))
         region_sums.add_up(self._labels, self._features, self._sums)
+        rows = len(labels)
+        bands = min(_MOST_BANDS, self._labels.size // _LEAST_BAND, rows // 8) // 2 * 2 or 1
+        self._seams = [(rows + 1) * band // bands for band in range(bands + 1)]
 
     @property
     def count(self) -> int:
@@ -57,59 +62,53 @@ class CpuMerger:
     def sweep(self, times: int) -> None:
         grid = sweeps.grid_of(self._labels, self._features, self._weights)
         models = np.empty((self.count, region_models.MODEL_CENTRE + len(grid.steps)), np.float32)
+        workers = min(threads_worth(self._labels.size), len(self._seams) - 1)
+        sums = [self._sums, *(np.zeros(self._sums.shape) for _ in range(workers - 1))]
         for number in range(times):
-            check_cancelled()
-            run_chunks(
-                lambda i, j: region_models.fit(self._sums[i:j], models[i:j]), self.count, _ROW_COST
-            )
-            self._sweep_bands(grid, models, backwards=number % 2 == 1)
+            run_chunks(partial(region_models.fit, self._sums, models), self.count, _ROW_COST)
+            self._sweep_bands(grid, models, sums, backwards=number % 2 == 1)
 
-    def _sweep_bands(self, grid: sweeps.Grid, models: Array, backwards: bool) -> None:
+    def _sweep_bands(
+        self, grid: sweeps.Grid, models: Array, sums: list[Array], backwards: bool
+    ) -> None:
         """Sweep bands of rows at once, and then the single rows that keep them apart.
 
         The bands depend on the shape alone, so that any number of threads gives the same labels.
+        `sums` has the regions' own, and a table of changes for each further thread.
         """
-        rows = len(self._labels[self._inner])
-        bands = min(_MOST_BANDS, self._labels.size // _LEAST_BAND, rows // 8) // 2 * 2 or 1
-        seams = [(rows + 1) * band // bands for band in range(bands + 1)]
-        workers = min(threads_worth(self._labels.size), bands) or 1
-        sums = [self._sums, *(np.zeros(self._sums.shape) for _ in range(workers - 1))]
-        waiting = iter(list(itertools.pairwise(seams)))
+        waiting = iter(list(itertools.pairwise(self._seams)))
 
         def work(worker: int) -> None:
             for above, below in waiting:
                 sweeps.sweep(grid, models, sums[worker], backwards, above + 1, below)
 
-        run_each(work, workers)
+        run_each(work, len(sums))
         for changes in sums[1:]:
-            self._sums += changes
-        for seam in seams[1:-1]:
+            run_chunks(partial(region_sums.collect, changes, self._sums), self.count, _ROW_COST)
+        for seam in self._seams[1:-1]:
             sweeps.sweep(grid, models, self._sums, backwards, seam, seam + 1)
 
     def _join_cheapest(self, borders: Array, most: int) -> Array:
         """Join regions in one pass over the cheapest borders, and return their new labels."""
         own, costs = np.empty(self.count), np.empty(len(borders))
         sums, weights = self._sums, self._weights
-        run_chunks(lambda i, j: joining.price_regions(sums[i:j], own[i:j]), len(own), _ROW_COST)
-        run_chunks(
-            lambda i, j: joining.price_borders(sums, own, borders[i:j], weights, costs[i:j]),
-            len(costs),
-            _ROW_COST,
-        )
+        run_chunks(partial(joining.price_regions, sums, own), len(own), _ROW_COST)
+        price_borders = partial(joining.price_borders, sums, own, borders, weights, costs)
+        run_chunks(price_borders, len(costs), _ROW_COST)
         if self._labels.ndim == 3:  # Ties in raster order would stretch a flat region's cells.
             costs += np.random.default_rng(0).random(len(costs), np.float32) * _JITTER
         order = _cheapest(costs, min(self.count, PASS_OVERSHOOT * most, len(costs)))
         limit = costs[order].max()
         parents = np.arange(self.count, dtype=np.int32)
-        joining.join(sums, own, borders.take(order, axis=0), weights, limit, most, parents)
-        self._sums = sums.compress(parents == np.arange(self.count), axis=0)
+        joining.join(sums, own, borders, order, weights, limit, most, parents)
+        self._sums = sums[: joining.keep_roots(sums, parents)]
         regions.number_roots(parents)
         return parents
 
 
 def _cheapest(costs: Array, count: int) -> Array:
     """Return the indices of the lowest costs in stable order. Integer keys sort far faster."""
-    bits = costs.astype(np.float32).view(np.int32)
-    keys = (bits ^ (bits >> 31 & 0x7FFFFFFF)).astype(np.int64) << 32 | np.arange(len(costs))
+    keys = np.empty(len(costs), np.int64)
+    run_chunks(partial(joining.sort_keys, costs, keys), len(costs))
     keys.partition(count - 1)
     return np.sort(keys[:count]) & 0xFFFFFFFF

@@ -2,13 +2,14 @@
 
 import math
 
+import numpy as np
 from numba import uintp
 
 from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel
 from normscope.kernels.cpu.merge.region_sums import light_variance
 from normscope.kernels.cpu.regions import HIGHER, LENGTH, LOWER, root_of
-from normscope.kernels.cpu.simd import prefetch
+from normscope.kernels.cpu.simd import prefetch_line
 from normscope.kernels.merge_model import (
     CENTRE,
     FACE_UNIT,
@@ -63,19 +64,34 @@ def _cost(sums: Array, own: Array, i: int, j: int, length: int, weights: MergeWe
 
 
 @kernel
-def price_regions(sums: Array, own: Array) -> None:
+def price_regions(sums: Array, own: Array, first: int, last: int) -> None:
     """Fill in each region's own cost."""
-    for label, row in enumerate(sums):
-        own[label] = _own_cost(row[SIZE], row[FEATURES], row[LIGHT_SQUARED])
+    for i in range(uintp(first), uintp(last)):
+        own[i] = _own_cost(sums[i, SIZE], sums[i, FEATURES], sums[i, LIGHT_SQUARED])
 
 
 @kernel
 def price_borders(
-    sums: Array, own: Array, borders: Array, weights: MergeWeights, costs: Array
+    sums: Array,
+    own: Array,
+    borders: Array,
+    weights: MergeWeights,
+    costs: Array,
+    first: int,
+    last: int,
 ) -> None:
     """Fill in the cost of removing each border."""
-    for index, border in enumerate(borders):
+    for index in range(uintp(first), uintp(last)):
+        border = borders[index]
         costs[index] = _cost(sums, own, border[LOWER], border[HIGHER], border[LENGTH], weights)
+
+
+@kernel
+def sort_keys(costs: Array, keys: Array, first: int, last: int) -> None:
+    """Fill in integers that sort as the costs do in float32, and end in their own index."""
+    for index in range(uintp(first), uintp(last)):
+        bits = np.float32(costs[index]).view(np.int32)
+        keys[index] = (bits ^ (bits >> 31 & 0x7FFFFFFF)) << 32 | np.int64(index)
 
 
 @kernel
@@ -83,15 +99,21 @@ def join(
     sums: Array,
     own: Array,
     borders: Array,
+    order: Array,
     weights: MergeWeights,
     limit: float,
     most: int,
     parents: Array,
 ) -> None:
-    """Remove up to `most` of these borders in turn: those that still cost at most `limit`."""
-    for place, border in enumerate(borders):
-        for label in borders[min(place + _AHEAD, len(borders) - 1), LOWER : HIGHER + 1]:
-            prefetch(sums, label * sums.shape[1])
+    """Remove up to `most` borders in this order: those that still cost at most `limit`."""
+    for place, index in enumerate(order):
+        prefetch_line(borders, order[min(place + 2 * _AHEAD, len(order) - 1)] * borders.shape[1])
+        for label in borders[order[min(place + _AHEAD, len(order) - 1)], LOWER : HIGHER + 1]:
+            prefetch_line(sums, label * sums.shape[1])
+            prefetch_line(sums, (label + 1) * sums.shape[1] - 1)
+            prefetch_line(own, label)
+            prefetch_line(parents, label)
+        border = borders[index]
         i, j = root_of(parents, border[LOWER]), root_of(parents, border[HIGHER])
         i, j = min(i, j), max(i, j)
         if most and i != j and _cost(sums, own, i, j, border[LENGTH], weights) <= limit:
@@ -100,3 +122,14 @@ def join(
                 sums[i, column] += sums[j, column]
             parents[j] = i
             most -= 1
+
+
+@kernel
+def keep_roots(sums: Array, parents: Array) -> int:
+    """Move the sums of the regions that are left to the first rows, and return their number."""
+    count = 0
+    for label in range(len(parents)):
+        for column in range(sums.shape[1]):
+            sums[count, column] = sums[label, column]
+        count += parents[label] == label
+    return count

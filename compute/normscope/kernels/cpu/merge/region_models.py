@@ -2,7 +2,7 @@
 
 import math
 
-from numba import float32
+from numba import float32, uintp
 
 from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel
@@ -24,9 +24,9 @@ _LIGHT_WEIGHT, _CONSTANT, _VARIANCE, MODEL_CENTRE = 4, 5, 6, 7
 
 
 @kernel
-def fit(sums: Array, models: Array) -> None:
-    for label, row in enumerate(sums):
-        model = models[label]
+def fit(sums: Array, models: Array, first: int, last: int) -> None:
+    for label in range(uintp(first), uintp(last)):
+        row, model = sums[label], models[label]
         for feature in range(4):
             model[feature] = row[FEATURES + feature] / row[SIZE]
         for axis in range(len(row) - CENTRE):

@@ -25,6 +25,15 @@ def light_variance(size: float, total: float, squares: float) -> float:
 
 
 @kernel
+def collect(changes: Array, sums: Array, first: int, last: int) -> None:
+    """Move what one thread has noted for some regions into their sums."""
+    for label in range(first, last):
+        for column in range(sums.shape[1]):
+            sums[label, column] += changes[label, column]
+            changes[label, column] = 0
+
+
+@kernel
 def add_up(labels: Array, features: Array, sums: Array) -> None:
     for index in np.ndindex(labels.shape):
         if labels[index] >= 0:

@@ -4,6 +4,7 @@ A pattern has a bit for each neighbour that has some label. A pixel's neighbours
 `RING`, and a voxel's are the six that share a face with it.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from normscope.kernels.cpu.merge.connectivity import voxel_may_leave
 from normscope.kernels.cpu.merge.region_models import misfit, pull
 from normscope.kernels.cpu.merge.region_sums import add_pixel
 from normscope.kernels.merge_model import FEATURE_UNIT, MAY_LEAVE, SUPPORT, MergeWeights
+from normscope.kernels.threads import run_chunks
 
 _MAY_LEAVE = np.array(MAY_LEAVE)
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
@@ -54,17 +56,18 @@ def grid_of(labels: Array, features: Array, weights: MergeWeights) -> Grid:
         neighbours, sides = tuple(sign * each for each in strides for sign in (-1, 1)), slice(6)
         areas = (_BITS[:, sides] / np.repeat(weights.steps, 2)).sum(axis=1)
         rewards = FEATURE_UNIT**2 * weights.face_price * areas
-    next_rival = np.select(list(_BITS.T[sides] == 0), neighbours[sides], 0)
+    has = _BITS[:, sides]
+    next_rival = np.where(has.all(axis=1), 0, np.take(neighbours[sides], has.argmin(axis=1)))
     arrays = labels.reshape(-1), features.reshape(-1, 4), np.zeros(labels.size, np.uint8)
     grid = Grid(*arrays, strides, weights.steps, neighbours, rewards.astype(np.float32), next_rival)
-    _mark_borders(grid)
+    run_chunks(partial(_mark_borders, grid), labels.size - 2 * strides[-1])
     return grid
 
 
 @kernel
-def _mark_borders(grid: Grid) -> None:
+def _mark_borders(grid: Grid, first: int, last: int) -> None:
     labels, strides = grid.labels, grid.strides
-    for pixel in range(strides[-1], len(labels) - strides[-1]):
+    for pixel in range(strides[-1] + first, strides[-1] + last):
         label, differences = labels[uintp(pixel)], 0
         for axis in range(len(strides)):
             before, after = uintp(pixel - strides[axis]), uintp(pixel + strides[axis])
