@@ -12,9 +12,14 @@ from normscope.settings import settings_of, whole_numbers
 from normscope.superpixels.scoring.evaluation import OUTPUTS, record_for
 from normscope.superpixels.scoring.scores import Matching
 from normscope.superpixels.scoring.tuning import GOALS, Tuning, check_goal
-from normscope_app.cli import flags, reports
+from normscope_app.cli import reports
 from normscope_app.cli.cluster import executor_at
-from normscope_app.cli.superpixels import SOME_FAILED, add_folder_flags, settings_of_flags
+from normscope_app.cli.superpixels import (
+    SOME_FAILED,
+    add_folder_flags,
+    folder_options,
+    settings_of_flags,
+)
 from normscope_app.model.state import Settings
 
 _TUNED = "tuned.json"
@@ -25,16 +30,10 @@ def add_evaluate(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("images", metavar="IMAGES", type=Path, help="a folder")
     add("--truth", metavar="FOLDER", type=Path, help="with a file of the same stem for each image")
-    others = "another program's, to score as well; may be repeated"
+    others = "another program's labels, to score as well; may be repeated"
     add("--labels", metavar="FOLDER", type=Path, action="append", default=[], help=others)
-    add(
-        "--count",
-        dest="counts",
-        type=whole_numbers,
-        default=(),
-        metavar="300,600",
-        help="one or more",
-    )
+    counts = "score at each of these counts"
+    add("--count", dest="counts", type=whole_numbers, default=(), metavar="300,600", help=counts)
     for name, declared in settings_of(Matching).items():
         add(f"--{name}", type=declared.kind, default=declared.default, help=declared.help)
     add("--tune", action="store_true", help="tune on half of the images, at the first count")
@@ -77,15 +76,8 @@ def _run(arguments: argparse.Namespace) -> int:
 
 
 def _options(arguments: argparse.Namespace, executor: Executor | None) -> dict[str, Any]:
-    return flags.selection_of(arguments) | {
-        "tolerance": arguments.tolerance,
-        "ignore": arguments.ignore,
-        "executor": executor,
-        "backend": arguments.backend,
-        "recursive": arguments.recursive,
-        "name": arguments.tensor,
-        "max_values": arguments.max_values,
-    }
+    matching = {name: getattr(arguments, name) for name in settings_of(Matching)}
+    return folder_options(arguments, executor) | matching
 
 
 def _tuned(

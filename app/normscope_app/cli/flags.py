@@ -69,11 +69,8 @@ def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
     """Add the flags that say which part of an array is the image."""
     add = parser.add_argument_group("the pixels that superpixels cover").add_argument
     declared = settings_of(Selection)
-    add(
-        "--mask",
-        metavar=f"finite|alpha|{masks}",
-        help=f"{_help_of(declared['mask'])} A file is 0 outside.",
-    )
+    about = f"{_help_of(declared['mask'])} A file is 0 outside."
+    add("--mask", metavar=f"finite|alpha|{masks}", help=about)
     for name in "no_data", "slice", "channel_axis":
         add(f"--{name.replace('_', '-')}", type=declared[name].kind, help=_help_of(declared[name]))
     add("--volume", action="store_true", help=_help_of(declared["volume"]))

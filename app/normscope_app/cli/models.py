@@ -28,7 +28,7 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
     add("--inputs", metavar="FILE", type=Path, action="append", help="arrays by name, or one")
     add("--text", action="append", help="a text, for a model with a tokenizer")
     add("--image", metavar="FILE", action="append", help="an image, for a model with a processor")
-    add("--audio", metavar="FILE", type=Path, action="append", help="a sound, likewise")
+    add("--audio", metavar="FILE", type=Path, action="append", help="a sound file")
     about = "a Hugging Face name or folder with the processor, if none lies beside the model"
     inputs.add_argument("--processor", default="", metavar="NAME", help=about)
     flags.add_settings(parser, "settings", ScanSettings)
@@ -37,11 +37,8 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
     about = "weigh every broken layer by itself, not only the likeliest three"
     add("--all-effects", dest="effect", action="store_const", const="all", help=about)
     add = parser.add_argument
-    add(
-        "--fix",
-        metavar="OUT",
-        help="write the fix: .py for PyTorch, FOLDER/ for Hugging Face, or .onnx",
-    )
+    about = "write the fix: .py for PyTorch, FOLDER/ for Hugging Face, or .onnx"
+    add("--fix", metavar="OUT", help=about)
     add("--convert", action="store_true", help="write the fixed ONNX model in the narrow format")
     add("--record", metavar="OUT", type=Path, help="write a recording, which needs no model")
     add("--keep-text", action="store_true", help="let the recording hold the start of the text")

@@ -174,10 +174,8 @@ def _labels(
         whole = labels.dtype.kind == "f" and not (labels % 1).any()  # Tables are read as floats.
         return labels.astype(int) if whole else labels
     if spec.preprocessing.per_superpixel:
-        spec, settings = (
-            _with_selection(spec, arguments),
-            checked(spec.superpixels, arguments.backend),
-        )
+        spec = _with_selection(spec, arguments)
+        settings = checked(spec.superpixels, arguments.backend)
         segments, warnings = segment_photo(inputs.photo(spec), settings, arguments.backend)
         for warning in warnings:
             print(wording.sentence(warning), file=sys.stderr)

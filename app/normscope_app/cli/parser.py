@@ -23,9 +23,8 @@ class Parser(argparse.ArgumentParser):
 
         argparse would take -1e-3 and -2,-1 for flags, but not once they start with a space.
         """
-        arguments = self.parse_args(
-            [f" {word}" if _NEGATIVE.match(word) else word for word in words]
-        )
+        padded = [f" {word}" if _NEGATIVE.match(word) else word for word in words]
+        arguments = self.parse_args(padded)
         return argparse.Namespace(**{name: _unpadded(v) for name, v in vars(arguments).items()})
 
 

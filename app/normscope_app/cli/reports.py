@@ -55,10 +55,8 @@ def diagnosis(report: Report, settings: Normalization, widen: bool) -> str:
 
 
 def explanations(found: Sequence[Explanation]) -> str:
-    lines = [
-        "\n   ".join(
-            [f"{rank}. {wording.recipe(each.settings)}", wording.fit(each), *wording.findings(each)]
-        )
-        for rank, each in enumerate(found, 1)
-    ]
+    lines = []
+    for rank, each in enumerate(found, 1):
+        lines.append(f"{rank}. {wording.recipe(each.settings)}")
+        lines += (f"   {words}" for words in (wording.fit(each), *wording.findings(each)))
     return "\n".join(lines) or wording.NOTHING_FITS

@@ -4,8 +4,9 @@ import argparse
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 
 import normscope as ns
 from normscope.loading.sources import Source
@@ -22,15 +23,11 @@ def add_superpixels(parser: argparse.ArgumentParser) -> None:
     """Write labels, borders and mean colours for an image or a volume, or for a folder of them."""
     where = parser.add_mutually_exclusive_group(required=True)
     where.add_argument("path", metavar="FILE_OR_FOLDER", nargs="?")
-    where.add_argument("-d", "--image_direc", metavar="FOLDER", help="the same, as BASS spells it")
+    where.add_argument("-d", "--image_direc", metavar="FOLDER", help="a folder, in BASS's spelling")
     add = parser.add_argument
     add("-o", "--output", type=Path, default="superpixels", metavar="FOLDER", help="where to write")
-    add(
-        "--format",
-        choices=get_args(LabelFormat),
-        default="npy",
-        help="of the labels; tif and nii keep the place of a map or a scan",
-    )
+    about = "the labels' format; tif and nii keep the place of a map or a scan"
+    add("--format", choices=get_args(LabelFormat), default="npy", help=about)
     add("--size", "--im_size", type=int, default=0, metavar="S", help="first resize to S x S")
     add("--start-label", type=int, choices=(0, 1), default=0, help="1 has 0 for outside the mask")
     add("--graph", action="store_true", help="also write the edges and each superpixel's means")
@@ -63,15 +60,10 @@ def _run(arguments: argparse.Namespace) -> int:
             settings_of_flags(arguments),
             labels=arguments.format,
             size=arguments.size,
-            name=arguments.tensor,
-            executor=executor,
-            backend=arguments.backend,
-            max_values=arguments.max_values,
             force=arguments.force,
-            recursive=arguments.recursive,
             start_label=arguments.start_label,
             graph=arguments.graph,
-            **flags.selection_of(arguments),
+            **folder_options(arguments, executor),
         )
         if paths != [path]:
             return _follow(outcomes, len(paths), arguments.output)
@@ -82,6 +74,12 @@ def _run(arguments: argparse.Namespace) -> int:
         print(outcome.note, file=sys.stderr)
     print(f"{outcome.count} superpixels in {arguments.output}")
     return 0
+
+
+def folder_options(arguments: argparse.Namespace, executor: Executor | None) -> dict[str, Any]:
+    """Return the keyword arguments that the library's functions on folders share."""
+    given = {name: getattr(arguments, name) for name in ("backend", "recursive", "max_values")}
+    return flags.selection_of(arguments) | given | {"name": arguments.tensor, "executor": executor}
 
 
 def settings_of_flags(arguments: argparse.Namespace) -> ns.Superpixels:

@@ -56,9 +56,8 @@ def _run(arguments: argparse.Namespace) -> int:
         raise SettingsError(
             f"Qt cannot be loaded ({error}); the README lists what it needs"
         ) from None
-    return launch(
-        start, arguments.theme, arguments.max_values, arguments.screenshot, arguments.present
-    )
+    options = arguments.theme, arguments.max_values, arguments.screenshot, arguments.present
+    return launch(start, *options)
 
 
 def _choose_platform(is_screenshot: bool) -> None:

@@ -54,12 +54,8 @@ class Exporter:
         ask_to_save(self._window, "Save the session", ["Session (*.json)"], chosen)
 
     def save_settings(self) -> None:
-        ask_to_save(
-            self._window,
-            "Save the settings",
-            ["Settings (*.json)"],
-            partial(self._write, write_settings),
-        )
+        write = partial(self._write, write_settings)
+        ask_to_save(self._window, "Save the settings", ["Settings (*.json)"], write)
 
     def export_figure(self, figure: QWidget, is_settled: Callable[[], bool]) -> None:
         """Ask for a file, and draw a lab's figure anew into it at the size of a slide."""
@@ -71,11 +67,8 @@ class Exporter:
 
     def export_card(self, card: QWidget) -> None:
         """Ask for a file, and draw one card anew into it, several times as sharp as the screen."""
-
-        def chosen(path: Path) -> None:
-            self._write_picture(path, _CARD_SHARPNESS, card)
-
-        ask_to_save(self._window, "Export the card", _PICTURE_KINDS, chosen)
+        write = partial(self._write_picture, sharpness=_CARD_SHARPNESS, widget=card)
+        ask_to_save(self._window, "Export the card", _PICTURE_KINDS, write)
 
     def export(self, export: Export) -> None:
         title = f"Export the {export.what}"

@@ -76,9 +76,8 @@ class FileOpener(QObject):
             self._receive("input", start.source, result)
             self._session.forget_past()
 
-        self._runner.start(
-            opening.open_at_start(start), deliver, partial(self.start_on_sample, start)
-        )
+        job = opening.open_at_start(start)
+        self._runner.start(job, deliver, partial(self.start_on_sample, start))
 
     def start_on_sample(self, start: Start, error: Exception) -> None:
         """Say over the sample why the window could not start as it was asked to."""
@@ -114,7 +113,7 @@ class FileOpener(QObject):
         if paths := [url.toLocalFile() for url in data.urls() if url.isLocalFile()]:
             self.open(Source.at(paths[0]))
         elif data.hasImage():
-            self._open_image(QImage(data.imageData()))
+            self._runner.start(opening.keep_image(as_array(QImage(data.imageData()))), self.open)
         elif any(map(str.isdigit, data.text())):
             self._runner.start(opening.keep_text(data.text()), self.open)
         else:
@@ -168,9 +167,6 @@ class FileOpener(QObject):
         else:
             job = opening.use_array(purpose, item)
             self._runner.start(job, partial(self._receive, purpose, file))
-
-    def _open_image(self, image: QImage) -> None:
-        self._runner.start(opening.keep_image(as_array(image)), self.open)
 
     def _open_raw(self, purpose: str, source: Source, shape: str) -> None:
         try:

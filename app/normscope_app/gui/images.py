@@ -25,9 +25,7 @@ def as_array(image: QImage) -> Array:
     channels = 1 if is_grey else 4
     size = 2 if image.depth() > 8 * channels else 1
     plain = image.convertToFormat(_FORMATS[channels, size])
-    shape, strides = (
-        (plain.height(), plain.width(), channels),
-        (plain.bytesPerLine(), channels * size, size),
-    )
+    shape = plain.height(), plain.width(), channels
+    strides = plain.bytesPerLine(), channels * size, size
     pixels: Array = np.ndarray(shape, f"u{size}", plain.constBits(), strides=strides)
     return (pixels[..., 0] if is_grey else pixels[..., : 3 + image.hasAlphaChannel()]).copy()

@@ -134,8 +134,8 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
 class Line(QLabel):
     """A label of one line that is cut short with an ellipsis, and never widens the window."""
 
-    def __init__(self, role: str = "") -> None:
-        super().__init__(textFormat=Qt.TextFormat.PlainText)
+    def __init__(self, role: str = "", text: str = "") -> None:
+        super().__init__(text, textFormat=Qt.TextFormat.PlainText)
         self.setProperty("role", role)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
 
@@ -164,11 +164,13 @@ def icon_button(symbol: str, name: str, tip: str, action: Callable[[], object]) 
 class Choice(QComboBox):
     """A drop-down of values that reports only what the user picks."""
 
-    def __init__(self, options: dict[Any, str], picked: Callable[[Any], object]) -> None:
+    def __init__(
+        self, options: dict[Any, str], picked: Callable[[Any], object] | None = None
+    ) -> None:
         super().__init__(maxVisibleItems=30)
         self._values: list[Any] = []
         self.offer(options)
-        self.activated.connect(lambda index: picked(self._values[index]))
+        self.activated.connect(lambda index: picked and picked(self._values[index]))
 
     @property
     def value(self) -> Any:

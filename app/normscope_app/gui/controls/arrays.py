@@ -1,6 +1,7 @@
 """Choosing arrays: the list of a file's contents, the slots they can fill, and raw dumps."""
 
 from dataclasses import replace
+from functools import partial
 
 from PySide6.QtCore import QModelIndex, QSortFilterProxyModel, QStringListModel, Qt, Signal
 from PySide6.QtWidgets import QLineEdit, QListView, QSizePolicy, QWidget
@@ -35,7 +36,7 @@ PURPOSES = {
 }
 """What an array can be used as."""
 FILE_PURPOSES = PURPOSES | {"model": "Model", "model_inputs": "Inputs"}
-"""And what a whole file can."""
+"""What an array or a whole file can be used as."""
 
 
 class ArrayList(Card):
@@ -47,21 +48,15 @@ class ArrayList(Card):
         super().__init__()
         self.listing: Listing | None = None
         self._title, self._texts = Line("title"), QStringListModel(self)
-        self._matches = QSortFilterProxyModel(
-            self, filterCaseSensitivity=Qt.CaseSensitivity.CaseInsensitive
-        )
+        self._matches = QSortFilterProxyModel(self)
+        self._matches.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
         self._matches.setSourceModel(self._texts)
-        self._search = named(
-            QLineEdit(placeholderText="Search", clearButtonEnabled=True),
-            "search",
-            "Search the arrays",
-        )
+        field = QLineEdit(placeholderText="Search", clearButtonEnabled=True)
+        self._search = named(field, "search", "Search the arrays")
         self._search.textChanged.connect(self._matches.setFilterFixedString)
         self._search.returnPressed.connect(lambda: self._pick(self._matches.index(0, 0)))
         uses = {key: f"as {text.lower()}" for key, text in PURPOSES.items()}
-        self._purpose = named(
-            Choice(uses, lambda _: None), "purpose", "Use the array as"
-        ).shrinkable()
+        self._purpose = named(Choice(uses), "purpose", "Use the array as").shrinkable()
         self._list = named(QListView(uniformItemSizes=True), "arrays", "Arrays in the file")
         self._list.setModel(self._matches)
         self._list.setEditTriggers(QListView.EditTrigger.NoEditTriggers)
@@ -102,12 +97,9 @@ class Slot(QWidget):
         title, what = label(FILE_PURPOSES[purpose]), FILE_PURPOSES[purpose].lower()
         title.setMinimumWidth(LABEL_WIDTH)
         self._name = named(Line("muted"), f"{purpose}_name", FILE_PURPOSES[purpose])
-        choose = icon_button(
-            "…", f"{purpose}_browse", f"Choose a file: {what}", lambda: self.browse.emit(purpose)
-        )
-        self._clear = icon_button(
-            "✕", f"{purpose}_clear", f"Drop: {what}", lambda: self.cleared.emit(purpose)
-        )
+        browse, clear = partial(self.browse.emit, purpose), partial(self.cleared.emit, purpose)
+        choose = icon_button("…", f"{purpose}_browse", f"Choose a file: {what}", browse)
+        self._clear = icon_button("✕", f"{purpose}_clear", f"Drop: {what}", clear)
         self.setLayout(row(title, (self._name, 1), choose, self._clear, margin=2, spacing=0))
 
     def display(self, *sources: Source | None) -> None:
@@ -126,16 +118,13 @@ class RawBar(Card):
         self.setProperty("tone", "info")
         self._purpose, self._source, self._text = "input", Source(""), Line()
         self._shape = named(QLineEdit(placeholderText="such as 8, -1, 768"), "raw_shape", "Shape")
-        self._type = named(
-            Choice({name: name for name in RAW_TYPES}, lambda _: None), "raw_type", "Type"
-        )
+        self._type = named(Choice({name: name for name in RAW_TYPES}), "raw_type", "Type")
         self._type.display("fp32")
         self._shape.returnPressed.connect(self._report)
         close = icon_button("✕", "close_raw", "Cancel", self.hide)
         open_it = button("Open", "raw_open", self._report)
-        self.setLayout(
-            row((self._text, 1), label("Shape"), self._shape, self._type, open_it, close, margin=5)
-        )
+        entries = label("Shape"), self._shape, self._type
+        self.setLayout(row((self._text, 1), *entries, open_it, close, margin=5))
         self.hide()
 
     def ask(self, purpose: str, source: Source) -> None:
@@ -149,6 +138,5 @@ class RawBar(Card):
         self._shape.setFocus()
 
     def _report(self) -> None:
-        self.described.emit(
-            self._purpose, replace(self._source, dtype=self._type.value), self._shape.text()
-        )
+        typed = replace(self._source, dtype=self._type.value)
+        self.described.emit(self._purpose, typed, self._shape.text())

@@ -1,9 +1,10 @@
-"""An editor for each kind of setting. It reports what the user does and keeps no state."""
+"""An editor for each kind of setting. An editor reports what the user does and keeps no state."""
 
 import math
+from functools import partial
 from typing import Any
 
-from PySide6.QtCore import Qt, QTimer, Signal
+from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -52,13 +53,8 @@ class Editor(QFrame):
         raise NotImplementedError
 
     def _name(self, widget: QWidget, suffix: str = "") -> None:
-        declared = self.declared
-        named(
-            widget,
-            f"{declared.name}{suffix and '_'}{suffix}",
-            f"{declared.label} {suffix}".strip(),
-            self._tip,
-        )
+        name = f"{self.declared.name}_{suffix}" if suffix else self.declared.name
+        named(widget, name, f"{self.declared.label} {suffix}".strip(), self._tip)
 
 
 def _typed(text: str, declared: Setting) -> Any:
@@ -96,10 +92,8 @@ class ChoiceEditor(Editor):
         self._name(box)
         box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
-        self._choices = {
-            plain_words.value_of(declared, each): each
-            for each in ((None, *declared.choices) if declared.optional else declared.choices)
-        }
+        choices = (None, *declared.choices) if declared.optional else declared.choices
+        self._choices = {plain_words.value_of(declared, each): each for each in choices}
         for index, (title, value) in enumerate(self._choices.items()):
             box.addItem(title, value_text(value))
             tip = tooltip(f"In code: {value!r}")
@@ -109,9 +103,7 @@ class ChoiceEditor(Editor):
             field.setPlaceholderText("mixed")
             for done in field.returnPressed, box.view().pressed:  # Or B could not flip a pin next.
                 done.connect(lambda: QTimer.singleShot(0, box, box.clearFocus))
-            field.editingFinished.connect(
-                lambda: self._report(field.text()) if field.isModified() else None
-            )
+            field.editingFinished.connect(lambda: self._report_if_typed(field))
         self.setLayout(row(self.title, (box, 1)))
 
     def display(self, value: Any) -> None:
@@ -120,6 +112,10 @@ class ChoiceEditor(Editor):
         text = "" if is_mixed else plain_words.value_of(self.declared, value)
         self._box.setCurrentIndex(self._box.findText(text))
         self._box.setEditText(text)
+
+    def _report_if_typed(self, field: QLineEdit) -> None:
+        if field.isModified():
+            self._report(field.text())
 
     def _report(self, text: str) -> None:
         self.edited.emit(self._choices.get(text, _typed(text, self.declared)))
@@ -139,9 +135,8 @@ class NumberEditor(Editor):
         self._name(self._field, "value" if declared.slider else "")
         self._name(self._slider)
         tip = f"Reset {declared.label} to {value_text(declared.default)}"
-        self._reset = icon_button(
-            "↺", f"{declared.name}_reset", tip, lambda: self.edited.emit(declared.default)
-        )
+        reset = partial(self.edited.emit, declared.default)
+        self._reset = icon_button("↺", f"{declared.name}_reset", tip, reset)
         top = row(self.title, (self._field, 1), self._reset, spacing=0)
         top.insertSpacing(1, 6)
         self.setLayout(column(top, *([self._slider] if declared.slider else []), spacing=1))
@@ -154,9 +149,8 @@ class NumberEditor(Editor):
         self._field.setText("" if value is None else value_text(value))
         self._reset.setEnabled(value != self.declared.default)
         if self.declared.slider and value != self._value_at(self._slider.value()):
-            self._slider.blockSignals(True)
-            self._slider.setValue(self._step_of(value or 0))
-            self._slider.blockSignals(False)
+            with QSignalBlocker(self._slider):
+                self._slider.setValue(self._step_of(value or 0))
 
     def _report_typed(self) -> None:
         if self._field.isModified():

@@ -4,11 +4,17 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame
 
 from normscope import Normalization, Superpixels
+from normscope.diagnosis.wording import sentence
 from normscope.loading.choices import fitted
 from normscope.normalization.layouts import Layout
 from normscope.preset_table import BASES, PRESETS, SYSTEMS, Preset
 from normscope_app.gui.controls.editors import labelled
 from normscope_app.gui.widgets import Choice, column, label, named, tooltip
+
+_ADDITIONS = {
+    *("axes", "groups", "activation", "upper", "lower", "strength"),
+    *("count", "side", "channels", "value_range"),
+}
 
 
 class PresetChooser(QFrame):
@@ -19,11 +25,8 @@ class PresetChooser(QFrame):
     def __init__(self, cls: type) -> None:
         super().__init__()
         self.setProperty("role", "row")
-        self._rows = {
-            each.name: each
-            for each in sorted(PRESETS.values(), key=lambda each: SYSTEMS.index(each.system))
-            if isinstance(each.settings, cls)
-        }
+        by_system = sorted(PRESETS.values(), key=lambda each: SYSTEMS.index(each.system))
+        self._rows = {each.name: each for each in by_system if isinstance(each.settings, cls)}
         self._current: Preset | None = None
         titles = {name: each.title for name, each in self._rows.items()}
         self._choice = Choice(titles, self._pick).shrinkable()
@@ -57,22 +60,10 @@ class PresetChooser(QFrame):
 def _matches(preset: Preset, settings: Normalization | Superpixels, layout: Layout) -> bool:
     """Return whether settings equal a preset's, apart from additions such as an activation."""
     own, theirs = vars(preset.settings), vars(settings)
-    free: tuple[str, ...] = (
-        "axes",
-        "groups",
-        "activation",
-        "upper",
-        "lower",
-        "strength",
-        "count",
-        "side",
-    )
-    free += "channels", "value_range"
-    if any(own[name] != theirs[name] for name in own if name not in free):
+    if any(own[name] != theirs[name] for name in own if name not in _ADDITIONS):
         return False
     return getattr(fitted(preset, layout), "axes", None) == theirs.get("axes")
 
 
 def _about(preset: Preset) -> str:
-    basis = BASES[preset.basis]
-    return f"{preset.summary}. {basis[0].upper()}{basis[1:]}."
+    return f"{preset.summary}. {sentence(BASES[preset.basis])}"

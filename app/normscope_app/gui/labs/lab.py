@@ -87,7 +87,7 @@ class Lab(QObject):
         changed: A job has come up with this `Change` of the state.
         copied: What a text for the clipboard is, and the text.
         outdated: An unchanged state needs another frame, as after a resize.
-        resumed: The same, and the user has asked for it, even if it was stopped or has failed.
+        resumed: The user asks for another frame, even if the last was stopped or has failed.
     """
 
     probed = Signal(str)

@@ -18,7 +18,7 @@ from normscope_app.model.choices import with_preset
 class PictureLab(Lab):
     """A lab that shows linked pictures.
 
-    Its frames have one of `pictures` for each of `panel_names`.
+    Each of its frames has one of `pictures` for each of `panel_names`.
     """
 
     has_formula = can_pin = True

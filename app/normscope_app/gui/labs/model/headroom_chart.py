@@ -17,6 +17,7 @@ from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
 
+_TITLE = "Headroom: how many times larger each result could be, from input to output"
 _MOST_TICKS = 12
 _SHOWN_DECADES = -4, 5
 """Operations beyond these powers of ten, such as masks, are drawn at the edge."""
@@ -52,13 +53,12 @@ class HeadroomChart(Card):
         self._scatter = pg.ScatterPlotItem(pen=None)
         for item in self._beyond, self._limit, self._cursor, self._scatter:
             plot.addItem(item)
-        plot.scene().sigMouseMoved.connect(lambda at: self.hovered.emit(self._nearest(at)))
-        plot.scene().sigMouseClicked.connect(
-            lambda c: self.picked.emit(self._nearest(c.scenePos()))
+        scene = plot.scene()
+        scene.sigMouseMoved.connect(lambda at: self.hovered.emit(self._nearest(at)))
+        scene.sigMouseClicked.connect(lambda at: self.picked.emit(self._nearest(at.scenePos())))
+        self.setLayout(
+            column(row((Line("title", _TITLE), 1), self._legend), plot, margin=7, spacing=0)
         )
-        title = Line("title")
-        title.setText("Headroom: how many times larger each result could be, from input to output")
-        self.setLayout(column(row((title, 1), self._legend), plot, margin=7, spacing=0))
 
     def display(self, scan: Findings | None, layers: int) -> None:
         """Plot a scan. Without operations, leave room for so many layers."""
@@ -72,16 +72,12 @@ class HeadroomChart(Card):
         is_whole = bool(scan and scan.operations)
         with np.errstate(divide="ignore"):
             decades = np.log10([dot.headroom for dot in self.dots])
-        decades = (
-            decades.clip(*_SHOWN_DECADES)
-            if is_whole
-            else np.nan_to_num(decades, neginf=-4, posinf=4)
-        )
+        decades = decades.clip(*_SHOWN_DECADES) if is_whole else decades
+        decades = np.nan_to_num(decades, neginf=-4, posinf=4)
         self._places = np.column_stack([[dot.x for dot in self.dots], decades])
-        styles = [(pg.mkBrush(color), size) for dots, color, size in kinds.values() for _ in dots]
-        self._scatter.setData(
-            pos=self._places, brush=[b for b, _ in styles], size=[s for _, s in styles]
-        )
+        brushes = [pg.mkBrush(color) for dots, color, _ in kinds.values() for _ in dots]
+        sizes = [size for dots, _, size in kinds.values() for _ in dots]
+        self._scatter.setData(pos=self._places, brush=brushes, size=sizes)
         self._legend.display({name: color for name, (dots, color, _) in kinds.items() if dots})
         low, high = decades.min(initial=-0.5), decades.max(initial=1)
         count = len(scan.operations) if scan and is_whole else layers
@@ -119,13 +115,9 @@ class HeadroomChart(Card):
 def _operations(scan: Findings) -> list[Dot]:
     largest = parse_format(scan.precision.input).largest if scan.operations else 0
     return [
-        Dot(
-            x,
-            largest / each.peak,
-            f"{each.operation} in {each.name} reaches {number(each.peak, 5)}",
-        )
+        Dot(x, largest / peak, f"{each.operation} in {each.name} reaches {number(peak, 5)}")
         for x, each in enumerate(scan.operations, 1)
-        if each.peak
+        if (peak := each.peak)
     ]
 
 
@@ -143,13 +135,9 @@ def _layers(scan: Findings) -> list[Dot]:
 def _causes(scan: Findings) -> list[Dot]:
     causes = [cause for verdict in scan.verdicts.values() for cause in verdict.causes]
     largest = parse_format(scan.precision.input).largest if causes else 0
+    words = "{}    Click to see its tensor."
     return [
-        Dot(
-            each.position + 1,
-            largest / (each.peak or 1),
-            f"{each.name}    Click to see its tensor.",
-            cause=each,
-        )
+        Dot(each.position + 1, largest / (each.peak or 1), words.format(each.name), cause=each)
         for each in causes
     ]
 

@@ -54,6 +54,7 @@ _FIX_FORMS = {
     "converted": ("export_converted", "fixed model, converted", ["ONNX (*.onnx)"]),
 }
 """For each form of the fix: its button's name, words for it, and the kinds of file on offer."""
+_IN_FILES = {"image": "an image", "sound": "a sound"}
 _MOST_CAUSES_SHOWN = 2
 
 
@@ -79,36 +80,28 @@ class ModelLab(Lab):
 
     def _build_sidebar(self) -> None:
         tip = "A model on Hugging Face, a path, or package.module:function. Enter loads it."
-        self._name = named(
-            QLineEdit(placeholderText="Name on Hugging Face"), "model_name", "Model", tip
-        )
+        field = QLineEdit(placeholderText="Name on Hugging Face")
+        self._name = named(field, "model_name", "Model", tip)
         self._name.returnPressed.connect(self._load_typed)
-        folder = icon_button(
-            "…", "model_folder", "Choose a Hugging Face folder", self._ask_for_folder
-        )
+        folder = icon_button("…", "model_folder", "Choose a Hugging Face folder", self._browse)
         tip = "What the model is to read. Enter runs it."
-        self._text = named(
-            QLineEdit(placeholderText="A text to run it on"), "model_text", "Text", tip
-        )
+        field = QLineEdit(placeholderText="A text to run it on")
+        self._text = named(field, "model_text", "Text", tip)
         self._text.returnPressed.connect(self._use_text)
         self._file = self.slot("model_inputs")
         self._inputs = holding(column(self._file, self._text, spacing=2))
         self._ran_on = named(label(role="muted", wrap=True), "ran_on", "What the model ran on")
         self._ran_on.setMinimumWidth(1)
-        choice = column(
-            row((self._name, 1), folder, spacing=0), self._inputs, self._ran_on, margin=2
-        )
+        name = row((self._name, 1), folder, spacing=0)
+        choice = column(name, self._inputs, self._ran_on, margin=2)
         scan = self.form("scan")
         self.sidebar = holding(column(choice, scan, Fold("More settings", "more", scan.more), None))
         self._fixes = {}
-        for form, (name, what, kinds) in _FIX_FORMS.items():
+        for form, (key, what, kinds) in _FIX_FORMS.items():
             export = Export(what, kinds, partial(exports.write_fixed, form))
-            self._fixes[form] = button(
-                f"Export {what}…", name, partial(self.exporting.emit, export)
-            )
-        self._save_table = button(
-            "Export table…", "export_table", partial(self.exporting.emit, _TABLE)
-        )
+            self._fixes[form] = button(f"Export {what}…", key, partial(self.exporting.emit, export))
+        save_table = partial(self.exporting.emit, _TABLE)
+        self._save_table = button("Export table…", "export_table", save_table)
         self.footer = holding(column(*self._fixes.values(), self._save_table, margin=2))
 
     def _build_page(self) -> None:
@@ -117,9 +110,8 @@ class ModelLab(Lab):
         self.table = named(SortableTable(layer_table.HEADINGS), "layers", "Layers")
         self.table.sortByColumn(layer_table.HEADINGS.index("Effect"), Qt.SortOrder.DescendingOrder)
         layers = Card(column(self.table, margin=4))
-        self.causes = named(
-            SortableTable(CAUSE_HEADINGS, lines=2), "causes", "Causes; click one to see its tensor"
-        )
+        causes = SortableTable(CAUSE_HEADINGS, lines=2)
+        self.causes = named(causes, "causes", "Causes; click one to see its tensor")
         self.causes.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self._causes_card = Card(column(self.causes, margin=4))
         self.page = holding(column(self.verdict, self._causes_card, (self.chart, 1), (layers, 1)))
@@ -168,10 +160,8 @@ class ModelLab(Lab):
         return scan_command(state.model, state.settings.scan)
 
     def menus(self) -> LabMenus:
-        return LabMenus(
-            exports=[_TABLE, _RECORDING],
-            edit=[MenuItem("Copy the block list", self._copy_block_list)],
-        )
+        block_list = MenuItem("Copy the block list", self._copy_block_list)
+        return LabMenus(exports=[_TABLE, _RECORDING], edit=[block_list])
 
     def _draw(self, frame: ModelFrame) -> None:
         scan = frame.scan
@@ -180,14 +170,10 @@ class ModelLab(Lab):
         self.table.display(layer_rows(scan, self.theme.colors) if scan else {})
         self._inputs.setVisible(not frame.is_recording)
         self._text.setVisible("text" in frame.takes or not scan)
-        kinds = [
-            f"{'an' if kind == 'image' else 'a'} {kind}" for kind in sorted(frame.takes - {"text"})
-        ]
+        kinds = [words for kind, words in _IN_FILES.items() if kind in frame.takes]
         self._file.setToolTip(f"A file with {' or '.join([*kinds, 'arrays'])}")
-        recorded = (
-            f"A recording of {scan.model}" if scan and frame.is_recording else "The model ran"
-        )
-        self._ran_on.setText(f"{recorded} on {scan.inputs}." if scan else "")
+        what = f"A recording of {scan.model}" if scan and frame.is_recording else "The model ran"
+        self._ran_on.setText(f"{what} on {scan.inputs}." if scan else "")
         self._show_causes(cause_rows(scan) if scan else {})
         for form, export in self._fixes.items():
             export.setVisible(form in frame.fix_forms)
@@ -196,10 +182,9 @@ class ModelLab(Lab):
     def _show_causes(self, rows: dict[int, Sequence[TableCell]]) -> None:
         self.causes.display(rows)
         self._causes_card.setVisible(bool(rows))
-        lines = (
-            min(len(rows), _MOST_CAUSES_SHOWN) * self.causes.verticalHeader().defaultSectionSize()
-        )
-        self.causes.setFixedHeight(self.causes.horizontalHeader().sizeHint().height() + lines + 4)
+        line = self.causes.verticalHeader().defaultSectionSize()
+        heading = self.causes.horizontalHeader().sizeHint().height()
+        self.causes.setFixedHeight(heading + min(len(rows), _MOST_CAUSES_SHOWN) * line + 4)
 
     def _notice_stop(self) -> None:
         """Show that a scan was cancelled or has failed, so that it does not seem to go on."""
@@ -210,7 +195,7 @@ class ModelLab(Lab):
         if text := self._name.text().strip():
             self._choose(ModelChoice.typed(text))
 
-    def _ask_for_folder(self) -> None:
+    def _browse(self) -> None:
         def chosen(path: Path) -> None:
             self._choose(ModelChoice(source=Source.at(path)))
 
@@ -234,9 +219,8 @@ class ModelLab(Lab):
         self.runner.start(exports.block_list(self.session.state), copy)
 
     def _open_layer(self, place: int) -> None:
-        for layer in (
-            self.frame.scan.layers[place : place + 1] if self.frame and self.frame.scan else ()
-        ):
+        layers = self.frame.scan.layers if self.frame and self.frame.scan else []
+        for layer in layers[place : place + 1]:
             self.runner.start(exports.open_layer(self.session.state, layer.name), self.session.set)
 
     def _open_listed_cause(self, place: int) -> None:
@@ -244,13 +228,11 @@ class ModelLab(Lab):
             self._open_cause(causes_of(self.frame.scan)[place][1])
 
     def _open_cause(self, cause: Cause) -> None:
-        state = self.session.state
-        is_in_layer = cause.layer is not None
-        job = (
-            exports.open_layer(state, cause.layer or "")
-            if is_in_layer
-            else exports.open_cause(state, cause)
-        )
+        state, layer = self.session.state, cause.layer
+        if layer is None:
+            job = exports.open_cause(state, cause)
+        else:
+            job = exports.open_layer(state, layer)
         self.runner.start(job, self.session.set)
 
     def _open_dot(self, dot: Dot | None) -> None:

@@ -35,29 +35,18 @@ def layer_rows(scan: Findings, colors: Colors) -> dict[int, Sequence[TableCell]]
     for rank, place in enumerate(by_harm):
         layer = scan.layers[place]
         row, report = layer_table.row(layer, scan), layer.report
+        largest = math.inf if math.isnan(layer.largest_input) else layer.largest_input
+        ink = colors.bad if report.broken else colors.muted
         rows[place] = (
             TableCell(row.layer, place),
             TableCell(row.operator, row.operator),
-            TableCell(
-                row.largest_input,
-                math.inf if math.isnan(layer.largest_input) else layer.largest_input,
-            ),
-            TableCell(
-                row.failure,
-                report.broken / report.sets,
-                colors.bad if report.broken else colors.muted,
-            ),
+            TableCell(row.largest_input, largest),
+            TableCell(row.failure, report.broken / report.sets, ink),
             TableCell(row.effect, rank),
             TableCell(row.fix, row.fix),
         )
     for place, (name, why) in enumerate(scan.unrecognised.items(), len(places)):
         nothing, unchecked = TableCell("", -1), TableCell("not checked", -1, colors.marker)
-        rows[place] = (
-            TableCell(name, place),
-            TableCell("", ""),
-            nothing,
-            unchecked,
-            nothing,
-            TableCell(why, why),
-        )
+        start = TableCell(name, place), TableCell("", "")
+        rows[place] = *start, nothing, unchecked, nothing, TableCell(why, why)
     return rows

@@ -23,9 +23,7 @@ class VerdictCard(Card):
         super().__init__()
         self._made_up = named(label(summary.MADE_UP, "warning"), "made_up", "Warning")
         self._headline = named(label(role="title", wrap=True), "scan_verdict", "Verdict")
-        self._detail = named(
-            label(role="muted", wrap=True), "scan_detail", "Details of the verdict"
-        )
+        self._detail = named(label(role="muted", wrap=True), "scan_detail", "The verdict in detail")
         self._action: Callable[[], object] = self.resumed.emit
         self._button = button("", "scan_action", lambda: self._action())
         lines = column(self._made_up, self._headline, self._detail, spacing=1)

@@ -43,12 +43,9 @@ class DevicePane(Card):
         self._list.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._list.itemClicked.connect(lambda item: self._adopt(self._list.row(item)))
         self._list.itemActivated.connect(lambda item: self._adopt(self._list.row(item)))
-        compare = button(
-            "Compare with output…", "compare_output", partial(slot.browse.emit, "device_output")
-        )
-        self.setLayout(
-            column(row(compare, (slot, 1)), self.status, (self._list, 1), margin=7, spacing=4)
-        )
+        browse = partial(slot.browse.emit, "device_output")
+        top = row(button("Compare with output…", "compare_output", browse), (slot, 1))
+        self.setLayout(column(top, self.status, (self._list, 1), margin=7, spacing=4))
 
     def sync(self) -> None:
         self._slot.display(self._session.state.device_output)
@@ -58,11 +55,8 @@ class DevicePane(Card):
         """The sets that the recipe in use does not fit, if it is one of those found."""
         settings = self._session.state.settings
         in_use = (each for each in self.found if each.settings == settings.normalization)
-        return (
-            ()
-            if settings.preprocessing.per_superpixel
-            else next((each.misfits for each in in_use), ())
-        )
+        misfits = next((each.misfits for each in in_use), ())
+        return () if settings.preprocessing.per_superpixel else misfits
 
     def refresh(self, frame: NormalizationFrame) -> None:
         state = frame.state
@@ -81,9 +75,7 @@ class DevicePane(Card):
         self._is_new, self._explained = True, None
 
     def _receive(self, key: object, found: list[Explanation]) -> None:
-        hint = (
-            "These fit, best first. Click one to adopt it; the third picture shows what it misses."
-        )
+        hint = "These recipes fit, the best first. Click one to adopt it and see what it misses."
         if found and found[0].misfits:
             hint += " Red marks the sets that do not fit."
         self._show(key, found, hint if found else wording.NOTHING_FITS)
@@ -110,9 +102,8 @@ class DevicePane(Card):
         spec = _without_estimates(self._session.state.spec).tuned("parameters", **estimates.given)
         if estimates.given and not _without_estimates(spec).parameters.given:
             spec = spec.tuned("parameters", axis=-1)
-        self._session.set(
-            self._session.state.with_spec(replace(spec, normalization=explanation.settings))
-        )
+        spec = replace(spec, normalization=explanation.settings)
+        self._session.set(self._session.state.with_spec(spec))
 
 
 def _without_estimates(spec: ProblemSpec) -> ProblemSpec:

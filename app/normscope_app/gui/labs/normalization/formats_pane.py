@@ -1,6 +1,7 @@
 """A number in each format: its bits, its neighbours and its rounding error."""
 
 import math
+from functools import partial
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPen
@@ -61,28 +62,21 @@ class FormatRows(ClickableCanvas):
         write(painter, self._cell(0, "line"), "The value among its neighbours", colors.muted)
         for place, form in enumerate(self.formats):
             held = bits.stored(self.value, form)
-            is_lost = (
-                self.value != 0 and math.isfinite(self.value) and not 0 < abs(held.value) < math.inf
-            )
-            ink = colors.bad if is_lost else colors.text
-            write(painter, self._cell(place + 1, "name"), spoken(form.name), colors.text, LEFT)
-            write(painter, self._cell(place + 1, "stored"), _stored_text(held.value), ink, RIGHT)
-            write(
-                painter,
-                self._cell(place + 1, "error"),
-                _error_text(self.value, held.value),
-                ink,
-                RIGHT,
-            )
+            is_lost = 0 < abs(self.value) < math.inf and not 0 < abs(held.value) < math.inf
+            ink, cell = colors.bad if is_lost else colors.text, partial(self._cell, place + 1)
+            write(painter, cell("name"), spoken(form.name), colors.text, LEFT)
+            write(painter, cell("stored"), _stored_text(held.value), ink, RIGHT)
+            write(painter, cell("error"), _error_text(self.value, held.value), ink, RIGHT)
             if held.code is not None:
                 self._draw_bits(painter, colors, place, held.code)
             if math.isfinite(self.value):
-                _draw_line(painter, self._cell(place + 1, "line"), self.value, form, colors)
+                _draw_line(painter, cell("line"), self.value, form, colors)
 
     def _draw_bits(self, painter: QPainter, colors: Colors, place: int, code: int) -> None:
         form = self.formats[place]
         for bit, digit in enumerate(format(code, f"0{form.bits}b")):
-            color = QColor(field_colors(colors)[(bit > 0) + (bit > bits.exponent_bits(form))])
+            field = "fraction" if bit > bits.exponent_bits(form) else "exponent" if bit else "sign"
+            color = QColor(field_colors(colors)[field])
             color.setAlpha(255 if digit == "1" else 45)
             painter.fillRect(box := self.bit_box(place, bit), color)
             write(painter, box, digit, colors.card if digit == "1" else colors.text)
@@ -93,9 +87,8 @@ class FormatRows(ClickableCanvas):
         return QRectF(left * self.width(), line * height, _COLUMNS[name] * self.width(), height)
 
 
-def field_colors(colors: Colors) -> tuple[str, str, str]:
-    """Return the colours of the sign, the exponent and the fraction."""
-    return colors.series[3], colors.series[2], colors.series[1]
+def field_colors(colors: Colors) -> dict[str, str]:
+    return {"sign": colors.series[3], "exponent": colors.series[2], "fraction": colors.series[1]}
 
 
 def _stored_text(value: float) -> str:
@@ -119,33 +112,20 @@ def _draw_line(painter: QPainter, cell: QRectF, value: float, form: Format, colo
     room = min(0.33 * cell.width(), painter.fontMetrics().horizontalAdvance("0" * 12))
     track, y = cell.adjusted(room + 8, 0, -room, 0), cell.center().y()
     digits = digits_that_tell_apart({*ticks, value})
-    write(
-        painter,
-        cell.adjusted(0, 0, room + 2 - cell.width(), 0),
-        number(ticks[0], digits),
-        colors.muted,
-        RIGHT,
-    )
-    write(
-        painter,
-        cell.adjusted(cell.width() - room + 6, 0, 0, 0),
-        number(ticks[-1], digits),
-        colors.muted,
-        LEFT,
-    )
+    left = cell.adjusted(0, 0, room + 2 - cell.width(), 0)
+    right = cell.adjusted(cell.width() - room + 6, 0, 0, 0)
+    write(painter, left, number(ticks[0], digits), colors.muted, RIGHT)
+    write(painter, right, number(ticks[-1], digits), colors.muted, LEFT)
 
     def x(at: float) -> float:
-        return (
-            track.left() + min(max((at - ticks[0]) / (ticks[-1] - ticks[0]), 0), 1) * track.width()
-        )
+        share = (at - ticks[0]) / (ticks[-1] - ticks[0])
+        return track.left() + min(max(share, 0), 1) * track.width()
 
     painter.setPen(QColor(colors.muted))
     painter.drawLine(QLineF(track.left(), y, track.right(), y))
     for tick in ticks:
         is_held = tick == bits.stored(value, form).value
-        painter.setPen(
-            QPen(QColor(colors.accent if is_held else colors.muted), 3 if is_held else 1)
-        )
+        painter.setPen(QPen(QColor(colors.accent), 3) if is_held else QPen(QColor(colors.muted)))
         painter.drawLine(QLineF(x(tick), y - 6, x(tick), y + 6))
     painter.setRenderHint(QPainter.RenderHint.Antialiasing)
     painter.setPen(Qt.PenStyle.NoPen)
@@ -165,9 +145,8 @@ class FormatsPane(Card):
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
         self._session, self._theme = session, theme
-        self._entry = named(
-            QComboBox(editable=True), "value", "Value", "Type one, or click a picture or a stage."
-        )
+        tip = "Type a value, or click a picture or a stage."
+        self._entry = named(QComboBox(editable=True), "value", "Value", tip)
         self._entry.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         self._entry.setCompleter(None)  # type: ignore[arg-type]
         self._entry.setMinimumContentsLength(10)
@@ -175,23 +154,14 @@ class FormatsPane(Card):
         self._entry.textActivated.connect(self._show_typed)
         if typing := self._entry.lineEdit():
             typing.returnPressed.connect(lambda: self._show_typed(self._entry.currentText()))
-        self._other = named(
-            Choice({name: spoken(name) for name in _OTHERS}, lambda _: self.sync()),
-            "other_format",
-            "The last row's format",
-        )
+        others = Choice({name: spoken(name) for name in _OTHERS}, lambda _: self.sync())
+        self._other = named(others, "other_format", "The last row's format")
         self._other.display("fp8_e5m2")
         self._key = Legend()
         self.rows = named(FormatRows(theme), "format_rows", "The value in each format")
         self.rows.flipped.connect(self.inspect)
         self.field = highlightable(self._entry)
-        top = row(
-            label("Value", "muted"),
-            self.field,
-            self._other,
-            (Line(), 1),
-            self._key,
-        )
+        top = row(label("Value", "muted"), self.field, self._other, (Line(), 1), self._key)
         self.setLayout(column(top, (self.rows, 1), margin=7, spacing=0))
 
     def inspect(self, value: float, form: Format | None = None) -> None:
@@ -204,11 +174,7 @@ class FormatsPane(Card):
     def sync(self) -> None:
         text = self._session.state.view.value
         self._entry.setEditText(text)
-        self._key.display(
-            dict(
-                zip(("sign", "exponent", "fraction"), field_colors(self._theme.colors), strict=True)
-            )
-        )
+        self._key.display(field_colors(self._theme.colors))
         self.rows.value = typed_number(text)
         self.rows.formats = [parse_format(name) for name in (*_USUAL, self._other.value)]
         self.rows.update()

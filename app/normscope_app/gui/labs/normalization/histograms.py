@@ -30,9 +30,8 @@ class Histograms(Canvas):
     def draw(self, painter: QPainter, colors: Colors) -> None:
         half, line = self.height() / 2, painter.fontMetrics().height()
         looks = ("input", colors.muted, ()), ("output", colors.accent, self.bounds)
-        for place, (histogram, (name, color, bounds)) in enumerate(
-            zip(self.histograms, looks, strict=False)
-        ):
+        for place, histogram in enumerate(self.histograms):
+            name, color, bounds = looks[place]
             box = QRectF(0, place * half + 3, self.width(), half - line - 4)
             low, high = histogram.edges[[0, -1]]
             _draw_bars(painter, box, histogram, QColor(color))

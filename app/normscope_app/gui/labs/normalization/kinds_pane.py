@@ -53,8 +53,7 @@ class _Column(QWidget):
 
     def __init__(self, theme: Theme, kind: str) -> None:
         super().__init__()
-        title = Line("title")
-        title.setText(KIND_TITLES.get(kind, "Input"))
+        title = Line("title", KIND_TITLES.get(kind, "Input"))
         self.tiles = named(_Tiles(theme), f"kind_{kind or 'input'}", title.text())
         self.diagram = SetDiagram(theme)
         self.setLayout(column(title, (self.tiles, 1), self.diagram, spacing=2))

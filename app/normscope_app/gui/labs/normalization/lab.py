@@ -47,7 +47,7 @@ from normscope_app.jobs.normalization.frames import NormalizationFrame, make_fra
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
 from normscope_app.jobs.normalization.previews import NormalizationPreview
 from normscope_app.model.command_lines import normalization_command
-from normscope_app.model.state import State
+from normscope_app.model.state import State, View
 
 _SHOWN_AROUND = 2, 4
 """Show zooms to this many columns and rows on each side, so that the numbers can be read."""
@@ -89,39 +89,29 @@ class NormalizationLab(PictureLab):
         self.verdict.show_worst.connect(self._show_worst)
         self.verdict.apply_fix.connect(lambda: self._apply_fix(self.report))
         self.verdict.apply_fix_in_place.connect(lambda: self._apply_fix(self._in_place))
-        self.stages.strip.picked.connect(
-            lambda stage: self.formats.inspect(stage.exact, stage.format)
-        )
+        self.stages.strip.picked.connect(lambda at: self.formats.inspect(at.exact, at.format))
         self.panels.clicked.connect(self._inspect_input)
         self.formats.refused.connect(self.refused)
         self.device.listed.connect(self._mark_misfits)
         self.forms["normalization"].edited.connect(self._hint_at_formats)
 
     def _build_sidebar(self) -> None:
-        form, preprocessing, priors = map(
-            self.form, ("normalization", "preprocessing", "superpixels")
-        )
+        form, preprocessing = self.form("normalization"), self.form("preprocessing")
+        self._priors = self.form("superpixels")
         self._slots = {purpose: self.slot(purpose) for purpose in (*PARAMETERS, "joined")}
         text = "No mean and variance are given, so they are the input's own."
         self._own_moments = named(label(text, "muted", wrap=True), "own_moments", "Note")
-        self._priors = priors
-        self._parameters = Fold(
-            "Weight, bias and moments",
-            "parameters",
-            holding(column(preprocessing.more, *self._slots.values(), spacing=0)),
-        )
+        parameters = holding(column(preprocessing.more, *self._slots.values(), spacing=0))
+        of_input = holding(column(preprocessing, self._priors, spacing=1))
         folds = (
             Fold("More settings", "more", form.more),
-            self._parameters,
-            Fold(
-                "Input and superpixels", "feed", holding(column(preprocessing, priors, spacing=1))
-            ),
+            Fold("Weight, bias and moments", "parameters", parameters),
+            Fold("Input and superpixels", "feed", of_input),
         )
         self.controls["kind"] = self._kind = KindChooser()
         self._kind.chosen.connect(lambda settings: self.session.adopt(normalization=settings))
-        self.sidebar = holding(
-            column(self._kind, self.presets, form, self._own_moments, *folds, None, spacing=1)
-        )
+        parts = self._kind, self.presets, form, self._own_moments, *folds
+        self.sidebar = holding(column(*parts, None, spacing=1))
 
     def _build_page(self) -> None:
         self.slices = SliceBar(self.session)
@@ -151,9 +141,7 @@ class NormalizationLab(PictureLab):
         for name, pane in self._panes.items():
             self.tabs.addTab(pane, _PANE_TITLES.get(name, name.title()))
             self.cards[self.tabs.tabText(self.tabs.count() - 1)] = pane
-        self.tabs.currentChanged.connect(
-            lambda place: self.session.look(pane=[*self._panes][place])
-        )
+        self.tabs.currentChanged.connect(lambda at: self.session.look(pane=[*self._panes][at]))
         self.cards["Histograms"] = self._histogram_card = Card(column(self.histograms, margin=7))
         self._bottom = holding(row((self.tabs, 5), (self._histogram_card, 1)))
         self.controls |= {
@@ -189,16 +177,15 @@ class NormalizationLab(PictureLab):
         self.presets.display(settings, self.layout)
         if self.layout:
             self._kind.display(settings, self.layout)
-        self._kind.setHidden(state.settings.preprocessing.per_superpixel)
+        per_superpixel = state.settings.preprocessing.per_superpixel
+        editors = self.forms["normalization"].editors | self.forms["preprocessing"].editors
+        for part in self._kind, editors["axes"], editors["groups"]:
+            part.setHidden(per_superpixel)
         for role in PARAMETERS:
             self._slots[role].display(getattr(parameters, role))
         self._slots["joined"].display(*parameters.joined)
         self._own_moments.setVisible(state.spec.lacks_moments)
-        self._priors.setVisible(state.settings.preprocessing.per_superpixel)
-        for name in ("axes", "groups"):
-            self.forms["normalization"].editors[name].setHidden(
-                state.settings.preprocessing.per_superpixel
-            )
+        self._priors.setVisible(per_superpixel)
         self._unit.display(state.view.error)
         self._unit.setEnabled(state.device_output is None)
         self.device.sync()
@@ -207,15 +194,10 @@ class NormalizationLab(PictureLab):
         self._share_height()
         self._histogram_card.setVisible(state.view.pane not in ("formats", "kinds"))
         for role in "weight", "bias":
-            self.forms["preprocessing"].editors[f"uniform_{role}"].setHidden(
-                role in parameters.given
-            )
-        weight, bias = (
-            role in parameters.given | state.spec.uniform_parameters for role in ("weight", "bias")
-        )
-        self.formula.formula.setText(
-            normalization_formula(settings, weight, bias, self.theme.colors.text)
-        )
+            editors[f"uniform_{role}"].setHidden(role in parameters.given)
+        in_use, ink = parameters.given | state.spec.uniform_parameters, self.theme.colors.text
+        formula = normalization_formula(settings, "weight" in in_use, "bias" in in_use, ink)
+        self.formula.formula.setText(formula)
 
     def display(self, frame: NormalizationFrame | NormalizationPreview) -> None:
         super().display(frame)
@@ -225,13 +207,10 @@ class NormalizationLab(PictureLab):
             self.report = self._examined = None
             return
         before, self.frame, outcome = self.frame, frame, frame.outcome
-        if self.layout != outcome.tensor.layout or (
-            before and before.state.source != frame.state.source
-        ):
-            self._pointed = None
-        self._point_at(
-            self._pointed if before and before.plane.shape == frame.plane.shape else None
-        )
+        is_same_input = before and before.state.source == frame.state.source
+        is_same_plane = before and before.plane.shape == frame.plane.shape
+        keeps_place = is_same_input and is_same_plane and self.layout == outcome.tensor.layout
+        self._point_at(self._pointed if keeps_place else None)
         self.panels.panels[-1].setVisible(frame.needs_third)
         if self.layout is not outcome.tensor.layout:
             self.layout = outcome.tensor.layout
@@ -278,39 +257,34 @@ class NormalizationLab(PictureLab):
         return normalization_command(state.spec)
 
     def menus(self) -> LabMenus:
-        reproducer = MenuItem(
-            "Copy a reproducer",
-            lambda: self.copied.emit("A reproducer", self._reproducer()),
-            enabled=lambda: bool(self._reproducer()),
-        )
-        pane = MenuItem(
-            "Enlarge the pane",
-            lambda: self.session.look(
-                enlarged="none" if self._is_enlarged else "pane", details=True
-            ),
-            checked=lambda: self._is_enlarged,
-        )
-        levels = MenuItem(
-            "Lock levels",
-            self._toggle_levels,
-            "Ctrl+L",
-            checked=lambda: bool(self.session.state.view.levels),
-        )
-        details = MenuItem(
-            "Stages and histograms",
-            lambda: self.session.look(details=not self.session.state.view.details),
-            checked=lambda: self.session.state.view.details,
-        )
+        def now() -> View:
+            return self.session.state.view
+
+        def enlarge() -> None:
+            self.session.look(enlarged="none" if now().enlarged == "pane" else "pane", details=True)
+
+        def toggle_details() -> None:
+            self.session.look(details=not now().details)
+
+        def lock() -> None:
+            self.session.look(levels=None if now().levels or not self.frame else self.frame.levels)
+
+        def copy() -> None:
+            self.copied.emit("A reproducer", self._reproducer())
+
+        output, error = (partial(analyses.exact_array, name) for name in ("output", "error"))
         return LabMenus(
             file=[MenuItem("Compare with output…", partial(self.browsing.emit, "device_output"))],
             exports=[
-                Export.of_array(
-                    "output", _ARRAY_KINDS, partial(analyses.exact_array, "output"), "Ctrl+E"
-                ),
-                Export.of_array("error", _ARRAY_KINDS, partial(analyses.exact_array, "error")),
+                Export.of_array("output", _ARRAY_KINDS, output, "Ctrl+E"),
+                Export.of_array("error", _ARRAY_KINDS, error),
             ],
-            edit=[reproducer],
-            view=[details, pane, levels],
+            edit=[MenuItem("Copy a reproducer", copy, enabled=lambda: bool(self._reproducer()))],
+            view=[
+                MenuItem("Stages and histograms", toggle_details, checked=lambda: now().details),
+                MenuItem("Enlarge the pane", enlarge, checked=lambda: now().enlarged == "pane"),
+                MenuItem("Lock levels", lock, "Ctrl+L", checked=lambda: bool(now().levels)),
+            ],
         )
 
     def array_used(self, purpose: str) -> None:
@@ -318,25 +292,14 @@ class NormalizationLab(PictureLab):
             self.device.expect_new_output()
             self.session.look(pane="device", details=True)
 
-    @property
-    def _is_enlarged(self) -> bool:
-        return self.session.state.view.enlarged == "pane"
-
     def _describe_sets(self, frame: NormalizationFrame) -> None:
         problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size
         sets, size = plural(count, frame.noun), plural(problem.values.size // count, "value")
-        layout, axes = frame.outcome.tensor.layout, problem.settings.axes
+        axes, groups = problem.settings.axes, problem.settings.groups
+        words = f"Blue is one\n{frame.noun} of\n{size}.\n{sets} in all"
         if frame.state.settings.preprocessing.per_superpixel:
-            self.formula.diagram.display(
-                layout, (0, 1), 2, f"{sets}, one for\neach superpixel\nand channel"
-            )
-        else:
-            self.formula.diagram.display(
-                layout,
-                axes,
-                problem.settings.groups,
-                f"Blue is one\n{frame.noun} of\n{size}.\n{sets} in all",
-            )
+            axes, groups, words = (0, 1), 2, f"{sets}, one for\neach superpixel\nand channel"
+        self.formula.diagram.display(frame.outcome.tensor.layout, axes, groups, words)
 
     def _receive(self, frame: NormalizationFrame, report: Report) -> None:
         if self.frame is None or frame.outcome is not self.frame.outcome:
@@ -350,10 +313,8 @@ class NormalizationLab(PictureLab):
             fix = f"Fix: {plain_words.fix(report, settings)}."
             detail = fix if failure else plain_words.errors(report)
             self.verdict.display(headline, detail, tone, True, bool(report.fix))
-            self._trace(
-                failure.index if failure else report.worst_index,
-                "the first wrong one" if failure else "the worst one",
-            )
+            index = failure.index if failure else report.worst_index
+            self._trace(index, "the first wrong one" if failure else "the worst one")
         if failure and self._in_place is None:
             job = analyses.find_fix_in_place(frame.outcome, report)
             self.runner.start(job, partial(self._offer_in_place, frame))
@@ -403,24 +364,16 @@ class NormalizationLab(PictureLab):
 
     def _inspect_input(self, place: tuple[int, int] | None) -> None:
         if place and self.frame and self.session.state.view.pane == "formats":
-            self.formats.inspect(
-                float(self.frame.outcome.tensor.floats[self.frame.plane.index_at(*place)])
-            )
+            index = self.frame.plane.index_at(*place)
+            self.formats.inspect(float(self.frame.outcome.tensor.floats[index]))
 
     def _show_worst(self) -> None:
         if self.frame and self.report:
-            index, (height, width) = (
-                culprit_index(self.frame.outcome.trials, self.report),
-                self.frame.plane.shape,
-            )
-            x, y = self.frame.plane.place_of(index)
+            index = culprit_index(self.frame.outcome.trials, self.report)
+            (x, y), (height, width) = self.frame.plane.place_of(index), self.frame.plane.shape
             across, down = _SHOWN_AROUND
-            zoom = (
-                max(x - across, 0),
-                max(y - down, 0),
-                min(x + across + 1, width),
-                min(y + down + 1, height),
-            )
+            right, bottom = min(x + across + 1, width), min(y + down + 1, height)
+            zoom = max(x - across, 0), max(y - down, 0), right, bottom
             self.session.look(index=index, zoom=zoom)
             self._point_at((x, y))
             self._trace(index, "the worst one")
@@ -435,10 +388,6 @@ class NormalizationLab(PictureLab):
 
     def _reproducer(self) -> str:
         return (self.report and self.report.reproducer) or ""
-
-    def _toggle_levels(self) -> None:
-        is_locked = self.session.state.view.levels is not None
-        self.session.look(levels=None if is_locked or not self.frame else self.frame.levels)
 
 
 def _if_right(frame: NormalizationFrame) -> tuple[str, str]:

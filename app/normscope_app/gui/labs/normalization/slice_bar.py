@@ -2,6 +2,7 @@
 
 from functools import partial
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QCheckBox, QFrame, QLabel, QSlider, QWidget
 
 from normscope.normalization.layouts import Layout
@@ -21,15 +22,13 @@ class SliceBar(QFrame):
         self._plane: Plane | None = None
         self._layout: Layout | None = None
         self._down = named(Choice({}, partial(self._turn, 0)), "rows_axis", "Axis that runs down")
-        self._across = named(
-            Choice({}, partial(self._turn, 1)), "columns_axis", "Axis that runs across"
-        )
+        across = Choice({}, partial(self._turn, 1))
+        self._across = named(across, "columns_axis", "Axis that runs across")
         for choice in self._down, self._across:
             choice.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         self._color = named(QCheckBox("Colour"), "color", "Colour", "Show three channels at once.")
-        self._patches = named(
-            QCheckBox("Patches"), "patches", "Patches", "Fold each row into a patch."
-        )
+        tip = "Fold each row into a patch."
+        self._patches = named(QCheckBox("Patches"), "patches", "Patches", tip)
         self._color.clicked.connect(lambda on: session.look(color=on))
         self._patches.clicked.connect(lambda on: session.look(patches=on, zoom=None))
         self._sliders: dict[int, tuple[QWidget, QSlider, QLabel]] = {}
@@ -54,9 +53,8 @@ class SliceBar(QFrame):
             holder.setVisible(axis not in plane.shown_axes)
             text.setText(f"{layout.name_of(axis)} {plane.index[axis] + 1}/{layout.shape[axis]}")
             if not slider.isSliderDown():
-                slider.blockSignals(True)
-                slider.setValue(plane.index[axis])
-                slider.blockSignals(False)
+                with QSignalBlocker(slider):
+                    slider.setValue(plane.index[axis])
 
     def _rebuild(self, layout: Layout) -> None:
         for choice in self._down, self._across:

@@ -10,7 +10,7 @@ from PySide6.QtWidgets import QWidget
 
 from normscope.diagnosis.plain_words import spoken
 from normscope.diagnosis.trace import StageValue, Trace
-from normscope.formats.numerals import number
+from normscope.formats.numerals import number, plural
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, ClickableCanvas, write
 from normscope_app.gui.views.plots import Plot
@@ -38,9 +38,8 @@ class StageStrip(ClickableCanvas):
     def targets(self) -> dict[int, QRectF]:
         count, left = len(self.trace.stages) if self.trace else 0, self._label_width
         width = (self.width() - left - 2 + _GAP) / max(count, 1)
-        return {
-            i: QRectF(left + i * width, 1, width - _GAP, self.height() - 2) for i in range(count)
-        }
+        first = QRectF(left, 1, width - _GAP, self.height() - 2)
+        return {place: first.translated(place * width, 0) for place in range(count)}
 
     def pick(self, key: int) -> None:
         assert self.trace is not None
@@ -66,11 +65,8 @@ class StageStrip(ClickableCanvas):
 
 def _lines_of(box: QRectF) -> list[QRectF]:
     inner = box.adjusted(5, 4, -5, -3)
-    height = inner.height() / len(_LABELS)
-    return [
-        QRectF(inner.left(), inner.top() + i * height, inner.width(), height)
-        for i in range(len(_LABELS))
-    ]
+    inner.setHeight(inner.height() / len(_LABELS))
+    return [inner.translated(0, line * inner.height()) for line in range(len(_LABELS))]
 
 
 def _draw_stage(
@@ -94,7 +90,7 @@ def _draw_stage(
     write(painter, lines[1], cut, ink if cause else colors.muted)
     write(painter, lines[3], number(stage.exact, 5), colors.good)
     write(painter, lines[4], spoken(stage.format.name), colors.muted)
-    if not stage.format.scaled:  # Its range moves with the data.
+    if not stage.format.scaled:  # The range of a scaled format moves with the data.
         _draw_range(painter, lines[5], lines[6], stage, colors)
 
 
@@ -130,28 +126,22 @@ class Stages(QWidget):
         self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme, 6)
         self._plot.setMouseEnabled(False, False)
         self._plot.setMinimumSize(90, 60)
-        self._exact, self.running = (
-            pg.PlotCurveItem(connect="finite", antialias=True) for _ in range(2)
-        )
-        self.limit = pg.InfiniteLine(
-            angle=0, label="", labelOpts={"position": 0, "anchors": [(0, 1), (0, 1)]}
-        )
-        self._plot.addItem(self.limit)
-        self._plot.addItem(self._exact)
-        self._plot.addItem(self.running)
-        left, right = (
-            column(self.heading, (self.strip, 1), spacing=3),
-            column(self._plot_title, (self._plot, 1), spacing=0),
-        )
+        self._exact = pg.PlotCurveItem(connect="finite", antialias=True)
+        self.running = pg.PlotCurveItem(connect="finite", antialias=True)
+        at_start = {"position": 0, "anchors": [(0, 1), (0, 1)]}
+        self.limit = pg.InfiniteLine(angle=0, label="", labelOpts=at_start)
+        for item in self.limit, self._exact, self.running:
+            self._plot.addItem(item)
+        left = column(self.heading, (self.strip, 1), spacing=3)
+        right = column(self._plot_title, (self._plot, 1), spacing=0)
         self.setLayout(row(Card(row((left, 3), (right, 1), margin=7))))
 
     def display(self, trace: Trace, noun: str, where: str) -> None:
         colors, total = self._plot.theme.colors, trace.running_sum
+        size = plural(trace.size, "value")
         self.strip.trace = trace
         self.strip.update()
-        self.heading.setText(
-            f"{noun.capitalize()} {trace.number}, {where}, has {trace.size:,} values."
-        )
+        self.heading.setText(f"{noun.capitalize()} {trace.number}, {where}, has {size}.")
         self._plot.setVisible(total is not None)
         self._plot_title.setText(f"The {total.meaning} so far" if total else "Nothing is added up.")
         if total:
@@ -166,6 +156,5 @@ class Stages(QWidget):
             self.limit.label.setFormat(f"{spoken(total.format.name)} ends")
             self.limit.setValue(largest if self.limit.isVisible() else 0)
             values = np.append(values, 1.35 * self.limit.value())
-            self._plot.setRange(
-                xRange=(0, trace.size), yRange=(values.min(), values.max()), padding=0.06
-            )
+            span = values.min(), values.max()
+            self._plot.setRange(xRange=(0, trace.size), yRange=span, padding=0.06)

@@ -18,6 +18,7 @@ from normscope_app.jobs.job import Channel
 from normscope_app.jobs.normalization import analyses
 from normscope_app.model.state import State
 
+_KEY = "The largest error, as a share of the peak. Red marks a wrong result. Click to adopt."
 _COMMON_FORMATS = [name for name, row in FLOATING.items() if not row.is_rare]
 _VARIABLES: dict[str, tuple[str, str, tuple[Any, ...]]] = {
     "precision": ("Format", "normalization", (*_COMMON_FORMATS, "q7.8")),
@@ -44,12 +45,7 @@ class SweepPane(Card):
         self._across.display("gain")
         self.grid = named(Grid(theme), "sweep_map", "Sweep map")
         self.grid.picked.connect(lambda *place: session.set(self._state_at(*place)))
-        key = label(
-            "The largest error, as a share of the largest output. Red marks a wrong result. Click "
-            "to adopt.",
-            "muted",
-            wrap=True,
-        )
+        key = label(_KEY, "muted", wrap=True)
         key.setFixedWidth(150)
         side = column(self._down, self._across, key, None, spacing=4)
         self.setLayout(row(side, (self.grid, 1), margin=7))

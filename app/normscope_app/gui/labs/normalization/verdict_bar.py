@@ -27,9 +27,8 @@ class VerdictBar(Card):
         self.headline = named(label(role="title", wrap=True), "verdict", "Verdict")
         self.detail = named(Line("muted"), "verdict_detail", "Details of the verdict")
         self._show = button("Show", "show", self.show_worst.emit, "Jump to the worst value.")
-        self.fix = button(
-            "Fix", "fix", self.apply_fix.emit, "Apply the cheapest fix. Undo takes it back."
-        )
+        tip = "Apply the cheapest fix. Undo takes it back."
+        self.fix = button("Fix", "fix", self.apply_fix.emit, tip)
         self._in_place = button("Fix, same formats", "fix_in_place", self.apply_fix_in_place.emit)
         lines = column(self.headline, self.detail, spacing=1)
         self.setLayout(row((lines, 1), self._show, self.fix, self._in_place, margin=6))

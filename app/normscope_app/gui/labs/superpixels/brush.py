@@ -13,10 +13,7 @@ from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 from normscope_app.jobs.superpixels.pictures import CLASS_COLORS
 from normscope_app.model.state import Stroke
 
-_BRUSHES: dict[int | None, str] = {
-    None: "Inspects",
-    NO_CLASS: "Erases",
-}
+_BRUSHES: dict[int | None, str] = {None: "Inspects", NO_CLASS: "Erases"}
 _BRUSHES.update((n, f"Gives class {n}, {name}") for n, name in enumerate(CLASS_COLORS, 1))
 _ADVICE = "Click or drag over superpixels. The classes stay when the priors change."
 

@@ -12,6 +12,7 @@ from normscope_app.gui.widgets import Card, Choice, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.superpixels import analyses
 
+_USUAL = Superpixels()
 _SIDES = (10.0, 15.0, 28.0), (10.0, 15.0, 22.0, 32.0)
 _PRIORS: dict[str, dict[str, tuple[tuple[float, ...], ...]]] = {
     "bass": {
@@ -21,19 +22,13 @@ _PRIORS: dict[str, dict[str, tuple[tuple[float, ...], ...]]] = {
         "side": _SIDES,
     },
     "merge": {
-        "smoothness": (
-            (25.0, Superpixels.smoothness, 200.0),
-            (20.0, 40.0, Superpixels.smoothness, 200.0),
-        ),
-        "compactness": (
-            (Superpixels.compactness, 0.1, 1.0),
-            (0.002, Superpixels.compactness, 0.1, 1.0),
-        ),
-        "texture": ((0.0, Superpixels.texture, 20.0), (0.0, 4.0, Superpixels.texture, 20.0)),
+        "smoothness": ((25.0, _USUAL.smoothness, 200.0), (20.0, 40.0, _USUAL.smoothness, 200.0)),
+        "compactness": ((_USUAL.compactness, 0.1, 1.0), (0.002, _USUAL.compactness, 0.1, 1.0)),
+        "texture": ((0.0, _USUAL.texture, 20.0), (0.0, 4.0, _USUAL.texture, 20.0)),
         "side": _SIDES,
     },
 }
-"""For each prior, its values down the sheet and across it. They include those of the presets."""
+"""For each prior, its values down the sheet and across it, with the presets' values among them."""
 _CAPTIONS = {
     "boundary_recall": "recall",
     "undersegmentation_error": "leak",
@@ -60,23 +55,17 @@ class ContactSheet(Card):
         self.grid = named(Grid(theme), "contact_sheet", "Contact sheet")
         self.grid.picked.connect(self._adopt)
         hint = label("Click a cell to adopt it.", "muted")
-        top = row(
-            label("Down", "muted"), self._down, label("Across", "muted"), self._across, None, hint
-        )
-        self.setLayout(column(top, (self.grid, 1), margin=7))
+        priors = label("Down", "muted"), self._down, label("Across", "muted"), self._across
+        self.setLayout(column(row(*priors, None, hint), (self.grid, 1), margin=7))
 
     def refresh(self, data: object) -> None:
         """Start afresh, unless the sheet on show is complete and still holds for these arrays."""
         state, self._data = self._session.state, data
         self._offer_priors_of(state.settings.superpixels.method)
-        grid = [
-            (choice.value, _PRIORS[self._method][choice.value][i])
-            for i, choice in enumerate((self._down, self._across))
-        ]
-        others = state.tuned(
-            "superpixels", **{name: values[0] for name, values in grid}
-        ).settings.superpixels
-        key = data, state.view.zoom, others, grid
+        priors, down, across = _PRIORS[self._method], self._down.value, self._across.value
+        grid = [(down, priors[down][0]), (across, priors[across][1])]
+        first_cell = state.tuned("superpixels", **{name: values[0] for name, values in grid})
+        key = data, state.view.zoom, first_cell.settings.superpixels, grid
         if key == self._finished:
             return
         self._finished, self._settings = None, {}
@@ -85,9 +74,8 @@ class ContactSheet(Card):
 
         def fill(cell: analyses.Thumbnail) -> None:
             self._settings[cell.row, cell.column] = cell.settings
-            self.grid.fill(
-                cell.row, cell.column, GridCell(as_qimage(cell.rgba), _caption(cell.scores))
-            )
+            shown = GridCell(as_qimage(cell.rgba), _caption(cell.scores))
+            self.grid.fill(cell.row, cell.column, shown)
             is_complete = len(self._settings) == len(self.grid.rows) * len(self.grid.columns)
             self._finished = key if is_complete else None
 

@@ -41,14 +41,12 @@ class DataSetPage(Card):
         self._about = Line("title")
         self._means = named(label(wrap=True), "set_means", "Means of the data set")
         truths = button("Ground truth…", "truth_folder", self._ask_for_truths, "Choose its folder.")
-        self.table = named(
-            SortableTable(["Image", *(TITLES[name] for name in _SHOWN), ""]), "images", "Images"
-        )
+        headings = ["Image", *(TITLES[name] for name in _SHOWN), ""]
+        self.table = named(SortableTable(headings), "images", "Images")
         self.table.sortByColumn(1 + _SHOWN.index("boundary_recall"), Qt.SortOrder.AscendingOrder)
         self.table.picked.connect(self._show_image)
-        self._goal = named(
-            Choice({}, lambda _: self._forget_tuning()), "goal", "The score to tune for"
-        )
+        goals = Choice({}, lambda _: self._forget_tuning())
+        self._goal = named(goals, "goal", "The score to tune for")
         tip = "Search the priors on half of the images, at this count and contour density."
         self._tune = button("Tune", "tune", self._toggle_tuning, tip)
         self._adopt = button("Adopt", "adopt", self._adopt_tuned, "Take the tuned priors.")
@@ -61,13 +59,8 @@ class DataSetPage(Card):
     def sync(self) -> None:
         state, found = self._session.state, self._found
         settings = state.settings.superpixels
-        subject = (
-            state.data_set,
-            state.selection,
-            state.mask,
-            settings.channels,
-            settings.value_range,
-        )
+        reading = state.selection, state.mask, settings.channels, settings.value_range
+        subject = state.data_set, reading
         if subject != self._subject:
             self._subject = subject
             self._forget_tuning()
@@ -91,18 +84,14 @@ class DataSetPage(Card):
             cells = (TableCell(_text(each, name), each.get(name, 0)) for name in _SHOWN)
             rows[each["image"]] = TableCell(each["image"], each["image"]), *cells, TableCell("", "")
         for name, why in evaluation.failures.items():
-            rows[name] = (
-                TableCell(name, name),
-                *[TableCell("", 2)] * len(_SHOWN),
-                TableCell(why, why, faint),
-            )
+            blanks = [TableCell("", 2)] * len(_SHOWN)
+            rows[name] = TableCell(name, name), *blanks, TableCell(why, why, faint)
         self.table.display(rows)
         means = evaluation.curves[0] if evaluation.rows else {}
         listed = ", ".join(_mean_text(means, name) for name in _SHOWN if name in means)
         total = len({*(each.name for each in found.data_set.examples), *evaluation.failures})
-        self._means.setText(
-            f"Means of {len(evaluation.rows):,} of {total:,} images: {listed or '…'}"
-        )
+        done = len(evaluation.rows)
+        self._means.setText(f"Means of {done:,} of {total:,} images: {listed or '…'}")
 
     def _show_image(self, name: str) -> None:
         def deliver(change: object) -> None:

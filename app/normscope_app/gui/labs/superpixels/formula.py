@@ -11,18 +11,11 @@ def superpixel_formula(settings: Superpixels, ink: str, is_volume: bool) -> str:
     if settings.method == "merge":
         smoothness, compactness = settings.smoothness, settings.compactness
         if is_volume:
-            smoothness, compactness = (
-                VOLUME_SMOOTHNESS * smoothness,
-                VOLUME_COMPACTNESS * compactness,
-            )
+            smoothness *= VOLUME_SMOOTHNESS
+            compactness *= VOLUME_COMPACTNESS
         gap = italic(f"|Δc|² + {number(compactness)} |Δp|²")
-        line = fraction(
-            "",
-            "<i>m n</i>",
-            italic("m + n"),
-            f" ({gap}) {MINUS} {number(2 * smoothness)} <i>b</i> + …",
-            ink,
-        )
+        rest = f" ({gap}) {MINUS} {number(2 * smoothness)} <i>b</i> + …"
+        line = fraction("", "<i>m n</i>", italic("m + n"), rest, ink)
         return captioned(line, f"a join: colour + position {MINUS} border")
     color = italic(f"|c {MINUS} μ|²"), f"({number(settings.color_std)} / 2)²"
     position = "<i>d</i><sup>T</sup><i>C</i><sup>-1</sup><i>d</i> + ln|<i>C</i>|"

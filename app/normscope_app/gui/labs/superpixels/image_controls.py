@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QWidget
 
 from normscope.loading.choices import as_whole_volume
@@ -23,9 +24,7 @@ class ImageControls(QWidget):
         self.form.edited.connect(self._select)
         self._reading = named(Line("muted"), "reading", "How the image is read")
         self._slider = named(slider(1), "slice_slider", "Slice", "Which image of the stack.")
-        self._slider.valueChanged.connect(
-            lambda number: self.form.editors["slice"].edited.emit(number)
-        )
+        self._slider.valueChanged.connect(lambda at: self.form.editors["slice"].edited.emit(at))
         self._slider.sliderPressed.connect(lambda: session.set_dragging(True))
         self._slider.sliderReleased.connect(lambda: session.set_dragging(False))
         self._slices = holding(row(label("Slice"), (self._slider, 1), margin=2))
@@ -41,9 +40,8 @@ class ImageControls(QWidget):
         if selection.volume and not state.selection.volume:
             self._session.set(state.with_spec(as_whole_volume(state.spec)))
         elif state.selection.volume and (not selection.volume or selection.slice is not None):
-            number = (
-                (self._slider.maximum() + 1) // 2 if selection.slice is None else selection.slice
-            )
+            middle = (self._slider.maximum() + 1) // 2
+            number = middle if selection.slice is None else selection.slice
             self._session.change(selection=replace(selection, volume=False, slice=number))
         else:
             self._session.change(selection=selection)
@@ -58,7 +56,6 @@ class ImageControls(QWidget):
     def display(self, reading: str, stored: tuple[int, ...]) -> None:
         """Show how the image was read. `stored` is the shape of the whole input."""
         self._reading.setText(reading)
-        self._slider.blockSignals(True)
-        self._slider.setMaximum(without_batch(stored)[0] - 1)
-        self._slider.setValue(self._session.state.selection.slice or 0)
-        self._slider.blockSignals(False)
+        with QSignalBlocker(self._slider):
+            self._slider.setMaximum(without_batch(stored)[0] - 1)
+            self._slider.setValue(self._session.state.selection.slice or 0)

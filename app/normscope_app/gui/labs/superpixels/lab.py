@@ -44,13 +44,8 @@ _OVERLAYS = {
 }
 _MOST_READ_OUT = 12
 _FILLS = {"mean": "Mean colours", "size": "Size", "truth": "Ground truth"}
-_LABEL_KINDS = [
-    "NumPy (*.npy)",
-    "16-bit PNG (*.png)",
-    "CSV (*.csv)",
-    "TIFF or GeoTIFF (*.tif)",
-    "NIfTI (*.nii.gz)",
-]
+_KINDS_WITH_PLACE = ["TIFF or GeoTIFF (*.tif)", "NIfTI (*.nii.gz)"]
+_LABEL_KINDS = ["NumPy (*.npy)", "16-bit PNG (*.png)", "CSV (*.csv)", *_KINDS_WITH_PLACE]
 _CLASS_KINDS = ["PNG (*.png)", *(kind for kind in _LABEL_KINDS if "PNG" not in kind)]
 _VOLUME_KINDS = ["NIfTI (*.nii.gz)", "TIFF (*.tif)", "NumPy (*.npy)"]
 _CLASS_MASK = Export("mask of classes", _CLASS_KINDS, classes.write_classes)
@@ -103,9 +98,8 @@ class SuperpixelLab(PictureLab):
         }
         for name, box in self._overlays.items():
             box.clicked.connect(lambda on, name=name: session.look(**{name: on}))
-        self._fill = named(
-            Choice(_FILLS, lambda fill: session.look(fill=fill)), "fill", "Second picture"
-        )
+        fills = Choice(_FILLS, lambda fill: session.look(fill=fill))
+        self._fill = named(fills, "fill", "Second picture")
         self.timeline = Timeline(session, theme)
         self.scores = ScoreCard()
         self.inspector = Inspector()
@@ -115,30 +109,26 @@ class SuperpixelLab(PictureLab):
         self.tabs = named(QTabWidget(), "pages", "Pages")
         self.slices = Slices(session, theme)
         self.slices.hide()
-        self.tabs.addTab(
-            holding(column((self.panels, 1), (self.slices, 1), self.timeline)), "Result"
-        )
+        result = column((self.panels, 1), (self.slices, 1), self.timeline)
+        self.tabs.addTab(holding(result), "Result")
         self.tabs.addTab(self.sheet, "Contact sheet")
         self.cards["Contact sheet"] = self.sheet
         self.data_set = DataSetPage(session, runner, theme)
         self.data_set.changed.connect(self.changed)
         self.data_set.picked.connect(lambda: self.tabs.setCurrentIndex(0))
         self.tabs.addTab(self.data_set, "Data set")
-        back = icon_button(
-            "◀", "previous_image", "Previous image (Alt+Left)", partial(self._step, -1)
-        )
-        on = icon_button("▶", "next_image", "Next image (Alt+Right)", partial(self._step, 1))
+        step = self._step
+        back = icon_button("◀", "previous_image", "Previous image (Alt+Left)", partial(step, -1))
+        on = icon_button("▶", "next_image", "Next image (Alt+Right)", partial(step, 1))
         self._steps = holding(row(back, on, spacing=0))
-        self.tabs.setCornerWidget(
-            holding(row(self._steps, *self._overlays.values(), self._fill, margin=1))
-        )
+        corner = row(self._steps, *self._overlays.values(), self._fill, margin=1)
+        self.tabs.setCornerWidget(holding(corner))
         self.tabs.currentChanged.connect(self.analyse)
         self.page = holding(column(row((self.scores, 2), (self.inspector, 1)), (self.tabs, 1)))
 
     def frames(self, state: State) -> Job:
-        return make_frames(
-            state, (self.slices if self._shows_volume else self.panels).panels[0].pixels
-        )
+        pictures = self.slices if self._shows_volume else self.panels
+        return make_frames(state, pictures.panels[0].pixels)
 
     def sync(self) -> None:
         super().sync()
@@ -156,12 +146,9 @@ class SuperpixelLab(PictureLab):
         self.tabs.setTabVisible(self.tabs.indexOf(self.data_set), state.data_set is not None)
         for name, box in self._overlays.items():
             box.setChecked(getattr(state.view, name))
-        self._fill.offer(
-            {key: text for key, text in _FILLS.items() if key != "truth" or state.truth}
-        )
-        self._fill.display(
-            "mean" if state.view.fill == "truth" and not state.truth else state.view.fill
-        )
+        fills = {key: text for key, text in _FILLS.items() if key != "truth" or state.truth}
+        self._fill.offer(fills)
+        self._fill.display(state.view.fill if state.view.fill in fills else "mean")
         formula = superpixel_formula(settings, self.theme.colors.text, self._shows_volume)
         self.formula.formula.setText(formula)
 
@@ -208,9 +195,8 @@ class SuperpixelLab(PictureLab):
         (self.slices if self._shows_volume else self.panels).zoom(factor)
 
     def reset(self) -> None:
-        self.session.adopt(
-            superpixels=Superpixels(method="merge" if self._shows_volume else "bass")
-        )
+        usual = Superpixels(method="merge" if self._shows_volume else "bass")
+        self.session.adopt(superpixels=usual)
 
     def script(self, state: State) -> Job:
         return write_script(superpixel_script, state.spec)
@@ -289,14 +275,10 @@ def _readout(frame: SuperpixelFrame, index: Index) -> str:
     photo, label = frame.photo, frame.shown.label_at(index)
     stored = photo.stored[index]
     values = " ".join(number(value, 7) for value in stored[:_MOST_READ_OUT])
-    is_srgb = len(stored) == 3 and stored.dtype == np.uint8
-    kind = (
-        "value" if len(stored) == 1 else "bands" if photo.is_bands else "sRGB" if is_srgb else "RGB"
-    )
-    place = (
-        f"voxel {', '.join(map(str, index))}" if photo.is_volume else f"x {index[1]}, y {index[0]}"
-    )
-    region = f"{'supervoxel' if photo.is_volume else 'superpixel'} {label}"
-    return "    ".join(
-        [place, f"{kind} {values} {frame.unit}".strip(), "masked" if label < 0 else region]
-    )
+    kind = "sRGB" if len(stored) == 3 and stored.dtype == np.uint8 else "RGB"
+    kind = "value" if len(stored) == 1 else "bands" if photo.is_bands else kind
+    place, region = f"x {index[1]}, y {index[0]}", f"superpixel {label}"
+    if photo.is_volume:
+        place, region = f"voxel {', '.join(map(str, index))}", f"supervoxel {label}"
+    reading = f"{kind} {values} {frame.unit}".strip()
+    return "    ".join([place, reading, "masked" if label < 0 else region])

@@ -10,18 +10,12 @@ from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 
 _SCORES = {
     "count": ("Superpixels", "How many there are."),
-    "explained_variation": (
-        "Explained variation",
-        "The share of the colour variance that the means keep.",
-    ),
+    "explained_variation": ("Explained variation", "The share of colour variance that means keep."),
     "compactness": ("Compactness", "1 would be discs; squares give 0.785."),
     "contour_density": ("Contour density", "The share of pixels on a border. Lower is smoother."),
     "boundary_recall": ("Boundary recall", "The share of true borders within 2 pixels of ours."),
     "boundary_f_measure": ("F-measure", "The harmonic mean of boundary recall and precision."),
-    "undersegmentation_error": (
-        "Undersegmentation",
-        "The share of pixels that leak. Lower is better.",
-    ),
+    "undersegmentation_error": ("Undersegmentation", "The share of pixels that leak."),
     "asa": ("Best accuracy", "ASA: the best that labelling whole superpixels could reach."),
 }
 
@@ -36,12 +30,8 @@ class ScoreCard(Card):
         self.values: dict[str, Line] = {}
         self._headings: dict[str, Line] = {}
         for place, (name, (title, tip)) in enumerate(_SCORES.items()):
-            heading, self.values[name] = (
-                Line("muted"),
-                named(Line("title"), f"score_{name}", title, tip),
-            )
-            self._headings[name] = heading
-            heading.setText(title)
+            self._headings[name] = heading = Line("muted", title)
+            self.values[name] = named(Line("title"), f"score_{name}", title, tip)
             grid.addWidget(named(heading, "", "", tip), 2 * (place // 4), place % 4)
             grid.addWidget(self.values[name], 2 * (place // 4) + 1, place % 4)
 
@@ -81,12 +71,11 @@ class Inspector(Card):
         if label is not None:
             statistics = segments.statistics
             (xx, xy), (_, yy) = statistics.covariance[label, :2, :2]
+            light, a, b = 100 * statistics.color_mean[label]
             mean, is_volume = statistics.position_mean[label], segments.labels.ndim == 3
             texts = [
                 f"Superpixel {label}: {statistics.count[label]:,} pixels",
-                "Mean colour  L {:.1f}  a {:.1f}  b {:.1f}".format(
-                    *100 * statistics.color_mean[label]
-                ),
+                f"Mean colour  L {light:.1f}  a {a:.1f}  b {b:.1f}",
                 f"Mean position  x {mean[0]:.1f}  y {mean[1]:.1f}",
                 f"Covariance  xx {number(xx, 3)}  xy {number(xy, 2)}  yy {number(yy, 3)}",
             ]

@@ -85,15 +85,10 @@ class Slices(QWidget):
         key, cut = Qt.Key(event.key()), self._latest_cut(self.panels[0])
         step = 10 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1
         if cut and key in ARROWS:
-            (x, y), (height, width), (right, down) = (
-                cut.place_of(cut.at),
-                cut.plane_shape,
-                ARROWS[key],
-            )
-            x, y = (
-                min(max(x + step * right, 0), width - 1),
-                min(max(y + step * down, 0), height - 1),
-            )
+            (x, y), (right, down) = cut.place_of(cut.at), ARROWS[key]
+            height, width = cut.plane_shape
+            x = min(max(x + step * right, 0), width - 1)
+            y = min(max(y + step * down, 0), height - 1)
             self._move_to(cut.index_of(x, y))
         elif cut and key in _PAGES:
             self._move_to(cut.moved(step * _PAGES[key]))
@@ -135,5 +130,7 @@ class Slices(QWidget):
         if event.modifiers() & Qt.KeyboardModifier.ControlModifier:
             self.zoom(_ZOOM_A_NOTCH ** (-event.delta() / _NOTCH))
         elif cut := self._latest_cut(panel):
-            notches, self._turned = divmod(self._turned + event.delta(), _NOTCH)
+            self._turned += event.delta()
+            notches = int(self._turned / _NOTCH)  # A touchpad sends parts of a notch, either way.
+            self._turned -= notches * _NOTCH
             self._move_to(cut.moved(notches))

@@ -1,6 +1,6 @@
 """Scrubbing and playing the rounds of BASS."""
 
-from PySide6.QtCore import QRectF, QTimer
+from PySide6.QtCore import QRectF, QSignalBlocker, QTimer
 from PySide6.QtGui import QPainter
 from PySide6.QtWidgets import QFrame, QSlider
 
@@ -28,14 +28,9 @@ class _Marks(Canvas):
         for index in range(self.rounds if pitch > 3 else 0):
             if step := proposal_in(index):
                 word = step.name.partition("_")[0].lower()
-                x = min(_HANDLE + (index + 1) * pitch, self.width() - 20 * (pitch > 22) - 4)
-                box = QRectF(x, 0, 0, self.height())
-                write(
-                    painter,
-                    box,
-                    word if pitch > 22 else word[0],
-                    colors.good if word == "split" else colors.bad,
-                )
+                x = min(_HANDLE + (index + 1) * pitch, self.width() - (24 if pitch > 22 else 4))
+                ink = colors.good if word == "split" else colors.bad
+                write(painter, QRectF(x, 0, 0, self.height()), word if pitch > 22 else word[0], ink)
 
 
 class Timeline(QFrame):
@@ -51,12 +46,7 @@ class Timeline(QFrame):
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(lambda: self._go(self._slider.value() + 1))
         self._play = button("Play", "play", self._toggle, "Watch the superpixels form.")
-        self._slider: QSlider = named(
-            slider(2),
-            "round",
-            "Round",
-            "How many rounds to show.",
-        )
+        self._slider: QSlider = named(slider(2), "round", "Round", "How many rounds to show.")
         self._slider.valueChanged.connect(self._go)
         self._marks, self.text = _Marks(theme), Line("muted")
         track = column(self._slider, self._marks, spacing=0)
@@ -65,17 +55,14 @@ class Timeline(QFrame):
     def display(self, rounds: int, number: int | None, shown: Segmentation) -> None:
         is_latest = number == self._session.state.view.round
         number = rounds if number is None else min(number, rounds)
-        self._slider.blockSignals(True)
-        self._slider.setMaximum(rounds)
-        if is_latest:
-            self._slider.setValue(number)
-        self._slider.blockSignals(False)
+        with QSignalBlocker(self._slider):
+            self._slider.setMaximum(rounds)
+            if is_latest:
+                self._slider.setValue(number)
         self._marks.rounds = rounds
         self._marks.update()
         events = (("split parts, green", shown.split), ("merged, pink", shown.merged))
-        said = [
-            f"{flags.sum()} {word}" for word, flags in events if flags is not None and flags.any()
-        ]
+        said = [f"{each.sum()} {word}" for word, each in events if each is not None and each.any()]
         self.text.setText(" · ".join([f"Round {number} of {rounds}", *said]))
         if self._playing and is_latest:
             self._set_playing(number < rounds)

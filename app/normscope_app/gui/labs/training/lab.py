@@ -65,7 +65,7 @@ class TrainingLab(Lab):
         runner.progressed.connect(self._notice_stop)
 
     def _build_page(self) -> None:
-        self._play = button("Play", "play_training", self._toggle, "Let them learn.")
+        self._play = button("Play", "play_training", self._toggle, "Let the networks learn.")
         step = button("Step", "step_training", partial(self._go_on, 1), "Learn one batch.")
         again = button("Start again", "restart_training", self._start_again)
         self._count = named(label(role="title"), "steps", "Steps so far")
@@ -75,20 +75,16 @@ class TrainingLab(Lab):
         heading = row(label("Loss at each step", "title"), None, self._lines)
         self.cards["Loss"] = chart = Card(column(heading, (self.losses, 1), margin=7, spacing=0))
         designs = {each.name: each for both in DESIGNS.values() for each in both}
-        self._networks = {
-            name: NetworkCard(self.theme, name, each.title) for name, each in designs.items()
-        }
+        self._networks = {key: NetworkCard(self.theme, key, designs[key].title) for key in designs}
         for name, card in self._networks.items():
             self.cards[designs[name].title] = card
             card.spreads.picked.connect(partial(self._open_layer, name))
             card.spreads.hovered.connect(partial(self._probe, name))
-        hint = Line("muted")
-        hint.setText("Click a bar to open its layer.")
+        hint = Line("muted", "Click a bar to open its layer.")
         hint.setAlignment(Qt.AlignmentFlag.AlignRight)
         self._key = holding(row(label("Bars, by layer:", "muted"), self._bars, (hint, 1)))
-        self._parts = column(
-            chart, row(*((card, 1) for card in self._networks.values())), self._key
-        )
+        cards = row(*((card, 1) for card in self._networks.values()))
+        self._parts = column(chart, cards, self._key)
         self.figure = holding(self._parts)
         self.page = holding(column((self.figure, 1), row(buttons, self._count, None)))
 
@@ -117,12 +113,10 @@ class TrainingLab(Lab):
     def display(self, frame: TrainingFrame) -> None:
         self.frame, state = frame, self.session.state
         self._count.setText(f"Step {frame.steps:,}")
-        self.losses.display(
-            [each.losses for each in frame.networks.values()], frame.state.view.steps
-        )
-        for (name, network), color in zip(
-            frame.networks.items(), self.theme.colors.series, strict=False
-        ):
+        losses = [each.losses for each in frame.networks.values()]
+        self.losses.display(losses, frame.state.view.steps)
+        colors = self.theme.colors.series
+        for (name, network), color in zip(frame.networks.items(), colors, strict=False):
             self._networks[name].display(network, frame.points, color)
         if frame.state == state and frame.steps == state.view.steps:
             self.measured.emit(lesson_figures(frame))
@@ -180,9 +174,6 @@ class TrainingLab(Lab):
     def _probe(self, name: str, depth: int) -> None:
         if self.frame:
             network = self.frame.networks[name]
-            sizes = (number(each[depth], 3) for each in (network.activations, network.gradients))
-            self.probed.emit(
-                "{}, layer {}    size (RMS) of its signal {}, of its gradient {}".format(
-                    network.title, depth + 1, *sizes
-                )
-            )
+            signal, gradient = network.activations[depth], network.gradients[depth]
+            sizes = f"of its signal {number(signal, 3)}, of its gradient {number(gradient, 3)}"
+            self.probed.emit(f"{network.title}, layer {depth + 1}    size (RMS) {sizes}")

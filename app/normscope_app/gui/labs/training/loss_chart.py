@@ -48,9 +48,8 @@ class LossChart(Canvas):
         apart = math.ceil((self.top - _LOWEST) * line / box.height())
         for decade in range(_LOWEST, int(self.top) + 1, apart if apart == 1 else apart + apart % 2):
             y = float(self._height_of(10.0**decade, box))
-            write(
-                painter, QRectF(0, y, box.left() - 5, 0), number(10.0**decade), colors.muted, RIGHT
-            )
+            beside = QRectF(0, y, box.left() - 5, 0)
+            write(painter, beside, number(10.0**decade), colors.muted, RIGHT)
             painter.setPen(QColor(colors.line))
             painter.drawLine(QLineF(box.left(), y, box.right(), y))
         for step in range(0, self._span + 1, self._span // (3 if self._span % 3 == 0 else 5)):

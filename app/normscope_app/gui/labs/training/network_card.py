@@ -64,12 +64,8 @@ class NetworkCard(Card):
     def __init__(self, theme: Theme, name: str, title: str) -> None:
         super().__init__()
         self._title, self._key = title, Legend()
-        self._accuracy = named(
-            label(role="title"),
-            f"accuracy_{name}",
-            f"Accuracy: {title}",
-            "The share that it gets right, of points that it has not learned from.",
-        )
+        tip = "The share of unseen points that the network gets right."
+        self._accuracy = named(label(role="title"), f"accuracy_{name}", f"Accuracy: {title}", tip)
         self._trouble = named(Line("warning"), f"trouble_{name}", f"Trouble: {title}")
         self.regions = named(Regions(theme), f"regions_{name}", f"Decision regions: {title}")
         self.spreads = named(Spreads(theme), f"spreads_{name}", f"Spread by depth: {title}")
