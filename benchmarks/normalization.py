@@ -98,7 +98,7 @@ def _fp16_total(terms: np.ndarray) -> np.ndarray:
 
 
 def _fp16_in_numpy(x: np.ndarray) -> np.ndarray:
-    """The same roundings in NumPy's own half type, which is its fastest way to them."""
+    """Return a layer norm with every step in NumPy's half type, its fastest way to round so."""
     half, n = np.float16, x.shape[1]
     x = x.astype(half)
     mean = (_fp16_total(x) / n).astype(half)

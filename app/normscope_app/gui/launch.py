@@ -25,7 +25,7 @@ def launch(
         window = Window(theme, max_values)
     if not screenshot:
         window.resize(window.size().boundedTo(window.screen().availableSize() - _WINDOW_FRAME))
-    # Off the screen, no window manager can shrink it.
+    # A screenshot's window stays off the screen, where no window manager can shrink it.
     window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen, screenshot is not None)
     window.show()
     window.set_presenting(presents, full_screen=not screenshot)

@@ -1,4 +1,4 @@
-"""The card that leads through a lesson. It only sets the session, so everything stays live."""
+"""The card that leads through a lesson. A step only sets the state, so all stays live."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -36,11 +36,11 @@ from normscope_app.model.state import Bookmark, State
 class LessonCard(Card):
     """A card that shows one step of a lesson, with the figures of the result on screen.
 
-    In a lesson with things to try, only those follow the student, and the rest goes on describing
-    how the step began.
+    In a lesson with things to try, only the figures in that line follow the student's changes. The
+    rest of the text goes on describing how the step began.
 
     Attributes:
-        stand: Has room for a control, beside the text.
+        stand: A place beside the text, to which a control can be moved.
 
     Signals:
         stepped: The name of the control to highlight once a step's state is set; None at the end.

@@ -18,13 +18,13 @@ SETTLE_MS = 150
 """How long the controls must rest before the slower analyses start."""
 
 _ANALYSES = [channel for channel in Channel if Channel.FRAME < channel < Channel.SEARCH]
-"""A search is about no one state, so it outlasts a change."""
+"""The jobs that a change of state cancels. A search depends on no one state, so it goes on."""
 
 
 class Presenter(QObject):
     """Asks for the frames of each new state, and hands them to the lab.
 
-    It computes nothing until `refresh` is called or the session is first set.
+    The presenter computes nothing until `refresh` is called or the session is first set.
 
     Signals:
         refreshing: The state is about to be computed.

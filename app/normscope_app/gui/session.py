@@ -1,4 +1,4 @@
-"""The one mutable thing: the current state, with its past and its undone future."""
+"""The current state, with the states that undo and redo lead to."""
 
 from dataclasses import replace
 from typing import Any

@@ -38,7 +38,7 @@ class Sidebar(QWidget):
     """The column of controls.
 
     Attributes:
-        stand: Has room for the one control that is left while a lesson is presented.
+        stand: The place for the one control that is left while a lesson is presented.
     """
 
     def __init__(self, labs: Mapping[LabName, Lab], session: Session, opener: FileOpener) -> None:

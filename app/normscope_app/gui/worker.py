@@ -1,4 +1,4 @@
-"""The background thread. It never sees a widget."""
+"""The background thread, which never touches a widget."""
 
 import logging
 import threading
@@ -47,7 +47,7 @@ class Worker(QObject):
 
     @property
     def is_idle(self) -> bool:
-        """Whether every job has ended and been heard of."""
+        """Whether every job has ended and all its results have been delivered."""
         with self._wake:
             return not (self._running or self._undelivered or any(self._jobs.values()))
 

@@ -57,7 +57,10 @@ def _on_first(context: JobContext, state: State) -> Change:
 def first_readable(
     context: JobContext, examples: Sequence[Example], state: State | None = None
 ) -> Change:
-    """Show one with its truth. The priors stay; within one data set, so does how it is read."""
+    """Return the change that shows the first readable example, with its ground truth.
+
+    Within one data set, the priors and the way of reading an image stay as they are.
+    """
     inputs, state, errors = context.inputs, state or context.latest, []
     for example in examples:
         try:

@@ -37,7 +37,7 @@ class Pause(NamedTuple):
 class Job:
     """Work for the worker thread, not yet begun.
 
-    Between results it may yield `Progress`, `Fallback` and `Pause`.
+    Between results a job may yield `Progress`, `Fallback` and `Pause`.
     """
 
     channel: Channel

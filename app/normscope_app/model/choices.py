@@ -28,7 +28,7 @@ def with_input(
     *,
     by_column: bool = True,
 ) -> Change:
-    """Open an input. What pointed into the one `before` goes, unless the shape is the same.
+    """Open an input. Choices that point into the old one are dropped if the shape differs.
 
     Ground truth is that of one image, whatever the shape.
     """

@@ -152,6 +152,6 @@ def _at_best(
         formats = formats if formats.eps is FP64 else replace(formats, eps=FP64)
     if taken == 1 and settings.variance != "two_pass":
         settings = replace(settings, variance="two_pass")
-    if formats.output.scaled:  # Its scales follow from the whole of the mended output.
+    if formats.output.scaled:  # A scaled format's scales depend on the whole fixed output.
         return settings, replace(formats, output=FP32), None
     return settings, formats, formats.output if settled == len(STAGES) else None

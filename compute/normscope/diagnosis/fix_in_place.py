@@ -58,7 +58,7 @@ class _Judge:
 
     def may_mend(self, settings: Normalization, formats: StageFormats | None = None) -> bool:
         formats = formats or self.whole.problem.formats
-        if formats.output.scaled:  # Its scales follow from the whole of the mended output.
+        if formats.output.scaled:  # A scaled format's scales depend on the whole fixed output.
             formats = replace(formats, output=FP32)
         own = ((each, for_one_set(settings, each.problem)) for each in self._witnesses)
         return not any(each.judge(alone, formats).broken.any() for each, alone in own)

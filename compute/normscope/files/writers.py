@@ -114,7 +114,7 @@ def relative_path(file: Path, folder: Path) -> str:
         return file.relative_to(folder).as_posix()
     try:  # The system follows a link before it goes up, so both folders must be the real ones.
         return Path(os.path.relpath(file.parent.resolve() / file.name, folder.resolve())).as_posix()
-    except ValueError:  # They are on two drives of Windows.
+    except ValueError:  # On Windows, no relative path leads from one drive to another.
         return str(file)
 
 

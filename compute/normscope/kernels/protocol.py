@@ -1,4 +1,4 @@
-"""What a back end must do. It does the work that touches every value, and nothing else."""
+"""What a back end must do: the work that touches every value, and nothing else."""
 
 import enum
 import math
@@ -161,7 +161,7 @@ class SmallRow(enum.IntEnum):
 
 
 SMALL_ROOM = 64
-"""How much longer than the values those rows must be."""
+"""How much longer than the values each `SmallRow` must be."""
 SmallKernel = Callable[[Array], None]
 
 

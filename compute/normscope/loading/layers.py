@@ -32,7 +32,7 @@ ONNX_PRESETS = {
 def parameters_by_name(names: Collection[str], input_name: str) -> dict[str, str]:
     """Return the tensors that are clearly an input's weight, bias, mean or variance.
 
-    Those with the input's own prefix come first. A parameter has no parameters of its own.
+    Arrays with the input's own prefix come first. A parameter has no parameters of its own.
     """
 
     def parts(name: str) -> tuple[str, str]:

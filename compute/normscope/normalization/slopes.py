@@ -25,12 +25,12 @@ def activated(y: Array, settings: Normalization) -> Array:
 
 
 def through_activation(upstream: Array, y: Array, settings: Normalization) -> Array:
-    """Return the gradient before the activation, whose input was `y`. It is 0 at a bound."""
+    """Return the gradient before the activation, whose input was `y`; 0 where `y` is clipped."""
     match curve := ACTIVATIONS[settings.activation].curve:
         case Curve.NONE:
             lower, upper = activation_bounds(settings, FP64)
             is_clipped = y <= lower if upper == math.inf else (y <= lower) | (y >= upper)
-            # A product is several times faster than a choice, but would keep NaN.
+            # Multiplying is several times faster than `np.where`, but would keep NaN.
             is_finite = math.isfinite(upstream.sum())
             return upstream * ~is_clipped if is_finite else np.where(is_clipped, 0.0, upstream)
         case Curve.GELU:

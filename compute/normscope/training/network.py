@@ -60,7 +60,7 @@ class Weights(NamedTuple):
 def first_weights(settings: TrainingSettings, rng: np.random.Generator) -> list[Weights]:
     """Draw the starting parameters. The setting `weight_scale` applies to the hidden layers.
 
-    Only the first has an offset. Without one, a layer norm would hide how far out a point is.
+    Only the first layer has an offset. Without one, a layer norm would hide how far out a point is.
     """
     hidden: list[Weights] = []
     for _ in range(settings.depth if settings.network == "plain" else 1 + 2 * settings.depth):

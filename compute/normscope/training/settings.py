@@ -147,5 +147,5 @@ class TrainingSettings(CheckedSettings):
 
     @property
     def for_learning(self) -> "TrainingSettings":
-        """These settings without those that only change how the networks are tested."""
+        """A copy in which the settings that only affect testing have their defaults."""
         return replace(self, test_batch_size=TEST_POINTS, test_shift=0.0)

@@ -17,7 +17,7 @@ BROKEN = QColor("#ff2d2d")
 class Annotations(pg.GraphicsObject):
     """Marks over a picture.
 
-    They are placed in the picture's units, but keep their size on screen.
+    The marks are placed in the picture's units, but keep their size on screen.
     """
 
     def __init__(self) -> None:

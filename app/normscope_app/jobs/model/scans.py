@@ -1,4 +1,4 @@
-"""The model that has last run. Another precision needs only what it has recorded."""
+"""Keeping the model that ran last, so that another precision can reuse its recording."""
 
 from collections.abc import Generator
 
@@ -35,9 +35,9 @@ class Scans:
 
     def question(self, model: ModelChoice) -> str:
         """Return what the user must allow before this model is loaded, or an empty text."""
-        deed = _NEEDS_CONSENT.get(kind_of(model.argument))
-        is_asked = deed and model.argument not in self._context.allowed
-        return f"Allow normscope to {deed.format(model.argument)}?" if deed and is_asked else ""
+        action = _NEEDS_CONSENT.get(kind_of(model.argument))
+        is_asked = action and model.argument not in self._context.allowed
+        return f"Allow normscope to {action.format(model.argument)}?" if action and is_asked else ""
 
     def holds(self, model: ModelChoice) -> bool:
         """Return whether this model has run, and none of its files has changed since."""

@@ -44,7 +44,7 @@ from normscope_app.model.state import Levels, State
 _LEAST_ERROR = 1e-5
 """Errors below this share of the output's colour scale get no picture unless one is asked for."""
 _PAUSE, _PAUSE_A_VALUE = 0.05, 1e-9
-"""The seconds that follow a preview, since the next one would have to wait for a whole frame."""
+"""The seconds to wait between a preview and the exact frame, which would hold up a drag."""
 
 
 @dataclass(frozen=True, eq=False)

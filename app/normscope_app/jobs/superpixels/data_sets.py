@@ -21,7 +21,7 @@ from normscope_app.model.choices import Change
 from normscope_app.model.state import State
 
 _MOST_UPDATES = 40
-"""Each redraws the whole table."""
+"""The most updates that are sent while a folder is scored, since each redraws the whole table."""
 
 
 class SetScores(NamedTuple):

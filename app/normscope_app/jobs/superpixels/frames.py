@@ -92,7 +92,7 @@ class _FrameMaker:
         yield replace(frame, scores=self._score(state, shown), pinned_scores=of_pinned)
 
     def _without_kernels(self, state: State, pixels: Pixels) -> list[SuperpixelFrame]:
-        """Return a rough preview by the slow twins, if they can do one and it is worth it."""
+        """Return a rough preview from the NumPy code, if that can make one soon enough."""
         is_small = self._context.inputs.input(state.source).stored.size <= MOST_VALUES
         if not (is_small and state.settings.superpixels.method == "bass"):
             return []

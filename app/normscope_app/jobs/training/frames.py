@@ -63,7 +63,7 @@ class _Runs:
         yield run
 
     def frame(self, state: State, run: TrainingRun, is_playing: bool) -> TrainingFrame:
-        """Return a run's frame. Testing takes longer than learning, so in play they take turns."""
+        """Return a run's frame. Testing is slow, so during play the networks are tested in turn."""
         settings = state.settings.training
         points = run.test_points(settings.test_shift)
         learners = {each.network.design.name: each for each in run.learners}
@@ -82,7 +82,7 @@ class _Runs:
         return TrainingFrame(state, run.steps, networks, points)
 
     def _advanced(self, settings: TrainingSettings, wanted: int) -> TrainingRun:
-        run, self._run = self._run, None  # One that is cancelled in mid-step must not go on.
+        run, self._run = self._run, None  # A run that is cancelled in mid-step must not go on.
         if run is None or run.settings != settings or run.steps > wanted:
             run = TrainingRun(settings)
         until = time.monotonic() + _SECONDS_A_FRAME

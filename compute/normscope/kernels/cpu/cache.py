@@ -1,6 +1,6 @@
 """Compiled kernels on disk. A cache that is damaged or cannot be written only costs time.
 
-Numba's own raises in both cases, or runs damaged machine code, and has no option to change that.
+Numba's cache raises in both cases, or runs damaged machine code, and has no option to change that.
 """
 
 import contextlib

@@ -1,4 +1,4 @@
-"""The choice of the type that a kernel computes in. It never changes a bit of the result.
+"""The choice of the type that a kernel computes in, which never changes a bit of the result.
 
 Float64 carries any format. Float32 is twice as fast, and exact if each operation ends in fp32, or
 begins and ends in one format of at most 11 bits: rounding twice is then the same as rounding once

@@ -1,4 +1,4 @@
-"""The smooth activations. They are a pass of their own, so that the others pay nothing for them."""
+"""The smooth activations. A pass of their own spares the other activations their cost."""
 
 import numpy as np
 from numba import int32

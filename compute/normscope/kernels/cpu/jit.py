@@ -16,7 +16,7 @@ _OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrap
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL and is cached on disk."""
+    """Compile a function that Python calls. The kernel releases the GIL and is cached on disk."""
     dispatcher = numba.njit(function, **_OPTIONS)
     cache_on_disk(dispatcher)
     return cast(Function, dispatcher)

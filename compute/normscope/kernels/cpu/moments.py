@@ -108,7 +108,7 @@ def _add_up(
 def find_moments(
     rows: Array, recipe: FusedSettings, partials: PartialSums, means: Array, variances: Array
 ) -> None:
-    """Fill in an entry of each for every row. Without centring, the means are left at zero."""
+    """Fill in each row's mean and variance. Without centring, the means are left at zero."""
     _transpose_tails(rows, partials.tails)
     find_moments_with_tails(rows, recipe, partials, means, variances)
 

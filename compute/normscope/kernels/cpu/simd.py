@@ -156,7 +156,7 @@ def power_of_two(_: Any, vector: Any) -> Any:
 def larger(_: Any, a: Any, b: Any) -> Any:
     """Return the larger of two magnitudes.
 
-    They are ordered as their bits are, with NaN above infinity.
+    Magnitudes are ordered as their bits are, with NaN above infinity.
     """
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:

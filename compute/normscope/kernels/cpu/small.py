@@ -58,7 +58,7 @@ def _add_up(terms: Array, recipe: SmallRecipe, rule: Rule) -> None:
 
 @inline
 def _repeat(per_set: Array, sets: int) -> None:
-    """Go on for another vector, so that one can be read from any set on."""
+    """Repeat the sets' values past their end, so that a vector can be read from any set on."""
     for i in range(WIDTH):
         per_set[sets + i] = per_set[i]
 

@@ -23,7 +23,7 @@ struct Run {
     double* prior_count;
     Terms* terms;
     Links* links;
-    i64 width, height, count, queue_end, stranger;
+    i64 width, height, count, queue_end, mismatch_price;
     double unit, color_std, alpha;
 };
 
@@ -174,7 +174,7 @@ __device__ inline int best_label(const Run& run, i64 x, i64 y) {
         for (int place = 0; place < 8; place++) marks |= (ring[place] == label) << place;
         if (!is_simple(marks)) return NOBODY;
         seen |= marks;
-        const i64 cost = cost_of(run, label, x, y) + run.stranger * (8 - __popc(marks));
+        const i64 cost = cost_of(run, label, x, y) + run.mismatch_price * (8 - __popc(marks));
         if (best == NOBODY || cost < lowest) best = label, lowest = cost;
     }
     return best;

@@ -15,7 +15,7 @@ from normscope.kernels.protocol import SUMS, BassStep, Priors, Snapshot
 _RUN = np.dtype(
     [(name, "i8") for name in ("colors", "labels", "keys", "queue")]
     + [(name, "i8") for name in ("sums", "prior_count", "terms", "links")]
-    + [(name, "i8") for name in ("width", "height", "count", "queue_end", "stranger")]
+    + [(name, "i8") for name in ("width", "height", "count", "queue_end", "mismatch_price")]
     + [(name, "f8") for name in ("unit", "color_std", "alpha")]
 )
 _THREADS, _FLOOD_THREADS, _MOST_BLOCKS, _MOST_GRAPHS = 256, 64, 2048, 8
@@ -44,8 +44,8 @@ class DeviceBuffers:
         device.overwrite(arrays["colors"], colors)
         device.overwrite(arrays["labels"], labels)
         device.overwrite(arrays["prior_count"][: prior_count.size], prior_count)
-        stranger = mismatch_price(priors.color_std, priors.beta)
-        sizes = (*labels.shape[::-1], prior_count.size, 0, stranger)
+        price = mismatch_price(priors.color_std, priors.beta)
+        sizes = (*labels.shape[::-1], prior_count.size, 0, price)
         fields = (
             *map(device.address, arrays.values()),
             *sizes,

@@ -221,7 +221,7 @@ class OnnxNetwork:
         try:
             calls = layer.calls(values)
             misfits = [call.misfit(values[layer.output]) for call in calls]
-        except (ValueError, IndexError):  # Its axes or parameters are no normalization's.
+        except (ValueError, IndexError):  # The axes or parameters do not fit a normalization.
             return None
         choice = self._choices.setdefault(layer.name, misfits.index(min(misfits)))
         return calls[choice] if misfits[choice] <= 1 else None

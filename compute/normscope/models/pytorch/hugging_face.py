@@ -25,7 +25,7 @@ _OFF = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}
 def load(name: str) -> tuple[torch.nn.Module, str]:
     """Load a model in fp32. Also return the name of any part of its file that was not loaded.
 
-    Its class is the one that its configuration names. If that has a head which was never saved, or
+    The configuration names the model's class. If that has a head which was never saved, or
     is not one of transformers', the class for its `model_type` takes its place.
     """
     with processors.quietly(), _without_remote_code():

@@ -77,7 +77,7 @@ class ReferenceSegmenter:
             self._labels[moves] = best[moves]
 
     @np.errstate(invalid="ignore")
-    def _costs(self, sums: Array, labels: Array, strangers: Array) -> Array:
+    def _costs(self, sums: Array, labels: Array, mismatches: Array) -> Array:
         fitted, unit = fit(sums, self._prior_count), cost_unit(self._priors.color_std)
         color = nearest(sums[:, COLOR : COLOR + 3] / sums[:, [COUNT]])[labels]
         e = 16 * np.dstack([self._x, self._y]) - nearest(16 * fitted.position_mean)[labels]
@@ -86,7 +86,7 @@ class ReferenceSegmenter:
             np.sum((self._colors - color) ** 2, axis=-1)
             + (np.einsum("...i,...ij,...j", e, inverse, e) >> 16)
             + nearest(unit * fitted.log_det)[labels]
-            + nearest(unit * self._priors.beta) * strangers
+            + nearest(unit * self._priors.beta) * mismatches
         )
 
     def _evidence(self, pixels: Array) -> float:

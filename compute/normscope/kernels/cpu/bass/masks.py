@@ -60,7 +60,7 @@ def face_pattern(_: Any, labels: Any, voxel: Any, offsets: Any, label: Any) -> A
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         array, centre, steps, wanted = values
-        faces = ir.VectorType(_I32, 8)([-2] * 8)  # No label is -2.
+        faces = ir.VectorType(_I32, 8)([-2] * 8)  # The label -2 matches no pixel.
         for side in range(6):
             place = builder.add(centre, builder.extract_value(steps, side))
             loaded = builder.extract_element(

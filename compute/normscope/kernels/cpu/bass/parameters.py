@@ -98,7 +98,7 @@ def _fit(sums: Array, prior: float, unit: float, terms: Array) -> None:
 
 @inline
 def _collect(changes: Array, label: int, sums: Array) -> bool:
-    """Move what each band has noted for a superpixel into its sums. Was there anything?"""
+    """Move each band's changes to a superpixel into its sums. Return whether there were any."""
     noted = 0
     for band in range(len(changes)):
         for column in range(SUMS):

@@ -10,10 +10,10 @@ from normscope.formats import Array
 from normscope.kernels.bass_model import RING, SIMPLE
 
 STUCK, MOVABLE, STALE = 0, 1, 2
-"""MOVABLE alone is no two-way choice. Marking as STALE is a plain store, so threads may race."""
+"""A state that is only MOVABLE has no single rival. Two threads may safely both store STALE."""
 
 SIDES = 0b01010101
-STRANGERS = np.array([8 - i.bit_count() if SIMPLE[i] else -1 for i in range(256)], np.int8)
+MISMATCHES = np.array([8 - i.bit_count() if SIMPLE[i] else -1 for i in range(256)], np.int8)
 """For each pattern of neighbours, how many have another label; -1 if it is not simple."""
 
 RIVAL_SIDE = np.array([next((s for s in range(4) if not i >> 2 * s & 1), 0) for i in range(256)])
@@ -24,10 +24,10 @@ _SIDE_SHIFT, _LEAD_SHIFT, _NO_LEAD = 2, 4, 8
 
 def _states() -> Array:
     own, rival = np.ogrid[:256, :256]
-    lead = STRANGERS[rival].astype(int) - STRANGERS[own]
+    lead = MISMATCHES[rival].astype(int) - MISMATCHES[own]
     two_way = MOVABLE | RIVAL_SIDE[own] << _SIDE_SHIFT | (lead + _NO_LEAD) << _LEAD_SHIFT
     is_candidate = own & SIDES != 0
-    is_stuck = (is_candidate & (STRANGERS[own] < 0)) | (STRANGERS[rival] < 0)
+    is_stuck = (is_candidate & (MISMATCHES[own] < 0)) | (MISMATCHES[rival] < 0)
     is_two_way = is_candidate & ((own | rival) & SIDES == SIDES)
     return np.select([is_stuck, is_two_way], [STUCK, two_way], MOVABLE).astype(np.uint8).reshape(-1)
 

@@ -138,11 +138,11 @@ class CpuSegmenter:
 
 def _costs_with(priors: Priors, stride: int) -> Callable[[Array], Costs]:
     """Return a function from the terms, which every split replaces, to the whole `Costs`."""
-    stranger = mismatch_price(priors.color_std, priors.beta)
+    price = mismatch_price(priors.color_std, priors.beta)
     sides = pixel_states.side_offsets(stride)
     rivals, leads = pixel_states.rivals_and_leads(stride)
-    handicaps = leads * stranger << parameters.COST_SHIFT
-    return lambda terms: Costs(terms, stranger, sides, rivals, handicaps)
+    handicaps = leads * price << parameters.COST_SHIFT
+    return lambda terms: Costs(terms, price, sides, rivals, handicaps)
 
 
 def _with_margin(colors: Array, labels: Array) -> PaddedImage:

@@ -24,11 +24,11 @@ from normscope.kernels.cpu.bass.image import (
 from normscope.kernels.cpu.bass.masks import SPAN, list_flagged, ring_pattern
 from normscope.kernels.cpu.bass.parameters import COST_SHIFT, TERMS, monomials
 from normscope.kernels.cpu.bass.pixel_states import (
+    MISMATCHES,
     MOVABLE,
     RIVAL_SIDE,
     STALE,
     STATES,
-    STRANGERS,
     STUCK,
 )
 from normscope.kernels.cpu.jit import inline, kernel
@@ -54,14 +54,14 @@ class Costs(NamedTuple):
 
     Attributes:
         terms: For each label, the coefficients of `monomials`.
-        stranger: The price of a neighbour with another label.
+        mismatch_price: The price of a neighbour with another label.
         sides: The offset of the neighbour on each side.
         rivals: For each state, the offset of the rival.
         handicaps: For each state, what the rival pays more for its neighbours, before the shift.
     """
 
     terms: Array
-    stranger: int
+    mismatch_price: int
     sides: Array
     rivals: Array
     handicaps: Array
@@ -95,10 +95,10 @@ def _best_label(image: PaddedImage, costs: Costs, x: int, y: int) -> int:
         if label == OUTSIDE or seen >> 2 * side & 1:
             continue
         pattern = ring_pattern(image.labels, pixel, image.stride, label)
-        if STRANGERS[pattern] < 0:
+        if MISMATCHES[pattern] < 0:
             return OUTSIDE
         seen |= int(pattern)
-        cost = _cost(costs, label, powers) + costs.stranger * STRANGERS[pattern]
+        cost = _cost(costs, label, powers) + costs.mismatch_price * MISMATCHES[pattern]
         if cost < lowest:
             best, lowest = label, cost
     return best

@@ -86,7 +86,7 @@ def _pattern(grid: Grid, pixel: int, label: int) -> int:
 def _best_label(grid: Grid, models: Array, pixel: int, place: tuple[int, ...]) -> int:
     """Return the label that fits a pixel best, among those that leave its region in one piece.
 
-    Its own label wins a tie, and then that of the first neighbour.
+    The pixel's own label wins a tie, and then that of the first neighbour.
     """
     label, features = grid.labels[uintp(pixel)], grid.features[uintp(pixel)]
     seen, is_flat = _pattern(grid, pixel, label), len(grid.strides) == 2
