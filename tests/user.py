@@ -183,7 +183,7 @@ class User:
         widget, at = self.spot(name, x, y)
         turn = (
             QPoint(),
-            QPoint(0, 120 * notches),
+            QPoint(0, round(120 * notches)),
             Qt.MouseButton.NoButton,
             PLAIN,
             Qt.ScrollPhase.NoScrollPhase,

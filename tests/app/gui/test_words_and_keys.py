@@ -1,5 +1,6 @@
 """The window's words are for people, and the keyboard reaches what the mouse does."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ import pytest
 from PySide6.QtCore import Qt
 from PySide6.QtGui import QAction
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QAbstractButton, QComboBox, QLabel, QMenu
+from PySide6.QtWidgets import QAbstractButton, QComboBox, QLabel, QMenu, QTextBrowser
 
 import normscope as ns
 from normscope_app.gui.labs.normalization.formats_pane import digits_that_tell_apart
@@ -118,3 +119,12 @@ def test_a_card_is_exported_sharper_than_the_screen(start):
         user.answer(name)
     assert ns.load("card.png").shape[1] == 4 * user.window.lab.formula.width()
     assert "<text" in Path("card.svg").read_text()
+
+
+def test_the_help_lists_the_shortcuts_and_the_credits(start):
+    user = start()
+    user.menu("Shortcuts")
+    user.menu("About normscope")
+    shortcuts, about = (page.toPlainText() for page in user.window.findChildren(QTextBrowser))
+    assert re.search(r"Pin result\s+Ctrl\+P", shortcuts)
+    assert "Uziel" in about

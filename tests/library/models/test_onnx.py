@@ -27,6 +27,26 @@ CHAINS = {
         "m = ReduceMean(x, last) s = Mul(x, x) q = ReduceMean(s, last) mm = Mul(m, m) "
         "v = Sub(q, mm) e = Add(v, eps) r = Sqrt(e) d = Sub(x, m) y = Div(d, r)",
     ),
+    "one pass, clamped": (
+        "standardize",
+        "m = ReduceMean(x, last) s = Mul(x, x) q = ReduceMean(s, last) mm = Mul(m, m) "
+        "u = Sub(q, mm) v = Relu(u) e = Add(v, eps) r = Sqrt(e) d = Sub(x, m) y = Div(d, r)",
+    ),
+    "tensorflow": (
+        "standardize",
+        _CENTRED + "s = Mul(d, d) v = ReduceMean(s, last) e = Add(v, eps) r = Sqrt(e) "
+        "i = Reciprocal(r) f = Mul(i, w) p = Mul(x, f) q = Mul(m, f) t = Sub(b, q) y = Add(p, t)",
+    ),
+    "inverse root as a power": (
+        "rms",
+        "k = Constant<value = float {-0.5}>() s = Pow(x, two) v = ReduceMean(s, last) "
+        "e = Add(v, eps) i = Pow(e, k) y = Mul(x, i)",
+    ),
+    "one over the root": (
+        "rms",
+        "k = Constant<value = float {1}>() s = Pow(x, two) v = ReduceMean(s, last) "
+        "e = Add(v, eps) r = Sqrt(e) i = Div(k, r) n = Mul(x, i) y = Mul(n, w)",
+    ),
     "epsilon outside": (
         "standardize",
         _CENTRED + "s = Pow(d, two) v = ReduceMean(s, last) r = Sqrt(v) e = Add(r, eps) "
@@ -153,6 +173,55 @@ def test_what_cannot_be_checked_is_named(tmp_path):
     scan = ns.scan(saved(tmp_path / "a.onnx", lines), LOUD)
     assert (scan.layers, len(scan.unrecognised)) == ([], 3)
     assert (scan.is_complete, str(scan).count("Not checked")) == (False, 4)
+
+
+@pytest.mark.parametrize(
+    ("ending", "reason"),
+    [
+        ("e = Max(v, eps) r = Sqrt(e) y = Div(d, r)", "floor under the variance"),
+        ("r = Sqrt(v) y = Add(x, r)", "does not divide the same values"),
+    ],
+)
+def test_a_chain_that_only_looks_like_a_norm_is_named_with_the_reason(tmp_path, ending, reason):
+    lines = f"{_CENTRED} s = Mul(d, d) v = ReduceMean(s, last) {ending}"
+    scan = ns.scan(saved(tmp_path / "a.onnx", lines), LOUD)
+    assert scan.layers == []
+    assert [reason in each for each in scan.unrecognised.values()] == [True]
+
+
+def decoder(path):
+    """A graph with the inputs of an exported language model. Token t is embedded as t + 1."""
+    model = onnx.parser.parse_model("""<ir_version: 10, opset_import: ["" : 18]>
+        g (int64[batch, seq] input_ids, int64[batch, seq] position_ids,
+           int64[batch, seq] attention_mask, float[batch, past, 16] past_keys) => (float y) {
+            places = Mul(position_ids, attention_mask) sum = Add(input_ids, places)
+            x = Gather(table, sum) all = Concat<axis=1>(past_keys, x)
+            y = LayerNormalization(all, w) }""")
+    model.graph.output[0].type.tensor_type.ClearField("shape")
+    table = np.outer(np.arange(1, 65), np.linspace(-1, 1, WIDTH))
+    for name, array in ("table", table), ("w", np.ones(WIDTH)):
+        model.graph.initializer.append(onnx.numpy_helper.from_array(np.float32(array), name))
+    onnx.save(model, path)
+    return path
+
+
+def test_a_text_goes_through_the_tokenizer_above_the_graph_with_an_empty_cache(tmp_path):
+    pytest.importorskip("transformers")
+    tokenizers = pytest.importorskip("tokenizers")
+    words = {"?": 0, "a": 1, "red": 2, "fox": 3, "runs": 4}
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.WordLevel(words, "?"))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    (tmp_path / "tokenizer_config.json").write_text(
+        '{"tokenizer_class": "PreTrainedTokenizerFast"}'
+    )
+    (tmp_path / "onnx").mkdir()
+    (layer,) = ns.scan(decoder(tmp_path / "onnx/a.onnx"), "a fox runs").layers
+    assert (layer.report.sets, layer.largest_input) == (3, words["runs"] + 2 + 1)
+
+
+def test_made_up_tokens_are_one_sequence_with_an_empty_cache(tmp_path):
+    assert ns.scan(decoder(tmp_path / "a.onnx")).layers[0].report.sets == 16
 
 
 def test_made_up_inputs_are_owned_up_to(tmp_path):

@@ -145,6 +145,26 @@ def test_an_input_that_overflows_is_named_first_and_no_guard_is_said_to_mend_it(
     assert scan.write_fixed(tmp_path / "fix.py") == ["2"]
 
 
+@pytest.mark.parametrize(
+    ("layers", "sets"),
+    [
+        ((nn.Embedding(5, WIDTH), nn.LayerNorm(WIDTH)), 16),
+        ((nn.Linear(7, WIDTH), nn.LayerNorm(WIDTH)), 16),
+        ((nn.Conv2d(3, 4, 3), nn.GroupNorm(2, 4)), 2),
+        ((nn.LayerNorm(WIDTH),), 16),
+    ],
+)
+def test_made_up_inputs_fit_the_first_layer_and_are_owned_up_to(layers, sets):
+    scan = ns.scan(nn.Sequential(*layers), effect=False)
+    assert scan.layers[0].report.sets == sets
+    assert str(scan).startswith("THE INPUTS ARE MADE UP")
+
+
+def test_a_model_without_weights_asks_for_inputs():
+    with pytest.raises(ns.InputError, match="cannot tell what ReLU takes"):
+        ns.scan(nn.ReLU())
+
+
 def test_two_threads_can_scan_one_module():
     model, x = two_norms()
 

@@ -69,6 +69,12 @@ def test_the_slices_are_linked_and_the_cursor_reads_hounsfield_units(doctor):
     assert f"voxel 11, 30, 20    value {CT[11, 30, 20]} HU" in doctor.reads("probe")
 
 
+def test_small_turns_of_a_touchpad_add_up_in_either_direction(doctor):
+    for notches, depth in (-0.5, 6), (-0.5, 5), (0.5, 5), (0.5, 6):
+        doctor.wheel("first_slice", 7, 30, notches)
+        assert doctor.state.view.voxel[0] == depth
+
+
 def test_the_keyboard_moves_the_slices(doctor):
     for key in Qt.Key.Key_Right, Qt.Key.Key_PageUp:
         QTest.keyClick(doctor.find("slices"), key)
