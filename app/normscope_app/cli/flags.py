@@ -56,11 +56,12 @@ def add_settings(
     for name, declared in settings_of(cls).items():
         if name in without:
             continue
+        default = "" if declared.default is None else f" (default: {plain(declared.default)})"
         group.add_argument(
             f"--{name.replace('_', '-')}",
             *(aliases or {}).get(name, ()),
             default=argparse.SUPPRESS,
-            help=f"{_help_of(declared)} (default: {plain(declared.default)})",
+            help=_help_of(declared) + default,
             **_options(declared),
         )
 

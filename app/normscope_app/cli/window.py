@@ -18,11 +18,16 @@ from normscope_app.model.start import Start
 
 def add_window(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", metavar="FILE", nargs="?", help="an image, a tensor, a session or sample:NAME")
+    add(
+        "file",
+        metavar="FILE",
+        nargs="?",
+        help="an image, a scan, a tensor, a model, a session or sample:NAME",
+    )
     add("--lab", choices=LAB_NAMES, help="the lab to start in")
     add("--lesson", metavar="NAME", help="a lesson's name or file; `normscope lessons` lists them")
     add("--present", action="store_true", help="full screen, larger type and fewer controls")
-    add("--theme", choices=("system", "light", "dark"), default="system")
+    add("--theme", choices=("system", "light", "dark"), default="system", help="the colours")
     add("--screenshot", type=Path, metavar="OUT.png", help="save the window and exit")
     flags.add_starting_point(parser)
     flags.add_common(parser)

@@ -75,3 +75,4 @@ def test_every_command_prints_its_help(command, capsys):
     assert ended.value.code == 0
     assert printed.startswith(f"usage: normscope {command}")
     assert "%%" not in printed
+    assert "default: None" not in " ".join(printed.split())
