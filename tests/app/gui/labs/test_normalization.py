@@ -444,6 +444,7 @@ def test_a_preview_shows_the_very_values_of_the_frame_that_follows(
         "a.npz", input=rng.normal(size=shape).astype(np.float32), weight=rng.normal(size=shape[-1])
     )
     user, shown = start("a.npz"), []
+    user.click("close_notice")  # An edit would close it too, and a resize allows no preview.
     user.choose("precision", precision)
     user.window.presenter.shown.connect(lambda frame: shown.append((frame, user.reads("verdict"))))
     user.type("eps_value", "0.5")
