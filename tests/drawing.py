@@ -9,7 +9,8 @@ import normscope as ns
 from normscope.formats import FLOATING, SCALED
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
-from normscope.normalization.settings import OPTIONAL_FORMATS, STAGES
+from normscope.normalization.precision import STAGES
+from normscope.normalization.settings import OPTIONAL_FORMATS
 from normscope_resources import SAMPLES
 
 FORMATS = [*FLOATING, "e4m3", "e6m9", "e3m20", "q3.4", "q7.8", "q15.16"]

@@ -18,9 +18,10 @@ from normscope.models.run import scan
 from normscope.models.verdict import Cause, Verdict
 from normscope.normalization.connections import normalize_together
 from normscope.normalization.gradients import Gradients, gradients
+from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Normalized
 from normscope.normalization.run import normalize
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import Normalization
 from normscope.preset_table import preset, presets
 from normscope.superpixels.folders.batch import Outcome, segment_files
 from normscope.superpixels.methods.run import segment

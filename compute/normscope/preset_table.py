@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from normscope.errors import SettingsError
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization
 from normscope.superpixels.settings import Superpixels
 
 Basis = Literal["compared", "measured", "modelled", "tuned"]

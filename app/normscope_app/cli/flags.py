@@ -10,7 +10,7 @@ from normscope import InputError, Precision, SettingsError, files
 from normscope.kernels import NAMES
 from normscope.loading.inputs import USUAL_INPUT, Inputs
 from normscope.loading.sources import Source
-from normscope.normalization.settings import stages_in
+from normscope.normalization.precision import stages_in
 from normscope.normalization.source_code import plain
 from normscope.preset_table import Preset, preset_row
 from normscope.settings import Setting, settings_of, whole_numbers

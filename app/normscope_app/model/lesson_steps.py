@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from normscope import InputError
-from normscope.normalization.settings import STAGES
+from normscope.normalization.precision import STAGES
 from normscope_app.model.figures import Goal, names_in
 from normscope_app.model.labs import LAB_NAMES, LABS, LabName
 from normscope_app.model.state import STORED_KEYS, Settings

@@ -9,9 +9,10 @@ from normscope.formats import FP64, Array, Format
 from normscope.kernels import cpu_backend
 from normscope.kernels.protocol import Difference, LazyOutput, Transform
 from normscope.normalization.pipeline import Moments, Pipeline
+from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import AxisSets
-from normscope.normalization.settings import PLAIN_ARITHMETIC, Normalization, Precision
+from normscope.normalization.settings import PLAIN_ARITHMETIC, Normalization
 from normscope.normalization.small import small_plan
 
 SHARE_OF_PEAK, OUTPUT_STEPS, LARGEST_SHARE = 0.01, 4, 1 / 3

@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 from normscope.diagnosis.trials import Trials, narrowest_format, stage_fields
 from normscope.formats import FP64, Array, Fixed, Format, StageFormats
 from normscope.normalization import reference as twin
-from normscope.normalization.settings import STAGES, Normalization, prescaled_eps
+from normscope.normalization.precision import STAGES
+from normscope.normalization.settings import Normalization, prescaled_eps
 
 _WITHOUT_OVERFLOW = methodcaller("without_overflow")
 _WITHOUT_UNDERFLOW = methodcaller("without_underflow")

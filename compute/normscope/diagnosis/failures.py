@@ -7,8 +7,8 @@ from normscope.diagnosis.causes import fails_at_epsilon, stage_and_cause
 from normscope.diagnosis.report import Failure, Report
 from normscope.diagnosis.trials import Trials, narrowest_format
 from normscope.formats import Array
+from normscope.normalization.precision import STAGES
 from normscope.normalization.sets import AxisSets
-from normscope.normalization.settings import STAGES
 
 
 class Failures:

@@ -16,13 +16,9 @@ from typing import Any
 
 from normscope.diagnosis.trials import Trials, exact_after, first_broken, for_one_set, stage_fields
 from normscope.formats import FP32, FP64, Format, StageFormats
-from normscope.normalization.settings import (
-    OPTIONAL_FORMATS,
-    STAGES,
-    Normalization,
-    applies,
-    stage_formats,
-)
+from normscope.normalization.precision import STAGES
+from normscope.normalization.resolved_formats import stage_formats
+from normscope.normalization.settings import OPTIONAL_FORMATS, Normalization, applies
 
 # Doubling the width of an inner stage costs 1.
 STORED_STAGE_COST = 16.0

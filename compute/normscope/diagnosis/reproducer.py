@@ -7,7 +7,8 @@ from normscope.diagnosis.causes import stage_and_cause
 from normscope.diagnosis.report import Failure
 from normscope.diagnosis.trials import Trials, for_one_set
 from normscope.normalization.problem import Problem, axis_sets
-from normscope.normalization.settings import Normalization, without_native
+from normscope.normalization.resolved_formats import without_native
+from normscope.normalization.settings import Normalization
 from normscope.normalization.source_code import array_source, prescale_source, settings_source
 
 FEWEST_VALUES, MOST_VALUES = 8, 1 << 14

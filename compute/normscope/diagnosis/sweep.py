@@ -14,9 +14,10 @@ from normscope.errors import SettingsError
 from normscope.formats import Array
 from normscope.formats.display import ShortRepr, html_table
 from normscope.formats.numerals import number
+from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import Normalization
 from normscope.settings import finite_number
 
 VARIABLES = ("eps", "gain", "offset", "precision")

@@ -8,8 +8,8 @@ from normscope.diagnosis.accuracy import Accuracy
 from normscope.diagnosis.diagnose import compared, with_fix, without_fix
 from normscope.diagnosis.report import Failure, Report
 from normscope.diagnosis.trials import Trials
+from normscope.normalization.precision import STAGES
 from normscope.normalization.problem import Problem
-from normscope.normalization.settings import STAGES
 
 
 class _Examined(NamedTuple):

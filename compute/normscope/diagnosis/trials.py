@@ -11,9 +11,10 @@ from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.formats import FP32, FP64, Array, Format, StageFormats
 from normscope.kernels import cpu_backend
 from normscope.normalization.pipeline import Pipeline
+from normscope.normalization.precision import STAGES
 from normscope.normalization.problem import Normalized, Problem, axis_sets
 from normscope.normalization.run import solve
-from normscope.normalization.settings import STAGES, Normalization
+from normscope.normalization.settings import Normalization
 from normscope.normalization.small import small_plan
 
 STORED_IN_STAGE = {"sum": "stored_mean", "variance": "stored_variance", "scale": "stored_factor"}

@@ -8,7 +8,8 @@ from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
 from normscope.formats import hint_about
 from normscope.formats.numerals import number, plural
-from normscope.normalization.settings import Normalization, Precision, applies
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization, applies
 from normscope.normalization.source_code import prescale_lines
 from normscope.settings import changes
 

@@ -23,10 +23,11 @@ from normscope.loading.sources import Source
 from normscope.loading.spec import ProblemSpec
 from normscope.normalization.connections import join
 from normscope.normalization.layouts import Layout, along
+from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.run import normalize
 from normscope.normalization.sets import LabelSets
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import Normalization
 from normscope.normalization.source_code import settings_source
 from normscope.running.memo import Memo
 from normscope.superpixels.images.masks import mask_in

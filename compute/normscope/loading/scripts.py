@@ -2,7 +2,7 @@
 
 from normscope.loading.inputs import Inputs, Tensor
 from normscope.loading.spec import ProblemSpec
-from normscope.normalization.settings import without_native
+from normscope.normalization.resolved_formats import without_native
 from normscope.normalization.source_code import prescale_source, settings_source
 
 

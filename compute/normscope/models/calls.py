@@ -9,9 +9,10 @@ import numpy as np
 from normscope.arrays import as_floats
 from normscope.diagnosis.accuracy import Accuracy, Reference
 from normscope.formats import FLOATING, Array, native_name
+from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import Normalization
 
 _TOLERANCE, _STEPS = 1e-3, 8
 """A framework may miss by this share of a set's peak, or by so many steps of its own format."""

@@ -8,7 +8,8 @@ from normscope.models.fix import Fix
 from normscope.models.operations import Target
 from normscope.models.recording import Framework
 from normscope.models.verdict import OperationPeak, Verdict
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization
 
 
 @dataclass(frozen=True)

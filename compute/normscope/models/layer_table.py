@@ -8,7 +8,7 @@ from normscope.diagnosis import plain_words, wording
 from normscope.files.writers import table_text
 from normscope.formats.numerals import number
 from normscope.models.findings import Findings, ScannedLayer
-from normscope.normalization.settings import STAGES
+from normscope.normalization.precision import STAGES
 
 
 class LayerRow(NamedTuple):

@@ -14,8 +14,9 @@ from normscope.models.array_store import ArrayStore
 from normscope.models.calls import Call
 from normscope.models.verdict import Assessment, Cause, Conditions
 from normscope.normalization.operators import OPERATORS
+from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Problem
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import Normalization
 
 Framework = Literal["pytorch", "onnx"]
 

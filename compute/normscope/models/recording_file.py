@@ -27,8 +27,9 @@ from normscope.models.recording import (
     StoredCalls,
 )
 from normscope.models.verdict import Assessment, Conditions
+from normscope.normalization.precision import Precision
 from normscope.normalization.problem import PARAMETERS
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.settings import Normalization
 from normscope.settings import from_fields
 
 FORMAT, VERSION = "normscope-recording", 2

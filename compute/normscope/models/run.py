@@ -10,7 +10,7 @@ from normscope.errors import SettingsError
 from normscope.models.results import Scan
 from normscope.models.scan_settings import ScanSettings
 from normscope.models.scanner import Effects, Scanner
-from normscope.normalization.settings import Precision
+from normscope.normalization.precision import Precision
 from normscope.running.progress import progress_bar
 
 _EFFECTS: dict[object, Effects] = {False: "none", True: "likeliest", "all": "all"}

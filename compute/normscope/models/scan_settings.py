@@ -5,7 +5,8 @@ from typing import Literal
 
 from normscope.models.operations import TARGETS, Target
 from normscope.models.verdict import Conditions
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization
 from normscope.settings import CheckedSettings, setting, settings_of
 
 _PRECISION = settings_of(Normalization)["precision"]

@@ -11,7 +11,7 @@ from normscope.models.findings import Findings
 from normscope.models.fix import Fix
 from normscope.models.operations import Target
 from normscope.models.verdict import Cause, Verdict
-from normscope.normalization.settings import STAGES
+from normscope.normalization.precision import STAGES
 
 MADE_UP = "The inputs are made up. Failures depend on the data, so give real ones."
 METRICS = {

@@ -5,7 +5,8 @@ from typing import Literal, NamedTuple
 
 from normscope.models.fix import Fix
 from normscope.models.operations import Target
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization
 
 CauseKind = Literal["overflow", "underflow", "constant", "rounding"]
 

@@ -21,8 +21,9 @@ from normscope.errors import InputError, SettingsError
 from normscope.formats import Array, StageFormats
 from normscope.formats.display import ShortRepr
 from normscope.normalization.operators import OPERATORS, Operator
+from normscope.normalization.resolved_formats import stage_formats
 from normscope.normalization.sets import AxisSets, LabelSets, Sets
-from normscope.normalization.settings import Normalization, stage_formats
+from normscope.normalization.settings import Normalization
 
 PARAMETERS = "weight", "bias", "mean", "var"
 _ARRAYS = "values", *PARAMETERS

@@ -1,31 +1,15 @@
 """What a normalization computes, and in which formats."""
 
-import functools
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from normscope.errors import SettingsError
-from normscope.formats import (
-    FLOATING,
-    FP32,
-    FP64,
-    NATIVE,
-    SCALED,
-    Format,
-    StageFormats,
-    format_name,
-    native_name,
-    parse_format,
-)
 from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.operators import OPERATORS, Operator, OperatorName
+from normscope.normalization.precision import FORMAT_NAMES, Precision, inner_format_name
 from normscope.settings import CheckedSettings, listing_fields, setting, settings_of, whole_number
 
-FORMAT_NAMES = (*FLOATING, "q7.8", "q3.4", NATIVE)
-"""The formats that the window offers for any stage. Any eXmY or qM.N can be typed."""
 AS_INPUT = "input"
 """Stands for the format of the input stage, so that a stored moment follows the precision."""
 OPTIONAL_FORMATS = {
@@ -37,89 +21,17 @@ OPTIONAL_FORMATS = {
 """The settings that name an optional format, and their fields in `StageFormats`."""
 
 
-def _inner_format_name(given: Any) -> str:
-    if (name := format_name(given)) in SCALED:
-        raise SettingsError(
-            f"{name} is only for the input and the output, as in input={name},output={name}"
-        )
-    return name
-
-
 def _optional_format(label: str, effect: str, applies: Callable[["Normalization"], bool]) -> Any:
     """Declare a format that a kernel may use in place of a stage's own."""
     return setting(
         None,
-        parse=lambda given: AS_INPUT if given == AS_INPUT else _inner_format_name(given),
+        parse=lambda given: AS_INPUT if given == AS_INPUT else inner_format_name(given),
         choices=(AS_INPUT, *FORMAT_NAMES),
         applies=applies,
         advanced=True,
         label=label,
         help=effect,
     )
-
-
-def _inner_stage(label: str, effect: str) -> str:
-    return setting("fp32", label=label, help=effect, choices=FORMAT_NAMES, parse=_inner_format_name)
-
-
-def _stored_stage(label: str, effect: str) -> str:
-    choices = *FORMAT_NAMES, *SCALED
-    return setting("fp32", label=label, help=effect, choices=choices, parse=format_name)
-
-
-@listing_fields
-@dataclass(frozen=True)
-class Precision(CheckedSettings):
-    """The name of the number format that each stage rounds to.
-
-    Raises:
-        SettingsError: A value is out of range, or of the wrong type.
-
-    Example:
-        >>> ns.Precision.of("fp16,variance=fp32").variance
-        'fp32'
-    """
-
-    input: str = _stored_stage("Input", "Holds the loaded values. Narrower merges close inputs.")
-    sum: str = _inner_stage("Sum", "Adds up the mean. Narrower loses small terms in long sets.")
-    square: str = _inner_stage("Square", "Holds each square. fp16 overflows from 256 up.")
-    variance: str = _inner_stage("Variance", "Adds up the squares. Narrower overflows or stalls.")
-    scale: str = _inner_stage("Scale", "Centres, scales, and applies the weight and the bias.")
-    output: str = _stored_stage("Output", "Stores the result, before the activation.")
-
-    @classmethod
-    def of(cls, value: Any) -> "Precision":
-        """Read one format for all stages, "fp16,sum=fp32", or a mapping. The rest are fp32."""
-        if isinstance(value, Precision):
-            return value
-        if isinstance(value, str):
-            value = stages_in(value)
-        elif isinstance(value, type | np.dtype) or type(value).__module__ == "torch":
-            value = dict.fromkeys(STAGES, format_name(value))
-        if not isinstance(value, Mapping):
-            raise SettingsError(f"must be a format name or a mapping of stages, not {value!r}")
-        if unknown := [stage for stage in value if stage not in STAGES]:
-            raise SettingsError(f"{unknown[0]!r} is not a stage; they are {', '.join(STAGES)}")
-        return cls(**value)
-
-    @property
-    def uniform(self) -> str | None:
-        """The format of all six stages, if they share one."""
-        return self.input if len(set(vars(self).values())) == 1 else None
-
-
-STAGES = tuple(settings_of(Precision))
-
-
-def stages_in(text: str) -> dict[str, str]:
-    """Return the stages that fp16, or square=fp32, or fp16,square=fp32 names."""
-    stages: dict[str, str] = {}
-    for part in text.split(","):
-        stage, _, name = part.rpartition("=")
-        stages |= (
-            {stage.strip(): name} if stage else dict.fromkeys(STAGES, _inner_format_name(name))
-        )
-    return stages
 
 
 def _axes(value: Any) -> tuple[int, ...]:
@@ -302,7 +214,7 @@ class Normalization(CheckedSettings):
     )
     eps_format: str | None = setting(
         None,
-        parse=_inner_format_name,
+        parse=inner_format_name,
         choices=FORMAT_NAMES,
         applies=_has_eps,
         advanced=True,
@@ -463,46 +375,3 @@ def prescaled_eps(settings: Normalization) -> float:
     """Return epsilon as the prescaled values meet it."""
     k = settings.prescale if OPERATORS[settings.operator].has_prescale else 0
     return settings.eps * 2.0 ** (-2 * k if settings.eps_at == "inside" else -k)
-
-
-def without_native(settings: Normalization, dtype_name: str) -> Normalization:
-    """Return the settings with whatever depends on the input's dtype spelt out."""
-    formats = stage_formats(settings, dtype_name)
-    optional: dict[str, Any] = {
-        name: found.name
-        for name, field in OPTIONAL_FORMATS.items()
-        if (found := getattr(formats, field)) and getattr(settings, name) != AS_INPUT
-    }
-    return replace(
-        settings,
-        precision=Precision(*(getattr(formats, stage).name for stage in STAGES)),
-        eps_format=settings.eps_format and formats.eps.name,
-        follow_float64=False,
-        **optional,
-    )
-
-
-def stage_formats(settings: Normalization, dtype_name: str) -> StageFormats:
-    """Return the formats that these settings mean for an input of this dtype."""
-    native = native_name(dtype_name)
-    widen = settings.follow_float64 and native == FP64.name
-    precision = settings.precision
-    names = vars(precision) | {"eps": settings.eps_format or precision.variance}
-    for name, field in OPTIONAL_FORMATS.items():
-        if getattr(settings, name) and applies(name, settings):
-            names[field] = getattr(settings, name)
-    return _resolved(tuple(names.items()), settings.flush_to_zero, native, widen)
-
-
-@functools.lru_cache(256)
-def _resolved(
-    names: tuple[tuple[str, str], ...], flush: bool, native: str, widen: bool
-) -> StageFormats:
-    def resolve(name: str) -> Format:
-        if name == AS_INPUT:
-            return FP32 if (loaded := resolve(dict(names)["input"])).scaled else loaded
-        found = parse_format(native if name == NATIVE else name)
-        found = FP64 if widen and found is FP32 else found
-        return found.flushing() if flush else found
-
-    return StageFormats(**{stage: resolve(name) for stage, name in names})

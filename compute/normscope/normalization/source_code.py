@@ -4,7 +4,8 @@ import textwrap
 from typing import Any
 
 from normscope.formats import Array
-from normscope.normalization.settings import Normalization, Precision, applies, prescaled_eps
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization, applies, prescaled_eps
 from normscope.settings import changes
 
 

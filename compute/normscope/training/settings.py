@@ -3,7 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization
 from normscope.settings import CheckedSettings, setting, settings_of
 
 WIDTH, MOMENTUM, MOST_STEPS, TEST_POINTS = 32, 0.9, 5000, 400

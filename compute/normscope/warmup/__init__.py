@@ -30,8 +30,9 @@ from normscope.kernels.protocol import (
     Transform,
 )
 from normscope.normalization import small
+from normscope.normalization.resolved_formats import stage_formats
 from normscope.normalization.run import normalize
-from normscope.normalization.settings import Normalization, stage_formats
+from normscope.normalization.settings import Normalization
 from normscope.pictures.picture import mean_cells
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport

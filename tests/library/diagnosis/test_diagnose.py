@@ -9,8 +9,8 @@ from normscope.diagnosis.accuracy import Reference
 from normscope.diagnosis.trace import trace
 from normscope.diagnosis.trials import Trials
 from normscope.formats import parse_format
+from normscope.normalization.precision import STAGES
 from normscope.normalization.problem import Problem
-from normscope.normalization.settings import STAGES
 
 FP16 = ns.Normalization(precision="fp16")
 

@@ -11,7 +11,8 @@ from normscope.diagnosis.explain.structures import Structure, few_sets
 from normscope.errors import SettingsError
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.problem import axis_sets
-from normscope.normalization.settings import Normalization, without_native
+from normscope.normalization.resolved_formats import without_native
+from normscope.normalization.settings import Normalization
 from normscope.preset_table import PRESETS
 from normscope.running.cancelling import cancellable
 

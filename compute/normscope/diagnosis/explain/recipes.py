@@ -15,7 +15,8 @@ from normscope.diagnosis.explain.slopes import ScatterPoints
 from normscope.formats import FP32, FP64, HALVES, Array, Format
 from normscope.kernels import round_values
 from normscope.normalization.operators import OPERATORS, Operator
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization
 from normscope.running.cancelling import cancellable
 from normscope.settings import changes
 

@@ -13,9 +13,11 @@ from normscope.diagnosis.explain.slopes import moments_in
 from normscope.formats import FP32, FP64, Array
 from normscope.kernels import cpu_backend
 from normscope.normalization.operators import OPERATORS
+from normscope.normalization.precision import STAGES
 from normscope.normalization.problem import Problem
+from normscope.normalization.resolved_formats import stage_formats
 from normscope.normalization.run import solve
-from normscope.normalization.settings import STAGES, Normalization, applies, stage_formats
+from normscope.normalization.settings import Normalization, applies
 from normscope.settings import settings_of
 
 EXACT_SHARE = 0.99

@@ -16,7 +16,9 @@ from normscope.formats import FP32, FP64, Array, Floating, Format
 from normscope.kernels import cpu_backend, round_values
 from normscope.kernels.protocol import MOST_STEPS, Measure, Tolerance
 from normscope.normalization.operators import OPERATORS
-from normscope.normalization.settings import STAGES, Normalization, stage_formats
+from normscope.normalization.precision import STAGES
+from normscope.normalization.resolved_formats import stage_formats
+from normscope.normalization.settings import Normalization
 from normscope.running.cancelling import cancellable
 
 _SAFETY = 1.2

@@ -16,7 +16,7 @@ from normscope.models.recorded_run import RecordedRun
 from normscope.models.recording import RecordedLayer
 from normscope.models.verdict import Cause
 from normscope.normalization.operators import OPERATORS
-from normscope.normalization.settings import Precision
+from normscope.normalization.precision import Precision
 
 _WIDE_RANGE = 1e30
 """A format that reaches this far gains nothing from clamps, rescaling or guards."""

@@ -23,7 +23,8 @@ from normscope.models.pytorch.probes import Arguments, Probe, probe_shapes, tens
 from normscope.models.recording import Adjustability
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
-from normscope.normalization.settings import Normalization, Precision
+from normscope.normalization.precision import Precision
+from normscope.normalization.settings import Normalization
 from normscope.running.cancelling import CancelledError, check_cancelled
 
 _CLOSE = 3e-5
