@@ -61,9 +61,8 @@ class SliderDriver(QObject):
         """The milliseconds from one move to the exact result, which follows any preview."""
         started, lab = time.perf_counter(), self._window.lab
         self._slider.setValue(self._slider.value() + 1)
-        while lab.frame.state != self._window.session.state or lab.frame.pictures[
-            0
-        ].title.startswith("Preview"):
+        state = self._window.session.state
+        while lab.frame.state != state or lab.frame.pictures[0].title.startswith("Preview"):
             QApplication.processEvents(QEventLoop.ProcessEventsFlag.WaitForMoreEvents)
         return 1000 * (time.perf_counter() - started)
 

@@ -143,11 +143,11 @@ def _is_dicom(path: Path) -> bool:
 def is_series(path: Path) -> bool:
     """Return whether a path is a folder of DICOM slices, and so is read as one file is."""
     with errors_naming(path):
-        if not path.is_dir() or len(dicom_files(path)) < 2:
+        if not path.is_dir() or len(found := dicom_files(path)) < 2:
             return False
         from normscope.files.dicom import has_volume
 
-        return has_volume(path)
+        return has_volume(found)
 
 
 def entry_in(

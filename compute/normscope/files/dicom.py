@@ -109,10 +109,10 @@ def contents(path: Path) -> Contents:
     return entries
 
 
-def has_volume(folder: Path) -> bool:
-    """Return whether several files of a folder are slices of one series. Damaged ones are not."""
+def has_volume(files: list[Path]) -> bool:
+    """Return whether several of these files are slices of one series. Damaged ones are not."""
     seen: set[object] = set()
-    for file in dicom_files(folder):
+    for file in files:
         with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
             series = {frame.series for frame in _frames_of(file) if frame.position is not None}
             if seen & series:

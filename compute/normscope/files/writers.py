@@ -17,6 +17,7 @@ import numpy as np
 
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
+from normscope.files import suffix_of
 from normscope.files.geometry import Geometry
 from normscope.files.grid_writers import nifti_bytes, tiff_bytes
 from normscope.files.guard import check_outputs
@@ -150,11 +151,11 @@ def encoded_on_grid(
 
     A NIfTI or a TIFF also holds where the labels lie, and a GeoTIFF the value that means no data.
     """
-    if path.name.lower().endswith((".nii", ".nii.gz")):
-        return nifti_bytes(labels, geometry, compress=path.suffix.lower() == ".gz")
-    if path.suffix.lower() in (".tif", ".tiff"):
+    if (suffix := suffix_of(path)) in (".nii", ".nii.gz"):
+        return nifti_bytes(labels, geometry, compress=suffix == ".nii.gz")
+    if suffix in (".tif", ".tiff"):
         return tiff_bytes(labels, geometry, no_data)
-    if path.suffix.lower() not in _WRITERS or (labels.ndim == 3 and path.suffix.lower() != ".npy"):
+    if suffix not in _WRITERS or (labels.ndim == 3 and suffix != ".npy"):
         flat = ", .png, .csv" if labels.ndim == 2 else ""
         raise InputError(f"cannot write {path.name}: end the name in .npy{flat}, .tif or .nii.gz")
     return encoded(path, labels)

@@ -28,6 +28,6 @@ ERFC_SERIES = np.array([
 ])
 """(1 + 2a) exp(a²) erfc(a) in powers of t = (a - 4) / (a + 4), the highest first.
 
-The coefficients are mpmath's `chebyfit` for t from -1 to 0.75, and is within 6e-16.
+The coefficients are mpmath's `chebyfit` for t from -1 to 0.75, with an error below 6e-16.
 """
 # fmt: on

@@ -169,10 +169,8 @@ class _FrameMaker:
         if self._last is None or state.pinned or state.device_output:
             return None
         last = self._last.frame
-        if (last.state.view, self._last.pixels) != (
-            state.view,
-            pixels,
-        ) or last.gradient is not None:
+        is_same_view = last.state.view == state.view and self._last.pixels == pixels
+        if not is_same_view or last.gradient is not None:
             return None
         if not (kept := self._context.cache(Outcomes).kept_moments(state)):
             return None

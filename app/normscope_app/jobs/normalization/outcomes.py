@@ -10,6 +10,7 @@ from normscope.diagnosis.accuracy import Accuracy, Reference, exact_settings
 from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
 from normscope.kernels import choose
+from normscope.kernels.protocol import Backend
 from normscope.loading.inputs import Inputs, Tensor
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
@@ -86,6 +87,13 @@ def _outcome_key(state: State, data: object) -> object:
     return data, state.settings.normalization, *state.spec.uniform_parameters.items(), state.backend
 
 
+def _moment_keys(
+    data: object, problem: Problem, exact: Problem, backend: Backend
+) -> tuple[object, object]:
+    """Return the keys under which a problem's moments, and its exact ones, are kept."""
+    return (data, what_moments_depend_on(problem), backend), (data, what_moments_depend_on(exact))
+
+
 class _IncrementalNormalizer:
     """Keeps the latest outcome, and the moments that the next one may be able to use."""
 
@@ -106,11 +114,9 @@ class _IncrementalNormalizer:
         if _outcome_key(state, data) in self._latest:
             return None
         problem = self._inputs.problem(state.spec, None)
-        key = data, what_moments_depend_on(problem), choose(state.backend, suits_gpu(problem))
-        exact_key = (
-            data,
-            what_moments_depend_on(problem.with_settings(exact_settings(problem.settings))),
-        )
+        exact = problem.with_settings(exact_settings(problem.settings))
+        backend = choose(state.backend, suits_gpu(problem))
+        key, exact_key = _moment_keys(data, problem, exact, backend)
         if key not in self._moments or exact_key not in self._exact_moments:
             return None
         return problem, self._moments(key, Moments), self._exact_moments(exact_key, Moments)
@@ -132,17 +138,18 @@ class _IncrementalNormalizer:
         data: object,
     ) -> NormalizationOutcome:
         problem = self._inputs.problem(state.spec, labels)
-        backend, started = choose(state.backend, suits_gpu(problem)), time.perf_counter()
+        exact = problem.with_settings(exact_settings(problem.settings))
+        backend = choose(state.backend, suits_gpu(problem))
+        key, exact_key = _moment_keys(data, problem, exact, backend)
+        started = time.perf_counter()
         resident = self._resident((tensor, backend), lambda: backend.upload(tensor.floats))
         pipeline = Pipeline(
             replace(problem, values=resident.reshape(problem.values.shape)), backend
         )
-        key: object = data, what_moments_depend_on(problem), backend
         result = downloaded(pipeline.finish(self._moments(key, pipeline.moments)), backend)
         ran = describe(backend, time.perf_counter() - started)
-        exact = problem.with_settings(exact_settings(problem.settings))
-        key = data, what_moments_depend_on(exact)
-        reference = Reference(exact, self._exact_moments(key, lambda: Reference(exact).moments))
+        exact_moments = self._exact_moments(exact_key, lambda: Reference(exact).moments)
+        reference = Reference(exact, exact_moments)
         accuracy = reference.compare(result.output, problem.formats.output)
         return NormalizationOutcome(
             tensor, given, data, Trials(problem, reference), result, accuracy, ran

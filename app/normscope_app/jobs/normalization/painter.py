@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from normscope.diagnosis.plain_words import spoken
 from normscope.formats import FP64, Array, Format
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import Sets
@@ -20,7 +21,7 @@ _UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in st
 
 
 def output_title(problem: Problem) -> str:
-    return f"Output · {problem.formats.output.name}".replace("_", " ")
+    return f"Output · {spoken(problem.formats.output.name)}"
 
 
 def repainted(picture: Picture, title: str, cells: Array) -> Picture:

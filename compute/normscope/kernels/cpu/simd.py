@@ -321,4 +321,4 @@ def _prefetcher(count: int) -> Any:
 
 
 prefetch, prefetch_line = _prefetcher(WIDTH), _prefetcher(1)
-"""Ask the cache for the vector, or the one value, at a flat index. That may lie beyond the end."""
+"""Ask the cache for the vector, or the one value, at a flat index, which may lie beyond the end."""

@@ -10,15 +10,8 @@ _LINEAR = {
     *("Identity", "Cast", "CastLike", "Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose"),
     *("Concat", "Split", "Slice", "Gather", "GatherElements", "GatherND", "Expand", "Tile"),
     *("ReduceSum", "ReduceMean", "ReduceMax", "ReduceMin", "CumSum", "Pad", "DepthToSpace"),
-    *(
-        "AveragePool",
-        "MaxPool",
-        "GlobalAveragePool",
-        "GlobalMaxPool",
-        "ScatterND",
-        "Trilu",
-        "Where",
-    ),
+    *("AveragePool", "MaxPool", "GlobalAveragePool", "GlobalMaxPool"),
+    *("ScatterND", "Trilu", "Where"),
 }
 _PRODUCTS = "Mul", "MatMul", "Gemm", "Conv", "ConvTranspose"
 
