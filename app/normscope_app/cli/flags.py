@@ -13,9 +13,9 @@ from normscope.loading.sources import Source
 from normscope.normalization.precision import stages_in
 from normscope.normalization.source_code import plain
 from normscope.preset_table import Preset, preset_row
+from normscope.ranges import ValueRange
 from normscope.settings import Setting, settings_of, whole_numbers
 from normscope.superpixels.images.selection import Selection
-from normscope.superpixels.settings import ValueRange
 from normscope_app.model.state import Settings
 
 

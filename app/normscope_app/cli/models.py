@@ -10,9 +10,9 @@ from typing import Any
 import normscope as ns
 from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
-from normscope.models import summary
-from normscope.models.batches import Text, read_picture, read_sound
-from normscope.models.results import Scan, write_fix
+from normscope.models.inputs.batches import Text, read_picture, read_sound
+from normscope.models.results import summary
+from normscope.models.results.scan import Scan, write_fix
 from normscope.models.scan_settings import ScanSettings
 from normscope_app.cli import flags, reports
 

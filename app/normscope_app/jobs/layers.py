@@ -7,7 +7,7 @@ from normscope.arrays import as_floats
 from normscope.files.writers import encoded_together
 from normscope.loading.choices import with_usual_reading
 from normscope.loading.spec import Parameters, Preprocessing
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
 from normscope_app.jobs.scratch import ScratchFiles
 from normscope_app.model.labs import lab_using
 from normscope_app.model.state import State

@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from normscope.formats import Array
-from normscope.models.fix import Fix
-from normscope.models.operations import Device, Keys, Operation, Trace
-from normscope.models.recording import Framework, Recorder
+from normscope.models.facts.fix import Fix
+from normscope.models.facts.operations import Device, Keys, Operation, Trace
+from normscope.models.facts.recording import Framework, Recorder
 from normscope.normalization.settings import Normalization
 
 LayerSettings = Mapping[str, Normalization]

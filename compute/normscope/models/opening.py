@@ -8,12 +8,12 @@ from typing import Any, Literal, assert_never
 
 from normscope.errors import InputError
 from normscope.loading.layers import OnnxLayer
-from normscope.models.batches import given_batches
+from normscope.models.facts.recording import Recording
 from normscope.models.failures import failing_as
+from normscope.models.inputs.batches import given_batches
+from normscope.models.inputs.user_code import call_function
 from normscope.models.network import Network
-from normscope.models.recording import Recording
-from normscope.models.recording_file import is_recording, load_recording
-from normscope.models.user_code import call_function
+from normscope.models.results.recording_file import is_recording, load_recording
 
 Kind = Literal["recording", "onnx", "folder", "function", "hub"]
 _FUNCTION = re.compile(r"[\w.]{2,}:\w+|\w:[A-Za-z_]\w*")

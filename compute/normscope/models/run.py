@@ -7,7 +7,7 @@ from typing import Literal
 
 from normscope import files
 from normscope.errors import SettingsError
-from normscope.models.results import Scan
+from normscope.models.results.scan import Scan
 from normscope.models.scan_settings import ScanSettings
 from normscope.models.scanner import Effects, Scanner
 from normscope.normalization.precision import Precision

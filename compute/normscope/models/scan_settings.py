@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-from normscope.models.operations import TARGETS, Target
-from normscope.models.verdict import Conditions
+from normscope.models.facts.operations import TARGETS, Target
+from normscope.models.facts.verdict import Conditions
 from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 from normscope.settings import CheckedSettings, setting, settings_of

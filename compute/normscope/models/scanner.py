@@ -12,18 +12,18 @@ from normscope.diagnosis.together import diagnose_together
 from normscope.errors import InputError
 from normscope.files.guard import guarding, stamps_of
 from normscope.formats import Array
-from normscope.models.array_store import ArrayStore
-from normscope.models.effects import ChangedShapeError
-from normscope.models.findings import ScannedLayer
-from normscope.models.judging.fixing import checked_fix
+from normscope.models.facts.array_store import ArrayStore
+from normscope.models.facts.operations import TARGETS
+from normscope.models.facts.recording import Emulation, RecordedLayer, Recording, tensor_key
+from normscope.models.facts.verdict import Assessment, Cause
+from normscope.models.fixing.planning import checked_fix
+from normscope.models.judging.effects import ChangedShapeError
 from normscope.models.judging.judge import Judge
+from normscope.models.judging.recorded_run import RecordedRun
 from normscope.models.opening import open_model
-from normscope.models.operations import TARGETS
-from normscope.models.recorded_run import RecordedRun
-from normscope.models.recording import Emulation, RecordedLayer, Recording, tensor_key
-from normscope.models.results import Scan, settings_to_emulate
+from normscope.models.results.findings import ScannedLayer
+from normscope.models.results.scan import Scan, settings_to_emulate
 from normscope.models.scan_settings import ScanSettings
-from normscope.models.verdict import Assessment, Cause
 from normscope.running.memo import Memo
 
 Effects = Literal["none", "likeliest", "all"]

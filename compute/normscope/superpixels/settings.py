@@ -1,29 +1,12 @@
 """The method that finds superpixels, its priors, and how it reads an image's values."""
 
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Literal
 
-from normscope.errors import SettingsError
-from normscope.settings import CheckedSettings, finite_numbers, listing_fields, setting
+from normscope.ranges import ValueRange
+from normscope.settings import CheckedSettings, listing_fields, setting
 
 SMALLEST_SIDE, LARGEST_SIDE = 3.0, 10_000.0
-
-
-class ValueRange(NamedTuple):
-    """The values that stand for black and white."""
-
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, given: Any) -> "ValueRange":
-        """Return the range that two numbers stand for, or a text such as 0,4095."""
-        if len(ends := finite_numbers(given)) != 2:
-            raise SettingsError(f"must be two numbers, such as 0,4095, not {given!r}")
-        low, high = ends
-        if low >= high:
-            raise SettingsError(f"must rise, and {low:g} to {high:g} does not")
-        return cls(low, high)
 
 
 def _is_bass(settings: "Superpixels") -> bool:

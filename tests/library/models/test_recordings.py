@@ -9,7 +9,7 @@ import pytest
 
 import normscope as ns
 from networks import LOUD, saved
-from normscope.models.layer_table import as_csv
+from normscope.models.results.layer_table import as_csv
 
 STORED = Path(__file__).parent / "stored"
 

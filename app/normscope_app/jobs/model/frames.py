@@ -5,8 +5,8 @@ from dataclasses import dataclass, replace
 
 from normscope import InputError
 from normscope.diagnosis.wording import sentence
-from normscope.models import layer_table, summary
-from normscope.models.findings import Findings
+from normscope.models.results import layer_table, summary
+from normscope.models.results.findings import Findings
 from normscope.models.scanner import Scanner
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job

@@ -3,9 +3,9 @@
 from collections.abc import Generator
 
 from normscope import InputError
-from normscope.models.batches import Text
+from normscope.models.inputs.batches import Text
 from normscope.models.opening import kind_of
-from normscope.models.results import Scan
+from normscope.models.results.scan import Scan
 from normscope.models.scan_settings import ScanSettings
 from normscope.models.scanner import Effects, Scanner
 from normscope.running.memo import Memo

@@ -7,7 +7,7 @@ import numpy as np
 
 from normscope.diagnosis.accuracy import Reference
 from normscope.formats import Array
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
 from normscope.training.layers import BATCH_AXIS, Block
 from normscope.training.network import Classifier
 from normscope.training.points import REACH, Points

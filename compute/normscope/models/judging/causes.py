@@ -6,8 +6,8 @@ Suspects are tried in groups, one for each kind of place, so the runs do not gro
 from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
+from normscope.models.facts.operations import Keys, Operation
 from normscope.models.judging.suspects import Suspect, Suspects
-from normscope.models.operations import Keys, Operation
 
 _DEPTHS = 1, 3, 9, 27
 _LIKELIEST_LAST = "rounding", "underflow", "constant", "overflow"

@@ -7,13 +7,13 @@ from functools import cached_property
 from normscope.diagnosis.report import Report
 from normscope.errors import InputError
 from normscope.formats import FLOATING, Array
-from normscope.models.effects import ChangedShapeError
+from normscope.models.facts.operations import Device, Keys, Operation, Target, Trace
+from normscope.models.facts.verdict import Cause, Conditions, OperationPeak, Verdict
 from normscope.models.judging.causes import CauseSearch, Culprit
+from normscope.models.judging.effects import ChangedShapeError
+from normscope.models.judging.recorded_run import RecordedRun
 from normscope.models.judging.suspects import Suspects
 from normscope.models.network import Outputs
-from normscope.models.operations import Device, Keys, Operation, Target, Trace
-from normscope.models.recorded_run import RecordedRun
-from normscope.models.verdict import Cause, Conditions, OperationPeak, Verdict
 
 _TOLERANCES = {"kl": 0.01, "rms": 0.05}
 

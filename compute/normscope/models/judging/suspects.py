@@ -6,8 +6,8 @@ from collections.abc import Hashable, Iterator, Mapping
 from typing import NamedTuple
 
 from normscope.diagnosis.report import Report
-from normscope.models.operations import Device, Keys, Operation, Trace
-from normscope.models.verdict import CauseKind
+from normscope.models.facts.operations import Device, Keys, Operation, Trace
+from normscope.models.facts.verdict import CauseKind
 
 _LEAST_ERROR, _STEPS = 0.01, 4
 """An operation is a suspect if by itself it errs by this share, and by so many steps."""

@@ -14,11 +14,13 @@ from onnx import NodeProto
 from normscope.errors import InputError
 from normscope.files.onnx_models import is_external
 from normscope.formats import Array
-from normscope.models import processors
-from normscope.models.batches import Batch, Given, describe
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
+from normscope.models.facts.fix import Fix
+from normscope.models.facts.operations import Device, Keys, Operation, Trace
+from normscope.models.facts.recording import Framework, Recorder
 from normscope.models.failures import failing_as
-from normscope.models.fix import Fix
+from normscope.models.inputs import processors
+from normscope.models.inputs.batches import Batch, Given, describe
 from normscope.models.network import LayerSettings, NarrowRun, Output, Outputs
 from normscope.models.onnx import inputs
 from normscope.models.onnx.converting import Converter
@@ -30,8 +32,6 @@ from normscope.models.onnx.narrow import Rounding
 from normscope.models.onnx.rewriting import fixed_model
 from normscope.models.onnx.runtime import NARROW, Program, Step, Visit, is_narrow, is_real
 from normscope.models.onnx.tracing import Tracer
-from normscope.models.operations import Device, Keys, Operation, Trace
-from normscope.models.recording import Framework, Recorder
 from normscope.running.memo import Memo
 
 

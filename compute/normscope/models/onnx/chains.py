@@ -13,10 +13,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import NodeProto
 
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
+from normscope.models.facts.recording import Adjustability
 from normscope.models.onnx.graph import CASTS, Graph, attributes, name_of
 from normscope.models.onnx.layer import GraphLayer, NodeInput, Values
-from normscope.models.recording import Adjustability
 from normscope.normalization.settings import Normalization
 
 _MOVES = *CASTS, "Unsqueeze", "Reshape", "Expand"

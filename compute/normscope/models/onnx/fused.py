@@ -8,10 +8,10 @@ from functools import partial
 from onnx import NodeProto
 
 from normscope.loading.layers import ONNX_PRESETS, OnnxLayer
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
+from normscope.models.facts.recording import Adjustability
 from normscope.models.onnx.graph import Graph, attributes, name_of
 from normscope.models.onnx.layer import GraphLayer, Values
-from normscope.models.recording import Adjustability
 from normscope.normalization.layouts import along
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization

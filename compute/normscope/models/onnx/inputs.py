@@ -11,8 +11,8 @@ from normscope.arrays import describe_shape, is_torch, real_array
 from normscope.errors import InputError
 from normscope.files.guard import note_inputs
 from normscope.formats import Array
-from normscope.models import processors
-from normscope.models.batches import Batch, Given
+from normscope.models.inputs import processors
+from normscope.models.inputs.batches import Batch, Given
 from normscope.models.onnx.graph import Graph
 
 _TOKENS, _SIDE, _IDS = 16, 224, 32

@@ -8,9 +8,9 @@ from onnx import NodeProto
 
 from normscope.formats import Array
 from normscope.loading.layers import OnnxLayer
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
+from normscope.models.facts.recording import Adjustability
 from normscope.models.onnx.graph import name_of, uses
-from normscope.models.recording import Adjustability
 
 Values = Mapping[str, Array]
 

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
+from normscope.models.facts.operations import Device
 from normscope.models.onnx.graph import uses
 from normscope.models.onnx.layer import Values
 from normscope.models.onnx.runtime import NARROW, Program, is_opaque, is_real
-from normscope.models.operations import Device
 
 MEANS = "ReduceMean", "GlobalAveragePool"
 _ONLY_FIRST_OPERAND = "Resize", "Upsample"

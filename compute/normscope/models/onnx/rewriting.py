@@ -9,7 +9,7 @@ import onnx
 from onnx import NodeProto, numpy_helper
 
 from normscope.formats import Array
-from normscope.models.fix import Fix, Guard, Limits
+from normscope.models.facts.fix import Fix, Guard, Limits
 from normscope.models.onnx.editing import Editor, set_attribute
 from normscope.models.onnx.graph import GUARD, fill_of, first_output
 from normscope.models.onnx.layer import GraphLayer

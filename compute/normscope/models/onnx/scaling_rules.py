@@ -2,8 +2,8 @@
 
 from onnx import NodeProto
 
+from normscope.models.facts.operations import Relation, equal, pinned, product
 from normscope.models.onnx.graph import Graph
-from normscope.models.operations import Relation, equal, pinned, product
 
 _LINEAR = {
     *("Add", "Sub", "Sum", "Mean", "Neg", "Abs", "Relu", "LeakyRelu", "Max", "Min", "Clip"),

@@ -8,6 +8,7 @@ import numpy as np
 from onnx import NodeProto
 
 from normscope.formats import Array
+from normscope.models.facts.operations import Constant, LayerCall, Operation, Trace, Value
 from normscope.models.onnx.graph import (
     Graph,
     fill_of,
@@ -21,7 +22,6 @@ from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.narrow import MEANS, Rounding
 from normscope.models.onnx.runtime import Program, is_real
 from normscope.models.onnx.scaling_rules import relations_of
-from normscope.models.operations import Constant, LayerCall, Operation, Trace, Value
 
 
 class Tracer:

@@ -17,20 +17,20 @@ from normscope.arrays import real_array
 from normscope.errors import InputError
 from normscope.files.guard import note_inputs
 from normscope.formats import Array
-from normscope.models.batches import Batch, Given, describe
+from normscope.models.facts.fix import Fix
+from normscope.models.facts.operations import Device, Keys, Operation, Trace
+from normscope.models.facts.recording import Framework, Recorder
 from normscope.models.failures import failing_as
-from normscope.models.fix import Fix
-from normscope.models.fix_script import loaded_script, write_script
+from normscope.models.fixing.script import loaded_script, write_script
+from normscope.models.inputs.batches import Batch, Given, describe
+from normscope.models.inputs.user_code import source_files
 from normscope.models.network import LayerSettings, NarrowRun, Output, Outputs
-from normscope.models.operations import Device, Keys, Operation, Trace
 from normscope.models.pytorch import hooks, inputs
 from normscope.models.pytorch.candidates import candidates
 from normscope.models.pytorch.copies import light_copy
 from normscope.models.pytorch.narrow import DTYPES, ConvertedMode, Rounding, RoundingMode
 from normscope.models.pytorch.tracing import CapturingMode, TracingMode
 from normscope.models.pytorch.watching import OperationMode, is_real
-from normscope.models.recording import Framework, Recorder
-from normscope.models.user_code import source_files
 from normscope.running.memo import Memo
 
 _ONE_AT_A_TIME = threading.RLock()

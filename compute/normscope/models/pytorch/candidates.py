@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import torch
 
 from normscope.arrays import real_array
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
+from normscope.models.facts.recording import Adjustability
 from normscope.models.pytorch.probes import Arguments, UnrecognisedError, tensors_of
 from normscope.models.pytorch.recognition import ModuleFormula, recognise
-from normscope.models.recording import Adjustability
 
 
 class Recognised(NamedTuple):

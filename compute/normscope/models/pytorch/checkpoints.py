@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from normscope.files.writers import new_folder
-from normscope.models import processors
+from normscope.models.facts.fix import Fix
 from normscope.models.failures import failing_as
-from normscope.models.fix import Fix
-from normscope.models.fix_script import loaded_script, write_script
+from normscope.models.fixing.script import loaded_script, write_script
+from normscope.models.inputs import processors
 from normscope.models.pytorch import hugging_face
 from normscope.models.pytorch.copies import light_copy
 

@@ -11,10 +11,10 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from normscope.errors import InputError
+from normscope.models.facts.recording import Recorder
 from normscope.models.network import LayerSettings
 from normscope.models.pytorch.candidates import CandidateModule, is_written_out
 from normscope.models.pytorch.probes import Arguments, UnrecognisedError
-from normscope.models.recording import Recorder
 from normscope.running.cancelling import check_cancelled
 
 _NORMALIZING = {

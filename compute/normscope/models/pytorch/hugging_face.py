@@ -12,8 +12,8 @@ import transformers
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.models import processors
-from normscope.models.batches import Batch, Given, ImageInput, Sound, Text
+from normscope.models.inputs import processors
+from normscope.models.inputs.batches import Batch, Given, ImageInput, Sound, Text
 from normscope_resources import SAMPLES
 
 _SENTENCE = Text("A thermometer that reads only to the nearest degree can tell summer from winter.")

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 
 from normscope.errors import InputError
-from normscope.models import processors
-from normscope.models.batches import Batch, Given
+from normscope.models.inputs import processors
+from normscope.models.inputs.batches import Batch, Given
 
 _TOKENS, _SIDE = 16, 64
 

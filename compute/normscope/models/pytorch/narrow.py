@@ -7,7 +7,7 @@ import torch
 from torch.utils._pytree import tree_map, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
-from normscope.models.operations import Device, Keys, Operation
+from normscope.models.facts.operations import Device, Keys, Operation
 from normscope.models.pytorch.watching import (
     Arguments,
     OperationMode,

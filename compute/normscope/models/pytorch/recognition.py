@@ -18,9 +18,9 @@ import torch
 from normscope.arrays import broadcasts, real_array
 from normscope.errors import SettingsError
 from normscope.formats import Array
-from normscope.models.calls import Call
+from normscope.models.facts.calls import Call
+from normscope.models.facts.recording import Adjustability
 from normscope.models.pytorch.probes import Arguments, Probe, probe_shapes, tensors_of
-from normscope.models.recording import Adjustability
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.precision import Precision

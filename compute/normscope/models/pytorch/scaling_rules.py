@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from normscope.models.operations import Relation, equal, pinned, product
+from normscope.models.facts.operations import Relation, equal, pinned, product
 from normscope.models.pytorch.watching import Arguments, is_real, reals_in
 
 _LINEAR = {

@@ -8,7 +8,7 @@ import torch
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
-from normscope.models.operations import Constant, LayerCall, Operation, Trace, Value, equal
+from normscope.models.facts.operations import Constant, LayerCall, Operation, Trace, Value, equal
 from normscope.models.pytorch.narrow import Rounding
 from normscope.models.pytorch.probes import tensors_of
 from normscope.models.pytorch.scaling_rules import relations_of

@@ -10,7 +10,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from normscope.models.operations import Constant, Operation
+from normscope.models.facts.operations import Constant, Operation
 from normscope.models.pytorch import hooks
 from normscope.running.cancelling import check_cancelled
 

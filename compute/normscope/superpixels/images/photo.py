@@ -7,19 +7,20 @@ from typing import Any
 
 import numpy as np
 
+from normscope import ranges
 from normscope.arrays import describe_shape, real_array
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array
 from normscope.formats.numerals import number, plural
 from normscope.kernels import cpu_backend
 from normscope.kernels.protocol import COLOR_UNIT
-from normscope.superpixels.images import ranges
+from normscope.ranges import ValueRange
 from normscope.superpixels.images.axes import ChannelAxis, Spacing, channels_last
 from normscope.superpixels.images.bands import principal_colors
 from normscope.superpixels.images.color import lab_of_greys, lab_to_srgb, quantized_lab
 from normscope.superpixels.images.masks import as_mask
 from normscope.superpixels.images.selection import Selected
-from normscope.superpixels.settings import Superpixels, ValueRange
+from normscope.superpixels.settings import Superpixels
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,8 +10,8 @@ from PySide6.QtGui import QColor
 
 from normscope.formats import NATIVE, parse_format
 from normscope.formats.numerals import number
-from normscope.models.findings import Findings
-from normscope.models.verdict import Cause
+from normscope.models.facts.verdict import Cause
+from normscope.models.results.findings import Findings
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.views.plots import Plot

@@ -8,9 +8,9 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit
 
 from normscope.loading.sources import Source
-from normscope.models import layer_table
+from normscope.models.facts.verdict import Cause
+from normscope.models.results import layer_table
 from normscope.models.scan_settings import ScanSettings
-from normscope.models.verdict import Cause
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus, MenuItem
 from normscope_app.gui.labs.model.headroom_chart import Dot, HeadroomChart

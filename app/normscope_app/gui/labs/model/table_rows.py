@@ -3,10 +3,10 @@
 import math
 from collections.abc import Sequence
 
-from normscope.models import layer_table, summary
-from normscope.models.findings import Findings
-from normscope.models.operations import Target
-from normscope.models.verdict import Cause
+from normscope.models.facts.operations import Target
+from normscope.models.facts.verdict import Cause
+from normscope.models.results import layer_table, summary
+from normscope.models.results.findings import Findings
 from normscope_app.gui.theme import Colors
 from normscope_app.gui.views.table import TableCell
 

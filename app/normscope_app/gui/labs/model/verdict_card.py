@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 
 from normscope.diagnosis.wording import sentence
 from normscope.formats.numerals import plural
-from normscope.models import summary
+from normscope.models.results import summary
 from normscope_app.gui.widgets import Card, button, column, label, named, restyle, row
 from normscope_app.jobs.model.frames import ModelFrame
 

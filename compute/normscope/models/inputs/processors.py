@@ -6,15 +6,11 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from normscope.errors import InputError
 from normscope.formats import Array
-from normscope.models.batches import ImageInput, Sound, Text
-from normscope.superpixels.images.color import eight_bit
-from normscope.superpixels.images.photo import read_photo
-from normscope.superpixels.images.selection import as_image
-from normscope.superpixels.settings import Superpixels
+from normscope.models.inputs.batches import ImageInput, Sound, Text
+from normscope.models.inputs.pictures import as_rgb
 
 _KINDS = {
     "input_ids": "text",
@@ -22,7 +18,6 @@ _KINDS = {
     "input_values": "sound",
     "input_features": "sound",
 }
-_AS_PHOTO = Superpixels(channels="srgb")
 
 
 def kinds_taken(input_names: Collection[str]) -> frozenset[str]:
@@ -46,7 +41,7 @@ def processed(
         if isinstance(given, Text):
             found = _tokens(given, origin)
         elif isinstance(given, ImageInput):
-            image = Image.fromarray(eight_bit(read_photo(as_image(given.image), _AS_PHOTO).srgb))
+            image = as_rgb(given.image)
             processor = load(origin)
             found = getattr(processor, "image_processor", processor)(image)
         else:

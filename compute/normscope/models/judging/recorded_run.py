@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from normscope.files.entry import Entry
-from normscope.models.effects import effect
+from normscope.models.facts.recording import Recorder, Recording
+from normscope.models.judging.effects import effect
 from normscope.models.network import Network, Output, Outputs
-from normscope.models.recording import Recorder, Recording
 
 
 @dataclass(frozen=True, eq=False)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from normscope.models.fix import Fix
-from normscope.models.operations import Target
+from normscope.models.facts.fix import Fix
+from normscope.models.facts.operations import Target
 from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Literal
 
 from normscope.diagnosis.report import Report
-from normscope.models.fix import Fix
-from normscope.models.operations import Target
-from normscope.models.recording import Framework
-from normscope.models.verdict import OperationPeak, Verdict
+from normscope.models.facts.fix import Fix
+from normscope.models.facts.operations import Target
+from normscope.models.facts.recording import Framework
+from normscope.models.facts.verdict import OperationPeak, Verdict
 from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 

@@ -1,11 +1,12 @@
 """Which values of an image are black and white."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from normscope.errors import SettingsError
 from normscope.formats import Array
-from normscope.superpixels.settings import ValueRange
+from normscope.settings import finite_numbers
 
 _TAILS = 0.1, 99.9
 _SAMPLE = 1 << 16
@@ -13,6 +14,23 @@ _OFF_LEVEL = 0.01
 """How far, in levels of 8 bits, rounding may have moved a float."""
 _MARGIN = 0.25
 """The share of the range that is kept free for a far value, so that it differs from all others."""
+
+
+class ValueRange(NamedTuple):
+    """The values that stand for black and white."""
+
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, given: Any) -> "ValueRange":
+        """Return the range that two numbers stand for, or a text such as 0,4095."""
+        if len(ends := finite_numbers(given)) != 2:
+            raise SettingsError(f"must be two numbers, such as 0,4095, not {given!r}")
+        low, high = ends
+        if low >= high:
+            raise SettingsError(f"must rise, and {low:g} to {high:g} does not")
+        return cls(low, high)
 
 
 class FoundRange(NamedTuple):

@@ -8,7 +8,7 @@ from typing import Any
 
 from normscope.errors import InputError
 from normscope.files.writers import write_text
-from normscope.models.fix import Fix, Limits
+from normscope.models.facts.fix import Fix, Limits
 
 _TEMPLATE = Path(__file__).with_name("fix_template.py")
 _UNCHECKED = "# Unchecked: this fix was made without running the model.\n"

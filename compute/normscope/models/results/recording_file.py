@@ -18,15 +18,15 @@ from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, dtype_named
 from normscope.files.writers import replacing
 from normscope.formats import Array
-from normscope.models.batches import without_private_words
-from normscope.models.recording import (
+from normscope.models.facts.recording import (
     Adjustability,
     Emulation,
     RecordedLayer,
     Recording,
     StoredCalls,
 )
-from normscope.models.verdict import Assessment, Conditions
+from normscope.models.facts.verdict import Assessment, Conditions
+from normscope.models.inputs.batches import without_private_words
 from normscope.normalization.precision import Precision
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization

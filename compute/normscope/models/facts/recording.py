@@ -10,9 +10,9 @@ import numpy as np
 
 from normscope.files.entry import Entry
 from normscope.formats import Array
-from normscope.models.array_store import ArrayStore
-from normscope.models.calls import Call
-from normscope.models.verdict import Assessment, Cause, Conditions
+from normscope.models.facts.array_store import ArrayStore
+from normscope.models.facts.calls import Call
+from normscope.models.facts.verdict import Assessment, Cause, Conditions
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Problem

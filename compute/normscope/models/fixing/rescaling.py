@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from normscope.models.fix import Limits
-from normscope.models.operations import Relation, Trace, equal, pinned
+from normscope.models.facts.fix import Limits
+from normscope.models.facts.operations import Relation, Trace, equal, pinned
 
 _REACH, _SECONDS = 24, 60
 _ABOVE_UNDERFLOW = 32

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from normscope.diagnosis import plain_words, wording
 from normscope.files.writers import table_text
 from normscope.formats.numerals import number
-from normscope.models.findings import Findings, ScannedLayer
+from normscope.models.results.findings import Findings, ScannedLayer
 from normscope.normalization.precision import STAGES
 
 

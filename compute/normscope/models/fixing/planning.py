@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from normscope.diagnosis.together import diagnose_together
 from normscope.formats import FLOATING
-from normscope.models.effects import ChangedShapeError
-from normscope.models.fix import Fix, Guard, Limits, guard_for
+from normscope.models.facts.fix import Fix, Guard, Limits, guard_for
+from normscope.models.facts.operations import TARGETS, Target, Trace
+from normscope.models.facts.recording import RecordedLayer
+from normscope.models.facts.verdict import Cause
+from normscope.models.fixing.rescaling import Exponents, rescaling
+from normscope.models.judging.effects import ChangedShapeError
 from normscope.models.judging.judge import Judge
-from normscope.models.judging.rescaling import Exponents, rescaling
-from normscope.models.operations import TARGETS, Target, Trace
-from normscope.models.recorded_run import RecordedRun
-from normscope.models.recording import RecordedLayer
-from normscope.models.verdict import Cause
+from normscope.models.judging.recorded_run import RecordedRun
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.precision import Precision
 

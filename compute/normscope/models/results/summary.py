@@ -6,11 +6,11 @@ from collections import Counter
 from normscope.diagnosis import wording
 from normscope.formats import FLOATING
 from normscope.formats.numerals import aligned, number, plural
-from normscope.models import layer_table
-from normscope.models.findings import Findings
-from normscope.models.fix import Fix
-from normscope.models.operations import Target
-from normscope.models.verdict import Cause, Verdict
+from normscope.models.facts.fix import Fix
+from normscope.models.facts.operations import Target
+from normscope.models.facts.verdict import Cause, Verdict
+from normscope.models.results import layer_table
+from normscope.models.results.findings import Findings
 from normscope.normalization.precision import STAGES
 
 MADE_UP = "The inputs are made up. Failures depend on the data, so give real ones."

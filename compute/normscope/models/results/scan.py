@@ -12,17 +12,17 @@ from normscope.diagnosis.report import Failure
 from normscope.errors import InputError
 from normscope.files.guard import guarding
 from normscope.formats.display import html_table
-from normscope.models import layer_table, summary
-from normscope.models.findings import Findings, ScannedLayer
-from normscope.models.fix import Fix
-from normscope.models.fix_script import write_script
-from normscope.models.judging.fixing import UNCHANGED, guards_alone
+from normscope.models.facts.fix import Fix
+from normscope.models.facts.recording import Recording
+from normscope.models.facts.verdict import Conditions
+from normscope.models.fixing.planning import UNCHANGED, guards_alone
+from normscope.models.fixing.script import write_script
 from normscope.models.judging.judge import Judge
+from normscope.models.judging.recorded_run import RecordedRun
 from normscope.models.network import LayerSettings, Network
-from normscope.models.recorded_run import RecordedRun
-from normscope.models.recording import Recording
-from normscope.models.recording_file import save_recording
-from normscope.models.verdict import Conditions
+from normscope.models.results import layer_table, summary
+from normscope.models.results.findings import Findings, ScannedLayer
+from normscope.models.results.recording_file import save_recording
 
 
 class WrittenFix(NamedTuple):

@@ -1,0 +1,1 @@
+"""Writing fixes: planning one, checking it, and the code that it consists of."""

@@ -1,0 +1,1 @@
+"""Taking inputs: arrays, texts, pictures and sounds, and the function that builds a model."""
