@@ -55,3 +55,57 @@ CHAIN = """m = ReduceMean(x, last) d = Sub(x, m) s = Pow(d, two) v = ReduceMean(
 def saved(path, lines=CHAIN, **more):
     path.write_bytes(graph(lines, **more).SerializeToString())
     return path
+
+
+def any_graph(path, inputs, lines, outputs="float y", opset=18, **constants):
+    """Save a model in ONNX's own text. Its outputs have types, but no shapes."""
+    onnx = pytest.importorskip("onnx")
+    head = f'<ir_version: 10, opset_import: ["" : {opset}, "com.microsoft" : 1]>'
+    model = onnx.parser.parse_model(f"{head} g ({inputs}) => ({outputs}) {{ {lines} }}")
+    for output in model.graph.output:
+        output.type.tensor_type.ClearField("shape")
+    for name, value in constants.items():
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        model.graph.initializer.append(onnx.numpy_helper.from_array(array, name))
+    for node in model.graph.node:
+        node.name = f"/{next(filter(None, node.output))}"
+    path.write_bytes(model.SerializeToString())
+    return path
+
+
+def run_graph(path, x):
+    """The outputs of ONNX Runtime."""
+    onnxruntime = pytest.importorskip("onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = 4
+    return onnxruntime.InferenceSession(path, options).run(None, {"x": x})
+
+
+@np.errstate(all="ignore")
+def run_with_only_fp16(path, x):
+    """The outputs of onnx's own evaluator, with every value and each mean's sum in flushed fp16."""
+    onnx = pytest.importorskip("onnx")
+    from onnx.reference import ReferenceEvaluator
+
+    def narrow(value):
+        if (value := np.asarray(value)).dtype != np.float32:
+            return value
+        value = value.astype(np.float16).astype(np.float32)
+        return np.where(np.abs(value) < 2**-14, np.float32(0), value)
+
+    model = onnx.load(path)
+    opsets = {each.domain: each.version for each in model.opset_import}
+    values = {each.name: onnx.numpy_helper.to_array(each) for each in model.graph.initializer}
+    values["x"] = x
+    for node in model.graph.node:
+        operands = {name: narrow(values[name]) for name in node.input if name}
+        inputs = list(map(onnx.helper.make_empty_tensor_value_info, operands))
+        outputs = list(map(onnx.helper.make_empty_tensor_value_info, node.output))
+        alone = onnx.helper.make_graph([node], "node", inputs, outputs)
+        results = ReferenceEvaluator(alone, opsets).run(None, operands)
+        if node.op_type == "ReduceMean":
+            count = np.float32(operands[node.input[0]].size // results[0].size)
+            results = [narrow(results[0] * count) / count]
+        values |= dict(zip(node.output, results, strict=True))
+    return [narrow(values[each.name]) for each in model.graph.output]

@@ -12,9 +12,10 @@ from normscope.errors import InputError, SettingsError
 from normscope.files import load, load_spacing
 from normscope.kernels import Availability, backends
 from normscope.kernels.threads import set_threads
-from normscope.models.facts.verdict import Cause, Verdict
+from normscope.models.facts.assessment import Cause
 from normscope.models.results.findings import ScannedLayer
 from normscope.models.results.scan import Scan
+from normscope.models.results.verdict import Verdict
 from normscope.models.run import scan
 from normscope.normalization.connections import normalize_together
 from normscope.normalization.gradients import Gradients, gradients

@@ -11,7 +11,7 @@ import normscope as ns
 from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models.inputs.batches import Text, read_picture, read_sound
-from normscope.models.results import summary
+from normscope.models.results import fix_words, summary
 from normscope.models.results.scan import Scan, write_fix
 from normscope.models.scan_settings import ScanSettings
 from normscope_app.cli import flags, reports
@@ -82,7 +82,7 @@ def _as_json(scan: Scan) -> str:
     """Return the scan as JSON. An infinite effect is the largest float; null means unmeasured."""
     said = {
         "headline": summary.headline(scan),
-        "about_fix": summary.about_fix(scan),
+        "about_fix": fix_words.about_fix(scan),
         "note": " ".join(summary.not_checked(scan)),
     }
     fields = _with_finite_effects(scan) | {

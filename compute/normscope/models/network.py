@@ -5,46 +5,46 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
+from normscope.errors import InputError
 from normscope.formats import Array
 from normscope.models.facts.fix import Fix
-from normscope.models.facts.operations import Device, Keys, Operation, Trace
-from normscope.models.facts.recording import Framework, Recorder
+from normscope.models.facts.operations import Device, Exemptions, Operation, Trace
+from normscope.models.facts.outputs import Output
+from normscope.models.facts.recording import Framework, InputSummary, Recorder
 from normscope.normalization.settings import Normalization
 
 LayerSettings = Mapping[str, Normalization]
 """The layers to emulate, by name."""
+Outputs = Iterator[Output]
+"""The output of each batch in turn, computed as it is asked for."""
 
 
-class Output(NamedTuple):
-    """The output by which effects are measured."""
-
-    values: Array
-    is_logits: bool
-
-
-Outputs = Iterator[Output | None]
-"""The output of each batch in turn. None stands for an output without numbers."""
-
-
-class NarrowRun(NamedTuple):
-    """A run of the model as converted.
+class Stop(NamedTuple):
+    """Where a model has raised an error.
 
     Attributes:
-        outputs: The outputs, which are computed as they are asked for.
-        own_wide: Filled meanwhile with the operations that the model itself does in fp32.
-        last_begun: Holds the latest operation, which is the one to blame if the run stops.
+        place: The innermost module that was running, or the node.
+        region: The modules or nodes that would have to stay in fp32, and those alike.
+        operation: The operation that raised, unless the module's own code did.
+        fp32_source: The module that made an fp32 operand of that operation, in a narrow model.
     """
 
-    outputs: Outputs
-    own_wide: set[Hashable]
-    last_begun: list[Operation]
+    place: str
+    region: list[str]
+    operation: Operation | None = None
+    fp32_source: str | None = None
+
+
+class StoppedError(InputError):
+    """A model has raised an error. `stop` says where, and the error itself is the cause."""
+
+    stop: Stop
 
 
 class Network(Protocol):
-    """A model with its inputs.
+    """A model with its inputs. Every run starts from the state in which they were given.
 
     Attributes:
-        inputs: A few words for the inputs.
         is_made_up: Whether no inputs were given.
         takes: The kinds of input that it takes beside arrays: "text", "image" and "sound".
         has_checkpoint: Whether its fix can be written as a Hugging Face folder.
@@ -52,7 +52,7 @@ class Network(Protocol):
 
     name: str
     framework: Framework
-    inputs: str
+    inputs: InputSummary
     is_made_up: bool
     takes: frozenset[str]
     has_checkpoint: bool
@@ -76,11 +76,25 @@ class Network(Protocol):
     def tensor_of(self, key: Hashable, layers: Collection[str], operand: bool) -> Array:
         """Return the exact result of an operation, or with `operand` its first operand."""
 
-    def run_rounded(self, device: Device, layers: LayerSettings, wide: Keys) -> Outputs:
-        """Run in fp32, and round the operands and results of all but the `wide` operations."""
+    def run_rounded(self, device: Device, layers: LayerSettings, exempt: Exemptions) -> Outputs:
+        """Run in fp32, and round the operands and results of all but the exempt operations."""
 
-    def run_converted(self, device: Device, layers: Collection[str]) -> NarrowRun:
-        """Run the model as it is once converted to the device's format."""
+    def run_converted(
+        self, device: Device, layers: Collection[str], own_wide: set[Hashable]
+    ) -> Outputs:
+        """Run the model as converted to the device's format.
+
+        The operations that it still does in fp32 are added to `own_wide`.
+        """
+
+    def run_written(self, convert: bool) -> Outputs | None:
+        """Load and run the file that `write_fixed` writes of this fixed model, as a user would.
+
+        Returns None if the other runs are already those of that file.
+        """
+
+    def narrow_share(self) -> float:
+        """Return the share of its weights that this fixed model holds narrow once converted."""
 
     def names_of(self, region: Iterable[Operation]) -> list[str]:
         """Return the modules or nodes to keep wide, with no gap, for a region of operations."""
@@ -89,7 +103,7 @@ class Network(Protocol):
         """Return this model with only some of its batches."""
 
     def widened(self) -> "Network":
-        """Return this model in at least fp32: itself, unless it is stored narrow."""
+        """Return this model in at least fp32, even where it is stored narrow or asks to be."""
 
     def with_fix(self, fix: Fix) -> "Network":
         """Return the model that `write_fixed` gives. Converting it keeps `fix.wide` in fp32."""
@@ -98,3 +112,10 @@ class Network(Protocol):
         self, path: Path, fix: Fix, *, convert: bool, as_folder: bool
     ) -> "Network | None":
         """Write the fixed model, or code that fixes it. A checkpoint is returned as read back."""
+
+
+def stopped(error: InputError, stop: Stop) -> StoppedError:
+    """Return a model's error with the place at which it was raised."""
+    placed = StoppedError(*error.args)
+    placed.stop = stop
+    return placed

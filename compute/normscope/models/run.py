@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Literal
 
 from normscope import files
@@ -47,8 +46,8 @@ def scan(
             every broken layer by itself, and not only of the likeliest three.
         target: "mixed" stands for `.half()` on a GPU or in ONNX Runtime, where fused operators have
             fp32 inside; "strict" for a device with no fp32.
-        tolerance: What the output may lose. The default is 0.01 nats for logits, and
-            otherwise 0.05 of its RMS.
+        tolerance: What each output may lose. The default is 0.01 nats for logits, 0.05 of the
+            entries of integers and bools, and otherwise 0.05 of the output's RMS.
         flush_to_zero: Whether the target turns subnormal numbers into 0.
         processor: The name or folder of a Hugging Face processor, if the model has none beside it.
         max_values: Larger arrays in files are refused.
@@ -80,19 +79,9 @@ def scan(
             model,
             inputs,
             processor=os.fspath(processor),
-            keep_outputs=bool(effect),
+            with_effects=bool(effect),
             max_values=max_values,
         )
         for step in scanner.steps(settings, _EFFECTS[effect]):
             show(step.next_work, step.share)
-    if effect:
-        return step.scan
-    return replace(
-        step.scan,
-        layers=[replace(layer, effect=None) for layer in step.scan.layers],
-        verdicts={},
-        why_no_verdict="effects were turned off",
-        fix=None,
-        effect=None,
-        effect_when_fixed=None,
-    )
+    return step.scan

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from normscope.models.facts.assessment import Conditions
 from normscope.models.facts.operations import TARGETS, Target
-from normscope.models.facts.verdict import Conditions
 from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 from normscope.settings import CheckedSettings, setting, settings_of
@@ -42,8 +42,8 @@ class ScanSettings(CheckedSettings):
         applies=_has_verdicts,
         advanced=True,
         label="Tolerance",
-        help="What the output may lose. Unset, it is 0.01 nats for logits, and otherwise 0.05 of "
-        "the output's RMS.",
+        help="What each output may lose. Unset, it is 0.01 nats for logits, 0.05 of the entries of "
+        "integers and bools, and otherwise 0.05 of the output's RMS.",
     )
     flush_to_zero: bool = setting(
         False,

@@ -1,6 +1,6 @@
 """The steps of a scan, the most wanted first. What a step has found is kept for later scans."""
 
-import math
+import contextlib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
@@ -12,15 +12,14 @@ from normscope.diagnosis.together import diagnose_together
 from normscope.errors import InputError
 from normscope.files.guard import guarding, stamps_of
 from normscope.formats import Array
+from normscope.models.assessing import next_step
 from normscope.models.facts.array_store import ArrayStore
-from normscope.models.facts.operations import TARGETS
+from normscope.models.facts.assessment import Assessment, Cause, Conditions
 from normscope.models.facts.recording import Emulation, RecordedLayer, Recording, tensor_key
-from normscope.models.facts.verdict import Assessment, Cause
-from normscope.models.fixing.planning import checked_fix
-from normscope.models.judging.effects import ChangedShapeError
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.recorded_run import RecordedRun
 from normscope.models.opening import open_model
+from normscope.models.results.assembling import findings_of
 from normscope.models.results.findings import ScannedLayer
 from normscope.models.results.scan import Scan, settings_to_emulate
 from normscope.models.scan_settings import ScanSettings
@@ -40,7 +39,11 @@ class ScanStep(NamedTuple):
 
 
 class Scanner:
-    """A model that has run once, or a recording of that."""
+    """A model that has run once, or a recording of that.
+
+    Attributes:
+        recording: All that is known so far. Each step of a scan replaces it.
+    """
 
     def __init__(
         self,
@@ -48,18 +51,23 @@ class Scanner:
         inputs: Any = None,
         *,
         processor: str = "",
-        keep_outputs: bool = True,
+        with_effects: bool = True,
         max_values: int = files.MAX_VALUES,
     ) -> None:
-        """Open a model and run it once. Without `keep_outputs`, no effect can be measured."""
+        """Open a model and run it once. Without `with_effects`, no effect is measured or shown."""
         with guarding() as read:
             opened = open_model(model, inputs, max_values, processor)
         self.input_files = list(read)
         self._stamps = stamps_of(self.input_files)
         self._diagnosed: Memo[dict[str, ScannedLayer]] = Memo(_REMEMBERED_SETTINGS)
         self._judges: Memo[Judge] = Memo()
-        self.run = None if isinstance(opened, Recording) else RecordedRun.of(opened, keep_outputs)
-        self.recording: Recording = self.run.recording if self.run else opened  # type: ignore[assignment]
+        self._with_effects = with_effects
+        self.run: RecordedRun | None = None
+        if isinstance(opened, Recording):
+            self.recording = opened
+        else:
+            self.run = RecordedRun.of(opened, keep_outputs=with_effects)
+            self.recording = self.run.recording
 
     @property
     def is_current(self) -> bool:
@@ -87,43 +95,41 @@ class Scanner:
 
     def tensor_of(self, cause: Cause, settings: ScanSettings) -> Array:
         """Return the exact values that go wrong at a cause."""
+        return self._tensor_of(cause, settings.conditions)
+
+    def _tensor_of(self, cause: Cause, conditions: Conditions) -> Array:
         if kept := self.recording.tensors.get(tensor_key(cause)):
             return kept.read()
         if not self.can_measure:
             raise InputError("the recording does not hold this tensor; scan the model itself")
-        return self._judge(settings).tensor_of(cause)
+        return self._judge(conditions).tensor_of(cause)
 
     def _judging(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Iterator[str]:
         """Fill in the assessment, and yield before each piece of work what it is."""
-        found = self.recording.assessments.setdefault(settings.conditions, Assessment())
-        if found.fix:
-            return
-        judge, reports = self._judge(settings), {name: each.report for name, each in layers.items()}
-        for target in (target for target in TARGETS if target not in found.verdicts):
-            yield "Running the model narrow"
-            found.verdicts[target] = judge.verdict(target, reports)
-            found.operations, found.unseen = judge.peaks(), judge.trace.unseen
-        for target in (target for target in TARGETS if target not in found.explained):
-            if (verdict := found.verdicts[target]).fails:
-                yield "Finding the causes"
-                causes = judge.causes(target, verdict.effect, reports)
-                found.verdicts[target] = replace(verdict, causes=causes)
-            found.explained.append(target)
-        yield "Planning and checking a fix"
-        checked = checked_fix(judge, [c for each in found.verdicts.values() for c in each.causes])
-        for target, verdict in found.verdicts.items():
-            effect, uncured = checked.effects[target], checked.uncured[target]
-            found.verdicts[target] = replace(verdict, effect_when_fixed=effect, uncured=uncured)
-        found.fix = checked.fix
+        conditions = settings.conditions
 
-    def _judge(self, settings: ScanSettings) -> Judge:
+        def known() -> Assessment:
+            return self.recording.assessments.get(conditions, Assessment())
+
+        while step := next_step(known()):
+            yield step.words
+            if step := next_step(known()):  # Another job may have taken the step meanwhile.
+                found = step.take(self._judge(conditions, layers))
+                assessments = {**self.recording.assessments, conditions: found}
+                self.recording = replace(self.recording, assessments=assessments)
+
+    def _judge(
+        self, conditions: Conditions, layers: Mapping[str, ScannedLayer] | None = None
+    ) -> Judge:
         def start() -> Judge:
             assert self.run is not None
-            exact = self.run.network.widened()
-            run = self.run if exact is self.run.network else RecordedRun.of(exact)
-            return Judge(run, settings.conditions)
+            exact = self.run.exact()
+            reports = {name: layer.report for name, layer in (layers or {}).items()}
+            return Judge(
+                exact, conditions, reports=reports if layers and exact is self.run else None
+            )
 
-        return self._judges(settings.conditions, start)
+        return self._judges(conditions, start)
 
     def _weighing(
         self, settings: ScanSettings, layers: Mapping[str, ScannedLayer], effects: Effects
@@ -136,67 +142,55 @@ class Scanner:
         chosen = broken if effects == "all" else broken[:_LIKELIEST]
         runs = [*wanted.items(), *((layer.name, [layer]) for layer in chosen)]
         for done, (name, emulated) in enumerate(runs):
-            if (key := _emulation(settings, name)) not in self.recording.effects:
+            key = Emulation(settings.precision, name, flushes=settings.flush_to_zero)
+            if key not in self.recording.effects:
                 yield done / len(runs)
-                try:
-                    effect = self.run.effect_of(self.run.network.run(settings_to_emulate(emulated)))
-                except (InputError, ChangedShapeError):  # NaN or infinity has upset the model.
-                    effect = math.inf
-                self.recording.effects[key] = effect
+                outputs = self.run.network.run(settings_to_emulate(emulated))
+                measured = {
+                    **self.recording.effects,
+                    key: self.run.effect_in(self.run.compare(outputs)),
+                }
+                self.recording = replace(self.recording, effects=measured)
 
-    def _keep_tensors(self) -> None:
-        """Put the values of each cause outside a layer into the recording, unless they are many."""
-        store = ArrayStore()
-        for conditions, found in self.recording.assessments.items() if self.run else ():
-            causes = (cause for verdict in found.verdicts.values() for cause in verdict.causes)
+    def _with_tensors(self, recording: Recording) -> Recording:
+        """Return a recording with the values of each cause outside a layer, unless too many."""
+        store, tensors = ArrayStore(), dict(recording.tensors)
+        for conditions, found in recording.assessments.items() if self.run else ():
+            causes = (cause for each in found.targets.values() for cause in each.causes or ())
             for cause in (cause for cause in causes if cause.layer is None):
-                x = self.tensor_of(cause, ScanSettings(**conditions._asdict()))
-                if x.size <= _LARGEST_KEPT_TENSOR:
-                    self.recording.tensors[tensor_key(cause)] = store.keep(x)
+                with contextlib.suppress(InputError):  # An error may come before any tensor.
+                    if (x := self._tensor_of(cause, conditions)).size <= _LARGEST_KEPT_TENSOR:
+                        tensors[tensor_key(cause)] = store.keep(x)
+        return replace(recording, tensors=tensors)
 
     def _scan(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Scan:
-        recording, known = self.recording, self.recording.effects.get
-        found = recording.assessments.get(settings.conditions, Assessment())
-        verdicts = {key: each for key, each in found.verdicts.items() if key in settings.targets}
-        when_fixed = [each.effect_when_fixed or 0.0 for each in verdicts.values() if found.fix]
-        of_version_1 = Emulation(settings.precision, fix="widen" if settings.widen else "in_place")
+        recording = self.recording
+        shown = recording if self._with_effects else replace(recording, effects={}, assessments={})
+        findings = findings_of(
+            shown, settings, list(layers.values()), self._why_no_verdict(settings)
+        )
         return Scan(
-            layers=[
-                replace(each, effect=known(_emulation(settings, n))) for n, each in layers.items()
-            ],
-            unrecognised=dict(recording.unrecognised),
-            verdicts=verdicts,
-            why_no_verdict="" if verdicts else self._why_no_verdict(settings),
-            fix=found.fix,
-            operations=found.operations,
-            unseen=found.unseen,
-            effect=known(_emulation(settings, None)),
-            effect_when_fixed=max(when_fixed, default=known(of_version_1)),
-            precision=settings.precision,
-            widen=settings.widen,
-            model=recording.model,
-            framework=recording.framework,
-            inputs=recording.inputs,
-            is_made_up=recording.is_made_up,
-            metric=recording.metric,
+            **vars(findings),
             _recording=recording,
             _run=self.run,
             _input_files=self.input_files,
-            _keep_tensors=self._keep_tensors,
+            _with_tensors=self._with_tensors,
         )
 
     def _why_no_verdict(self, settings: ScanSettings) -> str:
+        if not self._with_effects:
+            return "effects were turned off"
         if not settings.has_verdicts:
             return "the whole model is judged only in fp16 and bf16"
         if self.run:
-            return "the model's output was not measured"
+            return (
+                "the model's output was not measured"
+                if self.can_measure
+                else "the model gives no numbers to compare"
+            )
         if self.recording.assessments:
             return "the recording holds no verdict for these settings"
         return "the recording holds no verdict"
-
-
-def _emulation(settings: ScanSettings, layer: str | None) -> Emulation:
-    return Emulation(settings.precision, layer, flushes=settings.flush_to_zero)
 
 
 def _diagnosed(layer: RecordedLayer, scan: ScanSettings) -> ScannedLayer:

@@ -10,9 +10,9 @@ from normscope import Precision
 from normscope.diagnosis.diagnose import compared
 from normscope.files.writers import write_text
 from normscope.formats import NATIVE, native_name
+from normscope.models.facts.assessment import Cause
 from normscope.models.facts.calls import Call
 from normscope.models.facts.recording import RecordedLayer
-from normscope.models.facts.verdict import Cause
 from normscope.models.results import layer_table
 from normscope.models.results.scan import write_fix
 from normscope.models.scan_settings import ScanSettings

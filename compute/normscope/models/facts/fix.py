@@ -2,44 +2,75 @@
 
 import math
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from normscope.formats import FLOATING
-from normscope.normalization.settings import Normalization
+from normscope.normalization.activations import ActivationName
+from normscope.normalization.operators import OperatorName
 
-_LARGEST_SMALL_SET = 1 << 15
+_LARGEST_SMALL_SET = 2048
 _MARGIN = 4
 """A fix leaves each tensor room to grow this many times."""
 
 
-@dataclass(frozen=True, kw_only=True)
-class Guard:
-    """A division of each set before a normalization, so that its squares stay in range.
+@dataclass(frozen=True)
+class Parameter:
+    """One of a module's tensors, laid out against the input, times a constant of its code.
 
-    A faint set is divided by `floor`, which `eps` makes up for exactly. A loud set is divided by
-    more, and is then so far above `eps` that the difference does not show.
-
-    Attributes:
-        axes: The axes of a set.
-        groups: The parts into which the first of those axes is cut.
-        centres: Whether the layer subtracts the mean.
-        size: The number of values in a set, as scanned.
-        floor: The smallest divisor, a power of two.
-        eps: The epsilon that the fixed layer holds.
-        old_eps: The epsilon of the original layer.
-        eps_attribute: The attribute of a PyTorch module that holds epsilon, if one does.
-        is_written_out: Whether the layer is replaced by single steps, which suit sets of any size.
+    A weight that is only such a constant has no name.
     """
 
+    name: str | None
+    shape: tuple[int, ...]
+    gain: float = 1.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModuleLayout:
+    """Where a PyTorch layer keeps what its guard needs.
+
+    Attributes:
+        parameters: The weight and the bias, by role.
+        example_shape: The shape of an input that the layer takes.
+        eps_attribute: The attribute that holds epsilon, unless the layer's code does.
+        is_contiguous: Whether the layer's output is, so that later code may rely on it.
+    """
+
+    parameters: dict[str, Parameter]
+    example_shape: tuple[int, ...]
+    eps_attribute: str | None = None
+    is_contiguous: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Guard:
+    """Steps in place of a normalization, which compute the same and stay within fp16's range.
+
+    The fields that are not listed here are those of `Normalization`.
+
+    Attributes:
+        eps: The layer's epsilon, scaled with its input if the fix rescales that.
+        old_eps: The epsilon of the original layer.
+        size: The number of values in a set, if no input can change that.
+        module: The layout of a PyTorch layer.
+    """
+
+    operator: OperatorName
     axes: tuple[int, ...]
     groups: int
-    centres: bool
-    size: int
-    floor: float
+    ddof: int
     eps: float
     old_eps: float
-    eps_attribute: str | None = None
-    is_written_out: bool = False
+    eps_at: Literal["inside", "outside", "floor"]
+    weight_offset: float
+    activation: ActivationName
+    size: int | None
+    module: ModuleLayout | None = None
+
+    @property
+    def is_small(self) -> bool:
+        """Whether a set is always small enough for one sum. A larger one is summed in blocks."""
+        return self.size is not None and self.size <= _LARGEST_SMALL_SET
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,26 +80,42 @@ class Fix:
     Attributes:
         format: The name of that format.
         clamped: The stored tensors whose numbers are limited to `Limits.constant`.
-        clamped_in_code: The modules in whose code numbers are limited likewise.
+        clamped_in_code: By module, the magnitudes of the numbers in its code that are limited so.
         exponents: By name, the power of two that a weight is multiplied by.
         offsets: By name, what a layer adds to such a weight, where that is not 0.
         layer_exponents: By layer, the power of two that its input is then multiplied by.
         guards: The guard of each normalization layer.
+        guarded_calls: The modules whose code calls a normalizing function, which is guarded too.
         wide: The modules or nodes that a converted model keeps in fp32.
-        fp32_effect: What the output loses in fp32 by the fix; None if the fix was never run.
-        is_held_out: Whether the fix was measured on a batch that it was not planned on.
+        narrow_share: The share of the weights that a converted model holds in the narrow format.
+        fp32_effect: What the output loses in fp32 by the fix; None if this fix was never run.
+        is_held_out: Whether the last batch was kept out of the planning.
+        is_outdated: Whether the fix was measured with an earlier guard than is written now.
     """
 
     format: str
     clamped: list[str] = field(default_factory=list)
-    clamped_in_code: list[str] = field(default_factory=list)
+    clamped_in_code: dict[str, tuple[float, ...]] = field(default_factory=dict)
     exponents: dict[str, int] = field(default_factory=dict)
     offsets: dict[str, float] = field(default_factory=dict)
     layer_exponents: dict[str, int] = field(default_factory=dict)
     guards: dict[str, Guard] = field(default_factory=dict)
+    guarded_calls: list[str] = field(default_factory=list)
     wide: list[str] = field(default_factory=list)
+    narrow_share: float = 1.0
     fp32_effect: float | None = None
     is_held_out: bool = False
+    is_outdated: bool = False
+
+    @property
+    def is_checked(self) -> bool:
+        """Whether what is written of this fix has been run."""
+        return self.fp32_effect is not None and not self.is_outdated
+
+    @property
+    def is_mostly_narrow(self) -> bool:
+        """Whether converting is worth it. A fix that leaves most weights in fp32 is no cure."""
+        return self.narrow_share > 0.5
 
 
 class Limits(NamedTuple):
@@ -78,46 +125,13 @@ class Limits(NamedTuple):
         largest: The format's largest finite number.
         smallest: Its smallest normal number.
         constant: What a number that does not fit is clamped to, with room for what is added.
-        length: The Euclidean length that a guard leaves a loud set.
     """
 
     largest: float
     smallest: float
     constant: float
-    length: float
 
     @classmethod
     def of(cls, name: str) -> "Limits":
         own = FLOATING[name]
-        roomy = 2.0 ** round(math.log2(own.largest / _MARGIN))
-        return cls(own.largest, own.smallest_normal, roomy, 2.0 ** (math.log2(roomy) // 2))
-
-
-def guard_for(
-    settings: Normalization,
-    size: int,
-    name: str,
-    *,
-    exponent: int = 0,
-    can_change_eps: bool = True,
-    is_written_out: bool = False,
-) -> Guard:
-    """Return the guard of a layer for the format `name`, if its input grows by 2 ** `exponent`."""
-    power, narrow = (2 if settings.eps_at == "inside" else 1), FLOATING[name]
-    floor, eps = 1.0, settings.eps * 2.0 ** (power * exponent)
-    if can_change_eps and not is_written_out:
-        # A normal epsilon outlasts flushing, but would show in the small variance of a huge set.
-        least = narrow.smallest_normal if size <= _LARGEST_SMALL_SET else narrow.smallest
-        wanted = 2.0 ** math.floor(math.log2(eps / least) / power) if eps else 0.0
-        floor = max(wanted, narrow.smallest_normal)
-        eps = max(eps / floor**power, least)
-    return Guard(
-        axes=settings.axes,
-        groups=settings.groups,
-        centres=settings.operator == "standardize",
-        size=size,
-        floor=floor,
-        eps=eps,
-        old_eps=settings.eps,
-        is_written_out=is_written_out,
-    )
+        return cls(own.largest, own.smallest_normal, 2.0 ** round(math.log2(own.largest / _MARGIN)))

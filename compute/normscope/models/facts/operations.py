@@ -15,11 +15,31 @@ Relation = dict[int, int]
 
 
 class Device(NamedTuple):
-    """What runs a model narrow: a target, its format, and whether it flushes subnormals."""
+    """What runs a model narrow.
+
+    Attributes:
+        flushes: Whether it turns subnormal numbers into 0.
+        only_overflows: Whether it rounds nothing, and only makes too large a number infinite.
+    """
 
     target: Target
     format: Floating
     flushes: bool = False
+    only_overflows: bool = False
+
+
+class Exemptions(NamedTuple):
+    """The operations that a run on a device does not round.
+
+    Attributes:
+        wide: Operations that are exact, and read exact inputs and weights.
+        own_wide: Operations that the model does in fp32, on inputs and weights stored narrow.
+        replayed: Decisions that come out as they did in the exact run.
+    """
+
+    wide: Keys = frozenset()
+    own_wide: Keys = frozenset()
+    replayed: Keys = frozenset()
 
 
 class Constant(NamedTuple):
@@ -59,6 +79,10 @@ class Operation:
         inputs: The indices of the values that it reads.
         outputs: The indices of the values that it makes.
         total: The largest sum that it holds on the way, as a mean does.
+        inner_peak: The largest magnitude among the steps of a fused operator.
+        is_decision: Whether it turns real numbers into a choice, as top-k and ceil do.
+        is_hidden: Whether its steps are unknown, so that only its operands and results are rounded.
+        is_guard: Whether it is a step of a guard, which no input can make larger.
         constants: Its stored operands that are too large for the format.
         error: The relative error when it alone is narrow; 0 if that was not tried.
         relations: What rescaling must keep to, so that the operation computes the same.
@@ -71,6 +95,10 @@ class Operation:
     inputs: list[int]
     outputs: list[int] = field(default_factory=list)
     total: float = 0.0
+    inner_peak: float = 0.0
+    is_decision: bool = False
+    is_hidden: bool = False
+    is_guard: bool = False
     constants: list[Constant] = field(default_factory=list)
     error: float = 0.0
     relations: list[Relation] = field(default_factory=list)
@@ -107,6 +135,20 @@ class Trace:
 
     def peak_of(self, values: Iterable[int]) -> float:
         return max((self.values[index].peak for index in values), default=0.0)
+
+
+def inner_peak(step_peaks: Iterable[float], read: float, largest: float) -> float:
+    """Return the first peak among an operator's steps that overflows, or else the largest.
+
+    `read` is the peak of the operands. A step that only passes on such a value, as the addition of
+    a mask does, is not the operator's own overflow.
+    """
+    found = 0.0
+    for peak in step_peaks:
+        if peak > largest:
+            return found if read > largest and peak >= read / 2 else peak
+        found = max(found, peak)
+    return found
 
 
 def equal(values: Iterable[int]) -> list[Relation]:

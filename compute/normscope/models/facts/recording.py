@@ -11,8 +11,10 @@ import numpy as np
 from normscope.files.entry import Entry
 from normscope.formats import Array
 from normscope.models.facts.array_store import ArrayStore
+from normscope.models.facts.assessment import Assessment, Cause, Conditions
 from normscope.models.facts.calls import Call
-from normscope.models.facts.verdict import Assessment, Cause, Conditions
+from normscope.models.facts.fix import ModuleLayout
+from normscope.models.facts.outputs import Metric
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.precision import Precision
 from normscope.normalization.problem import Problem
@@ -22,20 +24,50 @@ Framework = Literal["pytorch", "onnx"]
 
 
 @dataclass(frozen=True)
-class Adjustability:
-    """What can be changed about a layer from outside.
+class InputSummary:
+    """What a model ran on.
 
     Attributes:
-        has_eps: Whether its epsilon can be changed.
-        eps_attribute: The attribute of a PyTorch module that holds epsilon, unless its code does.
-        is_closed: Whether nothing can be changed, because other nodes use its moments.
-        can_be_written_out: Whether a fix can put single steps in its place.
+        kind: One text, image or sound; one batch of arrays; or several batches of any kind.
+        excerpt: The start of the text, or the name of the file, which a recording leaves out.
+        shapes: The names and shapes of the arrays, as they are shown.
     """
 
-    has_eps: bool = True
-    eps_attribute: str | None = None
-    is_closed: bool = False
-    can_be_written_out: bool = False
+    kind: Literal["text", "image", "sound", "arrays", "batches"]
+    excerpt: str = ""
+    shapes: str = ""
+    batches: int = 1
+
+
+@dataclass(frozen=True)
+class Adjustability:
+    """What a fix can do to a layer.
+
+    Attributes:
+        can_be_guarded: Whether a guard would do all that the layer does.
+        shares_moments: Whether other nodes read its moments, so that its input keeps its scale.
+        has_fixed_size: Whether the layer takes sets of only one size.
+        module: The layout of a PyTorch layer.
+    """
+
+    can_be_guarded: bool = True
+    shares_moments: bool = False
+    has_fixed_size: bool = False
+    module: ModuleLayout | None = None
+
+
+@dataclass(frozen=True)
+class Unrecognised:
+    """Something that may be a normalization, but is not among the layers.
+
+    Attributes:
+        has_run: Whether it ran in plain sight, so that a verdict judges each of its steps.
+        caller: For a call of a function that a fix can guard, the module that makes the call.
+    """
+
+    reason: str
+    has_run: bool = False
+    caller: str | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,11 +128,11 @@ class Emulation(NamedTuple):
 class Recording:
     """All that a scan needs, apart from the model itself for effects that are not here yet.
 
+    A recording never changes. A scan that learns more makes a new one.
+
     Attributes:
-        inputs: What the model ran on, in a few words.
         is_made_up: Whether no inputs were given.
-        unrecognised: What may be a normalization but is not among the layers, and why.
-        metric: What an effect measures.
+        metric: What the effect of a layer measures.
         effects: The effects of layers that have been measured so far.
         assessments: The verdicts that have been reached so far.
         tensors: The values that go wrong at some causes, by `tensor_key`.
@@ -108,37 +140,51 @@ class Recording:
 
     model: str
     framework: Framework
-    inputs: str
+    inputs: InputSummary
     is_made_up: bool
     layers: list[RecordedLayer]
-    unrecognised: dict[str, str]
-    metric: Literal["kl", "rms"]
-    effects: dict[Emulation, float] = field(default_factory=dict)
-    assessments: dict[Conditions, Assessment] = field(default_factory=dict)
-    tensors: dict[str, Entry] = field(default_factory=dict)
+    unrecognised: Mapping[str, Unrecognised]
+    metric: Metric
+    effects: Mapping[Emulation, float] = field(default_factory=dict)
+    assessments: Mapping[Conditions, Assessment] = field(default_factory=dict)
+    tensors: Mapping[str, Entry] = field(default_factory=dict)
 
 
 def tensor_key(cause: Cause) -> str:
     """Return the name under which a recording keeps the values that go wrong at a cause."""
-    return f"causes/{cause.position}-{'operand' if cause.kind == 'rounding' else 'result'}"
+    return f"causes/{cause.position}-{'operand' if cause.shows_operand else 'result'}"
 
 
 class Recorder:
-    """Takes calls as they happen. A layer that is refused once is no layer."""
+    """Takes calls as they happen. A layer that is refused once is no layer.
+
+    Attributes:
+        meets_narrow: Whether the model, as it is, holds or makes any fp16 or bf16 tensor.
+        hidden: By place, what the model computes out of the sight of a trace, such as "NumPy".
+    """
 
     def __init__(self) -> None:
         self.store = ArrayStore()
-        self.unrecognised: dict[str, str] = {}
+        self.meets_narrow = False
+        self.hidden: dict[str, str] = {}
+        self.unrecognised: dict[str, Unrecognised] = {}
+        self._dropped: set[str] = set()
         self._layers: dict[str, RecordedLayer] = {}
         self._parts: dict[Hashable, StoredCalls] = {}
 
     @property
     def layers(self) -> list[RecordedLayer]:
         """The recognised layers, in the order of their first call."""
-        return [each for name, each in self._layers.items() if name not in self.unrecognised]
+        return [each for name, each in self._layers.items() if name not in self._dropped]
 
-    def refuse(self, name: str, reason: str) -> None:
-        self.unrecognised.setdefault(name, reason)
+    def refuse(self, name: str, why: Unrecognised) -> None:
+        """List something as unrecognised, and forget any of its calls."""
+        self.unrecognised.setdefault(name, why)
+        self.drop(name)
+
+    def drop(self, name: str) -> None:
+        """Forget the calls of something that has turned out to be no normalization."""
+        self._dropped.add(name)
 
     def add(self, name: str, call: Call, nodes: tuple[str, ...], access: Adjustability) -> None:
         layer = self._layers.setdefault(name, RecordedLayer(name, nodes, access, []))

@@ -48,10 +48,11 @@ def _bounds(trace: Trace, limits: Limits) -> Iterator[tuple[int, tuple[int, int]
     """Yield the lowest and the highest exponent that suit each value outside the layers."""
     outputs = {call.output for call in trace.layer_calls}
     for index, value in enumerate(trace.values):
-        is_inside = value.maker is not None and trace.operations[value.maker].layer is not None
+        maker = None if value.maker is None else trace.operations[value.maker]
+        is_inside = maker is not None and (maker.layer is not None or maker.is_guard)
         is_mask = value.peak > limits.largest * 2.0 ** (_REACH / 2)
         if value.rms and not is_mask and (index in outputs or not is_inside):
-            total = 0 if value.maker is None or is_inside else trace.operations[value.maker].total
+            total = 0 if maker is None or is_inside else maker.total
             low = math.ceil(math.log2(_ABOVE_UNDERFLOW * limits.smallest / value.rms))
             high = math.floor(math.log2(limits.constant / max(value.peak, total)))
             yield index, (min(low, 0), high)

@@ -1,5 +1,6 @@
-"""Writing a fix as Python: `fix_template.py` with its tables filled in. PyTorch is not needed."""
+"""Writing a fix as one Python file, from the parts in `template/`. PyTorch is not needed."""
 
+import ast
 import hashlib
 import re
 from pathlib import Path
@@ -9,38 +10,56 @@ from typing import Any
 from normscope.errors import InputError
 from normscope.files.writers import write_text
 from normscope.models.facts.fix import Fix, Limits
+from normscope.models.fixing.guard_classes import GuardClasses
 
-_TEMPLATE = Path(__file__).with_name("fix_template.py")
-_UNCHECKED = "# Unchecked: this fix was made without running the model.\n"
+_HEAD = '''"""Makes one PyTorch model work in a narrow format. This file needs nothing but PyTorch.
+
+apply(model) changes the model in place, so that it computes the same within a smaller range.
+convert(model) does that and makes it narrow, except for the modules in WIDE.
+"""
+
+import copy
+import functools
+import math
+from types import FunctionType
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.utils._pytree import tree_map
+'''
+_UNCHECKED = "# Unchecked: no model has run with this very fix.\n"
+_BEFORE_GUARDS = {
+    "guard.py": "def normalized_rows",
+    "template/norms.py": "",
+    "template/torchscript.py": "",
+    "template/patches.py": "",
+}
+"""The files that come first, each with the words from which it is taken if not from its start."""
 
 
 def script_of(fix: Fix) -> str:
     """Return the source of a file with `apply` and `convert` for this fix."""
-    limits = Limits.of(fix.format)
-    tables: dict[str, Any] = {
-        "CLAMPED": fix.clamped,
-        "CLAMPED_IN_CODE": fix.clamped_in_code,
-        "RESCALED": {name: (k, fix.offsets.get(name, 0.0)) for name, k in fix.exponents.items()},
-        "GUARDS": {
-            name: (
-                (each.axes, each.groups, each.centres),
-                None if each.is_written_out else each.floor,
-                each.eps_attribute,
-                each.old_eps,
-                each.eps,
-            )
-            for name, each in fix.guards.items()
-        },
-        "WIDE": _outermost(fix.wide),
-    }
-    filled = {name: _listed(table) for name, table in tables.items()} | {
-        "FINGERPRINT": repr(hashlib.sha256(repr(tables).encode()).hexdigest()[:12]),
+    classes = GuardClasses(fix.guards)
+    tables = {
         "DTYPE": "torch.bfloat16" if fix.format == "bf16" else "torch.float16",
-        "SMALLEST, ROOMY, LENGTH": f"{limits.smallest!r}, {limits.constant!r}, {limits.length!r}",
+        "LIMIT": repr(Limits.of(fix.format).constant),
+        "CLAMPED": _listed(fix.clamped),
+        "CLAMPED_IN_CODE": _mapped({name: repr(row) for name, row in fix.clamped_in_code.items()}),
+        "RESCALED": _mapped(
+            {name: repr((k, fix.offsets.get(name, 0.0))) for name, k in fix.exponents.items()}
+        ),
+        "GUARDS": _mapped(classes.rows),
+        "GUARDED_CALLS": _listed(fix.guarded_calls),
+        "WIDE": _listed(_outermost(fix.wide)),
     }
-    assignment = re.compile(rf"^(({'|'.join(filled)})(?::[^=]*)? = ).*", re.M)
-    source = assignment.sub(lambda line: line[1] + filled[line[2]], _TEMPLATE.read_text("utf-8"))
-    return _UNCHECKED + source if fix.fp32_effect is None else source
+    digest = hashlib.sha256(repr([tables, classes.sources]).encode()).hexdigest()
+    tables["FINGERPRINT"] = repr(digest[:12])
+    assignment = re.compile(rf"^(({'|'.join(tables)})(?::[^=]*)? = ).*", re.M)
+    steps = assignment.sub(lambda line: line[1] + tables[line[2]], _body_of("template/steps.py"))
+    shared = [_body_of(name, start) for name, start in _BEFORE_GUARDS.items()]
+    source = "\n\n".join([_HEAD, *shared, *classes.sources, steps])
+    return source if fix.is_checked else _UNCHECKED + source
 
 
 def loaded_script(fix: Fix) -> SimpleNamespace:
@@ -56,6 +75,14 @@ def write_script(path: Path, fix: Fix) -> None:
     write_text(path, script_of(fix))
 
 
+def _body_of(name: str, start: str = "") -> str:
+    """Return the source of a part without its docstring and imports."""
+    source = (Path(__file__).parent / name).read_text("utf-8")
+    imports = [each for each in ast.parse(source).body if isinstance(each, ast.ImportFrom)]
+    body = "".join(source.splitlines(keepends=True)[imports[-1].end_lineno :]).lstrip()
+    return body[body.index(start) :]
+
+
 def _outermost(modules: list[str]) -> list[str]:
     def holds(outer: str, inner: str) -> bool:
         return outer != inner and (not outer or inner.startswith(f"{outer}."))
@@ -63,10 +90,14 @@ def _outermost(modules: list[str]) -> list[str]:
     return [name for name in modules if not any(holds(other, name) for other in modules)]
 
 
-def _listed(table: list[str] | dict[str, Any]) -> str:
-    if isinstance(table, dict):
-        rows, brackets = [f"{name!r}: {row!r}" for name, row in table.items()], "{}"
-    else:
-        rows, brackets = list(map(repr, table)), "[]"
+def _listed(names: list[str]) -> str:
+    return _bracketed([repr(name) for name in names], "[]")
+
+
+def _mapped(rows: dict[str, str]) -> str:
+    return _bracketed([f"{name!r}: {row}" for name, row in rows.items()], "{}")
+
+
+def _bracketed(rows: list[str], brackets: str) -> str:
     lines = "".join(f"\n    {row}," for row in rows)
     return f"{brackets[0]}{lines}\n{brackets[1]}" if rows else brackets

@@ -13,6 +13,7 @@ from normscope.arrays import describe_shape
 from normscope.errors import InputError
 from normscope.files.entry import ONLY
 from normscope.files.guard import note_inputs
+from normscope.models.facts.recording import InputSummary
 from normscope.models.failures import failing_as
 
 
@@ -54,34 +55,29 @@ def given_batches(inputs: Any, max_values: int) -> list[Given]:
     return [_given(each, max_values) for each in (inputs if is_several else [inputs])]
 
 
-def describe(batches: list[Given]) -> str:
-    """Return a few words for what the model runs on."""
+def summary_of(batches: list[Given]) -> InputSummary:
+    """Return what is worth keeping about some inputs."""
     match batches:
         case [Text() as text]:
-            return f'the text "{textwrap.shorten(text.rstrip(". "), 60, placeholder="…")}"'
+            return InputSummary("text", textwrap.shorten(text.rstrip(". "), 60, placeholder="…"))
         case [ImageInput() as picture]:
-            return f"the image {picture.name}" if picture.name else "an image"
+            return InputSummary("image", picture.name)
         case [Sound() as sound]:
-            return f"the sound {sound.name}"
+            return InputSummary("sound", sound.name)
         case [Batch() as batch]:
-            arguments = [*(("", each) for each in batch.positional), *batch.named.items()]
-            return ", ".join(
-                f"{name} {describe_shape(tuple(value.shape))}".strip()
-                for name, value in arguments
-                if hasattr(value, "shape")
-            )
+            return InputSummary("arrays", shapes=shapes_of(batch))
         case _:
-            return f"{len(batches):,} batches"
+            return InputSummary("batches", batches=len(batches))
 
 
-def without_private_words(description: str) -> str:
-    """Return what `describe` gave, without the user's text or the name of the user's file."""
-    if description.startswith("the sound "):
-        return "a sound"
-    if description.startswith("the text "):
-        return "a text"
-    is_image = description.startswith("the image ")
-    return "an image" if is_image or description.endswith(files.IMAGE_SUFFIXES) else description
+def shapes_of(batch: Batch) -> str:
+    """Return the shapes of a batch's arrays, each after its name if it has one."""
+    arguments = [*(("", each) for each in batch.positional), *batch.named.items()]
+    return ", ".join(
+        f"{name} {describe_shape(tuple(value.shape))}".strip()
+        for name, value in arguments
+        if hasattr(value, "shape")
+    )
 
 
 def read_picture(path: Path, max_values: int) -> ImageInput:

@@ -1,8 +1,7 @@
 """A text, an image or a sound as a model's arrays, by its Hugging Face processor."""
 
 import contextlib
-import math
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,8 @@ _KINDS = {
     "input_values": "sound",
     "input_features": "sound",
 }
+_ENDING_SECONDS = 0.05
+"""Longer than the last samples that a processor drops for not filling a frame."""
 
 
 def kinds_taken(input_names: Collection[str]) -> frozenset[str]:
@@ -91,10 +92,33 @@ def _features(sound: Sound, origin: str) -> Any:
 
     extractor = transformers.AutoFeatureExtractor.from_pretrained(origin, trust_remote_code=False)
     rate = extractor.sampling_rate
-    if len(sound.samples) / sound.rate > getattr(extractor, "chunk_length", math.inf):
-        raise InputError(
-            f"{sound.name} lasts {len(sound.samples) / sound.rate:.0f} s, and the model takes at "
-            f"most {extractor.chunk_length} s; give it in parts"
-        )
     samples = resample_poly(sound.samples, rate, sound.rate).astype(np.float32)
-    return extractor(samples, sampling_rate=rate, return_tensors="np")
+
+    def features_of(samples: Array) -> Any:
+        return extractor(samples, sampling_rate=rate, return_tensors="np")
+
+    seconds = len(samples) / rate
+    limit = getattr(extractor, "chunk_length", None) or getattr(extractor, "max_length_s", None)
+    if limit and seconds > limit:
+        raise InputError(
+            f"{sound.name} lasts {seconds:.0f} s, and the model takes at most {limit} s; "
+            "give it in parts"
+        )
+    if not _hears_the_end(features_of, samples, int(_ENDING_SECONDS * rate)):
+        raise InputError(
+            f"{sound.name} lasts {seconds:.3g} s, and the model's processor cuts off its end; "
+            "give it in parts"
+        )
+    return features_of(samples)
+
+
+def _hears_the_end(features_of: Callable[[Array], Any], samples: Array, count: int) -> bool:
+    """Return whether a sound's features depend on its last samples.
+
+    Both endings that are tried have the same values, so they change no statistic of the whole.
+    """
+    ending = np.random.default_rng(0).uniform(-1, 1, min(count, len(samples))).astype(np.float32)
+    start = samples[: len(samples) - len(ending)]
+    first = features_of(np.concatenate([start, ending]))
+    second = features_of(np.concatenate([start, np.sort(ending)]))
+    return not all(np.allclose(first[name], second[name], atol=1e-4) for name in first)

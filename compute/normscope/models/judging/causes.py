@@ -1,93 +1,81 @@
-"""The search for the few suspects that explain a failure. Each try costs a run of the model.
+"""The causes of a model's failure on a target."""
 
-Suspects are tried in groups, one for each kind of place, so the runs do not grow with the depth.
-"""
+from collections.abc import Hashable
 
-from collections.abc import Callable, Iterable
-from typing import NamedTuple
-
-from normscope.models.facts.operations import Keys, Operation
-from normscope.models.judging.suspects import Suspect, Suspects
-
-_DEPTHS = 1, 3, 9, 27
-_LIKELIEST_LAST = "rounding", "underflow", "constant", "overflow"
-_GROUPS_TO_BISECT = 2
+from normscope.models.facts.assessment import Cause
+from normscope.models.facts.operations import Exemptions, Target
+from normscope.models.judging.judge import Judge
+from normscope.models.judging.search import Culprit, culprits
+from normscope.models.judging.suspects import Suspects
+from normscope.models.network import Stop
 
 
-class Culprit(NamedTuple):
-    """A suspect that is needed to explain a failure, with its group and the regions of all."""
+def causes_of(judge: Judge, target: Target) -> list[Cause]:
+    """Return the few places that explain a failure, the most harmful first."""
+    if not judge.fails(target):
+        return []
+    real = judge.comparison(target)
+    device = judge.device(target)
+    # The search rounds an fp32 run, which stands in for the converted model.
+    rounded = real if target == "strict" else judge.rounded(device, Exemptions())
+    found = []
+    if judge.excess(rounded) > 1:
+        trace = judge.probed(target)
+        suspects = Suspects(trace, device, judge.own_wide(target), judge.reports(target))
 
-    suspect: Suspect
-    group: list[Suspect]
-    regions: list[list[Operation]]
+        def trial(exempt: Exemptions) -> float:
+            return judge.excess(judge.rounded(device, exempt))
+
+        searched = culprits(suspects, trial, judge.excess(rounded))
+        found = [_cause(judge, culprit, suspects) for culprit in searched]
+    # An error that the stand-in raises too is only the consequence of what was found.
+    if real.stop and not (rounded.stop and found):
+        first = _cause_of_stop(judge, real.stop)
+        return [first, *(each for each in found if not _is_same(each, first))]
+    return found
 
 
-class CauseSearch:
-    """One search. `effect_with` runs the model with some operations wide, and gives the effect."""
+def _cause(judge: Judge, culprit: Culprit, suspects: Suspects) -> Cause:
+    suspect = culprit.suspect
+    operation = suspects.operation(suspect)
+    places = {suspects.operation(each).place for each in culprit.group}
+    names = (name for region in culprit.regions for name in judge.run.network.names_of(region))
+    return Cause(
+        name=(operation.layer or "") if suspect.is_layer else operation.place,
+        operation="norm" if suspect.is_layer else operation.name,
+        peak=suspect.peak,
+        kind=suspect.kind,
+        what=suspects.what(suspect),
+        layer=operation.layer,
+        alike=len(places) - 1,
+        position=_position(judge, operation.key, operation.place),
+        region=list(dict.fromkeys(names)),
+        is_decision=suspect.is_decision,
+    )
 
-    def __init__(self, suspects: Suspects, effect_with: Callable[[Keys], float]) -> None:
-        self._suspects, self._effect_with = suspects, effect_with
-        self._groups = sorted(suspects.groups(), key=lambda g: _LIKELIEST_LAST.index(g[0].kind))
-        self._regions: dict[Suspect, list[Operation]] = {}
-        self._effects: dict[Keys, float] = {}
-        self._kept = list(range(len(self._groups)))
-        self._harm: dict[int, float] = {}
-        self._goal = 0.0
 
-    def culprits(self, effect: float, tolerance: float) -> list[Culprit]:
-        """Return the culprits, the most harmful first; none if no suspects explain the effect."""
-        self._effects[frozenset()] = effect
-        least = self._least_effect(tolerance)
-        if least > tolerance and not least < effect / 4:
-            return []
-        self._goal = tolerance if least <= tolerance else 2 * least
-        self._drop_unneeded(list(self._kept))
-        ranked = sorted(self._kept, key=lambda g: (-self._harm[g], self._groups[g][0].position))
-        return [
-            self._culprit(number, rank < _GROUPS_TO_BISECT) for rank, number in enumerate(ranked)
-        ]
+def _cause_of_stop(judge: Judge, stop: Stop) -> Cause:
+    operation = stop.operation
+    constants = operation.constants if operation else []
+    return Cause(
+        name=stop.place,
+        operation=operation.name if operation else "forward",
+        peak=max((each.peak for each in constants), default=0.0),
+        kind="constant" if constants else "error",
+        what="a constant" if constants else "the operands",
+        alike=max(len(stop.region) - 1, 0),
+        position=_position(judge, operation.key if operation else None, stop.place),
+        region=stop.region,
+        fp32_source=stop.fp32_source,
+    )
 
-    def _least_effect(self, tolerance: float) -> float:
-        """Keep all regions wide, and deepen them until that cures the failure."""
-        everyone = self._members(self._kept)
-        for depth in _DEPTHS:
-            self._regions = {each: self._suspects.region(each, depth) for each in everyone}
-            if (least := self._effect(everyone)) <= tolerance:
-                break
-        return least
 
-    def _drop_unneeded(self, groups: list[int]) -> None:
-        rest = [number for number in self._kept if number not in groups]
-        effect = self._effect(self._members(rest))
-        if effect <= self._goal:
-            self._kept = rest
-        elif len(groups) == 1:
-            self._harm[groups[0]] = effect
-        else:
-            self._drop_unneeded(groups[: len(groups) // 2])
-            self._drop_unneeded(groups[len(groups) // 2 :])
+def _is_same(cause: Cause, other: Cause) -> bool:
+    return (cause.position, cause.kind) == (other.position, other.kind)
 
-    def _culprit(self, number: int, bisect: bool) -> Culprit:
-        """Name a group after a member that is needed, or else after its largest."""
-        group = self._groups[number]
-        named = max(group, key=lambda each: each.peak)
-        if bisect and not named.is_layer:
-            others = self._members(other for other in self._kept if other != number)
-            cured_from, failing_from = 0, len(group)
-            while failing_from - cured_from > 1:
-                middle = (cured_from + failing_from) // 2
-                if self._effect(others + group[middle:]) <= self._goal:
-                    cured_from = middle
-                else:
-                    failing_from = middle
-            named = group[cured_from]
-        return Culprit(named, group, [self._regions[each] for each in group])
 
-    def _members(self, groups: Iterable[int]) -> list[Suspect]:
-        return [suspect for number in groups for suspect in self._groups[number]]
-
-    def _effect(self, wide: list[Suspect]) -> float:
-        keys = frozenset(each.key for suspect in wide for each in self._regions[suspect])
-        if keys not in self._effects:
-            self._effects[keys] = self._effect_with(keys)
-        return self._effects[keys]
+def _position(judge: Judge, key: Hashable, place: str) -> int:
+    """Return where an operation is among the peaks, or else where its module starts."""
+    if key in judge.peaks:
+        return list(judge.peaks).index(key)
+    return next((i for i, each in enumerate(judge.peaks.values()) if each.name == place), 0)

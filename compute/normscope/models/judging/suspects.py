@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from normscope.diagnosis.report import Report
+from normscope.models.facts.assessment import CauseKind
 from normscope.models.facts.operations import Device, Keys, Operation, Trace
-from normscope.models.facts.verdict import CauseKind
 
 _LEAST_ERROR, _STEPS = 0.01, 4
 """An operation is a suspect if by itself it errs by this share, and by so many steps."""
@@ -20,7 +20,10 @@ _IN_WORDS = {
     "mul": "the products",
     "div|reciprocal": "the quotients",
     "pow|square": "the powers",
-    "exp|exp2|expm1": "the exponentials",
+    "exp|exp2|expm1|softplus|reducelogsumexp": "the exponentials",
+    ".*attention.*": "the attention scores",
+    "(var|std)(_mean)?|.*norm(alization)?|reduce(l2|sumsquare)|.*dist.*|hypot": "the squares",
+    "lstm|gru|rnn|mkldnn_rnn_layer": "the gates",
     "sin|cos": "the angles",
     "(reduce)?(sum|mean)|cumsum|globalaveragepool": "the totals",
 }
@@ -33,6 +36,7 @@ class Suspect(NamedTuple):
     kind: CauseKind
     peak: float
     is_layer: bool = False
+    is_decision: bool = False
 
 
 class Suspects:
@@ -51,9 +55,23 @@ class Suspects:
 
     def groups(self) -> list[list[Suspect]]:
         """Return the suspects, together with their likes in the model's other blocks."""
+        return self._grouped(self._all())
+
+    def decisions(self) -> list[list[Suspect]]:
+        """Return the decisions likewise. Any rounding before one of them may tip it over."""
+        return self._grouped(
+            Suspect(index, "rounding", self._trace.peak_of(each.inputs), is_decision=True)
+            for index, each in enumerate(self._trace.operations)
+            if each.is_decision and each.layer is None and not each.is_guard
+        )
+
+    def operation(self, suspect: Suspect) -> Operation:
+        return self._trace.operations[suspect.position]
+
+    def _grouped(self, suspects: Iterable[Suspect]) -> list[list[Suspect]]:
         found: dict[Hashable, dict[Hashable, Suspect]] = defaultdict(dict)
-        for suspect in self._all():
-            operation = self._trace.operations[suspect.position]
+        for suspect in suspects:
+            operation = self.operation(suspect)
             place = operation.layer if suspect.is_layer else operation.place
             name = "" if suspect.is_layer else operation.name
             group = found[re.sub(r"_?\d+", "", place or ""), name, suspect.kind]
@@ -78,7 +96,7 @@ class Suspects:
 
     def what(self, suspect: Suspect) -> str:
         """Return words for what a suspect computes."""
-        operation = self._trace.operations[suspect.position]
+        operation = self.operation(suspect)
         name = operation.name.lower().strip("_")
         if suspect.is_layer:
             return "the values of a normalization"
@@ -99,7 +117,7 @@ class Suspects:
             if is_strict and operation.layer is not None:
                 suspect = self._of_layer(index, operation) if index in starts else None
             else:
-                suspect = None if operation.key in self._own_wide else self._of(index, operation)
+                suspect = self._of(index, operation)
             if suspect:
                 yield suspect
 
@@ -120,18 +138,27 @@ class Suspects:
     def _of(self, index: int, operation: Operation) -> Suspect | None:
         narrow = self._device.format
         read = self._trace.peak_of(operation.inputs)
-        total = operation.total if self._device.target == "strict" else 0
-        peak = max(read, self._trace.peak_of(operation.outputs), total)
-        if operation.constants:
-            return Suspect(index, "constant", max(each.peak for each in operation.constants))
+        made = self._trace.peak_of(operation.outputs)
+        errs = operation.error > max(_LEAST_ERROR, _STEPS * 2.0**-narrow.fraction_bits)
+        # An operation in the model's own fp32 can still read an input or a weight that is narrow.
+        is_narrow = operation.key not in self._own_wide
+        is_felt = is_narrow and (errs or made > narrow.largest)
+        if constants := [each.peak for each in operation.constants if each.is_stored or is_felt]:
+            return Suspect(index, "constant", max(constants))
+        is_strict = self._device.target == "strict"
+        if is_strict and operation.inner_peak > narrow.largest:
+            return Suspect(index, "overflow", operation.inner_peak)
+        peak = max(read, made, operation.total if is_strict else 0)
         if peak > narrow.largest:
-            return None if self._inherits_overflow(operation) else Suspect(index, "overflow", peak)
-        if operation.error <= max(_LEAST_ERROR, _STEPS * 2.0**-narrow.fraction_bits):
+            is_own = is_narrow and not self._inherits_overflow(operation)
+            return Suspect(index, "overflow", peak) if is_own else None
+        if not errs or operation.is_guard:
             return None
         sizes = (self._trace.values[each].rms for each in (*operation.inputs, *operation.outputs))
         is_faint = any(0 < size < _NEAR_UNDERFLOW * narrow.smallest_normal for size in sizes)
         is_underflow = is_faint or operation.error == float("inf")
-        return Suspect(index, "underflow" if is_underflow else "rounding", read)
+        kind: CauseKind = "underflow" if is_underflow else "rounding"
+        return Suspect(index, kind, read)
 
     def _inherits_overflow(self, operation: Operation) -> bool:
         makers = (self._trace.values[value].maker for value in self._too_large(operation.inputs))

@@ -1,8 +1,9 @@
 """ONNX models. Their layers are single nodes or chains, and they run on ONNX Runtime."""
 
+import contextlib
 import copy
-from collections.abc import Collection, Hashable, Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,22 +17,31 @@ from normscope.files.onnx_models import is_external
 from normscope.formats import Array
 from normscope.models.facts.calls import Call
 from normscope.models.facts.fix import Fix
-from normscope.models.facts.operations import Device, Keys, Operation, Trace
-from normscope.models.facts.recording import Framework, Recorder
+from normscope.models.facts.operations import Device, Exemptions, Keys, Operation, Trace
+from normscope.models.facts.outputs import Output, flattened
+from normscope.models.facts.recording import Framework, InputSummary, Recorder, Unrecognised
 from normscope.models.failures import failing_as
 from normscope.models.inputs import processors
-from normscope.models.inputs.batches import Batch, Given, describe
-from normscope.models.network import LayerSettings, NarrowRun, Output, Outputs
+from normscope.models.inputs.batches import Batch, Given, shapes_of, summary_of
+from normscope.models.network import LayerSettings, Outputs, Stop, stopped
 from normscope.models.onnx import inputs
-from normscope.models.onnx.converting import Converter
+from normscope.models.onnx.converting import Converter, narrow_share
 from normscope.models.onnx.editing import write_model
 from normscope.models.onnx.finding import find_layers
-from normscope.models.onnx.graph import Graph, first_output, load_model, name_of, tensors_in
+from normscope.models.onnx.graph import (
+    Graph,
+    first_output,
+    fixed_shapes,
+    load_model,
+    name_of,
+    tensors_in,
+)
 from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.narrow import Rounding
 from normscope.models.onnx.rewriting import fixed_model
 from normscope.models.onnx.runtime import NARROW, Program, Step, Visit, is_narrow, is_real
 from normscope.models.onnx.tracing import Tracer
+from normscope.models.onnx.whole import run_whole
 from normscope.running.memo import Memo
 
 
@@ -42,12 +52,15 @@ class OnnxNetwork:
     has_checkpoint = False
 
     def __init__(self, path: Path, model: onnx.ModelProto) -> None:
-        self._path, self.name = path, path.name
+        self._path = path
+        self._original = model
+        self.name = path.name
         self._use(model)
         self._fix: Fix | None = None
         self._is_widened = False
         self._feeds: list[dict[str, Array]] = []
-        self.inputs, self.is_made_up = "", False
+        self.inputs = InputSummary("arrays")
+        self.is_made_up = False
         self.takes: frozenset[str] = frozenset()
 
     @classmethod
@@ -63,7 +76,7 @@ class OnnxNetwork:
         network._feeds = [inputs.checked(graph, batch) for batch in batches]
         pairs = zip(given, network._feeds, strict=True)
         named = [Batch((), feed) if isinstance(each, Batch) else each for each, feed in pairs]
-        network.inputs = describe(named)
+        network.inputs = summary_of(named)
         return network
 
     @property
@@ -71,77 +84,109 @@ class OnnxNetwork:
         return len(self._feeds)
 
     def record(self, recorder: Recorder) -> Outputs:
+        shapes = fixed_shapes(self._model) if self._layers else {}
+
         def record(layer: GraphLayer, values: Values) -> Array:
             y = values[layer.output]
             if y.size and (call := self._recognised(layer, values)):
-                recorder.add(layer.name, call, layer.node_names, layer.access)
+                shape = shapes.get(layer.inputs[0], ())
+                is_fixed = len(shape) == y.ndim and all(shape[a] > 0 for a in call.settings.axes)
+                access = replace(layer.access, has_fixed_size=is_fixed)
+                recorder.add(layer.name, call, layer.node_names, access)
             elif y.size:
-                recorder.refuse(layer.name, "no operator gives its output")
+                recorder.refuse(layer.name, Unrecognised("no operator gives its output", True))
             return y
 
         recorder.unrecognised |= self._unrecognised
         yield from self._run(self._own_step, self._layers, record)
         for layer in (each for each in self._layers if each.name not in self._choices):
-            recorder.refuse(layer.name, "nothing enters it on these inputs")
+            recorder.refuse(layer.name, Unrecognised("nothing enters it on these inputs"))
+        recorder.meets_narrow = any(
+            each in NARROW.values() for each in self._program.dtypes.values()
+        )
 
     def run(self, emulated: LayerSettings) -> Outputs:
         return self._run(self._own_step, self._named(emulated), partial(self._emulate, emulated))
 
-    def emulating(self, emulated: LayerSettings) -> AbstractContextManager[None]:
+    def emulating(self, emulated: LayerSettings) -> contextlib.AbstractContextManager[None]:
         raise InputError("only a PyTorch model can be made to emulate its layers")
 
     def trace(self, layers: Collection[str], device: Device, probe: bool) -> Trace:
         rounding = self._rounding(device) if probe else None
         named = self._named(layers)
-        tracer = Tracer(self._program, self._graph, named, device.format.largest, rounding)
+        tracer = Tracer(self._program, self._graph, named, device, rounding)
         for feed in self._feeds:
             tracer.begin(feed)
             self._run_one(feed, tracer.step, named, tracer.visit)
         return tracer.trace
 
     def tensor_of(self, key: Hashable, layers: Collection[str], operand: bool) -> Array:
-        found: list[Array] = []
+        captured = (self._captured(feed, frozenset([key]), operand) for feed in self._feeds)
+        found = [next(filter(is_real, each[key].values()), None) for each in captured]
+        if not (tensors := [x for x in found if x is not None]):
+            raise InputError("this cause has no tensor to show")
+        return max(tensors, key=lambda x: np.abs(x).max())
 
-        def step(node: NodeProto, values: Values) -> dict[str, Any]:
-            results = self._program.exactly(node, values)
-            if first_output(node) == key:
-                operands = self._program.operands(node, values).values() if operand else ()
-                found.append(next(filter(is_real, (*operands, *results.values()))))
-            return results
-
-        list(self._run(step))
-        return max(found, key=lambda x: np.abs(x).max())
-
-    def run_rounded(self, device: Device, layers: LayerSettings, wide: Keys) -> Outputs:
-        rounding, is_strict = self._rounding(device), device.target == "strict"
+    def run_rounded(self, device: Device, layers: LayerSettings, exempt: Exemptions) -> Outputs:
+        rounding = self._rounding(device)
+        is_strict = device.target == "strict"
         whole = self._named(layers) if is_strict else []
-        unrounded = wide | {first_output(node) for layer in whole for node in layer.nodes}
+        # The moments that a layer hands on are not emulated, so its nodes are rounded as well.
+        closed = [layer for layer in whole if not layer.access.shares_moments]
+        unrounded = exempt.wide | exempt.own_wide
+        unrounded |= {first_output(node) for layer in closed for node in layer.nodes}
+        emulated = [layer for layer in whole if layer.output not in exempt.wide]
 
-        def step(node: NodeProto, values: Values) -> dict[str, Any]:
-            if first_output(node) in unrounded:
+        def step(decisions: dict[Hashable, Any], node: NodeProto, values: Values) -> dict[str, Any]:
+            if (key := first_output(node)) in decisions:
+                return decisions[key]
+            if key in unrounded:
                 return self._program.exactly(node, values)
             return rounding.run(node, values, is_strict)
 
-        emulated = [layer for layer in whole if layer.output not in wide]
-        return self._run(step, emulated, partial(self._emulate, layers))
+        for feed in self._feeds:
+            decisions = self._captured(feed, exempt.replayed) if exempt.replayed else {}
+            visited = [] if device.only_overflows else emulated
+            yield self._run_one(
+                feed, partial(step, decisions), visited, partial(self._emulate, layers)
+            )
 
-    def run_converted(self, device: Device, layers: Collection[str]) -> NarrowRun:
-        if not (self._fix or self._is_narrow):  # An fp32 graph keeps no trace of a model's casts.
-            return NarrowRun(self.run_rounded(device, {}, frozenset()), set(), [])
-        converted = self._converted(self._fix) if self._fix else self
-        rounding, dtype = Rounding(converted._program, device), NARROW[device.format.name]
-        own_wide: set[Hashable] = set()
+    def run_converted(
+        self, device: Device, layers: Collection[str], own_wide: set[Hashable]
+    ) -> Outputs:
+        if not (
+            self._fix or self._is_converted
+        ):  # An fp32 graph keeps no trace of a model's casts.
+            yield from self.run_rounded(device, {}, Exemptions())
+            return
+        converted = self._converted()
+        rounding = Rounding(converted._program, device)
 
         def step(node: NodeProto, values: Values) -> dict[str, Any]:
             results = converted._program.as_stored(node, values)
-            if not any(map(is_narrow, results.values())):
+            if any(map(is_real, results.values())) and not any(map(is_narrow, results.values())):
                 own_wide.add(first_output(node))
+            dtype = NARROW[device.format.name]
             return {
-                n: rounding.rounded(x).astype(dtype) if is_narrow(x) else x
-                for n, x in results.items()
+                name: rounding.rounded(x).astype(dtype) if is_narrow(x) else x
+                for name, x in results.items()
             }
 
-        return NarrowRun(converted._run(step), own_wide, [])
+        yield from converted._run(step)
+
+    def run_written(self, convert: bool) -> Outputs:
+        written = self._converted() if convert else self
+        runs = run_whole(written._model, self._path.parent, self._is_split, written._feeds)
+        with _stopping(f"ONNX Runtime cannot run the fixed {self.name}", []):
+            for feed, outputs in zip(written._feeds, runs, strict=True):
+                yield (
+                    written._run_one(feed, written._own_step)
+                    if outputs is None
+                    else _output_of(outputs)
+                )
+
+    def narrow_share(self) -> float:
+        return narrow_share(self._converted()._model, self._fix.wide if self._fix else [])
 
     def names_of(self, region: Iterable[Operation]) -> list[str]:
         return list(map(name_of, self._graph.without_gaps({str(each.key) for each in region})))
@@ -152,8 +197,6 @@ class OnnxNetwork:
         return other
 
     def widened(self) -> "OnnxNetwork":
-        if self._is_widened or not self._is_narrow:
-            return self
         other = copy.copy(self)
         other._is_widened = True
         return other
@@ -161,7 +204,8 @@ class OnnxNetwork:
     def with_fix(self, fix: Fix) -> "OnnxNetwork":
         self._roundings.clear()  # Memory then holds the rounded weights of one model at a time.
         other = copy.copy(self)
-        other._use(fixed_model(self._model, self._program, self._layers, fix))
+        with failing_as("cannot apply the fix"):
+            other._use(fixed_model(self._model, self._program, self._layers, fix))
         other._fix = fix
         return other
 
@@ -169,9 +213,10 @@ class OnnxNetwork:
         if as_folder or path.suffix.lower() == ".py":
             raise InputError(f"the fix for an ONNX model is a model; end {path.name} in .onnx")
         fixed = self.with_fix(fix)
-        model = fixed._converted(fix)._model if convert else fixed._model
-        is_split = any(map(is_external, tensors_in(self._model.graph)))
-        write_model(path, model, self._path.parent, is_split)
+        model = fixed._converted()._model if convert else fixed._model
+        with failing_as("ONNX Runtime cannot load the fixed model, so it was not written"):
+            list(run_whole(model, self._path.parent, self._is_split, feeds=()))
+        write_model(path, model, self._path.parent, self._is_split)
 
     def _use(self, model: onnx.ModelProto) -> None:
         self._model = model
@@ -180,32 +225,62 @@ class OnnxNetwork:
         self._layers, self._unrecognised = find_layers(model, self._graph)
         self._choices: dict[str, int] = {}
         self._roundings: Memo[Rounding] = Memo()
+        self._conversions: Memo[onnx.ModelProto] = Memo()
 
     @property
-    def _is_narrow(self) -> bool:
-        return any(dtype in NARROW.values() for dtype in self._program.dtypes.values())
+    def _is_split(self) -> bool:
+        return any(map(is_external, tensors_in(self._original.graph)))
+
+    @property
+    def _is_converted(self) -> bool:
+        """Whether the model's inputs or most of its weights are narrow already."""
+        if not any(dtype in NARROW.values() for dtype in self._program.dtypes.values()):
+            return False
+        has_narrow_inputs = any(map(is_narrow, self._feeds[0].values()))
+        return has_narrow_inputs or narrow_share(self._original, []) > 0.5
 
     @property
     def _own_step(self) -> Step:
         return self._program.exactly if self._is_widened else self._program.as_stored
 
-    def _converted(self, fix: Fix) -> "OnnxNetwork":
-        """Return this model in the fix's format. One that is narrow already keeps its own casts."""
-        if fix.format not in NARROW:
+    def _converted(self) -> "OnnxNetwork":
+        """Return this model in its fix's format. One that is narrow already keeps its own casts."""
+        fix = self._fix
+        if fix and fix.format not in NARROW:
             raise InputError(f"convert is for fp16 and bf16, not for {fix.format}")
         if not self._program.dtypes:
             self._run_one(self._feeds[0], self._program.as_stored)
-        if self._is_narrow:
+        if fix is None or self._is_converted:
             return self
-        converter = Converter(self._model, self._program, NARROW[fix.format])
+
+        def convert() -> onnx.ModelProto:
+            converter = Converter(self._model, self._program, NARROW[fix.format])
+            return converter.converted(set(fix.wide))
+
         other = copy.copy(self)
-        other._use(converter.converted(set(fix.wide)))
+        other._use(self._conversions(fix.format, convert))
         with np.errstate(over="ignore"):
             other._feeds = [inputs.checked(other._graph, Batch((), feed)) for feed in self._feeds]
         return other
 
     def _rounding(self, device: Device) -> Rounding:
+        if device.only_overflows:
+            return Rounding(self._program, device)
         return self._roundings(device[1:], partial(Rounding, self._program, device))
+
+    def _captured(self, feed: Values, keys: Keys, operands: bool = False) -> dict[Hashable, Any]:
+        """Return the exact results of some nodes, by key, after their operands if asked for."""
+        found: dict[Hashable, Any] = {}
+
+        def step(node: NodeProto, values: Values) -> dict[str, Any]:
+            results = self._program.exactly(node, values)
+            if first_output(node) in keys:
+                read = self._program.operands(node, values) if operands else {}
+                found[first_output(node)] = read | results
+            return results
+
+        self._run_one(feed, step)
+        return found
 
     def _named(self, names: Collection[str]) -> list[GraphLayer]:
         return [layer for layer in self._layers if layer.name in names]
@@ -237,10 +312,34 @@ class OnnxNetwork:
         step: Step,
         layers: Iterable[GraphLayer] = (),
         visit: Visit | None = None,
-    ) -> Output | None:
-        names = self._graph.outputs
-        wanted = "logits" if "logits" in names else names[0]
-        with failing_as(f"{self.name} fails on {describe([Batch((), dict(feed))])}"):
-            y = self._program.run(feed, wanted, step, layers, visit)
-        has_numbers = is_real(y) or (isinstance(y, np.ndarray) and y.dtype.kind in "biu" and y.size)
-        return Output(y, wanted == "logits") if has_numbers else None
+    ) -> Output:
+        begun: list[NodeProto] = []
+
+        def noted(node: NodeProto, values: Values) -> dict[str, Any]:
+            begun[:] = [node]
+            return step(node, values)
+
+        with _stopping(f"{self.name} fails on {shapes_of(Batch((), dict(feed)))}", begun):
+            outputs = self._program.run(feed, self._graph.outputs, noted, layers, visit)
+        return _output_of(outputs)
+
+
+@contextlib.contextmanager
+def _stopping(what: str, begun: list[NodeProto]) -> Iterator[None]:
+    """Raise any error in the block as a stop at the node in `begun`, if there is one."""
+    try:
+        with failing_as(what):
+            yield
+    except InputError as error:
+        stop = Stop("", [])
+        for node in begun:
+            operation = Operation(first_output(node), name_of(node), node.op_type, None, [])
+            stop = Stop(operation.place, [operation.place], operation)
+        raise stopped(error, stop) from error.__cause__ or error
+
+
+def _output_of(outputs: dict[str, Any]) -> Output:
+    def as_array(value: Any) -> Array:
+        return value.astype(np.float32) if is_narrow(value) else np.asarray(value)
+
+    return flattened(outputs, as_array)

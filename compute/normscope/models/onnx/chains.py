@@ -16,7 +16,7 @@ from onnx import NodeProto
 from normscope.models.facts.calls import Call
 from normscope.models.facts.recording import Adjustability
 from normscope.models.onnx.graph import CASTS, Graph, attributes, name_of
-from normscope.models.onnx.layer import GraphLayer, NodeInput, Values
+from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.normalization.settings import Normalization
 
 _MOVES = *CASTS, "Unsqueeze", "Reshape", "Expand"
@@ -51,12 +51,12 @@ class _Chain:
     uses: list[str]
     is_centred: bool = False
     fields: dict[str, Any] = field(default_factory=dict)
-    guard: _Step | None = None
+    epsilon: _Step | None = None
     parameters: dict[str, str] = field(default_factory=dict)
 
     def calls(self, x: str, values: Values) -> list[Call]:
         parameters = {role: values[name] for role, name in self.parameters.items()}
-        eps = float(str(values[self.guard.constant].reshape(())[()])) if self.guard else 0.0
+        eps = float(str(values[self.epsilon.constant].reshape(())[()])) if self.epsilon else 0.0
         given = {"axes": self._axes(values, values[x].ndim), "eps": eps, **self.fields}
         readings: list[dict[str, Any]] = [{"operator": "rms"}, {"operator": "l2"}]
         if self.is_centred:
@@ -91,9 +91,8 @@ def chain_at(root: NodeProto, graph: Graph) -> GraphLayer | None:
         inputs=(x,),
         output=output,
         calls=lambda values: chain.calls(x, values),
-        access=Adjustability(has_eps=bool(chain.guard), is_closed=_leaks(nodes, output, graph)),
+        access=Adjustability(shares_moments=_leaks(nodes, output, graph)),
         parameters=chain.parameters,
-        eps=chain.guard and NodeInput(chain.guard.node.output[0], chain.guard.position),
     )
 
 
@@ -137,8 +136,8 @@ def _centred(value: str, graph: Graph) -> list[str]:
 
 def _spread(value: str, graph: Graph) -> _Chain | None:
     """Trace what is under the root back to the input."""
-    if guard := _before(value, graph, "Add"):
-        value = guard.variable
+    if epsilon := _before(value, graph, "Add"):
+        value = epsilon.variable
     floor = _before(value, graph, "Max", "Clip")
     relu = graph.maker(value, "Relu")
     value = floor.variable if floor else relu.input[0] if relu else value
@@ -148,7 +147,7 @@ def _spread(value: str, graph: Graph) -> _Chain | None:
             "it puts a floor under the variance, where normscope has one under the root"
         )
     if chain:
-        chain.guard = guard
+        chain.epsilon = epsilon
         chain.fields["clamp_variance"] = bool(floor or relu)
     return chain
 
@@ -188,11 +187,11 @@ def _next(
 def _divided(chain: _Chain, value: str, is_inverse: bool, graph: Graph) -> str:
     """Follow the root to the node at which it meets the values, and return that one's output."""
     node, value = _next(value, graph)
-    guard = _with_constant(node, graph, "Add", "Max", "Clip")
-    if guard and not (chain.guard or is_inverse):
-        chain.guard = guard
-        chain.fields["eps_at"] = "outside" if guard.node.op_type == "Add" else "floor"
-        node, value = _next(guard.node.output[0], graph)
+    epsilon = _with_constant(node, graph, "Add", "Max", "Clip")
+    if epsilon and not (chain.epsilon or is_inverse):
+        chain.epsilon = epsilon
+        chain.fields["eps_at"] = "outside" if epsilon.node.op_type == "Add" else "floor"
+        node, value = _next(epsilon.node.output[0], graph)
     is_one_over = node and node.op_type == "Div" and graph.number(node.input[0]) == 1
     if node and (node.op_type == "Reciprocal" or is_one_over):
         is_inverse = not is_inverse

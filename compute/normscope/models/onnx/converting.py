@@ -1,20 +1,42 @@
 """A copy of an ONNX model in a narrow format, with casts only at the edges of what stays wide."""
 
-from collections.abc import Collection
-from typing import Any
+import math
+import re
+from collections.abc import Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from normscope.models.onnx.editing import Editor, set_attribute
-from normscope.models.onnx.graph import fill_of, first_output, name_of, subgraphs, uses
-from normscope.models.onnx.runtime import Program, is_opaque
+from normscope.models.onnx.graph import fill_of, first_output, name_of, subgraphs, tensors_in, uses
+from normscope.models.onnx.runtime import Program, keeps_its_operands
 from normscope.models.onnx.sessions import is_random
 
 _FP32 = np.dtype(np.float32)
+_WIDE_TYPES = TensorProto.FLOAT, TensorProto.DOUBLE
+_NO_WEIGHTS = TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL, TensorProto.STRING
 _SCALES = {"Resize": (1, 2), "Upsample": (1,)}
-"""The positions of operands that stay fp32 in a narrow node."""
+"""The positions of operands that stay fp32 in a narrow node, whatever their schema allows."""
+_NAMES_ITS_TYPE = "Cast", "EyeLike", "ConstantOfShape"
+_QUANTIZED = re.compile("Quantize|Dequantize|QLinear")
+"""The scales of these nodes define their integers, and so keep every bit."""
+
+
+class _Places(NamedTuple):
+    """The positions of a node's operands and results that are narrow."""
+
+    inputs: set[int]
+    outputs: set[int]
+
+
+_WIDE = _Places(set(), set())
+
+
+def _formal(parameters: Sequence[Any], position: int) -> Any:
+    """Return the parameter of a schema at a position. The last one may stand for many."""
+    return parameters[min(position, len(parameters) - 1)]
 
 
 class Converter:
@@ -31,41 +53,64 @@ class Converter:
         graph.ClearField("value_info")
         holders = (node for node in self._program.nodes if any(subgraphs(node)))
         in_subgraphs = {name for node in holders for name in uses(node)}
-        fed = (each for each in graph.input if each.name not in self._program.stored)
-        for declared in (each for each in (*fed, *graph.output) if each.name not in in_subgraphs):
-            if declared.type.tensor_type.elem_type == TensorProto.FLOAT:
+        # A weight that is also an input or an output keeps the type in which it is stored.
+        unchanged = in_subgraphs | self._program.stored.keys()
+        for declared in *graph.input, *graph.output:
+            is_fp32 = declared.type.tensor_type.elem_type == TensorProto.FLOAT
+            if is_fp32 and declared.name not in unchanged:
                 declared.type.tensor_type.elem_type = helper.np_dtype_to_tensor_dtype(self._narrow)
                 self._made[declared.name, True] = declared.name
         for node in self._program.nodes:
             is_named = name_of(node) in wide or not in_subgraphs.isdisjoint(node.output)
-            self._convert(first_output(node), not is_named and self._can_be_narrow(node))
+            self._convert(first_output(node), _WIDE if is_named else self._narrow_places(node))
         return self._editor.finish()
 
-    def _can_be_narrow(self, node: NodeProto) -> bool:
-        has_run = all(name in self._program.dtypes for name in node.output if name)
-        if is_opaque(node) or is_random(node) or not has_run:
-            return False
+    def _narrow_places(self, node: NodeProto) -> _Places:
+        """Return which of a node's operands and results become narrow, as its schema allows."""
+        is_on_tensors = all(
+            name in self._program.dtypes for name in (*node.input, *node.output) if name
+        )
+        is_special = keeps_its_operands(node) or is_random(node) or _QUANTIZED.search(node.op_type)
+        if is_special or not is_on_tensors:
+            return _WIDE
         if not onnx.defs.has(node.op_type, self._editor.opset, node.domain):
-            return True  # ONNX Runtime's own normalizations take any type.
+            # ONNX Runtime's own normalizations take any type, and give their moments in fp32.
+            return _Places(set(range(len(node.input))), {0, 3})
         schema = onnx.defs.get_schema(node.op_type, self._editor.opset, node.domain)
-        name = f"tensor({self._narrow.name})"
-        kinds = [each.types for each in (*schema.inputs[:1], *schema.outputs[:1])]
-        return all(name in allowed for allowed in kinds if "tensor(float)" in allowed)
+        allowed = f"tensor({self._narrow.name})"
+        formal = {
+            i: _formal(schema.inputs, i) for i, n in enumerate(node.input) if self._is_fp32(n)
+        }
+        inputs = {i for i, each in formal.items() if allowed in each.types}
+        inputs -= set(_SCALES.get(node.op_type, ()))
+        if formal and min(formal) not in inputs:
+            return _WIDE
+        # A result is narrow if its type is tied to that of a narrow operand, or can be chosen.
+        tied = {formal[i].type_str for i in inputs}
+        results = (_formal(schema.outputs, i) for i in range(len(node.output)))
+        is_free = node.op_type in _NAMES_ITS_TYPE
+        outputs = {
+            i
+            for i, each in enumerate(results)
+            if each.type_str in tied or (is_free and allowed in each.types)
+        }
+        return _Places(inputs, outputs)
 
-    def _convert(self, key: str, is_narrow: bool) -> None:
+    def _convert(self, key: str, narrow: _Places) -> None:
         editor, node = self._editor, self._editor.nodes[key]
         for position, name in enumerate(node.input):
             if self._is_fp32(name):
-                as_narrow = is_narrow and position not in _SCALES.get(node.op_type, ())
-                node.input[position] = self._in_form(name, as_narrow, editor.before[key])
+                form = self._in_form(name, position in narrow.inputs, editor.before[key])
+                node.input[position] = form
         for position, name in enumerate(node.output):
+            is_narrow = position in narrow.outputs
             if self._is_fp32(name) and (name, True) in self._made and not is_narrow:
                 node.output[position] = self._made[name, False] = editor.new_name(f"{name}_fp32")
                 self._cast(node.output[position], True, editor.after[key])
                 editor.after[key][-1].output[0] = name  # An output of the model keeps its name.
             elif self._is_fp32(name):
                 self._made[name, is_narrow] = name
-        if is_narrow and self._is_fp32(key):
+        if 0 in narrow.outputs and self._is_fp32(key):
             self._retype(node)
 
     def _retype(self, node: NodeProto) -> None:
@@ -100,3 +145,17 @@ class Converter:
     @np.errstate(over="ignore")
     def _narrowed(self, array: Any) -> Any:
         return array.astype(self._narrow)
+
+
+def narrow_share(model: onnx.ModelProto, wide: Collection[str]) -> float:
+    """Return the share of a model's weights that are narrow; without weights, of its nodes.
+
+    `wide` names the nodes that stay in fp32.
+    """
+    weights = [each for each in tensors_in(model.graph) if each.data_type not in _NO_WEIGHTS]
+    sizes = [(math.prod(each.dims), each.data_type in _WIDE_TYPES) for each in weights]
+    total = sum(size for size, _ in sizes if size > 1)
+    if not total:
+        nodes = [node for node in model.graph.node if node.op_type not in ("Cast", "Constant")]
+        return 1 - len(wide) / max(len(nodes), 1)
+    return 1 - sum(size for size, is_wide in sizes if is_wide and size > 1) / total

@@ -10,7 +10,7 @@ from onnx import NodeProto, helper, numpy_helper
 from normscope.files.onnx_models import external_bytes, is_external
 from normscope.files.writers import replacing, write_companion
 from normscope.formats import Array
-from normscope.models.onnx.graph import first_output, tensors_in, uses
+from normscope.models.onnx.graph import first_output, opset_of, tensors_in, uses
 
 _ALIGNMENT, _LARGEST_INLINE = 64, 1 << 20
 _FREE_CONSTANTS = 4
@@ -30,7 +30,7 @@ class Editor:
         self.model = onnx.ModelProto()
         self.model.CopyFrom(original)
         self.model.ir_version = max(self.model.ir_version, _FREE_CONSTANTS)
-        self.opset = max(each.version for each in original.opset_import if not each.domain)
+        self.opset = opset_of(original)
         graph = self.model.graph
         self.nodes = {first_output(node): node for node in graph.node}
         self.before: dict[str, list[NodeProto]] = defaultdict(list)
@@ -61,12 +61,12 @@ class Editor:
         return output
 
     def finish(self) -> onnx.ModelProto:
-        """Return the edited model, without the constants that nothing reads any more."""
+        """Return the edited model, without the nodes and constants that nothing reads any more."""
         graph = self.model.graph
         runs = ((*self.before[key], node, *self.after[key]) for key, node in self.nodes.items())
         needed, kept = {each.name for each in graph.output}, []
         for node in reversed([node for run in runs for node in run]):
-            if node.op_type not in ("Constant", "Identity") or node.output[0] in needed:
+            if not needed.isdisjoint(node.output):
                 needed.update(uses(node))
                 kept.append(node.SerializeToString())
         graph.ClearField("node")

@@ -9,16 +9,27 @@ import onnx
 
 from normscope.files import MAX_VALUES
 from normscope.loading.layers import OnnxLayer
+from normscope.models.facts.recording import Unrecognised
 from normscope.models.onnx.chains import ChainError, chain_at
 from normscope.models.onnx.fused import fused_layer
-from normscope.models.onnx.graph import GUARD, Graph, first_output, load_model, name_of, subgraphs
+from normscope.models.onnx.graph import (
+    GUARD,
+    Graph,
+    first_output,
+    load_model,
+    name_of,
+    opset_of,
+    subgraphs,
+)
 from normscope.models.onnx.layer import GraphLayer
+from normscope.models.onnx.written_out import is_hidden
 
 
-def find_layers(model: onnx.ModelProto, graph: Graph) -> tuple[list[GraphLayer], dict[str, str]]:
+def find_layers(
+    model: onnx.ModelProto, graph: Graph
+) -> tuple[list[GraphLayer], dict[str, Unrecognised]]:
     """Return the layers in running order, and by name why other candidates are none."""
-    opset = max((each.version for each in model.opset_import if not each.domain), default=0)
-    found = list(_search(graph, opset))
+    found = list(_search(graph, opset_of(model)))
     layers = [each for each in found if isinstance(each, GraphLayer)]
     count = Counter(layer.name for layer in layers)
     layers = [each if count[each.name] == 1 else replace(each, name=each.output) for each in layers]
@@ -34,21 +45,22 @@ def single_nodes(path: Path) -> list[OnnxLayer]:
     return [layer.single for layer in layers if layer.single]
 
 
-def _search(graph: Graph, opset: int) -> Iterator[GraphLayer | tuple[str, str]]:
+def _search(graph: Graph, opset: int) -> Iterator[GraphLayer | tuple[str, Unrecognised]]:
     for node in (node for node in graph.nodes if GUARD not in node.name):
         try:
             layer = fused_layer(node, graph, opset) or chain_at(node, graph)
         except ChainError as error:
-            yield name_of(node), str(error)
+            yield name_of(node), Unrecognised(str(error), has_run=True)
             continue
         if layer and graph.is_constant(layer.inputs[0]):
-            yield layer.name, "it normalizes a constant, such as a weight"
+            yield layer.name, Unrecognised("it normalizes a constant, such as a weight", True)
         elif layer:
             yield layer
         elif "Norm" in node.op_type.removeprefix("RandomNorm") or node.op_type == "LRN":
-            yield name_of(node), f"this {node.op_type} is not one of normscope's operators"
+            why = f"this {node.op_type} is not one of normscope's operators"
+            yield name_of(node), Unrecognised(why, has_run=not is_hidden(node, opset))
         for inner in subgraphs(node):
             for each in _search(Graph(inner, graph.folder, graph), opset):
                 name = each.name if isinstance(each, GraphLayer) else each[0]
                 why = f"it is in a subgraph of {node.op_type}, which cannot be recorded"
-                yield f"{name_of(node)}/{inner.name}/{name.lstrip('/')}", why
+                yield f"{name_of(node)}/{inner.name}/{name.lstrip('/')}", Unrecognised(why)

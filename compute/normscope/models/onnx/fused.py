@@ -22,7 +22,6 @@ _SKIPS = {
 }
 """ONNX Runtime's nodes that first add a residual and a bias: what follows, and its parameters."""
 _SKIP_EPS, _SUM = 1e-12, 3
-_WITHOUT_EPS = "MeanVarianceNormalization", "LpNormalization"
 
 
 def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
@@ -48,8 +47,11 @@ def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
         inputs=tuple(inputs),
         output=node.output[0],
         calls=partial(_calls, described, inputs, parameters),
-        access=Adjustability(has_eps=kind not in _WITHOUT_EPS, is_closed=any(is_used[1:_SUM])),
+        access=Adjustability(
+            shares_moments=any(is_used[1:_SUM]), can_be_guarded=kind != "BatchNormalization"
+        ),
         parameters=parameters,
+        is_per_channel=described.parameter_axis == 1,
         single=described if node.op_type in ONNX_PRESETS else None,
         sum_output=node.output[_SUM] if has_sum else None,
     )

@@ -21,7 +21,8 @@ from normscope.files.onnx_models import read_model, read_tensor, sparse_entry, t
 
 CASTS = "Cast", "CastLike", "Identity"
 GUARD = "/range_guard"
-"""Marks the names of the nodes that a fix has put before a layer."""
+"""Marks the names of the nodes that a fix has put in the place of a layer."""
+_LARGEST_SHAPE = 64
 _OF_SHAPE_ALONE = "Shape", "Size"
 
 
@@ -34,6 +35,7 @@ def load_model(path: Path, max_values: int) -> onnx.ModelProto:
         model = read_model(path)
         if not (model.graph.node and model.graph.output and model.opset_import):
             raise InputError("it holds no graph, or is cut short")
+        _shorten_domains(model)
         for sparse in model.graph.sparse_initializer:
             dense = files.read(path, sparse_entry(sparse, path.parent), max_values)
             dense = dense.astype(onnx.helper.tensor_dtype_to_np_dtype(sparse.values.data_type))
@@ -47,6 +49,26 @@ def load_model(path: Path, max_values: int) -> onnx.ModelProto:
         stored = (tensor_entry(tensor, path.parent) for tensor in tensors_in(model.graph))
         note_inputs({file for entry in stored for file in entry.other_files})
         return model
+
+
+def _shorten_domains(model: onnx.ModelProto) -> None:
+    """Call the standard domain by its usual name, which is empty."""
+    for owner in model, *model.functions:
+        for each in (*owner.opset_import, *nodes_in(owner.graph if owner is model else owner)):
+            if each.domain == "ai.onnx":
+                each.domain = ""
+
+
+def opset_of(model: onnx.ModelProto) -> int:
+    return max((each.version for each in model.opset_import if not each.domain), default=0)
+
+
+def nodes_in(graph: Any) -> Iterator[NodeProto]:
+    """Yield every node of a graph or a function, at any depth."""
+    for node in graph.node:
+        yield node
+        for inner in subgraphs(node):
+            yield from nodes_in(inner)
 
 
 def _run_order(nodes: list[NodeProto]) -> list[int]:
@@ -65,6 +87,22 @@ def _run_order(nodes: list[NodeProto]) -> list[int]:
         order.append(heapq.heappop(ready))
         sorter.done(order[-1])
     return order
+
+
+def fixed_shapes(model: onnx.ModelProto) -> dict[str, tuple[int, ...]]:
+    """Return the shapes that follow from a model's inputs, with 0 for a length that can vary."""
+    graph = model.graph
+    small = [each for each in graph.initializer if math.prod(each.dims) <= _LARGEST_SHAPE]
+    declared = {each.name: each for each in graph.input}
+    for each in graph.initializer:  # Of a large weight only the shape is copied.
+        declared[each.name] = onnx.helper.make_tensor_value_info(
+            each.name, each.data_type, each.dims
+        )
+    bare = onnx.helper.make_graph(graph.node, "shapes", list(declared.values()), [], small)
+    inferred = onnx.shape_inference.infer_shapes(
+        onnx.helper.make_model(bare, opset_imports=model.opset_import), data_prop=True
+    )
+    return Graph(inferred.graph, Path()).shapes
 
 
 def subgraphs(node: NodeProto) -> Iterator[onnx.GraphProto]:

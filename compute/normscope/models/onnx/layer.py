@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
 
 from onnx import NodeProto
 
@@ -15,13 +14,6 @@ from normscope.models.onnx.graph import name_of, uses
 Values = Mapping[str, Array]
 
 
-class NodeInput(NamedTuple):
-    """An input of a node, which is known by its first output."""
-
-    node: str
-    position: int
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class GraphLayer:
     """A normalization layer of a graph, with what is needed to record it and to mend it.
@@ -30,7 +22,7 @@ class GraphLayer:
         inputs: The values whose sum it normalizes.
         parameters: The values that serve as its weight, bias, mean and variance, by role.
         calls: From the values that its nodes read, each reading of it that the graph leaves open.
-        eps: Where a chain takes its epsilon. A single node has an attribute.
+        is_per_channel: Whether those parameters are vectors that lie along axis 1.
         single: The layer's description, if it is one of ONNX's standard normalization nodes.
         sum_output: Where it also hands on the sum of its inputs.
     """
@@ -42,7 +34,7 @@ class GraphLayer:
     calls: Callable[[Values], list[Call]]
     access: Adjustability
     parameters: Mapping[str, str]
-    eps: NodeInput | None = None
+    is_per_channel: bool = False
     sum_output: str | None = None
     single: OnnxLayer | None = None
 

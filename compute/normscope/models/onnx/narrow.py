@@ -8,9 +8,9 @@ from onnx import NodeProto
 from normscope.models.facts.operations import Device
 from normscope.models.onnx.graph import uses
 from normscope.models.onnx.layer import Values
-from normscope.models.onnx.runtime import NARROW, Program, is_opaque, is_real
+from normscope.models.onnx.runtime import NARROW, Program, is_real, keeps_its_operands
+from normscope.models.onnx.written_out import run_in_steps
 
-MEANS = "ReduceMean", "GlobalAveragePool"
 _ONLY_FIRST_OPERAND = "Resize", "Upsample"
 """The other operands of these are scales, which no device or converter narrows."""
 
@@ -19,31 +19,34 @@ class Rounding:
     """The arithmetic of a device. Each weight is rounded only once."""
 
     def __init__(self, program: Program, device: Device) -> None:
-        self._program, self._narrow, self._flushes = program, device.format, device.flushes
+        self._program = program
+        self._device = device
         self._weights: dict[str, Any] = {}
 
     @np.errstate(all="ignore")
     def rounded(self, x: Any) -> Any:
         if not is_real(x):
             return x
-        narrow = x.astype(NARROW[self._narrow.name]).astype(np.result_type(np.float32, x.dtype))
-        if self._flushes:
-            narrow[np.abs(narrow) < self._narrow.smallest_normal] = 0
+        own = self._device.format
+        narrow = x.astype(NARROW[own.name]).astype(np.result_type(np.float32, x.dtype))
+        if self._device.only_overflows:
+            return np.where(np.isinf(narrow), narrow, x.astype(narrow.dtype))
+        if self._device.flushes:
+            narrow[np.abs(narrow) < own.smallest_normal] = 0
         return narrow
 
     @np.errstate(all="ignore")
     def run(self, node: NodeProto, values: Values, is_strict: bool) -> dict[str, Any]:
         """Return a node's outputs, from rounded operands and rounded themselves."""
-        if is_opaque(node) or node.op_type in _ONLY_FIRST_OPERAND:
+        if keeps_its_operands(node) or node.op_type in _ONLY_FIRST_OPERAND:
             operands = self._program.operands(node, values)
             for name in operands.keys() & node.input[:1]:
                 operands[name] = self.rounded(operands[name])
         else:
             operands = {name: self._operand(name, values) for name in uses(node)}
+        if is_strict:
+            return run_in_steps(self._program, node, operands, self.rounded)
         results = self._program.wide(node, operands)
-        if is_strict and node.op_type in MEANS and is_real(mean := results[node.output[0]]):
-            count = operands[node.input[0]].size // mean.size
-            results[node.output[0]] = np.asarray(self.rounded(np.asarray(mean * count)) / count)
         return {name: self.rounded(x) for name, x in results.items()}
 
     def _operand(self, name: str, values: Values) -> Any:

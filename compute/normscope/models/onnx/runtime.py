@@ -15,7 +15,7 @@ from onnx import NodeProto, TensorProto, helper
 
 from normscope.files.onnx_models import read_tensor
 from normscope.formats import Array
-from normscope.models.onnx.graph import attributes, fill_of, first_output, subgraphs, uses
+from normscope.models.onnx.graph import attributes, fill_of, first_output, opset_of, subgraphs, uses
 from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.sessions import run_node
 from normscope.running.cancelling import cancellable
@@ -40,7 +40,7 @@ def is_real(value: Any) -> bool:
     return has_values and (value.dtype.kind == "f" or is_narrow(value))
 
 
-def is_opaque(node: NodeProto) -> bool:
+def keeps_its_operands(node: NodeProto) -> bool:
     """Return whether a node must get its operands as the file has them."""
     return any(subgraphs(node)) or (node.domain != "" and "Normalization" not in node.op_type)
 
@@ -63,14 +63,18 @@ class Program:
         stored: Initializers and the values of Constant nodes, under each name that they go by.
         nodes: The nodes that compute something.
         dtypes: The type of each value as the graph has it, once it has run.
+        shapes: The shape that each value had in that run.
     """
 
     def __init__(self, model: onnx.ModelProto, folder: Path) -> None:
-        self._opsets, self._folder = list(model.opset_import), folder
+        self._opsets = list(model.opset_import)
+        self.opset = opset_of(model)
+        self.folder = folder
         self.stored = {tensor.name: tensor for tensor in model.graph.initializer}
         self._origins = {name: name for name in self.stored}
         self.nodes: list[NodeProto] = []
         self.dtypes: dict[str, np.dtype[Any]] = {}
+        self.shapes: dict[str, tuple[int, ...]] = {}
         for node in model.graph.node:
             name, source = first_output(node), next(iter(node.input), "")
             if node.op_type == "Identity" and source in self.stored:
@@ -81,7 +85,7 @@ class Program:
                 self.nodes.append(node)
 
     def read(self, name: str) -> Array:
-        return read_tensor(self.stored[name], self._folder)
+        return read_tensor(self.stored[name], self.folder)
 
     def weight_name(self, node: NodeProto, position: int) -> str:
         """Return the name by which a fix knows the stored tensor that a node reads."""
@@ -92,25 +96,25 @@ class Program:
     def run(
         self,
         feed: Values,
-        wanted: str,
+        wanted: list[str],
         step: Step,
         layers: Iterable[GraphLayer] = (),
         visit: Visit | None = None,
-    ) -> Any:
-        """Return one output of the model. Each of these layers is visited as soon as it has run."""
+    ) -> dict[str, Any]:
+        """Return some values by name. Each of these layers is visited as soon as it has run."""
         values, ends = _Values(self, feed), {layer.output: layer for layer in layers}
         last_use = {name: place for place, node in enumerate(self.nodes) for name in uses(node)}
         for place, node in enumerate(self.nodes):
             for name in layer.operands if (layer := ends.get(first_output(node))) else ():
                 last_use[name] = max(last_use.get(name, 0), place)
-        last_use[wanted] = len(self.nodes)
+        last_use |= dict.fromkeys(wanted, len(self.nodes))
         for place, node in enumerate(cancellable(self.nodes)):
             values |= step(node, values)
             if visit and (layer := ends.get(first_output(node))):
                 values[layer.output] = visit(layer, values)
             for name in [name for name in values if last_use.get(name, -1) <= place]:
                 del values[name]
-        return values[wanted]
+        return {name: values[name] for name in wanted}
 
     def as_stored(self, node: NodeProto, values: Values) -> dict[str, Any]:
         """Compute a node in the graph's own types. A narrow node is wide inside."""
@@ -126,8 +130,9 @@ class Program:
         if dtype in NARROW.values():
             with np.errstate(over="ignore"):
                 results = {n: x.astype(dtype) if _is_fp32(x) else x for n, x in results.items()}
-        named = (operands | results).items()
-        self.dtypes |= {name: x.dtype for name, x in named if isinstance(x, np.ndarray)}
+        arrays = {name: x for name, x in (operands | results).items() if isinstance(x, np.ndarray)}
+        self.dtypes |= {name: x.dtype for name, x in arrays.items()}
+        self.shapes |= {name: x.shape for name, x in arrays.items()}
         return results
 
     def exactly(self, node: NodeProto, values: Values) -> dict[str, Any]:
@@ -137,19 +142,21 @@ class Program:
     def operands(self, node: NodeProto, values: Values) -> dict[str, Any]:
         """Return what a node reads, without the weights of a quantized or custom operator."""
         known = (name for name in uses(node) if name in values or name in self.stored)
-        unread = self.stored if is_opaque(node) else {}
+        unread = self.stored if keeps_its_operands(node) else {}
         return {name: values[name] for name in known if name not in unread}
 
     def wide(self, node: NodeProto, operands: dict[str, Any]) -> dict[str, Any]:
         """Return a node's outputs on these operands, in at least fp32."""
         constants = []
-        if is_opaque(node):  # MatMulNBits, for one, silently gives zeros if its scales are fed.
+        if keeps_its_operands(
+            node
+        ):  # MatMulNBits, for one, silently gives zeros if its scales are fed.
             stored = dict.fromkeys(name for name in uses(node) if name in self.stored)
             constants = list(map(self._named, stored))
             operands = {name: self._as_in_graph(name, value) for name, value in operands.items()}
         else:
             node, operands = _in_fp32(node), _widened(operands)
-        return _widened(run_node(node, operands, constants, self._opsets, self._folder))
+        return _widened(run_node(node, operands, constants, self._opsets, self.folder))
 
     def _as_in_graph(self, name: str, value: Any) -> Any:
         return value.astype(self.dtypes[name], copy=False) if name in self.dtypes else value

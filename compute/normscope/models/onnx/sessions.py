@@ -15,11 +15,11 @@ from onnx import NodeProto, TensorProto, helper
 
 from normscope.files.onnx_models import external_bytes, is_external
 from normscope.formats import Array
-from normscope.models.onnx.graph import subgraphs, tensors_in
+from normscope.models.onnx.graph import name_of, subgraphs, tensors_in
 
 _IR_VERSION = 10
 """onnx stamps a model with its own newest version, which ONNX Runtime often does not know yet."""
-_FATAL_ONLY = 4
+FATAL_ONLY = 4
 _RARE_TYPE = re.compile("bfloat16|float8")
 _HEAVY = re.compile("MatMul|Gemm|Conv|Attention|Einsum|LSTM|GRU|If|Loop|Scan")
 """Only these nodes are worth a pool of threads."""
@@ -28,6 +28,13 @@ _RANDOM = re.compile("Random|Multinomial|Bernoulli")
 
 def is_random(node: NodeProto) -> bool:
     return bool(_RANDOM.match(node.op_type))
+
+
+def seed(node: NodeProto, original: NodeProto) -> None:
+    """Give a random node a seed, if it has none, that is the same in every run of the original."""
+    if is_random(node) and "seed" not in {each.name for each in node.attribute}:
+        number = float(sum(name_of(original).encode()))
+        node.attribute.append(helper.make_attribute("seed", number))
 
 
 def run_node(
@@ -44,8 +51,7 @@ def run_node(
     alone = NodeProto(op_type=node.op_type, domain=node.domain, attribute=node.attribute)
     alone.input.extend(names.get(name, name) for name in node.input)
     alone.output.extend(names.get(name, name) for name in node.output)
-    if is_random(node) and "seed" not in {each.name for each in node.attribute}:
-        alone.attribute.append(helper.make_attribute("seed", float(sum(outputs[0].encode()))))
+    seed(alone, node)
     feed = {names[name]: value for name, value in operands.items()}
     declared = [_declared(name, value) for name, value in feed.items()]
     results = [helper.make_empty_tensor_value_info(names[name]) for name in outputs]
@@ -58,14 +64,14 @@ def run_node(
     # A new session draws the same random numbers again, and one with weights is too large to keep.
     start = _session if keeps_names or is_random(node) else _shared_session
     session = start(model.SerializeToString(), bool(_HEAVY.search(node.op_type)))
-    values = _outputs_of(session, [each.name for each in results], feed)
+    values = outputs_of(session, [each.name for each in results], feed)
     return dict(zip(outputs, values, strict=True))
 
 
 def _session(model: bytes, is_heavy: bool) -> Any:
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    options.log_severity_level = _FATAL_ONLY
+    options.log_severity_level = FATAL_ONLY
     options.enable_cpu_mem_arena = False
     options.intra_op_num_threads = 0 if is_heavy else 1
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
@@ -75,7 +81,7 @@ def _session(model: bytes, is_heavy: bool) -> Any:
 _shared_session = functools.lru_cache(256)(_session)
 
 
-def _outputs_of(session: Any, names: list[str], feed: dict[str, Any]) -> list[Any]:
+def outputs_of(session: Any, names: list[str], feed: dict[str, Any]) -> list[Any]:
     """Run a session and return these outputs.
 
     ONNX Runtime takes and gives the types that NumPy lacks, such as bf16, only as its own.

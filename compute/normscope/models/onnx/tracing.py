@@ -8,8 +8,17 @@ import numpy as np
 from onnx import NodeProto
 
 from normscope.formats import Array
-from normscope.models.facts.operations import Constant, LayerCall, Operation, Trace, Value
+from normscope.models.facts.operations import (
+    Constant,
+    Device,
+    LayerCall,
+    Operation,
+    Trace,
+    Value,
+    inner_peak,
+)
 from normscope.models.onnx.graph import (
+    GUARD,
     Graph,
     fill_of,
     first_output,
@@ -19,9 +28,12 @@ from normscope.models.onnx.graph import (
     uses,
 )
 from normscope.models.onnx.layer import GraphLayer, Values
-from normscope.models.onnx.narrow import MEANS, Rounding
+from normscope.models.onnx.narrow import Rounding
 from normscope.models.onnx.runtime import Program, is_real
 from normscope.models.onnx.scaling_rules import relations_of
+from normscope.models.onnx.written_out import MEANS, is_fused, is_hidden, run_in_steps
+
+_TO_WHOLE_NUMBERS = "Floor", "Ceil", "Round", "Sign", "Hardmax"
 
 
 class Tracer:
@@ -32,12 +44,15 @@ class Tracer:
         program: Program,
         graph: Graph,
         layers: list[GraphLayer],
-        largest: float,
+        device: Device,
         rounding: Rounding | None,
     ) -> None:
         self.trace = Trace()
-        self._program, self._graph = program, graph
-        self._largest, self._rounding = largest, rounding
+        self._program = program
+        self._graph = graph
+        self._largest = device.format.largest
+        self._is_strict = device.target == "strict"
+        self._rounding = rounding
         self._layer_of = {first_output(node): each.name for each in layers for node in each.nodes}
         self._indices: dict[str, int] = {}
 
@@ -64,7 +79,13 @@ class Tracer:
             operation.total = trace.peak_of(operation.outputs) * count
         fits = trace.peak_of([*operation.inputs, *operation.outputs]) <= self._largest
         if self._rounding and fits and inputs:
-            operation.error = _error(results[key], self._rounding.run(node, values, False)[key])
+            narrow = self._rounding.run(node, values, self._is_strict)
+            operation.error = _error(results[key], narrow[key])
+        if inputs:
+            operation.inner_peak = self._inner_peak(node, operands, operation)
+            operation.is_decision = _is_decision(node, results)
+            operation.is_hidden = is_hidden(node, self._program.opset)
+        operation.is_guard = GUARD in node.name
         self._note_limits(node, results)
         trace.operations.append(operation)
         return results
@@ -89,6 +110,20 @@ class Tracer:
         else:
             self._fix_scales([*layer.operands, layer.output])
         return values[layer.output]
+
+    def _inner_peak(self, node: NodeProto, operands: dict[str, Any], operation: Operation) -> float:
+        if not (
+            self._is_strict and operation.layer is None and is_fused(node, self._program.opset)
+        ):
+            return 0.0
+        peaks = []
+
+        def note(x: Array) -> Array:
+            peaks.append(_measured(x).peak)
+            return x
+
+        run_in_steps(self._program, node, operands, note)
+        return inner_peak(peaks, self.trace.peak_of(operation.inputs), self._largest)
 
     def _index(self, node: NodeProto, position: int, operands: Values) -> int:
         name = node.input[position]
@@ -116,6 +151,13 @@ class Tracer:
 
     def _fix_scales(self, names: Iterable[str]) -> None:
         self.trace.fixed += (self._indices[name] for name in names if name in self._indices)
+
+
+def _is_decision(node: NodeProto, results: dict[str, Any]) -> bool:
+    """Return whether a node that reads real numbers has made a choice or a whole number of them."""
+    arrays = (each for each in results.values() if isinstance(each, np.ndarray))
+    is_whole = any(each.dtype.kind in "biu" for each in arrays) and "Pool" not in node.op_type
+    return is_whole or node.op_type in _TO_WHOLE_NUMBERS
 
 
 @np.errstate(all="ignore")

@@ -2,44 +2,44 @@
 
 import contextlib
 import copy
-import dataclasses
 import os.path
-import threading
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import torch
-from torch.utils._pytree import tree_map
 
 from normscope.arrays import real_array
 from normscope.errors import InputError
 from normscope.files.guard import note_inputs
 from normscope.formats import Array
 from normscope.models.facts.fix import Fix
-from normscope.models.facts.operations import Device, Keys, Operation, Trace
-from normscope.models.facts.recording import Framework, Recorder
+from normscope.models.facts.nesting import parts_of
+from normscope.models.facts.operations import Device, Exemptions, Keys, Operation, Trace
+from normscope.models.facts.recording import Framework, Recorder, Unrecognised
 from normscope.models.failures import failing_as
 from normscope.models.fixing.script import loaded_script, write_script
-from normscope.models.inputs.batches import Batch, Given, describe
+from normscope.models.inputs.batches import Batch, Given, summary_of
 from normscope.models.inputs.user_code import source_files
-from normscope.models.network import LayerSettings, NarrowRun, Output, Outputs
+from normscope.models.network import LayerSettings, Outputs
 from normscope.models.pytorch import hooks, inputs
-from normscope.models.pytorch.candidates import candidates
-from normscope.models.pytorch.copies import light_copy
-from normscope.models.pytorch.narrow import DTYPES, ConvertedMode, Rounding, RoundingMode
+from normscope.models.pytorch.candidates import Formulas
+from normscope.models.pytorch.converted import ConvertedMode
+from normscope.models.pytorch.copies import changed_batch, fresh_copy, uncompiled
+from normscope.models.pytorch.finding import LayerFinder
+from normscope.models.pytorch.operators import DTYPES, reals_in
+from normscope.models.pytorch.rounding import Rounding, RoundingMode
+from normscope.models.pytorch.running import evaluating, output_of, run_once
 from normscope.models.pytorch.tracing import CapturingMode, TracingMode
-from normscope.models.pytorch.watching import OperationMode, is_real
+from normscope.models.pytorch.watching import OperationMode
 from normscope.running.memo import Memo
 
-_ONE_AT_A_TIME = threading.RLock()
-"""Held for each run. A module's hooks and mode, and PyTorch's seed, are shared by all threads."""
 _OUR_OUTPUTS = ".py", ".npz", ".csv"
 
 
 class TorchNetwork:
-    """The `Network` of a PyTorch module, run in evaluation mode without gradients."""
+    """The `Network` of a PyTorch module. Each run is of a fresh copy, in evaluation mode."""
 
     framework: Framework = "pytorch"
 
@@ -51,87 +51,106 @@ class TorchNetwork:
         unloaded: str = "",
     ) -> None:
         """Prepare the inputs. `unloaded` names a part of the stored model that this one lacks."""
+        model = uncompiled(model)
+        self._callers_model = model
         if isinstance(model, torch.jit.ScriptModule):
             raise InputError("TorchScript hides its layers; scan the module that it was made from")
-        self._model = model
-        self._candidates = candidates(model)
-        self._unloaded = unloaded
-        self._fix: Fix | None = None
-        self._unfixed = model
-        self._roundings: Memo[Rounding] = Memo()
-        self.has_checkpoint = inputs.is_hugging_face(model)
-        self.takes = inputs.kinds_taken(model)
         origin = getattr(model, "name_or_path", None) or type(model).__name__
         self.name = Path(origin).resolve().name if Path(origin).is_dir() else origin
+        with failing_as(f"cannot copy {self.name}"):
+            self._use(fresh_copy(model))
+        self._unloaded = unloaded
+        self._fix: Fix | None = None
+        self._is_widened = False
+        self.has_checkpoint = inputs.is_hugging_face(model)
+        self.takes = inputs.kinds_taken(model)
         note_inputs(_files_of(model))
         self.is_made_up = given is None
-        preparing = failing_as(f"cannot prepare inputs for {self.name}")
-        with _ONE_AT_A_TIME, preparing, _evaluating(model):
-            given = given or [inputs.made_up(model)]
-            self._batches = [inputs.prepared(model, each, processor) for each in given]
-        self.inputs = describe(given)
+        scratch = fresh_copy(model)
+        with failing_as(f"cannot prepare inputs for {self.name}"), evaluating(scratch):
+            given = given or [inputs.made_up(scratch)]
+            self._batches = [inputs.prepared(scratch, each, processor) for each in given]
+        self.inputs = summary_of(given)
 
     @property
     def batch_count(self) -> int:
         return len(self._batches)
 
     def record(self, recorder: Recorder) -> Outputs:
+        finder = LayerFinder(self._model, self._formulas, recorder)
+        mode = OperationMode(self._is_widened)
         for batch in self._batches:
-            with _ONE_AT_A_TIME, hooks.recording(self._model, self._candidates, recorder):
-                output = _judged(self._forward(self._model, batch))
-            yield output
+            model = fresh_copy(self._model)
+            with finder.watching(model):
+                output = run_once(model, self.name, batch, mode, ())
+            yield output_of(output)
+        recorder.hidden |= mode.hidden
+        recorder.meets_narrow = mode.meets_narrow or _is_stored_narrow(self._model)
         if self._unloaded:
-            recorder.refuse(self._unloaded, "transformers has no class that uses these weights")
-        found = {layer.name for layer in recorder.layers}
-        for name in (name for name in self._candidates if name not in found):
-            recorder.refuse(name, "these inputs never reach it")
+            why = Unrecognised("transformers has no class that uses these weights")
+            recorder.refuse(self._unloaded, why)
+        finder.finish()
 
     def run(self, emulated: LayerSettings) -> Outputs:
         for batch in self._batches:
-            with _ONE_AT_A_TIME, hooks.emulating(self._candidates, emulated, in_any_thread=False):
-                output = _judged(self._forward(self._model, batch))
-            yield output
+            yield output_of(self._run(batch, OperationMode(self._is_widened), (), emulated))
 
-    def emulating(self, emulated: LayerSettings) -> contextlib.AbstractContextManager[None]:
-        return hooks.emulating(self._candidates, emulated, in_any_thread=True)
+    @contextlib.contextmanager
+    def emulating(self, emulated: LayerSettings) -> Iterator[None]:
+        with (
+            hooks.without_fast_path(),
+            hooks.emulating(self._callers_model, self._formulas, emulated),
+        ):
+            yield
 
     def trace(self, layers: Collection[str], device: Device, probe: bool) -> Trace:
-        def parameters_of(layer: str) -> dict[str, torch.Tensor]:
-            return self._candidates[layer].parameters()
-
-        rounding = self._rounding(device) if probe else None
-        mode = TracingMode(self._model, device.format.largest, parameters_of, rounding)
+        mode = TracingMode(device, self._formulas, self._rounding(device) if probe else None)
         for batch in self._batches:
-            output = self._watched(self._model, batch, mode, layers)
-            mode.trace.fixed += map(mode.index_of, filter(is_real, _tensors(output)))
+            parts = parts_of(self._run(batch, mode, layers))
+            # A cache only returns to the model, so it may change its scale with the weights.
+            given = [part.value for part in parts if not part.is_cached]
+            mode.trace.fixed += map(mode.index_of, reals_in(given))
         return mode.finish()
 
     def tensor_of(self, key: Hashable, layers: Collection[str], operand: bool) -> Array:
-        mode = CapturingMode(key, operand)
-        for batch in self._batches:
-            self._watched(self._model, batch, mode, layers)
-        return real_array(max(mode.found, key=lambda x: x.abs().max()), "the tensor")
+        captured = (
+            self._captured(each, frozenset([key]), layers, operand) for each in self._batches
+        )
+        found = [reals_in(each[key])[0] for each in captured if reals_in(each.get(key))]
+        if not found:
+            raise InputError("this cause has no tensor to show")
+        return real_array(max(found, key=lambda x: x.abs().max()), "the tensor")
 
-    def run_rounded(self, device: Device, layers: LayerSettings, wide: Keys) -> Outputs:
+    def run_rounded(self, device: Device, layers: LayerSettings, exempt: Exemptions) -> Outputs:
         rounding = self._rounding(device)
-        wide_layers = {key[0] for key in wide if isinstance(key, tuple) and not key[1]}
-        is_strict = device.target == "strict"
-        emulated = {name: layers[name] for name in layers if is_strict and name not in wide_layers}
+        wide_layers = {key[0] for key in exempt.wide if isinstance(key, tuple) and not key[1]}
+        emulates = device.target == "strict" and not device.only_overflows
+        emulated = {name: layers[name] for name in layers if emulates and name not in wide_layers}
         for batch in self._batches:
-            mode = RoundingMode(rounding, device, wide)
-            output = self._watched(self._model, batch, mode, layers, emulated)
-            yield _judged(output, rounding.rounded)
+            decisions = self._captured(batch, exempt.replayed, layers) if exempt.replayed else {}
+            mode = RoundingMode(rounding, device, exempt, decisions)
+            yield output_of(self._run(batch, mode, layers, emulated), rounding.rounded)
 
-    def run_converted(self, device: Device, layers: Collection[str]) -> NarrowRun:
-        mode, dtype = ConvertedMode(device), DTYPES[device.format.name]
+    def run_converted(
+        self, device: Device, layers: Collection[str], own_wide: set[Hashable]
+    ) -> Outputs:
+        dtype = DTYPES[device.format.name]
+        converted = self._converted(dtype)
+        for batch in self._batches:
+            mode = ConvertedMode(device, own_wide)
+            narrow = _in_type(batch, dtype)
+            yield output_of(run_once(fresh_copy(converted), self.name, narrow, mode, layers))
 
-        def outputs() -> Outputs:
-            model = light_copy(self._unfixed)
-            model = loaded_script(self._fix).convert(model) if self._fix else model.to(dtype)
-            for batch in self._batches:
-                yield _judged(self._watched(model, _in_type(batch, dtype), mode, layers))
+    def run_written(self, convert: bool) -> None:
+        return None
 
-        return NarrowRun(outputs(), mode.own_wide, mode.last_begun)
+    def narrow_share(self) -> float:
+        wide = [self._model.get_submodule(name) for name in (self._fix.wide if self._fix else ())]
+        if self._model in wide:
+            return 0.0
+        in_fp32 = {weight for module in wide for weight in module.parameters()}
+        total = sum(weight.numel() for weight in self._model.parameters())
+        return 1 - sum(weight.numel() for weight in in_fp32) / max(total, 1)
 
     def names_of(self, region: Iterable[Operation]) -> list[str]:
         """Return the innermost module that holds a whole region."""
@@ -144,16 +163,17 @@ class TorchNetwork:
         return other
 
     def widened(self) -> "TorchNetwork":
-        if not any(each.dtype in DTYPES.values() for each in self._model.parameters()):
-            return self
-        other = self._with_model(light_copy(self._model).float())
-        other._batches = [_in_type(batch, torch.float32) for batch in self._batches]
+        other = self._with_model(fresh_copy(self._model)._apply(_at_least_fp32))
+        other._batches = [changed_batch(each, _at_least_fp32) for each in self._batches]
+        other._is_widened = True
         return other
 
     def with_fix(self, fix: Fix) -> "TorchNetwork":
         self._roundings.clear()  # Memory then holds the rounded weights of one model at a time.
-        other = self._with_model(loaded_script(fix).apply(light_copy(self._model)))
-        other._fix, other._unfixed = fix, self._model
+        with failing_as("cannot apply the fix"):
+            other = self._with_model(loaded_script(fix).apply(fresh_copy(self._model)))
+        other._fix = fix
+        other._unfixed = self._model
         return other
 
     def write_fixed(
@@ -174,42 +194,57 @@ class TorchNetwork:
 
         return self.widened()._with_model(write_checkpoint(path, self._model, fix))
 
+    def _use(self, model: torch.nn.Module) -> None:
+        self._model = model
+        self._unfixed = model
+        self._formulas = Formulas()
+        self._roundings: Memo[Rounding] = Memo()
+
     def _with_model(self, model: torch.nn.Module) -> "TorchNetwork":
         other = copy.copy(self)
-        other._model = other._unfixed = model
-        other._candidates, other._roundings = candidates(model), Memo()
+        other._use(model)
         return other
 
+    def _converted(self, dtype: torch.dtype) -> torch.nn.Module:
+        model = fresh_copy(self._unfixed)
+        return loaded_script(self._fix).convert(model) if self._fix else model.to(dtype)
+
     def _rounding(self, device: Device) -> Rounding:
-        weights = filter(is_real, self._model.parameters())
+        # An overflow alone needs few operations, and is not worth a copy of all the weights.
+        if device.only_overflows:
+            return Rounding(device, ())
+        weights = reals_in(list(self._model.parameters()))
         return self._roundings(device[1:], partial(Rounding, device, weights))
 
-    def _watched(
+    def _captured(
+        self, batch: Batch, keys: Keys, layers: Collection[str], operands: bool = False
+    ) -> dict[Hashable, Any]:
+        mode = CapturingMode(keys, operands)
+        self._run(batch, mode, layers)
+        return mode.found
+
+    def _run(
         self,
-        model: torch.nn.Module,
         batch: Batch,
         mode: OperationMode,
         layers: Collection[str],
         emulated: LayerSettings | None = None,
     ) -> Any:
-        with (
-            _ONE_AT_A_TIME,
-            mode.following(model, layers),
-            hooks.emulating(self._candidates, emulated or {}, in_any_thread=False),
-        ):
-            return self._forward(model, batch, mode)
-
-    def _forward(self, model: torch.nn.Module, batch: Batch, mode: Any = None) -> Any:
-        """Run a model on copies of a batch, which it may change."""
-        positional = [_copied(value) for value in batch.positional]
-        named = {name: _copied(value) for name, value in batch.named.items()}
-        failing = failing_as(f"{self.name} fails on {describe([batch])}")
-        with failing, _evaluating(model), mode or contextlib.nullcontext():
-            return model(*positional, **named)
+        model = fresh_copy(self._model)
+        with hooks.emulating(model, self._formulas, emulated or {}):
+            return run_once(model, self.name, batch, mode, layers)
 
 
 def _in_type(batch: Batch, dtype: torch.dtype) -> Batch:
-    return Batch(*tree_map(lambda x: x.to(dtype) if is_real(x) else x, tuple(batch)))
+    return changed_batch(batch, lambda x: x.to(dtype) if x.is_floating_point() else x)
+
+
+def _at_least_fp32(x: torch.Tensor) -> torch.Tensor:
+    return x.float() if x.dtype in DTYPES.values() else x
+
+
+def _is_stored_narrow(model: torch.nn.Module) -> bool:
+    return any(each.dtype in DTYPES.values() for each in (*model.parameters(), *model.buffers()))
 
 
 def _files_of(model: torch.nn.Module) -> list[Path]:
@@ -218,47 +253,3 @@ def _files_of(model: torch.nn.Module) -> list[Path]:
     if (origin := getattr(model, "name_or_path", None)) and Path(origin).is_dir():
         found += (path for path in Path(origin).iterdir() if path.suffix not in _OUR_OUTPUTS)
     return found
-
-
-@contextlib.contextmanager
-def _evaluating(model: torch.nn.Module) -> Iterator[None]:
-    """Put a model in evaluation mode within the block, with equal random numbers in each run."""
-    modes = {module: module.training for module in model.modules()}
-    gpus = list({each.device for each in model.parameters() if each.is_cuda})
-    try:
-        with torch.no_grad(), torch.random.fork_rng(gpus):
-            torch.default_generator.manual_seed(0)
-            for gpu in gpus:
-                torch.cuda.default_generators[gpu.index].manual_seed(0)
-            model.eval()
-            yield
-    finally:
-        for module, is_training in modes.items():
-            module.training = is_training
-
-
-def _copied(value: Any) -> Any:
-    return value.clone() if isinstance(value, torch.Tensor) else value
-
-
-def _judged(output: Any, rounded: Any = lambda x: x) -> Output | None:
-    """Return the logits, or else the first tensor of real numbers, or else the first tensor."""
-    is_mapping = isinstance(output, Mapping)
-    logits = output.get("logits") if is_mapping else getattr(output, "logits", None)
-    others = sorted(_tensors(output), key=is_real, reverse=True)
-    tensor = logits if isinstance(logits, torch.Tensor) else next(iter(others), None)
-    if tensor is None:
-        return None
-    return Output(real_array(rounded(tensor), "the output"), tensor is logits)
-
-
-def _tensors(output: Any) -> Iterator[torch.Tensor]:
-    if isinstance(output, torch.Tensor):
-        yield from ([output] if output.numel() else [])
-    elif isinstance(output, list | tuple):
-        for each in output:
-            yield from _tensors(each)
-    elif isinstance(output, Mapping):
-        yield from _tensors(list(output.values()))
-    elif dataclasses.is_dataclass(output):
-        yield from _tensors(vars(output))

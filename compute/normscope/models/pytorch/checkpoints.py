@@ -11,7 +11,7 @@ from normscope.models.failures import failing_as
 from normscope.models.fixing.script import loaded_script, write_script
 from normscope.models.inputs import processors
 from normscope.models.pytorch import hugging_face
-from normscope.models.pytorch.copies import light_copy
+from normscope.models.pytorch.copies import fresh_copy
 
 
 def write_checkpoint(path: Path, model: Any, fix: Fix) -> Any:
@@ -19,13 +19,13 @@ def write_checkpoint(path: Path, model: Any, fix: Fix) -> Any:
     weights_only = Fix(
         format=fix.format, clamped=fix.clamped, exponents=fix.exponents, offsets=fix.offsets
     )
-    rescaled = loaded_script(weights_only).apply(light_copy(model))
+    rescaled = loaded_script(weights_only).apply(fresh_copy(model))
     _follow_with_epsilon(rescaled.config, fix)
     with new_folder(path) as folder, processors.quietly(), failing_as(f"cannot write {path}"):
         rescaled.save_pretrained(folder)
         with contextlib.suppress(OSError, ValueError, ImportError):  # A model may have none.
             processors.load(model.name_or_path).save_pretrained(folder)
-        if fix.guards or fix.clamped or fix.clamped_in_code or fix.wide:
+        if fix.guards or fix.guarded_calls or fix.clamped or fix.clamped_in_code or fix.wide:
             write_script(folder / "fix.py", replace(fix, exponents={}))
     return hugging_face.load(str(path))[0]
 

@@ -14,6 +14,7 @@ from normscope import files
 from normscope.errors import InputError
 from normscope.models.inputs import processors
 from normscope.models.inputs.batches import Batch, Given, ImageInput, Sound, Text
+from normscope.models.pytorch.copies import changed_batch
 from normscope_resources import SAMPLES
 
 _SENTENCE = Text("A thermometer that reads only to the nearest degree can tell summer from winter.")
@@ -60,9 +61,9 @@ def _loaded(cls: Any, name: str) -> tuple[Any, list[str], list[str]]:
 
 
 def _is_needed(weight: str) -> bool:
-    """Return whether a weight matters to the first output.
+    """Return whether a weight must be in the model's file.
 
-    Some weights serve only in training, or only for a second output.
+    Some weights serve only in training, and many files leave out the pooler.
     """
     return not any(part in weight for part in ("masked_spec_embed", "pooler.", "position_ids"))
 
@@ -113,7 +114,8 @@ def prepared(
     first = next(iter((*batch.positional, *batch.named.values())))
     tokens = torch.full((len(first), 1), start, device=first.device)
     for _ in range(_DECODED):
-        output = model(*batch.positional, **batch.named, decoder_input_ids=tokens)
+        positional, named = changed_batch(batch, torch.clone)
+        output = model(*positional, **named, decoder_input_ids=tokens)
         if (logits := getattr(output, "logits", None)) is None or logits.ndim != 3:
             break
         tokens = torch.hstack([tokens, logits[:, -1:].argmax(-1)])

@@ -83,6 +83,16 @@ class Probe:
         with torch.no_grad():
             return arguments.given_to(self.module.to(dtype)).float().numpy()
 
+    def is_pure(self) -> bool:
+        """Return whether the module gives the same in training, and changes none of its tensors."""
+        y = self(self.x)
+        before = {name: each.clone() for name, each in self.module.state_dict().items()}
+        self.module.train()
+        is_same = np.array_equal(self(self.x), y, equal_nan=True)
+        self.module.eval()
+        after = self.module.state_dict()
+        return is_same and all(torch.equal(each, after[name]) for name, each in before.items())
+
     def set_tensor(self, name: str, values: Array) -> None:
         self.tensors[name] = values
         tensors_of(self.module)[name].data = torch.tensor(values)

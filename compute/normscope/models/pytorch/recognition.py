@@ -10,7 +10,7 @@ import itertools
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
@@ -19,7 +19,7 @@ from normscope.arrays import broadcasts, real_array
 from normscope.errors import SettingsError
 from normscope.formats import Array
 from normscope.models.facts.calls import Call
-from normscope.models.facts.recording import Adjustability
+from normscope.models.facts.fix import Parameter
 from normscope.models.pytorch.probes import Arguments, Probe, probe_shapes, tensors_of
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
@@ -34,21 +34,21 @@ _MOST_TENSORS = 5
 _EXACT, _STORED_IN_BF16 = Precision.of("fp64"), Precision(input="bf16", output="bf16")
 
 
-class Parameter(NamedTuple):
-    """One of the module's tensors, laid out against the input, times a constant of its code."""
-
-    name: str | None
-    shape: tuple[int, ...]
-    gain: float = 1.0
-
-
 @dataclass(frozen=True)
 class ModuleFormula:
-    """What a module computes on inputs of one rank."""
+    """What a module computes on inputs of one rank.
+
+    Attributes:
+        example_shape: The shape of the input with which that was found.
+        eps_attribute: The attribute that holds epsilon, if one does.
+        is_pure: Whether the module does nothing else: it keeps no state, and trains alike.
+    """
 
     settings: Normalization
     parameters: Mapping[str, Parameter]
-    access: Adjustability = Adjustability()
+    example_shape: tuple[int, ...] = ()
+    eps_attribute: str | None = None
+    is_pure: bool = True
 
     def fits(self, shape: tuple[int, ...]) -> bool:
         divides = shape[self.settings.axes[0]] % self.settings.groups == 0
@@ -61,11 +61,12 @@ class ModuleFormula:
         return self.on(real_array(x, "the input"), tensors)
 
     def on(self, x: Array, tensors: Mapping[str, Array]) -> Call:
-        def laid_out(name: str | None, shape: tuple[int, ...], gain: float) -> Array:
+        def laid_out(parameter: Parameter) -> Array:
+            name, shape = parameter.name, parameter.shape
             values = tensors[name].reshape(shape) if name else np.ones(shape, np.float32)
-            return values if gain == 1 else values * gain
+            return values if parameter.gain == 1 else values * parameter.gain
 
-        parameters = {role: laid_out(*each) for role, each in self.parameters.items()}
+        parameters = {role: laid_out(each) for role, each in self.parameters.items()}
         return Call(self.settings, x, parameters)
 
     def tuned(self, **fields: Any) -> "ModuleFormula":
@@ -93,8 +94,12 @@ def _formula(probe: Probe) -> ModuleFormula | None:
     constants = probe.constants()
     for form in _forms(probe, constants):
         for formula in _with_epsilons(probe, form, constants):
-            access = _access(probe, formula.settings.eps, constants)
-            return replace(_with_rounding(probe, formula), access=access)
+            return replace(
+                _with_rounding(probe, formula),
+                example_shape=probe.x.shape,
+                eps_attribute=_eps_attribute(probe, formula.settings.eps),
+                is_pure=probe.is_pure(),
+            )
     return None
 
 
@@ -221,19 +226,16 @@ def _with_epsilons(
     yield from options
 
 
-def _access(probe: Probe, eps: float, constants: list[float]) -> Adjustability:
-    """Return what can be changed about a module.
-
-    An attribute holds epsilon if changing it changes the constants to match.
-    """
+def _eps_attribute(probe: Probe, eps: float) -> str | None:
+    """Return the attribute that holds epsilon: changing it changes the constants to match."""
     for name, value in list(vars(probe.module).items()):
         if (type(value) is float and value == eps) or (value is None and "eps" in name):
             setattr(probe.module, name, 0.123)
             is_used = 0.123 in probe.constants()
             setattr(probe.module, name, value)
             if is_used:
-                return Adjustability(eps_attribute=name)
-    return Adjustability(has_eps=eps > 0 and eps in constants)
+                return name
+    return None
 
 
 def _with_rounding(probe: Probe, formula: ModuleFormula) -> ModuleFormula:

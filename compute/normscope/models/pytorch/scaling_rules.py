@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from normscope.models.facts.operations import Relation, equal, pinned, product
-from normscope.models.pytorch.watching import Arguments, is_real, reals_in
+from normscope.models.pytorch.operators import Arguments, is_real, reals_in
 
 _LINEAR = {
     *("neg", "abs", "relu", "leaky_relu", "clone", "copy", "cat", "stack", "repeat", "flip"),

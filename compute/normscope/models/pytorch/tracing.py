@@ -1,64 +1,76 @@
 """Listing the operations of an exact run of a PyTorch model, with the sizes of their results."""
 
 import math
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable
 from typing import Any
 
 import torch
+from torch.utils._python_dispatch import _disable_current_modes
 from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
-from normscope.models.facts.operations import Constant, LayerCall, Operation, Trace, Value, equal
-from normscope.models.pytorch.narrow import Rounding
-from normscope.models.pytorch.probes import tensors_of
-from normscope.models.pytorch.scaling_rules import relations_of
-from normscope.models.pytorch.watching import (
+from normscope.models.facts.operations import (
+    Constant,
+    Device,
+    Keys,
+    LayerCall,
+    Operation,
+    Trace,
+    Value,
+    equal,
+    inner_peak,
+)
+from normscope.models.pytorch.candidates import Formulas, is_guard
+from normscope.models.pytorch.operators import (
     Arguments,
-    OperationMode,
+    is_decision,
     is_random,
     is_real,
     large_numbers,
     name_of,
+    out_of_place,
     reals_in,
 )
+from normscope.models.pytorch.probes import tensors_of
+from normscope.models.pytorch.rounding import Rounding
+from normscope.models.pytorch.scaling_rules import relations_of
+from normscope.models.pytorch.watching import OperationMode
+from normscope.models.pytorch.written_out import in_steps, is_fused, is_hidden
 
 
 class TracingMode(OperationMode):
     """Fills a trace. A value is a tensor's storage, so that views need no tracking.
 
-    `parameters_of` gives a layer's tensors by role. With `rounding`, each operation is also tried
-    by itself in the narrow format.
+    With `rounding`, each operation is also tried by itself on the device.
     """
 
-    def __init__(
-        self,
-        model: torch.nn.Module,
-        largest: float,
-        parameters_of: Callable[[str], dict[str, torch.Tensor]],
-        rounding: Rounding | None,
-    ) -> None:
-        super().__init__()
+    def __init__(self, device: Device, formulas: Formulas, rounding: Rounding | None) -> None:
+        super().__init__(widens=True)
         self.trace = Trace()
-        self._model, self._largest = model, largest
-        self._parameters_of, self._rounding = parameters_of, rounding
+        self._is_strict = device.target == "strict"
+        self._largest = device.format.largest
+        self._formulas = formulas
+        self._rounding = rounding
         self._stored = WeakIdKeyDictionary()
+        self._indices = WeakIdKeyDictionary()
+        self._constants: dict[int, Constant] = {}
+        self._layer_inputs: list[int] = []
+
+    def begin(self, model: torch.nn.Module, inputs: Any) -> None:
+        self._model = model
+        self._guards = {name for name, module in model.named_modules() if is_guard(module)}
         for prefix, module in model.named_modules():
             for name, tensor in tensors_of(module).items():
                 if "." not in name and is_real(tensor):
                     stored = f"{prefix}.{name}".removeprefix("."), tensor
                     self._stored.setdefault(tensor.untyped_storage(), stored)
-        self._indices = WeakIdKeyDictionary()
-        self._constants: dict[int, Constant] = {}
-        self._layer_inputs: list[int] = []
-        self._is_measuring = False
 
     def index_of(self, x: torch.Tensor) -> int:
         """Return the value that a tensor stands for. One that no operation made is added now."""
         if (storage := x.untyped_storage()) not in self._indices:
             name, whole = self._stored.get(storage, (None, x))
-            self._is_measuring = True
-            value = _measured(whole)
-            self._is_measuring = False
+            with _disable_current_modes():
+                value = _measured(whole)
             self._indices[storage] = index = self.trace.add(value)
             fills_storage = whole.numel() * whole.element_size() == storage.nbytes()
             if isinstance(whole, torch.nn.Parameter) and fills_storage:
@@ -87,13 +99,14 @@ class TracingMode(OperationMode):
     def leave_layer(self, name: str, output: Any) -> None:
         super().leave_layer(name, output)
         if self._layer_inputs and is_real(output):
-            parameters = {role: self.index_of(x) for role, x in self._parameters_of(name).items()}
+            tensors = self._formulas.parameters(name, self._model.get_submodule(name))
+            parameters = {role: self.index_of(x) for role, x in tensors.items()}
             call = LayerCall(name, self._layer_inputs, self.index_of(output), parameters)
             self.trace.layer_calls.append(call)
 
     def move(self, op: Any, arguments: Arguments) -> Any:
         result = super().move(op, arguments)
-        if self._is_measuring or not is_real(result):
+        if not is_real(result):
             return result
         if name_of(op) == "_to_copy" and is_real(source := arguments[0][0]):
             self._indices[result.untyped_storage()] = self.index_of(source)
@@ -103,15 +116,13 @@ class TracingMode(OperationMode):
                 self._constants[index] = Constant(self.running[-1], peak, False)
         return result
 
-    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self._is_measuring:
-            return op(*args, **kwargs or {})
-        return super().__torch_dispatch__(op, types, args, kwargs)
-
     def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
         trace, operands = self.trace, reals_in(arguments)
         before = {id(x): self.index_of(x) for x in operands}
         operation.inputs = list(before.values())
+        # These two come first, since the operation itself may overwrite its operands.
+        operation.inner_peak = self._inner_peak(operation, op, arguments)
+        narrow = self._narrow_result(operation, op, arguments)
         result = op(*arguments[0], **arguments[1])
         for x in reals_in(result)[: 1 if _has_statistics(operation) else None]:
             operation.outputs.append(trace.add(_measured(x, len(trace.operations))))
@@ -122,15 +133,44 @@ class TracingMode(OperationMode):
         if op._schema.is_mutable and operands and operation.outputs:
             self._note_partial_write(operation, operands[0])
         operation.constants = [self._constants[i] for i in operation.inputs if i in self._constants]
-        if trace.peak_of(operation.outputs) > self._largest:
-            operation.constants += large_numbers(arguments, operation.place, self._largest)
-        operation.total = _total(operation, trace.peak_of(operation.outputs), arguments, result)
-        fits = trace.peak_of([*operation.inputs, *operation.outputs]) <= self._largest
-        if self._rounding and fits and not (op._schema.is_mutable or is_random(op)):
-            rounded = tree_map(self._rounding.rounded, arguments)
-            operation.error = _error(result, self._rounding.run(op, rounded, is_strict=False))
+        operation.constants += large_numbers(op, arguments, operation.place, self._largest)
+        if operation.name == "mean" and is_real(result) and operands:
+            count = operands[0].numel() // result.numel()
+            operation.total = trace.peak_of(operation.outputs) * count
+        if narrow is not None and trace.peak_of(operation.outputs) <= self._largest:
+            operation.error = _error(result, narrow)
+        operation.is_decision = is_decision(op, arguments, result)
+        operation.is_hidden = is_hidden(op) and _has_fractions(arguments)
+        operation.is_guard = operation.place in self._guards
         trace.operations.append(operation)
         return result
+
+    def _inner_peak(self, operation: Operation, op: Any, arguments: Arguments) -> float:
+        plain = out_of_place(op)
+        if not (self._is_strict and operation.layer is None and plain and is_fused(plain)):
+            return 0.0
+        peaks = []
+
+        def step(inner: Any, given: Arguments) -> Any:
+            result = inner(*given[0], **given[1])
+            if is_real(result):
+                count = given[0][0].numel() // result.numel() if name_of(inner) == "mean" else 1
+                peaks.append(_peak(result) * count)
+            return result
+
+        in_steps(plain, arguments, step)
+        return inner_peak(peaks, self.trace.peak_of(operation.inputs), self._largest)
+
+    def _narrow_result(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+        """Return what the operation alone gives on the device; None if that is not tried."""
+        plain = out_of_place(op)
+        is_emulated = self._is_strict and operation.layer is not None
+        if not (self._rounding and plain) or is_random(op) or is_emulated:
+            return None
+        if self.trace.peak_of(operation.inputs) > self._largest:
+            return None
+        rounded = tree_map(self._rounding.rounded, arguments)
+        return self._rounding.run(plain, rounded, self._is_strict)
 
     def _note_partial_write(self, operation: Operation, target: torch.Tensor) -> None:
         """The rest of a storage that is written in part keeps the scale that it had."""
@@ -139,19 +179,30 @@ class TracingMode(OperationMode):
 
 
 class CapturingMode(OperationMode):
-    """Keeps the result, or the first operand, of the operation with one key."""
+    """Keeps copies of the results of some operations, or of their operands, by key."""
 
-    def __init__(self, key: Hashable, operand: bool) -> None:
-        super().__init__()
-        self._key, self._operand = key, operand
-        self.found: list[torch.Tensor] = []
+    def __init__(self, keys: Keys, operands: bool = False) -> None:
+        super().__init__(widens=True)
+        self._keys = keys
+        self._operands = operands
+        self.found: dict[Hashable, Any] = {}
 
     def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+        is_wanted = operation.key in self._keys
+        operands = _cloned(reals_in(arguments)) if is_wanted and self._operands else []
         result = self.move(op, arguments)
-        if operation.key == self._key:
-            tensors = (reals_in(arguments) if self._operand else []) or reals_in(result)
-            self.found.append(tensors[0].clone())
+        if is_wanted:
+            self.found[operation.key] = operands or _cloned(result)
         return result
+
+
+def _cloned(tree: Any) -> Any:
+    return tree_map(lambda x: x.clone() if torch.is_tensor(x) else x, tree)
+
+
+def _has_fractions(arguments: Arguments) -> bool:
+    tensors = [each for each in tree_leaves(arguments) if torch.is_tensor(each)]
+    return any(each.is_floating_point() or each.is_complex() for each in tensors)
 
 
 def _has_statistics(operation: Operation) -> bool:
@@ -159,22 +210,18 @@ def _has_statistics(operation: Operation) -> bool:
     return "norm" in operation.name or "attention" in operation.name
 
 
-def _measured(x: torch.Tensor, maker: int | None = None) -> Value:
+def _peak(x: torch.Tensor) -> float:
+    """Return the largest finite magnitude."""
     low, high = map(float, torch.aminmax(x))
-    if not math.isfinite(high - low):
-        return _measured(x.nan_to_num(0, 0, 0), maker)
-    peak = max(-low, high)
-    rms = float(torch.linalg.vector_norm(x)) / math.sqrt(x.numel())
-    return Value(peak, min(rms, peak), maker)
+    return max(-low, high) if math.isfinite(low + high) else _peak(x.nan_to_num(0, 0, 0))
 
 
-def _total(operation: Operation, peak: float, arguments: Arguments, result: Any) -> float:
-    """Return the largest sum that a mean or a layer norm holds on the way."""
-    if operation.name == "mean" and is_real(result):
-        return peak * (arguments[0][0].numel() // result.numel())
-    if operation.name == "native_layer_norm" and is_real(scales := result[2]):
-        return math.prod(arguments[0][1]) / max(float(scales.min()) ** 2, 1e-300)
-    return 0.0
+def _measured(x: torch.Tensor, maker: int | None = None) -> Value:
+    peak = _peak(x)
+    length = float(torch.linalg.vector_norm(x))
+    if not math.isfinite(length):
+        length = float(torch.linalg.vector_norm(x.nan_to_num(0, 0, 0)))
+    return Value(peak, min(length / math.sqrt(x.numel()), peak), maker)
 
 
 def _error(exact: Any, narrow: Any) -> float:

@@ -8,42 +8,29 @@ from typing import Any
 
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
-from torch.utils._pytree import tree_leaves
+from torch.utils.weak import WeakIdKeyDictionary
 
-from normscope.models.facts.operations import Constant, Operation
+from normscope.models.facts.operations import Operation
 from normscope.models.pytorch import hooks
+from normscope.models.pytorch.operators import (
+    DTYPES,
+    Arguments,
+    is_real,
+    name_of,
+    reals_in,
+    written_to,
+)
 from normscope.running.cancelling import check_cancelled
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
 _WITHOUT_NUMBERS = ("empty", "new_empty", "_unsafe_view", "sym_", "_record_function")
 
 
-def is_real(value: Any) -> bool:
-    """Return whether a value is a plain tensor of real numbers, with at least one."""
-    return (
-        isinstance(value, torch.Tensor)
-        and value.is_floating_point()
-        and value.layout == torch.strided
-        and value.numel() > 0
-    )
-
-
-def reals_in(tree: Any) -> list[torch.Tensor]:
-    return list(filter(is_real, tree_leaves(tree)))
-
-
-def name_of(op: Any) -> str:
-    return op.overloadpacket.__name__
-
-
-def is_random(op: Any) -> bool:
-    return torch.Tag.nondeterministic_seeded in op.tags and "attention" not in name_of(op)
-
-
-def large_numbers(arguments: Arguments, place: str, largest: float) -> list[Constant]:
-    """Return the finite Python numbers among some arguments that are beyond `largest`."""
-    sizes = (abs(each) for each in tree_leaves(arguments) if isinstance(each, float))
-    return [Constant(place, size, False) for size in sizes if largest < size < float("inf")]
+def only_moves(op: Any, arguments: Arguments) -> bool:
+    """Return whether an operator is a view, a cast between real types, or the like."""
+    (args, kwargs), name = arguments, name_of(op)
+    is_cast = name == "_to_copy" and (kwargs.get("dtype") or args[0].dtype).is_floating_point
+    is_view = op.is_view or torch.Tag.inplace_view in op.tags
+    return is_view or is_cast or name.startswith(_WITHOUT_NUMBERS)
 
 
 class OperationMode(TorchDispatchMode):
@@ -51,24 +38,48 @@ class OperationMode(TorchDispatchMode):
 
     An operation's key is its module, its name, and how often that pair has come before. A run in
     fp16 has more casts than one in fp32, but the same keys.
+
+    Attributes:
+        widens: Whether the model gets fp32 where it asks for a narrow type, as under autocast.
+        meets_narrow: Whether any operation has made a narrow tensor.
+        hidden: By module, an operator such as `torch.cond` whose inner operations do not come here.
     """
 
-    def __init__(self) -> None:
+    supports_higher_order_operators = True
+
+    def __init__(self, widens: bool) -> None:
         super().__init__()
+        self.widens = widens
+        self.meets_narrow = False
+        self.hidden: dict[str, str] = {}
         self.layer: str | None = None
         self.running = [""]
         self._counts: Counter[Hashable] = Counter()
+        self._weights = WeakIdKeyDictionary()
+        self._failure: tuple[BaseException, Operation, str | None] | None = None
 
     @contextlib.contextmanager
-    def following(self, model: torch.nn.Module, layers: Collection[str]) -> Iterator[None]:
-        """Within the block, keep `running` and `layer` up to date for one run of the model."""
+    def following(
+        self, model: torch.nn.Module, inputs: Any, layers: Collection[str]
+    ) -> Iterator[None]:
+        """Within the block, keep `running` and `layer` up to date for one run of the model.
+
+        Afterwards, undo whatever that run wrote into the weights, whose memory is the caller's.
+        """
         self._counts.clear()
+        weights = reals_in(list(model.parameters()))
+        self._weights = WeakIdKeyDictionary({each.untyped_storage(): None for each in weights})
+        self.begin(model, inputs)
         with contextlib.ExitStack() as stack:
+            stack.callback(self._restore_weights)
             self.running = stack.enter_context(hooks.running_modules(model))
             for name in layers:
                 enter, leave = partial(self.enter_layer, name), partial(self.leave_layer, name)
                 stack.enter_context(hooks.just_around(model.get_submodule(name), enter, leave))
             yield
+
+    def begin(self, model: torch.nn.Module, inputs: Any) -> None:
+        """Prepare for a run of this copy of the model on these copies of its inputs."""
 
     def enter_layer(self, name: str, given: Any) -> None:
         self.layer = name
@@ -77,22 +88,56 @@ class OperationMode(TorchDispatchMode):
         self.layer = None
 
     def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
-        raise NotImplementedError
+        return self.move(op, arguments)
 
     def move(self, op: Any, arguments: Arguments) -> Any:
         return op(*arguments[0], **arguments[1])
 
+    def fp32_source(self, arguments: Arguments) -> str | None:
+        """Return the module that made an fp32 operand, if the run is narrow and follows those."""
+        return None
+
+    def failure(self, error: BaseException) -> tuple[Operation | None, str | None]:
+        """Return the operation that raised an error, if one did, and its `fp32_source`."""
+        if self._failure is None or str(self._failure[0]) != str(error):
+            return None, None
+        return self._failure[1:]
+
     def __torch_dispatch__(self, op: Any, _types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        name, kwargs = name_of(op), kwargs or {}
+        kwargs = kwargs or {}
+        if isinstance(op, torch._ops.HigherOrderOperator):
+            self.hidden[self.running[-1]] = op.name()
+            return op(*args, **kwargs)
         if torch.is_inference_mode_enabled():  # Operations such as `linear` then arrive whole.
             with self:
                 if (result := op.decompose(*args, **kwargs)) is not NotImplemented:
                     return result
-        is_cast = name == "_to_copy" and (kwargs.get("dtype") or args[0].dtype).is_floating_point
-        if op.is_view or is_cast or name.startswith(_WITHOUT_NUMBERS):
-            return self.move(op, (args, kwargs))
+        if self.widens and kwargs.get("dtype") in DTYPES.values():
+            kwargs = kwargs | {"dtype": torch.float32}
+        arguments = args, kwargs
+        result = self.move(op, arguments) if only_moves(op, arguments) else self._run(op, arguments)
+        self.meets_narrow |= is_real(result) and result.dtype in DTYPES.values()
+        return result
+
+    def _run(self, op: Any, arguments: Arguments) -> Any:
         check_cancelled()
-        kind = self.running[-1], self.layer is None, name
+        self._save_weights(written_to(op, arguments))
+        place, name = self.running[-1], name_of(op)
+        kind = place, self.layer is None, name
         self._counts[kind] += 1
-        operation = Operation((*kind, self._counts[kind]), self.running[-1], name, self.layer, [])
-        return self.compute(operation, op, (args, kwargs))
+        operation = Operation((*kind, self._counts[kind]), place, name, self.layer, [])
+        try:
+            return self.compute(operation, op, arguments)
+        except Exception as error:
+            self._failure = error, operation, self.fp32_source(arguments)
+            raise
+
+    def _save_weights(self, written: list[torch.Tensor]) -> None:
+        for storage in (each.untyped_storage() for each in written):
+            if storage in self._weights and self._weights[storage] is None:
+                self._weights[storage] = storage.clone()
+
+    def _restore_weights(self) -> None:
+        for storage, saved in self._weights.items():
+            if saved is not None:
+                storage.copy_(saved)

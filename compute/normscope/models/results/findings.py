@@ -1,13 +1,14 @@
 """What a scan finds."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 from normscope.diagnosis.report import Report
+from normscope.models.facts.assessment import OperationPeak
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.operations import Target
+from normscope.models.facts.outputs import Metric
 from normscope.models.facts.recording import Framework
-from normscope.models.facts.verdict import OperationPeak, Verdict
+from normscope.models.results.verdict import Verdict
 from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 
@@ -43,8 +44,11 @@ class Findings:
         is_made_up: Whether no inputs were given, so that real data may fail otherwise.
         precision: The formats that the layers were diagnosed in.
         widen: Whether the fix in a layer's report may change formats.
-        metric: An effect is the KL divergence of the logits in nats, or else the RMS of the change
-            in the first output over that output's RMS.
+        batches: The number of batches.
+        targets: The targets that were chosen.
+        tolerance: The tolerance that was given, if one was.
+        metric: What the effects of layers measure: "kl", the divergence of the logits in nats;
+            "rms", the change over the RMS; or "share", that of the decisions which change.
         verdicts: Whether the whole model works, for each chosen target. There are none unless the
             input format is fp16 or bf16, and effects are measured.
         why_no_verdict: The reason, if there are no verdicts.
@@ -53,8 +57,11 @@ class Findings:
         effect: The effect of all layers emulated at once, and nothing else; None if not measured.
         effect_when_fixed: The worst `effect_when_fixed` of the verdicts; None if not measured.
         layers: The normalization layers, in the order of their first call.
-        unrecognised: What may be a normalization but was not diagnosed, by name, with the reason.
-        unseen: The parts of the model that no verdict covers, by name, with the reason.
+        unrecognised: What may be a normalization but was not checked, by name, with the reason.
+        unguarded: What normalizes but is no layer, by name, with the reason. The verdicts cover
+            each of its steps, but the fix has no guard for it.
+        unseen: The parts of the model that a chosen verdict does not cover, with the reason.
+        hidden: The names among those that only `strict` needs to see into.
     """
 
     model: str
@@ -63,7 +70,10 @@ class Findings:
     is_made_up: bool
     precision: Precision
     widen: bool
-    metric: Literal["kl", "rms"]
+    batches: int
+    targets: tuple[Target, ...]
+    tolerance: float | None
+    metric: Metric
     verdicts: dict[Target, Verdict]
     why_no_verdict: str
     fix: Fix | None
@@ -72,7 +82,9 @@ class Findings:
     effect_when_fixed: float | None
     layers: list[ScannedLayer]
     unrecognised: dict[str, str]
+    unguarded: dict[str, str]
     unseen: dict[str, str]
+    hidden: list[str]
 
     @property
     def fails(self) -> bool:
@@ -80,13 +92,13 @@ class Findings:
 
         A broken layer counts unless `mixed` is the only target, whose norms have fp32 inside.
         """
-        is_broken = any(layer.report.broken for layer in self.layers) and self._layers_count
+        is_broken = any(layer.report.broken for layer in self.layers) and "strict" in self.targets
         return is_broken or any(verdict.fails for verdict in self.verdicts.values())
 
     @property
     def is_complete(self) -> bool:
         """Whether the whole model was checked, on the user's own inputs."""
-        if self.is_made_up or self.unseen or (self.unrecognised and self._layers_count):
+        if self.is_made_up or any(map(self.unchecked_on, self.targets)):
             return False
         is_wide = all(name in ("fp32", "fp64") for name in vars(self.precision).values())
         return bool(self.verdicts) or (is_wide and bool(self.layers))
@@ -96,6 +108,8 @@ class Findings:
         """Whether the effect of some broken layer has not been measured."""
         return any(layer.report.broken and layer.effect is None for layer in self.layers)
 
-    @property
-    def _layers_count(self) -> bool:
-        return list(self.verdicts) != ["mixed"]
+    def unchecked_on(self, target: Target) -> list[str]:
+        """Return the names of the parts that keep the scan from vouching for a target."""
+        if target == "strict":
+            return [*self.unseen, *self.unrecognised]
+        return [name for name in self.unseen if name not in self.hidden]

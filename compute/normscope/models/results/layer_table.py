@@ -43,9 +43,8 @@ def row(layer: ScannedLayer, scan: Findings) -> LayerRow:
         is_last_axis = layer.settings.axes == (-1,) and layer.settings.groups == 1
         failure = plain_words.verdict(report, "row" if is_last_axis else "set")
         fix = "none" if scan.fix else wording.fix(report, layer.settings, scan.widen)
-    if guard := scan.fix and scan.fix.guards.get(layer.name):
-        kind = "written out" if guard.is_written_out else "guard"
-        fix = f"{kind}, epsilon {number(guard.eps, 3)}"
+    if scan.fix and layer.name in scan.fix.guards:
+        fix = "guard"
     return LayerRow(
         layer.name or "(the model itself)",
         plain_words.spoken(layer.settings.operator),

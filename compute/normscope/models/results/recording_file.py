@@ -18,21 +18,23 @@ from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, dtype_named
 from normscope.files.writers import replacing
 from normscope.formats import Array
+from normscope.models.facts.assessment import Assessment, Conditions
 from normscope.models.facts.recording import (
     Adjustability,
     Emulation,
+    InputSummary,
     RecordedLayer,
     Recording,
     StoredCalls,
+    Unrecognised,
 )
-from normscope.models.facts.verdict import Assessment, Conditions
-from normscope.models.inputs.batches import without_private_words
+from normscope.models.results.old_recordings import upgraded_manifest, with_todays_guards
 from normscope.normalization.precision import Precision
 from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
 from normscope.settings import from_fields
 
-FORMAT, VERSION = "normscope-recording", 2
+FORMAT, VERSION = "normscope-recording", 3
 _Assessments = list[tuple[Conditions, Assessment]]
 _MANIFEST, _LARGEST_MANIFEST = "recording.json", 1 << 26
 
@@ -57,7 +59,7 @@ def array_name(layer: str, part: int, role: str) -> str:
 def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
     """Write a recording. It names no folder, and holds the user's words only with `keep_text`."""
     if not (keep_text or recording.is_made_up):
-        recording = replace(recording, inputs=without_private_words(recording.inputs))
+        recording = replace(recording, inputs=replace(recording.inputs, excerpt=""))
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         layers = [_write_layer(archive, layer) for layer in recording.layers]
         effects = [
@@ -68,7 +70,9 @@ def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
             _write_array(archive, name, entry.read())
         assessments = list(recording.assessments.items())
         fields = vars(recording) | {
+            "inputs": vars(recording.inputs),
             "layers": layers,
+            "unrecognised": {name: vars(why) for name, why in recording.unrecognised.items()},
             "effects": effects,
             "assessments": _converter().unstructure(assessments, _Assessments),
             "tensors": list(recording.tensors),
@@ -79,7 +83,7 @@ def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
 
 @functools.cache
 def _converter() -> Any:
-    """Return the converter of assessments. JSON has no infinity, so that is written as text."""
+    """Return the converter of plain facts. JSON has no infinity, so that is written as text."""
     import cattrs
 
     converter = cattrs.Converter()
@@ -104,7 +108,7 @@ def _write_layer(archive: zipfile.ZipFile, layer: RecordedLayer) -> dict[str, An
             names[role] = name
         settings = vars(part.settings) | {"precision": vars(part.settings.precision)}
         parts.append({"settings": settings, "dtype": call.x.dtype.name, "arrays": names})
-    return vars(layer) | {"access": vars(layer.access), "parts": parts}
+    return vars(layer) | {"access": _converter().unstructure(layer.access), "parts": parts}
 
 
 def load_recording(path: Path, max_values: int) -> Recording:
@@ -114,19 +118,26 @@ def load_recording(path: Path, max_values: int) -> Recording:
         for name, entry in files.contents(path).items()
     }
     with files.errors_naming(path):
-        fields = _manifest(path)
-        return Recording(
-            model=_without_folders(str(fields["model"])),
-            framework=_one_of(fields["framework"], "pytorch", "onnx"),
-            inputs=str(fields["inputs"]),
-            is_made_up=_one_of(fields["is_made_up"], False, True),
-            layers=[_layer(each, arrays) for each in fields["layers"]],
-            unrecognised={name: str(why) for name, why in fields["unrecognised"].items()},
-            metric=_one_of(fields["metric"], "kl", "rms"),
-            effects={_emulation(each): float(each["effect"]) for each in fields["effects"]},
-            assessments=dict(_converter().structure(fields["assessments"], _Assessments)),
-            tensors={str(name): arrays[name] for name in fields["tensors"]},
-        )
+        stored = _manifest(path)
+        if stored["version"] == VERSION:
+            return _recording(stored, arrays)
+        return with_todays_guards(_recording(upgraded_manifest(stored), arrays), stored)
+
+
+def _recording(fields: dict[str, Any], arrays: Contents) -> Recording:
+    structure = _converter().structure
+    return Recording(
+        model=_without_folders(str(fields["model"])),
+        framework=_one_of(fields["framework"], "pytorch", "onnx"),
+        inputs=structure(fields["inputs"], InputSummary),
+        is_made_up=_one_of(fields["is_made_up"], False, True),
+        layers=[_layer(each, arrays) for each in fields["layers"]],
+        unrecognised=structure(fields["unrecognised"], dict[str, Unrecognised]),
+        metric=_one_of(fields["metric"], "kl", "rms", "share"),
+        effects={_emulation(each): float(each["effect"]) for each in fields["effects"]},
+        assessments=dict(structure(fields["assessments"], _Assessments)),
+        tensors={str(name): arrays[name] for name in fields["tensors"]},
+    )
 
 
 def _emulation(fields: dict[str, Any]) -> Emulation:
@@ -139,12 +150,12 @@ def _manifest(path: Path) -> dict[str, Any]:
         if archive.getinfo(_MANIFEST).file_size > _LARGEST_MANIFEST:
             raise InputError("its list of layers is too large")
         fields = json.loads(archive.read(_MANIFEST))
-    if fields["format"] != FORMAT or fields["version"] not in (1, VERSION):
+    if fields["format"] != FORMAT or fields["version"] not in range(1, VERSION + 1):
         raise InputError(
             f"it has version {fields['version']!r} of {fields['format']!r}, "
             f"and this normscope reads versions 1 to {VERSION} of {FORMAT}"
         )
-    return fields | {"assessments": [], "tensors": []} if fields["version"] == 1 else fields
+    return fields
 
 
 def _without_folders(model: str) -> str:
@@ -161,12 +172,11 @@ def _one_of(value: Any, *choices: object) -> Any:
 
 
 def _layer(fields: dict[str, Any], arrays: Contents) -> RecordedLayer:
-    access = Adjustability(**fields["access"])
     first, *others = (_part(each, arrays) for each in fields["parts"])
     return RecordedLayer(
         str(fields["name"]),
         tuple(map(str, fields["nodes"])),
-        replace(access, eps_attribute=access.eps_attribute and str(access.eps_attribute)),
+        _converter().structure(fields["access"], Adjustability),
         [first, *others],
     )
 

@@ -11,16 +11,18 @@ from typing import NamedTuple
 from normscope.diagnosis.report import Failure
 from normscope.errors import InputError
 from normscope.files.guard import guarding
+from normscope.formats import FLOATING
 from normscope.formats.display import html_table
+from normscope.models.facts.assessment import Conditions
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.recording import Recording
-from normscope.models.facts.verdict import Conditions
-from normscope.models.fixing.planning import UNCHANGED, guards_alone
+from normscope.models.fixing.checking import UNCHANGED
+from normscope.models.fixing.plans import guards_alone
 from normscope.models.fixing.script import write_script
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.recorded_run import RecordedRun
 from normscope.models.network import LayerSettings, Network
-from normscope.models.results import layer_table, summary
+from normscope.models.results import fix_words, layer_table, summary
 from normscope.models.results.findings import Findings, ScannedLayer
 from normscope.models.results.recording_file import save_recording
 
@@ -40,7 +42,7 @@ class Scan(Findings):
     _recording: Recording
     _run: RecordedRun | None
     _input_files: list[Path]
-    _keep_tensors: Callable[[], None]
+    _with_tensors: Callable[[Recording], Recording]
 
     @property
     def keep_wide(self) -> list[str]:
@@ -77,9 +79,9 @@ class Scan(Findings):
         With `keep_text` it also holds the start of the text, or the name of the file, that the
         model ran on.
         """
-        self._keep_tensors()
+        recording = self._with_tensors(self._recording)
         with guarding(self._input_files):
-            save_recording(Path(path), self._recording, keep_text)
+            save_recording(Path(path), recording, keep_text)
 
     def emulating(self, fixed: bool = False) -> AbstractContextManager[None]:
         """Return a block within which the PyTorch model runs its layers in the scan's precision.
@@ -97,7 +99,7 @@ class Scan(Findings):
         return f"<Scan of {self.model}: {summary.headline(self)}>"
 
     def _repr_html_(self) -> str:
-        about = summary.headline(self), *summary.about_fix(self), *summary.not_checked(self)
+        about = summary.headline(self), *fix_words.about_fix(self), *summary.not_checked(self)
         return html_table(" ".join(about), [layer_table.HEADINGS, *layer_table.rows(self)])
 
 
@@ -108,7 +110,7 @@ def settings_to_emulate(layers: Iterable[ScannedLayer], fixed: bool = False) -> 
 def write_fix(scan: Scan, given: str | os.PathLike[str], convert: bool = False) -> WrittenFix:
     """Do what `Scan.write_fixed` does, and also return words for the result."""
     path, run = Path(given), scan._run
-    fix = scan.fix or guards_alone(scan._recording.layers, scan.precision)
+    fix = scan.fix or guards_alone(scan._recording, scan.precision)
     as_folder = os.fspath(given).endswith(("/", os.sep)) or path.is_dir()
     checkpoint = None
     with guarding(scan._input_files):
@@ -119,7 +121,7 @@ def write_fix(scan: Scan, given: str | os.PathLike[str], convert: bool = False) 
         else:
             write_script(path, fix)
     unmended = _unmended(scan, fix)
-    words = summary.about_fix(scan) if scan.fix else summary.about_unchecked_fix(fix, unmended)
+    words = fix_words.about_fix(scan) if scan.fix else fix_words.about_unchecked_fix(fix, unmended)
     about, warning = _about_checkpoint(scan, checkpoint) if checkpoint else ("", "")
     return WrittenFix(unmended, " ".join(filter(None, [f"Wrote {path}.", *words, about])), warning)
 
@@ -130,7 +132,8 @@ def _unmended(scan: Scan, fix: Fix) -> list[str]:
         causes = ([cause.name for cause in each.uncured or each.causes] for each in failing)
         return list(dict.fromkeys(name for names in causes for name in names or [scan.model]))
     broken = {layer.name: layer.report.gravest for layer in scan.layers if layer.report.gravest}
-    return [name for name in broken if not (name in fix.guards and _guard_mends(broken[name]))]
+    guarded = fix.guards if FLOATING[fix.format].largest >= FLOATING["fp16"].largest else {}
+    return [name for name in broken if not (name in guarded and _guard_mends(broken[name]))]
 
 
 def _guard_mends(failure: Failure) -> bool:
@@ -141,10 +144,11 @@ def _about_checkpoint(scan: Scan, checkpoint: Network) -> tuple[str, str]:
     """Measure a checkpoint as read back. Return words for that, and a warning if it falls short."""
     if not (scan.fix and scan._run):
         return "", ""
-    read_back = RecordedRun.of(checkpoint)
-    tolerance = next(iter(scan.verdicts.values())).tolerance
-    judge = Judge(read_back, Conditions(scan.precision, tolerance), scan._run)
-    change, (effect, _) = scan._run.effect_of(read_back.outputs()), judge.measure("mixed")
-    suffices = change <= UNCHANGED * tolerance and effect <= tolerance
-    words = summary.about_checkpoint(scan, change, effect, suffices)
+    original = scan._run.exact()
+    judge = Judge(RecordedRun.of(checkpoint), Conditions(scan.precision, scan.tolerance), original)
+    in_fp32 = original.compare(judge.run.outputs())
+    suffices = judge.excess(in_fp32) <= UNCHANGED and not judge.fails("mixed")
+    change = original.effect_in(in_fp32)
+    effect = original.effect_in(judge.comparison("mixed"))
+    words = fix_words.about_checkpoint(scan, change, effect, suffices)
     return words, "" if suffices else words

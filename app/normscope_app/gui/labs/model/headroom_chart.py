@@ -10,7 +10,7 @@ from PySide6.QtGui import QColor
 
 from normscope.formats import NATIVE, parse_format
 from normscope.formats.numerals import number
-from normscope.models.facts.verdict import Cause
+from normscope.models.facts.assessment import Cause
 from normscope.models.results.findings import Findings
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend

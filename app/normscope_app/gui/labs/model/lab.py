@@ -8,7 +8,7 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit
 
 from normscope.loading.sources import Source
-from normscope.models.facts.verdict import Cause
+from normscope.models.facts.assessment import Cause
 from normscope.models.results import layer_table
 from normscope.models.scan_settings import ScanSettings
 from normscope_app.gui.dialogs import ask_for_folder

@@ -3,9 +3,9 @@
 import math
 from collections.abc import Sequence
 
+from normscope.models.facts.assessment import Cause
 from normscope.models.facts.operations import Target
-from normscope.models.facts.verdict import Cause
-from normscope.models.results import layer_table, summary
+from normscope.models.results import cause_words, fix_words, layer_table
 from normscope.models.results.findings import Findings
 from normscope_app.gui.theme import Colors
 from normscope_app.gui.views.table import TableCell
@@ -17,8 +17,8 @@ def cause_rows(scan: Findings) -> dict[int, Sequence[TableCell]]:
     """Return a row for each of `causes_of`, keyed by its place there."""
     rows: dict[int, Sequence[TableCell]] = {}
     for place, (target, cause) in enumerate(causes_of(scan)):
-        why = summary.cause_sentences(scan, cause)
-        texts = cause.name, summary.setting_of(scan, target), why
+        why = cause_words.sentences(scan, cause)
+        texts = cause.name, fix_words.setting_of(scan, target), why
         rows[place] = [TableCell(text, place) for text in texts]
     return rows
 

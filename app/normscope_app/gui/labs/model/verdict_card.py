@@ -6,7 +6,7 @@ from PySide6.QtCore import Signal
 
 from normscope.diagnosis.wording import sentence
 from normscope.formats.numerals import plural
-from normscope.models.results import summary
+from normscope.models.results import fix_words, summary
 from normscope_app.gui.widgets import Card, button, column, label, named, restyle, row
 from normscope_app.jobs.model.frames import ModelFrame
 
@@ -83,4 +83,4 @@ def _detail(frame: ModelFrame, is_stopped: bool) -> str:
         return "Stopped before the fix." if is_stopped else f"{frame.work}…"
     unchecked = summary.not_checked(scan)[:-1]
     more = [f"{plural(len(unchecked) - 1, 'more part')} went unchecked."] if unchecked[1:] else []
-    return " ".join([*(summary.about_fix(scan) if scan.fails else ()), *unchecked[:1], *more])
+    return " ".join([*(fix_words.about_fix(scan) if scan.fails else ()), *unchecked[:1], *more])

@@ -1,0 +1,72 @@
+"""The steps of an assessment: the verdicts, their causes, and the fix, each from what is known."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from normscope.models.facts.assessment import Assessment, TargetAssessment
+from normscope.models.facts.operations import TARGETS, Target
+from normscope.models.fixing.checking import checked_fix
+from normscope.models.judging.causes import causes_of
+from normscope.models.judging.headroom import headroom
+from normscope.models.judging.judge import Judge
+
+
+class AssessmentStep(NamedTuple):
+    """A piece of work: words for it, and the function that returns the assessment after it."""
+
+    words: str
+    take: Callable[[Judge], Assessment]
+
+
+def next_step(known: Assessment) -> AssessmentStep | None:
+    """Return what an assessment lacks most; None if it is whole."""
+    for target in TARGETS:
+        if target not in known.targets:
+            return AssessmentStep("Running the model narrow", partial(_measured, known, target))
+    for target, found in known.targets.items():
+        if found.is_failure and found.causes is None:
+            return AssessmentStep("Finding the causes", partial(_explained, known, target))
+    if known.fix is None:
+        return AssessmentStep("Planning and checking a fix", partial(_fixed, known))
+    return None
+
+
+def _measured(known: Assessment, target: Target, judge: Judge) -> Assessment:
+    room = headroom(judge, target)
+    found = TargetAssessment(
+        losses=judge.comparison(target).losses,
+        is_failure=judge.fails(target),
+        headroom=room.times,
+        tightest=room.place,
+    )
+    return replace(
+        known.with_target(target, found),
+        operations=list(judge.peaks.values()),
+        unseen={**judge.trace.unseen, **judge.run.uncompared},
+        hidden=_hidden(judge),
+    )
+
+
+def _hidden(judge: Judge) -> dict[str, str]:
+    """Return the operators, by place, whose steps are neither seen nor emulated as a layer's."""
+    outside_layers = (each for each in judge.trace.operations if each.layer is None)
+    return {each.place: each.name for each in outside_layers if each.is_hidden} | {
+        **judge.run.hidden
+    }
+
+
+def _explained(known: Assessment, target: Target, judge: Judge) -> Assessment:
+    found = replace(known.targets[target], causes=causes_of(judge, target))
+    return known.with_target(target, found)
+
+
+def _fixed(known: Assessment, judge: Judge) -> Assessment:
+    causes = [cause for each in known.targets.values() for cause in each.causes or ()]
+    fix, losses, uncured = checked_fix(judge, causes)
+    targets = {
+        target: replace(found, losses_when_fixed=losses[target], uncured=uncured[target])
+        for target, found in known.targets.items()
+    }
+    return replace(known, targets=targets, fix=fix)

@@ -1,0 +1,115 @@
+"""The one place where outputs are compared. Every leaf of every batch counts."""
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import NamedTuple, assert_never
+
+import numpy as np
+
+from normscope.files.entry import Entry
+from normscope.formats import Array
+from normscope.models.facts.losses import Loss
+from normscope.models.facts.outputs import Leaf, Metric, Output
+from normscope.running.cancelling import cancellable
+
+_CHUNK = 1 << 16
+_CLEAR_LEAD = math.log(2)
+"""A top choice is clear if the original gives it twice the probability of the next."""
+
+
+class StoredLeaf(NamedTuple):
+    """A leaf of the original's output, which waits on disk."""
+
+    entry: Entry
+    metric: Metric
+
+
+def losses_of(original: Mapping[str, StoredLeaf], output: Output, batch: int) -> Iterator[Loss]:
+    """Yield what each leaf of one batch's output loses against the original's."""
+    for name in dict.fromkeys([*original, *output.leaves]):
+        right, found = original.get(name), output.leaves.get(name)
+        metric = right.metric if right else output.leaves[name].metric
+        yield replace(_loss(right, found, metric), output=name, metric=metric, batch=batch)
+
+
+@np.errstate(all="ignore")
+def _loss(right: StoredLeaf | None, found: Leaf | None, metric: Metric) -> Loss:
+    if right is None or found is None or right.entry.shape != found.values.shape:
+        shapes = right.entry.shape if right else None, found.values.shape if found else None
+        return Loss(effect=math.inf, shapes=shapes)
+    before, after = right.entry.read(), found.values
+    if before.size == 0:
+        return Loss(effect=0.0)
+    if before.dtype.kind not in "biuSU" and _is_newly_not_finite(before, after):
+        return Loss(effect=math.inf)
+    match metric:
+        case "kl":
+            return _of_logits(before, after)
+        case "rms":
+            return _of_reals(before, after)
+        case "share":
+            return Loss(effect=float(np.mean(before != after)))
+        case "cache":
+            return Loss(effect=0.0)
+        case _:
+            assert_never(metric)
+
+
+def _is_newly_not_finite(before: Array, after: Array) -> bool:
+    """Return whether NaN or infinity comes or goes. The original's own NaN is not compared."""
+    if np.isfinite(before).all():
+        return not np.isfinite(after).all()
+    is_odd = ~(np.isfinite(before) & np.isfinite(after))
+    return bool(np.any(is_odd & (before != after) & ~np.isnan(before)))
+
+
+def _of_reals(before: Array, after: Array) -> Loss:
+    """Return the RMS change over the RMS, of the whole leaf and of its worst row."""
+    width = before.shape[-1] if before.ndim > 1 else 1
+    changes, sizes = [], []
+    for right, found in _chunks(before, after, width):
+        counts = np.isfinite(right)
+        changes.append(np.square(found - right).sum(axis=1, where=counts))
+        sizes.append(np.square(right).sum(axis=1, where=counts))
+    change, size = np.concatenate(changes), np.concatenate(sizes)
+    if not change.any():
+        return Loss(effect=0.0)
+    # A row counts as wrong only if it is so against its own size and against the usual size.
+    worst_row = np.max(change / np.maximum(size, size.mean()), where=change > 0, initial=0.0)
+    return Loss(effect=math.sqrt(change.sum() / size.sum()), worst_row=math.sqrt(worst_row))
+
+
+def _of_logits(before: Array, after: Array) -> Loss:
+    """Return KL(original ‖ narrow) of the mean row and the worst, and the choices that change."""
+    divergences, changed = [], 0
+    for right, found in _chunks(before, after, before.shape[-1] if before.ndim else 1):
+        p, q = _log_softmax(right), _log_softmax(found)
+        # A class that the original rules out adds nothing, and neither does a row of NaN.
+        divergences.append(np.sum(np.exp(p) * (p - q), axis=1, where=np.isfinite(p)))
+        changed += _changed_choices(p, q)
+    rows = np.concatenate(divergences).clip(min=0)
+    return Loss(effect=float(rows.mean()), worst_row=float(rows.max()), changed_choices=changed)
+
+
+def _changed_choices(p: Array, q: Array) -> int:
+    moved = p[p.argmax(axis=1) != q.argmax(axis=1)]
+    second, best = np.partition(moved, -2, axis=1)[:, -2:].T
+    return int(np.sum(best - second >= _CLEAR_LEAD))
+
+
+def _log_softmax(logits: Array) -> Array:
+    if logits.shape[1] == 1:  # A single logit is the odds of yes against no.
+        logits = np.hstack([logits, np.zeros_like(logits)])
+    shifted = logits - logits.max(axis=1, keepdims=True)
+    shifted -= np.log(np.exp(shifted).sum(axis=1, keepdims=True))
+    return shifted
+
+
+def _chunks(before: Array, after: Array, width: int) -> Iterator[tuple[Array, Array]]:
+    """Yield rows of both arrays in float64, a few at a time."""
+    before, after = before.reshape(-1, width), after.reshape(-1, width)
+    step = _CHUNK // width + 1
+    for start in cancellable(range(0, len(before), step)):
+        rows = slice(start, start + step)
+        yield before[rows].astype(np.float64), after[rows].astype(np.float64)

@@ -1,0 +1,130 @@
+"""ONNX's fused operators as single steps, so that `strict` does not depend on their spelling.
+
+Many operators come with a function body. The formulas in `formulas.py` stand in for the others.
+"""
+
+import functools
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import onnx
+import onnx.inliner
+from onnx import NodeProto, helper
+
+from normscope.formats import Array
+from normscope.models.onnx.formulas import formula_of
+from normscope.models.onnx.graph import first_output, subgraphs, uses
+from normscope.models.onnx.runtime import Program, is_real
+from normscope.models.onnx.stepwise import stepwise
+
+MEANS = "ReduceMean", "GlobalAveragePool"
+AfterStep = Callable[[Array], Array]
+"""Sees the result of each step, and returns the values to go on with."""
+
+_SINGLE_STEPS = re.compile(
+    # Products, and operators that only pick, move or quantize values.
+    r"Gemm|.*MatMul.*|Fused(Conv|Gemm)|.*Quantize.*|QLinear.*|QGemm|Gather.*|Pad|Range|Trilu"
+    r"|CastLike|Clip|.*OrEqual|DepthToSpace|SpaceToDepth|CenterCropPad|.*Window|Bernoulli|GridSample"
+    # Activations whose written-out forms overflow only without harm.
+    r"|.*(Relu|Gelu|Elu|Selu|Celu)|Swish|HardSigmoid|Shrink|Softsign|ReduceL1|ZipMap|LabelEncoder"
+)
+_WITHOUT_BODY = re.compile(r"LSTM|GRU|RNN|DFT|STFT|Det|(Global)?LpPool|.*Normalization")
+"""Standard operators with several steps, for which a formula may be lacking."""
+_PRIVATE = "normscope.body"
+
+
+@np.errstate(all="ignore")
+def run_in_steps(
+    program: Program, node: NodeProto, operands: dict[str, Any], after: AfterStep
+) -> dict[str, Any]:
+    """Return a node's outputs by name, with `after` applied to each real result on the way."""
+    formula = formula_of(node, program.opset)
+    if formula and is_real(operands[node.input[0]]):
+        given = [stepwise(operands[name], after) if name else None for name in node.input]
+        results = formula(*given)
+        return {name: np.asarray(x) for name, x in zip(node.output, results, strict=False) if name}
+    if not formula and _schema_with_body(node, program.opset):
+        return _run_body(program, node, operands, after)
+    outputs = program.wide(node, operands)
+    if node.op_type in MEANS and is_real(mean := outputs[node.output[0]]):
+        count = operands[node.input[0]].size // mean.size
+        outputs[node.output[0]] = np.asarray(after(np.asarray(mean * count)) / count)
+    return {name: after(x) if is_real(x) else x for name, x in outputs.items()}
+
+
+def is_fused(node: NodeProto, opset: int) -> bool:
+    """Return whether a node has several steps, and they are known."""
+    return bool(formula_of(node, opset) or _schema_with_body(node, opset))
+
+
+def is_hidden(node: NodeProto, opset: int) -> bool:
+    """Return whether a node may hold values on the way that nothing here can see."""
+    if _SINGLE_STEPS.fullmatch(node.op_type) or is_fused(node, opset) or any(subgraphs(node)):
+        return False
+    is_standard = not node.domain and onnx.defs.has(node.op_type, opset, "")
+    return not is_standard or bool(_WITHOUT_BODY.fullmatch(node.op_type))
+
+
+def _schema_with_body(node: NodeProto, opset: int) -> Any:
+    return None if node.domain or any(subgraphs(node)) else _fused_schema(node.op_type, opset)
+
+
+@functools.cache
+def _fused_schema(kind: str, opset: int) -> Any:
+    if _SINGLE_STEPS.fullmatch(kind) or not onnx.defs.has(kind, opset, ""):
+        return None
+    schema: Any = onnx.defs.get_schema(kind, opset, "")
+    return schema if schema.has_function or schema.has_context_dependent_function else None
+
+
+def _run_body(
+    program: Program, node: NodeProto, operands: dict[str, Any], after: AfterStep
+) -> dict[str, Any]:
+    body = Program(_body_of(node, operands, program.opset), program.folder)
+
+    def step(inner: NodeProto, values: Any) -> dict[str, Any]:
+        given = {name: values[name] for name in uses(inner)}
+        stored = {name: after(x) for name, x in given.items() if name in body.stored and is_real(x)}
+        return run_in_steps(body, inner, given | stored, after)
+
+    return body.run(operands, [name for name in node.output if name], step)
+
+
+def _body_of(node: NodeProto, operands: dict[str, Any], opset: int) -> onnx.ModelProto:
+    """Return a model of a node's function body, which reads and makes the node's own values."""
+    schema = _schema_with_body(node, opset)
+    call = helper.make_node(node.op_type, node.input, node.output, first_output(node))
+    given = {each.name for each in node.attribute}
+    defaults = (each.default_value for name, each in schema.attributes.items() if name not in given)
+    call.attribute.extend([*node.attribute, *(each for each in defaults if each.name)])
+    function = _function_of(schema, call, operands, opset)
+    function.domain = call.domain = _PRIVATE
+    outputs = [helper.make_empty_tensor_value_info(name) for name in node.output if name]
+    inputs = list(map(helper.make_empty_tensor_value_info, operands))
+    graph = helper.make_graph([call], "body", inputs, outputs)
+    opsets = [*function.opset_import, helper.make_opsetid(_PRIVATE, 1)]
+    model = helper.make_model(graph, opset_imports=opsets, functions=[function])
+    return onnx.inliner.inline_local_functions(model)
+
+
+def _function_of(
+    schema: Any, node: NodeProto, operands: dict[str, Any], opset: int
+) -> onnx.FunctionProto:
+    def nearest(versions: list[int]) -> int:
+        return max((each for each in versions if each <= opset), default=min(versions))
+
+    if schema.has_function:
+        data = schema.get_function_with_opset_version(nearest(schema.function_opset_versions))
+        return onnx.FunctionProto.FromString(data)
+    types = [_type_of(operands.get(name)).SerializeToString() for name in node.input]
+    version = nearest(schema.context_dependent_function_opset_versions)
+    build = schema.get_context_dependent_function_with_opset_version
+    return onnx.FunctionProto.FromString(build(version, node.SerializeToString(), types))
+
+
+def _type_of(value: Any) -> onnx.TypeProto:
+    if value is None:
+        return onnx.TypeProto()
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(value.dtype), value.shape)
