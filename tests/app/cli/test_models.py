@@ -50,7 +50,7 @@ def test_without_pytorch_the_message_says_what_to_install(normscope, monkeypatch
 def test_a_scan_that_cannot_tell_exits_3(normscope):
     np.save("x.npy", LOUD / 1000)
     saved(Path("a.onnx"))
-    saved(Path("b.onnx"), "n = LayerNormalization(x, w) y = LpNormalization<p=1>(n)")
+    saved(Path("b.onnx"), "n = LayerNormalization(x, w) p = GlobalLpPool(n) y = Add(n, p)")
     lines = "scan a.onnx --inputs x.npy", "scan a.onnx", "scan b.onnx --inputs x.npy"
     assert [normscope(line).status for line in lines] == [0, 3, 3]
 

@@ -171,8 +171,8 @@ def test_what_cannot_be_checked_is_named(tmp_path):
         z = If(c) <then_branch = {branch.format("a")}, else_branch = {branch.format("b")}>
         y = LpNormalization<p=1>(z)"""
     scan = ns.scan(saved(tmp_path / "a.onnx", lines), LOUD)
-    assert (scan.layers, len(scan.unrecognised)) == ([], 3)
-    assert (scan.is_complete, str(scan).count("Not checked")) == (False, 4)
+    assert (scan.layers, len(scan.unrecognised), list(scan.unguarded)) == ([], 2, ["/norm/y"])
+    assert (scan.is_complete, str(scan).count("Not checked")) == (False, 3)
 
 
 @pytest.mark.parametrize(
@@ -186,7 +186,7 @@ def test_a_chain_that_only_looks_like_a_norm_is_named_with_the_reason(tmp_path, 
     lines = f"{_CENTRED} s = Mul(d, d) v = ReduceMean(s, last) {ending}"
     scan = ns.scan(saved(tmp_path / "a.onnx", lines), LOUD)
     assert scan.layers == []
-    assert [reason in each for each in scan.unrecognised.values()] == [True]
+    assert [reason in each for each in scan.unguarded.values()] == [True]
 
 
 def decoder(path):

@@ -68,14 +68,19 @@ def test_nothing_is_skipped_in_silence():
     class Model(nn.Module):
         def __init__(self):
             super().__init__()
-            self.odd, self.idle = Norm(lambda x, _: x.tanh()), nn.LayerNorm(WIDTH)
+            self.odd = Norm(lambda x, _: x / x.abs().mean(-1, True))
+            self.idle = nn.LayerNorm(WIDTH)
 
         def forward(self, x):
             return functional.layer_norm(self.odd(x), (WIDTH,))
 
-    scan = ns.scan(Model(), LOUD)
+    scan = ns.scan(Model(), LOUD, effect=False)
     assert (scan.layers, set(scan.unrecognised)) == ([], {"odd", "idle", "layer_norm()"})
     assert (scan.is_complete, str(scan).count("Not checked")) == (False, 3)
+    # A verdict covers the steps of the two that ran, and the bare call gets a guard.
+    scan = ns.scan(Model(), LOUD)
+    assert (list(scan.unrecognised), list(scan.unguarded)) == (["idle"], ["odd"])
+    assert (scan.is_complete, scan.fix.guarded_calls) == (False, [""])
 
 
 def test_a_layer_counts_all_its_calls_in_all_batches():
@@ -130,7 +135,7 @@ def test_the_patch_keeps_the_output_and_heals_the_layer(tmp_path, layer):
     for _ in range(2):
         runpy.run_path(tmp_path / "fix.py")["apply"](model)
     assert torch.allclose(model(x), before, atol=1e-6)
-    assert [each.report.broken for each in ns.scan(model, x).layers] == [0]
+    assert ns.scan(model, x).verdicts["strict"].effect < 1e-3
 
 
 def test_an_input_that_overflows_is_named_first_and_no_guard_is_said_to_mend_it(tmp_path):

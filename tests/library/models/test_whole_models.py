@@ -1,48 +1,12 @@
 """Verdicts, causes and fixes on models that fail in known places, against a real `.half()`."""
 
 import copy
-import math
 import runpy
 
 import pytest
 
 import normscope as ns
-
-torch = pytest.importorskip("torch")
-nn = torch.nn
-WIDTH = 32
-
-
-class Step(nn.Module):
-    """A module that computes a formula of its input and its parts."""
-
-    def __init__(self, formula, **parts):
-        super().__init__()
-        self.formula = formula
-        for name, part in parts.items():
-            (self.register_buffer if torch.is_tensor(part) else self.add_module)(name, part)
-
-    def forward(self, x):
-        return self.formula(self, x)
-
-
-def linear(gain):
-    layer = nn.Linear(WIDTH, WIDTH)
-    nn.init.normal_(layer.weight, std=gain / WIDTH**0.5)
-    return layer
-
-
-def around(part):
-    return nn.Sequential(linear(1), part, linear(1)).eval()
-
-
-def noise(seed=0, shape=(2, 12, WIDTH)):
-    return torch.randn(shape, generator=torch.Generator().manual_seed(seed))
-
-
-def loss(right, found):
-    error = float((found.double() - right).norm() / right.norm())
-    return error if math.isfinite(error) else math.inf
+from torch_models import WIDTH, Step, around, linear, loss, nn, noise, torch
 
 
 def attend(self, x):
@@ -186,11 +150,13 @@ def test_a_model_that_is_stored_narrow_is_held_against_its_wide_self():
     assert model[0].weight.dtype == torch.float16
 
 
-def test_with_several_batches_the_fix_is_measured_on_one_that_it_never_saw():
+def test_the_last_batch_is_kept_out_of_the_planning_unless_the_fix_then_fails_on_it():
     model = failing("product")
-    assert ns.scan(model, [noise(), noise(1)]).effect_when_fixed < 0.01
+    scan = ns.scan(model, [noise(), noise(1)])
+    assert (scan.fix.is_held_out, scan.effect_when_fixed < 0.01) == (True, True)
     scan = ns.scan(model, [noise() / 10, noise(1)])
-    assert (scan.fix.is_held_out, scan.effect_when_fixed) == (True, math.inf)
+    assert (scan.fix.is_held_out, scan.effect_when_fixed < 0.01) == (False, True)
+    assert "tried only on the 2 batches that it was made from" in str(scan)
 
 
 @pytest.mark.parametrize("gain", [0, 1e-3, 1, 300, 1e4])
@@ -203,9 +169,8 @@ def test_a_guard_holds_for_any_size_of_input(layer, gain, tmp_path):
     model, x = nn.Sequential(layer), gain * (noise(1) + 1)
     fixed = fix_of(ns.scan(model, noise()), tmp_path)["apply"](copy.deepcopy(model))
     assert torch.allclose(fixed(x), model(x), atol=1e-4)
-    # Squares as small as epsilon are subnormal, so a device that flushes loses their share.
-    for flush, most in (False, 0.01), (True, 0.1 if gain == 1e-3 else 0.01):
-        assert ns.scan(fixed, x, flush_to_zero=flush).verdicts["strict"].effect < most
+    for flush in False, True:
+        assert ns.scan(fixed, x, flush_to_zero=flush).verdicts["strict"].effect < 0.01
 
 
 def test_a_huge_group_is_written_out_and_keeps_its_function(tmp_path):
