@@ -10,6 +10,7 @@ from typing import Any
 import normscope as ns
 from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
+from normscope.models.facts.losses import Loss
 from normscope.models.inputs.batches import Text, read_picture, read_sound
 from normscope.models.results import fix_words, summary
 from normscope.models.results.scan import Scan, write_fix
@@ -93,7 +94,10 @@ def _as_json(scan: Scan) -> str:
 
 
 def _with_finite_effects(result: object) -> dict[str, Any]:
-    return {
-        name: sys.float_info.max if name.startswith("effect") and value == math.inf else value
-        for name, value in reports.public_fields(result).items()
-    }
+    fields = reports.public_fields(result)
+    for name, value in fields.items():
+        if isinstance(value, Loss):
+            fields[name] = _with_finite_effects(value)
+        elif name.startswith("effect") and value == math.inf:
+            fields[name] = sys.float_info.max
+    return fields

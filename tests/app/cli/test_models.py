@@ -68,6 +68,13 @@ def test_only_the_chosen_target_counts_and_a_narrow_format_needs_a_verdict(norms
     )
 
 
+def test_without_a_verdict_a_broken_layer_counts_only_on_strict(normscope):
+    np.save("x.npy", LOUD)
+    saved(Path("a.onnx"))
+    line = "scan a.onnx --inputs x.npy --no-effect --target"
+    assert [normscope(f"{line} {target}").status for target in ("strict", "mixed")] == [1, 3]
+
+
 def test_advice_names_no_flag_that_scan_lacks(normscope):
     saved(Path("a.onnx"))
     Path("x.bin").write_bytes(bytes(64))

@@ -193,6 +193,23 @@ class Exponentials(nn.Module):
         return powers / powers.sum(-1, True)
 
 
+class Attention(nn.Module):
+    def forward(self, x):
+        return functional.scaled_dot_product_attention(x, x.flip(2), x, is_causal=True, scale=1e-4)
+
+
+def test_a_fused_attention_scales_its_queries_first_if_its_scores_overflow(tmp_path):
+    model, x = nn.Sequential(Attention()), 100 * noise(shape=(1, 2, 12, WIDTH))
+    assert ns.scan(model, x / 100).fix.scaled_first == []
+    scan = ns.scan(model, x)
+    assert (scan.verdicts["strict"].fails, scan.verdicts["strict"].is_cured) == (True, True)
+    cured = fixed(scan, model, tmp_path)
+    assert loss(model(x), cured(x)) < 1e-6
+    script = torch.jit.script(cured)
+    assert loss(model(x), script(x)) < 1e-6
+    assert "aten::mul" in str(script.inlined_graph)
+
+
 def saved_and_loaded(model, _):
     torch.save(model, file := io.BytesIO())
     return torch.load(io.BytesIO(file.getvalue()), weights_only=False)
@@ -278,5 +295,6 @@ def test_the_fix_of_another_model_changes_nothing(other, tmp_path):
 def test_a_plan_that_moves_the_fp32_output_is_dropped_even_if_none_is_left():
     """The sine magnifies the last bit by which a guard differs from the layer."""
     model = Step(lambda s, x: (1e6 * s.norm(x)).sin(), norm=nn.LayerNorm(WIDTH))
-    fix = ns.scan(model, noise()).fix
-    assert (fix.guards, fix.fp32_effect) == ({}, 0)
+    scan = ns.scan(model, noise())
+    assert (scan.fix.guards, scan.fix.fp32_effect) == ({}, 0)
+    assert "A fuller fix was dropped" in str(scan)

@@ -39,6 +39,7 @@ def test_a_second_output_that_overflows_fails_the_model_and_is_named(name):
     verdict = scan.verdicts["mixed"]
     assert (verdict.fails, verdict.effect, verdict.loss.output) == (True, math.inf, name)
     assert name in str(scan)
+    assert [(each.operation, each.kind) for each in verdict.causes] == [("mul", "overflow")]
 
 
 def test_a_second_output_of_a_graph_counts(tmp_path):

@@ -19,7 +19,17 @@ onnx = pytest.importorskip("onnx")
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
 GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
-T5 = "google/flan-t5-small"
+T5, T5_BASE = "google/flan-t5-small", "google/flan-t5-base"
+WHISPER = "openai/whisper-tiny"
+RESNET = "microsoft/resnet-50"
+FAILING = {
+    GPT2: ["strict"],
+    SMOL: ["strict"],
+    T5: ["strict"],
+    WHISPER: ["strict"],
+    T5_BASE: ["mixed", "strict"],
+}
+"""Models that really fail, on which a false all-clear would show."""
 SENTENCE = "The quick brown fox jumps over the lazy dog."
 OTHER_TEXTS = {
     "prose": "By the time the ferry came in, the fog had lifted and the market was nearly over.",
@@ -44,7 +54,7 @@ def loaded(name, **options):
 
 def tokens(name, text, most=500):
     ids = transformers.AutoTokenizer.from_pretrained(name)(text, return_tensors="pt").input_ids
-    return {"input_ids": ids[:, :most]} | ({"labels": ids[:, :16].clone()} if name == T5 else {})
+    return {"input_ids": ids[:, :most]} | ({"labels": ids[:, :16].clone()} if "t5" in name else {})
 
 
 def logits_of(inputs, model):
@@ -90,6 +100,24 @@ def real_inputs(name, model):
     }
 
 
+def worst_output(devices, model, inputs, target):
+    """Return the name, the loss and the tolerance of the output that fares worst in a real run."""
+    with torch.no_grad():
+        right = model(**inputs)
+        if target == "mixed":
+            found = copy.deepcopy(model).half()(**devices.halves(inputs))
+        else:
+            with devices.Strict(flush=False):
+                found = model(**inputs)
+    losses = [
+        (name, devices.loss(x.double(), found[name].double(), "logits" in name))
+        for name, x in right.items()
+        if torch.is_tensor(x)
+    ]
+    judged = [(name, loss, 0.01 if "logits" in name else 0.05) for name, loss in losses]
+    return max(judged, key=lambda each: each[1] / each[2])
+
+
 @pytest.mark.parametrize(
     "name",
     [
@@ -97,17 +125,28 @@ def real_inputs(name, model):
         SMOL,
         T5,
         "sentence-transformers/all-MiniLM-L6-v2",
-        "openai/whisper-tiny",
-        "microsoft/resnet-50",
+        WHISPER,
+        RESNET,
+        T5_BASE,
     ],
 )
-def test_mixed_agrees_with_a_real_half(devices, name):
+def test_each_verdict_is_what_the_model_really_loses(devices, name):
     model = loaded(name)
     inputs = real_inputs(name, model)
-    real, tolerance = devices.effect(model, model, inputs, "mixed")
-    ours = ns.scan(model, inputs, target="mixed").verdicts["mixed"].effect
-    print(f"\n{name}: mixed {ours:.2g}, a real half {real:.2g}")
-    assert ours == real or 1 / 3 < ours / real < 3 or max(ours, real) < tolerance / 10
+    verdicts = ns.scan(model, inputs).verdicts
+    for target, verdict in verdicts.items():
+        output, real, tolerance = worst_output(devices, model, inputs, target)
+        print(f"\n{name}, {target}: {verdict.effect:.2g}, really {real:.2g} in {output}", end="")
+        assert verdict.fails == (real > tolerance) == (target in FAILING.get(name, ()))
+        assert verdict.effect > real / 3
+        # The independent device keeps a batch norm wide inside, so the scan finds more there.
+        assert verdict.effect < (10 if (target, name) == ("strict", RESNET) else 3) * real
+
+
+def test_a_tagger_whose_norms_overflow_is_promised_no_room():
+    downloaded(name := "dslim/bert-base-NER", "model.safetensors")
+    verdict = ns.scan(name, "My name is Wolfgang and I live in Berlin.").verdicts["strict"]
+    assert (verdict.fails, verdict.headroom < 1, verdict.is_cured) == (False, True, True)
 
 
 def test_the_mask_constant_of_minilm_as_a_graph_is_judged():
@@ -121,6 +160,8 @@ def test_a_voice_whose_length_changes_is_said_to():
     scan = ns.scan(*piper())
     print("", *str(scan).splitlines()[:12], sep="\n")
     assert "its output changes shape" in str(scan)
+    assert [each.causes[0].name for each in scan.verdicts.values()] == ["/Ceil"] * 2
+    assert "whole output" not in str(scan)
 
 
 @pytest.mark.parametrize("name", [GPT2, SMOL, T5])
@@ -155,19 +196,21 @@ def test_the_rescaled_checkpoint_of_flan_t5_generates_the_same_texts(tmp_path):
         "What comes next? ",
         "Which animal or vehicle is named? ",
     )
-    decided = 0
+    parted = 0
     for prompt in (task + text for task in tasks for text in (SENTENCE, OTHER_TEXTS["prose"])):
         ids = tokenizer(prompt, return_tensors="pt").input_ids
         run = original.generate(
             ids, max_new_tokens=24, output_logits=True, return_dict_in_generate=True
         )
-        best, second = torch.cat(run.logits).topk(2).values.T.numpy()
-        if np.any(best - second < np.spacing(np.float16(best))):
-            continue  # No logits in fp16 can tell these two tokens apart.
-        decided += 1
-        right, found = run.sequences.tolist(), fixed.generate(ids, max_new_tokens=24).tolist()
-        assert found == right, prompt
-    assert decided >= 10
+        right, found = run.sequences[0, 1:], fixed.generate(ids, max_new_tokens=24)[0, 1:]
+        if not right.equal(found):
+            # The texts may part only where the two tokens' logits are closer than fp16's step.
+            # No model with fp16 logits can tell those apart. One prompt here has such a tie.
+            step = next(i for i, (a, b) in enumerate(zip(right, found, strict=False)) if a != b)
+            best, taken = run.logits[step][0, [right[step], found[step]]].numpy()
+            assert best - taken < np.spacing(np.float16(abs(best))), prompt
+            parted += 1
+    assert parted <= 1
 
 
 def test_distilgpt2_as_a_graph_works_in_fp16_by_both_ways(devices, tmp_path):

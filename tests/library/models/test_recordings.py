@@ -44,6 +44,32 @@ def test_version_2_opens():
     assert (scan.verdicts["strict"].causes[0].layer, list(scan.fix.guards)) == ("0", ["0", "2"])
 
 
+@pytest.mark.parametrize(("file", "is_checked"), [("2-mask", False), ("3", True)])
+def test_a_stored_fix_is_written_with_todays_guard_and_works(file, is_checked, tmp_path):
+    scan = ns.scan(STORED / f"recording-{file}.npz")
+    mixed, strict = scan.verdicts.values()
+    assert (mixed.causes[0].kind, strict.causes[0].layer) == ("constant", "0")
+    assert "cannot be converted to type c10::Half" in mixed.breakdown
+    assert (scan.inputs, scan.fix.is_held_out, mixed.is_cured) == ("2 batches", True, True)
+    assert ("unchecked" in str(scan)) is not is_checked
+
+    from torch_models import Step, fixed, loss, nn, noise, torch
+
+    is_future = torch.ones(3, 3).triu(1) > 0
+    masked = Step(lambda _, x: (x @ x.mT / 16).masked_fill(is_future, -1e9).softmax(-1) @ x)
+    model = nn.Sequential(nn.LayerNorm(16), masked, nn.GroupNorm(1, 3), nn.Linear(16, 16))
+    x = 500 * noise(shape=(5, 3, 16))
+    assert loss(model(x), fixed(scan, model, tmp_path, "convert")(x.half())) < 0.01
+    assert (tmp_path / "fix.py").read_text().startswith("# Unchecked") is not is_checked
+
+
+def test_an_old_recording_is_saved_anew_without_a_change(tmp_path):
+    scan = ns.scan(STORED / "recording-2-mask.npz")
+    scan.save(tmp_path / "run.npz")
+    again = ns.scan(tmp_path / "run.npz")
+    assert (again.verdicts, again.fix, str(again)) == (scan.verdicts, scan.fix, str(scan))
+
+
 def test_a_damaged_recording_is_refused_or_right(tmp_path):
     whole, rng = (STORED / "recording-1.npz").read_bytes(), np.random.default_rng(0)
     right, refused = str(ns.scan(STORED / "recording-1.npz")), 0

@@ -90,6 +90,7 @@ HEALTHY = {
         *(nn.MaxPool1d(2), nn.Upsample(scale_factor=3, mode="linear"), nn.LPPool1d(2, 2)),
         *(nn.ReflectionPad1d(2), nn.AdaptiveAvgPool1d(5), nn.ConvTranspose1d(12, 2, 3)),
     ),
+    "whole powers": lambda: Step(lambda _, x: x.sigmoid().pow(torch.arange(WIDTH) % 3)),
     "statistics": lambda: Step(
         lambda _, x: (
             x.logsumexp(-1),
@@ -167,10 +168,12 @@ def twice(x: torch.Tensor) -> torch.Tensor:
         twice,
         lambda x: torch.fft.rfft(x.float()).real,
         lambda x: torch.linalg.svdvals(x.float()),
+        lambda x: torch.view_as_real(torch.complex(x.float(), x.float()) * 1j),
+        lambda x: torch.sparse.mm(torch.eye(12, dtype=x.dtype).to_sparse(), x[0]),
         lambda x: torch.from_numpy(np.tanh(x.numpy())),
         lambda x: torch.cond(x.sum() > 0, torch.sin, torch.cos, (x,)),
     ],
-    ids=["custom", "fft", "svd", "numpy", "cond"],
+    ids=["custom", "fft", "svd", "complex", "sparse", "numpy", "cond"],
 )
 def test_an_operator_that_cannot_be_seen_into_makes_strict_unsure(formula):
     model = nn.Sequential(linear(1), Step(lambda _, x: formula(x)))

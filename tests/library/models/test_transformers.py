@@ -125,6 +125,19 @@ def test_a_sound_file_is_resampled_for_the_model(tmp_path):
         ns.scan(tmp_path, "some words")
 
 
+def test_a_sound_that_the_processor_would_cut_off_is_refused(tmp_path):
+    soundfile = pytest.importorskip("soundfile")
+    window = {"max_length": 32, "num_mel_bins": 16}  # 32 frames are 5,360 samples.
+    transformers.ASTModel(transformers.ASTConfig(**_SMALL, **window)).save_pretrained(tmp_path)
+    transformers.ASTFeatureExtractor(**window).save_pretrained(tmp_path)
+    samples = np.random.default_rng(0).normal(0, 0.1, 8000)
+    soundfile.write(tmp_path / "short.wav", samples[:5360], 16000)
+    soundfile.write(tmp_path / "long.wav", samples, 16000)
+    assert ns.scan(tmp_path, tmp_path / "short.wav", effect=False).layers
+    with pytest.raises(ns.InputError, match="cuts off its end"):
+        ns.scan(tmp_path, tmp_path / "long.wav", effect=False)
+
+
 def facts_about(shared, repository):
     listed = json.loads((shared / "models.json").read_text())["models"]
     return next(each for each in listed if each["repository"] == repository)

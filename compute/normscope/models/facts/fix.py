@@ -86,10 +86,12 @@ class Fix:
         layer_exponents: By layer, the power of two that its input is then multiplied by.
         guards: The guard of each normalization layer.
         guarded_calls: The modules whose code calls a normalizing function, which is guarded too.
+        scaled_first: The modules whose attention scales its queries before the product.
         wide: The modules or nodes that a converted model keeps in fp32.
         narrow_share: The share of the weights that a converted model holds in the narrow format.
         fp32_effect: What the output loses in fp32 by the fix; None if this fix was never run.
         is_held_out: Whether the last batch was kept out of the planning.
+        is_reduced: Whether a fuller fix was dropped for moving the fp32 output.
         is_outdated: Whether the fix was measured with an earlier guard than is written now.
     """
 
@@ -101,10 +103,12 @@ class Fix:
     layer_exponents: dict[str, int] = field(default_factory=dict)
     guards: dict[str, Guard] = field(default_factory=dict)
     guarded_calls: list[str] = field(default_factory=list)
+    scaled_first: list[str] = field(default_factory=list)
     wide: list[str] = field(default_factory=list)
     narrow_share: float = 1.0
     fp32_effect: float | None = None
     is_held_out: bool = False
+    is_reduced: bool = False
     is_outdated: bool = False
 
     @property

@@ -22,7 +22,7 @@ class Loss:
     Attributes:
         output: The output's name.
         metric: What `effect` measures: "kl", "rms" or "share". Of a "cache" it is 0 or infinite.
-        batch: The batch's index.
+        batch: The batch's index. An old recording has none, since it pooled all batches.
         effect: The loss over all rows. Infinite for new NaN or infinity, a new shape or an error.
         worst_row: The loss of the worst row, along the last axis.
         changed_choices: For logits, how many rows had a clear top choice and now have another.
@@ -32,7 +32,7 @@ class Loss:
 
     output: str = WHOLE
     metric: Metric = "rms"
-    batch: int = 0
+    batch: int | None = None
     effect: float
     worst_row: float = 0.0
     changed_choices: int = 0

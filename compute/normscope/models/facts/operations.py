@@ -82,6 +82,7 @@ class Operation:
         inner_peak: The largest magnitude among the steps of a fused operator.
         is_decision: Whether it turns real numbers into a choice, as top-k and ceil do.
         is_hidden: Whether its steps are unknown, so that only its operands and results are rounded.
+        can_scale_first: Whether it is attention whose scale a fix can move before the product.
         is_guard: Whether it is a step of a guard, which no input can make larger.
         constants: Its stored operands that are too large for the format.
         error: The relative error when it alone is narrow; 0 if that was not tried.
@@ -98,6 +99,7 @@ class Operation:
     inner_peak: float = 0.0
     is_decision: bool = False
     is_hidden: bool = False
+    can_scale_first: bool = False
     is_guard: bool = False
     constants: list[Constant] = field(default_factory=list)
     error: float = 0.0

@@ -58,13 +58,15 @@ def _planned(judge: Judge, causes: list[Cause]) -> _Tried:
     """Return the fullest fix that keeps the function, with what must stay in fp32."""
     constants = (each for each in causes if each.kind == "constant")
     harmful = {place for each in constants for place in (each.name, *each.region)}
-    seen: list[Fix] = []
+    dropped: list[Fix] = []
     for fix in plans(judge.run.recording, judge.trace, judge.format.name, harmful):
-        if fix not in seen and (tried := _tried(fix, judge)):
+        if fix in dropped:
+            continue
+        if tried := _tried(replace(fix, is_reduced=bool(dropped)), judge):
             return _with_wide_regions(tried, judge)
-        seen.append(fix)
+        dropped.append(fix)
     # Even the unchanged model differs from run to run, so no change to it can be vouched for.
-    unchanged = Fix(format=judge.format.name)
+    unchanged = Fix(format=judge.format.name, is_reduced=True)
     return _Tried(unchanged, _judge_of(unchanged, judge))
 
 
@@ -83,15 +85,18 @@ def _judge_of(fix: Fix, original: Judge) -> Judge:
     return Judge(run, original.conditions._replace(flush_to_zero=True), original.run)
 
 
-def _with_wide_regions(tried: _Tried, original: Judge) -> _Tried:
+def _with_wide_regions(narrow: _Tried, original: Judge) -> _Tried:
+    tried = narrow
     for _ in range(_WIDENINGS):
         regions = [name for cause in causes_of(tried.judge, "mixed") for name in cause.region]
         wide = list(dict.fromkeys([*tried.fix.wide, *regions]))
         if wide == tried.fix.wide:
             break
         fix = replace(tried.fix, wide=wide)
-        tried = _Tried(fix, _judge_of(fix, original))
-    return tried
+        judge = _judge_of(fix, original)
+        tried = _Tried(replace(fix, narrow_share=judge.run.network.narrow_share()), judge)
+    # A model that fails only with subnormals flushed is not worth leaving in fp32.
+    return tried if tried.fix.is_mostly_narrow or original.fails("mixed") else narrow
 
 
 def _measured(tried: _Tried) -> CheckedFix:

@@ -63,7 +63,8 @@ def small_moments(
     largest_term = (28000 / count) ** 0.5
     unit = (peak.maximum(eps) / largest_term).clamp(min=2.0**-14)
     rows = rows / unit
-    if centres:
+    if centres:  # The second mean takes away the rounding error of the first.
+        rows = rows - rows.mean([-1], True)
         rows = rows - rows.mean([-1], True)
     return rows, (rows * rows).mean([-1], True), eps / unit
 
@@ -76,7 +77,7 @@ def large_moments(
     unit = power_of_two_above((peak.maximum(eps) / 32).clamp(min=2.0**-13))
     rows = rows / unit
     eps = eps / unit
-    if centres:  # The second mean takes away the rounding error of the first.
+    if centres:
         rows = rows - mean_in_blocks(rows, count)
         rows = rows - mean_in_blocks(rows, count)
     rms = rms_in_blocks(rows, count)

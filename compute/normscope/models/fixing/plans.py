@@ -24,7 +24,7 @@ def guards_alone(recording: Recording, precision: Precision) -> Fix:
 def plans(recording: Recording, trace: Trace, name: str, harmful: Collection[str]) -> Iterator[Fix]:
     """Yield fixes for the format `name`. `harmful` are the places whose constants do harm."""
     if FLOATING[name].largest < _WIDE_RANGE:
-        guarded = _guarding(recording, name)
+        guarded = replace(_guarding(recording, name), scaled_first=_tight_attention(trace, name))
         # A part that never ran would not be rescaled with the rest.
         rescaled = guarded if trace.unseen else _rescaled(guarded, recording, trace)
         for fix in rescaled, guarded, Fix(format=name):
@@ -78,6 +78,13 @@ def _guarding(recording: Recording, name: str) -> Fix:
     callers = (each.caller for each in recording.unrecognised.values() if each.caller is not None)
     guards = guards_of(recording.layers, {})
     return Fix(format=name, guards=guards, guarded_calls=list(dict.fromkeys(callers)))
+
+
+def _tight_attention(trace: Trace, name: str) -> list[str]:
+    """Return the modules with a fused attention, if the scores of any come near the limit."""
+    attention = [each for each in trace.operations if each.can_scale_first]
+    is_tight = any(each.inner_peak > Limits.of(name).constant for each in attention)
+    return list(dict.fromkeys(each.place for each in attention)) if is_tight else []
 
 
 def _rescaled(fix: Fix, recording: Recording, trace: Trace) -> Fix:

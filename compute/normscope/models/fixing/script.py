@@ -16,6 +16,8 @@ _HEAD = '''"""Makes one PyTorch model work in a narrow format. This file needs n
 
 apply(model) changes the model in place, so that it computes the same within a smaller range.
 convert(model) does that and makes it narrow, except for the modules in WIDE.
+
+The tables just above `apply` list what changes in this model. The rest is the same in every fix.
 """
 
 import copy
@@ -50,7 +52,7 @@ def script_of(fix: Fix) -> str:
             {name: repr((k, fix.offsets.get(name, 0.0))) for name, k in fix.exponents.items()}
         ),
         "GUARDS": _mapped(classes.rows),
-        "GUARDED_CALLS": _listed(fix.guarded_calls),
+        "GUARDED_CALLS": _listed(list(dict.fromkeys(fix.guarded_calls + fix.scaled_first))),
         "WIDE": _listed(_outermost(fix.wide)),
     }
     digest = hashlib.sha256(repr([tables, classes.sources]).encode()).hexdigest()

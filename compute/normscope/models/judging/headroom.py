@@ -3,6 +3,7 @@
 import math
 from typing import NamedTuple
 
+from normscope.formats import FLOATING
 from normscope.models.facts.operations import Exemptions, Target
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.suspects import Suspect, Suspects
@@ -63,6 +64,8 @@ def _harmful_overflow(judge: Judge, target: Target, below: float) -> Room | None
         return Room(judge.format.largest / worst.peak, place)
 
     groups = [group for group in suspects.groups() if room_of(group).times < min(below, 1)]
+    if target == "mixed":  # Code that asks for its type's limit gets one that fits, once converted.
+        groups = [group for group in groups if group[0].peak < FLOATING["fp32"].largest / 2]
     if not groups or not is_harmful([suspect for group in groups for suspect in group]):
         return None
     *larger, smallest = sorted(groups, key=room_of)

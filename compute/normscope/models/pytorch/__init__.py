@@ -129,7 +129,7 @@ class TorchNetwork:
         for batch in self._batches:
             decisions = self._captured(batch, exempt.replayed, layers) if exempt.replayed else {}
             mode = RoundingMode(rounding, device, exempt, decisions)
-            yield output_of(self._run(batch, mode, layers, emulated), rounding.rounded)
+            yield output_of(self._run(batch, mode, layers, emulated), mode.as_output)
 
     def run_converted(
         self, device: Device, layers: Collection[str], own_wide: set[Hashable]

@@ -97,7 +97,7 @@ def _may_be_unnamed_norm(module: torch.nn.Module) -> bool:
     is_users = not type(module).__module__.startswith("torch.")
     if not is_users or any(True for _ in module.children()):
         return False
-    return all(each.squeeze().ndim <= 1 for each in tensors_of(module).values())
+    return all(each.numel() == max(each.shape, default=1) for each in tensors_of(module).values())
 
 
 def _adjustability(

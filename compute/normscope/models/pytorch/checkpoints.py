@@ -25,7 +25,8 @@ def write_checkpoint(path: Path, model: Any, fix: Fix) -> Any:
         rescaled.save_pretrained(folder)
         with contextlib.suppress(OSError, ValueError, ImportError):  # A model may have none.
             processors.load(model.name_or_path).save_pretrained(folder)
-        if fix.guards or fix.guarded_calls or fix.clamped or fix.clamped_in_code or fix.wide:
+        in_code = fix.guards, fix.guarded_calls, fix.scaled_first, fix.clamped_in_code, fix.wide
+        if fix.clamped or any(in_code):
             write_script(folder / "fix.py", replace(fix, exponents={}))
     return hugging_face.load(str(path))[0]
 

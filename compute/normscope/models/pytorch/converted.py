@@ -65,7 +65,10 @@ class ConvertedMode(OperationMode):
         return next((source for source in sources if source is not None), None)
 
     def _through_fp32(self, op: Any, arguments: Arguments) -> Any:
-        args, kwargs = tree_map(lambda x: self._flushed(x).float() if is_real(x) else x, arguments)
+        def widened(x: Any) -> Any:
+            return self._flushed(x).float() if torch.is_tensor(x) and x.is_floating_point() else x
+
+        args, kwargs = tree_map(widened, arguments)
         if kwargs.get("dtype") == self._dtype:
             kwargs["dtype"] = torch.float32
         result = op(*args, **kwargs)

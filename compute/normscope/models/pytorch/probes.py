@@ -122,5 +122,8 @@ def probe_shapes(module: torch.nn.Module, shape: tuple[int, ...]) -> Iterator[tu
     for value in vars(module).values():
         numbers = value if isinstance(value, tuple) else [value]
         own |= {each for each in numbers if type(each) is int}
-    yield tuple(length if length in own - {1} else 3 + axis for axis, length in enumerate(shape))
+    small = [length if length in own - {1} else 3 + axis for axis, length in enumerate(shape)]
+    if getattr(module, "num_features", None) == 1 and shape[1:2] == (1,):
+        small[1] = 1
+    yield tuple(small)
     yield shape

@@ -104,6 +104,11 @@ class RoundingMode(OperationMode):
         self._decisions = decisions
         self._already_rounded = WeakIdKeyDictionary()
         self._stored_narrow = WeakIdKeyDictionary()
+        self._kept_wide = WeakIdKeyDictionary()
+
+    def as_output(self, x: torch.Tensor) -> torch.Tensor:
+        """Return a tensor as it leaves the model: rounded, unless a wide operation has made it."""
+        return x if is_real(x) and x.untyped_storage() in self._kept_wide else self._operand(x)
 
     def begin(self, model: torch.nn.Module, inputs: Any) -> None:
         given = [part.value for part in parts_of(inputs)]
@@ -114,7 +119,11 @@ class RoundingMode(OperationMode):
         key = operation.key
         if key in self._decisions:
             return self._replayed(op, arguments, self._decisions[key])
-        if key in self._exempt.wide or (self._is_strict and self.layer is not None):
+        if key in self._exempt.wide:
+            result = self._unrounded(op, arguments)
+            self._kept_wide.update({each.untyped_storage(): True for each in reals_in(result)})
+            return result
+        if self._is_strict and self.layer is not None:
             return self._unrounded(op, arguments)
         if key in self._exempt.own_wide:
             return self._unrounded(op, self._with_operands(op, arguments, self._stored_operand))

@@ -45,7 +45,12 @@ def relations_of(
         return multiplied((args[0], 1), (args[1], 1))
     if name == "div" and not arguments[1].get("rounding_mode"):
         return multiplied((args[0], 1), (args[1], -1))
-    if name == "pow" and is_real(args[0]) and not is_real(args[1]) and args[1] in (2, 3):
+    if (
+        name == "pow"
+        and is_real(args[0])
+        and isinstance(args[1], int | float)
+        and args[1] in (2, 3)
+    ):
         return multiplied((args[0], int(args[1])))
     if name in ("addmm", "baddbmm"):
         return multiplied((args[1], 1), (args[2], 1)) + with_bias(args[0])

@@ -140,10 +140,18 @@ class TracingMode(OperationMode):
         if narrow is not None and trace.peak_of(operation.outputs) <= self._largest:
             operation.error = _error(result, narrow)
         operation.is_decision = is_decision(op, arguments, result)
-        operation.is_hidden = is_hidden(op) and _has_fractions(arguments)
+        operation.is_hidden = _is_hidden(op, arguments)
+        operation.can_scale_first = self._calls_attention(operation)
         operation.is_guard = operation.place in self._guards
         trace.operations.append(operation)
         return result
+
+    def _calls_attention(self, operation: Operation) -> bool:
+        """Return whether an operation is a fused attention that a module's own code calls."""
+        if not operation.name.startswith("_scaled_dot_product"):
+            return False
+        module = self._model.get_submodule(operation.place)
+        return not isinstance(module, torch.nn.MultiheadAttention)
 
     def _inner_peak(self, operation: Operation, op: Any, arguments: Arguments) -> float:
         plain = out_of_place(op)
@@ -200,9 +208,12 @@ def _cloned(tree: Any) -> Any:
     return tree_map(lambda x: x.clone() if torch.is_tensor(x) else x, tree)
 
 
-def _has_fractions(arguments: Arguments) -> bool:
+def _is_hidden(op: Any, arguments: Arguments) -> bool:
+    """Return whether an operation's steps are unknown, or are on numbers that are never rounded."""
     tensors = [each for each in tree_leaves(arguments) if torch.is_tensor(each)]
-    return any(each.is_floating_point() or each.is_complex() for each in tensors)
+    if any(each.is_complex() or each.layout != torch.strided for each in tensors):
+        return True
+    return is_hidden(op) and any(each.is_floating_point() for each in tensors)
 
 
 def _has_statistics(operation: Operation) -> bool:

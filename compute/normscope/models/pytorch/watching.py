@@ -22,7 +22,8 @@ from normscope.models.pytorch.operators import (
 )
 from normscope.running.cancelling import check_cancelled
 
-_WITHOUT_NUMBERS = ("empty", "new_empty", "_unsafe_view", "sym_", "_record_function")
+_UNWRITTEN = "empty", "new_empty"
+_WITHOUT_NUMBERS = (*_UNWRITTEN, "_unsafe_view", "sym_", "_record_function")
 
 
 def only_moves(op: Any, arguments: Arguments) -> bool:
@@ -116,6 +117,8 @@ class OperationMode(TorchDispatchMode):
             kwargs = kwargs | {"dtype": torch.float32}
         arguments = args, kwargs
         result = self.move(op, arguments) if only_moves(op, arguments) else self._run(op, arguments)
+        if name_of(op).startswith(_UNWRITTEN) and is_real(result):
+            result.zero_()  # What the memory held before would differ from run to run.
         self.meets_narrow |= is_real(result) and result.dtype in DTYPES.values()
         return result
 

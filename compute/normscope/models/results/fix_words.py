@@ -30,6 +30,8 @@ def about_fix(scan: Findings) -> list[str]:
         return []
     verdicts = scan.verdicts.items()
     uncured = [_no_cure(scan, fix, target, each) for target, each in verdicts if not each.is_cured]
+    if uncured and fix.is_reduced:
+        uncured.append("A fuller fix was dropped, because it changed the output in fp32.")
     if not (changes := _changes(fix)):
         return uncured or ["There is nothing for a fix to change."]
     sentences = [*uncured, f"The fix {changes}."]
@@ -94,10 +96,12 @@ def _changes(fix: Fix) -> str:
     wide = listed([name or "the whole model" for name in fix.wide])
     clamped = [*fix.clamped, *fix.clamped_in_code]
     guarded = [*fix.guards, *fix.guarded_calls]
+    scaled = fix.scaled_first
     parts = {
         f"clamps {plural(len(clamped), 'constant')}": clamped,
         f"rescales {plural(len(fix.exponents), 'weight')} by powers of two": fix.exponents,
         f"guards {plural(len(guarded), 'norm')} against overflow": guarded,
+        f"scales the queries first in {plural(len(scaled), 'attention')}": scaled,
         f"keeps {wide} in fp32 when converting": fix.wide,
     }
     *others, last = [words for words, things in parts.items() if things] or [""]

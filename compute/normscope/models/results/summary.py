@@ -59,8 +59,10 @@ def about_verdict(scan: Findings, target: Target) -> str:
 
 
 def _lost(scan: Findings, verdict: Verdict) -> str:
-    batch = f" on batch {verdict.loss.batch + 1:,}" if scan.batches > 1 and verdict.fails else ""
-    return loss_words.clause(verdict.loss, scan.tolerance) + batch
+    words = loss_words.clause(verdict.loss, scan.tolerance)
+    if scan.batches == 1 or not verdict.fails or verdict.loss.batch is None:
+        return words
+    return f"{words} on batch {verdict.loss.batch + 1:,}"
 
 
 def _room(verdict: Verdict) -> str:
@@ -90,10 +92,15 @@ def about_layers(scan: Findings) -> str:
     return "; ".join(parts)
 
 
-def not_checked(scan: Findings) -> list[str]:
-    """Return sentences on all that the scan does not cover."""
+def unchecked_parts(scan: Findings) -> list[str]:
+    """Return a sentence on each part of the model that the scan does not cover."""
     missed = scan.unrecognised | scan.unseen
-    lines = [f"Not checked: {name or 'the model itself'}: {why}." for name, why in missed.items()]
+    return [f"Not checked: {name or 'the model itself'}: {why}." for name, why in missed.items()]
+
+
+def not_checked(scan: Findings) -> list[str]:
+    """Return sentences on all that the scan, or its fix, does not cover."""
+    lines = unchecked_parts(scan)
     if scan.unguarded:
         names = listed([name or "the model itself" for name in scan.unguarded])
         lines.append(f"Judged step by step, but given no guard: {names}.")

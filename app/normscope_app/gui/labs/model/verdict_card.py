@@ -81,6 +81,6 @@ def _detail(frame: ModelFrame, is_stopped: bool) -> str:
         return summary.only_layers(scan)
     if not scan.fix:
         return "Stopped before the fix." if is_stopped else f"{frame.work}…"
-    unchecked = summary.not_checked(scan)[:-1]
+    unchecked = summary.unchecked_parts(scan)
     more = [f"{plural(len(unchecked) - 1, 'more part')} went unchecked."] if unchecked[1:] else []
     return " ".join([*(fix_words.about_fix(scan) if scan.fails else ()), *unchecked[:1], *more])

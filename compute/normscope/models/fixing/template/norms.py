@@ -1,4 +1,4 @@
-"""The guard on PyTorch's tensors, and guarded forms of PyTorch's own normalizing functions."""
+"""The guard on PyTorch's tensors, and guarded forms of PyTorch's own functions."""
 
 import torch
 from torch import Tensor
@@ -140,7 +140,32 @@ def normalize(
     return normalized(input, axes, eps, "l2", "floor").to(input.dtype)
 
 
+def scaled_dot_product_attention(
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor | None = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    """Attend with queries that are scaled already, so that no score is larger than it must be."""
+    factor = query.shape[-1] ** -0.5 if scale is None else scale
+    return torch.nn.functional.scaled_dot_product_attention(
+        query * factor,
+        key,
+        value,
+        attn_mask,
+        dropout_p,
+        is_causal,
+        scale=1.0,
+        enable_gqa=enable_gqa,
+    )
+
+
 GUARDED_FUNCTIONS = {
+    torch.nn.functional.scaled_dot_product_attention: scaled_dot_product_attention,
     torch.nn.functional.layer_norm: layer_norm,
     torch.nn.functional.rms_norm: rms_norm,
     torch.nn.functional.group_norm: group_norm,

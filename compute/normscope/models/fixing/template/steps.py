@@ -21,7 +21,7 @@ RESCALED: dict[str, tuple[int, float]] = {}
 # For each norm: the class with its guarded forward, the shape of an input to check it on, the
 # attribute that holds epsilon if there is one, and epsilon.
 GUARDS: dict[str, tuple[Any, tuple[int, ...], str | None, float]] = {}
-# The modules whose code calls a function such as functional.layer_norm, which is guarded too.
+# The modules whose calls of GUARDED_FUNCTIONS, such as functional.layer_norm, are replaced.
 GUARDED_CALLS: list[str] = []
 # The modules that convert() keeps in fp32.
 WIDE: list[str] = []

@@ -11,6 +11,7 @@ from normscope.models.fixing.template.norms import (
     group_norm,
     layer_norm,
     rms_norm,
+    scaled_dot_product_attention,
 )
 
 
@@ -38,7 +39,7 @@ def guard_graph(graph: Any) -> None:
         if owner.startswith("__torch__.torch.nn.functional") and name in by_name:
             replace_node(graph, node, by_name[name], arguments)
     torch._C._jit_pass_inline(graph)
-    for function in layer_norm, rms_norm, group_norm:
+    for function in layer_norm, rms_norm, group_norm, scaled_dot_product_attention:
         for node in graph.findAllNodes(f"aten::{function.__name__}"):
             replace_node(graph, node, function, list(node.inputs()))
 
