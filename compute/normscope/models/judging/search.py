@@ -32,7 +32,7 @@ def culprits(suspects: Suspects, trial: Trial, excess: float) -> list[Culprit]:
 
     Decisions are suspected last, since replaying one also hides whatever went wrong before it.
     """
-    groups = sorted(suspects.groups(), key=lambda group: _LIKELIEST_LAST.index(group[0].kind))
+    groups = _likeliest_last(suspects.groups())
     known = {Exemptions(): excess}
 
     def remembered(exempt: Exemptions) -> float:
@@ -41,6 +41,7 @@ def culprits(suspects: Suspects, trial: Trial, excess: float) -> list[Culprit]:
         return known[exempt]
 
     attempts = [(groups, depth) for depth in _DEPTHS]
+    attempts.append((_likeliest_last(suspects.groups(with_slight_errors=True)), _DEPTHS[0]))
     # Of two decisions that each explain the failure, the later is dropped: it only passes it on.
     attempts.append(([*suspects.decisions()[::-1], *groups], _DEPTHS[-1]))
     searches = []
@@ -50,6 +51,10 @@ def culprits(suspects: Suspects, trial: Trial, excess: float) -> list[Culprit]:
             break
     best = min(searches, key=lambda search: search.least)
     return best.culprits() if best.least <= 1 or best.least < excess / 4 else []
+
+
+def _likeliest_last(groups: list[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: _LIKELIEST_LAST.index(group[0].kind))
 
 
 class _Search:

@@ -11,6 +11,7 @@ from normscope.models.facts.operations import Device, Keys, Operation, Trace
 
 _LEAST_ERROR, _STEPS = 0.01, 4
 """An operation is a suspect if by itself it errs by this share, and by so many steps."""
+_STEPS_OF_SLIGHT_ERROR = 2
 _NEAR_UNDERFLOW, _STEPS_TO_SOFTMAX = 16, 4
 _MATRIX = "mm|bmm|addmm|baddbmm|matmul|gemm|einsum"
 _IN_WORDS = {
@@ -53,9 +54,13 @@ class Suspects:
             for value in operation.inputs:
                 self._readers[value].append(index)
 
-    def groups(self) -> list[list[Suspect]]:
+    def groups(self, with_slight_errors: bool = False) -> list[list[Suspect]]:
         """Return the suspects, together with their likes in the model's other blocks."""
-        return self._grouped(self._all())
+        step = 2.0**-self._device.format.fraction_bits
+        usual = max(_LEAST_ERROR, _STEPS * step)
+        return self._grouped(
+            self._all(_STEPS_OF_SLIGHT_ERROR * step if with_slight_errors else usual)
+        )
 
     def decisions(self) -> list[list[Suspect]]:
         """Return the decisions likewise. Any rounding before one of them may tip it over."""
@@ -111,13 +116,13 @@ class Suspects:
         is_read = any("softmax" in each.name.lower() for each in readers)
         return is_read or any(steps and self._feeds_softmax(each, steps - 1) for each in onward)
 
-    def _all(self) -> Iterator[Suspect]:
+    def _all(self, least_error: float) -> Iterator[Suspect]:
         is_strict, starts = self._device.target == "strict", self._layer_starts()
         for index, operation in enumerate(self._trace.operations):
             if is_strict and operation.layer is not None:
                 suspect = self._of_layer(index, operation) if index in starts else None
             else:
-                suspect = self._of(index, operation)
+                suspect = self._of(index, operation, least_error)
             if suspect:
                 yield suspect
 
@@ -135,11 +140,11 @@ class Suspects:
         peak = self._device.format.largest / (min(report.headroom.values()) or 1e-300)
         return Suspect(index, "underflow" if cause == "underflow" else kind, peak, is_layer=True)
 
-    def _of(self, index: int, operation: Operation) -> Suspect | None:
+    def _of(self, index: int, operation: Operation, least_error: float) -> Suspect | None:
         narrow = self._device.format
         read = self._trace.peak_of(operation.inputs)
         made = self._trace.peak_of(operation.outputs)
-        errs = operation.error > max(_LEAST_ERROR, _STEPS * 2.0**-narrow.fraction_bits)
+        errs = operation.error > least_error
         # An operation in the model's own fp32 can still read an input or a weight that is narrow.
         is_narrow = operation.key not in self._own_wide
         is_felt = is_narrow and (errs or made > narrow.largest)

@@ -17,7 +17,7 @@ from normscope.files.onnx_models import external_bytes, is_external
 from normscope.formats import Array
 from normscope.models.onnx.graph import name_of, subgraphs, tensors_in
 
-_IR_VERSION = 10
+IR_VERSION = 10
 """onnx stamps a model with its own newest version, which ONNX Runtime often does not know yet."""
 FATAL_ONLY = 4
 _RARE_TYPE = re.compile("bfloat16|float8")
@@ -60,7 +60,7 @@ def run_node(
         tensor.raw_data = external_bytes(tensor, folder)
         tensor.ClearField("data_location")
         tensor.ClearField("external_data")
-    model = helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION)
+    model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
     # A new session draws the same random numbers again, and one with weights is too large to keep.
     start = _session if keeps_names or is_random(node) else _shared_session
     session = start(model.SerializeToString(), bool(_HEAVY.search(node.op_type)))

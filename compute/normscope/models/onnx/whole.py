@@ -11,7 +11,7 @@ import onnxruntime
 from normscope.models.onnx.editing import write_model
 from normscope.models.onnx.graph import nodes_in
 from normscope.models.onnx.layer import Values
-from normscope.models.onnx.sessions import FATAL_ONLY, is_random, outputs_of, seed
+from normscope.models.onnx.sessions import FATAL_ONLY, IR_VERSION, is_random, outputs_of, seed
 
 
 def run_whole(
@@ -25,7 +25,7 @@ def run_whole(
     draws = any(map(is_random, model.graph.node))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         path = Path(temporary, "model.onnx")
-        write_model(path, _seeded(model) if draws else model, folder, is_split)
+        write_model(path, _for_this_runtime(model), folder, is_split)
         session = _loaded(path, model)
         for feed in feeds:
             if session is None:
@@ -36,9 +36,13 @@ def run_whole(
             session = _loaded(path, model) if draws else session  # Each run draws alike.
 
 
-def _seeded(original: onnx.ModelProto) -> onnx.ModelProto:
+def _for_this_runtime(original: onnx.ModelProto) -> onnx.ModelProto:
+    """Return a model with the seeds and the format version under which the original has run."""
+    if original.ir_version <= IR_VERSION and not any(map(is_random, original.graph.node)):
+        return original
     model = onnx.ModelProto()
     model.CopyFrom(original)
+    model.ir_version = min(model.ir_version, IR_VERSION)
     for node in model.graph.node:
         seed(node, node)
     return model

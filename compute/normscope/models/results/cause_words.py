@@ -40,6 +40,8 @@ def clause(scan: Findings, cause: Cause) -> str:
             sizes = f"values up to {_size(cause.peak)}, where {name} has steps of {step}"
             if cause.is_decision:
                 return f"{cause.operation} in {place} decides otherwise on the rounded {sizes}"
+            if cause.what == "the attention scores" and "attention" in cause.operation.lower():
+                return f"the attention scores in {place} are too large for the steps of {name}"
             return f"{cause.operation} in {place} magnifies the rounding of {sizes}"
         case "error":
             if cause.fp32_source is None:
@@ -66,6 +68,8 @@ def advice(cause: Cause) -> str:
         return "take this decision in fp32, outside the narrow model"
     if cause.operation.lower() == "softplus":
         return _FOR_SOFTPLUS
+    if cause.what == "the attention scores" and cause.kind == "rounding":
+        return "normalize queries and keys"
     if cause.what in _ADVICE:
         return _ADVICE[cause.what]
     if cause.kind == "rounding":
