@@ -41,7 +41,7 @@ def noise(seed=0, shape=(2, 12, WIDTH)):
 
 
 def loss(right, found):
-    right, found = torch.as_tensor(right).double(), torch.as_tensor(found).double()
+    right, found = (torch.as_tensor(each).detach().double() for each in (right, found))
     error = float((found - right).norm() / right.norm().clamp(min=1e-300))
     return error if math.isfinite(error) else math.inf
 

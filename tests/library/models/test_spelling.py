@@ -39,6 +39,7 @@ FUSED = {
     "softplus": (functional.softplus, 5),
     "hardswish in place": (lambda x: functional.hardswish(x + 1, inplace=True), 6000),
     "attention": (attend, 100),
+    "scaled product": (lambda x: torch.baddbmm(x[..., :12], x, x.mT, alpha=1 / 64), 100),
     "two steps in place": (lambda x: (x + 1).mul_(300).div_(300), 100),
     "local response": (lambda x: functional.local_response_norm(x, 3), 100),
 }
@@ -117,6 +118,11 @@ NODES = {
     "y = ReduceSumSquare<keepdims=0>(x, a)": (18, {"a": [-1, 0]}, None),
     "y = ReduceLogSumExp(x, a)": (18, {"a": [2]}, 10),
     "y = Softplus(x)": (13, {}, 10),
+    "t = Slice(x, a, b, c) y = AffineGrid(t, s)": (
+        20,
+        {"a": [0, 0], "b": [2, 3], "c": [1, 2], "s": [2, 1, 4, 4]},
+        None,
+    ),
     "y = Mish(x)": (18, {}, None),
     "y = HardSwish(x)": (14, {}, None),
     "y = Softmax(x)": (11, {}, None),

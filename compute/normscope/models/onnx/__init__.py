@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -18,12 +18,12 @@ from normscope.formats import Array
 from normscope.models.facts.calls import Call
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.operations import Device, Exemptions, Keys, Operation, Trace
-from normscope.models.facts.outputs import Output, flattened
+from normscope.models.facts.outputs import Output
 from normscope.models.facts.recording import Framework, InputSummary, Recorder, Unrecognised
 from normscope.models.failures import failing_as
 from normscope.models.inputs import processors
-from normscope.models.inputs.batches import Batch, Given, shapes_of, summary_of
-from normscope.models.network import LayerSettings, Outputs, Stop, stopped
+from normscope.models.inputs.batches import Batch, Given, summary_of
+from normscope.models.network import LayerSettings, Outputs
 from normscope.models.onnx import inputs
 from normscope.models.onnx.converting import Converter, narrow_share
 from normscope.models.onnx.editing import write_model
@@ -39,6 +39,7 @@ from normscope.models.onnx.graph import (
 from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.narrow import Rounding
 from normscope.models.onnx.rewriting import fixed_model
+from normscope.models.onnx.running import output_of, run_once, stopping
 from normscope.models.onnx.runtime import NARROW, Program, Step, Visit, is_narrow, is_real
 from normscope.models.onnx.tracing import Tracer
 from normscope.models.onnx.whole import run_whole
@@ -101,9 +102,7 @@ class OnnxNetwork:
         yield from self._run(self._own_step, self._layers, record)
         for layer in (each for each in self._layers if each.name not in self._choices):
             recorder.refuse(layer.name, Unrecognised("nothing enters it on these inputs"))
-        recorder.meets_narrow = any(
-            each in NARROW.values() for each in self._program.dtypes.values()
-        )
+        recorder.meets_narrow = self._has_narrow_values
 
     def run(self, emulated: LayerSettings) -> Outputs:
         return self._run(self._own_step, self._named(emulated), partial(self._emulate, emulated))
@@ -144,19 +143,17 @@ class OnnxNetwork:
                 return self._program.exactly(node, values)
             return rounding.run(node, values, is_strict)
 
+        visited = [] if device.only_overflows else emulated
+        visit = partial(self._emulate, layers)
         for feed in self._feeds:
             decisions = self._captured(feed, exempt.replayed) if exempt.replayed else {}
-            visited = [] if device.only_overflows else emulated
-            yield self._run_one(
-                feed, partial(step, decisions), visited, partial(self._emulate, layers)
-            )
+            yield self._run_one(feed, partial(step, decisions), visited, visit)
 
     def run_converted(
         self, device: Device, layers: Collection[str], own_wide: set[Hashable]
     ) -> Outputs:
-        if not (
-            self._fix or self._is_converted
-        ):  # An fp32 graph keeps no trace of a model's casts.
+        # An fp32 graph keeps no trace of a model's casts, so all of it is rounded.
+        if not (self._fix or self._is_converted):
             yield from self.run_rounded(device, {}, Exemptions())
             return
         converted = self._converted()
@@ -177,13 +174,12 @@ class OnnxNetwork:
     def run_written(self, convert: bool) -> Outputs:
         written = self._converted() if convert else self
         runs = run_whole(written._model, self._path.parent, self._is_split, written._feeds)
-        with _stopping(f"ONNX Runtime cannot run the fixed {self.name}", []):
+        with stopping(f"ONNX Runtime cannot run the fixed {self.name}", []):
             for feed, outputs in zip(written._feeds, runs, strict=True):
-                yield (
-                    written._run_one(feed, written._own_step)
-                    if outputs is None
-                    else _output_of(outputs)
-                )
+                if outputs is None:
+                    yield written._run_one(feed, written._own_step)
+                else:
+                    yield output_of(outputs)
 
     def narrow_share(self) -> float:
         return narrow_share(self._converted()._model, self._fix.wide if self._fix else [])
@@ -232,9 +228,13 @@ class OnnxNetwork:
         return any(map(is_external, tensors_in(self._original.graph)))
 
     @property
+    def _has_narrow_values(self) -> bool:
+        return any(dtype in NARROW.values() for dtype in self._program.dtypes.values())
+
+    @property
     def _is_converted(self) -> bool:
         """Whether the model's inputs or most of its weights are narrow already."""
-        if not any(dtype in NARROW.values() for dtype in self._program.dtypes.values()):
+        if not self._has_narrow_values:
             return False
         has_narrow_inputs = any(map(is_narrow, self._feeds[0].values()))
         return has_narrow_inputs or narrow_share(self._original, []) > 0.5
@@ -313,33 +313,4 @@ class OnnxNetwork:
         layers: Iterable[GraphLayer] = (),
         visit: Visit | None = None,
     ) -> Output:
-        begun: list[NodeProto] = []
-
-        def noted(node: NodeProto, values: Values) -> dict[str, Any]:
-            begun[:] = [node]
-            return step(node, values)
-
-        with _stopping(f"{self.name} fails on {shapes_of(Batch((), dict(feed)))}", begun):
-            outputs = self._program.run(feed, self._graph.outputs, noted, layers, visit)
-        return _output_of(outputs)
-
-
-@contextlib.contextmanager
-def _stopping(what: str, begun: list[NodeProto]) -> Iterator[None]:
-    """Raise any error in the block as a stop at the node in `begun`, if there is one."""
-    try:
-        with failing_as(what):
-            yield
-    except InputError as error:
-        stop = Stop("", [])
-        for node in begun:
-            operation = Operation(first_output(node), name_of(node), node.op_type, None, [])
-            stop = Stop(operation.place, [operation.place], operation)
-        raise stopped(error, stop) from error.__cause__ or error
-
-
-def _output_of(outputs: dict[str, Any]) -> Output:
-    def as_array(value: Any) -> Array:
-        return value.astype(np.float32) if is_narrow(value) else np.asarray(value)
-
-    return flattened(outputs, as_array)
+        return run_once(self._program, self.name, self._graph.outputs, feed, step, layers, visit)

@@ -20,8 +20,8 @@ _NO_WEIGHTS = TensorProto.INT64, TensorProto.INT32, TensorProto.BOOL, TensorProt
 _SCALES = {"Resize": (1, 2), "Upsample": (1,)}
 """The positions of operands that stay fp32 in a narrow node, whatever their schema allows."""
 _NAMES_ITS_TYPE = "Cast", "EyeLike", "ConstantOfShape"
-_QUANTIZED = re.compile("Quantize|Dequantize|QLinear")
-"""The scales of these nodes define their integers, and so keep every bit."""
+_NEED_EVERY_BIT = re.compile("Quantize|Dequantize|QLinear|BitCast")
+"""The real operands of these nodes define their integers, and so stay in fp32."""
 
 
 class _Places(NamedTuple):
@@ -67,11 +67,10 @@ class Converter:
 
     def _narrow_places(self, node: NodeProto) -> _Places:
         """Return which of a node's operands and results become narrow, as its schema allows."""
-        is_on_tensors = all(
-            name in self._program.dtypes for name in (*node.input, *node.output) if name
-        )
-        is_special = keeps_its_operands(node) or is_random(node) or _QUANTIZED.search(node.op_type)
-        if is_special or not is_on_tensors:
+        names = [name for name in (*node.input, *node.output) if name]
+        has_sequences = any(name not in self._program.dtypes for name in names)
+        needs_bits = _NEED_EVERY_BIT.search(node.op_type)
+        if has_sequences or needs_bits or keeps_its_operands(node) or is_random(node):
             return _WIDE
         if not onnx.defs.has(node.op_type, self._editor.opset, node.domain):
             # ONNX Runtime's own normalizations take any type, and give their moments in fp32.

@@ -26,12 +26,17 @@ AfterStep = Callable[[Array], Array]
 _SINGLE_STEPS = re.compile(
     # Products, and operators that only pick, move or quantize values.
     r"Gemm|.*MatMul.*|Fused(Conv|Gemm)|.*Quantize.*|QLinear.*|QGemm|Gather.*|Pad|Range|Trilu"
-    r"|CastLike|Clip|.*OrEqual|DepthToSpace|SpaceToDepth|CenterCropPad|.*Window|Bernoulli|GridSample"
+    r"|CastLike|Clip|.*OrEqual|DepthToSpace|SpaceToDepth|CenterCropPad|.*Window|Bernoulli"
+    r"|GridSample|AffineGrid"
     # Activations whose written-out forms overflow only without harm.
     r"|.*(Relu|Gelu|Elu|Selu|Celu)|Swish|HardSigmoid|Shrink|Softsign|ReduceL1|ZipMap|LabelEncoder"
 )
-_WITHOUT_BODY = re.compile(r"LSTM|GRU|RNN|DFT|STFT|Det|(Global)?LpPool|.*Normalization")
-"""Standard operators with several steps, for which a formula may be lacking."""
+_WITH_PLAIN_BODY = re.compile(
+    r".*Normalization|Attention|RotaryEmbedding|Mish|HardSwish|(Swi|Ge)GLU|.*Loss"
+)
+"""Operators whose function body, where they have one, is a plain list of steps with no loop."""
+_WITH_STEPS = re.compile(r"LSTM|GRU|RNN|DFT|STFT|Det|(Global)?LpPool|.*Normalization")
+"""Standard operators that have several steps, though they may have no function body."""
 _PRIVATE = "normscope.body"
 
 
@@ -63,20 +68,26 @@ def is_hidden(node: NodeProto, opset: int) -> bool:
     """Return whether a node may hold values on the way that nothing here can see."""
     if _SINGLE_STEPS.fullmatch(node.op_type) or is_fused(node, opset) or any(subgraphs(node)):
         return False
-    is_standard = not node.domain and onnx.defs.has(node.op_type, opset, "")
-    return not is_standard or bool(_WITHOUT_BODY.fullmatch(node.op_type))
+    if node.domain or not onnx.defs.has(node.op_type, opset, ""):
+        return True
+    schema = onnx.defs.get_schema(node.op_type, opset, "")
+    return _has_body(schema) or bool(_WITH_STEPS.fullmatch(node.op_type))
 
 
 def _schema_with_body(node: NodeProto, opset: int) -> Any:
-    return None if node.domain or any(subgraphs(node)) else _fused_schema(node.op_type, opset)
+    return None if node.domain else _schema_with_plain_body(node.op_type, opset)
 
 
 @functools.cache
-def _fused_schema(kind: str, opset: int) -> Any:
-    if _SINGLE_STEPS.fullmatch(kind) or not onnx.defs.has(kind, opset, ""):
+def _schema_with_plain_body(kind: str, opset: int) -> Any:
+    if not (_WITH_PLAIN_BODY.fullmatch(kind) and onnx.defs.has(kind, opset, "")):
         return None
-    schema: Any = onnx.defs.get_schema(kind, opset, "")
-    return schema if schema.has_function or schema.has_context_dependent_function else None
+    schema = onnx.defs.get_schema(kind, opset, "")
+    return schema if _has_body(schema) else None
+
+
+def _has_body(schema: Any) -> bool:
+    return bool(schema.has_function or schema.has_context_dependent_function)
 
 
 def _run_body(

@@ -102,6 +102,8 @@ def _form_of(op: Any) -> Callable[..., Any] | None:
     name = name_of(op)
     if name.startswith("_scaled_dot_product"):
         return lambda *args, **kwargs: _attention(**by_name(op, (args, kwargs)))
+    if name == "baddbmm":  # Attention uses it to scale its scores after the product.
+        return decomposition_table.get(op)
     if name in _FORMS:
         return _FORMS[name]
     return None if _is_single_step(op) else decomposition_table.get(op)
