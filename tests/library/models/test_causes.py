@@ -53,7 +53,7 @@ def test_a_router_that_chooses_otherwise_is_the_cause():
     )
     scan, verdict = mixed_verdict(model, noise())
     assert [(each.name, each.operation) for each in verdict.causes] == [("router", "topk")]
-    assert "topk in router decides otherwise" in str(scan)
+    assert "rounding changes what topk in router makes of" in str(scan)
 
 
 @pytest.mark.parametrize("rounded", ["input", "buffer"])
@@ -138,4 +138,5 @@ def test_the_rounding_that_decides_a_length_is_named_in_a_graph(tmp_path):
     assert [[cause.name for cause in each.causes] for each in scan.verdicts.values()] == [
         ["/frames"]
     ] * 2
+    assert "rounding changes what Ceil in /frames makes of values up to 5.5" in str(scan)
     assert "whole output" not in str(scan)

@@ -210,6 +210,8 @@ def test_a_residual_stream_that_outgrows_fp16_is_rescaled(family, tmp_path):
     assert scan.write_fixed(f"{tmp_path}/fixed/") == []
     stored = type(model).from_pretrained(tmp_path / "fixed", dtype=torch.float16)
     assert loss(right, stored(other).logits) < 0.01
+    runpy.run_path(tmp_path / "fixed/fix.py")["apply"](stored)
+    assert loss(right, stored(other).logits) < 0.01
     with pytest.raises(ns.InputError, match="already holds files"):
         scan.write_fixed(f"{tmp_path}/fixed/")
 

@@ -50,7 +50,7 @@ def _cause(judge: Judge, culprit: Culprit, suspects: Suspects) -> Cause:
         alike=len(places) - 1,
         position=_position(judge, operation.key, operation.place),
         region=list(dict.fromkeys(names)),
-        is_decision=suspect.is_decision,
+        is_decision=operation.is_decision and suspect.kind == "rounding",
     )
 
 

@@ -39,7 +39,7 @@ def clause(scan: Findings, cause: Cause) -> str:
             step = number(float(narrow.step(cause.peak)), 2)
             sizes = f"values up to {_size(cause.peak)}, where {name} has steps of {step}"
             if cause.is_decision:
-                return f"{cause.operation} in {place} decides otherwise on the rounded {sizes}"
+                return f"rounding changes what {cause.operation} in {place} makes of {sizes}"
             if cause.what == "the attention scores" and "attention" in cause.operation.lower():
                 return f"the attention scores in {place} are too large for the steps of {name}"
             return f"{cause.operation} in {place} magnifies the rounding of {sizes}"
