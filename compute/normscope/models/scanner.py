@@ -93,11 +93,8 @@ class Scanner:
                 yield ScanStep(self._scan(settings, layers), "Weighing the layers", share)
         yield ScanStep(self._scan(settings, layers))
 
-    def tensor_of(self, cause: Cause, settings: ScanSettings) -> Array:
+    def tensor_of(self, cause: Cause, conditions: Conditions) -> Array:
         """Return the exact values that go wrong at a cause."""
-        return self._tensor_of(cause, settings.conditions)
-
-    def _tensor_of(self, cause: Cause, conditions: Conditions) -> Array:
         if kept := self.recording.tensors.get(tensor_key(cause)):
             return kept.read()
         if not self.can_measure:
@@ -159,7 +156,7 @@ class Scanner:
             causes = (cause for each in found.targets.values() for cause in each.causes or ())
             for cause in (cause for cause in causes if cause.layer is None):
                 with contextlib.suppress(InputError):  # An error may come before any tensor.
-                    if (x := self._tensor_of(cause, conditions)).size <= _LARGEST_KEPT_TENSOR:
+                    if (x := self.tensor_of(cause, conditions)).size <= _LARGEST_KEPT_TENSOR:
                         tensors[tensor_key(cause)] = store.keep(x)
         return replace(recording, tensors=tensors)
 

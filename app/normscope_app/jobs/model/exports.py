@@ -52,7 +52,8 @@ def _worst_call(layer: RecordedLayer, precision: Precision) -> Call:
 def open_cause(context: JobContext, state: State, cause: Cause) -> Iterator[Progress | State]:
     """Show the tensor that goes wrong at a cause, as the narrow format stores it."""
     scanner = yield from context.cache(Scans).scanner(state)
-    x, name = scanner.tensor_of(cause, state.settings.scan), state.settings.scan.precision.input
+    x = scanner.tensor_of(cause, state.settings.scan.conditions)
+    name = state.settings.scan.precision.input
     stored = Normalization(operator="scale", precision=Precision(input=name, output=name))
     call = Call(stored, np.atleast_1d(x), {})
     yield showing_layer(context.latest, call, f"{cause.name}.{cause.operation}", context.scratch)

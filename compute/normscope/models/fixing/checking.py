@@ -1,6 +1,7 @@
 """Choosing a fix that keeps the model's function, and measuring it on every batch."""
 
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from normscope.errors import InputError
@@ -11,7 +12,7 @@ from normscope.models.facts.operations import TARGETS, Target
 from normscope.models.fixing.plans import plans
 from normscope.models.judging.causes import causes_of
 from normscope.models.judging.judge import Judge
-from normscope.models.judging.recorded_run import RecordedRun
+from normscope.models.judging.recorded_run import Comparison, RecordedRun
 
 UNCHANGED = 0.01
 """The share of the tolerance by which a fix may move the output in fp32."""
@@ -27,11 +28,34 @@ class CheckedFix(NamedTuple):
     uncured: dict[Target, list[Cause]]
 
 
-class _Tried(NamedTuple):
-    """A fix, and the judge of the model that it gives."""
+class _FixedModel:
+    """The model that a fix gives. Each thing about it is measured once, when it is first needed."""
 
-    fix: Fix
-    judge: Judge
+    def __init__(self, fix: Fix, original: Judge) -> None:
+        self.fix = fix
+        self._original = original
+        run = RecordedRun.of(original.run.network.with_fix(fix))
+        self.judge = Judge(run, original.conditions._replace(flush_to_zero=True), original.run)
+        self._causes: dict[Target, list[Cause]] = {}
+
+    @cached_property
+    def in_fp32(self) -> Comparison:
+        """What the fix alone does to the outputs, before anything is narrow."""
+        return self._original.run.compare(self.judge.run.outputs())
+
+    @cached_property
+    def measured_fix(self) -> Fix:
+        """The fix, with its cost in fp32 and the share of the weights that it leaves narrow."""
+        return replace(
+            self.fix,
+            fp32_effect=self._original.run.effect_in(self.in_fp32),
+            narrow_share=self.judge.run.network.narrow_share(),
+        )
+
+    def causes(self, target: Target) -> list[Cause]:
+        if target not in self._causes:
+            self._causes[target] = causes_of(self.judge, target)
+        return self._causes[target]
 
 
 def checked_fix(judge: Judge, causes: list[Cause]) -> CheckedFix:
@@ -54,7 +78,7 @@ def _all_causes(judge: Judge) -> list[Cause]:
     return [cause for target in TARGETS for cause in causes_of(judge, target)]
 
 
-def _planned(judge: Judge, causes: list[Cause]) -> _Tried:
+def _planned(judge: Judge, causes: list[Cause]) -> _FixedModel:
     """Return the fullest fix that keeps the function, with what must stay in fp32."""
     constants = (each for each in causes if each.kind == "constant")
     harmful = {place for each in constants for place in (each.name, *each.region)}
@@ -67,50 +91,39 @@ def _planned(judge: Judge, causes: list[Cause]) -> _Tried:
         dropped.append(fix)
     # Even the unchanged model differs from run to run, so no change to it can be vouched for.
     unchanged = Fix(format=judge.format.name, is_reduced=True)
-    return _Tried(unchanged, _judge_of(unchanged, judge))
+    return _FixedModel(unchanged, judge)
 
 
-def _tried(fix: Fix, original: Judge) -> _Tried | None:
-    """Return a fix with its judge; None if the fixed model fails to run or moves in fp32."""
+def _tried(fix: Fix, original: Judge) -> _FixedModel | None:
+    """Return the model that a fix gives; None if that fails to run or moves in fp32."""
     try:
-        fixed = _judge_of(fix, original)
+        fixed = _FixedModel(fix, original)
     except InputError:
         return None
-    change = original.excess(original.run.compare(fixed.run.outputs()))
-    return _Tried(fix, fixed) if change <= UNCHANGED else None
+    return fixed if original.excess(fixed.in_fp32) <= UNCHANGED else None
 
 
-def _judge_of(fix: Fix, original: Judge) -> Judge:
-    run = RecordedRun.of(original.run.network.with_fix(fix))
-    return Judge(run, original.conditions._replace(flush_to_zero=True), original.run)
-
-
-def _with_wide_regions(narrow: _Tried, original: Judge) -> _Tried:
-    tried = narrow
+def _with_wide_regions(narrow: _FixedModel, original: Judge) -> _FixedModel:
+    fixed = narrow
     for _ in range(_WIDENINGS):
-        regions = [name for cause in causes_of(tried.judge, "mixed") for name in cause.region]
-        wide = list(dict.fromkeys([*tried.fix.wide, *regions]))
-        if wide == tried.fix.wide:
+        regions = [name for cause in fixed.causes("mixed") for name in cause.region]
+        wide = list(dict.fromkeys([*fixed.fix.wide, *regions]))
+        if wide == fixed.fix.wide:
             break
-        fix = replace(tried.fix, wide=wide)
-        judge = _judge_of(fix, original)
-        tried = _Tried(replace(fix, narrow_share=judge.run.network.narrow_share()), judge)
+        fixed = _FixedModel(replace(fixed.fix, wide=wide), original)
+    if fixed is narrow or original.fails("mixed"):
+        return fixed
     # A model that fails only with subnormals flushed is not worth leaving in fp32.
-    return tried if tried.fix.is_mostly_narrow or original.fails("mixed") else narrow
+    return fixed if fixed.measured_fix.is_mostly_narrow else narrow
 
 
-def _measured(tried: _Tried) -> CheckedFix:
-    fix, judge = tried
-    network = judge.run.network
+def _measured(fixed: _FixedModel) -> CheckedFix:
+    judge = fixed.judge
     losses: dict[Target, list[Loss]] = {}
     for target in TARGETS:
         losses[target] = judge.comparison(target).losses
-        written = network.run_written(convert=target == "mixed")
+        written = judge.run.network.run_written(convert=target == "mixed")
         if written is not None and not judge.fails(target):
             losses[target] = decisive(losses[target] + judge.reference.compare(written).losses)
-    fix = replace(
-        fix,
-        fp32_effect=judge.reference.effect_in(judge.reference.compare(judge.run.outputs())),
-        narrow_share=network.narrow_share(),
-    )
-    return CheckedFix(fix, losses, {target: causes_of(judge, target) for target in TARGETS})
+    uncured = {target: fixed.causes(target) for target in TARGETS}
+    return CheckedFix(fixed.measured_fix, losses, uncured)

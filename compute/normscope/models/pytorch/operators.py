@@ -36,6 +36,11 @@ def reals_in(tree: Any) -> list[torch.Tensor]:
     return [each for each in tree_leaves(tree) if is_real(each)]
 
 
+def fills_storage(x: torch.Tensor) -> bool:
+    """Return whether a tensor is all of its memory, and not a view of a part."""
+    return x.numel() * x.element_size() == x.untyped_storage().nbytes()
+
+
 def name_of(op: Any) -> str:
     return op.overloadpacket.__name__
 

@@ -12,6 +12,7 @@ from normscope.models.facts.operations import Device, Exemptions, Operation
 from normscope.models.pytorch.operators import (
     DTYPES,
     Arguments,
+    fills_storage,
     is_real,
     name_of,
     reals_in,
@@ -131,7 +132,7 @@ class RoundingMode(OperationMode):
             arguments = self._with_operands(op, arguments, self._operand)
         result = self._rounding.run(op, arguments, self._is_strict)
         for each in reals_in(result):
-            if each.numel() * each.element_size() == each.untyped_storage().nbytes():
+            if fills_storage(each):
                 self._already_rounded[each.untyped_storage()] = True
         return result
 

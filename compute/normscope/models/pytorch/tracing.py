@@ -23,6 +23,7 @@ from normscope.models.facts.operations import (
 from normscope.models.pytorch.candidates import Formulas, is_guard
 from normscope.models.pytorch.operators import (
     Arguments,
+    fills_storage,
     is_decision,
     is_random,
     is_real,
@@ -72,8 +73,7 @@ class TracingMode(OperationMode):
             with _disable_current_modes():
                 value = _measured(whole)
             self._indices[storage] = index = self.trace.add(value)
-            fills_storage = whole.numel() * whole.element_size() == storage.nbytes()
-            if isinstance(whole, torch.nn.Parameter) and fills_storage:
+            if isinstance(whole, torch.nn.Parameter) and fills_storage(whole):
                 value.weight = name
             else:
                 self.trace.fixed.append(index)
@@ -182,7 +182,7 @@ class TracingMode(OperationMode):
 
     def _note_partial_write(self, operation: Operation, target: torch.Tensor) -> None:
         """The rest of a storage that is written in part keeps the scale that it had."""
-        if target.numel() * target.element_size() < target.untyped_storage().nbytes():
+        if not fills_storage(target):
             operation.relations += equal([operation.inputs[0], operation.outputs[0]])
 
 
