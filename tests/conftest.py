@@ -20,7 +20,7 @@ def shared():
 
 @pytest.fixture(scope="session", autouse=True)
 def _own_home(tmp_path_factory):
-    """Keep recent files and pasted images out of the real user's folders."""
+    """Keep recent files and unsaved work out of the real user's folders."""
     for variable in "XDG_CONFIG_HOME", "XDG_DATA_HOME":
         os.environ[variable] = str(tmp_path_factory.mktemp("home"))
 
@@ -29,6 +29,11 @@ def _own_home(tmp_path_factory):
 def _default_threads():
     yield
     ns.set_threads()
+
+
+@pytest.fixture
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
 
 
 @pytest.fixture

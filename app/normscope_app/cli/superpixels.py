@@ -63,6 +63,7 @@ def _run(arguments: argparse.Namespace) -> int:
             force=arguments.force,
             start_label=arguments.start_label,
             graph=arguments.graph,
+            lazy=True,
             **folder_options(arguments, executor),
         )
         if paths != [path]:

@@ -13,7 +13,7 @@ import numpy as np
 
 from normscope.arrays import describe_shape
 from normscope.errors import InputError, UnknownKindError
-from normscope.files.entry import ONLY, Contents, Entry
+from normscope.files.entry import ONLY, Contents, Entry, with_no_data_masked
 from normscope.files.guard import note_inputs
 from normscope.files.raw import raw_entry, retyped
 from normscope.formats import Array
@@ -22,7 +22,10 @@ from normscope.running.cancelling import CancelledError
 MAX_VALUES = 1_000_000_000
 """The default limit on one array: 4 GB as float32, or a 330-megapixel colour image."""
 
-_DICOM_MARK, _HEAD = rb".{128}DICM", 132
+_HEAD = 1024
+_DICOM_MARK = rb".{128}DICM"
+_BARE_DICOM = rb"(?:[\x02\x08]\0.\0|\0\x08\0.).*1\.2\.840\.10008\."
+"""A file of an old archive starts right with its elements, and soon names its kind."""
 _BY_CONTENT = {
     _DICOM_MARK: "dicom",  # What comes before this mark is free, and is often a TIFF's start.
     rb".{4}\0{4}\{": "safetensors",  # Early, because its header's length can spell any other mark.
@@ -52,6 +55,8 @@ _BY_SUFFIX = {
     "matlab": ".mat",
     "tables": ".csv .tsv .txt .dat",
 }
+_UNSUPPORTED = re.compile(r"unsupported|not (yet )?(support|implemented)|missing codec", re.I)
+"""How decoders say that a file may be sound, since few of them have an error class for that."""
 _READERS = {suffix: name for name, suffixes in _BY_SUFFIX.items() for suffix in suffixes.split()}
 SUFFIXES = tuple(_READERS)
 SHARD_INDEX = ".index.json"
@@ -67,10 +72,11 @@ def load(
     shape: Sequence[int] | None = None,
     dtype: str | None = None,
     max_values: int = MAX_VALUES,
+    masked: bool = False,
 ) -> Array:
     """Read one array from a file: its stored values. No code in the file is run.
 
-    Only the values of a scan are scaled, by the slope and the intercept that it declares.
+    Only the values of a scan are scaled, by the slope and the intercept or the table that it has.
 
     Args:
         path: An image, a scan, a folder of DICOM slices, a tensor file, a checkpoint, a model or a
@@ -80,6 +86,8 @@ def load(
         dtype: The type of a raw dump, such as "fp16", "bf16" or "int8"; or of a .npy or .npz that
             does not record it.
         max_values: Larger arrays are refused before they are read.
+        masked: Return a masked array if the file marks values as having no data: by a map's
+            no-data value or mask, or as the padding of a DICOM image. `segment` leaves those out.
 
     Returns:
         The array in its stored type, except that bf16 and fp8 come as float32.
@@ -94,7 +102,9 @@ def load(
     """
     path = Path(path)
     with advising_a_type():
-        return read(path, entry_in(path, name, shape, dtype), max_values)
+        entry = entry_in(path, name, shape, dtype)
+        values = read_masked(path, entry, max_values)
+    return with_no_data_masked(values, entry.tags) if masked else np.ma.getdata(values)
 
 
 def load_spacing(path: str | os.PathLike[str], name: str | None = None) -> tuple[float, ...] | None:
@@ -124,8 +134,13 @@ def suffix_of(path: Path) -> str:
 
 
 def stem_of(path: Path) -> str:
-    """Return a file's name without `suffix_of` it. A folder keeps its whole name."""
-    return path.name if path.is_dir() else path.name[: len(path.name) - len(suffix_of(path))]
+    """Return a file's name without `suffix_of` it.
+
+    A folder keeps its whole name, and so does a file such as IM.0001, which ends in a number.
+    """
+    if path.is_dir() or path.suffix[1:].isdigit():
+        return path.name
+    return path.name[: len(path.name) - len(suffix_of(path))]
 
 
 def dicom_files(folder: Path) -> list[Path]:
@@ -137,7 +152,18 @@ def dicom_files(folder: Path) -> list[Path]:
 def _is_dicom(path: Path) -> bool:
     if by_name := _READERS.get(suffix_of(path)):
         return by_name == "dicom"
-    return os.access(path, os.R_OK) and bool(re.match(_DICOM_MARK, _head_of(path), re.S))
+    marks = _DICOM_MARK + b"|" + _BARE_DICOM
+    return os.access(path, os.R_OK) and bool(re.match(marks, _head_of(path), re.S))
+
+
+def unnamed_dicom_images(folder: Path) -> list[Path]:
+    """List the DICOM images of a folder that no suffix marks as such."""
+    with errors_naming(folder):
+        if not (found := [each for each in dicom_files(folder) if suffix_of(each) not in _READERS]):
+            return []
+        from normscope.files.dicom import holds_no_image
+
+        return [path for path in found if not holds_no_image(path)]
 
 
 def is_series(path: Path) -> bool:
@@ -212,6 +238,11 @@ def choose(path: Path, entries: Contents, name: str | None) -> str:
 
 def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
     """Return the values of an entry, in native byte order; bf16 and fp8 as float32."""
+    return np.ma.getdata(read_masked(path, entry, max_values))
+
+
+def read_masked(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
+    """Return what `read` does, as a masked array if the entry masks some of its values."""
     with errors_naming(path):
         if math.prod(entry.shape) > max_values:
             raise InputError(
@@ -245,6 +276,8 @@ def reader_of(path: Path) -> str:
     by_name = "shards" if path.name.endswith(SHARD_INDEX) else _READERS.get(suffix_of(path))
     if reader := _marked_reader(path) or by_name:
         return reader
+    if _is_dicom(path):
+        return "dicom"
     raise UnknownKindError(
         f"{path.name} is not an image, tensor file or table that normscope knows",
         "for a raw dump, give its shape and type",
@@ -291,6 +324,7 @@ def _cause(error: Exception) -> str:
             return "there is not enough memory"
         case FileNotFoundError() | IsADirectoryError() | PermissionError() if error.strerror:
             return error.strerror.lower()
-        case _:
-            detail = " ".join(str(error).split())[:200] or type(error).__name__
-            return f"it is damaged or cut short ({detail})"
+    detail = " ".join(str(error).split())[:200] or type(error).__name__
+    if _UNSUPPORTED.search(detail):
+        return f"it uses a feature that cannot be read ({detail})"
+    return f"it is damaged or cut short ({detail})"

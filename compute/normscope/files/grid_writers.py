@@ -7,15 +7,14 @@ from typing import Any
 import numpy as np
 
 from normscope.errors import InputError
-from normscope.files.geometry import Geometry
+from normscope.files.geometry import SCANNER, Form, Geometry
 from normscope.formats import Array
 
-_GDAL_NODATA = 42113
 _OME_UNITS = {"meter": "m", "mm": "mm", "micron": "µm"}
 
 
 def nifti_bytes(labels: Array, geometry: Geometry, compress: bool) -> bytes:
-    """Return a NIfTI file with the geometry's affine or, failing that, its spacing."""
+    """Return a NIfTI file that lies on the scan voxel for voxel, or else has the spacing."""
     try:
         import nibabel
     except ModuleNotFoundError:
@@ -23,31 +22,37 @@ def nifti_bytes(labels: Array, geometry: Geometry, compress: bool) -> bytes:
             'NIfTI needs nibabel; install normscope with pip install ".[files]"'
         ) from None
 
-    is_placed = geometry.affine is not None
-    affine = np.array(geometry.affine) if is_placed else _affine_of_spacing(labels.ndim, geometry)
+    axes = geometry.nifti_axes or tuple(range(labels.ndim))
+    columns = [*axes, *range(len(axes), 4)]
+    stored = labels.reshape((*labels.shape, 1)[: len(axes)]).transpose(axes)
     kind: Any = nibabel.Nifti1Image if max(labels.shape) < 1 << 15 else nibabel.Nifti2Image
-    image = kind(labels, affine, dtype=labels.dtype)
-    image.set_qform(affine, geometry.space)
-    image.set_sform(affine, geometry.space)
+    image = kind(stored, None, dtype=labels.dtype)
+    qform, sform = geometry.forms or [_form_of_spacing(labels.ndim, geometry)] * 2
+    image.header.set_qform(np.array(qform.affine)[:, columns], qform.space)
+    image.header.set_sform(np.array(sform.affine)[:, columns], sform.space)
     image.header.set_xyzt_units(geometry.unit if geometry.spacing else "unknown")
     image.header.set_intent("label")
     plain: bytes = image.to_bytes()
     return gzip.compress(plain, compresslevel=3, mtime=0) if compress else plain
 
 
-def _affine_of_spacing(rank: int, geometry: Geometry) -> Array:
-    """Return an affine that lays the last axis along x, the one before it along y, and so on."""
+def _form_of_spacing(rank: int, geometry: Geometry) -> Form:
+    """Return a form that lays the last axis along x, the one before it along y, and so on."""
     order = [*reversed(range(rank)), *range(rank, 4)]
-    return np.diag([*(geometry.spacing or (1.0,) * rank), 1.0, 1.0][:4])[order]
+    affine = np.diag([*(geometry.spacing or (1.0,) * rank), 1.0, 1.0][:4])[order]
+    if geometry.nifti_axes:  # ITK lays a DICOM file without a place to the left and the back.
+        affine[:2] *= -1
+    return Form.of(affine, SCANNER)
 
 
 def tiff_bytes(labels: Array, geometry: Geometry, no_data: int | None) -> bytes:
-    """Return a TIFF with the geometry's map tags or, for a volume, its spacing."""
+    """Return a GeoTIFF for a map, and otherwise a TIFF that has a volume's spacing."""
+    if geometry.on_map:
+        from normscope.files.maps import geotiff_bytes
+
+        return geotiff_bytes(labels, geometry, no_data)
     import tifffile
 
-    tags = [(*tag, True) for tag in geometry.map_tags]
-    if tags and no_data is not None:
-        tags.append((_GDAL_NODATA, tifffile.DATATYPE.ASCII, 0, str(no_data), True))
     options: dict[str, Any] = {}
     if labels.ndim == 3:
         options = {"ome": True, "metadata": {"axes": "ZYX"}}
@@ -56,5 +61,5 @@ def tiff_bytes(labels: Array, geometry: Geometry, no_data: int | None) -> bytes:
             if geometry.unit in _OME_UNITS:
                 options["metadata"][f"PhysicalSize{axis}Unit"] = _OME_UNITS[geometry.unit]
     memory = io.BytesIO()
-    tifffile.imwrite(memory, labels, photometric="minisblack", extratags=tags, **options)
+    tifffile.imwrite(memory, labels, photometric="minisblack", **options)
     return memory.getvalue()

@@ -8,7 +8,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from normscope.errors import InputError
-from normscope.files.entry import ONLY, Contents, Entry, ImageTags
+from normscope.files.entry import ONLY, Contents, Entry, ImageTags, upright
+from normscope.files.sidecars import sidecars_of
 from normscope.formats import Array
 
 # Left to itself Pillow would also try PostScript, which it hands to an interpreter.
@@ -27,9 +28,41 @@ _DEEP = {
 Pillow would rescale such values, or drop them to 8 bits.
 """
 _LONGEST_HEADER = 1 << 20
+_JPEG2000_START = rb"\0\0\0\x0cjP  |" + _J2K_START
+_JPEG2000_PLACE = rb"\xb1\x4b\xf8\xbd\x08\x3d\x4b\x43|gml\.data"
+"""The boxes of GeoJP2 and of GMLJP2."""
+_DRIVERS = {"PNG": "PNG", "JPEG": "JPEG", "MPO": "JPEG", "BMP": "BMP", "GIF": "GIF", "WEBP": "WEBP"}
+"""GDAL's name for each of Pillow's formats that a world file may put on the map."""
 
 
 def contents(path: Path) -> Contents:
+    if _is_jpeg_2000_for_gdal(path):
+        from normscope.files.maps import map_entry
+
+        _check_jpeg_2000_ends(path)
+        return {ONLY: map_entry(path, "JP2OpenJPEG")}
+    entry, kind = _picture(path)
+    if kind in _DRIVERS and sidecars_of(path):
+        from normscope.files.maps import as_map
+
+        entry = as_map(entry, path, _DRIVERS[kind])
+    return {ONLY: entry}
+
+
+def _is_jpeg_2000_for_gdal(path: Path) -> bool:
+    """Return whether a file is a JPEG 2000 with a place, or with bands that Pillow cannot read."""
+    with path.open("rb") as file:
+        if not re.match(_JPEG2000_START, start := file.read(8)):
+            return False
+        boxes, _, stream = (start + file.read(_LONGEST_HEADER)).partition(_J2K_START)
+    bands = int.from_bytes(stream[36:38])
+    is_called_grey = b"colr\x01\0\0\0\0\0\x11" in boxes
+    has_place = re.search(_JPEG2000_PLACE, boxes) or sidecars_of(path)
+    return bool(has_place) or bands > (2 if is_called_grey else 4)
+
+
+def _picture(path: Path) -> tuple[Entry, str | None]:
+    """Return an image as Pillow reads it, and Pillow's name for its format."""
     with _opened(path) as image:
         decoder, mode = _deep_decoder(path, image.format), _mode_for(image)
         shape = (image.height, image.width, *{Image.getmodebands(mode)} - {1})
@@ -53,15 +86,7 @@ def contents(path: Path) -> Contents:
         read_indices=partial(read, "P") if has_palette else None,
     )
     dtype = "uint16" if decoder else _KEPT_MODES[mode]
-    return {ONLY: Entry(shape, dtype, partial(read, mode), left_out, tags=tags)}
-
-
-def upright(pixels: Array, orientation: int, axis: int = 0) -> Array:
-    """Turn an image as its EXIF orientation says. Its rows lie along `axis`."""
-    if orientation in (5, 6, 7, 8):
-        pixels = pixels.swapaxes(axis, axis + 1)
-    flips = {2: (1,), 3: (0, 1), 4: (0,), 6: (1,), 7: (0, 1), 8: (0,)}.get(orientation, ())
-    return np.ascontiguousarray(np.flip(pixels, tuple(axis + flip for flip in flips)))
+    return Entry(shape, dtype, partial(read, mode), left_out, tags=tags), image.format
 
 
 def _opened(path: Path) -> ImageFile.ImageFile:
@@ -87,7 +112,12 @@ def _check_whole(image: Image.Image, path: Path) -> None:
     Decoding checks neither a PNG's checksums nor the end of a JPEG 2000.
     """
     image.verify()
-    if image.format == "JPEG2000" and b"\xff\xd9" not in path.read_bytes().partition(_J2K_START)[2]:
+    if image.format == "JPEG2000":
+        _check_jpeg_2000_ends(path)
+
+
+def _check_jpeg_2000_ends(path: Path) -> None:
+    if b"\xff\xd9" not in path.read_bytes().partition(_J2K_START)[2]:
         raise InputError("it is cut short")
 
 

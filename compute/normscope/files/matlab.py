@@ -38,12 +38,12 @@ def _read(path: Path, name: str) -> Array:
     import scipy.io
 
     load = partial(scipy.io.loadmat, str(path), appendmat=False, variable_names=[name])
-    with warnings.catch_warnings():
-        warnings.simplefilter("error", np.exceptions.ComplexWarning)
-        try:
-            return np.asarray(load(mat_dtype=True)[name])
-        except np.exceptions.ComplexWarning:  # SciPy would drop the imaginary part.
-            return np.asarray(load()[name])
+    # This runs in the helper process, so the filter reaches no other code.
+    warnings.simplefilter("error", np.exceptions.ComplexWarning)
+    try:
+        return np.asarray(load(mat_dtype=True)[name])
+    except np.exceptions.ComplexWarning:  # SciPy would drop the imaginary part.
+        return np.asarray(load()[name])
 
 
 def _arrays_in(path: Path, name: str) -> dict[str, Array]:

@@ -2,8 +2,10 @@
 
 import contextlib
 import gzip
+import logging
 import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +15,12 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from normscope.errors import InputError
 from normscope.files.entry import ONLY, Contents, Entry, ImageTags, rescaled
-from normscope.files.geometry import Geometry
+from normscope.files.geometry import Form, Geometry
 from normscope.formats import Array
+
+_SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
+_UNITS = {1: "meter", 2: "mm", 3: "micron"}
+_UNREADABLE_TYPES = {1: "single bits", 1536: "floats of 128 bits", 2048: "complex numbers"}
 
 
 def contents(path: Path) -> Contents:
@@ -26,15 +32,11 @@ def contents(path: Path) -> Contents:
         lengths.pop()
     channels = math.prod(stored[3:]) * len(dtype.names or "1")
     shape = (*lengths, channels) if channels > 1 else tuple(lengths)
-    space = int(header["sform_code"] or header["qform_code"])
-    geometry = Geometry.of_affine(
-        header.get_best_affine(), len(lengths), space=space, unit=header.get_xyzt_units()[0]
-    )
     tags = ImageTags(
         channel_axis=-1 if channels > 1 else None,
         is_stack=len(lengths) == 3,
         has_alpha=dtype.names == tuple("RGBA"),
-        geometry=geometry,
+        geometry=_geometry(header, len(lengths)),
     )
     name = (dtype[0] if dtype.names else dtype).name
     if header.get_slope_inter() not in ((None, None), (1, 0)):
@@ -53,10 +55,37 @@ def _header(start: bytes) -> Any:
             header = kind(start[: kind.sizeof_hdr], check=False)
             if header["magic"] != kind.single_magic:
                 raise InputError("its values are in a second file; save it as one .nii")
+            if stored_as := _UNREADABLE_TYPES.get(int(header["datatype"])):
+                raise NotImplementedError(f"its values are {stored_as}")
             if min(header.get_data_shape()) < 0 or header.get_data_offset() < kind.sizeof_hdr:
                 raise InputError("it is damaged: a length in its header is impossible")
+            header.check_fix(_SILENT)  # Mends what nibabel itself mends, such as a qfac of 0.
             return header
     raise InputError("it is damaged or cut short: it has no NIfTI header")
+
+
+def _geometry(header: Any, rank: int) -> Geometry:
+    """Return both forms. An unset or impossible one gets the other's affine and the code 0."""
+    qform = _form(header.get_qform, header["qform_code"]) if header["qform_code"] else None
+    sform = _form(header.get_sform, header["sform_code"]) if header["sform_code"] else None
+    if not (best := sform or qform or _form(header.get_base_affine, 0)):
+        return Geometry()
+    unset = best._replace(space=0)
+    axes = tuple(range(min(len(header.get_data_shape()), 3)))
+    unit = _UNITS.get(int(header["xyzt_units"]) & 7, "unknown")
+    return Geometry.of_scan(qform or unset, sform or unset, rank, axes, unit)
+
+
+def _form(read: Callable[[], Array], space: int) -> Form | None:
+    try:
+        affine = read()
+    except ValueError:  # The quaternion is longer than 1.
+        return None
+    if not np.isfinite(affine).all():
+        return None
+    if not affine[:3, 2].any():  # A flat image need not say which way is up from it.
+        affine[:3, 2] = np.cross(affine[:3, 0], affine[:3, 1])
+    return Form.of(affine, int(space)) if np.linalg.matrix_rank(affine[:3, :3]) == 3 else None
 
 
 def _read(path: Path, header: Any) -> Array:

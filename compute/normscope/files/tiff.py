@@ -1,38 +1,71 @@
 """TIFF of any depth. Pages of one shape make a stack; others are listed one by one."""
 
+import logging
 import math
 import struct
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from xml.etree import ElementTree
 
 import numpy as np
 import tifffile
 
 from normscope.errors import InputError
-from normscope.files.entry import ONLY, Contents, Entry, ImageTags
+from normscope.files.entry import ONLY, Contents, Entry, ImageTags, upright
 from normscope.files.geometry import Geometry
-from normscope.files.images import upright
+from normscope.files.sidecars import sidecars_of
+from normscope.files.tiff_spacing import stack_geometry
 from normscope.formats import Array
 
 _LAB = tifffile.PHOTOMETRIC.CIELAB, tifffile.PHOTOMETRIC.ICCLAB, tifffile.PHOTOMETRIC.ITULAB
 _ALPHA = tifffile.EXTRASAMPLE.ASSOCALPHA, tifffile.EXTRASAMPLE.UNASSALPHA
 _LOSSY = tifffile.COMPRESSION.JPEG, tifffile.COMPRESSION.OJPEG
-_MAP_TAGS = 33550, 33922, 34264, 34735, 34736, 34737, 50844
-"""GeoTIFF's pixel scale, tie points, matrix and three tags of keys, and a satellite's RPC model."""
-_MICRONS = {"nm": 1e-3, "µm": 1, "um": 1, "micron": 1, "mm": 1e3, "cm": 1e4, "m": 1e6}
+_PLAIN = tifffile.PHOTOMETRIC.MINISBLACK, tifffile.PHOTOMETRIC.RGB
+_MAP_TAGS = 33550, 33922, 34264, 34735, 42113, 50674, 50844
+"""GeoTIFF's pixel scale, tie points, matrix and keys; no-data; LERC; a satellite's RPC model."""
+
+# GDAL reads that tag, so tifffile's complaints about it would only mislead.
+logging.getLogger("tifffile").addFilter(lambda record: "GDAL_NODATA" not in record.getMessage())
 
 
 def contents(path: Path) -> Contents:
     with tifffile.TiffFile(path) as file:
         _check_last_page(file)
-        pages = {
-            f"page {index + 1}": _entry(path, index, series)
-            for index, series in enumerate(file.series)
-            if not (index and series.keyframe.is_reduced)
-        }
+        entries = _images_in(path, file)
+        first = file.series[0]
+        if not _is_map(path, file):
+            return entries
+        from normscope.files import maps
+
+        if ONLY in entries and _has_plain_bands(first, entries[ONLY]):
+            _check_complete(first)
+            bands = maps.map_entry(path, "GTiff")
+            tags = replace(bands.tags, is_lossy=entries[ONLY].tags.is_lossy)
+            return {ONLY: replace(bands, tags=tags)}
+    name = next(iter(entries))  # GDAL takes the first image of a file for the map.
+    return entries | {name: maps.as_map(entries[name], path, "GTiff")}
+
+
+def _is_map(path: Path, file: tifffile.TiffFile) -> bool:
+    has_mask = any(series.keyframe.is_mask for series in file.series)
+    has_tag = any(code in file.pages.first.tags for code in _MAP_TAGS)
+    return has_mask or has_tag or bool(sidecars_of(path))
+
+
+def _has_plain_bands(series: tifffile.TiffPageSeries, entry: Entry) -> bool:
+    """Return whether an image is one page whose values need no turning and no change of colours."""
+    is_one_page = not entry.tags.is_stack and series.axes.replace("S", "") == "YX"
+    is_as_stored = entry.tags.orientation == 1 and series.keyframe.photometric in _PLAIN
+    return is_one_page and is_as_stored and entry.dtype not in ("bool", "float16")
+
+
+def _images_in(path: Path, file: tifffile.TiffFile) -> Contents:
+    pages = {
+        f"page {index + 1}": _entry(path, index, series)
+        for index, series in enumerate(file.series)
+        if not (index and (series.keyframe.is_reduced or series.keyframe.is_mask))
+    }
     if not pages:
         raise InputError("it is damaged or cut short: no page can be found")
     first = next(iter(pages.values()))
@@ -58,66 +91,36 @@ def _entry(path: Path, index: int, series: tifffile.TiffPageSeries) -> Entry:
         series.dtype.name,
         partial(_read, path, index),
         other_files=tuple(map(Path, dict.fromkeys(parts))),
-        tags=_tags(series, partial(_read, path, index, as_stored=True)),
+        tags=_tags(series, index, partial(_read, path, index, as_stored=True)),
     )
 
 
-def _tags(series: tifffile.TiffPageSeries, read_stored: Callable[[], Array]) -> ImageTags:
+def _tags(
+    series: tifffile.TiffPageSeries, index: int, read_stored: Callable[[], Array]
+) -> ImageTags:
     page, axes = series.keyframe, series.axes
-    no_data = page.tags.valueof("GDAL_NODATA")
     has_palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE
-    channel_axis = 0 if axes.endswith("CYX") else None
+    orientation = int(page.tags.valueof("Orientation", 1))
+    stacked = "".join(axis for axis in axes if axis not in "YXCS")
+    is_volume = stacked in ("Z", "TZ") and orientation == 1
+    channel_axis = axes.index("C") - len(axes) if "C" in axes else None
     return ImageTags(
-        channel_axis=-1 if "S" in axes or has_palette or axes.endswith("C") else channel_axis,
-        is_stack=axes[0] not in "YCS",
+        channel_axis=-1 if "S" in axes or has_palette else channel_axis,
+        is_stack=bool(stacked),
+        has_times=stacked == "TZ",
         has_alpha=bool(page.extrasamples) and page.extrasamples[-1] in _ALPHA,
-        no_data=None if no_data is None else float(no_data.replace(",", ".")),
-        orientation=int(page.tags.valueof("Orientation", 1)),
+        orientation=orientation,
         is_lossy=page.compression in _LOSSY,
         read_indices=read_stored if has_palette else None,
-        geometry=_geometry(series),
+        geometry=stack_geometry(series, index) if is_volume else Geometry(unit="unknown"),
     )
-
-
-def _geometry(series: tifffile.TiffPageSeries) -> Geometry:
-    page = series.keyframe
-    if page.tags.valueof("Orientation", 1) != 1:
-        return Geometry()
-    found = (page.tags[code] for code in _MAP_TAGS if code in page.tags)
-    map_tags = tuple((tag.code, int(tag.dtype), tag.count, _plain(tag.value)) for tag in found)
-    steps, unit = _steps(series) if "Z" in series.axes else ([], "unknown")
-    is_known = len(steps) == 3 and all(0 < step < math.inf for step in steps)
-    return Geometry(tuple(steps) if is_known else None, unit=unit, map_tags=map_tags)
-
-
-def _plain(value: object) -> object:
-    """Return a tag's value in a form that can be compared and written again."""
-    if isinstance(value, np.ndarray):
-        return tuple(value.ravel().tolist())
-    return value.encode() if isinstance(value, str) else value
-
-
-def _steps(series: tifffile.TiffPageSeries) -> tuple[list[float], str]:
-    """Return the spacing along z, y and x that OME or ImageJ has noted, and its unit."""
-    page = series.keyframe
-    if description := page.parent.ome_metadata:
-        pixels = ElementTree.fromstring(description).find(".//{*}Pixels")
-        noted = {} if pixels is None else pixels.attrib
-        keys = (f"PhysicalSize{axis}" for axis in "ZYX")
-        sizes = [(noted.get(key), noted.get(f"{key}Unit", "µm")) for key in keys]
-        return [float(size) * _MICRONS.get(unit, 1) for size, unit in sizes if size], "micron"
-    if (noted_by_imagej := page.parent.imagej_metadata) and "spacing" in noted_by_imagej:
-        across, down = page.get_resolution()
-        microns = _MICRONS.get(noted_by_imagej.get("unit", ""))
-        steps = float(noted_by_imagej["spacing"]), 1 / (down or 1), 1 / (across or 1)
-        return [step * (microns or 1) for step in steps], "micron" if microns else "unknown"
-    return [], "unknown"
 
 
 def _read(path: Path, index: int, as_stored: bool = False) -> Array:
     with tifffile.TiffFile(path) as file:
         series = file.series[index]
         _check_complete(series)
+        _check_decodable(series.keyframe)
         pixels, page = series.asarray(), series.keyframe
         if "S" in series.axes:
             pixels = np.moveaxis(pixels, series.axes.index("S"), -1)
@@ -143,6 +146,12 @@ def _check_complete(series: tifffile.TiffPageSeries) -> None:
         file_size = page.parent.filehandle.size  # An OME-TIFF may keep each page in its own file.
         if max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True))) > file_size:
             raise InputError("it is cut short")
+
+
+def _check_decodable(page: tifffile.TiffPage) -> None:
+    if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        name = getattr(page.compression, "name", page.compression)
+        raise NotImplementedError(f"the compression {name}")
 
 
 def _as_seen(pixels: Array, page: tifffile.TiffPage) -> Array:

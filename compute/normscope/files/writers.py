@@ -8,7 +8,6 @@ import io
 import itertools
 import os
 import shutil
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -21,6 +20,7 @@ from normscope.files import suffix_of
 from normscope.files.geometry import Geometry
 from normscope.files.grid_writers import nifti_bytes, tiff_bytes
 from normscope.files.guard import check_outputs
+from normscope.files.partial_files import partial_in
 from normscope.formats import Array
 from normscope.running.cancelling import check_cancelled
 
@@ -42,13 +42,28 @@ class _CheckedFile(io.BufferedWriter):
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """Yield a file that replaces `path`, or what that links to, if the block succeeds."""
+    with _successor_of(path) as temporary, _opened(temporary) as file:
+        yield file
+
+
+@contextlib.contextmanager
+def replacing_together(outputs: Mapping[Path, bytes]) -> Iterator[None]:
+    """Write all these files under other names. They take their places if the block succeeds."""
+    with contextlib.ExitStack() as stack:
+        for path, data in outputs.items():
+            with _opened(stack.enter_context(_successor_of(path))) as file:
+                file.write(data)
+        yield
+
+
+@contextlib.contextmanager
+def _successor_of(path: Path) -> Iterator[Path]:
     check_outputs([path])
     target = Path(os.path.realpath(path))
-    with _temporary_beside(target, path) as temporary:
+    with _errors_naming(path), partial_in(target.parent) as temporary:
         if target.exists() and not (target.is_file() and os.access(target, os.W_OK)):
             raise OSError(errno.EACCES, "it is read-only, or not a plain file")
-        with _created(temporary) as file:
-            yield file
+        yield temporary
         with contextlib.suppress(OSError):
             shutil.copymode(target, temporary)
         temporary.replace(target)
@@ -58,17 +73,13 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
 def new_folder(path: Path) -> Iterator[Path]:
     """Yield a folder that becomes `path` if the block succeeds. Only an empty one is replaced."""
     target = Path(os.path.realpath(path))
-    with _temporary_beside(target, path) as temporary:
+    with _errors_naming(path), partial_in(target.parent, is_folder=True) as temporary:
         if target.exists() and any(target.iterdir()):
             raise OSError(errno.EEXIST, "it already holds files; choose a new folder")
-        temporary.mkdir()
-        try:
-            yield temporary
-            with contextlib.suppress(FileNotFoundError):
-                target.rmdir()
-            temporary.rename(target)
-        finally:
-            shutil.rmtree(temporary, ignore_errors=True)
+        yield temporary
+        with contextlib.suppress(FileNotFoundError):
+            target.rmdir()
+        temporary.rename(target)
 
 
 def write_companion(wanted: Path, write: Callable[[BinaryIO], object]) -> Path:
@@ -77,8 +88,8 @@ def write_companion(wanted: Path, write: Callable[[BinaryIO], object]) -> Path:
     If other contents have the wanted name, a number is added to it. Equal contents are reused.
     """
     numbered = (wanted.with_stem(f"{wanted.stem}-{number}") for number in itertools.count(2))
-    with _temporary_beside(wanted, wanted) as temporary:
-        with _created(temporary) as file:
+    with _errors_naming(wanted), partial_in(wanted.parent) as temporary:
+        with _opened(temporary) as file:
             write(file)
         path = wanted
         while os.path.lexists(path):
@@ -89,21 +100,16 @@ def write_companion(wanted: Path, write: Callable[[BinaryIO], object]) -> Path:
 
 
 @contextlib.contextmanager
-def _temporary_beside(target: Path, shown_as: Path) -> Iterator[Path]:
-    """Yield an unused name in the target's folder, and remove whatever is left under it."""
-    temporary = target.parent / f".{uuid.uuid4().hex}.part"
+def _errors_naming(path: Path) -> Iterator[None]:
     try:
-        yield temporary
+        yield
     except OSError as error:
-        raise InputError(f"cannot write {shown_as}: {error.strerror or error}") from error
-    finally:
-        with contextlib.suppress(OSError):
-            temporary.unlink()
+        raise InputError(f"cannot write {path}: {error.strerror or error}") from error
 
 
 @contextlib.contextmanager
-def _created(path: Path) -> Iterator[BinaryIO]:
-    with _CheckedFile(raw := io.FileIO(path, "x")) as file:
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    with _CheckedFile(raw := io.FileIO(path, "w")) as file:
         yield file
         file.flush()
         os.fsync(raw.fileno())  # A network drive reports a full disk only now.

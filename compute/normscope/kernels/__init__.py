@@ -20,6 +20,7 @@ from normscope.errors import DeviceError, SettingsError
 from normscope.formats import FP32, FP64, Array, Format
 from normscope.kernels.protocol import Backend, HostBackend
 from normscope.kernels.threads import describe_threads
+from normscope.running.quiet import ignoring_warnings
 
 BackendName = Literal["auto", "cpu", "cuda"]
 NAMES: tuple[BackendName, ...] = get_args(BackendName)
@@ -95,7 +96,7 @@ def round_values(values: ArrayLike, number_format: Format) -> Array:
 
 
 def _cuda() -> Backend | str:
-    with _probing:  # Two threads that hide CuPy's warnings at once would hide them all for good.
+    with _probing:  # Two threads must not each set the GPU up.
         return _cuda_or_why_not(wanted_gpu())
 
 
@@ -104,7 +105,7 @@ def _cuda_or_why_not(number: int | None) -> Backend | str:
     if importlib.util.find_spec("cupy") and not _has_driver():
         return "it needs an NVIDIA GPU, and no driver for one is installed"
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with ignoring_warnings():
             from normscope.kernels.cuda.gpu import Gpu
     except ImportError as error:
         cause = (

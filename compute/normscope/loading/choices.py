@@ -129,6 +129,8 @@ def _for_another_shape(spec: ProblemSpec, tensor: Tensor, before: Layout | None)
     is_stack = needs_slice(layout.shape, tensor.tags)
     spec = spec.tuned("selection", slice=0 if is_stack else None, channel_axis=None, volume=False)
     spec = replace(spec, parameters=Parameters(), mask=None)
+    if tensor.tags.has_times:
+        return spec.tuned("superpixels", method="merge")
     return as_whole_volume(spec) if is_measured_volume(layout.shape, tensor.tags) else spec
 
 

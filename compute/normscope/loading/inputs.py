@@ -50,6 +50,7 @@ class Tensor:
         headings: The names of its columns, if it is a table that has them.
         note: What was left out of its file, if anything was.
         tags: What its file declares about it as an image.
+        is_missing: Which values its file masks, if it masks any.
     """
 
     stored: Array
@@ -59,6 +60,16 @@ class Tensor:
     headings: tuple[str, ...] = ()
     note: str = ""
     tags: ImageTags = NO_TAGS
+    is_missing: Array | None = None
+
+    @property
+    def masked(self) -> Array:
+        """The stored values, as a masked array if the file masks any."""
+        return (
+            self.stored
+            if self.is_missing is None
+            else np.ma.array(self.stored, mask=self.is_missing)
+        )
 
     @cached_property
     def floats(self) -> Array:
@@ -87,7 +98,7 @@ class Inputs:
         self._preprocessed: Memo[Tensor] = Memo(2)
         self._moments: Memo[Normalized] = Memo()
         self._photos: Memo[Photo] = Memo(2)
-        self._geometries: Memo[Geometry] = Memo()
+        self._targets: Memo[Target] = Memo()
         self._label_sets: Memo[LabelSets] = Memo(2)
 
     @contextlib.contextmanager
@@ -189,30 +200,35 @@ class Inputs:
 
     def selected(self, spec: ProblemSpec) -> Selected:
         """Return the input as an image, and its mask."""
-        tensor, mask = self.input(spec.source), None
-        if spec.mask:
-            given = self.other(spec.mask)
-            mask = self._masks(given, partial(mask_in, spec.mask.file, given.stored, given.tags))
-        return select(tensor.stored, spec.selection, mask, tensor.tags)
+        tensor = self.input(spec.source)
+        selected = select(tensor.masked, spec.selection, tensor.tags)
+        if not spec.mask:
+            return selected
+        given, target = self.other(spec.mask), self.target(spec)
+        read = partial(mask_in, spec.mask.file, given.masked, given.tags, target)
+        return selected._replace(mask=self._masks((given, target), read))
+
+    def target(self, spec: ProblemSpec) -> Target:
+        """Return the input as the image that a mask or a truth must belong to."""
+        tensor = self.input(spec.source)
+
+        def compute() -> Target:
+            selected = select(tensor.masked, spec.selection, tensor.tags)
+            return Target(str(spec.source), selected.shape, tensor.tags, selected.geometry)
+
+        return self._targets((tensor, spec.selection), compute)
 
     def geometry(self, spec: ProblemSpec) -> Geometry:
         """Return where the pixels of the input, as an image, lie in space."""
-        key = self.input(spec.source), spec.selection
-        return self._geometries(key, lambda: self.selected(spec).geometry)
+        return self.target(spec).geometry
 
     def photo(self, spec: ProblemSpec) -> Photo:
         """Return the input as superpixels see it."""
-
-        def compute() -> Photo:
-            photo = photo_of(self.selected(spec), spec.superpixels)
-            if spec.mask:
-                target = self._target(spec, photo)
-                target.check_orientation(spec.mask.file, self.other(spec.mask).tags)
-            return photo
-
         arrays = self.input(spec.source), spec.mask and self.other(spec.mask)
         reading = spec.selection, spec.superpixels.channels, spec.superpixels.value_range
-        return self._photos((arrays, reading), compute)
+        return self._photos(
+            (arrays, reading), lambda: photo_of(self.selected(spec), spec.superpixels)
+        )
 
     def label_sets(self, spec: ProblemSpec, segments: Segments) -> LabelSets:
         """Return a set for each of the input's superpixels and channels."""
@@ -243,17 +259,13 @@ class Inputs:
 
     def truths(self, source: Source, spec: ProblemSpec) -> Array:
         """Return the ground truth of the input, as a stack of label images."""
-        target = self._target(spec, self.photo(spec))
+        target = self.target(spec)
 
         def read() -> Array:
             self.contents(source)
             return load_truths(source.file, target, source.name, self.max_values)
 
         return self._truths((source, target), read)
-
-    def _target(self, spec: ProblemSpec, photo: Photo) -> Target:
-        tags = self.input(spec.source).tags
-        return Target(str(spec.source), photo.shape, tags, self.geometry(spec))
 
     def _own_moments(self, spec: ProblemSpec) -> dict[str, Keyword]:
         tensor = self.preprocessed(spec)
@@ -268,14 +280,18 @@ class Inputs:
     def _read(self, source: Source) -> Tensor:
         entries = self.contents(source)
         entry = entries[files.choose(source.file, entries, source.name)]
-        array = real_array(files.read(source.file, entry, self.max_values), str(source))
+        values = files.read_masked(source.file, entry, self.max_values)
+        is_missing = np.ma.getmaskarray(values) if np.ma.is_masked(values) else None
+        array = real_array(np.ma.getdata(values), str(source))
         code = source.code if array.ndim else f"np.atleast_1d({source.code})"
         array = np.atleast_1d(array)
         layout = Layout.guess(array.shape, source.is_image)
         if len(source.axis_names) == array.ndim:
             layout = replace(layout, names=source.axis_names)
         note = files.left_out_of(source.file, entry)
-        return Tensor(array, entry.dtype, layout, (code,), entry.headings, note, entry.tags)
+        return Tensor(
+            array, entry.dtype, layout, (code,), entry.headings, note, entry.tags, is_missing
+        )
 
 
 def _joined(group: dict[str, Tensor]) -> Tensor:

@@ -36,9 +36,11 @@ def _assignments(tensor: Tensor) -> list[str]:
 
 def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
     """Return the lines that find `segments`, and leave `x` as it is."""
-    image, mask, steps, has_alpha, channel_axis, geometry = inputs.selected(spec)
-    lines = [f"image = {step}" for step in ("x", *steps)] if steps else []
-    name, mask_code = "image" if steps else "x", _mask_code(spec, inputs)
+    image, mask, steps, has_alpha, channel_axis, geometry, _ = inputs.selected(spec)
+    is_masked = inputs.input(spec.source).is_missing is not None and spec.selection.mask != "none"
+    steps = [spec.source.call("masked=True") if is_masked else "x", *steps]
+    lines = [] if steps == ["x"] else [f"image = {step}" for step in steps]
+    name, mask_code = "image" if lines else "x", _mask_code(spec, inputs)
     if has_alpha and spec.superpixels.channels == "auto":  # An array cannot declare its alpha.
         is_by_alpha = isinstance(mask, str) and mask == "alpha"
         name, mask_code = f"{name}[..., :-1]", f"{name}[..., -1]" if is_by_alpha else mask_code
@@ -58,5 +60,9 @@ def _mask_code(spec: ProblemSpec, inputs: Inputs) -> str:
     """
     if not spec.mask:
         return "" if spec.selection.mask == "finite" else repr(spec.selection.mask)
+    given = inputs.other(spec.mask)
+    turn = inputs.target(spec).turn_of(spec.mask.file, given.stored.shape, given.tags)
+    if turn and not turn.changes_nothing:
+        return f"np.ma.filled({spec.mask.call('masked=True')}, 0){turn.code}"
     is_whole_image = (spec.mask.is_image or spec.mask.is_scan) and not spec.mask.name
-    return repr(str(spec.mask.file)) if is_whole_image else inputs.other(spec.mask).code[0]
+    return repr(str(spec.mask.file)) if is_whole_image else given.code[0]

@@ -65,9 +65,13 @@ class Source:
     @property
     def code(self) -> str:
         """The Python call that reads the array."""
+        return self.call()
+
+    def call(self, *more: str) -> str:
+        """Return the Python call that reads the array, with more arguments."""
         name = [repr(self.name)] if self.name else []
         raw = [f"{key}={value!r}" for key in ("shape", "dtype") if (value := getattr(self, key))]
-        return f"ns.load({', '.join([repr(str(self.file)), *name, *raw])})"
+        return f"ns.load({', '.join([repr(str(self.file)), *name, *raw, *more])})"
 
     def __str__(self) -> str:
         file = self.path.removeprefix(SAMPLE) if self.is_sample else Path(self.path).name

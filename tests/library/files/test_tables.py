@@ -74,6 +74,8 @@ def test_tables_as_people_save_them(tmp_path, text):
         (b"1,12%\n2,15%\n", "'12%' is not a number"),
         (b"1;12 %\n2;15 %\n", "'12 %' is not a number"),
         (b"1,tensor(0.5)\n2,tensor(0.7)\n", "is not a number"),
+        (b"Hits by day\n1,4\n2,9\n", "a decimal comma, or two whole numbers"),
+        (b"Hits\n1,4\n2,19\n", "a decimal comma, or two whole numbers"),
         (b"1,elm\n2,ash\n3,7\n", "'elm' is not a number"),
         (b"kind,2023,2024\nelm,1.5,2.5\nash,3.5,4.5\n", "may be headings or data"),
         (b"[[1 2 ... 8 9]]", "left out values"),
@@ -106,6 +108,13 @@ def test_tables_that_are_faulty_or_ambiguous_name_the_cause(tmp_path, data, mess
         ("0,1\n2.5,inf\n", [[2.5, np.inf]]),
         ("elm,1,2\nash,3,4\n", [[1, 2], [3, 4]]),
         ("[ True False]", [1, 0]),
+        ("Weight (in kg)\n1,5\n2,5\n", [[1.5], [2.5]]),
+        ("Weight in kg\n1,5\n2,05\n", [[1.5], [2.05]]),
+        ("what;a;b\n% share;1,5;2\n# a remark\ncost;3;4\n#2;5;6\n", [[1.5, 2], [3, 4], [5, 6]]),
+        ("colour,a,b\n#ff0000,1,2\n#00ff00,3,4\n", [[1, 2], [3, 4]]),
+        ("#1\t1\t2\nsecond\t3\t4\n", [[1, 2], [3, 4]]),
+        ("# version,1,2\nname,a,b\nelm,3,4\n", [[3, 4]]),
+        ("1,2,3\n# old,5,6\n#4,5,6\n7,8,9\n", [[1, 2, 3], [7, 8, 9]]),
     ],
 )
 def test_what_is_around_a_row_decides_what_it_is(tmp_path, text, values):

@@ -1,9 +1,14 @@
+import subprocess
+import sys
+from pathlib import Path
+
 import numpy as np
 import pytest
 
 import normscope as ns
 from normscope.files.writers import replacing, save_array
 from sample_files import FLOATS
+from scans import MERGE, ct
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".tif", ".csv"])
@@ -50,3 +55,40 @@ def test_a_link_is_written_through_and_a_file_keeps_its_permissions(tmp_path):
     save_array(link, FLOATS)
     assert (link.is_symlink(), target.stat().st_mode & 0o777) == (True, 0o640)
     np.testing.assert_array_equal(np.load(target), FLOATS)
+
+
+def files_in(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).iterdir() if path.is_file()}
+
+
+@pytest.mark.parametrize("labels", ["npy", "png"])
+def test_a_rerun_that_fails_leaves_all_old_outputs(in_an_empty_folder, file_size_limit, labels):
+    np.save("a.npy", np.random.default_rng(0).random((60, 60, 3)))
+    ns.segment_files("a.npy", "out", MERGE, labels="png")
+    before = files_in("out")
+    assert before.keys() == {"a.png", "mean_a.png", "border_a.png"}
+    with file_size_limit(5000):
+        (outcome,) = ns.segment_files("a.npy", "out", ns.Superpixels(count=9), labels=labels)
+    assert ("cannot write" in outcome.error, files_in("out")) == (True, before)
+    assert next(ns.segment_files("a.npy", "out", MERGE, labels="png")).skipped
+
+
+def test_a_run_clears_the_partial_files_of_a_killed_writer_but_not_of_a_live_one(
+    in_an_empty_folder,
+):
+    np.save("a.npy", ct()[0])
+    Path("out").mkdir()
+    Path("out/.mine.part").touch()
+    script = (
+        "from normscope.files.writers import *\n"
+        "with replacing(Path('out/b.npy')), new_folder(Path('out/c')):\n"
+        "    print(flush=True), input()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script], **pipes) as writer:
+        writer.stdout.readline()
+        ns.segment_files("a.npy", "out", MERGE)
+        assert len(list(Path("out").glob("*.part"))) == 3
+        writer.kill()
+    ns.segment_files("a.npy", "out", MERGE)
+    assert list(Path("out").glob("*.part")) == [Path("out/.mine.part")]

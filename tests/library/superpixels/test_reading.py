@@ -110,3 +110,31 @@ def test_the_covariance_is_that_of_the_pixels():
     positions = np.argwhere(segments.labels == 7)[:, ::-1]
     for statistics in segments.statistics, ns.superpixel_statistics(IMAGE, segments.labels, 9):
         np.testing.assert_allclose(statistics.covariance[7], np.cov(positions.T, bias=True))
+
+
+@pytest.mark.parametrize(
+    ("labels", "ignore", "is_void"),
+    [
+        ([0, 15, 255], None, True),
+        ([90, 91, 255], None, True),
+        ([0, 1, 65535], None, True),
+        ([0, 128, 255], None, False),
+        ([40, 90, 255], 255, True),
+        ([40, 90, 255], -1, False),
+    ],
+)
+def test_the_top_label_is_void_only_where_it_cannot_be_white(labels, ignore, is_void):
+    truth, one_superpixel = np.array([labels]), np.zeros((1, 3), int)
+    asa = ns.score(one_superpixel, one_superpixel, truth, ignore=ignore)["asa"]
+    assert asa == pytest.approx(1 / 2 if is_void else 1 / 3)
+
+
+def test_a_255_that_may_be_white_is_refused_unless_it_is_a_place_in_a_palette():
+    truth = np.uint8([40, 90, 255])[TRUTH % 3]
+    Image.fromarray(IMAGE).save("images/a.png")
+    Image.fromarray(truth).save("truths/a.png")
+    with pytest.raises(ns.InputError, match="255 may be void or a white region; give ignore=255"):
+        ns.evaluate("images", "truths", MERGE)
+    right = ns.evaluate("images", "truths", MERGE, ignore=255).means["asa"]
+    with_palette(truth, np.random.default_rng(0).integers(256, size=(256, 3))).save("truths/a.png")
+    assert ns.evaluate("images", "truths", MERGE).means["asa"] == right

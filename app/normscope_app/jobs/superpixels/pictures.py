@@ -9,7 +9,6 @@ from normscope.pictures import overlays
 from normscope.pictures.picture import Picture
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
-from normscope.superpixels.images.color import mean_colors
 from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.methods.borders import borders
 from normscope_app.jobs.context import JobContext, Pixels
@@ -114,7 +113,7 @@ class CutPainter:
             rgba[labels < 0] = OUTSIDE
             title = f"Size in {'voxels' if self._photo.is_volume else 'pixels'}"
             return Picture(title=title, viewport=viewport, rgba=rgba, scale=scale)
-        rgba = overlays.opaque(mean_colors(statistics.color_mean)).take(labels, axis=0)
+        rgba = overlays.opaque(self._photo.mean_colors(statistics.color_mean)).take(labels, axis=0)
         if self._state.view.fill == "truth" and truths is not None:
             for truth in truths:
                 rgba[borders(self._on_screen(truth))] = SELECTED

@@ -4,7 +4,15 @@ import csv
 import re
 from collections.abc import Iterable, Iterator
 
-from normscope.files.tables.cells import FAILED_FORMULA, NUMBER, NUMBERS_ONLY, Row, is_number
+from normscope.errors import InputError
+from normscope.files.tables.cells import (
+    FAILED_FORMULA,
+    NUMBER,
+    NUMBERS_ONLY,
+    Row,
+    is_data,
+    is_number,
+)
 from normscope.running.cancelling import cancellable
 
 _DELIMITERS = ";|\t, "
@@ -15,6 +23,8 @@ _END_COMMENT = re.compile(
     rf"(?:(?<![,;|\t\"])(?<![,;|] )(?<!1\.)(?!{FAILED_FORMULA.pattern})#|#\s|//|%\s*[^\W\d]{{2}}).*"
 )
 _QUOTED = re.compile(r'"[^"]*"')
+_TWO_WHOLE_NUMBERS = re.compile(r"(?!-0)[-+]?\d+,(0|[1-9]\d*)")
+_UNIT = re.compile(r"[(\[].*[)\]]")
 _SAMPLE = 50
 
 
@@ -23,18 +33,40 @@ def rows_of(numbered: Iterable[tuple[int, str]]) -> tuple[list[Row], str]:
 
     A line `""` has one empty cell.
     """
-    lines = {
-        number: _without_comment(line)
-        for number, line in cancellable(numbered)
-        if line.strip() and not is_comment(line)
-    }
+    lines, comments = {}, {}
+    for number, line in cancellable(numbered):
+        if is_comment(line):
+            comments[number] = line
+        elif line.strip():
+            lines[number] = _without_comment(line)
     if _is_column_of_decimal_commas(lines):
         return [Row(number, [line.strip()]) for number, line in cancellable(lines.items())], ";"
-    delimiter = _delimiter(list(lines.values()))
-    return [
+    has_only_headings = len(lines) == 1 and not any(map(str.isdigit, *lines.values()))
+    delimiter = _delimiter(list((comments if has_only_headings else lines).values()))
+    rows = [
         Row(number, [""] if line.strip() == '""' else _cells(line, delimiter))
         for number, line in cancellable(_joined(lines, delimiter))
-    ], delimiter
+    ]
+    named = _named_like_comments(comments, rows, delimiter)
+    return sorted(rows + named) if named else rows, delimiter
+
+
+def _named_like_comments(comments: dict[int, str], rows: list[Row], delimiter: str) -> list[Row]:
+    """Return the full rows, such as `% margin,3,4`, of a table whose first column holds names."""
+    full = [row for row in rows[-_SAMPLE:] if len(row.cells) > 1]
+    if not (comments and full) or is_data(full[-1].cells[0]):
+        return []
+    usual = [is_data(cell) for cell in full[-1].cells]
+    top = rows[0] if not any(map(is_data, rows[0].cells)) else None
+    found = []
+    for number, line in cancellable(comments.items()):
+        cells = _cells(line, delimiter)
+        kinds = [is_data(cell) for cell in cells]
+        fits = kinds == usual if any(usual) else len(kinds) == len(usual) and all(kinds[1:])
+        is_named = bool(cells[0].strip("#%/` "))
+        if fits and is_named and (top is None or number > top.line):
+            found.append(Row(number, cells))
+    return found
 
 
 def numbered_lines(text: str, first: int = 1) -> Iterator[tuple[int, str]]:
@@ -62,11 +94,29 @@ def _is_column_of_decimal_commas(lines: dict[int, str]) -> bool:
     first = next((n for n, line in lines.items() if NUMBERS_ONLY.fullmatch(line)), 0)
     heading = _QUOTED.sub("quoted", lines.get(first - 1, ","))
     below = [line for number, line in lines.items() if number >= first]
-    return (
+    may_be = (
         not any(delimiter in heading for delimiter in ";|\t,")
         and any("," in line for line in below)
         and all(_is_one_number(line.strip()) for line in cancellable(below))
     )
+    if may_be and _may_be_two_columns(heading, below):
+        raise InputError(
+            f"line {first}: {below[0].strip()!r} may be one number with a decimal comma, or two "
+            "whole numbers; write decimals with a point, or give each column a heading"
+        )
+    return may_be
+
+
+def _may_be_two_columns(heading: str, lines: list[str]) -> bool:
+    """Return whether lines like 1,5 may as well be pairs of whole numbers under a title.
+
+    A single word above numbers that all have as many decimals is taken for their heading.
+    """
+    pairs = [_TWO_WHOLE_NUMBERS.fullmatch(line.strip()) for line in cancellable(lines)]
+    if not all(pairs):
+        return False
+    decimals = {len(pair[1]) for pair in pairs if pair}
+    return len(decimals) > 1 or len(_UNIT.sub("", heading).split()) > 1
 
 
 def _is_one_number(line: str) -> bool:

@@ -21,7 +21,7 @@ from normscope.superpixels.folders.executors import Runner, naming, runner_for
 from normscope.superpixels.folders.image_files import MaskArgument, OpenedImage, Reading, Readings
 from normscope.superpixels.folders.listing import images_in
 from normscope.superpixels.folders.records import Provenance, Record, digest_of, output_names
-from normscope.superpixels.images.color import eight_bit, mean_colors
+from normscope.superpixels.images.color import eight_bit
 from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.images.label_files import label_file
 from normscope.superpixels.images.selection import Selection
@@ -31,6 +31,8 @@ from normscope.superpixels.methods.segments import Segments, graph_arrays
 from normscope.superpixels.settings import Superpixels
 
 LabelFormat = Literal["npy", "png", "csv", "tif", "nii", "nii.gz"]
+_REVISION = 2
+"""Rises whenever the same recipe gives other files, so that a rerun does not keep the old ones."""
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
 
 
@@ -103,8 +105,9 @@ def segment_files(
     channel_axis: int | None = None,
     volume: bool = False,
     spacing: tuple[float, ...] | None = None,
+    lazy: bool = False,
 ) -> Iterator[Outcome]:
-    """Write NAME.npy, mean_NAME.png and border_NAME.png for each image; yield each as it ends.
+    """Write NAME.npy, mean_NAME.png and border_NAME.png for each image.
 
     A file that cannot be read is reported and the others go on. One that was finished before,
     from the same file and settings, is skipped. No output is ever half written, and those
@@ -116,7 +119,8 @@ def segment_files(
         settings: The priors, or the wanted count.
         labels: "npy", "png" (16 bits), "csv", "tif", "nii" or "nii.gz". A TIFF keeps the place of a
             GeoTIFF on the map, and a NIfTI the affine of a scan.
-        size: First resize each image to a square of this side; 0 keeps it as it is.
+        size: First resize each image to a square of this side; 0 keeps it as it is. The labels
+            cover the same place as the image.
         name: Which array, in files that hold several.
         executor: Runs the images; the default is a pool of threads.
         backend: "auto", "cpu" or "cuda".
@@ -129,14 +133,16 @@ def segment_files(
         mask: A file for all images, a folder with a file of the same stem for each, or "alpha".
             Pixels that are not finite are left out too, unless it is "none".
         no_data: Leave out the pixels with this value: in any channel, or for unsigned integers in
-            all. By default it is the one that a GeoTIFF declares.
+            all. By default it is the one that a map declares.
         slice: Which image of each stack, along its first axis.
         channel_axis: Where the channels are; by default that follows from the file or the shape.
         volume: Take arrays of three dimensions for volumes. Scans and TIFF stacks are so anyway.
         spacing: The distance between neighbours along each axis; by default the file's own.
+        lazy: Return at once, and do the work as the iterator is consumed, so that a loop can show
+            progress or stop early.
 
     Returns:
-        An iterator with an `Outcome` for each image. The work is done as it is consumed.
+        An iterator with an `Outcome` for each image, in the order in which they ended.
 
     Raises:
         InputError: An output would replace an input or another output.
@@ -168,7 +174,8 @@ def segment_files(
             except InputError as error:
                 refused.append(Outcome(path, error=naming(path, error)))
     _prepare(tasks)
-    return _outcomes(refused, tasks, run)
+    outcomes = _outcomes(refused, tasks, run)
+    return outcomes if lazy else (each for each in list(outcomes))
 
 
 def _by_place(paths: Paths, recursive: bool, skipped: list[Path]) -> dict[Path, list[Path]]:
@@ -239,7 +246,7 @@ def _recipe(task: _Task) -> Provenance:
         others = files.other_files_of(files.contents(path))
         with files.errors_naming(path):
             digests += (digest_of(each) for each in (path, *others) if each.is_file())
-    storage = {"labels": options.labels, "start_label": options.start_label}
+    storage = {"revision": _REVISION, "labels": options.labels, "start_label": options.start_label}
     return Provenance(fields | {"digests": digests}, storage)
 
 
@@ -253,9 +260,8 @@ def _process(task: _Task) -> Outcome:
     opened = task.reading.open(task.path, options.settings)
     segments, warnings = segment_photo(opened.photo, options.settings, options.backend)
     contents = dict(zip(names, _contents(task, opened, segments), strict=True))
-    inputs_here = (path.name for path in task.inputs if path.parent.samefile(task.folder))
-    record.remove_outdated(recipe, spared={*names, *inputs_here})
-    record.write(contents, recipe, segments.count)
+    inputs_here = [path.name for path in task.inputs if path.parent.samefile(task.folder)]
+    record.write(contents, recipe, segments.count, spared=inputs_here)
     notes = opened.note, *(f"{naming(task.path, warning)}." for warning in warnings)
     return Outcome(task.path, segments.count, note=" ".join(filter(None, notes)))
 
@@ -266,7 +272,7 @@ def _contents(task: _Task, opened: OpenedImage, segments: Segments) -> Iterator[
     yield label_file(labels, segments.labels, task.options.start_label, opened.target.geometry)
     shown = Cut.middle_of(opened.photo.shape, opened.target.geometry)
     flat = shown.plane(segments.labels)
-    yield encoded(mean, mean_colors(segments.statistics.color_mean)[flat])
+    yield encoded(mean, opened.photo.mean_colors(segments.statistics.color_mean)[flat])
     yield encoded(outlined, _outlined(shown.plane(opened.photo.srgb), flat))
     if graph:
         yield encoded_together(graph_arrays(segments, opened.image))

@@ -9,8 +9,6 @@ import numpy as np
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.files.entry import NO_TAGS
-from normscope.files.geometry import Geometry
 from normscope.formats import Array
 from normscope.superpixels.folders.listing import MatchingFiles
 from normscope.superpixels.images.color import eight_bit
@@ -45,16 +43,18 @@ class Reading:
 
     def open(self, path: Path, settings: Superpixels) -> OpenedImage:
         entry = files.entry_in(path, self.name)
-        stored = files.read(path, entry, self.max_values)
-        given, mask_tags = load_mask(self.mask, self.max_values) if self.mask else (None, NO_TAGS)
-        selected = select(stored, self.selection, given, entry.tags)
-        photo, image = photo_of(selected, settings), selected.image
-        target = Target(path.name, photo.shape, entry.tags, selected.geometry)
+        selected = select(
+            files.read_masked(path, entry, self.max_values), self.selection, entry.tags
+        )
+        target = Target(path.name, selected.shape, entry.tags, selected.geometry)
         if self.mask:
-            target.check_orientation(self.mask, mask_tags)
+            selected = selected._replace(mask=load_mask(self.mask, target, self.max_values))
+        photo, image = photo_of(selected, settings), selected.image
         if self.size:
-            photo, target = _resized(photo, self.size), target._replace(geometry=Geometry())
+            photo = _resized(photo, self.size)
             image = photo.values
+            geometry = target.geometry.resized(target.shape, photo.shape)
+            target = target._replace(shape=photo.shape, geometry=geometry)
         return OpenedImage(photo, image, files.left_out_of(path, entry), target)
 
 
@@ -90,4 +90,5 @@ def _resized(photo: Photo, size: int) -> Photo:
 
     # A pixel is inside only if nothing from outside is mixed into it.
     inside = None if photo.inside is None else resized(~photo.inside * np.float32(1)) == 0
-    return replace(read_photo(resized(eight_bit(photo.srgb)), mask=inside), warnings=photo.warnings)
+    small = read_photo(resized(eight_bit(replace(photo, is_negative=False).srgb)), mask=inside)
+    return replace(small, warnings=photo.warnings, is_negative=photo.is_negative)

@@ -28,7 +28,8 @@ def images_in(
         slices = set(files.dicom_files(each)) if files.is_series(each) else set()
         found += [each] if slices else []
         owners = {name: record for record in Record.all_in(each) for name in record.names}
-        for path in (path for path in _files_in(each, suffixes) if path not in slices):
+        unnamed = [] if slices else files.unnamed_dicom_images(each)
+        for path in sorted({*_files_in(each, suffixes), *unnamed} - slices):
             is_result = path.name in owners and owners[path.name].owns(path.name)
             found += [] if is_result else [path]
     return found

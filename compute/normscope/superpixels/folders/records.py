@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from normscope.errors import InputError
-from normscope.files.writers import relative_path, write_bytes, write_text
+from normscope.files.partial_files import clear_abandoned
+from normscope.files.writers import relative_path, replacing_together, write_text
 
 FOLDER = ".finished"
 
@@ -52,11 +53,13 @@ def output_names(stem: str, labels: str) -> tuple[str, str, str]:
 
 
 def prepare(folder: Path) -> None:
-    """Make a folder, with room for its records."""
+    """Make a folder, with room for its records, and clear away what a killed run has left."""
     try:
         (folder / FOLDER).mkdir(parents=True, exist_ok=True)
     except OSError as error:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
+    clear_abandoned(folder)
+    clear_abandoned(folder / FOLDER)
 
 
 class Record:
@@ -113,25 +116,34 @@ class Record:
         """Return the number of superpixels, if the last run that finished had this recipe."""
         return self._fields.count if self._fields.recipe == recipe._asdict() else None
 
-    def remove_outdated(self, recipe: Provenance, spared: Collection[str]) -> None:
-        """Delete the outputs of earlier runs, if they show other superpixels than this recipe's."""
-        before = self._fields.recipe
-        if not (isinstance(before, dict) and before["superpixels"] == recipe.superpixels):
-            for name in (name for name in self.names if name not in spared and self.owns(name)):
-                (self._folder / name).unlink()
-
     def write(
-        self, outputs: Mapping[str, bytes], recipe: Provenance | None = None, count: int = 0
+        self,
+        outputs: Mapping[str, bytes],
+        recipe: Provenance | None = None,
+        count: int = 0,
+        spared: Collection[str] = (),
     ) -> None:
-        """Claim the outputs before writing them, so that a run that is killed leaves no stray."""
+        """Write all outputs, and only then replace the old ones and delete the outdated.
+
+        The record claims both the old and the new contents meanwhile, so that a run that is killed
+        leaves no stray. Files that are `spared` are never deleted.
+        """
         before = self._fields.digests
+        outdated = self._outdated_by(recipe) - {*outputs, *spared} if recipe else set()
         new = {name: [hashlib.sha256(data).hexdigest()] for name, data in outputs.items()}
         either = before | {name: before.get(name, []) + new[name] for name in new}
-        self._save(replace(self._fields, recipe=None, digests=either))
-        for name, data in outputs.items():
-            write_bytes(self._folder / name, data)
+        with replacing_together({self._folder / name: data for name, data in outputs.items()}):
+            self._save(replace(self._fields, recipe=None, digests=either))
+        for name in filter(self.owns, outdated):
+            (self._folder / name).unlink()
         stored = recipe and recipe._asdict()
         self._save(replace(self._fields, recipe=stored, count=count, digests=before | new))
+
+    def _outdated_by(self, recipe: Provenance) -> set[str]:
+        """Return the outputs of earlier runs, if they show other superpixels than this recipe's."""
+        before = self._fields.recipe
+        is_alike = isinstance(before, dict) and before["superpixels"] == recipe.superpixels
+        return set() if is_alike else set(self.names)
 
     def _save(self, fields: _Fields) -> None:
         write_text(self._path, json.dumps(asdict(fields)))

@@ -69,8 +69,3 @@ def lab_to_srgb(lab: Array) -> Array:
     linear = (xyz @ np.linalg.inv(_TO_XYZ).T).clip(0, 1)
     v = np.where(linear <= 0.04045 / 12.92, 12.92 * linear, 1.055 * linear ** (1 / 2.4) - 0.055)
     return nearest(255 * v).astype(np.uint8)
-
-
-def mean_colors(lab: Array) -> Array:
-    """Return a colour for each superpixel, and a last one, black, for the label -1."""
-    return lab_to_srgb(np.vstack([lab, np.zeros(3)]))

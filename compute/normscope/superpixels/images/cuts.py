@@ -41,9 +41,9 @@ class Cut:
         (top, front, side), flipped = _anatomical_axes(geometry)
         spacing = geometry.spacing or (1.0, 1.0, 1.0)
         planes = (top, front, side), (front, top, side), (side, top, front)
-        cuts, is_patient = [], geometry.affine and geometry.space
+        cuts = []
         for name, (normal, down, across) in zip(_ANATOMICAL, planes, strict=True):
-            kind = f"{name} slice" if is_patient else f"Axis {normal}, slice"
+            kind = f"{name} slice" if geometry.is_in_patient else f"Axis {normal}, slice"
             title = f"{kind} {at[normal]} of 0 to {shape[normal] - 1}"
             aspect = spacing[down] / spacing[across]
             cuts.append(cls(shape, at, down, across, flipped, aspect, title))
@@ -108,7 +108,7 @@ def _anatomical_axes(geometry: Geometry) -> tuple[Index, Index]:
     """
     if geometry.affine is None:
         return (0, 1, 2), ()
-    directions = np.array(geometry.affine)[2::-1, :3]
+    directions = geometry.affine[2::-1, :3]
     directions /= np.linalg.norm(directions, axis=0)
     axes: list[int] = []
     for along in np.abs(directions):

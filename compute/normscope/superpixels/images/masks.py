@@ -6,28 +6,46 @@ import numpy as np
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.files.entry import NO_TAGS, ImageTags
+from normscope.files.entry import ImageTags, with_no_data_masked
 from normscope.formats import Array
+from normscope.superpixels.images.target import Target
 
 NAMED_MASKS = "none", "finite", "alpha"
 _MOST_GREY = 0.05
 """The share of a lossy mask's pixels that may be far from both black and white."""
 
 
-def load_mask(path: Path, max_values: int = files.MAX_VALUES) -> tuple[Array, ImageTags]:
-    """Read a file as an array that is true inside, and return it with the file's tags."""
+def load_mask(
+    path: Path, target: Target | None = None, max_values: int = files.MAX_VALUES
+) -> Array:
+    """Read a file as an array that is true inside."""
     entry = files.entry_in(path)
-    return mask_in(path, files.read(path, entry, max_values), entry.tags), entry.tags
+    return mask_in(path, files.read_masked(path, entry, max_values), entry.tags, target)
 
 
-def mask_in(path: Path, stored: Array, tags: ImageTags = NO_TAGS) -> Array:
-    """Return which pixels are inside, given the values and the tags of a mask's file."""
+def mask_in(path: Path, stored: Array, tags: ImageTags, target: Target | None) -> Array:
+    """Return which pixels of an image are inside, given the values and the tags of a mask's file.
+
+    Pixels for which the mask itself has no data are outside.
+    """
     with files.errors_naming(path):
-        if tags.is_stack or tags.geometry.affine is not None:
-            return as_mask(stored, is_volume=True)
-        if tags.read_indices:
-            return _of_palette(tags.read_indices(), as_mask(stored))
-        return _of_lossy(stored) if tags.is_lossy else as_mask(stored)
+        inside = _inside(np.ma.getdata(stored), tags)
+    is_missing = np.ma.getmaskarray(with_no_data_masked(stored, tags))
+    inside &= ~is_missing.reshape(*inside.shape, -1).any(axis=-1)
+    if target is None:
+        return inside
+    inside = target.laid_on(path, inside, tags)
+    if inside.shape == target.shape:
+        target.check_orientation(path, tags)
+    return inside
+
+
+def _inside(values: Array, tags: ImageTags) -> Array:
+    if tags.is_stack or tags.geometry.forms:
+        return as_mask(values, is_volume=True)
+    if tags.read_indices:
+        return _of_palette(tags.read_indices(), as_mask(values))
+    return _of_lossy(values) if tags.is_lossy else as_mask(values)
 
 
 def as_mask(values: Array, is_volume: bool = False) -> Array:

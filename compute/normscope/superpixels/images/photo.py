@@ -35,6 +35,7 @@ class Photo:
         reading: How the channels and the values were taken, in a few words.
         warnings: What may not be as the user means it.
         spacing: The distance between neighbours along each axis, if it is known.
+        is_negative: Whether pictures show the lowest values brightest. Superpixels take no notice.
     """
 
     values: Array
@@ -45,6 +46,7 @@ class Photo:
     is_bands: bool = False
     warnings: list[str] = field(default_factory=list)
     spacing: Spacing | None = None
+    is_negative: bool = False
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -82,7 +84,14 @@ class Photo:
     @cached_property
     def srgb(self) -> Array:
         """The colours to show, as uint8 or uint16."""
-        return lab_to_srgb(self.colors / COLOR_UNIT) if self.is_bands else self.values
+        return self._shown(lab_to_srgb(self.colors / COLOR_UNIT) if self.is_bands else self.values)
+
+    def mean_colors(self, lab: Array) -> Array:
+        """Return a colour for each superpixel's mean, and black last, for the label -1."""
+        return np.vstack([self._shown(lab_to_srgb(lab)), np.zeros(3, np.uint8)])
+
+    def _shown(self, srgb: Array) -> Array:
+        return ~srgb if self.is_negative else srgb
 
     def thinned(self, stride: int) -> "Photo":
         """Return every n-th pixel as a photo.
@@ -124,8 +133,15 @@ def read_photo(
 
 def photo_of(selected: Selected, settings: Superpixels) -> Photo:
     """Read the selected part of a stored array."""
-    image, mask, _, has_alpha, channel_axis, geometry = selected
-    return read_photo(image, settings, mask, channel_axis, has_alpha, geometry.spacing)
+    photo = read_photo(
+        selected.image,
+        settings,
+        selected.mask,
+        selected.channel_axis,
+        selected.has_alpha,
+        selected.geometry.spacing,
+    )
+    return replace(photo, is_negative=selected.is_negative)
 
 
 def _drops_last_channel(array: Array, settings: Superpixels, mask: Any, has_alpha: bool) -> bool:

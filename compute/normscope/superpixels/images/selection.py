@@ -8,7 +8,7 @@ import numpy as np
 
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
-from normscope.files.entry import NO_TAGS, ImageTags
+from normscope.files.entry import NO_TAGS, ImageTags, masked_where, no_data_in
 from normscope.files.geometry import Geometry
 from normscope.formats import Array
 from normscope.settings import CheckedSettings, setting
@@ -29,16 +29,20 @@ class Selection(CheckedSettings):
         label="Leave out",
         titles={"none": "Nothing", "finite": "NaN and infinity", "alpha": "Also transparent"},
         help="finite leaves out pixels with NaN or infinity, and alpha transparent ones too. "
-        "none takes NaN for black.",
+        "none takes NaN for black, and keeps what the file marks as having no data.",
     )
     no_data: float | None = setting(
         None,
         label="No-data value",
         help="Pixels with this value are left out: in any channel; if unsigned, in all. Unset, "
-        "it is the one that a GeoTIFF declares.",
+        "it is the one that a map declares.",
     )
     slice: int | None = setting(
-        None, low=0, label="Slice", help="Which image of a stack, along its first axis, from 0."
+        None,
+        low=0,
+        label="Slice",
+        help="Which image of a stack, along its first axis, from 0. In a film of volumes, which "
+        "moment.",
     )
     channel_axis: int | None = setting(
         None,
@@ -73,6 +77,7 @@ class Selected(NamedTuple):
         has_alpha: Whether the file declares the last channel to be opacity.
         channel_axis: -1 if `image` has channels, and otherwise None.
         geometry: Where the pixels of `image` lie in space.
+        is_negative: Whether the lowest values are shown brightest.
     """
 
     image: Array
@@ -81,6 +86,12 @@ class Selected(NamedTuple):
     has_alpha: bool
     channel_axis: int | None
     geometry: Geometry
+    is_negative: bool
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The shape of the pixels, without the channels."""
+        return self.image.shape[: self.channel_axis]
 
 
 def without_batch(shape: tuple[int, ...]) -> tuple[int, ...]:
@@ -99,7 +110,15 @@ def needs_slice(shape: tuple[int, ...], tags: ImageTags) -> bool:
 
 def is_measured_volume(shape: tuple[int, ...], tags: ImageTags) -> bool:
     """Return whether a file says that its stack is a volume, by giving a spacing for three axes."""
-    return tags.is_stack and shape[0] > 1 and len(tags.geometry.spacing or ()) == 3
+    has_spacing = len(tags.geometry.spacing or ()) == 3
+    return tags.is_stack and not tags.has_times and shape[0] > 1 and has_spacing
+
+
+def slice_count(shape: tuple[int, ...], selection: Selection, tags: ImageTags) -> int:
+    """Return how many slices a stored array has to choose from."""
+    return (
+        shape[1] if _has_channels_before_stack(shape, selection, tags) else without_batch(shape)[0]
+    )
 
 
 def as_image(stored: Array) -> Array:
@@ -107,21 +126,28 @@ def as_image(stored: Array) -> Array:
     return select(stored, Selection()).image
 
 
-def select(
-    stored: Array, selection: Selection, mask: Array | None = None, tags: ImageTags = NO_TAGS
-) -> Selected:
-    """Pick the image out of a stored array. A `mask` takes the place of the selection's own."""
+def select(stored: Array, selection: Selection, tags: ImageTags = NO_TAGS) -> Selected:
+    """Pick the image out of a stored array, which may be a masked one."""
     image, code, geometry = stored, [], tags.geometry
+    if selection.mask == "none":
+        image, tags = np.ma.getdata(image), replace(tags, no_data=None)
+    if _has_channels_before_stack(image.shape, selection, tags):
+        image, tags = np.moveaxis(image, 0, -1), replace(tags, channel_axis=-1)
+        code.append("np.moveaxis(image, 0, -1)")
+    is_stack = tags.is_stack
     if (shape := without_batch(image.shape)) != image.shape:
-        image, code = image.reshape(shape), [f"image.reshape{shape}"]
-        geometry = geometry.of_slice(0)
-    is_stack = tags.is_stack and stored.shape == shape and selection.slice is None
+        image, geometry, is_stack = image.reshape(shape), geometry.of_slice(0), False
+        code.append(f"image.reshape{shape}")
     if (number := selection.slice) is not None:
-        if image.ndim < 3 or number >= len(image):
-            raise InputError(f"slice: an array of {describe_shape(shape)} has no slice {number}")
-        image, geometry = image[number], geometry.of_slice(number)
-        image = image.reshape(without_batch(image.shape))
+        image = _slice_of(image, number)
         code.append(f"image[{number}].reshape{image.shape}")
+        if not tags.has_times:
+            geometry, is_stack = geometry.of_slice(number), False
+    elif tags.has_times and selection.channel_axis is None:
+        raise InputError(
+            f"it is a film of {shape[0]:,} volumes; choose a moment with --slice, or take the "
+            "moments for channels with --channel-axis 0"
+        )
     axis = _channel_axis(image.shape, selection, tags, is_stack)
     if axis is not None and axis % image.ndim != image.ndim - 1:
         image = np.moveaxis(image, axis, -1)
@@ -131,12 +157,30 @@ def select(
         image, step = _without(no_data, image, has_channels=axis is not None)
         code.append(step)
     has_alpha = tags.has_alpha and axis is not None and selection.channel_axis in (None, -1, 2)
-    rank = image.ndim - (axis is not None)
-    geometry = geometry if len(geometry.spacing or ()) in (0, rank) else Geometry()
-    if selection.spacing:
-        geometry = replace(geometry, spacing=selection.spacing)
-    inside = selection.mask if mask is None else mask
-    return Selected(image, inside, code, has_alpha, None if axis is None else -1, geometry)
+    channel_axis = None if axis is None else -1
+    geometry = _fitted(geometry, image.ndim - (axis is not None), selection.spacing)
+    return Selected(
+        image, selection.mask, code, has_alpha, channel_axis, geometry, tags.is_negative
+    )
+
+
+def _has_channels_before_stack(
+    shape: tuple[int, ...], selection: Selection, tags: ImageTags
+) -> bool:
+    return tags.is_stack and tags.channel_axis == -len(shape) and selection.channel_axis is None
+
+
+def _slice_of(stack: Array, number: int) -> Array:
+    if stack.ndim < 3 or number >= len(stack):
+        raise InputError(f"slice: an array of {describe_shape(stack.shape)} has no slice {number}")
+    return stack[number].reshape(without_batch(stack.shape[1:]))
+
+
+def _fitted(geometry: Geometry, rank: int, spacing: Spacing | None) -> Geometry:
+    """Return a file's geometry if it is that of so many axes, with any spacing that was given."""
+    if len(geometry.spacing or ()) not in (0, rank):
+        geometry = Geometry()
+    return replace(geometry, spacing=spacing) if spacing else geometry
 
 
 def _channel_axis(
@@ -153,22 +197,19 @@ def _channel_axis(
                 f"channel_axis: an array of {describe_shape(shape)} has no axis {given}"
             )
         return given
+    declared = tags.channel_axis if -rank <= (tags.channel_axis or 0) else None
     if rank == 4:
-        is_told = is_volume or (is_stack and tags.channel_axis is not None)
-        return (1 if tags.channel_axis == 0 else -1) if is_told else None
+        is_told = is_volume or (is_stack and declared is not None)
+        return (declared or -1) if is_told else None
     if is_stack:
         return None
-    return channel_axis_of(shape) if tags.channel_axis is None else tags.channel_axis
+    return channel_axis_of(shape) if declared is None else declared
 
 
-@np.errstate(over="ignore")
 def _without(value: float, image: Array, has_channels: bool) -> tuple[Array, str]:
-    """Mask the no-data value, and return code that does so.
-
-    Unsigned pixels must have it in every channel, since one channel of a vivid colour is often 0.
-    """
-    missing, code = image == value, f"image == {value!r}"
-    if has_channels and image.dtype.kind == "u":
-        missing = missing.all(-1, keepdims=True).repeat(image.shape[-1], -1)
+    """Mask the no-data value, and return code that does so."""
+    is_missing = no_data_in(image, value, has_channels)
+    code = f"image == {value!r}"
+    if is_missing.shape != image.shape:
         code = f"({code}).all(-1, keepdims=True).repeat({image.shape[-1]}, -1)"
-    return np.ma.array(image, mask=missing), f"np.ma.array(image, mask={code})"
+    return masked_where(is_missing, image), f"np.ma.array(image, mask={code})"

@@ -79,7 +79,7 @@ def segment(
     """
     settings = checked(settings, backend)
     if isinstance(mask, os.PathLike | str) and mask not in NAMED_MASKS:
-        mask, _ = load_mask(Path(mask))
+        mask = load_mask(Path(mask))
     spacing = settings_of(Selection)["spacing"].checked(spacing)
     if settings.method == "bass" and spacing and len(spacing) == 2 and spacing[0] != spacing[1]:
         raise SettingsError('spacing: BASS takes pixels to be square; use the method "merge"')

@@ -52,7 +52,10 @@ class Matching(CheckedSettings):
         help="How far apart, in pixels, a border and a true one may be and still match.",
     )
     ignore: int | None = setting(
-        None, label="Ignored label", help="A label of the ground truth that counts in no score."
+        None,
+        label="Ignored label",
+        help="A label of the ground truth that counts in no score. Where 255 may be void or "
+        "white, give 255 for void and -1 for white.",
     )
 
 
@@ -72,9 +75,10 @@ def score(
             `explained_variation` is that of all its channels.
         truths: One segmentation with the shape of the labels, or a stack of them, over which
             scores are averaged. Void pixels count in none of those scores: negative ones, and 255
-            beside small numbers.
+            beside class numbers.
         tolerance: How far apart, in pixels, a border and a true one may be and still match.
-        ignore: A further label of the truths that is void.
+        ignore: A further label of the truths that is void. Where 255 may be void or white, give
+            255 for void and -1 for white.
 
     Returns:
         `K`, `explained_variation`, `compactness`, `contour_density`, `disconnected` and `pieces`;
@@ -82,7 +86,7 @@ def score(
         `undersegmentation_error` and `asa`. A share of borders is NaN where there is no border.
 
     Raises:
-        InputError: The shapes do not agree, or the labels are not integers.
+        InputError: The shapes do not agree, the labels are not integers, or 255 is in doubt.
         SettingsError: The tolerance is not from 0 to 100.
 
     Example:
@@ -124,18 +128,37 @@ def standard_error(scores: Iterable[float]) -> float:
     return stdev(known) / math.sqrt(len(known)) if len(known) > 1 else math.nan
 
 
-def void_pixels(truth: Array, ignore: int | None = None) -> Array:
+def void_pixels(
+    truth: Array,
+    ignore: int | None = None,
+    may_be_greys: bool = True,
+    name: str = "the ground truth",
+) -> Array:
     """Return which pixels of a truth belong to no region.
 
-    Void are the negative pixels, and the largest number of 8 or 16 bits where it stands apart from
-    at least two class numbers, as in PASCAL VOC. In evenly spread greys, white is a region.
+    Void are the negative pixels, the label `ignore`, and 255 or 65535 where that cannot be white.
     """
     is_void = truth < 0
-    if (top := truth.max()) in (255, 65535):
-        gaps = np.diff(np.unique(truth[~is_void]))
-        if len(gaps) > 1 and gaps[-1] > 2 * int(gaps[:-1].min()):
-            is_void |= truth == top
-    return is_void if ignore is None else is_void | (truth == ignore)
+    if ignore is not None:
+        is_void |= truth == ignore
+    if (top := truth.max()) not in (255, 65535) or top == ignore:
+        return is_void
+    others = np.unique(truth[(truth >= 0) & (truth != top)]).astype(np.int64)
+    if len(others) < 2 or top - others[-1] <= 2 * np.diff(others).min():
+        return is_void  # The top is one of evenly spread greys, or the last of many classes.
+    if not may_be_greys or _are_class_numbers(others, int(top)):
+        return is_void | (truth == top)
+    if ignore is None:
+        raise InputError(
+            f"in {name}, {top:g} may be void or a white region; give ignore={top:g} or "
+            f"--ignore {top:g} if it is void, and -1 if it is a region; or renumber it in the file"
+        )
+    return is_void
+
+
+def _are_class_numbers(labels: Array, white: int) -> bool:
+    """Return whether labels are so dark, or so alike, that nobody would choose them as greys."""
+    return bool(labels[-1] <= white // 10 or np.diff(labels).min() <= white // 64)
 
 
 def numbered(values: Array) -> Array:

@@ -1,13 +1,15 @@
 """Reading label images: ground truth, and the labels of other programs."""
 
 from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.files.entry import Entry
+from normscope.files.entry import Entry, with_no_data_masked
 from normscope.formats import Array
+from normscope.superpixels.images.color import eight_bit
 from normscope.superpixels.images.target import Target
 from normscope.superpixels.scoring.scores import numbered, void_pixels
 
@@ -28,38 +30,58 @@ def load_truths(
     names = [each for each in entries if each.split("/")[-1] == "Segmentation"]
     if name is not None or not names:
         names = [files.choose(path, entries, name)]
-    planes = (p for each in names for p in _planes(path, entries[each], target, max_values))
-    truths = np.stack(
-        [np.where(void_pixels(plane, ignore), -1, numbered(plane)) for plane in planes]
-    )
+    planes = [p for each in names for p in _planes(path, entries[each], target, max_values)]
     target.check_orientation(path, entries[names[0]].tags)
-    return truths
+    return np.stack([_regions(plane, ignore, path.name) for plane in planes])
 
 
 def load_labels(path: Path, target: Target, max_values: int = files.MAX_VALUES) -> Array:
-    """Read one label image, in which negative labels stay outside."""
-    first, *others = _planes(path, entry := files.entry_in(path), target, max_values)
-    if entry.tags.no_data is not None:
-        first = np.where(first == entry.tags.no_data, -1, first.astype(np.int64))
+    """Read one label image, in which negative labels and those without data stay outside."""
+    first, *others = _planes(path, files.entry_in(path), target, max_values)
     if others:
         raise InputError(f"{path.name} holds {len(others) + 1} label images, not one")
-    return np.where(first < 0, -1, numbered(first))
+    return np.where(first.labels < 0, -1, numbered(first.labels))
 
 
-def _planes(path: Path, entry: Entry, target: Target, max_values: int) -> list[Array]:
+class _Plane(NamedTuple):
+    """A label image, with -1 where its file has no data.
+
+    Attributes:
+        may_be_greys: Whether its numbers may be greys, which places in a palette are not.
+    """
+
+    labels: Array
+    may_be_greys: bool
+
+
+def _regions(plane: _Plane, ignore: int | None, name: str) -> Array:
+    is_void = void_pixels(plane.labels, ignore, plane.may_be_greys, name)
+    return np.where(is_void, -1, numbered(plane.labels))
+
+
+def _planes(path: Path, entry: Entry, target: Target, max_values: int) -> list[_Plane]:
     """Return each label image of an entry as whole numbers in the target's shape."""
-    if entry.tags.is_lossy:
+    tags, shape = entry.tags, target.shape
+    if tags.is_lossy:
         raise InputError(f"{path.name} is compressed with loss, which changes labels; use PNG")
-    if entry.tags.read_indices:
-        entry = Entry(entry.shape[:2], "uint8", entry.tags.read_indices)
-    array, shape = files.read(path, entry, max_values), target.shape
-    if array.dtype.kind == "f" and np.any(array % 1 != 0):
+    stored = with_no_data_masked(files.read_masked(path, entry, max_values), tags)
+    values: Array = np.ma.getdata(stored)
+    is_missing: Any = np.ma.getmaskarray(stored)
+    may_be_greys = True
+    if tags.read_indices:
+        indices = files.read(path, Entry(entry.shape[:-1], "uint8", tags.read_indices), max_values)
+        may_be_greys = bool((eight_bit(values[..., :3]) == indices[..., None]).all())
+        values, is_missing = indices, is_missing.any(axis=-1)
+    if values.dtype.kind == "f" and np.any(values[~is_missing] % 1 != 0):
         raise InputError(f"{path.name} holds fractions or NaN, so it is not a label image")
-    if array.ndim <= len(shape) + 1 and array.shape[-len(shape) :] == shape:
-        return list(array.reshape(-1, *shape))
-    if array.ndim == 3 and array.shape[:2] == shape and array.shape[2] <= 4:
-        return [_regions_of_colors(array)]
-    raise target.misfit(path, array.shape)
+    values, is_missing = (target.laid_on(path, each, tags) for each in (values, is_missing))
+    if values.ndim > len(shape) + 1 or values.shape[-len(shape) :] != shape:
+        if not (values.ndim == 3 and values.shape[:2] == shape and values.shape[2] <= 4):
+            raise target.misfit(path, values.shape)
+        values, is_missing = _regions_of_colors(values), is_missing.any(axis=-1)
+    if is_missing.any():
+        values = np.where(is_missing, -1, values.astype(np.result_type(values, np.int8)))
+    return [_Plane(labels, may_be_greys) for labels in values.reshape(-1, *shape)]
 
 
 def _regions_of_colors(picture: Array) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from normscope.errors import InputError, SettingsError
 from normscope.formats import Array
 from normscope.formats.display import ShortRepr, html_table
-from normscope.formats.numerals import aligned
+from normscope.formats.numerals import aligned, plural
 from normscope.settings import changes, finite_number
 from normscope.superpixels.folders.executors import Runner, runner_for
 from normscope.superpixels.methods.run import checked
@@ -84,8 +84,10 @@ class Tuning(ShortRepr):
         )
         gains = GOALS[self.goal] * (self.after[self.goal] - self.before[self.goal]) > 0
         doubt = "" if gains else " That is no gain."
+        held_out = plural(len(self.held_out), "held-out image")
         return (
-            f"With {priors}, on {len(self.held_out)} held-out images: {', '.join(figures)}.{doubt}"
+            f"With {priors}, at {self.settings.count:,} superpixels, on {held_out}: "
+            f"{', '.join(figures)}.{doubt}"
         )
 
     def __str__(self) -> str:
