@@ -11,7 +11,8 @@ import normscope as ns
 from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models.facts.losses import Loss
-from normscope.models.inputs.batches import Text, read_picture, read_sound
+from normscope.models.inputs.batches import Text, read_picture
+from normscope.models.inputs.sounds import read_sound
 from normscope.models.results import fix_words, summary
 from normscope.models.results.scan import Scan, write_fix
 from normscope.models.scan_settings import ScanSettings
@@ -41,8 +42,12 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
     about = "write the fix: .py for PyTorch, FOLDER/ for Hugging Face, or .onnx"
     add("--fix", metavar="OUT", help=about)
     add("--convert", action="store_true", help="write the fixed ONNX model in the narrow format")
-    add("--record", metavar="OUT", type=Path, help="write a recording, which needs no model")
-    add("--keep-text", action="store_true", help="let the recording hold the start of the text")
+    about = "write a recording, which opens without the model and holds no tensor"
+    add("--record", metavar="OUT", type=Path, help=about)
+    about = "let the recording hold tensors; they reveal the input, a text word for word"
+    add("--keep-tensors", action="store_true", help=about)
+    about = "let the recording hold tensors, and the start of the text or the file's name"
+    add("--keep-text", action="store_true", help=about)
     flags.add_limit(add)
     add("--json", action="store_true", help="print the scan as JSON")
     parser.set_defaults(run=_run)
@@ -62,7 +67,9 @@ def _run(arguments: argparse.Namespace) -> int:
     print(_as_json(scan) if arguments.json else scan)
     check_outputs(outputs)  # Only now are all the files of the model known.
     if arguments.record:
-        scan.save(arguments.record, keep_text=arguments.keep_text)
+        scan.save(
+            arguments.record, keep_tensors=arguments.keep_tensors, keep_text=arguments.keep_text
+        )
     if arguments.fix:
         written = write_fix(scan, arguments.fix, arguments.convert)
         print(f"\n{written.words}", file=sys.stderr if arguments.json else sys.stdout)

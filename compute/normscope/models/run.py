@@ -18,7 +18,7 @@ _EFFECTS: dict[object, Effects] = {False: "none", True: "likeliest", "all": "all
 def scan(
     model: object,
     inputs: object = None,
-    precision: str | Precision | Mapping[str, str] = "fp16",
+    precision: str | Precision | Mapping[str, str] | None = None,
     widen: bool = True,
     effect: bool | Literal["all"] = True,
     *,
@@ -40,7 +40,8 @@ def scan(
             batches. A model with a processor also takes a text, an image or a sound file. Without
             any, plausible ones are made up.
         precision: "fp16" or "bf16". In any other precision that `Normalization` takes, only the
-            normalization layers are checked.
+            normalization layers are checked. The default is "fp16", or the precision of a recording
+            that holds no tensors.
         widen: Whether the fix in a layer's report may change formats, as in `diagnose`.
         effect: False runs the model only once, and gives no verdicts. "all" measures the effect of
             every broken layer by itself, and not only of the likeliest three.
@@ -56,7 +57,8 @@ def scan(
         The `verdicts` by target, the `layers`, and `write_fixed` to leave with a fix.
 
     Raises:
-        InputError: The model cannot be loaded, or does not run on these inputs.
+        InputError: The model cannot be loaded, or does not run on these inputs; or a recording
+            without tensors was made in another precision.
         SettingsError: The precision, the target or the tolerance is invalid.
 
     Example:
@@ -68,7 +70,7 @@ def scan(
     if effect not in _EFFECTS:
         raise SettingsError(f'effect: must be True, False or "all", not {effect!r}')
     settings = ScanSettings(
-        precision=precision,  # type: ignore[arg-type]
+        precision="fp16" if precision is None else precision,  # type: ignore[arg-type]
         widen=widen,
         target=target,
         tolerance=tolerance,
@@ -82,6 +84,8 @@ def scan(
             with_effects=bool(effect),
             max_values=max_values,
         )
+        if precision is None and not flush_to_zero:
+            settings = scanner.diagnoses.nearest_known(settings)
         for step in scanner.steps(settings, _EFFECTS[effect]):
             show(step.next_work, step.share)
     return step.scan

@@ -5,6 +5,7 @@ from typing import Literal
 
 from normscope.models.facts.assessment import Conditions
 from normscope.models.facts.operations import TARGETS, Target
+from normscope.models.facts.recording import LayerConditions
 from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 from normscope.settings import CheckedSettings, setting, settings_of
@@ -70,3 +71,7 @@ class ScanSettings(CheckedSettings):
     @property
     def conditions(self) -> Conditions:
         return Conditions(self.precision, self.tolerance, self.flush_to_zero)
+
+    @property
+    def of_layers(self) -> LayerConditions:
+        return LayerConditions(self.precision, self.flush_to_zero, self.widen)

@@ -1,23 +1,28 @@
 """The steps of a scan, the most wanted first. What a step has found is kept for later scans."""
 
 import contextlib
+import threading
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
-import numpy as np
-
 from normscope import files
-from normscope.diagnosis.together import diagnose_together
 from normscope.errors import InputError
 from normscope.files.guard import guarding, stamps_of
 from normscope.formats import Array
 from normscope.models.assessing import next_step
 from normscope.models.facts.array_store import ArrayStore
 from normscope.models.facts.assessment import Assessment, Cause, Conditions
-from normscope.models.facts.recording import Emulation, RecordedLayer, Recording, tensor_key
+from normscope.models.facts.recording import (
+    Emulation,
+    LayerConditions,
+    Recording,
+    tensor_key,
+)
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.recorded_run import RecordedRun
+from normscope.models.layer_diagnoses import LayerDiagnoses
 from normscope.models.opening import open_model
 from normscope.models.results.assembling import findings_of
 from normscope.models.results.findings import ScannedLayer
@@ -27,7 +32,8 @@ from normscope.running.memo import Memo
 
 Effects = Literal["none", "likeliest", "all"]
 """Which broken layers get a run of their own. With "none", the model runs only once."""
-_REMEMBERED_SETTINGS, _LIKELIEST, _LARGEST_KEPT_TENSOR = 8, 3, 1 << 22
+_LIKELIEST = 3
+_LARGEST_KEPT_TENSOR = 1 << 22
 
 
 class ScanStep(NamedTuple):
@@ -59,15 +65,16 @@ class Scanner:
             opened = open_model(model, inputs, max_values, processor)
         self.input_files = list(read)
         self._stamps = stamps_of(self.input_files)
-        self._diagnosed: Memo[dict[str, ScannedLayer]] = Memo(_REMEMBERED_SETTINGS)
         self._judges: Memo[Judge] = Memo()
         self._with_effects = with_effects
+        self._saving = threading.Lock()
         self.run: RecordedRun | None = None
         if isinstance(opened, Recording):
             self.recording = opened
         else:
             self.run = RecordedRun.of(opened, keep_outputs=with_effects)
             self.recording = self.run.recording
+        self.diagnoses = LayerDiagnoses(self.recording)
 
     @property
     def is_current(self) -> bool:
@@ -81,11 +88,12 @@ class Scanner:
 
     def steps(self, settings: ScanSettings, effects: Effects) -> Iterator[ScanStep]:
         """Diagnose the layers, judge the model, find causes and a fix, and weigh the layers."""
-        key = settings.precision, settings.flush_to_zero, settings.widen
-        layers, recorded = self._diagnosed(key, dict), self.recording.layers
+        if why := self.diagnoses.why_not(settings):
+            raise InputError(f"{why}; choose those settings, or scan the model itself")
+        layers, recorded = self.diagnoses.so_far(settings.of_layers), self.recording.layers
         for layer in (each for each in recorded if each.name not in layers):
             yield ScanStep(self._scan(settings, layers), "Diagnosing", len(layers) / len(recorded))
-            layers[layer.name] = _diagnosed(layer, settings)
+            layers[layer.name] = self.diagnoses.diagnose(layer, settings.of_layers)
         if effects != "none" and self.can_measure:
             for work in self._judging(settings, layers) if settings.has_verdicts else ():
                 yield ScanStep(self._scan(settings, layers), work)
@@ -149,6 +157,25 @@ class Scanner:
                 }
                 self.recording = replace(self.recording, effects=measured)
 
+    def _for_saving(
+        self, recording: Recording, settings: ScanSettings, keep_tensors: bool
+    ) -> Recording:
+        if not recording.has_tensors:
+            return recording
+        with self._saving:
+            if keep_tensors:
+                return self._with_tensors(recording)
+            return self._without_tensors(recording, settings)
+
+    def _without_tensors(self, recording: Recording, settings: ScanSettings) -> Recording:
+        """Return a recording with the layers' figures under these settings and each verdict's."""
+        figures = {}
+        for precision, _, flush_to_zero in settings.conditions, *recording.assessments:
+            for widen in settings.widen, not settings.widen:
+                conditions = LayerConditions(precision, flush_to_zero, widen)
+                figures[conditions] = self.diagnoses.figures_to_share(conditions)
+        return replace(recording, tensors={}, has_tensors=False, figures=figures)
+
     def _with_tensors(self, recording: Recording) -> Recording:
         """Return a recording with the values of each cause outside a layer, unless too many."""
         store, tensors = ArrayStore(), dict(recording.tensors)
@@ -171,7 +198,7 @@ class Scanner:
             _recording=recording,
             _run=self.run,
             _input_files=self.input_files,
-            _with_tensors=self._with_tensors,
+            _for_saving=partial(self._for_saving, recording, settings),
         )
 
     def _why_no_verdict(self, settings: ScanSettings) -> str:
@@ -188,11 +215,3 @@ class Scanner:
         if self.recording.assessments:
             return "the recording holds no verdict for these settings"
         return "the recording holds no verdict"
-
-
-def _diagnosed(layer: RecordedLayer, scan: ScanSettings) -> ScannedLayer:
-    settings = scan.conditions.on(layer.settings)
-    problems = layer.problems(settings)
-    report = diagnose_together(problems, scan.widen)
-    largest = np.max([np.abs([each.values.min(), each.values.max()]) for each in problems])
-    return ScannedLayer(layer.name, settings, report, None, float(largest))

@@ -164,3 +164,19 @@ def test_minilm_as_a_graph_is_healthy_by_a_third(shared):
     least = min(min(layer.report.headroom.values()) for layer in scan.layers)
     assert (len(scan.layers), scan.keep_wide, scan.unrecognised) == (facts["layers"], [], {})
     assert least == pytest.approx(facts["least_headroom"], abs=0.01)
+
+
+@pytest.mark.parametrize("family", ["bert", "gpt2", "t5"])
+def test_a_checkpoint_gets_no_tokenizer_that_its_model_did_not_have(tmp_path, family):
+    sizes = {"d_ff": 32, "num_decoder_layers": 1} if family == "t5" else {}
+    config = transformers.AutoConfig.for_model(family, **_SMALL, **sizes, vocab_size=50)
+    kind = transformers.AutoModelForSeq2SeqLM if family == "t5" else transformers.AutoModel
+    kind.from_config(config).save_pretrained(tmp_path / "model")
+    scan = ns.scan(tmp_path / "model", {"input_ids": [[5, 6, 7]]}, effect=False)
+    scan.write_fixed(f"{tmp_path}/fixed/")
+    fixed, own = (
+        {path.name for path in (tmp_path / each).iterdir()} for each in ("fixed", "model")
+    )
+    assert fixed - {"fix.py"} == own
+    with pytest.raises(ns.InputError, match="has no tokenizer"):
+        ns.scan(tmp_path / "model", "some words")

@@ -3,6 +3,7 @@
 import contextlib
 import math
 import tempfile
+import threading
 import weakref
 from collections.abc import Iterator
 from typing import IO
@@ -18,6 +19,7 @@ class ArrayStore:
     """A file without a name, which goes with the last of its entries or with the process."""
 
     def __init__(self) -> None:
+        self._seeking = threading.Lock()  # All threads share the file's one position.
         with _explaining_a_full_folder():
             self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, _discard, self._file)
@@ -25,15 +27,16 @@ class ArrayStore:
     def keep(self, array: Array) -> Entry:
         """Write an array, and return the way to read it again."""
         shape, dtype = array.shape, array.dtype
-        with _explaining_a_full_folder():
+        with self._seeking, _explaining_a_full_folder():
             offset = self._file.seek(0, 2)
             self._file.write(array.ravel().view(np.uint8).data)
             self._file.flush()
 
         def read() -> Array:
             data = np.empty(math.prod(shape) * dtype.itemsize, np.uint8)
-            self._file.seek(offset)
-            self._file.readinto(data.data)
+            with self._seeking:
+                self._file.seek(offset)
+                self._file.readinto(data.data)
             return data.view(dtype).reshape(shape)
 
         return Entry(shape, dtype.name, read)

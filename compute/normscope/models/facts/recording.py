@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
+from normscope.diagnosis.report import Report
 from normscope.files.entry import Entry
 from normscope.formats import Array
 from normscope.models.facts.array_store import ArrayStore
@@ -21,6 +22,7 @@ from normscope.normalization.problem import Problem
 from normscope.normalization.settings import Normalization
 
 Framework = Literal["pytorch", "onnx"]
+NO_TENSORS = "the recording holds no tensors"
 
 
 @dataclass(frozen=True)
@@ -124,6 +126,22 @@ class Emulation(NamedTuple):
     flushes: bool = False
 
 
+class LayerConditions(NamedTuple):
+    """All that the diagnosis of a layer on its recorded input depends on."""
+
+    precision: Precision
+    flush_to_zero: bool
+    widen: bool
+
+
+@dataclass(frozen=True)
+class LayerFigures:
+    """What the diagnosis of a layer has found."""
+
+    report: Report
+    largest_input: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Recording:
     """All that a scan needs, apart from the model itself for effects that are not here yet.
@@ -136,6 +154,8 @@ class Recording:
         effects: The effects of layers that have been measured so far.
         assessments: The verdicts that have been reached so far.
         tensors: The values that go wrong at some causes, by `tensor_key`.
+        has_tensors: Whether the layers' arrays can be read. Otherwise only their shapes are known.
+        figures: What stands in for those arrays: the figures of each layer, by its name.
     """
 
     model: str
@@ -148,6 +168,8 @@ class Recording:
     effects: Mapping[Emulation, float] = field(default_factory=dict)
     assessments: Mapping[Conditions, Assessment] = field(default_factory=dict)
     tensors: Mapping[str, Entry] = field(default_factory=dict)
+    has_tensors: bool = True
+    figures: Mapping[LayerConditions, Mapping[str, LayerFigures]] = field(default_factory=dict)
 
 
 def tensor_key(cause: Cause) -> str:

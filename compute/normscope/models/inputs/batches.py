@@ -12,9 +12,8 @@ from normscope import files
 from normscope.arrays import describe_shape
 from normscope.errors import InputError
 from normscope.files.entry import ONLY
-from normscope.files.guard import note_inputs
 from normscope.models.facts.recording import InputSummary
-from normscope.models.failures import failing_as
+from normscope.models.inputs.sounds import SOUND_SUFFIXES, Sound, read_sound
 
 
 class Batch(NamedTuple):
@@ -35,16 +34,7 @@ class ImageInput(NamedTuple):
     name: str
 
 
-class Sound(NamedTuple):
-    """A sound in one channel, for a model's own processor. `rate` is in samples a second."""
-
-    samples: Any
-    rate: int
-    name: str
-
-
 Given = Batch | Text | ImageInput | Sound
-SOUND_SUFFIXES = ".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff"
 
 
 def given_batches(inputs: Any, max_values: int) -> list[Given]:
@@ -82,21 +72,6 @@ def shapes_of(batch: Batch) -> str:
 
 def read_picture(path: Path, max_values: int) -> ImageInput:
     return ImageInput(files.read(path, files.entry_in(path), max_values), path.name)
-
-
-def read_sound(path: Path, max_values: int) -> Sound:
-    note_inputs([path])
-    with (
-        files.errors_naming(path),
-        failing_as("it is no sound that can be read"),
-        path.open("rb") as raw,
-    ):
-        import soundfile
-
-        with soundfile.SoundFile(raw) as file:
-            if not 0 < file.frames * file.channels <= max_values:
-                raise InputError(f"it must have from 1 to {max_values:,} samples")
-            return Sound(file.read(always_2d=True).mean(axis=1), file.samplerate, path.name)
 
 
 def read_batch(path: Path, max_values: int) -> Batch | ImageInput | Sound:

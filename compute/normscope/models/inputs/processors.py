@@ -1,15 +1,18 @@
 """A text, an image or a sound as a model's arrays, by its Hugging Face processor."""
 
 import contextlib
+import threading
 from collections.abc import Callable, Collection, Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from normscope.errors import InputError
 from normscope.formats import Array
-from normscope.models.inputs.batches import ImageInput, Sound, Text
+from normscope.models.inputs.batches import ImageInput, Text
 from normscope.models.inputs.pictures import as_rgb
+from normscope.models.inputs.sounds import Sound
 
 _KINDS = {
     "input_ids": "text",
@@ -19,6 +22,8 @@ _KINDS = {
 }
 _ENDING_SECONDS = 0.05
 """Longer than the last samples that a processor drops for not filling a frame."""
+_switching = threading.RLock()
+"""The switches of transformers belong to the process, so one thread at a time may turn them."""
 
 
 def kinds_taken(input_names: Collection[str]) -> frozenset[str]:
@@ -57,28 +62,63 @@ def load(origin: str) -> Any:
     return transformers.AutoProcessor.from_pretrained(origin, trust_remote_code=False)
 
 
+def copy_processor(origin: str, folder: Path) -> None:
+    """Save those parts of a model's processor that the model really has."""
+    import transformers
+
+    try:
+        processor = load(origin)
+    except (OSError, ValueError, ImportError, TypeError):  # A model may have none.
+        return
+    parts = [processor]
+    tokenizer = getattr(processor, "tokenizer", processor)
+    is_tokenizer = isinstance(tokenizer, transformers.PreTrainedTokenizerBase)
+    if is_tokenizer and _is_made_up(tokenizer, origin):
+        names = "image_processor", "feature_extractor"
+        parts = [getattr(processor, name) for name in names if hasattr(processor, name)]
+    for part in parts:
+        part.save_pretrained(folder)
+
+
+def _is_made_up(tokenizer: Any, origin: str) -> bool:
+    """Return whether a tokenizer is the stand-in that transformers builds where there is none."""
+    from transformers.utils import cached_file
+
+    def exists(name: str) -> bool:
+        try:
+            return bool(cached_file(origin, name, local_files_only=True))
+        except OSError:
+            return False
+
+    is_empty = len(tokenizer) <= len(tokenizer.all_special_tokens) + 1
+    # A tokenizer of bytes needs no file, and an unusual vocabulary is named by the configuration.
+    names = [*tokenizer.vocab_files_names.values()]
+    has_file = not names or any(map(exists, [*names, "tokenizer.json", "tokenizer_config.json"]))
+    return is_empty or not has_file
+
+
 @contextlib.contextmanager
 def quietly() -> Iterator[None]:
     """Keep transformers from printing warnings and progress bars within the block."""
     from transformers.utils import logging
 
-    verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if has_bars:
-            logging.enable_progress_bar()
+    with _switching:
+        verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        logging.set_verbosity_error()
+        logging.disable_progress_bar()
+        try:
+            yield
+        finally:
+            logging.set_verbosity(verbosity)
+            if has_bars:
+                logging.enable_progress_bar()
 
 
 def _tokens(text: Text, origin: str) -> Any:
     import transformers
 
     tokenizer = transformers.AutoTokenizer.from_pretrained(origin, trust_remote_code=False)
-    # Where there is no tokenizer, transformers makes up an empty one.
-    if len(tokenizer) <= len(tokenizer.all_special_tokens) + 1:
+    if _is_made_up(tokenizer, origin):
         raise InputError(f"{origin} has no tokenizer; give arrays")
     found = tokenizer(str(text), return_tensors="np")
     if not found["input_ids"].size:
@@ -92,18 +132,18 @@ def _features(sound: Sound, origin: str) -> Any:
 
     extractor = transformers.AutoFeatureExtractor.from_pretrained(origin, trust_remote_code=False)
     rate = extractor.sampling_rate
-    samples = resample_poly(sound.samples, rate, sound.rate).astype(np.float32)
 
     def features_of(samples: Array) -> Any:
         return extractor(samples, sampling_rate=rate, return_tensors="np")
 
-    seconds = len(samples) / rate
+    seconds = len(sound.samples) / sound.rate
     limit = getattr(extractor, "chunk_length", None) or getattr(extractor, "max_length_s", None)
     if limit and seconds > limit:
         raise InputError(
             f"{sound.name} lasts {seconds:.0f} s, and the model takes at most {limit} s; "
             "give it in parts"
         )
+    samples = resample_poly(sound.samples, rate, sound.rate).astype(np.float32)
     if not _hears_the_end(features_of, samples, int(_ENDING_SECONDS * rate)):
         raise InputError(
             f"{sound.name} lasts {seconds:.3g} s, and the model's processor cuts off its end; "

@@ -1,6 +1,5 @@
 """A fixed Hugging Face model as a folder that plain `from_pretrained` loads."""
 
-import contextlib
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -23,8 +22,7 @@ def write_checkpoint(path: Path, model: Any, fix: Fix) -> Any:
     _follow_with_epsilon(rescaled.config, fix)
     with new_folder(path) as folder, processors.quietly(), failing_as(f"cannot write {path}"):
         rescaled.save_pretrained(folder)
-        with contextlib.suppress(OSError, ValueError, ImportError):  # A model may have none.
-            processors.load(model.name_or_path).save_pretrained(folder)
+        processors.copy_processor(model.name_or_path, folder)
         in_code = fix.guards, fix.guarded_calls, fix.scaled_first, fix.clamped_in_code, fix.wide
         if fix.clamped or any(in_code):
             write_script(folder / "fix.py", replace(fix, exponents={}))

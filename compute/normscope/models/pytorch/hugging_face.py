@@ -13,7 +13,8 @@ import transformers
 from normscope import files
 from normscope.errors import InputError
 from normscope.models.inputs import processors
-from normscope.models.inputs.batches import Batch, Given, ImageInput, Sound, Text
+from normscope.models.inputs.batches import Batch, Given, ImageInput, Text
+from normscope.models.inputs.sounds import Sound
 from normscope.models.pytorch.copies import changed_batch
 from normscope_resources import SAMPLES
 

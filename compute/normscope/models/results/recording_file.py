@@ -15,14 +15,18 @@ import numpy as np
 from normscope import files
 from normscope.arrays import as_floats
 from normscope.errors import InputError
-from normscope.files.entry import Contents, Entry, dtype_named
+from normscope.files.entry import Contents, Entry, dtype_named, unreadable
 from normscope.files.writers import replacing
 from normscope.formats import Array
 from normscope.models.facts.assessment import Assessment, Conditions
+from normscope.models.facts.calls import Call
 from normscope.models.facts.recording import (
+    NO_TENSORS,
     Adjustability,
     Emulation,
     InputSummary,
+    LayerConditions,
+    LayerFigures,
     RecordedLayer,
     Recording,
     StoredCalls,
@@ -34,8 +38,9 @@ from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
 from normscope.settings import from_fields
 
-FORMAT, VERSION = "normscope-recording", 3
+FORMAT, VERSION = "normscope-recording", 4
 _Assessments = list[tuple[Conditions, Assessment]]
+_Figures = list[tuple[LayerConditions, dict[str, LayerFigures]]]
 _MANIFEST, _LARGEST_MANIFEST = "recording.json", 1 << 26
 
 
@@ -61,7 +66,7 @@ def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
     if not (keep_text or recording.is_made_up):
         recording = replace(recording, inputs=replace(recording.inputs, excerpt=""))
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
-        layers = [_write_layer(archive, layer) for layer in recording.layers]
+        layers = [_write_layer(archive, layer, recording.has_tensors) for layer in recording.layers]
         effects = [
             key._asdict() | {"precision": vars(key.precision), "effect": repr(effect)}
             for key, effect in recording.effects.items()
@@ -76,8 +81,11 @@ def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
             "effects": effects,
             "assessments": _converter().unstructure(assessments, _Assessments),
             "tensors": list(recording.tensors),
+            "figures": _converter().unstructure(list(recording.figures.items()), _Figures),
         }
-        manifest = json.dumps({"format": FORMAT, "version": VERSION, **fields}, indent=1)
+        manifest = json.dumps(
+            {"format": FORMAT, "version": VERSION, **fields}, indent=1, default=np.generic.item
+        )
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
 
 
@@ -87,7 +95,9 @@ def _converter() -> Any:
     import cattrs
 
     converter = cattrs.Converter()
-    converter.register_unstructure_hook(float, lambda x: x if math.isfinite(x) else repr(x))
+    converter.register_unstructure_hook(float, lambda x: x if math.isfinite(x) else str(x))
+    converter.register_unstructure_hook(Normalization, _settings_fields)
+    converter.register_structure_hook(Normalization, lambda fields, cls: from_fields(cls, fields))
     return converter
 
 
@@ -96,19 +106,38 @@ def _write_array(archive: zipfile.ZipFile, name: str, array: Array) -> None:
         np.save(member, as_floats(array).reshape(array.shape))
 
 
-def _write_layer(archive: zipfile.ZipFile, layer: RecordedLayer) -> dict[str, Any]:
+def _settings_fields(settings: Normalization) -> dict[str, Any]:
+    return vars(settings) | {"precision": vars(settings.precision)}
+
+
+def _write_layer(
+    archive: zipfile.ZipFile, layer: RecordedLayer, has_tensors: bool
+) -> dict[str, Any]:
     parts = []
     for number, part in enumerate(layer.parts):
-        call, names = part.read(), {}
-        for role, array in {"input": call.x, **call.parameters}.items():
-            name = array_name(layer.name, number, role)
-            while f"{name}.npy" in archive.NameToInfo:
-                name = f"_{name}"
-            _write_array(archive, name, array)
-            names[role] = name
-        settings = vars(part.settings) | {"precision": vars(part.settings.precision)}
-        parts.append({"settings": settings, "dtype": call.x.dtype.name, "arrays": names})
+        fields: dict[str, Any] = {
+            "settings": _settings_fields(part.settings),
+            "dtype": part.inputs[0].dtype,
+        }
+        if has_tensors:
+            fields["arrays"] = _write_call(archive, layer.name, number, part.read())
+        else:  # Even a weight may have been computed from the input.
+            fields["input_shapes"] = list(dict.fromkeys(each.shape for each in part.inputs))
+            fields["shapes"] = {role: each.shape for role, each in part.parameters.items()}
+        parts.append(fields)
     return vars(layer) | {"access": _converter().unstructure(layer.access), "parts": parts}
+
+
+def _write_call(archive: zipfile.ZipFile, layer: str, part: int, call: Call) -> dict[str, str]:
+    """Write a call's input and parameters, and return their names by role."""
+    names = {}
+    for role, array in {"input": call.x, **call.parameters}.items():
+        name = array_name(layer, part, role)
+        while f"{name}.npy" in archive.NameToInfo:
+            name = f"_{name}"
+        _write_array(archive, name, array)
+        names[role] = name
+    return names
 
 
 def load_recording(path: Path, max_values: int) -> Recording:
@@ -119,9 +148,20 @@ def load_recording(path: Path, max_values: int) -> Recording:
     }
     with files.errors_naming(path):
         stored = _manifest(path)
-        if stored["version"] == VERSION:
-            return _recording(stored, arrays)
-        return with_todays_guards(_recording(upgraded_manifest(stored), arrays), stored)
+        if stored["version"] < 3:
+            return with_todays_guards(_recording(upgraded_manifest(stored), arrays), stored)
+        recording = _recording(stored, arrays)
+        _check_figures(recording)
+        return recording
+
+
+def _check_figures(recording: Recording) -> None:
+    names = {layer.name for layer in recording.layers}
+    is_whole = bool(recording.figures) and all(
+        set(each) == names for each in recording.figures.values()
+    )
+    if not (recording.has_tensors or is_whole):
+        raise InputError("it is damaged: it has neither the tensors nor the figures of its layers")
 
 
 def _recording(fields: dict[str, Any], arrays: Contents) -> Recording:
@@ -137,6 +177,8 @@ def _recording(fields: dict[str, Any], arrays: Contents) -> Recording:
         effects={_emulation(each): float(each["effect"]) for each in fields["effects"]},
         assessments=dict(structure(fields["assessments"], _Assessments)),
         tensors={str(name): arrays[name] for name in fields["tensors"]},
+        has_tensors=_one_of(fields.get("has_tensors", True), False, True),
+        figures=dict(structure(fields.get("figures", []), _Figures)),
     )
 
 
@@ -182,12 +224,18 @@ def _layer(fields: dict[str, Any], arrays: Contents) -> RecordedLayer:
 
 
 def _part(fields: dict[str, Any], arrays: Contents) -> StoredCalls:
-    names = fields["arrays"]
-    return StoredCalls(
-        from_fields(Normalization, fields["settings"]),
-        [_as_type(arrays[names["input"]], fields["dtype"])],
-        {role: arrays[names[role]] for role in PARAMETERS if role in names},
-    )
+    settings, dtype = from_fields(Normalization, fields["settings"]), fields["dtype"]
+    if names := fields.get("arrays"):
+        parameters = {role: arrays[names[role]] for role in PARAMETERS if role in names}
+        return StoredCalls(settings, [_as_type(arrays[names["input"]], dtype)], parameters)
+
+    def absent(shape: list[int]) -> Entry:
+        why = f"{NO_TENSORS}; scan the model itself"
+        return unreadable(tuple(map(int, shape)), str(dtype), why)
+
+    first, *others = map(absent, fields["input_shapes"])
+    parameters = {str(role): absent(shape) for role, shape in fields["shapes"].items()}
+    return StoredCalls(settings, [first, *others], parameters)
 
 
 def _as_type(entry: Entry, name: str) -> Entry:

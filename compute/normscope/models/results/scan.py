@@ -15,7 +15,7 @@ from normscope.formats import FLOATING
 from normscope.formats.display import html_table
 from normscope.models.facts.assessment import Conditions
 from normscope.models.facts.fix import Fix
-from normscope.models.facts.recording import Recording
+from normscope.models.facts.recording import NO_TENSORS, Recording
 from normscope.models.fixing.checking import UNCHANGED
 from normscope.models.fixing.plans import guards_alone
 from normscope.models.fixing.script import write_script
@@ -42,7 +42,7 @@ class Scan(Findings):
     _recording: Recording
     _run: RecordedRun | None
     _input_files: list[Path]
-    _with_tensors: Callable[[Recording], Recording]
+    _for_saving: Callable[[bool], Recording]
 
     @property
     def keep_wide(self) -> list[str]:
@@ -73,13 +73,27 @@ class Scan(Findings):
             warnings.warn(written.warning, stacklevel=2)
         return written.unmended
 
-    def save(self, path: str | os.PathLike[str], *, keep_text: bool = False) -> None:
+    def save(
+        self, path: str | os.PathLike[str], *, keep_tensors: bool = False, keep_text: bool = False
+    ) -> None:
         """Write a recording, which `scan` and the window open without the model.
 
-        With `keep_text` it also holds the start of the text, or the name of the file, that the
-        model ran on.
+        By default it holds the verdicts, the causes, each layer's figures and the fix, and no
+        tensor, so that it can be shared.
+
+        Args:
+            path: Where to write it, as an .npz file.
+            keep_tensors: Also keep the tensors of the layers and the causes, to look at them or to
+                try other precisions. They reveal the input: a text can be read back word for word.
+            keep_text: Keep the tensors, and also the start of the text or the name of the file.
+
+        Raises:
+            InputError: The path is one of the model's files or cannot be written, or tensors are
+                asked of a recording that has none.
         """
-        recording = self._with_tensors(self._recording)
+        if keep_tensors and not self._recording.has_tensors:
+            raise InputError(f"{NO_TENSORS} to keep; scan the model itself")
+        recording = self._for_saving(keep_tensors or keep_text)
         with guarding(self._input_files):
             save_recording(Path(path), recording, keep_text)
 

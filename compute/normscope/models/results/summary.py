@@ -55,7 +55,18 @@ def about_verdict(scan: Findings, target: Target) -> str:
         unsure = "the scan cannot tell whether this model works, since a part went unchecked"
         return f"{start} {unsure}. As far as it was run, {lost}."
     inputs = "made-up inputs" if scan.is_made_up else "these inputs"
+    if target == "strict" and (broken := sum(each.report.broken > 0 for each in scan.layers)):
+        return f"{start} the output holds on {inputs}: {lost}. {_doubt(scan, verdict, broken)}"
     return f"{start} this model works on {inputs}: {lost}{_room(verdict)}."
+
+
+def _doubt(scan: Findings, verdict: Verdict, broken: int) -> str:
+    """Return why a model whose output holds is not said to work."""
+    layers = f"{broken:,} of {plural(len(scan.layers), 'layer')}"
+    reasons = [f"{layers} {'gives' if broken == 1 else 'give'} wrong values"]
+    if verdict.headroom < 1:
+        reasons.append(f"values in {cause_words.place_of(verdict.tightest)} overflow already")
+    return f"But {' and '.join(reasons)}, so other inputs may fail."
 
 
 def _lost(scan: Findings, verdict: Verdict) -> str:
