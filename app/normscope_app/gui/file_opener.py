@@ -1,5 +1,6 @@
 """Getting things into the session: opening, dropping, pasting and reloading."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -50,14 +51,20 @@ class FileOpener(QObject):
     lesson_opened = Signal(object)
 
     def __init__(
-        self, window: QWidget, session: Session, runner: JobRunner, notice: Notice
+        self,
+        window: QWidget,
+        session: Session,
+        runner: JobRunner,
+        notice: Notice,
+        preferences: QSettings | None,
     ) -> None:
+        """Without `preferences`, no file is remembered as a recent one."""
         super().__init__(window)
         self._window = window
         self._session = session
         self._runner = runner
         self._notice = notice
-        self._preferences = QSettings("normscope", "normscope")
+        self._preferences = preferences
         self._watcher = FileWatcher(session, self)
         self._watcher.changed.connect(self.reload)
         self.start_error: Exception | None = None
@@ -68,13 +75,17 @@ class FileOpener(QObject):
 
     @property
     def recent(self) -> list[str]:
-        stored: Any = self._preferences.value("recent", [], list)
+        stored: Any = self._preferences.value("recent", [], list) if self._preferences else []
         return list(map(str, stored))
 
-    def start(self, start: Start) -> None:
+    def start(self, start: Start, then: Callable[[], object] = lambda: None) -> None:
+        """Open what the command line names, and call `then` once it is the state."""
+
         def deliver(result: opening.Listing | Change) -> None:
             self._receive("input", start.source, result)
             self._session.forget_past()
+            if isinstance(result, Change):
+                then()
 
         job = opening.open_at_start(start)
         self._runner.start(job, deliver, partial(self.start_on_sample, start))
@@ -129,7 +140,11 @@ class FileOpener(QObject):
         self._runner.start(opening.reload_files(), deliver)
 
     def adopt(self, change: Change) -> None:
-        self._session.open(change.state)
+        """Set the state that a job has come up with. Only pasting makes that work to save."""
+        if self._runner.pasted_in(change.state) - self._runner.pasted_in(self._session.state):
+            self._session.set(change.state)
+        else:
+            self._session.open(change.state)
         self._notice.tell(change.note)
 
     def offer_to_locate(self) -> None:
@@ -179,8 +194,7 @@ class FileOpener(QObject):
         self._remember(source)
         if isinstance(document, State):
             self.arrays.hide()
-            self._session.set(document)
-            self._session.mark_saved(document)
+            self._session.load(document)
         else:
             self._session.change(settings=document)
 
@@ -192,6 +206,6 @@ class FileOpener(QObject):
         ask_to_open(self._window, f"Where is {Path(gone).name}?", _KINDS, found)
 
     def _remember(self, source: Source) -> None:
-        if not (source.is_sample or self._runner.is_scratch(source.path)):
+        if self._preferences and not (source.is_sample or self._runner.is_scratch(source.path)):
             paths = dict.fromkeys([source.path, *self.recent])
             self._preferences.setValue("recent", list(paths)[:_MOST_RECENT])

@@ -11,6 +11,7 @@ from normscope.files.writers import write_bytes
 from normscope.warmup import gc_frozen
 from normscope_app.gui.exporter import figure_bytes
 from normscope_app.gui.window import Window
+from normscope_app.gui.work_store import usual_folder
 from normscope_app.model.start import Start
 
 _POLL_MS = 40
@@ -21,8 +22,9 @@ def launch(
     start: Start, theme: str, max_values: int, screenshot: Path | None, presents: bool
 ) -> int:
     application = QApplication.instance() or QApplication(["normscope", "-style", "Fusion"])
+    preferences = None if screenshot else QSettings("normscope", "normscope")
     with gc_frozen():
-        window = Window(theme, max_values)
+        window = Window(theme, max_values, preferences, None if screenshot else usual_folder())
     if not screenshot:
         window.resize(window.size().boundedTo(window.screen().availableSize() - _WINDOW_FRAME))
     # A screenshot's window stays off the screen, where no window manager can shrink it.
@@ -30,8 +32,7 @@ def launch(
     window.show()
     window.set_presenting(presents, full_screen=not screenshot)
     window.start(start)
-    preferences = QSettings("normscope", "normscope")
-    if start == Start() and not (presents or preferences.contains("welcomed")):
+    if preferences and start == Start() and not (presents or preferences.contains("welcomed")):
         window.welcome()
         preferences.setValue("welcomed", True)
     try:

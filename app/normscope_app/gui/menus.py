@@ -15,6 +15,7 @@ from normscope_app.gui.lesson_card import LessonCard
 from normscope_app.gui.presenter import Presenter
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
+from normscope_app.gui.unsaved_work import UnsavedWork, described
 from normscope_app.model.lessons import built_in_lessons
 from normscope_resources import SAMPLES
 
@@ -33,11 +34,14 @@ def fill_file(
     presenter: Presenter,
     opener: FileOpener,
     exporter: Exporter,
+    unsaved: UnsavedWork | None,
     close: Callable[[], object],
 ) -> None:
     _add(menu, "Open…", opener.browse, Key.Open)
     menu.addMenu(samples_menu(menu, opener))
     menu.aboutToShow.connect(partial(_list_recent, menu.addMenu("Recent files"), opener))
+    if unsaved:
+        menu.aboutToShow.connect(partial(_list_unsaved, menu.addMenu("Unsaved work"), unsaved))
     _add(menu, "Reload", opener.reload, "F5")
     menu.addSeparator()
     _add_all(menu, (item for lab in presenter.labs.values() for item in lab.menus().file))
@@ -133,6 +137,15 @@ def _list_recent(menu: QMenu, opener: FileOpener) -> None:
     for path in opener.recent:
         _add(menu, _literal(path), partial(opener.open, Source(path)))
     menu.setEnabled(not menu.isEmpty())
+
+
+def _list_unsaved(menu: QMenu, unsaved: UnsavedWork) -> None:
+    menu.clear()
+    for work in unsaved.available:
+        text = described(work)
+        _add(menu, _literal(text[0].upper() + text[1:]), partial(unsaved.bring_back, work))
+    menu.addSeparator()
+    _add(menu, "Clear unsaved work…", unsaved.offer_to_clear)
 
 
 def _list_cards(menu: QMenu, presenter: Presenter, exporter: Exporter) -> None:

@@ -1,6 +1,7 @@
 """Keeps the lab on show in step with the session."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,8 @@ from normscope_app.gui.labs.lab import Lab
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.views.bars import Notice
-from normscope_app.jobs.job import Channel
+from normscope_app.jobs.job import Channel, UnfitPinError
+from normscope_app.model.choices import Change
 from normscope_app.model.labs import LabName
 from normscope_app.model.state import State
 
@@ -53,6 +55,7 @@ class Presenter(QObject):
         for lab in labs.values():
             lab.outdated.connect(self._refit)
             lab.resumed.connect(self.refresh)
+            lab.corrected.connect(self._correct)
 
     @property
     def lab(self) -> Lab:
@@ -102,7 +105,9 @@ class Presenter(QObject):
     def _request(self) -> None:
         self._settling.stop()
         lab, state = self.lab, self._session.state
-        self._runner.start(lab.frames(state), partial(self._show, lab), partial(self._fail, lab))
+        self._runner.start(
+            lab.frames(state), partial(self._show, lab), partial(self._fail, lab, state)
+        )
 
     def _show(self, lab: Lab, frame: Any) -> None:
         if (failure := self._failures.pop(lab, None)) and failure is self._notice.error:
@@ -112,7 +117,17 @@ class Presenter(QObject):
             self._settling.start()
         self.shown.emit(frame)
 
-    def _fail(self, lab: Lab, error: Exception) -> None:
+    def _correct(self, refused: State, change: Change) -> None:
+        """Put a state in the place of one that cannot be shown, unless the user has moved on."""
+        if refused.unviewed == self._session.state.unviewed:
+            self._session.amend(replace(change.state, view=self._session.state.view))
+            self._notice.tell(change.note)
+
+    def _fail(self, lab: Lab, state: State, error: Exception) -> None:
+        if isinstance(error, UnfitPinError):
+            note = f"The pinned result is gone, since it does not suit this input: {error}."
+            self._correct(state, Change(replace(state, pinned=None), note))
+            return
         self._failures[lab] = error
         self._notice.fail(error)
         self.failed.emit()

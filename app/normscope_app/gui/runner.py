@@ -11,6 +11,8 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.worker import Worker
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, Job
+from normscope_app.jobs.scratch import is_pasted
+from normscope_app.model.state import State
 
 
 class JobRunner(QObject):
@@ -61,6 +63,10 @@ class JobRunner(QObject):
     def is_scratch(self, path: str) -> bool:
         """Return whether a file is a temporary one, which goes when the window closes."""
         return path in self._context.scratch
+
+    def pasted_in(self, state: State) -> set[str]:
+        """Return the temporary files of a state that hold what the user has pasted."""
+        return {path for path in state.files if self.is_scratch(path) and is_pasted(path)}
 
     def close(self) -> None:
         self._worker.close()

@@ -13,17 +13,23 @@ _MOST_STEPS = 200
 class Session(QObject):
     """Holds the state and its undo history.
 
-    `changed` carries the state that was replaced. Changes of the view are no undo steps.
+    Changes of the view are no undo steps. States are immutable, so two lists of them do what
+    `QUndoStack` would need commands for.
 
-    States are immutable, so two lists of them do what `QUndoStack` would need commands for.
+    Signals:
+        changed: The state that was replaced.
+        replacing: A stored state is about to take the place of the whole current one.
+        saved: A state has been marked as saved.
     """
 
     changed = Signal(object)
+    replacing = Signal()
+    saved = Signal()
 
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state = state
-        self._saved = state
+        self._saved: State | None = state
         self._past: list[State] = []
         self._future: list[State] = []
         self._dragging = self._drag_has_step = False
@@ -39,11 +45,23 @@ class Session(QObject):
     @property
     def has_unsaved_work(self) -> bool:
         """Whether the user has changed more than the view since the last opening or saving."""
-        return _work_in(self.state) != _work_in(self._saved)
+        return self._saved is None or work_in(self.state) != work_in(self._saved)
 
     def mark_saved(self, state: State) -> None:
         """Note a state as one that the user can get back."""
         self._saved = state
+        self.saved.emit()
+
+    def load(self, state: State, is_saved: bool = True) -> None:
+        """Set a whole state that was stored, such as a session."""
+        self.replacing.emit()
+        self._saved = state if is_saved else None
+        self.set(state)
+
+    def amend(self, state: State) -> None:
+        """Correct the current state. That is no step to undo, and by itself no work to save."""
+        self._saved = self._saved if self.has_unsaved_work else state
+        self._replace(state)
 
     def open(self, state: State) -> None:
         """Set a state that comes from opening a file, which by itself is no work to save."""
@@ -51,7 +69,7 @@ class Session(QObject):
         self.set(state)
 
     def set(self, state: State) -> None:
-        if _work_in(state) != _work_in(self.state):
+        if work_in(state) != work_in(self.state):
             if not self._drag_has_step:
                 self._past = [*self._past[-_MOST_STEPS:], self.state]
             self._future, self._drag_has_step = [], self._dragging
@@ -98,6 +116,6 @@ class Session(QObject):
             self.changed.emit(before)
 
 
-def _work_in(state: State) -> State:
+def work_in(state: State) -> State:
     """Return the state without its view and without the choice of the lab."""
     return replace(state.unviewed, lab=State.lab)

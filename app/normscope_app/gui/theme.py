@@ -57,6 +57,7 @@ _STYLE = """
 [card="true"] {{ background: {card}; border: 1px solid {line}; border-radius: 6px; }}
 [tone="good"] {{ border-left: 4px solid {good}; }}
 [tone="bad"] {{ border-left: 4px solid {bad}; }}
+[tone="doubt"] {{ border-left: 4px solid {marker}; }}
 [tone="info"] {{ border-left: 4px solid {accent}; }}
 [role="muted"] {{ color: {muted}; }}
 [role="warning"] {{ color: {marker}; font-weight: 600; }}

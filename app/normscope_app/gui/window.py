@@ -1,8 +1,9 @@
 """The main window: it builds the parts, lays them out and connects them."""
 
 from functools import partial
+from pathlib import Path
 
-from PySide6.QtCore import QEvent, QObject, Qt
+from PySide6.QtCore import QEvent, QObject, QSettings, Qt
 from PySide6.QtGui import (
     QCloseEvent,
     QDragEnterEvent,
@@ -27,6 +28,7 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.sidebar import Sidebar
 from normscope_app.gui.theme import Theme, color_maps
+from normscope_app.gui.unsaved_work import UnsavedWork
 from normscope_app.gui.views.bars import Notice, PinBar
 from normscope_app.gui.views.status import Status
 from normscope_app.gui.widgets import (
@@ -53,7 +55,7 @@ _WELCOME = (
     "Left is a photograph, and right is the same after normalization. Choose a narrow precision "
     "such as fp16, and a third picture shows what rounding does to it."
 )
-_UNSAVED = "This session has changes that are not saved. Close the window again to discard them."
+_UNSAVED = "Your unsaved work could not be kept. Close the window again to discard it."
 
 
 class Window(QMainWindow):
@@ -62,7 +64,21 @@ class Window(QMainWindow):
     While a lesson is presented, only the step's control, the formula and the result are shown.
     """
 
-    def __init__(self, theme: str = "system", max_values: int = files.MAX_VALUES) -> None:
+    def __init__(
+        self,
+        theme: str = "system",
+        max_values: int = files.MAX_VALUES,
+        preferences: QSettings | None = None,
+        work_folder: Path | None = None,
+    ) -> None:
+        """Build the window. By default it reads and leaves nothing in the user's folders.
+
+        Args:
+            theme: "system", "light" or "dark".
+            max_values: Larger arrays are refused.
+            preferences: Where recent files are remembered.
+            work_folder: Where unsaved work is kept.
+        """
         super().__init__()
         self.setWindowTitle("normscope")
         self.setAcceptDrops(True)
@@ -74,12 +90,16 @@ class Window(QMainWindow):
         )
         self.theme = Theme(self, theme)
         self.notice = Notice()
-        self.opener = FileOpener(self, session, runner, self.notice)
+        self.opener = FileOpener(self, session, runner, self.notice, preferences)
+        self.unsaved = (
+            UnsavedWork(work_folder, session, runner, self.opener) if work_folder else None
+        )
         self.exporter = Exporter(self, session, runner, self.notice)
         self.lessons = LessonCard(session, runner, self.theme)
         self.labs = {name: lab_class(name)(session, runner, self.theme) for name in LAB_NAMES}
         self.presenter = Presenter(self.labs, session, runner, self.notice)
-        self._is_presenting = False
+        self._is_presenting = self._is_closed = False
+        self._may_ask = True
         self._highlighted: str | None = None
         self._moved: MovedWidget | None = None
         self._lay_out()
@@ -96,6 +116,8 @@ class Window(QMainWindow):
         """Open what the command line asks for."""
         if start.lesson:
             self.lessons.start(start.lesson)
+        elif self.unsaved:
+            self.unsaved.start(start)
         else:
             self.opener.start(start)
 
@@ -131,11 +153,15 @@ class Window(QMainWindow):
         )
         bars = self._welcome, self.notice, self.opener.raw_bar, self.lessons, self._pin_bar
         right = column(*bars, (holding(pages), 1))
+        if self.unsaved:
+            right.insertWidget(0, self.unsaved.bar)
         self.setCentralWidget(holding(row(self._sidebar, (right, 1), margin=8, spacing=8)))
 
     def _add_menus(self) -> None:
         add = self.menuBar().addMenu
-        menus.fill_file(add("&File"), self.presenter, self.opener, self.exporter, self.close)
+        menus.fill_file(
+            add("&File"), self.presenter, self.opener, self.exporter, self.unsaved, self.close
+        )
         menus.fill_edit(add("&Edit"), self.presenter, self.opener, self.exporter, self.session)
         present = MenuItem(
             "Present",
@@ -253,18 +279,22 @@ class Window(QMainWindow):
         self.opener.take(event.mimeData())
 
     def close_without_asking(self) -> None:
-        self.session.mark_saved(self.session.state)
+        self._may_ask = False
         self.close()
 
     def closeEvent(self, event: QCloseEvent) -> None:
-        """Ask before unsaved work is lost. Closing again while the question stands is a yes."""
+        """Keep the unsaved work, and ask only if that fails. Closing again is then a yes."""
         is_asked = self.notice.isVisible() and self.notice.text.text() == _UNSAVED
-        if self.session.has_unsaved_work and not (self.lessons.lesson or is_asked):
+        is_safe = self._is_closed or not self.unsaved or self.unsaved.flush()
+        if not is_safe and self._may_ask and not is_asked:
             self.notice.tell(_UNSAVED)
             self.notice.offer("Save and close…", partial(self.exporter.save_session, self.close))
             event.ignore()
             return
+        self._is_closed = True
         self.hide()
+        if self.unsaved:
+            self.unsaved.close()
         self.presenter.close()
         self.theme.set_large_type(False)
         event.accept()

@@ -16,7 +16,8 @@ from normscope_app.model.state import Folders, State
 
 
 def examples_of(state: State, context: JobContext) -> DataSet:
-    """Return the examples of the open data set, each to be read as the image on show is."""
+    """Return the examples of the open data set, each to be read as its image on show is."""
+    state = state.within_data_set
     if (folders := state.data_set) is None:
         raise InputError("no folder of images is open")
     reading = Reading(state.selection, max_values=context.inputs.max_values)
@@ -61,13 +62,18 @@ def first_readable(
 
     Within one data set, the priors and the way of reading an image stay as they are.
     """
-    inputs, state, errors = context.inputs, state or context.latest, []
+    inputs, errors = context.inputs, []
+    given = state or context.latest
+    state = given.within_data_set
+    is_same_set = state.data_set == context.latest.within_data_set.data_set
     for example in examples:
         try:
             source = inputs.named(Source.at(example.image))
             shown = with_input(state, source, inputs, inputs.last_layout(state.source)).state
-            if state.data_set == context.latest.data_set:
-                shown = replace(shown, selection=state.selection)
+            shown = replace(shown, data_set=state.data_set)
+            if is_same_set:
+                shown = replace(shown, selection=state.selection, pinned=state.pinned)
+                shown = shown if state is given else replace(shown, mask=state.mask)
                 shown = shown.with_settings(superpixels=state.settings.superpixels)
             truth = Source.at(example.truth) if example.truth else None
             if truth:

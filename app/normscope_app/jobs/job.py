@@ -1,10 +1,13 @@
 """A job is a generator function and its arguments, which are frozen data."""
 
+import contextlib
 import enum
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Concatenate, NamedTuple, ParamSpec, TypeVar
 
+from normscope import InputError, SettingsError
+from normscope.errors import DeviceError
 from normscope.kernels import Fallback, falling_back
 from normscope_app.jobs.context import JobContext
 from normscope_app.model.state import State
@@ -67,3 +70,18 @@ def job(
 def with_fallback(state: State, steps: Callable[[State], Iterator[T]]) -> Iterator[T | Fallback]:
     """Yield a state's steps, and again on the CPU if the GPU fails and the state allows it."""
     return falling_back(state.backend, lambda name: steps(replace(state, backend=name)))  # type: ignore[arg-type]
+
+
+class UnfitPinError(SettingsError):
+    """The pinned settings cannot be computed for the input, though the current ones can."""
+
+
+@contextlib.contextmanager
+def errors_of_the_pin() -> Iterator[None]:
+    """Raise what a block refuses as an `UnfitPinError`. Check the current settings first."""
+    try:
+        yield
+    except DeviceError:
+        raise
+    except (InputError, SettingsError) as error:
+        raise UnfitPinError(str(error)) from error

@@ -20,7 +20,7 @@ def showing_layer(state: State, call: Call, name: str, scratch: ScratchFiles) ->
     file = scratch.keep(f"{name.strip('/') or 'layer'}.npz", encoded_together(floats))
     given: dict[str, Any] = {role: replace(file, name=role) for role in call.parameters}
     shown = replace(
-        state,
+        state.leaving_data_set,
         source=replace(file, name="input"),
         parameters=Parameters(**given),
         lab=lab_using("layer"),

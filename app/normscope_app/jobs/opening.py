@@ -22,6 +22,7 @@ from normscope.superpixels.images.selection import is_measured_volume
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.job import Channel, job
+from normscope_app.jobs.scratch import PASTED
 from normscope_app.model.choices import Change, with_input
 from normscope_app.model.labs import lab_using, shows_input
 from normscope_app.model.model_choice import ModelChoice
@@ -149,13 +150,14 @@ def open_document(_: JobContext, path: Path) -> Iterator[State | Settings]:
 @job(Channel.FILES)
 def keep_image(context: JobContext, pixels: Array) -> Iterator[Source]:
     """Give a pasted image a file, so that a state can refer to it."""
-    yield context.scratch.keep_array("pasted.png" if pixels.itemsize == 1 else "pasted.tif", pixels)
+    suffix = ".png" if pixels.itemsize == 1 else ".tif"
+    yield context.scratch.keep_array(PASTED + suffix, pixels)
 
 
 @job(Channel.FILES)
 def keep_text(context: JobContext, text: str) -> Iterator[Source]:
     """Give a pasted table or array a file, so that a state can refer to it."""
-    yield context.scratch.keep("pasted.txt", text.encode(errors="backslashreplace"))
+    yield context.scratch.keep(f"{PASTED}.txt", text.encode(errors="backslashreplace"))
 
 
 @job(Channel.FILES)

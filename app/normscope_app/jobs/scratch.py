@@ -11,6 +11,13 @@ from normscope.files.writers import encoded, write_bytes
 from normscope.formats import Array
 from normscope.loading.sources import Source
 
+PASTED = "pasted"
+
+
+def is_pasted(path: str) -> bool:
+    """Return whether a temporary file holds what the user pasted, which nothing can make again."""
+    return Path(path).stem == PASTED
+
 
 class ScratchFiles:
     """A private temporary folder, which is made on first use and goes when the window closes."""

@@ -121,12 +121,27 @@ class View:
 
 
 @dataclass(frozen=True)
+class FolderPlace:
+    """The image of a data set that was last on show, and how the set's images are read."""
+
+    image: Source
+    mask: Source | None
+    selection: Selection
+    priors: Superpixels
+
+
+@dataclass(frozen=True)
 class Folders:
-    """A data set: its images, and where their ground truth is."""
+    """A data set: its images, and where their ground truth is.
+
+    Attributes:
+        left_at: Where the user was, while an input from outside the set is on show.
+    """
 
     images: Source
     truths: Source | None = None
     recursive: bool = False
+    left_at: FolderPlace | None = None
 
 
 @dataclass(frozen=True)
@@ -155,7 +170,11 @@ class Bookmark:
 
 @dataclass(frozen=True, kw_only=True)
 class State:
-    """A whole session."""
+    """A whole session.
+
+    Attributes:
+        eps_of_prescale: The user's epsilon, and the larger one that a fix's prescale has needed.
+    """
 
     source: Source = Source(f"{SAMPLE}coffee")
     lab: LabName = LAB_NAMES[0]
@@ -172,6 +191,7 @@ class State:
     view: View = View()
     lesson: Bookmark | None = None
     strokes: tuple[Stroke, ...] = ()
+    eps_of_prescale: tuple[float, float] | None = None
 
     def strokes_on(self, shape: tuple[int, ...]) -> tuple[Stroke, ...]:
         """Return the strokes on the image that is on show, which has this shape."""
@@ -222,6 +242,24 @@ class State:
         return replace(self, **nothing)
 
     @property
+    def leaving_data_set(self) -> "State":
+        """The state with its place in any data set noted, so that another input can be shown."""
+        if self.data_set is None or self.data_set.left_at:
+            return self
+        place = FolderPlace(self.source, self.mask, self.selection, self.settings.superpixels)
+        return replace(self, data_set=replace(self.data_set, left_at=place))
+
+    @property
+    def within_data_set(self) -> "State":
+        """The state as it reads the images of its data set, whatever input is on show."""
+        if self.data_set is None or (place := self.data_set.left_at) is None:
+            return self
+        data_set = replace(self.data_set, left_at=None)
+        state = replace(self, data_set=data_set, mask=place.mask, selection=place.selection)
+        reading = {"channels": place.priors.channels, "value_range": place.priors.value_range}
+        return state.tuned("superpixels", **reading)
+
+    @property
     def unviewed(self) -> "State":
         """The state without its view. Two states compute the same if these are equal."""
         return replace(self, view=View())
@@ -246,7 +284,10 @@ class State:
         """The paths of the user's own files."""
         lesson = [self.lesson.file] if self.lesson and self.lesson.file else []
         labelled = dict.fromkeys(each.image for each in self.strokes if each.image != self.source)
-        return [each.path for each in (*self.sources, *lesson, *labelled) if not each.is_sample]
+        place = self.data_set and self.data_set.left_at
+        left = [each for each in (place.image, place.mask) if each] if place else []
+        named = *self.sources, *lesson, *labelled, *left
+        return [each.path for each in named if not each.is_sample]
 
     def with_paths(self, moved: dict[str, str]) -> "State":
         """Return the state with each file that has moved replaced by its new place."""
@@ -256,6 +297,10 @@ class State:
 
         given: dict[str, Any] = {role: at(each) for role, each in self.parameters.given.items()}
         joined, folders = tuple(map(at, self.parameters.joined)), self.data_set
+        if folders:
+            place = folders.left_at
+            place = place and replace(place, image=at(place.image), mask=at(place.mask))
+            folders = Folders(at(folders.images), at(folders.truths), folders.recursive, place)
         return replace(
             self,
             source=at(self.source),
@@ -263,8 +308,7 @@ class State:
             device_output=at(self.device_output),
             truth=at(self.truth),
             mask=at(self.mask),
-            data_set=folders
-            and replace(folders, images=at(folders.images), truths=at(folders.truths)),
+            data_set=folders,
             model=replace(self.model, source=at(self.model.source), inputs=at(self.model.inputs)),
             lesson=self.lesson and replace(self.lesson, file=at(self.lesson.file)),
             strokes=tuple(replace(each, image=at(each.image)) for each in self.strokes),

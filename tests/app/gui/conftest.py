@@ -10,9 +10,15 @@ def qapp_args():
 
 
 @pytest.fixture
-def start(qtbot, tmp_path, monkeypatch):
+def store(tmp_path_factory):
+    """The folder in which this test's windows keep unsaved work."""
+    return tmp_path_factory.mktemp("data") / "unsaved"
+
+
+@pytest.fixture
+def start(qtbot, tmp_path, monkeypatch, store):
     """Open the window as a command line would, in an empty folder."""
-    from PySide6.QtCore import Qt
+    from PySide6.QtCore import QSettings, Qt
     from PySide6.QtWidgets import QApplication
 
     from normscope.kernels import compiled_backend
@@ -29,7 +35,8 @@ def start(qtbot, tmp_path, monkeypatch):
 
     def opened(*words):
         arguments = parser_for(None).parse(list(map(str, words)))
-        window = Window()
+        preferences = QSettings(str(store.with_name("preferences.ini")), QSettings.Format.IniFormat)
+        window = Window(preferences=preferences, work_folder=store)
         qtbot.addWidget(window, before_close_func=Window.close_without_asking)
         window.show()
         window.set_presenting(arguments.present, full_screen=False)

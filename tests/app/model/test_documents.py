@@ -4,12 +4,14 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import normscope as ns
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope.loading.spec import Parameters, Preprocessing
+from normscope.superpixels import labelling
 from normscope_app.model import documents
 from normscope_app.model.lessons import load_lesson
 from normscope_app.model.state import Settings, State, View
@@ -48,6 +50,15 @@ def session_in(folder):
 def test_files_of_version_1_open_whole():
     assert documents.load(STORED / "settings-1.json") == SETTINGS
     assert documents.load(STORED / "session-1.json") == session_in(STORED)
+
+
+def test_version_1_with_strokes_and_a_folder_opens_whole():
+    state = documents.load(STORED / "session-1-strokes.json")
+    classes, right = np.zeros((2, 300, 451), np.uint8)
+    right[10:20, 30:70] = 3
+    labelling.paint(classes, [(each.number, each.pixels) for each in state.strokes_on((300, 451))])
+    np.testing.assert_array_equal(classes, right)
+    assert state.data_set.images.file == STORED / "images"
 
 
 def test_version_1_with_the_settings_that_were_added_to_it_opens_whole():

@@ -85,6 +85,7 @@ class Lab(QObject):
         browsing: The user wants to choose a file for this purpose.
         exporting: The user wants to save this `Export`.
         changed: A job has come up with this `Change` of the state.
+        corrected: A state that cannot be shown, and the `Change` that is to take its place.
         copied: What a text for the clipboard is, and the text.
         outdated: An unchanged state needs another frame, as after a resize.
         resumed: The user asks for another frame, even if the last was stopped or has failed.
@@ -98,6 +99,7 @@ class Lab(QObject):
     browsing = Signal(str)
     exporting = Signal(object)
     changed = Signal(object)
+    corrected = Signal(object, object)
     copied = Signal(str, str)
     outdated = Signal()
     resumed = Signal()

@@ -76,10 +76,15 @@ def write_table(context: JobContext, state: State, path: Path) -> Iterator[Progr
 
 
 @job(Channel.SAVING)
-def write_recording(context: JobContext, state: State, path: Path) -> Iterator[Progress | str]:
+def write_recording(
+    context: JobContext, keep_tensors: bool, state: State, path: Path
+) -> Iterator[Progress | str]:
     scan = yield from context.cache(Scans).whole(state)
-    scan.save(path)
-    yield f"Saved {path}."
+    scan.save(path, keep_tensors=keep_tensors)
+    if keep_tensors:
+        yield f"Saved {path}. Its tensors reveal the input, so mind whom you share it with."
+    else:
+        yield f"Saved {path}. The recording holds no tensor and no word of the input."
 
 
 @job(Channel.SAVING)

@@ -28,7 +28,7 @@ class ModelFrame:
         can_measure: Whether effects are missing that running the model would give.
         takes: The kinds of input that the model takes beside arrays.
         fix_forms: The forms in which the fix can be written, as `exports.write_fixed` names them.
-        instead: The state to go back to, with the reason, if the model has refused new inputs.
+        instead: The state to go back to, with the reason, if new inputs or settings are refused.
     """
 
     state: State
@@ -38,6 +38,7 @@ class ModelFrame:
     is_last: bool = False
     can_measure: bool = False
     is_recording: bool = False
+    has_tensors: bool = True
     work: str = ""
     takes: frozenset[str] = frozenset()
     fix_forms: tuple[str, ...] = ()
@@ -61,6 +62,11 @@ def make_frames(context: JobContext, state: State) -> Iterator[Progress | ModelF
         note = f"{sentence(str(error))} The last scan stays."
         yield ModelFrame(state, instead=Change(replace(state, model=before), note))
         return
+    if why := scanner.diagnoses.why_not(settings):
+        own = state.with_settings(scan=scanner.diagnoses.nearest_known(settings))
+        note = f"{sentence(why)} Scan the model itself to try other settings."
+        yield ModelFrame(state, instead=Change(own, note))
+        return
     for scan, next_work, share in scanner.steps(settings, scans.effects(settings)):
         yield ModelFrame(
             state,
@@ -70,6 +76,7 @@ def make_frames(context: JobContext, state: State) -> Iterator[Progress | ModelF
             is_last=not next_work,
             can_measure=scanner.can_measure and scan.lacks_effects,
             is_recording=scanner.run is None,
+            has_tensors=scanner.recording.has_tensors,
             takes=scanner.run.network.takes if scanner.run else frozenset(),
             fix_forms=_fix_forms(scanner, settings.has_verdicts),
         )

@@ -25,7 +25,7 @@ from normscope.pictures.viewport import Viewport
 from normscope.running.memo import Memo
 from normscope.warmup.stand_in import STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
-from normscope_app.jobs.job import Channel, Pause, job, with_fallback
+from normscope_app.jobs.job import Channel, Pause, errors_of_the_pin, job, with_fallback
 from normscope_app.jobs.normalization.blank import why_blank
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
 from normscope_app.jobs.normalization.painter import (
@@ -151,16 +151,19 @@ class _FrameMaker:
                 frame = self._frame(state, outcomes.current(state), None, pixels, misfits)
             yield frame
             return
-        for each in filter(None, (pinned, state)):
-            yield from outcomes.prepare(each)
+        yield from outcomes.prepare(state)
         if preview := self._preview(state, pixels):
             yield preview
             yield Pause(
                 _PAUSE + _PAUSE_A_VALUE * self._context.inputs.preprocessed(state.spec).stored.size
             )
-        behind = outcomes.pinned(pinned) if pinned else None
         self._last = None
-        frame = self._frame(state, outcomes.current(state), behind, pixels, misfits)
+        current, behind = outcomes.current(state), None
+        if pinned:
+            with errors_of_the_pin():
+                yield from outcomes.prepare(pinned)
+                behind = outcomes.pinned(pinned)
+        frame = self._frame(state, current, behind, pixels, misfits)
         self._last = _LastFrame(frame, pixels)
         yield frame
 

@@ -47,7 +47,10 @@ class _ScoreCache:
         self._by_settings: Memo[dict[object, Scored | BaseException]] = Memo(4)
 
     def steps(self, state: State) -> Iterator[Progress | SetScores]:
-        settings, data_set = state.settings.superpixels, examples_of(state, self._context)
+        settings, data_set = (
+            state.within_data_set.settings.superpixels,
+            examples_of(state, self._context),
+        )
         known = self._by_settings(settings, dict)
         keys = {each: (each, stamps_of(each.files)) for each in data_set.examples}
         version = _version_of(data_set)
@@ -92,7 +95,7 @@ def write_scores(context: JobContext, state: State, path: Path) -> Iterator[Prog
 
 @job(Channel.SEARCH)
 def tune_priors(context: JobContext, state: State, goal: str) -> Iterator[Progress | SetTuning]:
-    settings = state.settings.superpixels
+    settings = state.within_data_set.settings.superpixels
     yield from context.kernels("bass", settings.method)
     data_set = examples_of(state, context)
     version = _version_of(data_set)
@@ -109,11 +112,16 @@ def show_example(context: JobContext, name: str) -> Iterator[Change]:
 
 @job(Channel.FILES)
 def step_through(context: JobContext, steps: int) -> Iterator[Change]:
-    """Show the image so many places on, or the nearest beyond it that can be read."""
-    examples = examples_of(context.latest, context).examples
-    here = [Source.at(each.image).path for each in examples]
-    shown = context.latest.source.path
-    place = here.index(shown) if shown in here else -(steps > 0)
-    yield first_readable(
-        context, [examples[(place + steps * n) % len(here)] for n in range(1, len(here) + 1)]
-    )
+    """Show the image so many places on, or the nearest beyond it that can be read.
+
+    From an input outside the data set, the step leads back to the image that was left.
+    """
+    state = context.latest
+    examples = examples_of(state, context).examples
+    paths = [Source.at(each.image).path for each in examples]
+    left_at = state.data_set and state.data_set.left_at
+    shown = (left_at.image if left_at else state.source).path
+    place = paths.index(shown) if shown in paths else -(steps > 0)
+    first = 0 if left_at and shown in paths else 1
+    places = (place + steps * n for n in range(first, first + len(paths)))
+    yield first_readable(context, [examples[each % len(paths)] for each in places])

@@ -10,12 +10,13 @@ from normscope.pictures.picture import Picture
 from normscope.running.memo import Memo
 from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.images.photo import Photo
+from normscope.superpixels.images.selection import slice_count
 from normscope.superpixels.methods.run import warnings_about
 from normscope.superpixels.methods.schedule import rounds_of
 from normscope.superpixels.scoring.scores import Scores, score
 from normscope.warmup.stand_in import MOST_VALUES, STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
-from normscope_app.jobs.job import Channel, Pause, job, with_fallback
+from normscope_app.jobs.job import Channel, Pause, errors_of_the_pin, job, with_fallback
 from normscope_app.jobs.superpixels.pictures import CutPainter
 from normscope_app.jobs.superpixels.segmentations import (
     WITHOUT_KERNELS,
@@ -31,6 +32,7 @@ class SuperpixelFrame:
     """All that the lab shows for one state. The scores follow in a frame of their own.
 
     Attributes:
+        slices: How many slices the whole input has to choose from.
         unit: What the stored values measure, if the file says.
         cuts: An image's one cut, or a volume's three.
         pictures: The borders on each cut, and last the first cut's filled superpixels.
@@ -38,7 +40,7 @@ class SuperpixelFrame:
 
     state: State
     photo: Photo
-    stored_shape: tuple[int, ...]
+    slices: int
     truth_version: object
     shown: Segmentation
     unit: str
@@ -78,9 +80,11 @@ class _FrameMaker:
         if segmentations.is_slow(state):
             yield self._frame(state, segmentations.preview(state), None, pixels)
             yield from segmentations.wait_for_drag(state)
-        pinned = state.as_pinned
-        for each in filter(None, (pinned, state)):
-            yield from segmentations.work_on(each)
+        if pinned := state.as_pinned:
+            segmentations.backend(state)  # Refuses the current settings, if those are at fault.
+            with errors_of_the_pin():
+                yield from segmentations.work_on(pinned)
+        yield from segmentations.work_on(state)
         shown, number = segmentations.of(state), state.view.round
         has_rounds = state.settings.superpixels.method == "bass"
         if has_rounds and number is not None and number < rounds_of(shown.segments.settings):
@@ -131,6 +135,7 @@ class _FrameMaker:
         if shown.is_preview:
             pictures = [replace(each, title=f"Preview · {each.title}") for each in pictures]
         tensor, version = inputs.input(state.source), self._truth_version(state)
+        slices = slice_count(tensor.stored.shape, state.selection, tensor.tags)
         return SuperpixelFrame(
-            state, photo, tensor.stored.shape, version, shown, tensor.tags.unit, cuts, pictures
+            state, photo, slices, version, shown, tensor.tags.unit, cuts, pictures
         )

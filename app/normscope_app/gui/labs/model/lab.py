@@ -46,7 +46,13 @@ from normscope_app.model.model_choice import ModelChoice
 from normscope_app.model.state import State
 
 _TABLE = Export("table of layers", ["CSV (*.csv)"], exports.write_table)
-_RECORDING = Export("recording", ["Recording (*.npz)"], exports.write_recording)
+_RECORDINGS = [
+    Export(what, ["Recording (*.npz)"], partial(exports.write_recording, keep_tensors))
+    for what, keep_tensors in (("recording", False), ("recording with tensors", True))
+]
+_WITHOUT_TENSORS = (
+    "This recording holds no tensors, so it cannot open a layer or try another precision."
+)
 _FIX_FORMS = {
     "script": ("export_fixed", "fix as Python", ["Python (*.py)"]),
     "checkpoint": ("export_checkpoint", "fixed checkpoint", ["New folder (*)"]),
@@ -143,7 +149,7 @@ class ModelLab(Lab):
 
     def display(self, frame: ModelFrame) -> None:
         if frame.instead:
-            self.changed.emit(frame.instead)
+            self.corrected.emit(frame.state, frame.instead)
             return
         self.frame = frame
         self._draw(frame)
@@ -161,7 +167,7 @@ class ModelLab(Lab):
 
     def menus(self) -> LabMenus:
         block_list = MenuItem("Copy the block list", self._copy_block_list)
-        return LabMenus(exports=[_TABLE, _RECORDING], edit=[block_list])
+        return LabMenus(exports=[_TABLE, *_RECORDINGS], edit=[block_list])
 
     def _draw(self, frame: ModelFrame) -> None:
         scan = frame.scan
@@ -173,7 +179,8 @@ class ModelLab(Lab):
         kinds = [words for kind, words in _IN_FILES.items() if kind in frame.takes]
         self._file.setToolTip(f"A file with {' or '.join([*kinds, 'arrays'])}")
         what = f"A recording of {scan.model}" if scan and frame.is_recording else "The model ran"
-        self._ran_on.setText(f"{what} on {scan.inputs}." if scan else "")
+        limit = "" if frame.has_tensors else f" {_WITHOUT_TENSORS}"
+        self._ran_on.setText(f"{what} on {scan.inputs}.{limit}" if scan else "")
         self._show_causes(cause_rows(scan) if scan else {})
         for form, export in self._fixes.items():
             export.setVisible(form in frame.fix_forms)

@@ -68,7 +68,8 @@ def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
     sentences = [summary.about_verdict(scan, target) for target in scan.verdicts]
     text = "\n".join(sentences) or sentence(summary.about_layers(scan))
     if scan.fails:
-        return text, "bad"
+        all_outputs_hold = scan.verdicts and not any(each.fails for each in scan.verdicts.values())
+        return text, "doubt" if all_outputs_hold else "bad"
     return text, "good" if scan.is_complete and frame.is_last else "info"
 
 

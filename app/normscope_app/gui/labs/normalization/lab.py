@@ -46,6 +46,7 @@ from normscope_app.jobs.normalization import analyses
 from normscope_app.jobs.normalization.frames import NormalizationFrame, make_frames
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
 from normscope_app.jobs.normalization.previews import NormalizationPreview
+from normscope_app.model.choices import with_fix
 from normscope_app.model.command_lines import normalization_command
 from normscope_app.model.state import State, View
 
@@ -380,7 +381,7 @@ class NormalizationLab(PictureLab):
 
     def _apply_fix(self, report: Report | None) -> None:
         if report and report.fix:
-            self.session.adopt(normalization=report.fix)
+            self.session.set(with_fix(self.session.state, report.fix))
             if lines := wording.in_the_model(report.fix):
                 self.told.emit(
                     f"In the model, scale the layer's input and set its epsilon: {lines}"

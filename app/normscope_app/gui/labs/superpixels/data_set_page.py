@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
@@ -30,6 +31,7 @@ class DataSetPage(Card):
 
     changed = Signal(object)
     picked = Signal()
+    told = Signal(str)
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()
@@ -49,7 +51,9 @@ class DataSetPage(Card):
         self._goal = named(goals, "goal", "The score to tune for")
         tip = "Search the priors on half of the images, at this count and contour density."
         self._tune = button("Tune", "tune", self._toggle_tuning, tip)
-        self._adopt = button("Adopt", "adopt", self._adopt_tuned, "Take the tuned priors.")
+        self._adopt = button(
+            "Adopt", "adopt", self._adopt_tuned, "Take the tuned priors and count."
+        )
         self._verdict = named(label(wrap=True), "tuned", "What tuning found")
         tuner = row(self._tune, label("for", "muted"), self._goal, (self._verdict, 1), self._adopt)
         top = row((self._about, 1), truths)
@@ -57,7 +61,7 @@ class DataSetPage(Card):
         runner.progressed.connect(self._notice_stop)
 
     def sync(self) -> None:
-        state, found = self._session.state, self._found
+        state, found = self._session.state.within_data_set, self._found
         settings = state.settings.superpixels
         reading = state.selection, state.mask, settings.channels, settings.value_range
         subject = state.data_set, reading
@@ -111,7 +115,7 @@ class DataSetPage(Card):
         self._runner.cancel(Channel.SEARCH)
         self._show_tuning(None, starts)
         if starts:
-            self._begun_with = self._session.state.settings.superpixels
+            self._begun_with = self._session.state.within_data_set.settings.superpixels
             job = data_sets.tune_priors(self._session.state, self._goal.value)
             self._runner.start(job, self._show_tuning)
 
@@ -132,7 +136,14 @@ class DataSetPage(Card):
 
     def _adopt_tuned(self) -> None:
         if self._found:
-            self._session.adopt(superpixels=self._found.tuning.settings)
+            own, tuned = self._session.state.settings.superpixels, self._found.tuning.settings
+            tuned = replace(tuned, channels=own.channels, value_range=own.value_range)
+            self._session.adopt(superpixels=tuned)
+            if tuned.count != own.count:
+                self.told.emit(
+                    f"The count is now {tuned.count:,}, which is the one that the priors were "
+                    "tuned for. Undo takes both back."
+                )
 
 
 def _mean_text(means: dict[str, float], name: str) -> str:

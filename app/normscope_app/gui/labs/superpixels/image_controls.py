@@ -6,7 +6,7 @@ from PySide6.QtCore import QSignalBlocker
 from PySide6.QtWidgets import QWidget
 
 from normscope.loading.choices import as_whole_volume
-from normscope.superpixels.images.selection import Selection, without_batch
+from normscope.superpixels.images.selection import Selection
 from normscope_app.gui.controls.arrays import Slot
 from normscope_app.gui.controls.form import Form
 from normscope_app.gui.session import Session
@@ -53,9 +53,9 @@ class ImageControls(QWidget):
         self._slices.setVisible(state.selection.slice is not None)
         self._whole.setVisible(state.selection.slice is not None or state.selection.volume)
 
-    def display(self, reading: str, stored: tuple[int, ...]) -> None:
-        """Show how the image was read. `stored` is the shape of the whole input."""
+    def display(self, reading: str, slices: int) -> None:
+        """Show how the image was read, and offer so many slices."""
         self._reading.setText(reading)
         with QSignalBlocker(self._slider):
-            self._slider.setMaximum(without_batch(stored)[0] - 1)
+            self._slider.setMaximum(slices - 1)
             self._slider.setValue(self._session.state.selection.slice or 0)

@@ -32,10 +32,12 @@ from normscope_app.gui.widgets import Choice, Fold, column, holding, icon_button
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.opening import open_images
+from normscope_app.jobs.scratch import is_pasted
 from normscope_app.jobs.superpixels import analyses, classes, data_sets
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
 from normscope_app.jobs.superpixels.pictures import selected_label
 from normscope_app.model.command_lines import superpixel_command
+from normscope_app.model.labs import lab_using
 from normscope_app.model.state import State
 
 _OVERLAYS = {
@@ -73,6 +75,7 @@ class SuperpixelLab(PictureLab):
         self.slices.clicked.connect(self._click)
         self.slices.dragged.connect(self._drag)
         self.slices.resized.connect(self.outdated)
+        session.changed.connect(self._return_to_data_set)
 
     @property
     def _shows_volume(self) -> bool:
@@ -115,6 +118,7 @@ class SuperpixelLab(PictureLab):
         self.cards["Contact sheet"] = self.sheet
         self.data_set = DataSetPage(session, runner, theme)
         self.data_set.changed.connect(self.changed)
+        self.data_set.told.connect(self.told)
         self.data_set.picked.connect(lambda: self.tabs.setCurrentIndex(0))
         self.tabs.addTab(self.data_set, "Data set")
         step = self._step
@@ -167,7 +171,7 @@ class SuperpixelLab(PictureLab):
             self.sync()
         self.ran.emit(shown.ran)
         self.scores.display(frame, self._flipped)
-        self._image.display(frame.photo.reading, frame.stored_shape)
+        self._image.display(frame.photo.reading, frame.slices)
         if (warned := (frame.state.unviewed, frame.warnings)) != self._warned:
             self._warned = warned
             self.told.emit(" ".join(map(wording.sentence, frame.warnings)))
@@ -234,6 +238,14 @@ class SuperpixelLab(PictureLab):
 
     def _step(self, steps: int) -> None:
         self.runner.start(data_sets.step_through(steps), self.changed.emit)
+
+    def _return_to_data_set(self, before: State) -> None:
+        """Show the data set's image again when the user comes back from a layer of a model."""
+        state = self.session.state
+        is_entered = before.lab != state.lab == lab_using("data_set")
+        is_layer = self.runner.is_scratch(state.source.path) and not is_pasted(state.source.path)
+        if is_entered and state.data_set and is_layer and before.source == state.source:
+            self._step(1)
 
     def _switch_pictures(self) -> None:
         """Show the slices for a volume, and the two pictures for an image."""
