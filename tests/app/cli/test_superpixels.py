@@ -139,10 +139,10 @@ def test_a_rerun_in_place_does_not_segment_its_own_outputs(normscope):
     assert written("photos").keys() == {"a.bmp", "a.png", "a.npy", "mean_a.png", "border_a.png"}
 
 
-def test_a_run_that_failed_halfway_still_knows_its_own_files(normscope, file_size_limit):
+def test_a_run_that_fails_halfway_writes_none_of_an_images_outputs(normscope, file_size_limit):
     with file_size_limit(5000):  # Room for the labels and the means, but not for the photograph.
         assert normscope("superpixels in/a.png -o out --format png").status == 2
-    assert written().keys() == {"a.png", "mean_a.png"}
+    assert written() == {}
     assert normscope("superpixels in/a.png -o out --format png").status == 0
 
 
@@ -190,7 +190,7 @@ def test_giving_up_a_run_cancels_the_images_in_progress():
     Image.fromarray(np.tile(photograph(), (3, 3, 1))).save("in/large.png")
     ns.set_threads(2)
     endless, before = ns.Superpixels(rounds=10_000), set(threading.enumerate())
-    outcomes = ns.segment_files(["in/large.png", "in/gone.png"], "out", endless)
+    outcomes = ns.segment_files(["in/large.png", "in/gone.png"], "out", endless, lazy=True)
     assert "no such file" in next(outcomes).error
     outcomes.close()
     for thread in set(threading.enumerate()) - before:

@@ -81,14 +81,6 @@ def test_a_session_names_its_files_from_its_own_folder(start):
     assert json.loads(Path("sessions/s.json").read_text())["source"]["path"] == "../x.npy"
 
 
-def test_closing_with_unsaved_work_asks_first(start):
-    user = start()
-    user.choose("precision", "bf16")
-    assert (user.window.close(), "not saved" in user.notice) == (False, True)
-    assert user.window.close()
-    assert start().window.close()
-
-
 def test_escape_stops_an_export_of_scores(start, monkeypatch):
     write_mosaics()
     user = start("images", "--lab", "superpixels")

@@ -120,9 +120,9 @@ def test_labels_of_a_series_and_of_one_slice_lie_at_the_patients_coordinates():
     write_series(Path("head"), CT)
     right_front_top = [-(-10 + 4 * 0.5), -(-20 + 5 * 0.8), 100 + 2 * 3, 1]
     run("head", labels="nii")
-    np.testing.assert_allclose(nibabel.load("out/head.nii").affine @ [2, 5, 4, 1], right_front_top)
+    np.testing.assert_allclose(nibabel.load("out/head.nii").affine @ [4, 5, 2, 1], right_front_top)
     run("head", labels="nii", slice=2)
-    np.testing.assert_allclose(nibabel.load("out/head.nii").affine @ [5, 4, 0, 1], right_front_top)
+    np.testing.assert_allclose(nibabel.load("out/head.nii").affine @ [4, 5, 0, 1], right_front_top)
 
 
 def test_series_within_a_folder_are_one_volume_each():

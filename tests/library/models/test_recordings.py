@@ -2,13 +2,17 @@
 
 import csv
 import io
+import zipfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import normscope as ns
-from networks import LOUD, saved
+from networks import CHAIN, LOUD, saved
+from normscope.models.facts.array_store import ArrayStore
 from normscope.models.results.layer_table import as_csv
 
 STORED = Path(__file__).parent / "stored"
@@ -16,13 +20,52 @@ STORED = Path(__file__).parent / "stored"
 
 def test_a_recording_gives_the_same_scan_and_any_other_precision(tmp_path):
     scan = ns.scan(saved(tmp_path / "a.onnx"), LOUD)
-    scan.save(path := tmp_path / "run.npz")
+    scan.save(path := tmp_path / "run.npz", keep_tensors=True)
     assert str(ns.scan(path)) == str(scan)
     np.testing.assert_array_equal(np.load(path)["norm/input"], LOUD)
     wide = ns.scan(path, precision="fp32")
     assert (wide.keep_wide, wide.effect) == ([], None)
     with pytest.raises(ns.InputError, match="holds no graph"):
         wide.write_fixed(tmp_path / "b.onnx")
+
+
+@pytest.mark.parametrize("lines", [CHAIN, "s = Mul(x, x) y = Sqrt(s)"])
+@pytest.mark.parametrize("widen", [True, False])
+def test_by_default_a_recording_holds_every_figure_and_no_value(tmp_path, lines, widen):
+    model = saved(tmp_path / "a.onnx", lines)
+    ns.scan(model, LOUD).save(path := tmp_path / "run.npz")
+    with zipfile.ZipFile(path) as archive:
+        assert archive.namelist() == ["recording.json"]
+        text = archive.read("recording.json").decode()
+    assert sum(f"{abs(value):.9f}"[:7] in text for value in LOUD.ravel()) <= 1, "only the peak"
+    scan, again = ns.scan(model, LOUD, widen=widen), ns.scan(path, widen=widen)
+    assert (again.verdicts, again.fix, str(again)) == (scan.verdicts, scan.fix, str(scan))
+    reports = [replace(each.report, reproducer=None) for each in scan.layers]
+    assert ([each.report for each in again.layers], as_csv(again)) == (reports, as_csv(scan))
+
+
+def test_a_recording_without_tensors_opens_under_its_own_settings_and_no_others(tmp_path):
+    scan = ns.scan(saved(tmp_path / "a.onnx"), LOUD, "bf16", flush_to_zero=True)
+    scan.save(path := tmp_path / "run.npz")
+    again = ns.scan(path)
+    assert str(again) == str(scan)
+    with pytest.raises(ns.InputError, match="results only for bf16 with flush to zero"):
+        ns.scan(path, precision="fp16")
+    with pytest.raises(ns.InputError, match="no tensors to keep"):
+        again.save(tmp_path / "copy.npz", keep_tensors=True)
+    again.save(tmp_path / "copy.npz")
+    assert (tmp_path / "copy.npz").read_bytes() == path.read_bytes()
+
+
+def test_threads_read_their_own_arrays_from_one_store():
+    store = ArrayStore()
+
+    def is_kept(number):
+        entry = store.keep(np.full(50_000, number))
+        return all((entry.read() == number).all() for _ in range(20))
+
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(is_kept, range(40)))
 
 
 def test_version_1_opens():
@@ -44,7 +87,7 @@ def test_version_2_opens():
     assert (scan.verdicts["strict"].causes[0].layer, list(scan.fix.guards)) == ("0", ["0", "2"])
 
 
-@pytest.mark.parametrize(("file", "is_checked"), [("2-mask", False), ("3", True)])
+@pytest.mark.parametrize(("file", "is_checked"), [("2-mask", False), ("3", True), ("4", True)])
 def test_a_stored_fix_is_written_with_todays_guard_and_works(file, is_checked, tmp_path):
     scan = ns.scan(STORED / f"recording-{file}.npz")
     mixed, strict = scan.verdicts.values()

@@ -221,6 +221,7 @@ def test_a_recording_keeps_the_verdicts_and_the_fix(tmp_path):
     scan.save(tmp_path / "run.npz")
     again = ns.scan(tmp_path / "run.npz")
     assert (again.verdicts, again.fix, str(again)) == (scan.verdicts, scan.fix, str(scan))
+    scan.save(tmp_path / "run.npz", keep_tensors=True)
     assert "holds no verdict for these settings" in str(ns.scan(tmp_path / "run.npz", None, "bf16"))
 
 
