@@ -111,6 +111,8 @@ def test_tables_that_are_faulty_or_ambiguous_name_the_cause(tmp_path, data, mess
         ("Weight (in kg)\n1,5\n2,5\n", [[1.5], [2.5]]),
         ("Weight in kg\n1,5\n2,05\n", [[1.5], [2.05]]),
         ("what;a;b\n% share;1,5;2\n# a remark\ncost;3;4\n#2;5;6\n", [[1.5, 2], [3, 4], [5, 6]]),
+        ('"a","1","2"\n"% of all","3","4"\n"# 3","5","6"\n', [[1, 2], [3, 4], [5, 6]]),
+        ("value\n\uff11\uff0e\uff15\n2\n", [[1.5], [2]]),
         ("colour,a,b\n#ff0000,1,2\n#00ff00,3,4\n", [[1, 2], [3, 4]]),
         ("#1\t1\t2\nsecond\t3\t4\n", [[1, 2], [3, 4]]),
         ("# version,1,2\nname,a,b\nelm,3,4\n", [[3, 4]]),

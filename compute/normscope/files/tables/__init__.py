@@ -21,6 +21,7 @@ def contents(path: Path) -> Contents:
     if path.stat().st_size > LARGEST_TABLE:
         raise InputError(f"a table may have {LARGEST_TABLE:,} bytes at most; save it as .npy")
     text = read_text(path, errors="replace").replace("\N{MINUS SIGN}", "-")
+    text = text.replace("\N{FULLWIDTH FULL STOP}", ".")
     if "\0" in text:
         raise InputError("it is not text; save it as CSV UTF-8")
     if (array := printed_array(text)) is not None:

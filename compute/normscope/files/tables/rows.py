@@ -86,7 +86,8 @@ def _without_comment(line: str) -> str:
     has_mark = "#" in line or "%" in line or "//" in line
     comment = has_mark and _END_COMMENT.search(line)
     before = line[: comment.start()] if comment else line
-    return before if comment and NUMBERS_ONLY.fullmatch(before) else line
+    is_in_quotes = before.count('"') % 2
+    return before if comment and not is_in_quotes and NUMBERS_ONLY.fullmatch(before) else line
 
 
 def _is_column_of_decimal_commas(lines: dict[int, str]) -> bool:
