@@ -53,6 +53,7 @@ class WorkStore:
         with contextlib.suppress(OSError):  # Then the lock fails.
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.delete(surplus_of(self.available()))
+            self._remove_stray_locks()
         if not self.claim(folder := self.folder / uuid.uuid4().hex):
             raise InputError(f"cannot write to {self.folder}")
         return folder
@@ -78,3 +79,9 @@ class WorkStore:
         self._writer.shutdown()
         for folder in list(self._locks):
             self.release(folder)
+
+    def _remove_stray_locks(self) -> None:
+        """Remove the locks of windows that were killed before they had written anything."""
+        for folder in [lock.with_suffix("") for lock in self.folder.glob("*.lock")]:
+            if self.claim(folder):
+                self.release(folder)
