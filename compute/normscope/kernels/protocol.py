@@ -361,6 +361,12 @@ class HostBackend(Backend, Hashable, Protocol):
     def round_values(self, values: Array, number_format: Format) -> Array:
         """Return the nearest values of the format, as float64."""
 
+    def running_sums(self, left: Array, right: Array) -> Array:
+        """Multiply two stacks of matrices, and round each sum to fp16 after every term in order.
+
+        The operands must be fp16's values. A sum that has overflowed on the way is not finite.
+        """
+
     def compare(
         self,
         right: LazyOutput,

@@ -46,6 +46,7 @@ def _measured(known: Assessment, target: Target, judge: Judge) -> Assessment:
         operations=list(judge.peaks.values()),
         unseen={**judge.trace.unseen, **judge.run.uncompared},
         hidden=_hidden(judge),
+        has_narrow_sums=True,
     )
 
 

@@ -14,6 +14,7 @@ from normscope.models.facts.recording import (
     RecordedLayer,
     Recording,
 )
+from normscope.models.judging.recipes import one_pass, worse_recipe
 from normscope.models.results.findings import ScannedLayer
 from normscope.models.scan_settings import ScanSettings
 from normscope.normalization.settings import Normalization
@@ -51,9 +52,11 @@ class LayerDiagnoses:
         precision, flush_to_zero, widen = conditions
         settings = Conditions(precision, flush_to_zero=flush_to_zero).on(layer.settings)
         if self._recording.has_tensors:
+            settings = worse_recipe(layer, settings)
             figures = _measured(layer, settings, widen)
         else:
             figures = self._recording.figures[conditions][layer.name]
+            settings = one_pass(settings) if figures.is_one_pass else settings
         return ScannedLayer(layer.name, settings, figures.report, None, figures.largest_input)
 
     def figures_to_share(self, conditions: LayerConditions) -> dict[str, LayerFigures]:
@@ -69,7 +72,11 @@ class LayerDiagnoses:
             else:
                 known[layer.name] = self.diagnose(layer, conditions)
         return {
-            name: LayerFigures(replace(each.report, reproducer=None), each.largest_input)
+            name: LayerFigures(
+                replace(each.report, reproducer=None),
+                each.largest_input,
+                each.settings.precision != conditions.precision,
+            )
             for name, each in known.items()
         }
 

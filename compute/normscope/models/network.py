@@ -1,6 +1,6 @@
 """What a scan asks of a model, whichever framework runs it."""
 
-from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import NamedTuple, Protocol
@@ -99,7 +99,7 @@ class Network(Protocol):
     def names_of(self, region: Iterable[Operation]) -> list[str]:
         """Return the modules or nodes to keep wide, with no gap, for a region of operations."""
 
-    def on_batches(self, chosen: slice) -> "Network":
+    def on_batches(self, chosen: Sequence[int]) -> "Network":
         """Return this model with only some of its batches."""
 
     def widened(self) -> "Network":

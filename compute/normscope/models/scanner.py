@@ -107,7 +107,7 @@ class Scanner:
             return kept.read()
         if not self.can_measure:
             raise InputError("the recording does not hold this tensor; scan the model itself")
-        return self._judge(conditions).tensor_of(cause)
+        return self._judge(conditions, {}).tensor_of(cause)
 
     def _judging(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Iterator[str]:
         """Fill in the assessment, and yield before each piece of work what it is."""
@@ -123,16 +123,13 @@ class Scanner:
                 assessments = {**self.recording.assessments, conditions: found}
                 self.recording = replace(self.recording, assessments=assessments)
 
-    def _judge(
-        self, conditions: Conditions, layers: Mapping[str, ScannedLayer] | None = None
-    ) -> Judge:
+    def _judge(self, conditions: Conditions, layers: Mapping[str, ScannedLayer]) -> Judge:
         def start() -> Judge:
             assert self.run is not None
             exact = self.run.exact()
-            reports = {name: layer.report for name, layer in (layers or {}).items()}
-            return Judge(
-                exact, conditions, reports=reports if layers and exact is self.run else None
-            )
+            diagnosed = {name: (each.settings, each.report) for name, each in layers.items()}
+            is_known = diagnosed and exact is self.run
+            return Judge(exact, conditions, diagnosed=diagnosed if is_known else None)
 
         return self._judges(conditions, start)
 

@@ -86,6 +86,10 @@ def _fused() -> None:
     normalize(x, Normalization(operator="running"), mean=0, var=1, backend="cpu")
 
 
+def _products() -> None:
+    cpu_backend().running_sums(_X[None], _X[None])
+
+
 def _bass() -> None:
     noise = np.random.default_rng(0).integers(0, 256, (64, 64, 3))
     for dtype in np.uint8, np.uint16:
@@ -110,13 +114,14 @@ _GROUPS: dict[str, Callable[[], None]] = {
     "curves": _curves,
     "explain": _explain,
     "pictures": _pictures,
+    "products": _products,
     "bass": _bass,
     "merge": _merge,
     "volumes": _volumes,
 }
 _SHARES = (
     ("sums", "small", "fused", "welford", "explain", "volumes"),
-    ("pictures", "values", "bass", "merge", "curves"),
+    ("pictures", "values", "bass", "merge", "curves", "products"),
 )
 ALL = tuple(_GROUPS)
 POLL_SECONDS = 0.05

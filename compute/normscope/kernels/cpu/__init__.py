@@ -11,6 +11,7 @@ from normscope.kernels.cpu import (
     regions,
     rounding,
     rows,
+    running_sums,
     small,
     sums,
     transform,
@@ -38,6 +39,7 @@ class CpuBackend:
     voxel_sums = staticmethod(voxel_sums)
     small_kernel = staticmethod(small.small_kernel)
     round_values = staticmethod(rounding.round_values)
+    running_sums = staticmethod(running_sums.running_sums)
     compare = staticmethod(comparison.compare)
     agreement = staticmethod(agreement.agreement)
     shrink = staticmethod(painting.shrink)

@@ -10,7 +10,7 @@ from normscope.models.facts.operations import Target
 from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 
-CauseKind = Literal["overflow", "underflow", "constant", "rounding", "error"]
+CauseKind = Literal["overflow", "underflow", "constant", "rounding", "accumulation", "error"]
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,8 @@ class Cause:
         operation: The framework's name for the operation, or "norm" for a whole layer.
         peak: The largest magnitude that the operation has to hold.
         kind: overflow; underflow; constant, a stored number that does not fit; rounding, an
-            operation that magnifies the rounding of its input; or error, code that stops.
+            operation that magnifies the rounding of its input; accumulation, a running sum that
+            loses digits or overflows on the way; or error, code that stops.
         what: What the operation computes, in words, such as "the attention scores".
         layer: The name of the layer in `scan.layers` that the cause lies in, or None.
         alike: How many other places of this kind, as in other blocks, fail in this way.
@@ -30,6 +31,8 @@ class Cause:
         region: The modules or nodes that must be wide to cure it, and those alike.
         is_decision: Whether the operation is a choice, such as top-k, that rounding tips over.
         fp32_source: For an error, the module that made an fp32 tensor which the operation met.
+        terms: For an accumulation, the number of terms in each sum.
+        avoided_by: The known runtimes whose own kernels do not fail in this way.
     """
 
     name: str
@@ -43,6 +46,8 @@ class Cause:
     region: list[str] = field(default_factory=list, repr=False)
     is_decision: bool = field(default=False, repr=False)
     fp32_source: str | None = field(default=None, repr=False)
+    terms: int = field(default=0, repr=False)
+    avoided_by: tuple[str, ...] = field(default=(), repr=False)
 
     @property
     def shows_operand(self) -> bool:
@@ -77,7 +82,7 @@ class TargetAssessment:
     """What has been measured on one target. None stands for what has not been looked for yet.
 
     Attributes:
-        losses: The decisive losses among those of all outputs on all batches.
+        losses: The decisive losses of each batch.
         is_failure: Whether those are too large for the tolerance under which they were measured.
         headroom: How many times larger the tightest tensor that matters could be.
         tightest: The module or node that makes that tensor.
@@ -100,6 +105,7 @@ class Assessment:
     Attributes:
         unseen: What no verdict covers, by name, with the reason.
         hidden: The operators whose steps are unknown, by place. Only `strict` needs those steps.
+        has_narrow_sums: Whether `strict` rounded its running sums, as no older scan did.
     """
 
     operations: list[OperationPeak] = field(default_factory=list)
@@ -107,6 +113,7 @@ class Assessment:
     hidden: Mapping[str, str] = field(default_factory=dict)
     targets: Mapping[Target, TargetAssessment] = field(default_factory=dict)
     fix: Fix | None = None
+    has_narrow_sums: bool = False
 
     def with_target(self, target: Target, found: TargetAssessment) -> "Assessment":
         return replace(self, targets={**self.targets, target: found})

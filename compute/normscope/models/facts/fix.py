@@ -73,6 +73,21 @@ class Guard:
         return self.size is not None and self.size <= _LARGEST_SMALL_SET
 
 
+class SumInParts(NamedTuple):
+    """The running sums of one kind in a module or a node, which a fix keeps short.
+
+    Attributes:
+        kind: A "product" or a convolution; a "mean", a sum or a pool; or the mean of a "row".
+        block: The most terms in one part of a product; 0 leaves it whole.
+        exponent: The power of two by which the terms are divided until they have been added up.
+    """
+
+    place: str
+    kind: Literal["product", "mean", "row"]
+    block: int = 0
+    exponent: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Fix:
     """The changes that make a model work in a narrow format.
@@ -87,8 +102,10 @@ class Fix:
         guards: The guard of each normalization layer.
         guarded_calls: The modules whose code calls a normalizing function, which is guarded too.
         scaled_first: The modules whose attention scales its queries before the product.
+        sums: The running sums that are taken in parts, or scaled down.
         wide: The modules or nodes that a converted model keeps in fp32.
         narrow_share: The share of the weights that a converted model holds in the narrow format.
+        operations: How many operations or nodes one run has, before and after; None if not run.
         fp32_effect: What the output loses in fp32 by the fix; None if this fix was never run.
         is_held_out: Whether the last batch was kept out of the planning.
         is_reduced: Whether a fuller fix was dropped for moving the fp32 output.
@@ -104,8 +121,10 @@ class Fix:
     guards: dict[str, Guard] = field(default_factory=dict)
     guarded_calls: list[str] = field(default_factory=list)
     scaled_first: list[str] = field(default_factory=list)
+    sums: list[SumInParts] = field(default_factory=list)
     wide: list[str] = field(default_factory=list)
     narrow_share: float = 1.0
+    operations: tuple[int, int] | None = None
     fp32_effect: float | None = None
     is_held_out: bool = False
     is_reduced: bool = False

@@ -1,10 +1,11 @@
 """One run of a model as a list of operations, in the same form for PyTorch and ONNX."""
 
+import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple, get_args
 
-from normscope.formats import Floating
+from normscope.formats import Array, Floating
 
 Target = Literal["mixed", "strict"]
 TARGETS: tuple[Target, ...] = get_args(Target)
@@ -20,12 +21,58 @@ class Device(NamedTuple):
     Attributes:
         flushes: Whether it turns subnormal numbers into 0.
         only_overflows: Whether it rounds nothing, and only makes too large a number infinite.
+        least_sum_error: A large operation's running sums are narrow only if a sample of them then
+            errs by this share, or if they could overflow.
     """
 
     target: Target
     format: Floating
     flushes: bool = False
     only_overflows: bool = False
+    least_sum_error: float = 0.002
+
+    @property
+    def has_narrow_sums(self) -> bool:
+        """Whether running sums are rounded. Every known device for bf16 adds them up in fp32."""
+        is_strict_fp16 = self.target == "strict" and self.format.name == "fp16"
+        return is_strict_fp16 and not self.only_overflows and self.least_sum_error < math.inf
+
+    @property
+    def with_wide_sums(self) -> "Device":
+        return self._replace(least_sum_error=math.inf)
+
+    @property
+    def rounding(self) -> Hashable:
+        """All that decides how a single number is rounded."""
+        return self.format, self.flushes, self.only_overflows
+
+
+SumKind = Literal["product", "convolution", "pool", "sum", "row"]
+"""A "sum" or a mean leaves out the last axis. A "row" has only that axis, and is wide inside."""
+
+
+class SumFacts(NamedTuple):
+    """What a sample says of an operation's running sums on a strict device.
+
+    Attributes:
+        length: The number of terms in each sum.
+        error: What rounding after each term loses, as a share of the results.
+        peak: The largest sum in the sample, or on the way to one if any could overflow.
+        terms: The terms of the worst sums, with a row for each.
+    """
+
+    kind: SumKind
+    length: int
+    error: float = 0.0
+    peak: float = 0.0
+    terms: Array | None = None
+
+
+def worst_sums(steps: list[SumFacts]) -> SumFacts | None:
+    """Return the facts of a fused operator's step that errs most, with the largest peak of all."""
+    if not steps:
+        return None
+    return max(steps, key=lambda each: each.error)._replace(peak=max(each.peak for each in steps))
 
 
 class Exemptions(NamedTuple):
@@ -80,9 +127,11 @@ class Operation:
         outputs: The indices of the values that it makes.
         total: The largest sum that it holds on the way, as a mean does.
         inner_peak: The largest magnitude among the steps of a fused operator.
+        sums: What is known of its running sums, if it has any and the device rounds them.
         is_decision: Whether it turns real numbers into a choice, as top-k and ceil do.
         is_hidden: Whether its steps are unknown, so that only its operands and results are rounded.
         can_scale_first: Whether it is attention whose scale a fix can move before the product.
+        can_split: Whether a fix has a form of it with short running sums.
         is_guard: Whether it is a step of a guard, which no input can make larger.
         constants: Its stored operands that are too large for the format.
         error: The relative error when it alone is narrow; 0 if that was not tried.
@@ -97,9 +146,11 @@ class Operation:
     outputs: list[int] = field(default_factory=list)
     total: float = 0.0
     inner_peak: float = 0.0
+    sums: SumFacts | None = None
     is_decision: bool = False
     is_hidden: bool = False
     can_scale_first: bool = False
+    can_split: bool = False
     is_guard: bool = False
     constants: list[Constant] = field(default_factory=list)
     error: float = 0.0

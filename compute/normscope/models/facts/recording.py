@@ -136,10 +136,11 @@ class LayerConditions(NamedTuple):
 
 @dataclass(frozen=True)
 class LayerFigures:
-    """What the diagnosis of a layer has found."""
+    """What the diagnosis of a layer has found, perhaps with OpenVINO's one-pass variance."""
 
     report: Report
     largest_input: float
+    is_one_pass: bool = False
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -174,7 +175,8 @@ class Recording:
 
 def tensor_key(cause: Cause) -> str:
     """Return the name under which a recording keeps the values that go wrong at a cause."""
-    return f"causes/{cause.position}-{'operand' if cause.shows_operand else 'result'}"
+    what = "operand" if cause.shows_operand else "result"
+    return f"causes/{cause.position}-{'terms' if cause.kind == 'accumulation' else what}"
 
 
 class Recorder:
@@ -183,11 +185,13 @@ class Recorder:
     Attributes:
         meets_narrow: Whether the model, as it is, holds or makes any fp16 or bf16 tensor.
         hidden: By place, what the model computes out of the sight of a trace, such as "NumPy".
+        operations: The number of operations in one run, or of nodes in the graph.
     """
 
     def __init__(self) -> None:
         self.store = ArrayStore()
         self.meets_narrow = False
+        self.operations = 0
         self.hidden: dict[str, str] = {}
         self.unrecognised: dict[str, Unrecognised] = {}
         self._dropped: set[str] = set()

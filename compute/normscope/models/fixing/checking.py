@@ -6,16 +6,19 @@ from typing import NamedTuple
 
 from normscope.errors import InputError
 from normscope.models.facts.assessment import Cause
-from normscope.models.facts.fix import Fix
-from normscope.models.facts.losses import Loss, decisive
-from normscope.models.facts.operations import TARGETS, Target
+from normscope.models.facts.fix import Fix, Limits
+from normscope.models.facts.losses import Loss
+from normscope.models.facts.operations import TARGETS, Exemptions, Target
 from normscope.models.fixing.plans import plans
+from normscope.models.fixing.splitting import ERRORS, sums_to_split
 from normscope.models.judging.causes import causes_of
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.recorded_run import Comparison, RecordedRun
 
 UNCHANGED = 0.01
 """The share of the tolerance by which a fix may move the output in fp32."""
+_SAFE = 0.2
+"""The share of the tolerance that a fixed model may use before more of its sums are split."""
 _WIDENINGS = 3
 """A converted model stops at its first error, so a later cause shows only once that is cured."""
 
@@ -49,8 +52,13 @@ class _FixedModel:
         return replace(
             self.fix,
             fp32_effect=self._original.run.effect_in(self.in_fp32),
+            operations=(self._original.run.operations, self.judge.run.operations),
             narrow_share=self.judge.run.network.narrow_share(),
         )
+
+    @property
+    def strict_excess(self) -> float:
+        return self.judge.excess(self.judge.comparison("strict"))
 
     def causes(self, target: Target) -> list[Cause]:
         if target not in self._causes:
@@ -65,7 +73,9 @@ def checked_fix(judge: Judge, causes: list[Cause]) -> CheckedFix:
     that test, it is planned again on all batches.
     """
     if judge.run.network.batch_count > 1:
-        planning = Judge(judge.run.on_batches(slice(-1)), judge.conditions)
+        planning = Judge(
+            judge.run.on_batches(range(judge.run.network.batch_count - 1)), judge.conditions
+        )
         has_constants = any(cause.kind == "constant" for cause in causes)
         known = _all_causes(planning) if has_constants else []
         held_out = _tried(replace(_planned(planning, known).fix, is_held_out=True), judge)
@@ -87,7 +97,7 @@ def _planned(judge: Judge, causes: list[Cause]) -> _FixedModel:
         if fix in dropped:
             continue
         if tried := _tried(replace(fix, is_reduced=bool(dropped)), judge):
-            return _with_wide_regions(tried, judge)
+            return _with_wide_regions(_with_more_parts(tried, judge), judge)
         dropped.append(fix)
     # Even the unchanged model differs from run to run, so no change to it can be vouched for.
     unchanged = Fix(format=judge.format.name, is_reduced=True)
@@ -101,6 +111,25 @@ def _tried(fix: Fix, original: Judge) -> _FixedModel | None:
     except InputError:
         return None
     return fixed if original.excess(fixed.in_fp32) <= UNCHANGED else None
+
+
+def _with_more_parts(first: _FixedModel, original: Judge) -> _FixedModel:
+    """Split more of the running sums, for as long as they use up the margin for other inputs."""
+    device, best = first.judge.device("strict"), first
+    if not device.has_narrow_sums or first.strict_excess <= _SAFE:
+        return first
+    with_wide_sums = first.judge.excess(first.judge.rounded(device.with_wide_sums, Exemptions()))
+    goal = max(_SAFE, 1.5 * with_wide_sums)
+    tried = first.fix.sums
+    for least_error in ERRORS[1:]:
+        sums = sums_to_split(original.trace, Limits.of(first.fix.format), least_error)
+        if best.strict_excess <= goal or sums == tried:
+            continue
+        tried = sums
+        fixed = _tried(replace(first.fix, sums=sums), original)
+        if fixed and fixed.strict_excess < 0.8 * best.strict_excess:
+            best = fixed
+    return best
 
 
 def _with_wide_regions(narrow: _FixedModel, original: Judge) -> _FixedModel:
@@ -124,6 +153,6 @@ def _measured(fixed: _FixedModel) -> CheckedFix:
         losses[target] = judge.comparison(target).losses
         written = judge.run.network.run_written(convert=target == "mixed")
         if written is not None and not judge.fails(target):
-            losses[target] = decisive(losses[target] + judge.reference.compare(written).losses)
+            losses[target] = losses[target] + judge.reference.compare(written).losses
     uncured = {target: fixed.causes(target) for target in TARGETS}
     return CheckedFix(fixed.measured_fix, losses, uncured)

@@ -8,6 +8,7 @@ from normscope.models.facts.fix import Fix, Guard, Limits
 from normscope.models.facts.operations import Trace
 from normscope.models.facts.recording import RecordedLayer, Recording, StoredCalls
 from normscope.models.fixing.rescaling import rescaling
+from normscope.models.fixing.splitting import ERRORS, sums_to_split
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.precision import Precision
 
@@ -25,9 +26,10 @@ def plans(recording: Recording, trace: Trace, name: str, harmful: Collection[str
     """Yield fixes for the format `name`. `harmful` are the places whose constants do harm."""
     if FLOATING[name].largest < _WIDE_RANGE:
         guarded = replace(_guarding(recording, name), scaled_first=_tight_attention(trace, name))
+        split = replace(guarded, sums=sums_to_split(trace, Limits.of(name), ERRORS[0]))
         # A part that never ran would not be rescaled with the rest.
-        rescaled = guarded if trace.unseen else _rescaled(guarded, recording, trace)
-        for fix in rescaled, guarded, Fix(format=name):
+        rescaled = split if trace.unseen else _rescaled(split, recording, trace)
+        for fix in rescaled, replace(rescaled, sums=[]), split, guarded, Fix(format=name):
             yield _with_clamps(fix, trace, harmful, all_stored=True)
             yield _with_clamps(fix, trace, harmful, all_stored=False)
             yield fix
@@ -90,7 +92,8 @@ def _tight_attention(trace: Trace, name: str) -> list[str]:
 def _rescaled(fix: Fix, recording: Recording, trace: Trace) -> Fix:
     layers = recording.layers
     sharing = {each.name for each in layers if each.access.shares_moments}
-    found = rescaling(trace, Limits.of(fix.format), fix.guards.keys() - sharing)
+    in_parts = {each.place for each in fix.sums if each.kind != "product"}
+    found = rescaling(trace, Limits.of(fix.format), fix.guards.keys() - sharing, in_parts)
     return replace(
         fix,
         exponents=found.weights,

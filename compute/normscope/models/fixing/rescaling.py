@@ -27,9 +27,14 @@ class Exponents(NamedTuple):
     layers: dict[str, int]
 
 
-def rescaling(trace: Trace, limits: Limits, guarded: Collection[str]) -> Exponents:
-    """Return the exponents. Only a `guarded` layer can make up for a change in its input."""
-    bounds = dict(_bounds(trace, limits))
+def rescaling(
+    trace: Trace, limits: Limits, guarded: Collection[str], in_parts: Collection[str]
+) -> Exponents:
+    """Return the exponents. Only a `guarded` layer can make up for a change in its input.
+
+    A mean in one of the places `in_parts` never holds its whole total.
+    """
+    bounds = dict(_bounds(trace, limits, in_parts))
     if all(high >= 0 for _, high in bounds.values()):
         return Exponents({}, {})
     weights = {each.weight: index for index, each in enumerate(trace.values) if each.weight}
@@ -44,7 +49,9 @@ def rescaling(trace: Trace, limits: Limits, guarded: Collection[str]) -> Exponen
     )
 
 
-def _bounds(trace: Trace, limits: Limits) -> Iterator[tuple[int, tuple[int, int]]]:
+def _bounds(
+    trace: Trace, limits: Limits, in_parts: Collection[str]
+) -> Iterator[tuple[int, tuple[int, int]]]:
     """Yield the lowest and the highest exponent that suit each value outside the layers."""
     outputs = {call.output for call in trace.layer_calls}
     for index, value in enumerate(trace.values):
@@ -52,7 +59,7 @@ def _bounds(trace: Trace, limits: Limits) -> Iterator[tuple[int, tuple[int, int]
         is_inside = maker is not None and (maker.layer is not None or maker.is_guard)
         is_mask = value.peak > limits.largest * 2.0 ** (_REACH / 2)
         if value.rms and not is_mask and (index in outputs or not is_inside):
-            total = 0 if maker is None or is_inside else maker.total
+            total = 0 if maker is None or is_inside or maker.place in in_parts else maker.total
             low = math.ceil(math.log2(_ABOVE_UNDERFLOW * limits.smallest / value.rms))
             high = math.floor(math.log2(limits.constant / max(value.peak, total)))
             yield index, (min(low, 0), high)

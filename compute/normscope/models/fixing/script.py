@@ -33,7 +33,9 @@ from torch.utils._pytree import tree_map
 _UNCHECKED = "# Unchecked: no model has run with this very fix.\n"
 _BEFORE_GUARDS = {
     "guard.py": "def normalized_rows",
+    "long_sums.py": "",
     "template/norms.py": "",
+    "template/sums.py": "",
     "template/torchscript.py": "",
     "template/patches.py": "",
 }
@@ -53,6 +55,7 @@ def script_of(fix: Fix) -> str:
         ),
         "GUARDS": _mapped(classes.rows),
         "GUARDED_CALLS": _listed(list(dict.fromkeys(fix.guarded_calls + fix.scaled_first))),
+        "SUMS": _bracketed([repr(tuple(each)) for each in fix.sums], "[]"),
         "WIDE": _listed(_outermost(fix.wide)),
     }
     digest = hashlib.sha256(repr([tables, classes.sources]).encode()).hexdigest()

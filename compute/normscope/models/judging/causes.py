@@ -1,13 +1,19 @@
 """The causes of a model's failure on a target."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from normscope.models.facts.assessment import Cause
-from normscope.models.facts.operations import Exemptions, Target
+from normscope.models.facts.operations import Device, Exemptions, Operation, Target
 from normscope.models.judging.judge import Judge
+from normscope.models.judging.recorded_run import Comparison
 from normscope.models.judging.search import Culprit, culprits
-from normscope.models.judging.suspects import Suspects
+from normscope.models.judging.suspects import LEAST_ERROR, Suspects
 from normscope.models.network import Stop
+
+_OPENVINO, _ONNX_RUNTIME = "OpenVINO", "ONNX Runtime"
+_GLOBAL_POOLS = "mean", "GlobalAveragePool"
+_PLAIN_SUMS = "sum", "mean", "ReduceSum", "ReduceMean"
 
 
 def causes_of(judge: Judge, target: Target) -> list[Cause]:
@@ -15,9 +21,7 @@ def causes_of(judge: Judge, target: Target) -> list[Cause]:
     if not judge.fails(target):
         return []
     real = judge.comparison(target)
-    device = judge.device(target)
-    # The search rounds an fp32 run, which stands in for the converted model.
-    rounded = real if target == "strict" else judge.rounded(device, Exemptions())
+    device, rounded = _device_for_search(judge, target)
     found = []
     if judge.excess(rounded) > 1:
         trace = judge.probed(target)
@@ -27,7 +31,7 @@ def causes_of(judge: Judge, target: Target) -> list[Cause]:
             return judge.excess(judge.rounded(device, exempt))
 
         searched = culprits(suspects, trial, judge.excess(rounded))
-        found = [_cause(judge, culprit, suspects) for culprit in searched]
+        found = [_cause(judge, target, culprit, suspects) for culprit in searched]
     # An error that the stand-in raises too is only the consequence of what was found.
     if real.stop and not (rounded.stop and found):
         first = _cause_of_stop(judge, real.stop)
@@ -35,12 +39,28 @@ def causes_of(judge: Judge, target: Target) -> list[Cause]:
     return found
 
 
-def _cause(judge: Judge, culprit: Culprit, suspects: Suspects) -> Cause:
+def _device_for_search(judge: Judge, target: Target) -> tuple[Device, Comparison]:
+    """Return the device on which the search runs, and what the model loses on that.
+
+    A rounded fp32 run stands in for a converted model. Each try is a run, so only the suspects'
+    running sums are narrow, unless it takes all the others to make the model fail.
+    """
+    device = judge.device(target)
+    if target == "strict" and not device.has_narrow_sums:
+        return device, judge.comparison(target)
+    quick = device._replace(least_sum_error=LEAST_ERROR)
+    rounded = judge.rounded(quick, Exemptions())
+    if target == "strict" and judge.excess(rounded) <= 1:
+        return device, judge.comparison(target)
+    return quick, rounded
+
+
+def _cause(judge: Judge, target: Target, culprit: Culprit, suspects: Suspects) -> Cause:
     suspect = culprit.suspect
     operation = suspects.operation(suspect)
     places = {suspects.operation(each).place for each in culprit.group}
     names = (name for region in culprit.regions for name in judge.run.network.names_of(region))
-    return Cause(
+    cause = Cause(
         name=(operation.layer or "") if suspect.is_layer else operation.place,
         operation="norm" if suspect.is_layer else operation.name,
         peak=suspect.peak,
@@ -51,7 +71,28 @@ def _cause(judge: Judge, culprit: Culprit, suspects: Suspects) -> Cause:
         position=_position(judge, operation.key, operation.place),
         region=list(dict.fromkeys(names)),
         is_decision=operation.is_decision and suspect.kind == "rounding",
+        terms=operation.sums.length if operation.sums and suspect.kind == "accumulation" else 0,
     )
+    if target != "strict" or judge.format.name != "fp16":
+        return cause
+    is_one_pass = suspect.is_layer and judge.layers[cause.name].variance == "one_pass"
+    return replace(cause, avoided_by=_avoiding(cause, operation, is_one_pass))
+
+
+def _avoiding(cause: Cause, operation: Operation, is_one_pass: bool) -> tuple[str, ...]:
+    """Return the known runtimes that were seen to do this step more safely than `strict`."""
+    if cause.operation == "norm":
+        if is_one_pass:
+            return (_ONNX_RUNTIME,)
+        is_layer_norm = "layer" in operation.name.lower()
+        has_own_overflow = cause.kind == "overflow" and is_layer_norm
+        return (_OPENVINO, _ONNX_RUNTIME) if has_own_overflow else ()
+    if cause.kind == "accumulation" and operation.sums:
+        is_global_pool = operation.sums.kind == "pool" and operation.name in _GLOBAL_POOLS
+        if is_global_pool:
+            return (_OPENVINO,)
+        return (_ONNX_RUNTIME,) if operation.name in _PLAIN_SUMS else ()
+    return ()
 
 
 def _cause_of_stop(judge: Judge, stop: Stop) -> Cause:

@@ -36,7 +36,7 @@ def _rooms_that_fit(judge: Judge, target: Target) -> list[Room]:
         is_narrow = each.layer is None if is_strict else each.key not in judge.own_wide(target)
         peak = trace.peak_of(each.outputs)
         if is_strict:
-            peak = max(peak, each.total, each.inner_peak)
+            peak = max(peak, each.total, each.inner_peak, each.sums.peak if each.sums else 0)
         # A model may clamp to the format's own limit, which says nothing about its room.
         if is_narrow and not each.is_guard and 0 < peak < largest:
             rooms.append(Room(largest / peak, each.place))

@@ -8,8 +8,10 @@ from normscope.diagnosis.together import diagnose_together
 from normscope.formats import FLOATING, Array
 from normscope.models.facts.assessment import Cause, Conditions, OperationPeak
 from normscope.models.facts.losses import excess_of
-from normscope.models.facts.operations import Device, Exemptions, Keys, Target, Trace
+from normscope.models.facts.operations import Device, Exemptions, Keys, Target, Trace, worst_sums
+from normscope.models.judging.recipes import worse_recipe
 from normscope.models.judging.recorded_run import Comparison, RecordedRun
+from normscope.normalization.settings import Normalization
 
 
 class Judge:
@@ -25,15 +27,25 @@ class Judge:
         run: RecordedRun,
         conditions: Conditions,
         reference: RecordedRun | None = None,
-        reports: Mapping[str, Report] | None = None,
+        diagnosed: Mapping[str, tuple[Normalization, Report]] | None = None,
     ) -> None:
-        """`reports` are those on the model's layers, if they have been diagnosed already."""
+        """`diagnosed` has each layer's settings and report, if those are known already."""
         self.run = run
         self.reference = reference or run
         self.conditions = conditions
         self.format = FLOATING[conditions.precision.input]
-        self._given_reports = reports
-        self._layers = {each.name: conditions.on(each.settings) for each in run.recording.layers}
+        self._diagnosed = diagnosed
+        self._names = [layer.name for layer in run.recording.layers]
+
+    @cached_property
+    def layers(self) -> Mapping[str, Normalization]:
+        """How a strict device computes each layer."""
+        if self._diagnosed is not None:
+            return {name: settings for name, (settings, _) in self._diagnosed.items()}
+        return {
+            layer.name: worse_recipe(layer, self.conditions.on(layer.settings))
+            for layer in self.run.recording.layers
+        }
 
     def device(self, target: Target) -> Device:
         return Device(target, self.format, self.conditions.flush_to_zero)
@@ -52,7 +64,7 @@ class Judge:
     def rounded(self, device: Device, exempt: Exemptions) -> Comparison:
         """Return what the model loses when it runs in fp32 and is rounded as on a device."""
         exempt = exempt._replace(own_wide=self.own_wide(device.target))
-        return self.reference.compare(self.run.network.run_rounded(device, self._layers, exempt))
+        return self.reference.compare(self.run.network.run_rounded(device, self.layers, exempt))
 
     def own_wide(self, target: Target) -> Keys:
         """Return the operations that the model does in fp32 on a target, of its own accord."""
@@ -65,11 +77,11 @@ class Judge:
     @cached_property
     def trace(self) -> Trace:
         """The operations of the exact run."""
-        return self.run.network.trace(self._layers, self.device("strict"), probe=False)
+        return self.run.network.trace(self._names, self.device("strict"), probe=False)
 
     def probed(self, target: Target) -> Trace:
         """Return the operations of the exact run, each with its own error on a target."""
-        return self.run.network.trace(self._layers, self.device(target), probe=True)
+        return self.run.network.trace(self._names, self.device(target), probe=True)
 
     @cached_property
     def peaks(self) -> dict[Hashable, OperationPeak]:
@@ -83,9 +95,13 @@ class Judge:
         return found
 
     def tensor_of(self, cause: Cause) -> Array:
-        """Return the exact values that go wrong at a cause."""
+        """Return the exact values that go wrong at a cause, or the terms of its worst sums."""
         key = list(self.peaks)[cause.position]
-        return self.run.network.tensor_of(key, self._layers, cause.shows_operand)
+        if cause.kind == "accumulation":
+            found = [each.sums for each in self.trace.operations if each.key == key and each.sums]
+            if (worst := worst_sums(found)) and worst.terms is not None:
+                return worst.terms
+        return self.run.network.tensor_of(key, self._names, cause.shows_operand)
 
     @cached_property
     def _strict(self) -> Comparison:
@@ -94,15 +110,15 @@ class Judge:
     @cached_property
     def _converted(self) -> tuple[Comparison, Keys]:
         own_wide: set[Hashable] = set()
-        outputs = self.run.network.run_converted(self.device("mixed"), self._layers, own_wide)
+        outputs = self.run.network.run_converted(self.device("mixed"), self._names, own_wide)
         comparison = self.reference.compare(outputs)
         return comparison, frozenset(own_wide)
 
     @cached_property
     def _reports(self) -> Mapping[str, Report]:
-        if self._given_reports is not None:
-            return self._given_reports
+        if self._diagnosed is not None:
+            return {name: report for name, (_, report) in self._diagnosed.items()}
         return {
-            layer.name: diagnose_together(layer.problems(self._layers[layer.name]), widen=True)
+            layer.name: diagnose_together(layer.problems(self.layers[layer.name]), widen=True)
             for layer in self.run.recording.layers
         }

@@ -1,7 +1,7 @@
 """A model that has run once as it is: what its layers were given, and what it answered."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -33,6 +33,7 @@ class RecordedRun:
         uncompared: The outputs that cannot be compared in full, by name, with the reason.
         hidden: By place, what the model computes out of the sight of a trace.
         meets_narrow: Whether the run was not exact, since some of its tensors were narrow.
+        operations: The number of operations in one run, or of nodes in the graph.
     """
 
     network: Network
@@ -41,6 +42,7 @@ class RecordedRun:
     uncompared: Mapping[str, str]
     hidden: Mapping[str, str]
     meets_narrow: bool
+    operations: int
 
     @classmethod
     def of(cls, network: Network, keep_outputs: bool = True) -> "RecordedRun":
@@ -63,8 +65,15 @@ class RecordedRun:
             unrecognised=recorder.unrecognised,
             metric=main[0] if main else "rms",
         )
-        kept = originals if main else []
-        return cls(network, recording, kept, uncompared, recorder.hidden, recorder.meets_narrow)
+        return cls(
+            network=network,
+            recording=recording,
+            originals=originals if main else [],
+            uncompared=uncompared,
+            hidden=recorder.hidden,
+            meets_narrow=recorder.meets_narrow,
+            operations=recorder.operations,
+        )
 
     def exact(self) -> "RecordedRun":
         """Return the run against which narrow runs are held: this one, if that was in fp32."""
@@ -98,10 +107,10 @@ class RecordedRun:
         )
         return max((each.effect for each in counted), default=0.0)
 
-    def on_batches(self, chosen: slice) -> "RecordedRun":
+    def on_batches(self, chosen: Sequence[int]) -> "RecordedRun":
         """Return the run of some batches. Its layers remain those of all."""
         network = self.network.on_batches(chosen)
-        return replace(self, network=network, originals=self.originals[chosen])
+        return replace(self, network=network, originals=[self.originals[i] for i in chosen])
 
 
 def _stored(output: Output, recorder: Recorder) -> dict[str, StoredLeaf]:

@@ -11,7 +11,7 @@ from normscope.models.judging.suspects import Suspect, Suspects
 
 _DEPTHS = 1, 3, 9, 27
 _DEPTH_OF_DECISIONS = 9
-_LIKELIEST_LAST = "rounding", "underflow", "constant", "overflow"
+_LIKELIEST_LAST = "rounding", "accumulation", "underflow", "constant", "overflow"
 _GROUPS_TO_BISECT = 2
 
 Group = list[Suspect]

@@ -9,7 +9,7 @@ from normscope.diagnosis.report import Report
 from normscope.models.facts.assessment import CauseKind
 from normscope.models.facts.operations import Device, Keys, Operation, Trace
 
-_LEAST_ERROR, _STEPS = 0.01, 4
+LEAST_ERROR, _STEPS = 0.01, 4
 """An operation is a suspect if by itself it errs by this share, and by so many steps."""
 _STEPS_OF_SLIGHT_ERROR = 2
 _NEAR_UNDERFLOW, _STEPS_TO_SOFTMAX = 16, 4
@@ -26,7 +26,7 @@ _IN_WORDS = {
     "(var|std)(_mean)?|.*norm(alization)?|reduce(l2|sumsquare)|.*dist.*|hypot": "the squares",
     "lstm|gru|rnn|mkldnn_rnn_layer": "the gates",
     "sin|cos": "the angles",
-    "(reduce)?(sum|mean)|cumsum|globalaveragepool": "the totals",
+    "(reduce)?(sum|mean)|cumsum|.*av(erage|g_)pool.*": "the totals",
 }
 
 
@@ -57,7 +57,7 @@ class Suspects:
     def groups(self, with_slight_errors: bool = False) -> list[list[Suspect]]:
         """Return the suspects, together with their likes in the model's other blocks."""
         step = 2.0**-self._device.format.fraction_bits
-        usual = max(_LEAST_ERROR, _STEPS * step)
+        usual = max(LEAST_ERROR, _STEPS * step)
         return self._grouped(
             self._all(_STEPS_OF_SLIGHT_ERROR * step if with_slight_errors else usual)
         )
@@ -157,7 +157,15 @@ class Suspects:
         if peak > narrow.largest:
             is_own = is_narrow and not self._inherits_overflow(operation)
             return Suspect(index, "overflow", peak) if is_own else None
-        if not errs or operation.is_guard:
+        if operation.is_guard:
+            return None
+        if (
+            is_strict
+            and (sums := operation.sums)
+            and sums.error > max(least_error, operation.error)
+        ):
+            return Suspect(index, "accumulation", max(sums.peak, made))
+        if not errs:
             return None
         sizes = (self._trace.values[each].rms for each in (*operation.inputs, *operation.outputs))
         is_faint = any(0 < size < _NEAR_UNDERFLOW * narrow.smallest_normal for size in sizes)

@@ -2,7 +2,7 @@
 
 import contextlib
 import copy
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -103,6 +103,7 @@ class OnnxNetwork:
         for layer in (each for each in self._layers if each.name not in self._choices):
             recorder.refuse(layer.name, Unrecognised("nothing enters it on these inputs"))
         recorder.meets_narrow = self._has_narrow_values
+        recorder.operations = len(self._program.nodes)
 
     def run(self, emulated: LayerSettings) -> Outputs:
         return self._run(self._own_step, self._named(emulated), partial(self._emulate, emulated))
@@ -141,7 +142,7 @@ class OnnxNetwork:
                 return decisions[key]
             if key in unrounded:
                 return self._program.exactly(node, values)
-            return rounding.run(node, values, is_strict)
+            return rounding.run(node, values, device)
 
         visited = [] if device.only_overflows else emulated
         visit = partial(self._emulate, layers)
@@ -187,9 +188,9 @@ class OnnxNetwork:
     def names_of(self, region: Iterable[Operation]) -> list[str]:
         return list(map(name_of, self._graph.without_gaps({str(each.key) for each in region})))
 
-    def on_batches(self, chosen: slice) -> "OnnxNetwork":
+    def on_batches(self, chosen: Sequence[int]) -> "OnnxNetwork":
         other = copy.copy(self)
-        other._feeds = self._feeds[chosen]
+        other._feeds = [self._feeds[index] for index in chosen]
         return other
 
     def widened(self) -> "OnnxNetwork":
@@ -266,7 +267,7 @@ class OnnxNetwork:
     def _rounding(self, device: Device) -> Rounding:
         if device.only_overflows:
             return Rounding(self._program, device)
-        return self._roundings(device[1:], partial(Rounding, self._program, device))
+        return self._roundings(device.rounding, partial(Rounding, self._program, device))
 
     def _captured(self, feed: Values, keys: Keys, operands: bool = False) -> dict[Hashable, Any]:
         """Return the exact results of some nodes, by key, after their operands if asked for."""

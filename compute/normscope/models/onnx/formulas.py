@@ -80,7 +80,7 @@ def _local_response_norm(given: dict[str, Any], x: Any) -> Any:
     size = given["size"]
     widths = [(0, 0), ((size - 1) // 2, size // 2), *[(0, 0)] * (x.ndim - 2)]
     windows = np.lib.stride_tricks.sliding_window_view(np.pad(x * x, widths), size, axis=1)
-    total = stepwise(windows, x.after).sum(-1)
+    total = stepwise(windows, x.hooks).sum(-1)
     base = given.get("bias", 1.0) + given.get("alpha", 1e-4) / size * total
     return x / np.power(base, given.get("beta", 0.75))
 

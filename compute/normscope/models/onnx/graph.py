@@ -21,7 +21,7 @@ from normscope.files.onnx_models import read_model, read_tensor, sparse_entry, t
 
 CASTS = "Cast", "CastLike", "Identity"
 GUARD = "/range_guard"
-"""Marks the names of the nodes that a fix has put in the place of a layer."""
+"""Marks the names of the nodes that a fix has put in the place of a layer or a mean."""
 _LARGEST_SHAPE = 64
 _OF_SHAPE_ALONE = "Shape", "Size"
 

@@ -1,4 +1,4 @@
-"""Values with the few methods of a PyTorch tensor that the guard uses. Each use adds a node."""
+"""Values with the few methods of a PyTorch tensor that a fix uses. Each use adds a node."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto, helper
 
+from normscope.formats import Array
 from normscope.models.onnx.editing import Editor
 
 _AXES_AS_INPUT = {"Unsqueeze": 13, "ReduceMean": 18, "ReduceMax": 18, "ReduceMin": 18}
 """The opset from which each operator takes its axes as an input."""
 _BOUNDS_AS_INPUTS = _PADS_AS_INPUT = 11
+_SIZES_AS_INPUT, _COUNT_AS_ATTRIBUTE = 13, 18
 _INTEGER = np.dtype(np.int64)
 
 
@@ -55,6 +57,30 @@ class NodeList:
     def value(self, name: str, rank: int, dtype: np.dtype[Any]) -> "GraphValue":
         """Return one of the graph's own values, in the type in which the nodes compute."""
         return GraphValue(self, name, rank, dtype).to(self.real)
+
+    def weight(self, name: str, values: Array) -> "GraphValue":
+        """Store a part of a weight."""
+        stored = self._editor.constant(f"{name}_part", np.ascontiguousarray(values))
+        return self.value(stored, values.ndim, values.dtype)
+
+    def apply(
+        self, kind: str, operands: "Sequence[GraphValue]", rank: int, **attributes: Any
+    ) -> "GraphValue":
+        """Return the result of any operator on real numbers."""
+        name = self.add(kind, *(each.name for each in operands), **attributes)
+        return GraphValue(self, name, rank, self.real)
+
+    def add_several(self, kind: str, count: int, *inputs: str, **attributes: Any) -> list[str]:
+        """Append a node with so many outputs, and return their names."""
+        first = self._editor.add(self._nodes, self._prefix, kind, *inputs, **attributes)
+        self._nodes[-1].output.extend(self._editor.new_name(first) for _ in range(count - 1))
+        return list(self._nodes[-1].output)
+
+    def give_out(self, result: "GraphValue", old: NodeProto, name: str) -> None:
+        """Let a result take the place of a node's output of this name."""
+        old.output[list(old.output).index(name)] = self._editor.new_name(f"{name}_unfixed")
+        self.add("Identity", result.name)
+        self._nodes[-1].output[0] = name
 
 
 class GraphValue:
@@ -162,17 +188,32 @@ class GraphValue:
     def reshape_as(self, other: "GraphValue") -> "GraphValue":
         return self._then("Reshape", self._nodes.add("Shape", other.name), rank=other.rank)
 
-    def take(self, indices: list[int]) -> "GraphValue":
-        return self._then("Gather", self._nodes.integers(indices))
+    def take(self, indices: list[int], axis: int = 0) -> "GraphValue":
+        return self._then("Gather", self._nodes.integers(indices), axis=axis)
 
-    def padded(self, count: "int | GraphValue") -> "GraphValue":
-        """Return the values with so many zeros at the end of the last axis."""
-        nodes, last = self._nodes, self.rank - 1
+    def padded(self, count: "int | GraphValue", axis: int = -1) -> "GraphValue":
+        """Return the values with so many zeros at the end of an axis."""
+        nodes, axis = self._nodes, axis % self.rank
         if nodes.opset >= _PADS_AS_INPUT:
-            return self._then("Pad", nodes.integers([*[0] * (self.rank + last), count]))
+            ends = (count if each == axis else 0 for each in range(self.rank))
+            return self._then("Pad", nodes.integers([*[0] * self.rank, *ends]))
         zero = nodes.constant(np.zeros([1] * self.rank).tolist(), self.dtype)
-        repeats = nodes.integers([*map(self.length, range(last)), count])
-        return self._then("Concat", nodes.add("Tile", zero, repeats), axis=last)
+        lengths = [count if each == axis else self.length(each) for each in range(self.rank)]
+        return self._then("Concat", nodes.add("Tile", zero, nodes.integers(lengths)), axis=axis)
+
+    def split(self, parts: int | list[int], axis: int) -> "list[GraphValue]":
+        """Cut the values along an axis, into so many equal parts or into parts of these lengths."""
+        nodes, inputs = self._nodes, [self.name]
+        options: dict[str, Any] = {"axis": axis % self.rank}
+        if isinstance(parts, int):
+            options |= {"num_outputs": parts} if nodes.opset >= _COUNT_AS_ATTRIBUTE else {}
+        elif nodes.opset >= _SIZES_AS_INPUT:
+            inputs.append(nodes.integers(parts))
+        else:
+            options["split"] = parts
+        count = parts if isinstance(parts, int) else len(parts)
+        names = nodes.add_several("Split", count, *inputs, **options)
+        return [GraphValue(nodes, name, self.rank, self.dtype) for name in names]
 
     def _then(
         self, kind: str, *inputs: str, rank: int | None = None, **attributes: Any

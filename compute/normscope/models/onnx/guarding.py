@@ -17,18 +17,14 @@ from normscope.models.onnx.runtime import Program
 def put_guard(editor: Editor, program: Program, layer: GraphLayer, guard: Guard) -> None:
     """Make a layer's output by the guard. Its old nodes stay only if something else reads them."""
     last = first_output(layer.nodes[-1])
-    after = editor.after[last]
     real = np.result_type(np.float32, program.dtypes[layer.inputs[0]])
-    nodes = NodeList(editor, after, f"{layer.name}{GUARD}", real)
+    nodes = NodeList(editor, editor.after[last], f"{layer.name}{GUARD}", real)
 
     def value(name: str, renamed: str = "") -> GraphValue:
         return nodes.value(renamed or name, len(program.shapes[name]), program.dtypes[name])
 
     def give_out(result: GraphValue, name: str) -> None:
-        outputs = editor.nodes[last].output
-        outputs[list(outputs).index(name)] = editor.new_name(f"{name}_unguarded")
-        nodes.add("Identity", result.to(program.dtypes[name]).name)
-        after[-1].output[0] = name
+        nodes.give_out(result.to(program.dtypes[name]), editor.nodes[last], name)
 
     x = functools.reduce(operator.add, map(value, layer.inputs))
     y = _normalized(x, guard)

@@ -5,11 +5,14 @@ from typing import Any
 import numpy as np
 from onnx import NodeProto
 
+from normscope.formats import Array
 from normscope.models.facts.operations import Device
 from normscope.models.onnx.graph import uses
 from normscope.models.onnx.layer import Values
 from normscope.models.onnx.runtime import NARROW, Program, is_real, keeps_its_operands
+from normscope.models.onnx.stepwise import StepHooks
 from normscope.models.onnx.written_out import run_in_steps
+from normscope.models.sums.products import RunningSums
 
 _ONLY_FIRST_OPERAND = "Resize", "Upsample"
 """The other operands of these are scales, which no device or converter narrows."""
@@ -36,7 +39,7 @@ class Rounding:
         return narrow
 
     @np.errstate(all="ignore")
-    def run(self, node: NodeProto, values: Values, is_strict: bool) -> dict[str, Any]:
+    def run(self, node: NodeProto, values: Values, device: Device) -> dict[str, Any]:
         """Return a node's outputs, from rounded operands and rounded themselves."""
         if keeps_its_operands(node) or node.op_type in _ONLY_FIRST_OPERAND:
             operands = self._program.operands(node, values)
@@ -44,8 +47,13 @@ class Rounding:
                 operands[name] = self.rounded(operands[name])
         else:
             operands = {name: self._operand(name, values) for name in uses(node)}
-        if is_strict:
-            return run_in_steps(self._program, node, operands, self.rounded)
+        if device.target == "strict":
+
+            def add_up(sums: RunningSums, wide: Array) -> Array | None:
+                return sums.result(wide, device.least_sum_error)
+
+            hooks = StepHooks(self.rounded, add_up if device.has_narrow_sums else None)
+            return run_in_steps(self._program, node, operands, hooks)
         results = self._program.wide(node, operands)
         return {name: self.rounded(x) for name, x in results.items()}
 

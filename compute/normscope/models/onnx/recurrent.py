@@ -37,7 +37,7 @@ def _is_usual(node: NodeProto, given: dict[str, Any]) -> bool:
 
 def _sigmoid(x: Any) -> Any:
     """Return the sigmoid as one step. Its exponential overflows only without harm."""
-    return stepwise(x.after(1 / (1 + np.exp(-np.asarray(x)))), x.after)
+    return stepwise(x.hooks.after(1 / (1 + np.exp(-np.asarray(x)))), x.hooks)
 
 
 def _lstm_cell(_: Any, from_x: Any, weights: Any, bias: Any, h: Any, c: Any) -> tuple[Any, Any]:
@@ -94,7 +94,7 @@ def _recurrent(
         from_x = x @ of_x[side].T + bias_x
         is_reversed = side == 1 or given.get("direction") == b"reverse"
         for time in reversed(range(steps)) if is_reversed else range(steps):
-            before = stepwise(h[side], x.after), stepwise(c[side], x.after)
+            before = stepwise(h[side], x.hooks), stepwise(c[side], x.hooks)
             new_h, new_c = cell(given, from_x[time], of_h[side], bias_h, *before)
             goes_on = time < lengths
             states[time, side, goes_on] = new_h[goes_on]

@@ -1,4 +1,4 @@
-"""A copy of an ONNX model with a fix: clamped constants, rescaled weights and guarded norms."""
+"""A copy of an ONNX model with a fix: clamps, rescaled weights, guards and short sums."""
 
 import numpy as np
 import onnx
@@ -7,10 +7,11 @@ from onnx import numpy_helper
 from normscope.formats import Array
 from normscope.models.facts.fix import Fix, Limits
 from normscope.models.onnx.editing import Editor, set_attribute
-from normscope.models.onnx.graph import fill_of, first_output
+from normscope.models.onnx.graph import fill_of, first_output, fixed_shapes, name_of
 from normscope.models.onnx.guarding import put_guard
 from normscope.models.onnx.layer import GraphLayer
 from normscope.models.onnx.runtime import Program
+from normscope.models.onnx.splitting import SumSplitter
 
 
 def fixed_model(
@@ -19,10 +20,27 @@ def fixed_model(
     """Return the fixed model. `program` is that of the original, and has run."""
     editor = Editor(original)
     _change_weights(editor, program, fix, Limits.of(fix.format))
+    if fix.sums:
+        _split_sums(editor, original, program, fix)
     for layer in layers:
         if layer.name in fix.guards:
             put_guard(editor, program, layer, fix.guards[layer.name])
     return editor.finish()
+
+
+def _split_sums(editor: Editor, original: onnx.ModelProto, program: Program, fix: Fix) -> None:
+    changed = {each.name: each for each in editor.model.graph.initializer}
+
+    def stored(name: str) -> Array | None:
+        if name in program.stored:
+            return program.read(name)
+        return numpy_helper.to_array(changed[name]) if name in changed else None
+
+    splitter = SumSplitter(editor, program, fixed_shapes(original), stored)
+    plans = {each.place: each for each in fix.sums}
+    for node in program.nodes:
+        if name_of(node) in plans:
+            splitter.split(node, plans[name_of(node)])
 
 
 def _change_weights(editor: Editor, program: Program, fix: Fix, limits: Limits) -> None:

@@ -13,9 +13,11 @@ from normscope.models.facts.operations import (
     Device,
     LayerCall,
     Operation,
+    SumFacts,
     Trace,
     Value,
     inner_peak,
+    worst_sums,
 )
 from normscope.models.onnx.graph import (
     GUARD,
@@ -31,7 +33,10 @@ from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.narrow import Rounding
 from normscope.models.onnx.runtime import Program, is_real
 from normscope.models.onnx.scaling_rules import relations_of
+from normscope.models.onnx.stepwise import StepHooks
+from normscope.models.onnx.sums import can_split, running_sums
 from normscope.models.onnx.written_out import MEANS, is_fused, is_hidden, run_in_steps
+from normscope.models.sums.products import RunningSums
 
 _TO_WHOLE_NUMBERS = "Floor", "Ceil", "Round", "Sign", "Hardmax"
 
@@ -51,6 +56,7 @@ class Tracer:
         self._program = program
         self._graph = graph
         self._largest = device.format.largest
+        self._device = device
         self._is_strict = device.target == "strict"
         self._rounding = rounding
         self._layer_of = {first_output(node): each.name for each in layers for node in each.nodes}
@@ -77,14 +83,16 @@ class Tracer:
         if node.op_type in MEANS and operation.outputs:
             count = operands[node.input[0]].size // results[key].size
             operation.total = trace.peak_of(operation.outputs) * count
+            operation.sums = SumFacts("sum", count)
         fits = trace.peak_of([*operation.inputs, *operation.outputs]) <= self._largest
         if self._rounding and fits and inputs:
-            narrow = self._rounding.run(node, values, self._is_strict)
+            narrow = self._rounding.run(node, values, self._device.with_wide_sums)
             operation.error = _error(results[key], narrow[key])
         if inputs:
-            operation.inner_peak = self._inner_peak(node, operands, operation)
+            self._look_inside(node, operands, results[key], operation)
             operation.is_decision = _is_decision(node, results)
             operation.is_hidden = is_hidden(node, self._program.opset)
+        operation.can_split = can_split(node, operands)
         operation.is_guard = GUARD in node.name
         self._note_limits(node, results)
         trace.operations.append(operation)
@@ -111,19 +119,30 @@ class Tracer:
             self._fix_scales([*layer.operands, layer.output])
         return values[layer.output]
 
-    def _inner_peak(self, node: NodeProto, operands: dict[str, Any], operation: Operation) -> float:
-        if not (
-            self._is_strict and operation.layer is None and is_fused(node, self._program.opset)
-        ):
-            return 0.0
-        peaks = []
+    def _look_inside(
+        self, node: NodeProto, operands: dict[str, Any], result: Any, operation: Operation
+    ) -> None:
+        """Note a node's running sums and, if it is fused, the largest value among its steps."""
+        if not self._is_strict or operation.layer is not None:
+            return
+        peaks: list[float] = []
+        facts: list[SumFacts] = []
 
-        def note(x: Array) -> Array:
+        def note_peak(x: Array) -> Array:
             peaks.append(_measured(x).peak)
             return x
 
-        run_in_steps(self._program, node, operands, note)
-        return inner_peak(peaks, self.trace.peak_of(operation.inputs), self._largest)
+        def note_sums(sums: RunningSums | None, _: Any = None) -> None:
+            if sums and self._device.has_narrow_sums:
+                facts.append(sums.facts())
+
+        if is_fused(node, self._program.opset):
+            run_in_steps(self._program, node, operands, StepHooks(note_peak, note_sums))
+            read = self.trace.peak_of(operation.inputs)
+            operation.inner_peak = inner_peak(peaks, read, self._largest)
+        else:
+            note_sums(running_sums(self._program, node, operands, result))
+        operation.sums = worst_sums(facts) or operation.sums
 
     def _index(self, node: NodeProto, position: int, operands: Values) -> int:
         name = node.input[position]

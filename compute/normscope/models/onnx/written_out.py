@@ -5,7 +5,7 @@ Many operators come with a function body. The formulas in `formulas.py` stand in
 
 import functools
 import re
-from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,17 @@ import onnx
 import onnx.inliner
 from onnx import NodeProto, helper
 
-from normscope.formats import Array
 from normscope.models.onnx.formulas import formula_of
 from normscope.models.onnx.graph import first_output, subgraphs, uses
 from normscope.models.onnx.runtime import Program, is_real
-from normscope.models.onnx.stepwise import stepwise
+from normscope.models.onnx.stepwise import StepHooks, stepwise
+from normscope.models.onnx.sums import is_plain_einsum, running_sums
 
 MEANS = "ReduceMean", "GlobalAveragePool"
-AfterStep = Callable[[Array], Array]
-"""Sees the result of each step, and returns the values to go on with."""
 
 _SINGLE_STEPS = re.compile(
     # Products, and operators that only pick, move or quantize values.
-    r"Gemm|.*MatMul.*|Fused(Conv|Gemm)|.*Quantize.*|QLinear.*|QGemm|Gather.*|Pad|Range|Trilu"
+    r"Gemm|(?!Fused).*MatMul.*|.*Quantize.*|QLinear.*|QGemm|Gather.*|Pad|Range|Trilu"
     r"|CastLike|Clip|.*OrEqual|DepthToSpace|SpaceToDepth|CenterCropPad|.*Window|Bernoulli"
     r"|GridSample|AffineGrid"
     # Activations whose written-out forms overflow only without harm.
@@ -42,21 +40,26 @@ _PRIVATE = "normscope.body"
 
 @np.errstate(all="ignore")
 def run_in_steps(
-    program: Program, node: NodeProto, operands: dict[str, Any], after: AfterStep
+    program: Program, node: NodeProto, operands: dict[str, Any], hooks: StepHooks
 ) -> dict[str, Any]:
-    """Return a node's outputs by name, with `after` applied to each real result on the way."""
+    """Return a node's outputs by name, with the hooks applied to each real result on the way."""
     formula = formula_of(node, program.opset)
     if formula and is_real(operands[node.input[0]]):
-        given = [stepwise(operands[name], after) if name else None for name in node.input]
+        given = [stepwise(operands[name], hooks) if name else None for name in node.input]
         results = formula(*given)
         return {name: np.asarray(x) for name, x in zip(node.output, results, strict=False) if name}
     if not formula and _schema_with_body(node, program.opset):
-        return _run_body(program, node, operands, after)
+        return _run_body(program, node, operands, hooks)
     outputs = program.wide(node, operands)
     if node.op_type in MEANS and is_real(mean := outputs[node.output[0]]):
         count = operands[node.input[0]].size // mean.size
-        outputs[node.output[0]] = np.asarray(after(np.asarray(mean * count)) / count)
-    return {name: after(x) if is_real(x) else x for name, x in outputs.items()}
+        outputs[node.output[0]] = np.asarray(hooks.after(np.asarray(mean * count)) / count)
+    return {
+        name: hooks.finished(x, partial(running_sums, program, node, operands, x))
+        if is_real(x)
+        else x
+        for name, x in outputs.items()
+    }
 
 
 def is_fused(node: NodeProto, opset: int) -> bool:
@@ -66,6 +69,8 @@ def is_fused(node: NodeProto, opset: int) -> bool:
 
 def is_hidden(node: NodeProto, opset: int) -> bool:
     """Return whether a node may hold values on the way that nothing here can see."""
+    if node.op_type == "Einsum":
+        return len(node.input) > 1 and not is_plain_einsum(node)
     if _SINGLE_STEPS.fullmatch(node.op_type) or is_fused(node, opset) or any(subgraphs(node)):
         return False
     if node.domain or not onnx.defs.has(node.op_type, opset, ""):
@@ -91,14 +96,14 @@ def _has_body(schema: Any) -> bool:
 
 
 def _run_body(
-    program: Program, node: NodeProto, operands: dict[str, Any], after: AfterStep
+    program: Program, node: NodeProto, operands: dict[str, Any], hooks: StepHooks
 ) -> dict[str, Any]:
     body = Program(_body_of(node, operands, program.opset), program.folder)
 
     def step(inner: NodeProto, values: Any) -> dict[str, Any]:
         given = {name: values[name] for name in uses(inner)}
-        stored = {name: after(x) for name, x in given.items() if name in body.stored and is_real(x)}
-        return run_in_steps(body, inner, given | stored, after)
+        stored = {n: hooks.after(x) for n, x in given.items() if n in body.stored and is_real(x)}
+        return run_in_steps(body, inner, given | stored, hooks)
 
     return body.run(operands, [name for name in node.output if name], step)
 

@@ -3,7 +3,7 @@
 import contextlib
 import copy
 import os.path
-from collections.abc import Collection, Hashable, Iterable, Iterator
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -85,6 +85,7 @@ class TorchNetwork:
                 output = run_once(model, self.name, batch, mode, ())
             yield output_of(output)
         recorder.hidden |= mode.hidden
+        recorder.operations = mode.operations
         recorder.meets_narrow = mode.meets_narrow or _is_stored_narrow(self._model)
         if self._unloaded:
             why = Unrecognised("transformers has no class that uses these weights")
@@ -157,9 +158,9 @@ class TorchNetwork:
         paths = [operation.place.split(".") for operation in region]
         return [".".join(os.path.commonprefix(paths))]  # noqa: RUF071 (these are lists of names)
 
-    def on_batches(self, chosen: slice) -> "TorchNetwork":
+    def on_batches(self, chosen: Sequence[int]) -> "TorchNetwork":
         other = copy.copy(self)
-        other._batches = self._batches[chosen]
+        other._batches = [self._batches[index] for index in chosen]
         return other
 
     def widened(self) -> "TorchNetwork":
@@ -214,7 +215,7 @@ class TorchNetwork:
         if device.only_overflows:
             return Rounding(device, ())
         weights = reals_in(list(self._model.parameters()))
-        return self._roundings(device[1:], partial(Rounding, device, weights))
+        return self._roundings(device.rounding, partial(Rounding, device, weights))
 
     def _captured(
         self, batch: Batch, keys: Keys, layers: Collection[str], operands: bool = False

@@ -24,7 +24,7 @@ def write_checkpoint(path: Path, model: Any, fix: Fix) -> Any:
         rescaled.save_pretrained(folder)
         processors.copy_processor(model.name_or_path, folder)
         in_code = fix.guards, fix.guarded_calls, fix.scaled_first, fix.clamped_in_code, fix.wide
-        if fix.clamped or any(in_code):
+        if fix.clamped or fix.sums or any(in_code):
             write_script(folder / "fix.py", replace(fix, exponents={}))
     return hugging_face.load(str(path))[0]
 

@@ -1,6 +1,7 @@
 """Running a PyTorch model in fp32, with each operand and result rounded as a device would."""
 
 from collections.abc import Hashable, Iterable, Mapping
+from functools import partial
 from typing import Any
 
 import torch
@@ -19,6 +20,7 @@ from normscope.models.pytorch.operators import (
     with_numbers,
     written_to,
 )
+from normscope.models.pytorch.sums import running_sums
 from normscope.models.pytorch.watching import OperationMode
 from normscope.models.pytorch.written_out import in_steps
 
@@ -43,13 +45,21 @@ class Rounding:
             self._weights[storage] = self._round(x.new_empty(0).set_(storage))
         return self._weights[storage].as_strided(x.shape, x.stride(), x.storage_offset())
 
-    def run(self, op: Any, arguments: Arguments, is_strict: bool) -> Any:
+    def run(self, op: Any, arguments: Arguments, device: Device) -> Any:
         """Return an operation's result, rounded. The operands must be rounded already."""
-        if is_strict:
-            return in_steps(op, arguments, self._strict_step)
+        if device.target == "strict":
+            return in_steps(op, arguments, partial(self._strict_step, device))
         return self._rounded_result(op, tree_map_only(float, self._as_converted, arguments))
 
-    def _strict_step(self, op: Any, arguments: Arguments) -> Any:
+    def _strict_step(self, device: Device, op: Any, arguments: Arguments) -> Any:
+        result = self._with_wide_sums(op, arguments)
+        if device.has_narrow_sums and (sums := running_sums(op, arguments, result)):
+            narrow = sums.result(result.numpy(force=True), device.least_sum_error)
+            if narrow is not None:
+                result.copy_(self._round(torch.as_tensor(narrow)))
+        return result
+
+    def _with_wide_sums(self, op: Any, arguments: Arguments) -> Any:
         if name_of(op) == "mean" and is_real(x := arguments[0][0]):
             mean = op(*arguments[0], **arguments[1])
             count = x.numel() // mean.numel()
@@ -100,7 +110,7 @@ class RoundingMode(OperationMode):
     ) -> None:
         super().__init__(widens=True)
         self._rounding = rounding
-        self._is_strict = device.target == "strict"
+        self._device = device
         self._exempt = exempt
         self._decisions = decisions
         self._already_rounded = WeakIdKeyDictionary()
@@ -124,13 +134,13 @@ class RoundingMode(OperationMode):
             result = self._unrounded(op, arguments)
             self._kept_wide.update({each.untyped_storage(): True for each in reals_in(result)})
             return result
-        if self._is_strict and self.layer is not None:
+        if self._device.target == "strict" and self.layer is not None:
             return self._unrounded(op, arguments)
         if key in self._exempt.own_wide:
             return self._unrounded(op, self._with_operands(op, arguments, self._stored_operand))
         if operation.name not in _LOOKUPS:
             arguments = self._with_operands(op, arguments, self._operand)
-        result = self._rounding.run(op, arguments, self._is_strict)
+        result = self._rounding.run(op, arguments, self._device)
         for each in reals_in(result):
             if fills_storage(each):
                 self._already_rounded[each.untyped_storage()] = True

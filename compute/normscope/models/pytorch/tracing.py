@@ -15,14 +15,17 @@ from normscope.models.facts.operations import (
     Keys,
     LayerCall,
     Operation,
+    SumFacts,
     Trace,
     Value,
     equal,
     inner_peak,
+    worst_sums,
 )
 from normscope.models.pytorch.candidates import Formulas, is_guard
 from normscope.models.pytorch.operators import (
     Arguments,
+    by_name,
     fills_storage,
     is_decision,
     is_random,
@@ -35,6 +38,7 @@ from normscope.models.pytorch.operators import (
 from normscope.models.pytorch.probes import tensors_of
 from normscope.models.pytorch.rounding import Rounding
 from normscope.models.pytorch.scaling_rules import relations_of
+from normscope.models.pytorch.sums import can_split, reduced_axes, running_sums
 from normscope.models.pytorch.watching import OperationMode
 from normscope.models.pytorch.written_out import in_steps, is_fused, is_hidden
 
@@ -48,6 +52,7 @@ class TracingMode(OperationMode):
     def __init__(self, device: Device, formulas: Formulas, rounding: Rounding | None) -> None:
         super().__init__(widens=True)
         self.trace = Trace()
+        self._device = device
         self._is_strict = device.target == "strict"
         self._largest = device.format.largest
         self._formulas = formulas
@@ -121,7 +126,7 @@ class TracingMode(OperationMode):
         before = {id(x): self.index_of(x) for x in operands}
         operation.inputs = list(before.values())
         # These two come first, since the operation itself may overwrite its operands.
-        operation.inner_peak = self._inner_peak(operation, op, arguments)
+        self._look_inside(operation, op, arguments)
         narrow = self._narrow_result(operation, op, arguments)
         result = op(*arguments[0], **arguments[1])
         for x in reals_in(result)[: 1 if _has_statistics(operation) else None]:
@@ -137,37 +142,53 @@ class TracingMode(OperationMode):
         if operation.name == "mean" and is_real(result) and operands:
             count = operands[0].numel() // result.numel()
             operation.total = trace.peak_of(operation.outputs) * count
+            is_row = reduced_axes(by_name(op, arguments)) == [operands[0].ndim - 1]
+            operation.sums = SumFacts("row" if is_row else "sum", count)
+        operation.sums = self._sum_facts(operation, op, arguments, result) or operation.sums
         if narrow is not None and trace.peak_of(operation.outputs) <= self._largest:
             operation.error = _error(result, narrow)
         operation.is_decision = is_decision(op, arguments, result)
         operation.is_hidden = _is_hidden(op, arguments)
-        operation.can_scale_first = self._calls_attention(operation)
+        if self._is_own_call(operation):
+            operation.can_scale_first = operation.name.startswith("_scaled_dot_product")
+            operation.can_split = operation.can_scale_first or can_split(op, arguments)
         operation.is_guard = operation.place in self._guards
         trace.operations.append(operation)
         return result
 
-    def _calls_attention(self, operation: Operation) -> bool:
-        """Return whether an operation is a fused attention that a module's own code calls."""
-        if not operation.name.startswith("_scaled_dot_product"):
-            return False
+    def _is_own_call(self, operation: Operation) -> bool:
+        """Return whether a fix sees the call. PyTorch's attention module hides its steps in one."""
         module = self._model.get_submodule(operation.place)
         return not isinstance(module, torch.nn.MultiheadAttention)
 
-    def _inner_peak(self, operation: Operation, op: Any, arguments: Arguments) -> float:
+    def _look_inside(self, operation: Operation, op: Any, arguments: Arguments) -> None:
+        """Note the largest value and the worst running sums among a fused operator's steps."""
         plain = out_of_place(op)
         if not (self._is_strict and operation.layer is None and plain and is_fused(plain)):
-            return 0.0
-        peaks = []
+            return
+        peaks, sums = [], []
 
         def step(inner: Any, given: Arguments) -> Any:
             result = inner(*given[0], **given[1])
             if is_real(result):
                 count = given[0][0].numel() // result.numel() if name_of(inner) == "mean" else 1
                 peaks.append(_peak(result) * count)
+            if facts := self._sum_facts(operation, inner, given, result):
+                sums.append(facts)
             return result
 
         in_steps(plain, arguments, step)
-        return inner_peak(peaks, self.trace.peak_of(operation.inputs), self._largest)
+        read = self.trace.peak_of(operation.inputs)
+        operation.inner_peak = inner_peak(peaks, read, self._largest)
+        operation.sums = worst_sums(sums)
+
+    def _sum_facts(
+        self, operation: Operation, op: Any, arguments: Arguments, result: Any
+    ) -> SumFacts | None:
+        if not self._device.has_narrow_sums or operation.layer is not None:
+            return None
+        sums = running_sums(op, arguments, result)
+        return sums.facts() if sums else None
 
     def _narrow_result(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
         """Return what the operation alone gives on the device; None if that is not tried."""
@@ -178,7 +199,7 @@ class TracingMode(OperationMode):
         if self.trace.peak_of(operation.inputs) > self._largest:
             return None
         rounded = tree_map(self._rounding.rounded, arguments)
-        return self._rounding.run(plain, rounded, self._is_strict)
+        return self._rounding.run(plain, rounded, self._device.with_wide_sums)
 
     def _note_partial_write(self, operation: Operation, target: torch.Tensor) -> None:
         """The rest of a storage that is written in part keeps the scale that it had."""

@@ -59,6 +59,11 @@ class OperationMode(TorchDispatchMode):
         self._weights = WeakIdKeyDictionary()
         self._failure: tuple[BaseException, Operation, str | None] | None = None
 
+    @property
+    def operations(self) -> int:
+        """The number of operations in the latest run."""
+        return self._counts.total()
+
     @contextlib.contextmanager
     def following(
         self, model: torch.nn.Module, inputs: Any, layers: Collection[str]

@@ -43,6 +43,12 @@ def clause(scan: Findings, cause: Cause) -> str:
             if cause.what == "the attention scores" and "attention" in cause.operation.lower():
                 return f"the attention scores in {place} are too large for the steps of {name}"
             return f"{cause.operation} in {place} magnifies the rounding of {sizes}"
+        case "accumulation":
+            sums = f"the running sums of {cause.terms:,} terms in {place}"
+            if cause.peak > narrow.largest:
+                return f"{sums} reach {_size(cause.peak)} on the way, and {ends}"
+            step = number(float(narrow.step(cause.peak)), 2)
+            return f"{sums} grow to {_size(cause.peak)}, where {name} has steps of {step}"
         case "error":
             if cause.fp32_source is None:
                 return f"the error comes from {place}"
@@ -55,15 +61,21 @@ def clause(scan: Findings, cause: Cause) -> str:
 
 
 def sentences(scan: Findings, cause: Cause) -> str:
-    """Return a cause as a sentence, and a second if other places fail alike."""
-    alike = f" This also happens in {plural(cause.alike, 'more place')}." if cause.alike else ""
-    return wording.sentence(clause(scan, cause)) + alike
+    """Return a cause as a sentence, and more on where else it happens and who avoids it."""
+    said = [wording.sentence(clause(scan, cause))]
+    if cause.alike:
+        said.append(f"This also happens in {plural(cause.alike, 'more place')}.")
+    if runtimes := cause.avoided_by:
+        said.append(f"{' and '.join(runtimes)} {'avoid' if runtimes[1:] else 'avoids'} this.")
+    return " ".join(said)
 
 
 def advice(cause: Cause) -> str:
     """Return what could be changed in a model's code, to follow "could"."""
     if cause.kind == "error":
         return "make each new tensor in the type of the input"
+    if cause.kind == "accumulation":
+        return "add these terms up in parts"
     if cause.is_decision:
         return "take this decision in fp32, outside the narrow model"
     if cause.operation.lower() == "softplus":

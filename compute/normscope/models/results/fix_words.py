@@ -97,11 +97,13 @@ def _changes(fix: Fix) -> str:
     clamped = [*fix.clamped, *fix.clamped_in_code]
     guarded = [*fix.guards, *fix.guarded_calls]
     scaled = fix.scaled_first
+    summing = {each.place for each in fix.sums}
     parts = {
         f"clamps {plural(len(clamped), 'constant')}": clamped,
         f"rescales {plural(len(fix.exponents), 'weight')} by powers of two": fix.exponents,
         f"guards {plural(len(guarded), 'norm')} against overflow": guarded,
         f"scales the queries first in {plural(len(scaled), 'attention')}": scaled,
+        f"keeps the running sums short in {plural(len(summing), 'place')}": summing,
         f"keeps {wide} in fp32 when converting": fix.wide,
     }
     *others, last = [words for words, things in parts.items() if things] or [""]

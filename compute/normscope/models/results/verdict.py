@@ -77,4 +77,4 @@ def verdict_of(
 
 
 def _overflows(cause: Cause, largest: float) -> bool:
-    return cause.kind in ("overflow", "constant") and cause.peak > largest
+    return cause.kind in ("overflow", "constant", "accumulation") and cause.peak > largest

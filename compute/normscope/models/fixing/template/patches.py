@@ -10,6 +10,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 from normscope.models.fixing.template.norms import GUARDED_FUNCTIONS
+from normscope.models.fixing.template.sums import ARGUMENT_NAMES, IN_PARTS, SUMMING_FUNCTIONS
 from normscope.models.fixing.template.torchscript import rewritten_script
 
 
@@ -37,12 +38,14 @@ class CodeChanges(NamedTuple):
         numbers: The magnitudes of the numbers that become `limit`, with their sign.
         guards_calls: Whether calls such as `functional.layer_norm` are guarded.
         narrow: If the module stays in fp32, the type in which it gives its outputs.
+        sums: For each kind of sum that is kept short: its name, block and exponent.
     """
 
     numbers: tuple[float, ...] = ()
     limit: float = 0.0
     guards_calls: bool = False
     narrow: Any = None
+    sums: tuple[tuple[str, int, int], ...] = ()
 
 
 class ChangedCode(Patched):
@@ -52,7 +55,7 @@ class ChangedCode(Patched):
         changes = self.code_changes
         if changes.narrow is not None:
             args, kwargs = cast_all((args, kwargs), torch.float32)
-        if changes.numbers or changes.guards_calls:
+        if changes.numbers or changes.guards_calls or changes.sums:
             with ChangingCalls(changes):
                 output = forward(self, *args, **kwargs)
         else:
@@ -63,28 +66,55 @@ class ChangedCode(Patched):
         # TorchScript shares code between the modules of one class, so this one gets its own.
         original = copy.copy(self)
         base = self.original_class
-        original.__class__ = type(base.__name__, (base,), {"__module__": base.__module__})
+        members = {"__module__": base.__module__, "__call__": staticmethod(self.__call__)}
+        original.__class__ = type(base.__name__, (base,), members)
         del original.code_changes
-        return rewritten_script(original, *self.code_changes)
+        scripted = rewritten_script(original, *self.code_changes)
+        # TorchScript refuses a whole model that is compiled already, but reuses its class's code.
+        return original if "range_fixes" in vars(self) else scripted
 
 
 class ChangingCalls(torch.overrides.TorchFunctionMode):
-    """Sees each call that a module's code makes to PyTorch, and clamps or guards it."""
+    """Sees each call that a module's code makes to PyTorch, and clamps, guards or splits it."""
 
     def __init__(self, changes: CodeChanges) -> None:
         super().__init__()
         self.changes = changes
 
     def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
-        if self.changes.guards_calls:
+        if in_parts := self.in_parts(function, args, kwargs or {}):
+            function = in_parts
+        elif self.changes.guards_calls:
             function = GUARDED_FUNCTIONS.get(function, function)
         kwargs = {name: self.clamped(value) for name, value in (kwargs or {}).items()}
         return function(*[self.clamped(value) for value in args], **kwargs)
+
+    def in_parts(self, function: Any, args: Any, kwargs: Any) -> Any:
+        """Return a function's form with short sums, if one is needed and takes these arguments."""
+        name = SUMMING_FUNCTIONS.get(function, "")
+        for kind, block, exponent in self.changes.sums:
+            form = IN_PARTS[kind].get(name)
+            if form is None:
+                continue
+            if name in ("mean", "sum") and is_row(args, kwargs) != (kind == "row"):
+                continue
+            names = ARGUMENT_NAMES[name]
+            if len(args) <= len(names) and all(each in names for each in kwargs):
+                return functools.partial(form, block, exponent)
+        return None
 
     def clamped(self, value: Any) -> Any:
         if type(value) in (int, float) and abs(value) in self.changes.numbers:
             return type(value)(math.copysign(self.changes.limit, value))
         return value
+
+
+def is_row(args: Any, kwargs: Any) -> bool:
+    """Return whether a mean or a sum runs along the last axis alone, as those of the norms do."""
+    x = args[0] if args else kwargs["input"]
+    dim = args[1] if len(args) > 1 else kwargs.get("dim")
+    axes = [dim] if isinstance(dim, int) else list(dim or range(x.ndim))
+    return axes in ([-1], [x.ndim - 1])
 
 
 def patch(module: Any, patch_class: Any) -> None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from normscope.models.fixing.template.patches import GuardedNorm, cast, change_code, patch
+from normscope.models.fixing.template.patches import Patched, cast, change_code, patch
 
 FINGERPRINT = ""
 DTYPE = torch.float16
@@ -23,12 +23,15 @@ RESCALED: dict[str, tuple[int, float]] = {}
 GUARDS: dict[str, tuple[Any, tuple[int, ...], str | None, float]] = {}
 # The modules whose calls of GUARDED_FUNCTIONS, such as functional.layer_norm, are replaced.
 GUARDED_CALLS: list[str] = []
+# For each module whose running sums are kept short: their kind in IN_PARTS, the most terms in one
+# part, and the power of two by which the terms are divided meanwhile.
+SUMS: list[tuple[str, str, int, int]] = []
 # The modules that convert() keeps in fp32.
 WIDE: list[str] = []
 
 
 def apply(model: Any) -> Any:
-    """Clamp constants, rescale weights and guard the norms. A second call changes nothing.
+    """Clamp constants, rescale weights, guard norms and split sums. A second call does nothing.
 
     Raises:
         ValueError: The fix was made for another model. Nothing has been changed then.
@@ -53,6 +56,9 @@ def apply(model: Any) -> Any:
         change_code(part_named(model, name), numbers=numbers, limit=LIMIT)
     for name in GUARDED_CALLS:
         change_code(part_named(model, name), guards_calls=True)
+    for name in dict.fromkeys(row[0] for row in SUMS):
+        sums = tuple(row[1:] for row in SUMS if row[0] == name)
+        change_code(part_named(model, name), sums=sums)
     for module in root.modules():
         keep_from_fusing(module)
     root.range_fixes = (*applied, FINGERPRINT)
@@ -79,7 +85,7 @@ def check(model: Any) -> None:
         tensor = part_named(model, name)
         if not (torch.is_tensor(tensor) and tensor.is_floating_point()):
             raise does_not_fit(f"{name} is not a tensor of real numbers")
-    for name in *GUARDS, *CLAMPED_IN_CODE, *GUARDED_CALLS, *WIDE:
+    for name in *GUARDS, *CLAMPED_IN_CODE, *GUARDED_CALLS, *(row[0] for row in SUMS), *WIDE:
         module = part_named(model, name)
         if not isinstance(module, torch.nn.Module) or isinstance(module, torch.jit.ScriptModule):
             raise does_not_fit(f"{name} is not a module with Python code")
@@ -109,8 +115,8 @@ def check_guard(layer: Any, guard: Any, shape: tuple[int, ...], eps: float) -> N
 
 
 def keep_from_fusing(module: Any) -> None:
-    """Keep PyTorch's own transformer off the fused path on which it never calls its norms."""
-    if any(isinstance(part, GuardedNorm) for part in module.modules()):
+    """Keep PyTorch's own transformer off the fused path on which it never calls its parts."""
+    if any(isinstance(part, Patched) for part in module.modules()):
         if isinstance(module, torch.nn.TransformerEncoder):
             module.use_nested_tensor = False
         if isinstance(module, torch.nn.TransformerEncoderLayer):

@@ -13,14 +13,22 @@ from normscope.models.fixing.template.norms import (
     rms_norm,
     scaled_dot_product_attention,
 )
+from normscope.models.fixing.template.sums import IN_PARTS
 
 
 def rewritten_script(
-    module: Any, numbers: tuple[float, ...], limit: float, guards_calls: bool, narrow: Any
+    module: Any,
+    numbers: tuple[float, ...],
+    limit: float,
+    guards_calls: bool,
+    narrow: Any,
+    sums: Any,
 ) -> Any:
     """Script a module, and make the `CodeChanges` in its graph."""
     scripted = torch.jit.script(module)
     graph = scripted.graph
+    for kind, block, exponent in sums:
+        split_graph(graph, IN_PARTS[kind], block, exponent)
     if guards_calls:
         guard_graph(graph)
     torch._C._jit_pass_inline(graph)
@@ -42,6 +50,26 @@ def guard_graph(graph: Any) -> None:
     for function in layer_norm, rms_norm, group_norm, scaled_dot_product_attention:
         for node in graph.findAllNodes(f"aten::{function.__name__}"):
             replace_node(graph, node, function, list(node.inputs()))
+
+
+def split_graph(graph: Any, forms: Any, block: int, exponent: int) -> None:
+    torch._C._jit_pass_inline(graph)
+    for name, form in forms.items():
+        for node in graph.findAllNodes(f"aten::{name}"):
+            with graph.insert_point_guard(node):
+                arguments = [graph.insertConstant(block), graph.insertConstant(exponent)]
+            arguments += node.inputs()
+            taken = form.__code__.co_argcount
+            # A further argument, such as a dtype or an alpha, must have its usual value.
+            has_others = not all(is_usual(each) for each in arguments[taken:])
+            has_text = any(each.type().kind() == "StringType" for each in arguments)
+            is_of_numbers = node.output().type().kind() != "TensorType"
+            if not (has_others or has_text or is_of_numbers):
+                replace_node(graph, node, form, arguments[:taken])
+
+
+def is_usual(value: Any) -> bool:
+    return value.node().kind() == "prim::Constant" and value.toIValue() in (None, 1)
 
 
 def replace_node(graph: Any, node: Any, function: Any, arguments: list[Any]) -> None:
