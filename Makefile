@@ -7,7 +7,7 @@ EXTRAS ?= dev,peers
 ARGS ?=
 BIN := $(VENV)/bin
 
-.PHONY: run test test-models test-lowest kernels lint bench screenshots clean system
+.PHONY: run test test-models test-arm test-lowest kernels lint bench screenshots clean system
 
 run: $(VENV)/.installed-files
 	@sh tools/system-packages.sh screen
@@ -20,6 +20,10 @@ test: $(VENV)/.installed-$(EXTRAS) system
 # Verdicts and fixes of real models, which are downloaded from Hugging Face.
 test-models: $(VENV)/.installed-dev,peers kernels
 	$(BIN)/pytest -m slow -s $(ARGS)
+
+# Verdicts and fixes against the Arm builds of OpenVINO and ONNX Runtime, under an emulator.
+test-arm: $(VENV)/.installed-dev,peers kernels $(VENV)-arm/python
+	ARM_PYTHON=$(VENV)-arm/python $(BIN)/pytest -m arm -s $(ARGS)
 
 kernels: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/python -m normscope.warmup
@@ -45,7 +49,7 @@ screenshots: $(VENV)/.installed-files system
 	$(BIN)/python tools/screenshots.py $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(VENV)-lowest build dist .*_cache
+	rm -rf $(VENV) $(VENV)-lowest $(VENV)-arm build dist .*_cache
 
 system:
 	@sh tools/system-packages.sh tests
@@ -53,6 +57,9 @@ system:
 $(BIN)/pip:
 	@PYTHON=$(PYTHON) sh tools/system-packages.sh python
 	$(PYTHON) -m venv $(VENV)
+
+$(VENV)-arm/python: tools/arm/install.sh | $(BIN)/pip
+	sh tools/arm/install.sh $(VENV)-arm $(BIN)/pip
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"

@@ -11,9 +11,12 @@ import normscope as ns
 from normscope.files.guard import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models.facts.losses import Loss
-from normscope.models.inputs.batches import Text, read_picture
-from normscope.models.inputs.sounds import read_sound
+from normscope.models.failures import failing_as
+from normscope.models.inputs.batches import Text
+from normscope.models.inputs.data_sets import MediaFile
+from normscope.models.inputs.user_code import imported_function
 from normscope.models.results import fix_words, summary
+from normscope.models.results.report import report
 from normscope.models.results.scan import Scan, write_fix
 from normscope.models.scan_settings import ScanSettings
 from normscope_app.cli import flags, reports
@@ -25,12 +28,16 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
     """Find out whether a model works in fp16, and fix it. Exits 1 if it fails, 3 if unsure."""
     kinds = "an ONNX file, a Hugging Face name or folder, package.module:function, or a recording"
     parser.add_argument("model", metavar="MODEL", help=kinds)
-    inputs = parser.add_argument_group("inputs", "Repeat one of these for several batches.")
+    inputs = parser.add_argument_group("inputs", "Repeat one of these for several inputs.")
     add = inputs.add_mutually_exclusive_group().add_argument
-    add("--inputs", metavar="FILE", type=Path, action="append", help="arrays by name, or one")
+    about = "a file of arrays, or a folder of such files, of images or of sounds"
+    add("--inputs", metavar="PATH", type=Path, action="append", help=about)
     add("--text", action="append", help="a text, for a model with a tokenizer")
-    add("--image", metavar="FILE", action="append", help="an image, for a model with a processor")
-    add("--audio", metavar="FILE", type=Path, action="append", help="a sound file")
+    about = "a file with a text on each line"
+    add("--texts", metavar="FILE", type=Path, action="append", help=about)
+    add("--image", metavar="PATH", action="append", help="an image, or a folder of them")
+    about = "a sound file, or a folder of them"
+    add("--audio", metavar="PATH", type=Path, action="append", help=about)
     about = "a Hugging Face name or folder with the processor, if none lies beside the model"
     inputs.add_argument("--processor", default="", metavar="NAME", help=about)
     flags.add_settings(parser, "settings", ScanSettings)
@@ -39,6 +46,8 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
     about = "weigh every broken layer by itself, not only the likeliest three"
     add("--all-effects", dest="effect", action="store_const", const="all", help=about)
     add = parser.add_argument
+    about = "package.module:function that gives the loss of two outputs, the right and the narrow"
+    add("--metric", metavar="FUNCTION", help=about)
     about = "write the fix: .py for PyTorch, FOLDER/ for Hugging Face, or .onnx"
     add("--fix", metavar="OUT", help=about)
     add("--convert", action="store_true", help="write the fixed ONNX model in the narrow format")
@@ -46,9 +55,10 @@ def add_scan(parser: argparse.ArgumentParser) -> None:
     add("--record", metavar="OUT", type=Path, help=about)
     about = "let the recording hold tensors; they reveal the input, a text word for word"
     add("--keep-tensors", action="store_true", help=about)
-    about = "let the recording hold tensors, and the start of the text or the file's name"
+    about = "let the recording hold tensors, and the words and file names that the report quotes"
     add("--keep-text", action="store_true", help=about)
     flags.add_limit(add)
+    add("--full", action="store_true", help="list every cause and layer, healthy ones too")
     add("--json", action="store_true", help="print the scan as JSON")
     parser.set_defaults(run=_run)
 
@@ -63,8 +73,9 @@ def _run(arguments: argparse.Namespace) -> int:
     given = {name: value for name, value in vars(arguments).items() if name in vars(ScanSettings())}
     options = {name: getattr(arguments, name) for name in ("effect", "processor", "max_values")}
     with contextlib.redirect_stdout(sys.stderr):  # A model may print.
-        scan = ns.scan(model, _inputs(arguments), **given, **options)
-    print(_as_json(scan) if arguments.json else scan)
+        metric = _metric(arguments.metric) if arguments.metric else None
+        scan = ns.scan(model, _inputs(arguments), metric=metric, **given, **options)
+    print(_as_json(scan) if arguments.json else report(scan, arguments.full, bool(arguments.fix)))
     check_outputs(outputs)  # Only now are all the files of the model known.
     if arguments.record:
         scan.save(
@@ -72,17 +83,29 @@ def _run(arguments: argparse.Namespace) -> int:
         )
     if arguments.fix:
         written = write_fix(scan, arguments.fix, arguments.convert)
-        print(f"\n{written.words}", file=sys.stderr if arguments.json else sys.stdout)
+        if arguments.json:
+            print(written.words, file=sys.stderr)
+        else:
+            print(written.news)
     if scan.fails:
         return FAILS
     return 0 if scan.is_complete else CANNOT_TELL
 
 
+def _metric(name: str) -> Any:
+    if ":" not in name:
+        raise ns.SettingsError(f"metric: must be package.module:function, not {name!r}")
+    with failing_as(f"cannot load {name}"):
+        return imported_function(name)
+
+
 def _inputs(arguments: argparse.Namespace) -> list[Any] | None:
     if arguments.image:
-        return [read_picture(Source(name).file, arguments.max_values) for name in arguments.image]
+        return [MediaFile(Source(name).file, "image") for name in arguments.image]
     if arguments.audio:
-        return [read_sound(path, arguments.max_values) for path in arguments.audio]
+        return [MediaFile(path, "sound") for path in arguments.audio]
+    if arguments.texts:
+        return [MediaFile(path, "text") for path in arguments.texts]
     return list(map(Text, arguments.text)) if arguments.text else arguments.inputs
 
 

@@ -34,6 +34,11 @@ def diagnose_together(problems: Sequence[Problem], widen: bool) -> Report:
     return replace(report, fix=report.fix and replace(report.fix, axes=own.axes))
 
 
+def examine_together(problems: Sequence[Problem]) -> Report:
+    """Return one report on several problems, without the search for a fix."""
+    return _merged([part.report for part in _broken_first(problems)])
+
+
 def _broken_first(problems: Sequence[Problem]) -> list[_Examined]:
     def examined(problem: Problem) -> _Examined:
         whole, output, accuracy = compared(problem, "auto")

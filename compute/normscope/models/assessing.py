@@ -6,8 +6,9 @@ from functools import partial
 from typing import NamedTuple
 
 from normscope.models.facts.assessment import Assessment, TargetAssessment
+from normscope.models.facts.losses import decisive
 from normscope.models.facts.operations import TARGETS, Target
-from normscope.models.fixing.checking import checked_fix
+from normscope.models.fixing.checking import CheckedFix, checked_fix
 from normscope.models.judging.causes import causes_of
 from normscope.models.judging.headroom import headroom
 from normscope.models.judging.judge import Judge
@@ -20,23 +21,27 @@ class AssessmentStep(NamedTuple):
     take: Callable[[Judge], Assessment]
 
 
-def next_step(known: Assessment) -> AssessmentStep | None:
-    """Return what an assessment lacks most; None if it is whole."""
+def next_step(known: Assessment, plans_fix: bool) -> AssessmentStep | None:
+    """Return what an assessment lacks most; None if it is whole, or lacks only an unwanted fix."""
     for target in TARGETS:
         if target not in known.targets:
-            return AssessmentStep("Running the model narrow", partial(_measured, known, target))
+            return AssessmentStep("Running the model narrow", partial(measured, known, target))
     for target, found in known.targets.items():
         if found.is_failure and found.causes is None:
             return AssessmentStep("Finding the causes", partial(_explained, known, target))
-    if known.fix is None:
+    if known.fix is None and plans_fix:
         return AssessmentStep("Planning and checking a fix", partial(_fixed, known))
     return None
 
 
-def _measured(known: Assessment, target: Target, judge: Judge) -> Assessment:
-    room = headroom(judge, target)
+def measured(known: Assessment, target: Target, judge: Judge) -> Assessment:
+    """Return an assessment with the verdict on a target."""
+    room, comparison = headroom(judge, target), judge.comparison(target)
+    worst = comparison.choices.worst
     found = TargetAssessment(
-        losses=judge.comparison(target).losses,
+        losses=decisive(comparison.losses),
+        choices=replace(comparison.choices, worst=worst and judge.run.network.with_words(worst)),
+        failed_batches=judge.failed_batches(target),
         is_failure=judge.fails(target),
         headroom=room.times,
         tightest=room.place,
@@ -64,8 +69,11 @@ def _explained(known: Assessment, target: Target, judge: Judge) -> Assessment:
 
 
 def _fixed(known: Assessment, judge: Judge) -> Assessment:
-    causes = [cause for each in known.targets.values() for cause in each.causes or ()]
-    fix, losses, uncured = checked_fix(judge, causes)
+    return with_fix(known, checked_fix(judge, known.causes))
+
+
+def with_fix(known: Assessment, checked: CheckedFix) -> Assessment:
+    fix, losses, uncured = checked
     targets = {
         target: replace(found, losses_when_fixed=losses[target], uncured=uncured[target])
         for target, found in known.targets.items()

@@ -7,6 +7,7 @@ from typing import NamedTuple, Protocol
 
 from normscope.errors import InputError
 from normscope.formats import Array
+from normscope.models.facts.choices import ChangedChoice
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.operations import Device, Exemptions, Operation, Trace
 from normscope.models.facts.outputs import Output
@@ -45,6 +46,7 @@ class Network(Protocol):
     """A model with its inputs. Every run starts from the state in which they were given.
 
     Attributes:
+        input_names: Words by which the user finds each batch; empty for one without any.
         is_made_up: Whether no inputs were given.
         takes: The kinds of input that it takes beside arrays: "text", "image" and "sound".
         has_checkpoint: Whether its fix can be written as a Hugging Face folder.
@@ -53,6 +55,7 @@ class Network(Protocol):
     name: str
     framework: Framework
     inputs: InputSummary
+    input_names: Sequence[str]
     is_made_up: bool
     takes: frozenset[str]
     has_checkpoint: bool
@@ -98,6 +101,9 @@ class Network(Protocol):
 
     def names_of(self, region: Iterable[Operation]) -> list[str]:
         """Return the modules or nodes to keep wide, with no gap, for a region of operations."""
+
+    def with_words(self, choice: ChangedChoice) -> ChangedChoice:
+        """Return a choice with its labels or tokens, if the model has any."""
 
     def on_batches(self, chosen: Sequence[int]) -> "Network":
         """Return this model with only some of its batches."""

@@ -1,8 +1,8 @@
 """`scan`."""
 
 import os
-from collections.abc import Mapping
-from typing import Literal
+from collections.abc import Callable, Mapping
+from typing import Any, Literal
 
 from normscope import files
 from normscope.errors import SettingsError
@@ -24,6 +24,7 @@ def scan(
     *,
     target: Literal["both", "mixed", "strict"] = "both",
     tolerance: float | None = None,
+    metric: Callable[[Any, Any], float] | None = None,
     flush_to_zero: bool = False,
     processor: str | os.PathLike[str] = "",
     max_values: int = files.MAX_VALUES,
@@ -36,19 +37,23 @@ def scan(
         model: A `torch.nn.Module`; the name or the folder of a Hugging Face model; the path of an
             ONNX model or of a recording; or "package.module:function", which is imported and must
             return a module and its inputs.
-        inputs: An array, a tuple of them, a dict by name, a file of arrays, or a list of such
-            batches. A model with a processor also takes a text, an image or a sound file. Without
-            any, plausible ones are made up.
+        inputs: An array, a tuple of them, a dict by name, or a file of arrays. A model with a
+            processor also takes a text, an image or a sound file. A data set is a list or any other
+            iterable of such inputs, a folder of them, or a .txt file with a text on each line.
+            Without any, plausible ones are made up.
         precision: "fp16" or "bf16". In any other precision that `Normalization` takes, only the
             normalization layers are checked. The default is "fp16", or the precision of a recording
             that holds no tensors.
         widen: Whether the fix in a layer's report may change formats, as in `diagnose`.
         effect: False runs the model only once, and gives no verdicts. "all" measures the effect of
             every broken layer by itself, and not only of the likeliest three.
-        target: "mixed" stands for `.half()` on a GPU or in ONNX Runtime, where fused operators have
-            fp32 inside; "strict" for a device with no fp32.
+        target: "mixed" stands for `.half()` on a GPU, where sums and fused operators have fp32
+            inside. "strict" is the worst of the known devices with no fp32, and is the one to read
+            for ONNX Runtime or OpenVINO on Arm.
         tolerance: What each output may lose. The default is 0.01 nats for logits, 0.05 of the
             entries of integers and bools, and otherwise 0.05 of the output's RMS.
+        metric: A function `metric(right, narrow)` of one batch's whole outputs, which returns what
+            is lost as a number. The worst batch is held against `tolerance`, or else 0.05.
         flush_to_zero: Whether the target turns subnormal numbers into 0.
         processor: The name or folder of a Hugging Face processor, if the model has none beside it.
         max_values: Larger arrays in files are refused.
@@ -59,7 +64,7 @@ def scan(
     Raises:
         InputError: The model cannot be loaded, or does not run on these inputs; or a recording
             without tensors was made in another precision.
-        SettingsError: The precision, the target or the tolerance is invalid.
+        SettingsError: The precision, the target, the tolerance or the metric is invalid.
 
     Example:
         >>> import torch
@@ -69,6 +74,8 @@ def scan(
     """
     if effect not in _EFFECTS:
         raise SettingsError(f'effect: must be True, False or "all", not {effect!r}')
+    if not (metric is None or callable(metric)):
+        raise SettingsError(f"metric: must be a function of two outputs, not {metric!r}")
     settings = ScanSettings(
         precision="fp16" if precision is None else precision,  # type: ignore[arg-type]
         widen=widen,
@@ -82,6 +89,7 @@ def scan(
             inputs,
             processor=os.fspath(processor),
             with_effects=bool(effect),
+            metric=metric,
             max_values=max_values,
         )
         if precision is None and not flush_to_zero:

@@ -34,8 +34,8 @@ class ScanSettings(CheckedSettings):
         applies=_has_verdicts,
         label="Target",
         titles={"mixed": "A GPU, with .half()", "strict": "A device with no fp32"},
-        help="mixed is .half() on a GPU or in ONNX Runtime, where fused operators have fp32 "
-        "inside. strict is a device with no fp32 at all.",
+        help="mixed is .half() on a GPU, where sums and fused operators have fp32 inside. strict "
+        "is the worst of the known devices with no fp32, such as ONNX Runtime or OpenVINO on Arm.",
     )
     tolerance: float | None = setting(
         None,

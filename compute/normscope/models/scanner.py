@@ -8,31 +8,36 @@ from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from normscope import files
-from normscope.errors import InputError
+from normscope.errors import InputError, SettingsError
 from normscope.files.guard import guarding, stamps_of
 from normscope.formats import Array
 from normscope.models.assessing import next_step
 from normscope.models.facts.array_store import ArrayStore
 from normscope.models.facts.assessment import Assessment, Cause, Conditions
 from normscope.models.facts.recording import (
+    FEW_BATCHES,
     Emulation,
     LayerConditions,
     Recording,
     tensor_key,
 )
 from normscope.models.judging.judge import Judge
+from normscope.models.judging.own_metric import OwnMetric
 from normscope.models.judging.recorded_run import RecordedRun
 from normscope.models.layer_diagnoses import LayerDiagnoses
+from normscope.models.network import Network
 from normscope.models.opening import open_model
 from normscope.models.results.assembling import findings_of
 from normscope.models.results.findings import ScannedLayer
 from normscope.models.results.scan import Scan, settings_to_emulate
 from normscope.models.scan_settings import ScanSettings
+from normscope.models.surveying import Survey, Work
 from normscope.running.memo import Memo
 
 Effects = Literal["none", "likeliest", "all"]
 """Which broken layers get a run of their own. With "none", the model runs only once."""
 _LIKELIEST = 3
+_REMEMBERED_SURVEYS = 4
 _LARGEST_KEPT_TENSOR = 1 << 22
 
 
@@ -47,6 +52,8 @@ class ScanStep(NamedTuple):
 class Scanner:
     """A model that has run once, or a recording of that.
 
+    Of a data set, only the few inputs that the latest survey has chosen are recorded.
+
     Attributes:
         recording: All that is known so far. Each step of a scan replaces it.
     """
@@ -58,6 +65,7 @@ class Scanner:
         *,
         processor: str = "",
         with_effects: bool = True,
+        metric: OwnMetric | None = None,
         max_values: int = files.MAX_VALUES,
     ) -> None:
         """Open a model and run it once. Without `with_effects`, no effect is measured or shown."""
@@ -66,15 +74,21 @@ class Scanner:
         self.input_files = list(read)
         self._stamps = stamps_of(self.input_files)
         self._judges: Memo[Judge] = Memo()
+        self._surveys: Memo[Survey] = Memo(_REMEMBERED_SURVEYS)
         self._with_effects = with_effects
+        self._metric = metric
         self._saving = threading.Lock()
+        self._data_set: Network | None = None
+        self._chosen = [0]
         self.run: RecordedRun | None = None
-        if isinstance(opened, Recording):
-            self.recording = opened
+        if not isinstance(opened, Recording):
+            self._data_set = opened if opened.batch_count > FEW_BATCHES else None
+            self._record(opened.on_batches(self._chosen) if self._data_set else opened)
+        elif metric:
+            raise SettingsError("metric: a recording holds no outputs; scan the model itself")
         else:
-            self.run = RecordedRun.of(opened, keep_outputs=with_effects)
-            self.recording = self.run.recording
-        self.diagnoses = LayerDiagnoses(self.recording)
+            self.recording = opened
+            self.diagnoses = LayerDiagnoses(opened)
 
     @property
     def is_current(self) -> bool:
@@ -90,13 +104,19 @@ class Scanner:
         """Diagnose the layers, judge the model, find causes and a fix, and weigh the layers."""
         if why := self.diagnoses.why_not(settings):
             raise InputError(f"{why}; choose those settings, or scan the model itself")
+        is_judged = effects != "none" and self.can_measure and settings.has_verdicts
+        survey = self._survey(settings.conditions, is_judged)
+        if survey:
+            for work in survey.steps():
+                yield ScanStep(self._scan(settings, {}), *work)
+            self._turn_to(survey.chosen)
         layers, recorded = self.diagnoses.so_far(settings.of_layers), self.recording.layers
         for layer in (each for each in recorded if each.name not in layers):
             yield ScanStep(self._scan(settings, layers), "Diagnosing", len(layers) / len(recorded))
             layers[layer.name] = self.diagnoses.diagnose(layer, settings.of_layers)
         if effects != "none" and self.can_measure:
-            for work in self._judging(settings, layers) if settings.has_verdicts else ():
-                yield ScanStep(self._scan(settings, layers), work)
+            for work in self._judging(settings.conditions, layers, survey) if is_judged else ():
+                yield ScanStep(self._scan(settings, layers), *work)
             for share in self._weighing(settings, layers, effects):
                 yield ScanStep(self._scan(settings, layers), "Weighing the layers", share)
         yield ScanStep(self._scan(settings, layers))
@@ -109,19 +129,51 @@ class Scanner:
             raise InputError("the recording does not hold this tensor; scan the model itself")
         return self._judge(conditions, {}).tensor_of(cause)
 
-    def _judging(self, settings: ScanSettings, layers: Mapping[str, ScannedLayer]) -> Iterator[str]:
+    def _record(self, network: Network) -> None:
+        self.run = RecordedRun.of(network, self._with_effects, self._metric)
+        self.recording = self.run.recording
+        self.diagnoses = LayerDiagnoses(self.recording)
+        self._judges.clear()
+
+    def _survey(self, conditions: Conditions, is_judged: bool) -> Survey | None:
+        if not (self.run and (network := self._data_set)):
+            return None
+        is_widened = is_judged and self.run.meets_narrow
+
+        def start() -> Survey:
+            exact = network.widened() if is_widened else network
+            return Survey(exact, conditions, self._metric, is_judged)
+
+        return self._surveys((conditions, is_judged), start)
+
+    def _turn_to(self, chosen: list[int]) -> None:
+        """Record these inputs of the data set, unless they are the recorded ones."""
+        if self._data_set and chosen != self._chosen:
+            self._record(self._data_set.on_batches(chosen))
+            self._chosen = chosen
+
+    def _judging(
+        self, conditions: Conditions, layers: Mapping[str, ScannedLayer], survey: Survey | None
+    ) -> Iterator[Work]:
         """Fill in the assessment, and yield before each piece of work what it is."""
-        conditions = settings.conditions
+        assert self.run is not None
+        names = self.run.network.input_names
 
         def known() -> Assessment:
             return self.recording.assessments.get(conditions, Assessment())
 
-        while step := next_step(known()):
-            yield step.words
-            if step := next_step(known()):  # Another job may have taken the step meanwhile.
+        def keep(found: Assessment) -> None:
+            assessments = {**self.recording.assessments, conditions: found.with_names(names)}
+            self.recording = replace(self.recording, assessments=assessments)
+
+        while step := next_step(known(), plans_fix=not survey):
+            yield Work(step.words)
+            # Another job may have taken the step meanwhile.
+            if step := next_step(known(), plans_fix=not survey):
                 found = step.take(self._judge(conditions, layers))
-                assessments = {**self.recording.assessments, conditions: found}
-                self.recording = replace(self.recording, assessments=assessments)
+                keep(survey.over(found) if survey else found)
+        if survey and not known().fix:
+            keep((yield from survey.fixed(known(), self._judge(conditions, layers))))
 
     def _judge(self, conditions: Conditions, layers: Mapping[str, ScannedLayer]) -> Judge:
         def start() -> Judge:
@@ -177,8 +229,7 @@ class Scanner:
         """Return a recording with the values of each cause outside a layer, unless too many."""
         store, tensors = ArrayStore(), dict(recording.tensors)
         for conditions, found in recording.assessments.items() if self.run else ():
-            causes = (cause for each in found.targets.values() for cause in each.causes or ())
-            for cause in (cause for cause in causes if cause.layer is None):
+            for cause in (cause for cause in found.causes if cause.layer is None):
                 with contextlib.suppress(InputError):  # An error may come before any tensor.
                     if (x := self.tensor_of(cause, conditions)).size <= _LARGEST_KEPT_TENSOR:
                         tensors[tensor_key(cause)] = store.keep(x)

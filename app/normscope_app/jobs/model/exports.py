@@ -50,12 +50,15 @@ def _worst_call(layer: RecordedLayer, precision: Precision) -> Call:
 
 @job(Channel.FILES)
 def open_cause(context: JobContext, state: State, cause: Cause) -> Iterator[Progress | State]:
-    """Show the tensor that goes wrong at a cause, as the narrow format stores it."""
+    """Show the tensor that goes wrong at a cause, or the terms of its worst running sums."""
     scanner = yield from context.cache(Scans).scanner(state)
     x = scanner.tensor_of(cause, state.settings.scan.conditions)
     name = state.settings.scan.precision.input
-    stored = Normalization(operator="scale", precision=Precision(input=name, output=name))
-    call = Call(stored, np.atleast_1d(x), {})
+    settings = Normalization(operator="scale", precision=Precision(input=name, output=name))
+    if cause.kind == "accumulation":  # Taking a row's mean adds up its terms in the same way.
+        formats = Precision(sum=name)
+        settings = Normalization(operator="center", precision=formats, lanes=1, block=0)
+    call = Call(settings, np.atleast_1d(x), {})
     yield showing_layer(context.latest, call, f"{cause.name}.{cause.operation}", context.scratch)
 
 

@@ -1,9 +1,10 @@
 """What has been measured of a whole model in a narrow format, and the causes of its failures."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from normscope.models.facts.choices import Choices
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.losses import Loss
 from normscope.models.facts.operations import Target
@@ -82,8 +83,10 @@ class TargetAssessment:
     """What has been measured on one target. None stands for what has not been looked for yet.
 
     Attributes:
-        losses: The decisive losses of each batch.
-        is_failure: Whether those are too large for the tolerance under which they were measured.
+        losses: The few losses that could decide, under any tolerance.
+        choices: How the top choices of all logits fare.
+        is_failure: Whether a loss is too large for the tolerance under which it was measured.
+        failed_batches: The batches that fail under that tolerance; None in an old recording.
         headroom: How many times larger the tightest tensor that matters could be.
         tightest: The module or node that makes that tensor.
         uncured: The causes that remain in the fixed model.
@@ -96,6 +99,8 @@ class TargetAssessment:
     causes: list[Cause] | None = None
     losses_when_fixed: list[Loss] | None = None
     uncured: list[Cause] = field(default_factory=list)
+    choices: Choices = field(default_factory=Choices)
+    failed_batches: list[int] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +111,7 @@ class Assessment:
         unseen: What no verdict covers, by name, with the reason.
         hidden: The operators whose steps are unknown, by place. Only `strict` needs those steps.
         has_narrow_sums: Whether `strict` rounded its running sums, as no older scan did.
+        input_names: By batch, the user's words for each input that a loss or a choice names.
     """
 
     operations: list[OperationPeak] = field(default_factory=list)
@@ -114,6 +120,28 @@ class Assessment:
     targets: Mapping[Target, TargetAssessment] = field(default_factory=dict)
     fix: Fix | None = None
     has_narrow_sums: bool = False
+    input_names: Mapping[int, str] = field(default_factory=dict)
+
+    @property
+    def causes(self) -> list[Cause]:
+        return [cause for each in self.targets.values() for cause in each.causes or ()]
 
     def with_target(self, target: Target, found: TargetAssessment) -> "Assessment":
         return replace(self, targets={**self.targets, target: found})
+
+    def with_names(self, names: Sequence[str]) -> "Assessment":
+        """Return this assessment with the names, out of all, of the inputs that it speaks of."""
+        batches = set()
+        for found in self.targets.values():
+            batches |= {loss.batch for loss in (*found.losses, *(found.losses_when_fixed or ()))}
+            batches |= {found.choices.worst.batch} if found.choices.worst else set()
+        named = {batch: names[batch] for batch in batches if batch is not None and names[batch]}
+        return replace(self, input_names=dict(sorted(named.items())))
+
+    def without_words(self) -> "Assessment":
+        """Return this assessment with no word of the inputs, and no name of their files."""
+        targets = {
+            target: replace(found, choices=found.choices.without_words())
+            for target, found in self.targets.items()
+        }
+        return replace(self, targets=targets, input_names={})

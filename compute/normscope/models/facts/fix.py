@@ -108,6 +108,7 @@ class Fix:
         operations: How many operations or nodes one run has, before and after; None if not run.
         fp32_effect: What the output loses in fp32 by the fix; None if this fix was never run.
         is_held_out: Whether the last batch was kept out of the planning.
+        planned_on: For a data set, the number of its inputs that the fix was planned on.
         is_reduced: Whether a fuller fix was dropped for moving the fp32 output.
         is_outdated: Whether the fix was measured with an earlier guard than is written now.
     """
@@ -127,6 +128,7 @@ class Fix:
     operations: tuple[int, int] | None = None
     fp32_effect: float | None = None
     is_held_out: bool = False
+    planned_on: int | None = None
     is_reduced: bool = False
     is_outdated: bool = False
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 
 from normscope.models.facts.outputs import WHOLE, Metric
 
-_TOLERANCES: dict[Metric, float] = {"kl": 0.01, "rms": 0.05, "share": 0.05, "cache": 0.05}
+_TOLERANCES: dict[Metric, float] = {"kl": 0.01}
+_USUAL_TOLERANCE = 0.05
 _ROW_TIMES_TOLERANCE = 100
 """A single row of logits may diverge this many times more than their mean may."""
 _ROW_CHANGE = 0.5
@@ -21,7 +22,8 @@ class Loss:
 
     Attributes:
         output: The output's name.
-        metric: What `effect` measures: "kl", "rms" or "share". Of a "cache" it is 0 or infinite.
+        metric: What `effect` measures: "kl", "rms", "share", or the user's "own" function. Of a
+            "cache" it is 0 or infinite.
         batch: The batch's index. An old recording has none, since it pooled all batches.
         effect: The loss over all rows. Infinite for new NaN or infinity, a new shape or an error.
         worst_row: The loss of the worst row, along the last axis.
@@ -41,7 +43,7 @@ class Loss:
 
     def tolerance(self, given: float | None) -> float:
         """Return the effect that is allowed: the user's tolerance, or else the metric's own."""
-        return _TOLERANCES[self.metric] if given is None else given
+        return _TOLERANCES.get(self.metric, _USUAL_TOLERANCE) if given is None else given
 
     def row_tolerance(self, given: float | None) -> float:
         """Return what a single row may lose."""

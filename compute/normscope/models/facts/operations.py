@@ -9,6 +9,7 @@ from normscope.formats import Array, Floating
 
 Target = Literal["mixed", "strict"]
 TARGETS: tuple[Target, ...] = get_args(Target)
+NEVER_REACHED = "these inputs never reach it"
 Keys = frozenset[Hashable]
 """Some operations, by their keys."""
 Relation = dict[int, int]

@@ -8,9 +8,9 @@ import numpy as np
 from normscope.formats import Array
 from normscope.models.facts.nesting import Part, parts_of
 
-Metric = Literal["kl", "rms", "share", "cache"]
+Metric = Literal["kl", "rms", "share", "cache", "own"]
 """The KL divergence of logits, the relative RMS change of other real numbers, the share of
-decisions that change, or nothing but whether a cache stays finite."""
+decisions that change, nothing but whether a cache stays finite, or the user's own function."""
 WHOLE = "output"
 """The name of an output that is a single array, and the start of names such as `output[1]`."""
 
@@ -23,10 +23,16 @@ class Leaf(NamedTuple):
 
 
 class Output(NamedTuple):
-    """All arrays that a model gives for one batch, and the names of what could not be opened."""
+    """All arrays that a model gives for one batch.
+
+    Attributes:
+        unopened: The names of what could not be opened.
+        whole: Returns a copy of the output as the model gives it, with its numbers in fp32.
+    """
 
     leaves: dict[str, Leaf]
     unopened: list[str]
+    whole: Callable[[], Any] | None = None
 
 
 def flattened(output: Any, as_array: Callable[[Any], Array] = np.asarray) -> Output:

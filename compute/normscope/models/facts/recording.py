@@ -23,6 +23,8 @@ from normscope.normalization.settings import Normalization
 
 Framework = Literal["pytorch", "onnx"]
 NO_TENSORS = "the recording holds no tensors"
+FEW_BATCHES = 8
+"""So many batches are held together. More are a data set, which runs one input at a time."""
 
 
 @dataclass(frozen=True)
@@ -151,6 +153,8 @@ class Recording:
 
     Attributes:
         is_made_up: Whether no inputs were given.
+        is_quantized: Whether the model already computes some of its steps in integers.
+        layer_batches: For a data set, the number of its inputs that the layers were recorded on.
         metric: What the effect of a layer measures.
         effects: The effects of layers that have been measured so far.
         assessments: The verdicts that have been reached so far.
@@ -166,6 +170,8 @@ class Recording:
     layers: list[RecordedLayer]
     unrecognised: Mapping[str, Unrecognised]
     metric: Metric
+    is_quantized: bool = False
+    layer_batches: int | None = None
     effects: Mapping[Emulation, float] = field(default_factory=dict)
     assessments: Mapping[Conditions, Assessment] = field(default_factory=dict)
     tensors: Mapping[str, Entry] = field(default_factory=dict)
@@ -184,6 +190,7 @@ class Recorder:
 
     Attributes:
         meets_narrow: Whether the model, as it is, holds or makes any fp16 or bf16 tensor.
+        is_quantized: Whether the model holds weights, or computes some steps, in integers.
         hidden: By place, what the model computes out of the sight of a trace, such as "NumPy".
         operations: The number of operations in one run, or of nodes in the graph.
     """
@@ -191,6 +198,7 @@ class Recorder:
     def __init__(self) -> None:
         self.store = ArrayStore()
         self.meets_narrow = False
+        self.is_quantized = False
         self.operations = 0
         self.hidden: dict[str, str] = {}
         self.unrecognised: dict[str, Unrecognised] = {}

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from normscope.errors import InputError
 from normscope.models.facts.assessment import Cause
 from normscope.models.facts.fix import Fix, Limits
-from normscope.models.facts.losses import Loss
+from normscope.models.facts.losses import Loss, decisive
 from normscope.models.facts.operations import TARGETS, Exemptions, Target
 from normscope.models.fixing.plans import plans
 from normscope.models.fixing.splitting import ERRORS, sums_to_split
@@ -72,19 +72,23 @@ def checked_fix(judge: Judge, causes: list[Cause]) -> CheckedFix:
     The last batch is kept out of the planning, as a test of the fix on new data. If the fix fails
     that test, it is planned again on all batches.
     """
-    if judge.run.network.batch_count > 1:
-        planning = Judge(
-            judge.run.on_batches(range(judge.run.network.batch_count - 1)), judge.conditions
-        )
+    if (count := judge.run.network.batch_count) > 1:
+        planning = Judge(judge.run.on_batches(range(count - 1)), judge.conditions)
         has_constants = any(cause.kind == "constant" for cause in causes)
-        known = _all_causes(planning) if has_constants else []
+        known = all_causes(planning) if has_constants else []
         held_out = _tried(replace(_planned(planning, known).fix, is_held_out=True), judge)
         if held_out and not any(held_out.judge.fails(target) for target in TARGETS):
             return _measured(held_out)
     return _measured(_planned(judge, causes))
 
 
-def _all_causes(judge: Judge) -> list[Cause]:
+def fix_for_all(judge: Judge, causes: list[Cause]) -> CheckedFix:
+    """Plan a fix on all the batches of a judge, which are a few of a data set's."""
+    checked = _measured(_planned(judge, causes))
+    return checked._replace(fix=replace(checked.fix, planned_on=judge.run.network.batch_count))
+
+
+def all_causes(judge: Judge) -> list[Cause]:
     return [cause for target in TARGETS for cause in causes_of(judge, target)]
 
 
@@ -110,7 +114,7 @@ def _tried(fix: Fix, original: Judge) -> _FixedModel | None:
         fixed = _FixedModel(fix, original)
     except InputError:
         return None
-    return fixed if original.excess(fixed.in_fp32) <= UNCHANGED else None
+    return fixed if original.change(fixed.in_fp32) <= UNCHANGED else None
 
 
 def _with_more_parts(first: _FixedModel, original: Judge) -> _FixedModel:
@@ -154,5 +158,6 @@ def _measured(fixed: _FixedModel) -> CheckedFix:
         written = judge.run.network.run_written(convert=target == "mixed")
         if written is not None and not judge.fails(target):
             losses[target] = losses[target] + judge.reference.compare(written).losses
+        losses[target] = decisive(losses[target])
     uncured = {target: fixed.causes(target) for target in TARGETS}
     return CheckedFix(fixed.measured_fix, losses, uncured)

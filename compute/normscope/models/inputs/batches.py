@@ -1,4 +1,4 @@
-"""The inputs of a model, however they are given, as a list of batches."""
+"""One batch of a model's inputs, however it is given."""
 
 import os
 import textwrap
@@ -14,6 +14,8 @@ from normscope.errors import InputError
 from normscope.files.entry import ONLY
 from normscope.models.facts.recording import InputSummary
 from normscope.models.inputs.sounds import SOUND_SUFFIXES, Sound, read_sound
+
+_EXCERPT = 60
 
 
 class Batch(NamedTuple):
@@ -37,27 +39,20 @@ class ImageInput(NamedTuple):
 Given = Batch | Text | ImageInput | Sound
 
 
-def given_batches(inputs: Any, max_values: int) -> list[Given]:
-    """Return the inputs as batches. A list is several batches, unless it holds only numbers."""
-    if isinstance(inputs, list) and not inputs:
-        raise InputError("the list of inputs is empty")
-    is_several = isinstance(inputs, list) and not _holds_numbers(inputs)
-    return [_given(each, max_values) for each in (inputs if is_several else [inputs])]
-
-
-def summary_of(batches: list[Given]) -> InputSummary:
-    """Return what is worth keeping about some inputs."""
-    match batches:
-        case [Text() as text]:
-            return InputSummary("text", textwrap.shorten(text.rstrip(". "), 60, placeholder="…"))
-        case [ImageInput() as picture]:
-            return InputSummary("image", picture.name)
-        case [Sound() as sound]:
-            return InputSummary("sound", sound.name)
-        case [Batch() as batch]:
-            return InputSummary("arrays", shapes=shapes_of(batch))
+def summary_of(given: Given) -> InputSummary:
+    """Return what is worth keeping about one input."""
+    match given:
+        case Text():
+            words = " ".join(given.rstrip(". ").split())
+            start = textwrap.shorten(words, _EXCERPT, placeholder="…")
+            # A script without spaces is one long word.
+            return InputSummary("text", f"{words[: _EXCERPT // 2]}…" if start == "…" else start)
+        case ImageInput():
+            return InputSummary("image", given.name)
+        case Sound():
+            return InputSummary("sound", given.name)
         case _:
-            return InputSummary("batches", batches=len(batches))
+            return InputSummary("arrays", shapes=shapes_of(given))
 
 
 def shapes_of(batch: Batch) -> str:
@@ -88,10 +83,11 @@ def read_batch(path: Path, max_values: int) -> Batch | ImageInput | Sound:
     return Batch((), arrays)
 
 
-def _given(one: Any, max_values: int) -> Given:
+def given_batch(one: Any, max_values: int) -> Given:
+    """Return one input as a batch. A file that it names is read."""
     if isinstance(one, Given):
         return one
-    if isinstance(one, os.PathLike) or (isinstance(one, str) and _names_a_file(one)):
+    if isinstance(one, os.PathLike) or (isinstance(one, str) and names_a_file(one)):
         return read_batch(Path(one), max_values)
     if isinstance(one, str):
         return Text(one)
@@ -102,7 +98,7 @@ def _given(one: Any, max_values: int) -> Given:
     return Batch(tuple(map(_argument, one if isinstance(one, tuple) else [one])), {})
 
 
-def _names_a_file(text: str) -> bool:
+def names_a_file(text: str) -> bool:
     """Return whether a text is meant as a file's name, even a mistyped one."""
     is_one_word = len(text.split()) == 1
     has_suffix = text.lower().endswith(files.SUFFIXES + SOUND_SUFFIXES)
@@ -110,7 +106,7 @@ def _names_a_file(text: str) -> bool:
 
 
 def _argument(value: Any) -> Any:
-    if not (isinstance(value, list) and _holds_numbers(value)):
+    if not (isinstance(value, list) and holds_numbers(value)):
         return value
     try:
         return np.array(value)
@@ -118,7 +114,7 @@ def _argument(value: Any) -> Any:
         raise InputError("the rows of an input differ in length; pad them") from None
 
 
-def _holds_numbers(value: Any) -> bool:
+def holds_numbers(value: Any) -> bool:
     if isinstance(value, list):
-        return bool(value) and all(map(_holds_numbers, value))
+        return bool(value) and all(map(holds_numbers, value))
     return isinstance(value, int | float | np.number)

@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections.abc import Callable, Collection, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,28 +32,61 @@ def kinds_taken(input_names: Collection[str]) -> frozenset[str]:
     return frozenset(kind for name, kind in _KINDS.items() if name in input_names)
 
 
-def processed(
-    given: Text | ImageInput | Sound, origin: str, input_names: Collection[str]
-) -> dict[str, Array]:
-    """Return those of a model's inputs that the processor at `origin` makes of what is given."""
-    kind = {Text: "text", ImageInput: "image", Sound: "sound"}[type(given)]
-    if kind not in (taken := kinds_taken(input_names)):
-        instead = " or ".join(sorted(taken)) or f"arrays for {', '.join(list(input_names)[:4])}"
-        raise InputError(f"the model takes no {kind}; give it {instead}")
-    if not origin:
-        raise InputError(
-            f"the model has no processor that could read {kind}; name one, or give arrays"
-        )
-    with quietly():
-        if isinstance(given, Text):
-            found = _tokens(given, origin)
-        elif isinstance(given, ImageInput):
-            image = as_rgb(given.image)
-            processor = load(origin)
-            found = getattr(processor, "image_processor", processor)(image)
-        else:
-            found = _features(given, origin)
-    return {name: np.asarray(value) for name, value in found.items() if name in input_names}
+class Processor:
+    """The processor of a name or a folder, if any. Each of its parts is loaded once, if needed."""
+
+    def __init__(self, origin: str) -> None:
+        self.origin = origin
+
+    def arrays(
+        self, given: Text | ImageInput | Sound, input_names: Collection[str]
+    ) -> dict[str, Array]:
+        """Return those of a model's inputs that this processor makes of what is given."""
+        kind = {Text: "text", ImageInput: "image", Sound: "sound"}[type(given)]
+        if kind not in (taken := kinds_taken(input_names)):
+            instead = " or ".join(sorted(taken)) or f"arrays for {', '.join(list(input_names)[:4])}"
+            raise InputError(f"the model takes no {kind}; give it {instead}")
+        if not self.origin:
+            raise InputError(
+                f"the model has no processor that could read {kind}; name one, or give arrays"
+            )
+        with quietly():
+            if isinstance(given, Text):
+                found = _tokens(given, self._for_texts)
+            elif isinstance(given, ImageInput):
+                found = self._for_images(as_rgb(given.image))
+            else:
+                found = _features(given, self._for_sounds)
+        return {name: np.asarray(value) for name, value in found.items() if name in input_names}
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        """The tokenizer, or None if there is none."""
+        if not self.origin:
+            return None
+        with contextlib.suppress(Exception), quietly():  # A report can do without its words.
+            return self._for_texts
+        return None
+
+    @cached_property
+    def _for_texts(self) -> Any:
+        from transformers import AutoTokenizer
+
+        tokenizer = AutoTokenizer.from_pretrained(self.origin, trust_remote_code=False)
+        if _is_made_up(tokenizer, self.origin):
+            raise InputError(f"{self.origin} has no tokenizer; give arrays")
+        return tokenizer
+
+    @cached_property
+    def _for_images(self) -> Any:
+        processor = load(self.origin)
+        return getattr(processor, "image_processor", processor)
+
+    @cached_property
+    def _for_sounds(self) -> Any:
+        from transformers import AutoFeatureExtractor
+
+        return AutoFeatureExtractor.from_pretrained(self.origin, trust_remote_code=False)
 
 
 def load(origin: str) -> Any:
@@ -114,23 +148,16 @@ def quietly() -> Iterator[None]:
                 logging.enable_progress_bar()
 
 
-def _tokens(text: Text, origin: str) -> Any:
-    import transformers
-
-    tokenizer = transformers.AutoTokenizer.from_pretrained(origin, trust_remote_code=False)
-    if _is_made_up(tokenizer, origin):
-        raise InputError(f"{origin} has no tokenizer; give arrays")
+def _tokens(text: Text, tokenizer: Any) -> Any:
     found = tokenizer(str(text), return_tensors="np")
     if not found["input_ids"].size:
         raise InputError("the text gives no tokens: it is empty, or the tokenizer is missing")
     return found
 
 
-def _features(sound: Sound, origin: str) -> Any:
-    import transformers
+def _features(sound: Sound, extractor: Any) -> Any:
     from scipy.signal import resample_poly
 
-    extractor = transformers.AutoFeatureExtractor.from_pretrained(origin, trust_remote_code=False)
     rate = extractor.sampling_rate
 
     def features_of(samples: Array) -> Any:

@@ -1,10 +1,12 @@
 """Calling the user's own package.module:function, and noting which files that reads."""
 
+import contextlib
 import functools
 import importlib
 import os
 import sys
 import sysconfig
+from collections.abc import Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,19 @@ _imported: dict[str, tuple[Path, tuple[Stamp, ...]]] = {}
 
 
 def call_function(name: str) -> Any:
-    """Import and call package.module:function. The working directory is searched too."""
+    """Import and call package.module:function."""
+    with _importing(name) as function:
+        return function()
+
+
+def imported_function(name: str) -> Any:
+    with _importing(name) as function:
+        return function
+
+
+@contextlib.contextmanager
+def _importing(name: str) -> Iterator[Any]:
+    """Yield package.module:function. The working directory is searched too."""
     module, _, function = name.partition(":")
     _listen_for_opened_files()
     _forget_edited_modules()
@@ -28,7 +42,7 @@ def call_function(name: str) -> Any:
     token = _opened.set(opened)
     try:
         importlib.invalidate_caches()
-        return getattr(importlib.import_module(module), function)()
+        yield getattr(importlib.import_module(module), function)
     finally:
         _opened.reset(token)
         sys.path.remove(here)

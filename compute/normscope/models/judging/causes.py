@@ -4,16 +4,13 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from normscope.models.facts.assessment import Cause
-from normscope.models.facts.operations import Device, Exemptions, Operation, Target
+from normscope.models.facts.operations import Device, Exemptions, Target
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.recorded_run import Comparison
+from normscope.models.judging.runtimes import avoiding, avoiding_in_norm
 from normscope.models.judging.search import Culprit, culprits
 from normscope.models.judging.suspects import LEAST_ERROR, Suspects
 from normscope.models.network import Stop
-
-_OPENVINO, _ONNX_RUNTIME = "OpenVINO", "ONNX Runtime"
-_GLOBAL_POOLS = "mean", "GlobalAveragePool"
-_PLAIN_SUMS = "sum", "mean", "ReduceSum", "ReduceMean"
 
 
 def causes_of(judge: Judge, target: Target) -> list[Cause]:
@@ -75,24 +72,11 @@ def _cause(judge: Judge, target: Target, culprit: Culprit, suspects: Suspects) -
     )
     if target != "strict" or judge.format.name != "fp16":
         return cause
-    is_one_pass = suspect.is_layer and judge.layers[cause.name].variance == "one_pass"
-    return replace(cause, avoided_by=_avoiding(cause, operation, is_one_pass))
-
-
-def _avoiding(cause: Cause, operation: Operation, is_one_pass: bool) -> tuple[str, ...]:
-    """Return the known runtimes that were seen to do this step more safely than `strict`."""
-    if cause.operation == "norm":
-        if is_one_pass:
-            return (_ONNX_RUNTIME,)
-        is_layer_norm = "layer" in operation.name.lower()
-        has_own_overflow = cause.kind == "overflow" and is_layer_norm
-        return (_OPENVINO, _ONNX_RUNTIME) if has_own_overflow else ()
-    if cause.kind == "accumulation" and operation.sums:
-        is_global_pool = operation.sums.kind == "pool" and operation.name in _GLOBAL_POOLS
-        if is_global_pool:
-            return (_OPENVINO,)
-        return (_ONNX_RUNTIME,) if operation.name in _PLAIN_SUMS else ()
-    return ()
+    if suspect.is_layer:
+        is_one_pass = judge.layers[cause.name].variance == "one_pass"
+        return replace(cause, avoided_by=avoiding_in_norm(cause, operation, is_one_pass))
+    runtimes = avoiding(cause, operation, suspects.trace, judge.format.largest)
+    return replace(cause, avoided_by=runtimes)
 
 
 def _cause_of_stop(judge: Judge, stop: Stop) -> Cause:

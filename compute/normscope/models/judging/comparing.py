@@ -9,13 +9,12 @@ import numpy as np
 
 from normscope.files.entry import Entry
 from normscope.formats import Array
+from normscope.models.facts.choices import CLEAR_LEAD, ChangedChoice, Choices
 from normscope.models.facts.losses import Loss
 from normscope.models.facts.outputs import Leaf, Metric, Output
 from normscope.running.cancelling import cancellable
 
 _CHUNK = 1 << 16
-_CLEAR_LEAD = math.log(2)
-"""A top choice is clear if the original gives it twice the probability of the next."""
 
 
 class StoredLeaf(NamedTuple):
@@ -25,33 +24,37 @@ class StoredLeaf(NamedTuple):
     metric: Metric
 
 
-def losses_of(original: Mapping[str, StoredLeaf], output: Output, batch: int) -> Iterator[Loss]:
-    """Yield what each leaf of one batch's output loses against the original's."""
+def losses_of(
+    original: Mapping[str, StoredLeaf], output: Output, batch: int
+) -> Iterator[tuple[Loss, Choices]]:
+    """Yield what each leaf of one batch's output loses against the original's, and its choices."""
     for name in dict.fromkeys([*original, *output.leaves]):
         right, found = original.get(name), output.leaves.get(name)
         metric = right.metric if right else output.leaves[name].metric
-        yield replace(_loss(right, found, metric), output=name, metric=metric, batch=batch)
+        loss, choices = _compared(right, found, metric)
+        worst = choices.worst and replace(choices.worst, output=name, batch=batch)
+        yield replace(loss, output=name, metric=metric, batch=batch), replace(choices, worst=worst)
 
 
 @np.errstate(all="ignore")
-def _loss(right: StoredLeaf | None, found: Leaf | None, metric: Metric) -> Loss:
+def _compared(right: StoredLeaf | None, found: Leaf | None, metric: Metric) -> tuple[Loss, Choices]:
     if right is None or found is None or right.entry.shape != found.values.shape:
         shapes = right.entry.shape if right else None, found.values.shape if found else None
-        return Loss(effect=math.inf, shapes=shapes)
+        return Loss(effect=math.inf, shapes=shapes), Choices()
     before, after = right.entry.read(), found.values
     if before.size == 0:
-        return Loss(effect=0.0)
+        return Loss(effect=0.0), Choices()
     if before.dtype.kind not in "biuSU" and _is_newly_not_finite(before, after):
-        return Loss(effect=math.inf)
+        return Loss(effect=math.inf), Choices()
     match metric:
         case "kl":
             return _of_logits(before, after)
         case "rms":
-            return _of_reals(before, after)
+            return _of_reals(before, after), Choices()
         case "share":
-            return Loss(effect=float(np.mean(before != after)))
-        case "cache":
-            return Loss(effect=0.0)
+            return Loss(effect=float(np.mean(before != after))), Choices()
+        case "cache" | "own":
+            return Loss(effect=0.0), Choices()
         case _:
             assert_never(metric)
 
@@ -80,22 +83,36 @@ def _of_reals(before: Array, after: Array) -> Loss:
     return Loss(effect=math.sqrt(change.sum() / size.sum()), worst_row=math.sqrt(worst_row))
 
 
-def _of_logits(before: Array, after: Array) -> Loss:
+def _of_logits(before: Array, after: Array) -> tuple[Loss, Choices]:
     """Return KL(original ‖ narrow) of the mean row and the worst, and the choices that change."""
-    divergences, changed = [], 0
+    divergences, choices = [], Choices()
     for right, found in _chunks(before, after, before.shape[-1] if before.ndim else 1):
         p, q = _log_softmax(right), _log_softmax(found)
         # A class that the original rules out adds nothing, and neither does a row of NaN.
         divergences.append(np.sum(np.exp(p) * (p - q), axis=1, where=np.isfinite(p)))
-        changed += _changed_choices(p, q)
+        choices += _choices(p, q, choices.positions, before.shape)
     rows = np.concatenate(divergences).clip(min=0)
-    return Loss(effect=float(rows.mean()), worst_row=float(rows.max()), changed_choices=changed)
+    loss = Loss(effect=float(rows.mean()), worst_row=float(rows.max()))
+    return replace(loss, changed_choices=choices.clear), choices
 
 
-def _changed_choices(p: Array, q: Array) -> int:
-    moved = p[p.argmax(axis=1) != q.argmax(axis=1)]
-    second, best = np.partition(moved, -2, axis=1)[:, -2:].T
-    return int(np.sum(best - second >= _CLEAR_LEAD))
+def _choices(p: Array, q: Array, first_row: int, shape: tuple[int, ...]) -> Choices:
+    """Return how the top choices fare in some rows of log probabilities."""
+    old, new = p.argmax(axis=1), q.argmax(axis=1)
+    moved = np.flatnonzero((old != new) & ~np.isnan(p).any(axis=1))
+    if not moved.size:
+        return Choices(len(p))
+    second, best = np.partition(p[moved], -2, axis=1)[:, -2:].T
+    leads = best - second
+    row = moved[leads.argmax()]
+    worst = ChangedChoice(
+        shape=shape,
+        row=first_row + int(row),
+        lead=float(leads.max()),
+        probabilities=(math.exp(p[row].max()), math.exp(q[row].max())),
+        classes=(int(old[row]), int(new[row])),
+    )
+    return Choices(len(p), moved.size, int(np.sum(leads >= CLEAR_LEAD)), worst)
 
 
 def _log_softmax(logits: Array) -> Array:

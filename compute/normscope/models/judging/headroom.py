@@ -56,7 +56,7 @@ def _harmful_overflow(judge: Judge, target: Target, below: float) -> Room | None
     def is_harmful(group: list[Suspect]) -> bool:
         narrow = {each.key for suspect in group for each in suspects.region(suspect, depth=0)}
         comparison = judge.rounded(device, Exemptions(wide=everything - narrow))
-        return judge.excess(comparison) > _UNNOTICED
+        return judge.change(comparison) > _UNNOTICED
 
     def room_of(group: list[Suspect]) -> Room:
         worst = max(group, key=lambda suspect: suspect.peak)

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Mapping
 from functools import cached_property
 
 from normscope.diagnosis.report import Report
-from normscope.diagnosis.together import diagnose_together
+from normscope.diagnosis.together import examine_together
 from normscope.formats import FLOATING, Array
 from normscope.models.facts.assessment import Cause, Conditions, OperationPeak
 from normscope.models.facts.losses import excess_of
@@ -60,6 +60,19 @@ class Judge:
     def excess(self, comparison: Comparison) -> float:
         """Return how many times the worst loss of a run is what is allowed."""
         return excess_of(comparison.losses, self.conditions.tolerance)
+
+    def change(self, comparison: Comparison) -> float:
+        """Return the excess by normscope's rules. A user's metric may miss a slight change."""
+        tolerance = None if self.reference.metric else self.conditions.tolerance
+        return excess_of(comparison.usual, tolerance) if comparison.usual else 0.0
+
+    def failed_batches(self, target: Target) -> list[int]:
+        comparison, batches = self.comparison(target), range(self.run.network.batch_count)
+        if comparison.stop and len(batches) > 1:  # The later batches have not run.
+            alone = (Judge(self.run.on_batches([each]), self.conditions) for each in batches)
+            return [batch for batch, judge in enumerate(alone) if judge.fails(target)]
+        failed = (each for each in comparison.losses if each.excess(self.conditions.tolerance) > 1)
+        return sorted({each.batch or 0 for each in failed})
 
     def rounded(self, device: Device, exempt: Exemptions) -> Comparison:
         """Return what the model loses when it runs in fp32 and is rounded as on a device."""
@@ -119,6 +132,6 @@ class Judge:
         if self._diagnosed is not None:
             return {name: report for name, (_, report) in self._diagnosed.items()}
         return {
-            layer.name: diagnose_together(layer.problems(self.layers[layer.name]), widen=True)
+            layer.name: examine_together(layer.problems(self.layers[layer.name]))
             for layer in self.run.recording.layers
         }

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from normscope.diagnosis.report import Report
-from normscope.diagnosis.together import diagnose_together
+from normscope.diagnosis.together import examine_together
 from normscope.models.facts.recording import RecordedLayer
 from normscope.normalization.problem import Problem
 from normscope.normalization.settings import Normalization
@@ -28,7 +28,7 @@ def worse_recipe(layer: RecordedLayer, narrow: Normalization) -> Normalization:
     if not (is_known_recipe and any(map(_is_far_from_zero, layer.problems(narrow)))):
         return narrow
     recipes = narrow, one_pass(narrow)
-    return max(recipes, key=lambda recipe: _harm(diagnose_together(layer.problems(recipe), True)))
+    return max(recipes, key=lambda recipe: _harm(examine_together(layer.problems(recipe))))
 
 
 def _harm(report: Report) -> tuple[int, float]:

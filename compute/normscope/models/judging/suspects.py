@@ -46,7 +46,7 @@ class Suspects:
     def __init__(
         self, trace: Trace, device: Device, own_wide: Keys, reports: Mapping[str, Report]
     ) -> None:
-        self._trace, self._device, self._own_wide, self._reports = trace, device, own_wide, reports
+        self.trace, self._device, self._own_wide, self._reports = trace, device, own_wide, reports
         self._readers: dict[int, list[int]] = defaultdict(list)
         self._in_layer: dict[str | None, list[int]] = defaultdict(list)
         for index, operation in enumerate(trace.operations):
@@ -65,13 +65,13 @@ class Suspects:
     def decisions(self) -> list[list[Suspect]]:
         """Return the decisions likewise. Any rounding before one of them may tip it over."""
         return self._grouped(
-            Suspect(index, "rounding", self._trace.peak_of(each.inputs), is_decision=True)
-            for index, each in enumerate(self._trace.operations)
+            Suspect(index, "rounding", self.trace.peak_of(each.inputs), is_decision=True)
+            for index, each in enumerate(self.trace.operations)
             if each.is_decision and each.layer is None and not each.is_guard
         )
 
     def operation(self, suspect: Suspect) -> Operation:
-        return self._trace.operations[suspect.position]
+        return self.trace.operations[suspect.position]
 
     def _grouped(self, suspects: Iterable[Suspect]) -> list[list[Suspect]]:
         found: dict[Hashable, dict[Hashable, Suspect]] = defaultdict(dict)
@@ -92,12 +92,12 @@ class Suspects:
                 indices |= self._neighbours(indices, both_ways=suspect.kind == "underflow")
         waiting = list(indices)
         while waiting:
-            operation = self._trace.operations[waiting.pop()]
+            operation = self.trace.operations[waiting.pop()]
             more = {i for value in self._too_large(operation.outputs) for i in self._readers[value]}
             more.update(() if operation.layer is None else self._in_layer[operation.layer])
             waiting += more - indices
             indices |= more
-        return [self._trace.operations[index] for index in sorted(indices)]
+        return [self.trace.operations[index] for index in sorted(indices)]
 
     def what(self, suspect: Suspect) -> str:
         """Return words for what a suspect computes."""
@@ -111,14 +111,14 @@ class Suspects:
         return "the attention scores" if is_score else said
 
     def _feeds_softmax(self, operation: Operation, steps: int) -> bool:
-        readers = [self._trace.operations[i] for v in operation.outputs for i in self._readers[v]]
+        readers = [self.trace.operations[i] for v in operation.outputs for i in self._readers[v]]
         onward = (each for each in readers if not re.fullmatch(_MATRIX, each.name.lower()))
         is_read = any("softmax" in each.name.lower() for each in readers)
         return is_read or any(steps and self._feeds_softmax(each, steps - 1) for each in onward)
 
     def _all(self, least_error: float) -> Iterator[Suspect]:
         is_strict, starts = self._device.target == "strict", self._layer_starts()
-        for index, operation in enumerate(self._trace.operations):
+        for index, operation in enumerate(self.trace.operations):
             if is_strict and operation.layer is not None:
                 suspect = self._of_layer(index, operation) if index in starts else None
             else:
@@ -142,8 +142,8 @@ class Suspects:
 
     def _of(self, index: int, operation: Operation, least_error: float) -> Suspect | None:
         narrow = self._device.format
-        read = self._trace.peak_of(operation.inputs)
-        made = self._trace.peak_of(operation.outputs)
+        read = self.trace.peak_of(operation.inputs)
+        made = self.trace.peak_of(operation.outputs)
         errs = operation.error > least_error
         # An operation in the model's own fp32 can still read an input or a weight that is narrow.
         is_narrow = operation.key not in self._own_wide
@@ -167,24 +167,24 @@ class Suspects:
             return Suspect(index, "accumulation", max(sums.peak, made))
         if not errs:
             return None
-        sizes = (self._trace.values[each].rms for each in (*operation.inputs, *operation.outputs))
+        sizes = (self.trace.values[each].rms for each in (*operation.inputs, *operation.outputs))
         is_faint = any(0 < size < _NEAR_UNDERFLOW * narrow.smallest_normal for size in sizes)
         is_underflow = is_faint or operation.error == float("inf")
         kind: CauseKind = "underflow" if is_underflow else "rounding"
         return Suspect(index, kind, read)
 
     def _inherits_overflow(self, operation: Operation) -> bool:
-        makers = (self._trace.values[value].maker for value in self._too_large(operation.inputs))
-        sources = (self._trace.operations[maker] for maker in makers if maker is not None)
+        makers = (self.trace.values[value].maker for value in self._too_large(operation.inputs))
+        sources = (self.trace.operations[maker] for maker in makers if maker is not None)
         return any(source.key not in self._own_wide for source in sources)
 
     def _too_large(self, values: list[int]) -> list[int]:
         largest = self._device.format.largest
-        return [value for value in values if self._trace.values[value].peak > largest]
+        return [value for value in values if self.trace.values[value].peak > largest]
 
     def _neighbours(self, indices: set[int], both_ways: bool) -> set[int]:
-        operations = [self._trace.operations[index] for index in indices]
-        makers = {self._trace.values[value].maker for each in operations for value in each.inputs}
+        operations = [self.trace.operations[index] for index in indices]
+        makers = {self.trace.values[value].maker for each in operations for value in each.inputs}
         made = (value for each in operations if both_ways for value in each.outputs)
         readers = {index for value in made for index in self._readers[value]}
         return readers | {maker for maker in makers if maker is not None}

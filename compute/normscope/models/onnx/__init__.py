@@ -16,13 +16,18 @@ from normscope.errors import InputError
 from normscope.files.onnx_models import is_external
 from normscope.formats import Array
 from normscope.models.facts.calls import Call
+from normscope.models.facts.choices import ChangedChoice
 from normscope.models.facts.fix import Fix
+from normscope.models.facts.lazy_lists import mapped
 from normscope.models.facts.operations import Device, Exemptions, Keys, Operation, Trace
 from normscope.models.facts.outputs import Output
 from normscope.models.facts.recording import Framework, InputSummary, Recorder, Unrecognised
 from normscope.models.failures import failing_as
 from normscope.models.inputs import processors
 from normscope.models.inputs.batches import Batch, Given, summary_of
+from normscope.models.inputs.data_sets import DataSet
+from normscope.models.inputs.labels import labels_beside, with_words
+from normscope.models.inputs.processors import Processor
 from normscope.models.network import LayerSettings, Outputs
 from normscope.models.onnx import inputs
 from normscope.models.onnx.converting import Converter, narrow_share
@@ -32,8 +37,10 @@ from normscope.models.onnx.graph import (
     Graph,
     first_output,
     fixed_shapes,
+    is_quantized,
     load_model,
     name_of,
+    nodes_in,
     tensors_in,
 )
 from normscope.models.onnx.layer import GraphLayer, Values
@@ -59,25 +66,33 @@ class OnnxNetwork:
         self._use(model)
         self._fix: Fix | None = None
         self._is_widened = False
-        self._feeds: list[dict[str, Array]] = []
+        self._feeds: Sequence[dict[str, Array]] = []
+        self._processor = Processor("")
+        self.input_names: Sequence[str] = []
         self.inputs = InputSummary("arrays")
         self.is_made_up = False
         self.takes: frozenset[str] = frozenset()
 
     @classmethod
     def open(
-        cls, path: Path, given: list[Given] | None, max_values: int, processor: str
+        cls, path: Path, given: DataSet | None, max_values: int, processor: str
     ) -> "OnnxNetwork":
         network = cls(path, load_model(path, max_values))
         graph, processor = network._graph, processor or inputs.processor_beside(path)
         network.is_made_up = given is None
         network.takes = processors.kinds_taken(graph.inputs if processor else ())
-        given = given or [inputs.made_up(graph, max_values)]
-        batches = (inputs.processed(graph, each, processor, max_values) for each in given)
-        network._feeds = [inputs.checked(graph, batch) for batch in batches]
-        pairs = zip(given, network._feeds, strict=True)
-        named = [Batch((), feed) if isinstance(each, Batch) else each for each, feed in pairs]
-        network.inputs = summary_of(named)
+        network._processor = Processor(processor)
+
+        def prepare(one: Given) -> dict[str, Array]:
+            with failing_as(f"cannot prepare inputs for {path.name}"):
+                batch = inputs.processed(graph, one, network._processor, max_values)
+                return inputs.checked(graph, batch)
+
+        given = given or DataSet([inputs.made_up(graph, max_values)])
+        network._feeds = given.prepared(network.takes, prepare)
+        network.input_names = given.names
+        is_arrays = given.summary.kind == "arrays"  # The graph has a name for each of those.
+        network.inputs = summary_of(Batch((), network._feeds[0])) if is_arrays else given.summary
         return network
 
     @property
@@ -85,7 +100,7 @@ class OnnxNetwork:
         return len(self._feeds)
 
     def record(self, recorder: Recorder) -> Outputs:
-        shapes = fixed_shapes(self._model) if self._layers else {}
+        shapes = self._shapes(None, lambda: fixed_shapes(self._model) if self._layers else {})
 
         def record(layer: GraphLayer, values: Values) -> Array:
             y = values[layer.output]
@@ -103,7 +118,8 @@ class OnnxNetwork:
         for layer in (each for each in self._layers if each.name not in self._choices):
             recorder.refuse(layer.name, Unrecognised("nothing enters it on these inputs"))
         recorder.meets_narrow = self._has_narrow_values
-        recorder.operations = len(self._program.nodes)
+        recorder.operations = len(self._model.graph.node)
+        recorder.is_quantized = any(map(is_quantized, nodes_in(self._model.graph)))
 
     def run(self, emulated: LayerSettings) -> Outputs:
         return self._run(self._own_step, self._named(emulated), partial(self._emulate, emulated))
@@ -188,6 +204,10 @@ class OnnxNetwork:
     def names_of(self, region: Iterable[Operation]) -> list[str]:
         return list(map(name_of, self._graph.without_gaps({str(each.key) for each in region})))
 
+    def with_words(self, choice: ChangedChoice) -> ChangedChoice:
+        labels = labels_beside(self._processor.origin)
+        return with_words(choice, labels, self._processor, self._feeds[choice.batch])
+
     def on_batches(self, chosen: Sequence[int]) -> "OnnxNetwork":
         other = copy.copy(self)
         other._feeds = [self._feeds[index] for index in chosen]
@@ -222,7 +242,8 @@ class OnnxNetwork:
         self._layers, self._unrecognised = find_layers(model, self._graph)
         self._choices: dict[str, int] = {}
         self._roundings: Memo[Rounding] = Memo()
-        self._conversions: Memo[onnx.ModelProto] = Memo()
+        self._shapes: Memo[dict[str, tuple[int, ...]]] = Memo()
+        self._conversions: Memo[OnnxNetwork] = Memo()
 
     @property
     def _is_split(self) -> bool:
@@ -254,14 +275,18 @@ class OnnxNetwork:
         if fix is None or self._is_converted:
             return self
 
-        def convert() -> onnx.ModelProto:
+        def convert() -> "OnnxNetwork":
             converter = Converter(self._model, self._program, NARROW[fix.format])
-            return converter.converted(set(fix.wide))
+            converted = copy.copy(self)
+            converted._use(converter.converted(set(fix.wide)))
+            return converted
 
-        other = copy.copy(self)
-        other._use(self._conversions(fix.format, convert))
-        with np.errstate(over="ignore"):
-            other._feeds = [inputs.checked(other._graph, Batch((), feed)) for feed in self._feeds]
+        @np.errstate(over="ignore")
+        def narrow(feed: dict[str, Array]) -> dict[str, Array]:
+            return inputs.checked(other._graph, Batch((), feed))
+
+        other = copy.copy(self._conversions(fix.format, convert))
+        other._feeds = mapped(narrow, self._feeds)
         return other
 
     def _rounding(self, device: Device) -> Rounding:

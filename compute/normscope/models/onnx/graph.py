@@ -3,6 +3,7 @@
 import graphlib
 import heapq
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -147,6 +148,11 @@ def fill_of(node: NodeProto) -> Any:
 def first_output(node: NodeProto) -> str:
     """Return the value by which a node is known. An optional output may have no name."""
     return next(filter(None, node.output), "")
+
+
+def is_quantized(node: NodeProto) -> bool:
+    """Return whether a node makes, reads or computes on quantized numbers."""
+    return bool(re.search(r"[Qq]uant|Integer|^Q[A-Z]|NBits|Bnb4|FpQ4", node.op_type))
 
 
 def name_of(node: NodeProto) -> str:

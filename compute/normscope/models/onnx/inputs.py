@@ -11,8 +11,8 @@ from normscope.arrays import describe_shape, is_torch, real_array
 from normscope.errors import InputError
 from normscope.files.guard import note_inputs
 from normscope.formats import Array
-from normscope.models.inputs import processors
 from normscope.models.inputs.batches import Batch, Given
+from normscope.models.inputs.processors import Processor
 from normscope.models.onnx.graph import Graph
 
 _TOKENS, _SIDE, _IDS = 16, 224, 32
@@ -30,13 +30,13 @@ def processor_beside(path: Path) -> str:
     return next((str(file.parent) for file in files if file.is_file()), "")
 
 
-def processed(graph: Graph, given: Given, processor: str, max_values: int) -> Batch:
+def processed(graph: Graph, given: Given, processor: Processor, max_values: int) -> Batch:
     """Return a batch for a text, an image or a sound, with any positions and empty cache."""
     if isinstance(given, Batch):
         return given
-    if Path(processor).is_dir():
-        note_inputs(Path(processor, name) for name in _PROCESSORS)
-    arrays = processors.processed(given, processor, list(graph.inputs))
+    if Path(processor.origin).is_dir():
+        note_inputs(Path(processor.origin, name) for name in _PROCESSORS)
+    arrays = processor.arrays(given, list(graph.inputs))
     tokens = arrays.get("input_ids", np.zeros((1, 0), int))
     for name, declared in graph.inputs.items():
         usual = {"position_ids": np.indices(tokens.shape)[-1], "token_type_ids": 0 * tokens}

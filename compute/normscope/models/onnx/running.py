@@ -1,6 +1,7 @@
 """One run of a graph on one feed, with any error placed at the node that raised it."""
 
 import contextlib
+import copy
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -60,4 +61,11 @@ def output_of(outputs: dict[str, Any]) -> Output:
     def as_array(value: Any) -> Array:
         return value.astype(np.float32) if is_narrow(value) else np.asarray(value)
 
-    return flattened(outputs, as_array)
+    def whole() -> Any:
+        copies = {
+            name: as_array(value).copy() if isinstance(value, np.ndarray) else copy.deepcopy(value)
+            for name, value in outputs.items()
+        }
+        return next(iter(copies.values())) if len(copies) == 1 else copies
+
+    return flattened(outputs, as_array)._replace(whole=whole)

@@ -14,13 +14,18 @@ from normscope.arrays import real_array
 from normscope.errors import InputError
 from normscope.files.guard import note_inputs
 from normscope.formats import Array
+from normscope.models.facts.choices import ChangedChoice
 from normscope.models.facts.fix import Fix
+from normscope.models.facts.lazy_lists import mapped
 from normscope.models.facts.nesting import parts_of
 from normscope.models.facts.operations import Device, Exemptions, Keys, Operation, Trace
 from normscope.models.facts.recording import Framework, Recorder, Unrecognised
 from normscope.models.failures import failing_as
 from normscope.models.fixing.script import loaded_script, write_script
-from normscope.models.inputs.batches import Batch, Given, summary_of
+from normscope.models.inputs.batches import Batch, Given
+from normscope.models.inputs.data_sets import DataSet
+from normscope.models.inputs.labels import with_words
+from normscope.models.inputs.processors import Processor
 from normscope.models.inputs.user_code import source_files
 from normscope.models.network import LayerSettings, Outputs
 from normscope.models.pytorch import hooks, inputs
@@ -28,7 +33,7 @@ from normscope.models.pytorch.candidates import Formulas
 from normscope.models.pytorch.converted import ConvertedMode
 from normscope.models.pytorch.copies import changed_batch, fresh_copy, uncompiled
 from normscope.models.pytorch.finding import LayerFinder
-from normscope.models.pytorch.operators import DTYPES, reals_in
+from normscope.models.pytorch.operators import DTYPES, fills_storage, reals_in
 from normscope.models.pytorch.rounding import Rounding, RoundingMode
 from normscope.models.pytorch.running import evaluating, output_of, run_once
 from normscope.models.pytorch.tracing import CapturingMode, TracingMode
@@ -46,7 +51,7 @@ class TorchNetwork:
     def __init__(
         self,
         model: torch.nn.Module,
-        given: list[Given] | None,
+        given: DataSet | None,
         processor: str = "",
         unloaded: str = "",
     ) -> None:
@@ -66,11 +71,24 @@ class TorchNetwork:
         self.takes = inputs.kinds_taken(model)
         note_inputs(_files_of(model))
         self.is_made_up = given is None
-        scratch = fresh_copy(model)
-        with failing_as(f"cannot prepare inputs for {self.name}"), evaluating(scratch):
-            given = given or [inputs.made_up(scratch)]
-            self._batches = [inputs.prepared(scratch, each, processor) for each in given]
-        self.inputs = summary_of(given)
+        own_origin = origin if self.has_checkpoint and model.name_or_path else ""
+        self._processor = Processor(processor or str(own_origin))
+        given, self._batches = self._prepared(given, fresh_copy(model))
+        self.inputs = given.summary
+        self.input_names: Sequence[str] = given.names
+
+    def _prepared(
+        self, given: DataSet | None, scratch: torch.nn.Module
+    ) -> tuple[DataSet, Sequence[Batch]]:
+        def prepare(one: Given) -> Batch:
+            with failing_as(f"cannot prepare inputs for {self.name}"), evaluating(scratch):
+                # A view would take all the data that it is a part of along to the disk.
+                return changed_batch(inputs.prepared(scratch, one, self._processor), _compact)
+
+        if given is None:
+            with failing_as(f"cannot prepare inputs for {self.name}"), evaluating(scratch):
+                given = DataSet([inputs.made_up(scratch)])
+        return given, given.prepared(self.takes, prepare)
 
     @property
     def batch_count(self) -> int:
@@ -86,6 +104,7 @@ class TorchNetwork:
             yield output_of(output)
         recorder.hidden |= mode.hidden
         recorder.operations = mode.operations
+        recorder.is_quantized = any(map(_is_quantized, self._model.modules()))
         recorder.meets_narrow = mode.meets_narrow or _is_stored_narrow(self._model)
         if self._unloaded:
             why = Unrecognised("transformers has no class that uses these weights")
@@ -158,6 +177,13 @@ class TorchNetwork:
         paths = [operation.place.split(".") for operation in region]
         return [".".join(os.path.commonprefix(paths))]  # noqa: RUF071 (these are lists of names)
 
+    def with_words(self, choice: ChangedChoice) -> ChangedChoice:
+        config = getattr(self._model, "config", None) if self.has_checkpoint else None
+        positional, named = self._batches[choice.batch]
+        first = {getattr(self._model, "main_input_name", ""): each for each in positional[:1]}
+        labels = getattr(config, "id2label", None) or {}
+        return with_words(choice, labels, self._processor, first | named)
+
     def on_batches(self, chosen: Sequence[int]) -> "TorchNetwork":
         other = copy.copy(self)
         other._batches = [self._batches[index] for index in chosen]
@@ -165,7 +191,7 @@ class TorchNetwork:
 
     def widened(self) -> "TorchNetwork":
         other = self._with_model(fresh_copy(self._model)._apply(_at_least_fp32))
-        other._batches = [changed_batch(each, _at_least_fp32) for each in self._batches]
+        other._batches = mapped(partial(changed_batch, change=_at_least_fp32), self._batches)
         other._is_widened = True
         return other
 
@@ -242,6 +268,15 @@ def _in_type(batch: Batch, dtype: torch.dtype) -> Batch:
 
 def _at_least_fp32(x: torch.Tensor) -> torch.Tensor:
     return x.float() if x.dtype in DTYPES.values() else x
+
+
+def _compact(x: torch.Tensor) -> torch.Tensor:
+    is_plain = x.layout == torch.strided and not x.is_nested
+    return x.clone() if is_plain and not fills_storage(x) else x
+
+
+def _is_quantized(module: torch.nn.Module) -> bool:
+    return ".quantized." in type(module).__module__
 
 
 def _is_stored_narrow(model: torch.nn.Module) -> bool:

@@ -8,6 +8,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
+from normscope.models.facts.operations import NEVER_REACHED
 from normscope.models.facts.recording import Recorder, Unrecognised
 from normscope.models.pytorch import hooks
 from normscope.models.pytorch.candidates import Formulas, candidates, is_guarded, is_named_as_norm
@@ -66,7 +67,7 @@ class LayerFinder:
             if name in self._refused:
                 recorder.drop(name)
             if is_named and name not in self._reached:
-                recorder.refuse(name, Unrecognised("these inputs never reach it"))
+                recorder.refuse(name, Unrecognised(NEVER_REACHED))
             elif is_named and name in self._refused and self._calls.within(name) & _STATISTICS:
                 recorder.refuse(name, Unrecognised(self._refused[name], has_run=True))
         self._list_bare_calls()

@@ -14,6 +14,7 @@ from normscope import files
 from normscope.errors import InputError
 from normscope.models.inputs import processors
 from normscope.models.inputs.batches import Batch, Given, ImageInput, Text
+from normscope.models.inputs.processors import Processor
 from normscope.models.inputs.sounds import Sound
 from normscope.models.pytorch.copies import changed_batch
 from normscope_resources import SAMPLES
@@ -98,7 +99,7 @@ def _without_remote_code() -> Iterator[None]:
 
 
 def prepared(
-    model: Any, given: Given, processor: str, as_tensors: Callable[[Batch], Batch]
+    model: Any, given: Given, processor: Processor, as_tensors: Callable[[Batch], Batch]
 ) -> Batch:
     """Return a batch as the model takes it.
 
@@ -148,9 +149,8 @@ def _first_token(model: Any) -> int | None:
     return next((start for start in starts if start is not None), 0)
 
 
-def _processed(model: Any, given: Text | ImageInput | Sound, processor: str = "") -> Batch:
-    origin = processor or model.name_or_path
-    return Batch((), processors.processed(given, origin, input_names(model)))
+def _processed(model: Any, given: Text | ImageInput | Sound, processor: Processor) -> Batch:
+    return Batch((), processor.arrays(given, input_names(model)))
 
 
 def input_names(model: Any) -> list[str]:
@@ -163,7 +163,7 @@ def made_up(model: Any) -> Given:
     real = {"input_ids": _SENTENCE, "pixel_values": cat}.get(name := model.main_input_name)
     if real and model.name_or_path:
         with contextlib.suppress(OSError, ValueError, ImportError):
-            _processed(model, real)  # type: ignore[arg-type]
+            _processed(model, real, Processor(model.name_or_path))  # type: ignore[arg-type]
             return real  # type: ignore[return-value]
     return Batch((), {name: _noise(name, model.config)})
 

@@ -15,7 +15,7 @@ from normscope.models.inputs.batches import Batch, Given
 _TOKENS, _SIDE = 16, 64
 
 
-def prepared(model: torch.nn.Module, given: Given, processor: str) -> Batch:
+def prepared(model: torch.nn.Module, given: Given, processor: processors.Processor) -> Batch:
     """Return a batch as the model takes it.
 
     NumPy's arrays become tensors on the model's device, and its floats take the model's type.

@@ -67,7 +67,14 @@ def output_of(given: Any, change: Callable[[torch.Tensor], torch.Tensor] | None 
         is_narrow = x.is_floating_point() and x.element_size() < 4
         return (x.float() if is_narrow else x).numpy(force=True)
 
-    return flattened(given, as_array)
+    def as_given(x: torch.Tensor) -> torch.Tensor:
+        x = change(x) if change and x.layout == torch.strided and not x.is_nested else x
+        return x.float() if x.is_floating_point() and x.element_size() < 4 else x.clone()
+
+    def whole() -> Any:
+        return changed_batch(Batch((given,), {}), as_given).positional[0]
+
+    return flattened(given, as_array)._replace(whole=whole)
 
 
 def _dense(x: torch.Tensor) -> torch.Tensor:

@@ -10,6 +10,7 @@ from torch.utils._pytree import tree_leaves, tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
 from normscope.models.facts.operations import (
+    NEVER_REACHED,
     Constant,
     Device,
     Keys,
@@ -94,7 +95,7 @@ class TracingMode(OperationMode):
             is_used = any(each.untyped_storage() in self._indices for each in own)
             inside = (place == name or place.startswith(f"{name}.") for place in seen)
             if name and own and not is_used and not any(inside):
-                self.trace.unseen[name] = "these inputs never reach it"
+                self.trace.unseen[name] = NEVER_REACHED
         return self.trace
 
     def enter_layer(self, name: str, given: Any) -> None:

@@ -38,6 +38,10 @@ def findings_of(
         inputs=about_inputs(recording.inputs),
         is_made_up=recording.is_made_up,
         batches=recording.inputs.batches,
+        layer_batches=recording.layer_batches or recording.inputs.batches,
+        input_names=dict(found.input_names),
+        is_quantized=recording.is_quantized,
+        has_narrow_sums=found.has_narrow_sums,
         precision=settings.precision,
         widen=settings.widen,
         targets=settings.targets,
@@ -66,7 +70,9 @@ def _assessment(recording: Recording, conditions: Conditions) -> Assessment:
         for own, found in recording.assessments.items()
         if own._replace(tolerance=conditions.tolerance) == conditions
     )
-    return next(alike, Assessment())
+    found = next(alike, Assessment())
+    uncounted = {name: replace(each, failed_batches=None) for name, each in found.targets.items()}
+    return replace(found, targets=uncounted)
 
 
 def _verdicts(found: Assessment, settings: ScanSettings) -> dict[Target, Verdict]:

@@ -7,6 +7,7 @@ from normscope.formats import FLOATING
 from normscope.formats.numerals import number, plural
 from normscope.models.facts.assessment import Cause
 from normscope.models.results.findings import Findings
+from normscope.models.results.loss_words import rounded
 
 _ADVICE = {
     "the attention scores": "scale the queries before the product, or normalize queries and keys",
@@ -36,7 +37,7 @@ def clause(scan: Findings, cause: Cause) -> str:
             least = number(narrow.smallest_normal, 2)
             return f"{cause.what} in {place} are too small: {name} loses digits below {least}"
         case "rounding":
-            step = number(float(narrow.step(cause.peak)), 2)
+            step = rounded(float(narrow.step(cause.peak)))
             sizes = f"values up to {_size(cause.peak)}, where {name} has steps of {step}"
             if cause.is_decision:
                 return f"rounding changes what {cause.operation} in {place} makes of {sizes}"
@@ -47,7 +48,7 @@ def clause(scan: Findings, cause: Cause) -> str:
             sums = f"the running sums of {cause.terms:,} terms in {place}"
             if cause.peak > narrow.largest:
                 return f"{sums} reach {_size(cause.peak)} on the way, and {ends}"
-            step = number(float(narrow.step(cause.peak)), 2)
+            step = rounded(float(narrow.step(cause.peak)))
             return f"{sums} grow to {_size(cause.peak)}, where {name} has steps of {step}"
         case "error":
             if cause.fp32_source is None:

@@ -45,6 +45,11 @@ class Findings:
         precision: The formats that the layers were diagnosed in.
         widen: Whether the fix in a layer's report may change formats.
         batches: The number of batches.
+        layer_batches: The number of those that `layers` and `operations` are from. Of a data set
+            these are a few, which between them break every layer that any input breaks.
+        input_names: By batch, the line or the file of each input that a verdict speaks of.
+        is_quantized: Whether the model already computes some of its steps in integers.
+        has_narrow_sums: Whether `strict` rounded its running sums, as no older recording did.
         targets: The targets that were chosen.
         tolerance: The tolerance that was given, if one was.
         metric: What the effects of layers measure: "kl", the divergence of the logits in nats;
@@ -71,6 +76,10 @@ class Findings:
     precision: Precision
     widen: bool
     batches: int
+    layer_batches: int
+    input_names: dict[int, str]
+    is_quantized: bool
+    has_narrow_sums: bool
     targets: tuple[Target, ...]
     tolerance: float | None
     metric: Metric
@@ -107,6 +116,9 @@ class Findings:
     def lacks_effects(self) -> bool:
         """Whether the effect of some broken layer has not been measured."""
         return any(layer.report.broken and layer.effect is None for layer in self.layers)
+
+    def name_of_input(self, batch: int) -> str:
+        return self.input_names.get(batch) or f"input {batch + 1:,}"
 
     def unchecked_on(self, target: Target) -> list[str]:
         """Return the names of the parts that keep the scan from vouching for a target."""

@@ -20,12 +20,12 @@ def setting_of(scan: Findings, target: Target) -> str:
     if target == "strict":
         return f"on a device with only {name}"
     if scan.framework == "onnx":
-        return f"converted to {name}"
+        return f"once converted to {name} for a GPU"
     return "with .half()" if name == "fp16" else "with .bfloat16()"
 
 
 def about_fix(scan: Findings) -> list[str]:
-    """Return sentences on what has no cure, what the fix changes, and what it was measured on."""
+    """Return a few lines: what has no cure, what the fix changes, and what was measured of it."""
     if not (fix := scan.fix):
         return []
     verdicts = scan.verdicts.items()
@@ -34,14 +34,15 @@ def about_fix(scan: Findings) -> list[str]:
         uncured.append("A fuller fix was dropped, because it changed the output in fp32.")
     if not (changes := _changes(fix)):
         return uncured or ["There is nothing for a fix to change."]
-    sentences = [*uncured, f"The fix {changes}."]
+    sentences = []
     if cured := [_loss_when_fixed(scan, t, each) for t, each in verdicts if each.is_cured]:
         sentences.append(f"With subnormals flushed, the fixed model loses {' and '.join(cured)}.")
     if fix.fp32_effect is not None:
         sentences.append(
             f"In fp32 the fix costs {loss_words.amount(fix.fp32_effect, scan.metric)}."
         )
-    return [*sentences, _OUTDATED if fix.is_outdated else _tried_on(scan, fix)]
+    sentences.append(_OUTDATED if fix.is_outdated else _tried_on(scan, fix))
+    return [*uncured, f"The fix {changes}.{_cost(scan, fix)}", " ".join(sentences)]
 
 
 def about_unchecked_fix(fix: Fix, unmended: list[str]) -> list[str]:
@@ -66,6 +67,14 @@ def listed(names: list[str]) -> str:
     return ", ".join(names[:_MOST_NAMED]) + more
 
 
+def _cost(scan: Findings, fix: Fix) -> str:
+    if not fix.operations or (before := fix.operations[0]) == (after := fix.operations[1]):
+        return ""
+    if scan.framework == "onnx":
+        return f" The graph then has {plural(after, 'node')} in place of {before:,}."
+    return f" A run then takes {plural(after, 'operation')} in place of {before:,}."
+
+
 def _loss_when_fixed(scan: Findings, target: Target, verdict: Verdict) -> str:
     loss = verdict.loss_when_fixed
     assert loss is not None
@@ -73,15 +82,18 @@ def _loss_when_fixed(scan: Findings, target: Target, verdict: Verdict) -> str:
 
 
 def _tried_on(scan: Findings, fix: Fix) -> str:
+    if fix.planned_on:
+        planned = plural(fix.planned_on, "input")
+        return f"The fix was planned on {planned}, and measured on all {scan.batches:,}."
     if fix.is_held_out:
-        return f"The fix was planned without the last batch, and measured on all {scan.batches:,}."
+        return f"The fix was planned without the last input, and measured on all {scan.batches:,}."
     if scan.batches > 1:
-        return f"The fix was tried only on the {scan.batches:,} batches that it was made from."
+        return f"The fix was tried only on the {scan.batches:,} inputs that it was made from."
     return "The fix was tried only on the input that it was made from."
 
 
 def _no_cure(scan: Findings, fix: Fix, target: Target, verdict: Verdict) -> str:
-    start = f"No cure was found {setting_of(scan, target).replace('converted', 'once converted')}"
+    start = f"No cure was found {setting_of(scan, target)}"
     loss = verdict.loss_when_fixed
     if verdict.uncured:
         cause = verdict.uncured[0]

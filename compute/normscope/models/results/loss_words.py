@@ -1,6 +1,7 @@
 """Words for what an output loses."""
 
 import math
+from dataclasses import replace
 
 from normscope.arrays import describe_shape
 from normscope.formats.numerals import number, plural
@@ -19,9 +20,16 @@ def amount(effect: float, metric: Metric) -> str:
     if math.isinf(effect):
         return "its whole output"
     if metric == "kl":
-        return f"{number(effect, 2)} nats"
-    percent = f"{100 * effect:,.2g}%" if effect < 0.995 else f"{100 * effect:,.0f}%"
+        return f"{rounded(effect)} nats"
+    if metric == "own":
+        return f"{rounded(effect)} by your metric"
+    percent = f"{rounded(100 * effect)}%"
     return f"{percent} of its decisions" if metric == "share" else f"{percent} RMS"
+
+
+def rounded(value: float) -> str:
+    """Return a number in two digits, written out from 10 to ten million: 0.62, 120 or 3.4e38."""
+    return f"{value:,.0f}" if 10 <= abs(value) < 1e7 else number(value, 2)
 
 
 def breakdown(loss: Loss) -> str:
@@ -40,7 +48,7 @@ def clause(loss: Loss, tolerance: float | None) -> str:
         return words
     output = _output(loss)
     if math.isinf(loss.effect):
-        return f"{output} gets NaN or infinity"
+        return f"{'your metric' if loss.metric == 'own' else output} gets NaN or infinity"
     if loss.effect <= loss.tolerance(tolerance):
         if loss.worst_row > loss.row_tolerance(tolerance):
             return f"one row of {output} loses {amount(loss.worst_row, loss.metric)}"
@@ -48,7 +56,22 @@ def clause(loss: Loss, tolerance: float | None) -> str:
             return (
                 f"a clear top choice changes in {plural(loss.changed_choices, 'row')} of {output}"
             )
-    return f"{'it' if loss.output == WHOLE else output} loses {amount(loss.effect, loss.metric)}"
+    subject = "it" if loss.output in (WHOLE, "logits") else output
+    return f"{subject} loses {amount(loss.effect, loss.metric)}"
+
+
+def fails_only_by_choices(loss: Loss, tolerance: float | None) -> bool:
+    return loss.excess(tolerance) > 1 >= replace(loss, changed_choices=0).excess(tolerance)
+
+
+def with_limit(loss: Loss, tolerance: float | None) -> str:
+    """Return the clause, and what is allowed if the effect is more than that."""
+    allowed = loss.tolerance(tolerance)
+    if not allowed < loss.effect < math.inf:
+        return clause(loss, tolerance)
+    is_share = loss.metric in ("rms", "share")
+    limit = f"{number(100 * allowed)}%" if is_share else number(allowed)
+    return f"{clause(loss, tolerance)}, where {limit} is allowed"
 
 
 def _output(loss: Loss) -> str:

@@ -64,7 +64,7 @@ def array_name(layer: str, part: int, role: str) -> str:
 def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
     """Write a recording. It names no folder, and holds the user's words only with `keep_text`."""
     if not (keep_text or recording.is_made_up):
-        recording = replace(recording, inputs=replace(recording.inputs, excerpt=""))
+        recording = _without_words(recording)
     with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
         layers = [_write_layer(archive, layer, recording.has_tensors) for layer in recording.layers]
         effects = [
@@ -87,6 +87,11 @@ def save_recording(path: Path, recording: Recording, keep_text: bool) -> None:
             {"format": FORMAT, "version": VERSION, **fields}, indent=1, default=np.generic.item
         )
         archive.writestr(zipfile.ZipInfo(_MANIFEST), manifest, zipfile.ZIP_DEFLATED)
+
+
+def _without_words(recording: Recording) -> Recording:
+    assessments = {key: each.without_words() for key, each in recording.assessments.items()}
+    return replace(recording, inputs=replace(recording.inputs, excerpt=""), assessments=assessments)
 
 
 @functools.cache
@@ -174,6 +179,8 @@ def _recording(fields: dict[str, Any], arrays: Contents) -> Recording:
         layers=[_layer(each, arrays) for each in fields["layers"]],
         unrecognised=structure(fields["unrecognised"], dict[str, Unrecognised]),
         metric=_one_of(fields["metric"], "kl", "rms", "share"),
+        is_quantized=_one_of(fields.get("is_quantized", False), False, True),
+        layer_batches=structure(fields.get("layer_batches"), int | None),
         effects={_emulation(each): float(each["effect"]) for each in fields["effects"]},
         assessments=dict(structure(fields["assessments"], _Assessments)),
         tensors={str(name): arrays[name] for name in fields["tensors"]},

@@ -1,5 +1,6 @@
 """The result of a scan, and the ways to leave with a fix."""
 
+import html
 import os
 import warnings
 from collections.abc import Callable, Iterable
@@ -12,7 +13,6 @@ from normscope.diagnosis.report import Failure
 from normscope.errors import InputError
 from normscope.files.guard import guarding
 from normscope.formats import FLOATING
-from normscope.formats.display import html_table
 from normscope.models.facts.assessment import Conditions
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.recording import NO_TENSORS, Recording
@@ -22,16 +22,23 @@ from normscope.models.fixing.script import write_script
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.recorded_run import RecordedRun
 from normscope.models.network import LayerSettings, Network
-from normscope.models.results import fix_words, layer_table, summary
+from normscope.models.results import fix_words, summary
 from normscope.models.results.findings import Findings, ScannedLayer
 from normscope.models.results.recording_file import save_recording
+from normscope.models.results.report import report
 
 
 class WrittenFix(NamedTuple):
-    """What a written fix leaves unmended, words for all it does, and any warning."""
+    """What a written fix leaves unmended, and words for it.
+
+    Attributes:
+        words: All that there is to say of it.
+        news: The part of that which the report of a failing model has not said.
+    """
 
     unmended: list[str]
     words: str
+    news: str
     warning: str = ""
 
 
@@ -85,7 +92,8 @@ class Scan(Findings):
             path: Where to write it, as an .npz file.
             keep_tensors: Also keep the tensors of the layers and the causes, to look at them or to
                 try other precisions. They reveal the input: a text can be read back word for word.
-            keep_text: Keep the tensors, and also the start of the text or the name of the file.
+            keep_text: Keep the tensors, and also the words of the input and the names of its files
+                that the report quotes.
 
         Raises:
             InputError: The path is one of the model's files or cannot be written, or tensors are
@@ -106,15 +114,18 @@ class Scan(Findings):
             raise InputError("a recording holds no model to emulate; scan the model itself")
         return self._run.network.emulating(settings_to_emulate(self.layers, fixed))
 
+    def report(self, full: bool = False) -> str:
+        """Return the text that printing gives. With `full`, every cause and layer is listed."""
+        return report(self, full)
+
     def __str__(self) -> str:
-        return summary.text(self)
+        return self.report()
 
     def __repr__(self) -> str:
         return f"<Scan of {self.model}: {summary.headline(self)}>"
 
     def _repr_html_(self) -> str:
-        about = summary.headline(self), *fix_words.about_fix(self), *summary.not_checked(self)
-        return html_table(" ".join(about), [layer_table.HEADINGS, *layer_table.rows(self)])
+        return f'<pre style="white-space: pre-wrap">{html.escape(self.report())}</pre>'
 
 
 def settings_to_emulate(layers: Iterable[ScannedLayer], fixed: bool = False) -> LayerSettings:
@@ -137,7 +148,10 @@ def write_fix(scan: Scan, given: str | os.PathLike[str], convert: bool = False) 
     unmended = _unmended(scan, fix)
     words = fix_words.about_fix(scan) if scan.fix else fix_words.about_unchecked_fix(fix, unmended)
     about, warning = _about_checkpoint(scan, checkpoint) if checkpoint else ("", "")
-    return WrittenFix(unmended, " ".join(filter(None, [f"Wrote {path}.", *words, about])), warning)
+    wrote = f"Wrote {path}."
+    whole = " ".join(filter(None, [wrote, *words, about]))
+    news = f"{wrote} {about}".strip() if scan.fix and scan.fails else whole
+    return WrittenFix(unmended, whole, news, warning)
 
 
 def _unmended(scan: Scan, fix: Fix) -> list[str]:
@@ -161,7 +175,7 @@ def _about_checkpoint(scan: Scan, checkpoint: Network) -> tuple[str, str]:
     original = scan._run.exact()
     judge = Judge(RecordedRun.of(checkpoint), Conditions(scan.precision, scan.tolerance), original)
     in_fp32 = original.compare(judge.run.outputs())
-    suffices = judge.excess(in_fp32) <= UNCHANGED and not judge.fails("mixed")
+    suffices = judge.change(in_fp32) <= UNCHANGED and not judge.fails("mixed")
     change = original.effect_in(in_fp32)
     effect = original.effect_in(judge.comparison("mixed"))
     words = fix_words.about_checkpoint(scan, change, effect, suffices)

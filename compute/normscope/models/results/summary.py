@@ -1,15 +1,15 @@
-"""A scan in words, the same in print, in the window and in JSON."""
+"""A scan's verdicts and layers in sentences, the same in print, in the window and in JSON."""
 
 import math
 from collections import Counter
 
 from normscope.diagnosis import wording
-from normscope.formats.numerals import aligned, number, plural
+from normscope.formats.numerals import plural
 from normscope.models.facts.operations import Target
 from normscope.models.facts.recording import InputSummary
-from normscope.models.results import cause_words, layer_table, loss_words
+from normscope.models.results import cause_words, choice_words, loss_words
 from normscope.models.results.findings import Findings
-from normscope.models.results.fix_words import about_fix, listed, setting_of
+from normscope.models.results.fix_words import listed, setting_of
 from normscope.models.results.verdict import Verdict
 from normscope.normalization.precision import STAGES
 
@@ -19,7 +19,7 @@ MADE_UP = "The inputs are made up. Failures depend on the data, so give real one
 def headline(scan: Findings) -> str:
     """Return a sentence for each target or, without verdicts, for the layers alone."""
     if scan.verdicts:
-        return " ".join(about_verdict(scan, target) for target in scan.verdicts)
+        return " ".join(with_first_cause(scan, target) for target in scan.verdicts)
     return f"{wording.sentence(about_layers(scan))} {only_layers(scan)}"
 
 
@@ -39,25 +39,50 @@ def about_inputs(inputs: InputSummary) -> str:
         case "arrays":
             return inputs.shapes
         case "batches":
-            return f"{inputs.batches:,} batches"
+            return f"{inputs.batches:,} inputs"
 
 
 def about_verdict(scan: Findings, target: Target) -> str:
+    """Return whether the model works on a target, in the terms of its task where it has any."""
     verdict = scan.verdicts[target]
-    where = setting_of(scan, target)
-    start = f"{where[0].upper()}{where[1:]}"
+    start = f"For inference {setting_of(scan, target)},"
     lost = _lost(scan, verdict)
     if verdict.fails:
-        first = [cause_words.clause(scan, cause) for cause in verdict.causes[:1]]
-        reasons = [lost, *first] if verdict.breakdown or not first else first
-        return f"{start} this model fails: {'; '.join(reasons)}."
+        return f"{start} this model fails{_how_often(scan, verdict)}: {lost}."
     if scan.unchecked_on(target):
         unsure = "the scan cannot tell whether this model works, since a part went unchecked"
         return f"{start} {unsure}. As far as it was run, {lost}."
-    inputs = "made-up inputs" if scan.is_made_up else "these inputs"
+    inputs = _all_inputs(scan)
     if target == "strict" and (broken := sum(each.report.broken > 0 for each in scan.layers)):
         return f"{start} the output holds on {inputs}: {lost}. {_doubt(scan, verdict, broken)}"
-    return f"{start} this model works on {inputs}: {lost}{_room(verdict)}."
+    return f"{start} this model works on {inputs}: {lost}.{_room(verdict)}"
+
+
+def with_first_cause(scan: Findings, target: Target) -> str:
+    first = (cause_words.clause(scan, cause) for cause in scan.verdicts[target].causes[:1])
+    return " ".join([about_verdict(scan, target), *map(wording.sentence, first)])
+
+
+def about_the_worst(scan: Findings, verdict: Verdict) -> list[str]:
+    """Return a sentence on the worst of several inputs, and one on the worst changed choice."""
+    said = []
+    if verdict.fails and scan.batches > 1 and verdict.loss.batch is not None:
+        said.append(f"The worst is {scan.name_of_input(verdict.loss.batch)}.")
+    if verdict.choices.worst:
+        said.append(choice_words.about_change(scan, verdict.choices.worst))
+    return said
+
+
+def _all_inputs(scan: Findings) -> str:
+    if scan.batches == 1:
+        return "made-up inputs" if scan.is_made_up else "these inputs"
+    return f"all {scan.batches:,} inputs" if scan.batches > 2 else "both inputs"
+
+
+def _how_often(scan: Findings, verdict: Verdict) -> str:
+    if scan.batches == 1 or not verdict.failed_batches:
+        return ""
+    return f" on {len(verdict.failed_batches):,} of {scan.batches:,} inputs"
 
 
 def _doubt(scan: Findings, verdict: Verdict, broken: int) -> str:
@@ -70,19 +95,25 @@ def _doubt(scan: Findings, verdict: Verdict, broken: int) -> str:
 
 
 def _lost(scan: Findings, verdict: Verdict) -> str:
-    words = loss_words.clause(verdict.loss, scan.tolerance)
-    if scan.batches == 1 or not verdict.fails or verdict.loss.batch is None:
-        return words
-    return f"{words} on batch {verdict.loss.batch + 1:,}"
+    lost = loss_words.with_limit(verdict.loss, scan.tolerance)
+    if scan.batches > 1 and math.isfinite(verdict.effect):
+        lost = f"at worst {lost}"
+    if not verdict.choices.positions or math.isinf(verdict.effect):
+        return lost
+    chosen = choice_words.clause(verdict.choices)
+    if loss_words.fails_only_by_choices(verdict.loss, scan.tolerance):
+        return chosen
+    joint = "but" if verdict.fails and not verdict.choices.changed else "and"
+    return f"{chosen}, {joint} {lost.removeprefix('it ')}"
 
 
 def _room(verdict: Verdict) -> str:
     if verdict.headroom < 1:
         place = cause_words.place_of(verdict.tightest)
-        return f", but values in {place} overflow already, so other inputs may well fail"
+        return f" But values in {place} overflow already, so other inputs may well fail."
     if verdict.headroom < 1e3:
         times = f"{verdict.headroom:.0f}" if verdict.headroom >= 10 else f"{verdict.headroom:.1f}"
-        return f", and its tightest tensor could grow {times} times"
+        return f" Its tightest tensor could grow {times} times."
     return ""
 
 
@@ -109,46 +140,27 @@ def unchecked_parts(scan: Findings) -> list[str]:
     return [f"Not checked: {name or 'the model itself'}: {why}." for name, why in missed.items()]
 
 
+def caveats(scan: Findings) -> list[str]:
+    """Return sentences on what a reader could wrongly take the verdicts to cover."""
+    said = []
+    if scan.is_quantized:
+        what = "graph" if scan.framework == "onnx" else "model"
+        said.append(
+            f"This {what} is quantized already. Only its floating-point steps were made narrow, "
+            "and what quantizing lost was not measured."
+        )
+    if "strict" in scan.verdicts and scan.precision.input == "fp16" and not scan.has_narrow_sums:
+        said.append(
+            "This recording is from before running sums were checked, so a real device may lose "
+            "more. Scan the model again."
+        )
+    return said
+
+
 def not_checked(scan: Findings) -> list[str]:
     """Return sentences on all that the scan, or its fix, does not cover."""
-    lines = unchecked_parts(scan)
+    lines = [*caveats(scan), *unchecked_parts(scan)]
     if scan.unguarded:
         names = listed([name or "the model itself" for name in scan.unguarded])
         lines.append(f"Judged step by step, but given no guard: {names}.")
     return [*lines, f"{scan.model} ran on {scan.inputs}. Other inputs were not checked."]
-
-
-def text(scan: Findings) -> str:
-    """Return the verdicts, their causes, the fix, the table of layers, and what was not checked."""
-    leading = [about_verdict(scan, target) for target in scan.verdicts] or [headline(scan)]
-    on_layers = wording.sentence(f"{setting_of(scan, 'strict')}, {about_layers(scan)}")
-    blocks = [
-        [MADE_UP.upper() if scan.is_made_up else "", *leading],
-        *(_causes(scan, target, each) for target, each in scan.verdicts.items() if each.fails),
-        about_fix(scan) if scan.fails else [],
-        [on_layers if scan.verdicts and scan.layers else "", _effects(scan)],
-        aligned([layer_table.HEADINGS, *layer_table.rows(scan)]) if scan.layers else [],
-        not_checked(scan),
-    ]
-    return "\n\n".join("\n".join(filter(None, lines)) for lines in blocks if any(lines))
-
-
-def _causes(scan: Findings, target: Target, verdict: Verdict) -> list[str]:
-    loss = verdict.loss
-    lost = _lost(scan, verdict)
-    if verdict.tolerance < loss.effect < math.inf:
-        lost += f", and may lose {loss_words.amount(verdict.tolerance, loss.metric)}"
-    start = wording.sentence(f"{setting_of(scan, target)} {lost}")
-    if not verdict.has_sought_causes:
-        return [f"{start} No causes were sought; scan the model itself with these settings."]
-    if not verdict.causes:
-        return [f"{start} The loss cannot be traced to a few places."]
-    causes = (f"  {cause_words.sentences(scan, each)}" for each in verdict.causes)
-    return [f"{start} The causes:", *causes]
-
-
-def _effects(scan: Findings) -> str:
-    if scan.effect is None:
-        return ""
-    effect = number(scan.effect, 3)
-    return f"The layers alone have the effect {effect}, which is {loss_words.METRICS[scan.metric]}."

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from normscope.models.facts.assessment import Cause, TargetAssessment
+from normscope.models.facts.choices import Choices
 from normscope.models.facts.losses import Loss, worst_of
 from normscope.models.results import loss_words
 
@@ -17,6 +18,9 @@ class Verdict:
             for integers and bools, and else the relative RMS.
         tolerance: The effect that is allowed for that output.
         loss: All that is known of that loss, such as the `output` and the `batch`.
+        choices: For logits: in how many `positions` the top choice is `changed`, and the `worst`.
+        failed_batches: The indices of the inputs that fail. A recording has them only for the
+            tolerance that it was made with, and else has None.
         causes: The few places that explain a failure, the most harmful first.
         breakdown: Words for an error or a changed output shape, if that is the failure.
         headroom: How many times larger the tightest tensor could be. Below 1, one that matters
@@ -34,6 +38,8 @@ class Verdict:
     effect: float
     tolerance: float
     loss: Loss = field(repr=False)
+    choices: Choices = field(repr=False)
+    failed_batches: list[int] | None = field(repr=False)
     causes: list[Cause]
     breakdown: str
     headroom: float
@@ -64,6 +70,8 @@ def verdict_of(
         effect=loss.effect,
         tolerance=loss.tolerance(tolerance),
         loss=loss,
+        choices=found.choices,
+        failed_batches=found.failed_batches,
         causes=causes,
         breakdown=loss_words.breakdown(loss),
         headroom=headroom,

@@ -60,7 +60,7 @@ def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
     if not (scan := frame.scan):
         waiting = "The model has not been scanned." if is_stopped else "Running the model…"
         return frame.question or waiting, "info"
-    if len(scan.layers) < frame.layers:
+    if len(scan.layers) < frame.layers and frame.work == "Diagnosing":
         done = f"{len(scan.layers):,} of {frame.layers:,} layers"
         return f"Stopped after {done}." if is_stopped else f"Diagnosing: {done}…", "info"
     if not (scan.verdicts or frame.is_last):
@@ -84,4 +84,7 @@ def _detail(frame: ModelFrame, is_stopped: bool) -> str:
         return "Stopped before the fix." if is_stopped else f"{frame.work}…"
     unchecked = summary.unchecked_parts(scan)
     more = [f"{plural(len(unchecked) - 1, 'more part')} went unchecked."] if unchecked[1:] else []
-    return " ".join([*(fix_words.about_fix(scan) if scan.fails else ()), *unchecked[:1], *more])
+    verdicts = scan.verdicts.values()
+    worst = next((summary.about_the_worst(scan, each) for each in verdicts if each.fails), [])
+    fix = fix_words.about_fix(scan) if scan.fails else []
+    return " ".join([*worst, *fix, *summary.caveats(scan), *unchecked[:1], *more])
