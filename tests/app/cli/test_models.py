@@ -13,11 +13,26 @@ def test_a_broken_graph_fails_the_build_and_its_fix_passes(normscope):
     np.savez("batch.npz", x=LOUD)
     broken = normscope("scan a.onnx --inputs batch.npz --fix b.onnx --record run.npz --no-widen")
     assert broken.status == 1
-    assert broken.out.startswith("Converted to fp16 this model fails: the powers in /norm/s reach")
-    assert "Wrote b.onnx. The fix guards 1 norm against overflow." in broken.out
+    verdict, cause, *_ = broken.out.splitlines()
+    assert verdict.startswith("For inference once converted to fp16 for a GPU, this model fails")
+    assert cause.startswith("  The powers in /norm/s reach")
+    assert "The fix guards 1 norm against overflow." in broken.out
+    assert broken.out.endswith("Wrote b.onnx.\n")
     assert normscope("scan b.onnx --inputs batch.npz").status == 0
     (layer,) = json.loads(normscope("scan run.npz --json").out)["layers"]
     assert (layer["name"], layer["report"]["broken"]) == ("/norm", 6)
+
+
+def test_a_folder_is_judged_by_the_users_own_metric(normscope):
+    saved(Path("a.onnx"))
+    Path("inputs").mkdir()
+    for name, x in {"calm": LOUD / 1000, "loud": LOUD}.items():
+        np.save(f"inputs/{name}.npy", x)
+    Path("own_metric.py").write_text("def gap(right, narrow): return abs(right - narrow).max()")
+    done = normscope("scan a.onnx --inputs inputs --metric own_metric:gap --target strict --full")
+    assert (done.status, "fails on 1 of 2 inputs" in done.out) == (1, True)
+    assert "by your metric, where 0.05 is allowed.\n  The worst is loud.npy." in done.out
+    assert "Largest input" in done.out
 
 
 def test_a_function_gives_the_model_and_its_inputs(normscope):
@@ -29,6 +44,9 @@ def test_a_function_gives_the_model_and_its_inputs(normscope):
     ("words", "message"),
     [
         ("gone.onnx", "no such file"),
+        ("networks:two_norms --texts gone.txt", "cannot read gone.txt"),
+        ("networks:two_norms --metric networks:gone", "has no attribute 'gone'"),
+        ("networks:two_norms --metric accuracy", "must be package.module:function"),
         ("networks:gone", "has no attribute 'gone'"),
         ("sample:distilgpt2-scan --text a", "takes no inputs"),
         ("sample:distilgpt2-scan --precision fp17", "fp17"),

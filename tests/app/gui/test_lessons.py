@@ -154,7 +154,9 @@ CLAIMS = {
         ),
         lambda s, _: s.worst_layer == "transformer.ln_f" and s.worst_effect > 100 * s.least_effect,
         lambda s, _: (
-            s.effect_when_fixed < 1e-3 and (len(s.scan.fix.guards), s.scan.fix.wide) == (13, [])
+            s.effect_when_fixed < 0.005
+            and (len(s.scan.fix.guards), s.scan.fix.wide) == (13, [])
+            and [each.place for each in s.scan.fix.sums] == ["lm_head"]
         ),
     ],
     "formats": [

@@ -118,7 +118,7 @@ def test_a_recording_has_no_tensors_unless_asked_and_says_what_it_cannot_do(star
         user.menu(f"Export {item}…")
         user.answer(name)
     assert "reveal the input" in user.notice
-    assert (np.load("plain.npz").files, len(np.load("whole.npz").files)) == (["recording.json"], 40)
+    assert (np.load("plain.npz").files, len(np.load("whole.npz").files)) == (["recording.json"], 41)
     user.choose("precision", "fp32")
     user.open("plain.npz")
     assert (user.reads("scan_verdict"), "results only for fp16" in user.notice) == (verdict, True)

@@ -53,7 +53,7 @@ def test_a_router_that_chooses_otherwise_is_the_cause():
     )
     scan, verdict = mixed_verdict(model, noise())
     assert [(each.name, each.operation) for each in verdict.causes] == [("router", "topk")]
-    assert "rounding changes what topk in router makes of" in str(scan)
+    assert "Rounding changes what topk in router makes of" in str(scan)
 
 
 @pytest.mark.parametrize("rounded", ["input", "buffer"])

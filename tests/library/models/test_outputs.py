@@ -111,7 +111,7 @@ def test_one_bad_batch_decides_and_no_fix_is_a_cure_unless_it_holds_there(place,
         real = loss(model(loud), fixed(scan, model, tmp_path)(loud.half().float()))
     assert (verdict.loss.batch, verdict.is_cured) == (place, False)
     assert verdict.effect_when_fixed == pytest.approx(real, rel=0.05)
-    assert f"on batch {place + 1}" in str(scan)
+    assert f"The worst is input {place + 1}." in str(scan)
 
 
 def test_a_recording_holds_its_losses_against_another_tolerance(tmp_path):

@@ -93,7 +93,7 @@ def test_a_stored_fix_is_written_with_todays_guard_and_works(file, is_checked, t
     mixed, strict = scan.verdicts.values()
     assert (mixed.causes[0].kind, strict.causes[0].layer) == ("constant", "0")
     assert "cannot be converted to type c10::Half" in mixed.breakdown
-    assert (scan.inputs, scan.fix.is_held_out, mixed.is_cured) == ("2 batches", True, True)
+    assert (scan.inputs, scan.fix.is_held_out, mixed.is_cured) == ("2 inputs", True, True)
     assert ("unchecked" in str(scan)) is not is_checked
 
     from torch_models import Step, fixed, loss, nn, noise, torch
@@ -104,6 +104,15 @@ def test_a_stored_fix_is_written_with_todays_guard_and_works(file, is_checked, t
     x = 500 * noise(shape=(5, 3, 16))
     assert loss(model(x), fixed(scan, model, tmp_path, "convert")(x.half())) < 0.01
     assert (tmp_path / "fix.py").read_text().startswith("# Unchecked") is not is_checked
+
+
+def test_a_stored_data_set_keeps_its_counts_choices_and_sums():
+    scan = ns.scan(STORED / "recording-4-data-set.npz")
+    strict = scan.verdicts["strict"]
+    assert (scan.batches, strict.failed_batches, strict.choices.changed) == (10, [4], 1)
+    assert (strict.causes[0].kind, strict.causes[0].terms) == ("accumulation", 8192)
+    assert [each.kind for each in scan.fix.sums] == ["mean"]
+    assert "The worst is input 5." in str(scan)
 
 
 def test_an_old_recording_is_saved_anew_without_a_change(tmp_path):

@@ -113,7 +113,8 @@ def test_the_report_leads_with_the_scores_and_their_size():
     x = model[0](noise())
     peak = float(f"{(model[1].q(x) @ model[1].k(x).mT).abs().max():.3g}")
     assert str(ns.scan(model, noise())).startswith(
-        f"With .half() this model fails: the attention scores in 1 reach {peak:,.0f}, "
+        "For inference with .half(), this model fails: its output gets NaN or infinity.\n"
+        f"  The attention scores in 1 reach {peak:,.0f}, "
         "and fp16 ends at 65,504."
     )
 
@@ -156,7 +157,7 @@ def test_the_last_batch_is_kept_out_of_the_planning_unless_the_fix_then_fails_on
     assert (scan.fix.is_held_out, scan.effect_when_fixed < 0.01) == (True, True)
     scan = ns.scan(model, [noise() / 10, noise(1)])
     assert (scan.fix.is_held_out, scan.effect_when_fixed < 0.01) == (False, True)
-    assert "tried only on the 2 batches that it was made from" in str(scan)
+    assert "tried only on the 2 inputs that it was made from" in str(scan)
 
 
 @pytest.mark.parametrize("gain", [0, 1e-3, 1, 300, 1e4])

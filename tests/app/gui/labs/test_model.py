@@ -9,16 +9,17 @@ import numpy as np
 import pytest
 
 import normscope as ns
-from networks import LOUD, saved
+from networks import LOUD, any_graph, saved
 from normscope_resources import SAMPLES
 
 
 def test_it_opens_on_the_recording_with_the_worst_layer_first(start):
     user = start("--lab", "model")
     mixed, strict = user.reads("scan_verdict").splitlines()
-    assert mixed.startswith("With .half() this model works")
-    assert strict.startswith("On a device with only fp16 this model fails: the squares in the norm")
-    assert user.column("causes", "Where") == ["transformer.h.5.ln_1", "transformer.ln_f"]
+    assert mixed.startswith("For inference with .half(), this model works")
+    assert strict.startswith("For inference on a device with only fp16, this model fails: it ")
+    places = ["transformer.h.5.ln_1", "transformer.ln_f", "lm_head"]
+    assert user.column("causes", "Where") == places
     assert user.column("layers", "Layer")[:2] == ["transformer.ln_f", "transformer.h.5.ln_2"]
     user.sort("layers", "Largest input")
     largest = list(map(float, user.column("layers", "Largest input")))
@@ -71,10 +72,21 @@ def test_a_click_on_a_cause_shows_its_tensor_and_wrong_inputs_leave_the_scan(sta
         user.click("model_inputs_browse")
         user.answer(name)
     assert ("must be N x 3 x 16" in user.notice, user.sees("model_text")) == (True, False)
-    assert user.reads("scan_verdict").startswith("Converted to fp16 this model fails")
+    assert "once converted to fp16 for a GPU, this model fails" in user.reads("scan_verdict")
     user.click_row("causes", "/norm/s")
     np.testing.assert_array_equal(user.frame.outcome.tensor.stored, LOUD * LOUD)
     assert np.isinf(user.output).any()
+
+
+def test_a_click_on_a_running_sum_shows_it_stalling(start):
+    np.save("x.npy", np.ones((1, 2, 64, 64), np.float32))
+    user = start(any_graph(Path("a.onnx"), "float[1,2,64,64] x", "y = GlobalAveragePool(x)"))
+    user.click("model_inputs_browse")
+    user.answer("x.npy")
+    user.click_row("causes", "/y")
+    # Ones add up to 2,048 in fp16 and no further, so the mean of 4,096 is a half.
+    assert (user.state.lab, user.output.shape) == ("normalization", (2, 4096))
+    np.testing.assert_array_equal(user.output, 0.5)
 
 
 def test_a_scan_can_be_cancelled_and_taken_up_again(start):
