@@ -1,5 +1,6 @@
 """Real models against the independent judge in ../shared. `make test-models` runs these."""
 
+import contextlib
 import copy
 import json
 import runpy
@@ -100,14 +101,36 @@ def real_inputs(name, model):
     }
 
 
-def worst_output(devices, model, inputs, target):
+class NarrowSums(torch.utils._python_dispatch.TorchDispatchMode):
+    """Adds up linear layers and convolutions in fp16, which the judge's own device does not."""
+
+    def __torch_dispatch__(self, op, _types, args=(), kwargs=None):
+        wide = op(*args, **kwargs or {})
+        if op is torch.ops.aten.addmm.default:
+            bias, x, weight = args
+            return bias + self.product(x, weight)
+        if op is torch.ops.aten.convolution.default:
+            x, weight, bias, stride, padding, dilation, *_ = args
+            assert bias is None
+            (windows,) = torch.nn.functional.unfold(x, weight.shape[2:], dilation, padding, stride)
+            return self.product(weight.flatten(1), windows).reshape(wide.shape)
+        return wide
+
+    def product(self, left, right):
+        total = torch.zeros(len(left), right.shape[1])
+        for column, row in zip(left.T.contiguous(), right.contiguous(), strict=True):
+            total = total.addr_(column, row).half().float()
+        return total
+
+
+def worst_output(devices, model, inputs, target, sums):
     """Return the name, the loss and the tolerance of the output that fares worst in a real run."""
     with torch.no_grad():
         right = model(**inputs)
         if target == "mixed":
             found = copy.deepcopy(model).half()(**devices.halves(inputs))
         else:
-            with devices.Strict(flush=False):
+            with sums, devices.Strict(flush=False):
                 found = model(**inputs)
     losses = [
         (name, devices.loss(x.double(), found[name].double(), "logits" in name))
@@ -135,7 +158,9 @@ def test_each_verdict_is_what_the_model_really_loses(devices, name):
     inputs = real_inputs(name, model)
     verdicts = ns.scan(model, inputs).verdicts
     for target, verdict in verdicts.items():
-        output, real, tolerance = worst_output(devices, model, inputs, target)
+        # Narrow sums are slow here, and add nothing that shows beside an overflow.
+        sums = contextlib.nullcontext() if name in FAILING else NarrowSums()
+        output, real, tolerance = worst_output(devices, model, inputs, target, sums)
         print(f"\n{name}, {target}: {verdict.effect:.2g}, really {real:.2g} in {output}", end="")
         assert verdict.fails == (real > tolerance) == (target in FAILING.get(name, ()))
         assert verdict.effect > real / 3
