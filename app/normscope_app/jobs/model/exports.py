@@ -9,11 +9,13 @@ import numpy as np
 from normscope import Precision
 from normscope.diagnosis.diagnose import compared
 from normscope.files.writers import write_text
-from normscope.formats import NATIVE, native_name
+from normscope.formats import NATIVE, Array, native_name
+from normscope.formats.numerals import number
 from normscope.models.facts.assessment import Cause
 from normscope.models.facts.calls import Call
 from normscope.models.facts.recording import RecordedLayer
 from normscope.models.results import layer_table
+from normscope.models.results.cause_words import place_of
 from normscope.models.results.scan import write_fix
 from normscope.models.scan_settings import ScanSettings
 from normscope.normalization.settings import Normalization
@@ -23,6 +25,7 @@ from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.layers import showing_layer
 from normscope_app.jobs.model.scans import Scans
+from normscope_app.model.choices import Change
 from normscope_app.model.state import State
 
 
@@ -49,7 +52,7 @@ def _worst_call(layer: RecordedLayer, precision: Precision) -> Call:
 
 
 @job(Channel.FILES)
-def open_cause(context: JobContext, state: State, cause: Cause) -> Iterator[Progress | State]:
+def open_cause(context: JobContext, state: State, cause: Cause) -> Iterator[Progress | Change]:
     """Show the tensor that goes wrong at a cause, or the terms of its worst running sums."""
     scanner = yield from context.cache(Scans).scanner(state)
     x = scanner.tensor_of(cause, state.settings.scan.conditions)
@@ -59,7 +62,19 @@ def open_cause(context: JobContext, state: State, cause: Cause) -> Iterator[Prog
         formats = Precision(sum=name)
         settings = Normalization(operator="center", precision=formats, lanes=1, block=0)
     call = Call(settings, np.atleast_1d(x), {})
-    yield showing_layer(context.latest, call, f"{cause.name}.{cause.operation}", context.scratch)
+    shown = showing_layer(context.latest, call, f"{cause.name}.{cause.operation}", context.scratch)
+    yield Change(shown, _about_sums(cause, x) if cause.kind == "accumulation" else "")
+
+
+def _about_sums(cause: Cause, terms: Array) -> str:
+    """Return what the rows are. A sum's error can harm a model although it hardly moves a mean."""
+    exact = terms[0].sum(dtype=np.float64)
+    with np.errstate(all="ignore"):
+        narrow = float(np.add.accumulate(terms[0].astype(np.float16))[-1])
+    return (
+        f"Each row has the terms of one sum in {place_of(cause.name)}. Added up in fp16, the first "
+        f"gives {number(narrow)}, where {number(exact)} is right."
+    )
 
 
 @job(Channel.SAVING)

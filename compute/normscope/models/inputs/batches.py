@@ -43,7 +43,8 @@ def summary_of(given: Given) -> InputSummary:
     """Return what is worth keeping about one input."""
     match given:
         case Text():
-            words = " ".join(given.rstrip(". ").split())
+            printable = "".join(each if each.isprintable() else " " for each in given)
+            words = " ".join(printable.rstrip(". ").split())
             start = textwrap.shorten(words, _EXCERPT, placeholder="…")
             # A script without spaces is one long word.
             return InputSummary("text", f"{words[: _EXCERPT // 2]}…" if start == "…" else start)

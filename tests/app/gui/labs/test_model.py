@@ -87,6 +87,7 @@ def test_a_click_on_a_running_sum_shows_it_stalling(start):
     # Ones add up to 2,048 in fp16 and no further, so the mean of 4,096 is a half.
     assert (user.state.lab, user.output.shape) == ("normalization", (2, 4096))
     np.testing.assert_array_equal(user.output, 0.5)
+    assert "the first gives 2048, where 4096 is right" in user.notice
 
 
 def test_a_scan_can_be_cancelled_and_taken_up_again(start):

@@ -235,12 +235,11 @@ class ModelLab(Lab):
             self._open_cause(causes_of(self.frame.scan)[place][1])
 
     def _open_cause(self, cause: Cause) -> None:
-        state, layer = self.session.state, cause.layer
-        if layer is None:
-            job = exports.open_cause(state, cause)
+        state = self.session.state
+        if cause.layer is None:
+            self.runner.start(exports.open_cause(state, cause), self.changed.emit)
         else:
-            job = exports.open_layer(state, layer)
-        self.runner.start(job, self.session.set)
+            self.runner.start(exports.open_layer(state, cause.layer), self.session.set)
 
     def _open_dot(self, dot: Dot | None) -> None:
         if dot and dot.cause:
