@@ -46,7 +46,7 @@ bench: $(VENV)/.installed-dev,peers $(VENV)/.fast-slic system
 	$(BIN)/python -m benchmarks $(ARGS)
 
 screenshots: $(VENV)/.installed-files system
-	$(BIN)/python tools/screenshots.py $(ARGS)
+	PYTHONPATH=tools $(BIN)/python -m pictures $(ARGS)
 
 clean:
 	rm -rf $(VENV) $(VENV)-lowest $(VENV)-arm build dist .*_cache

@@ -8,6 +8,8 @@ from PySide6.QtGui import QAction, QImage, QKeySequence, QMouseEvent, QWheelEven
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
+from normscope_app.gui.folds import Fold
+
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
 
@@ -50,8 +52,20 @@ class User:
         return any(widget.isVisible() for widget in self.window.findChildren(QWidget, name))
 
     def find(self, name):
+        """The widget of this name. If it is folded away, the user opens its fold or the details."""
+        if not self.sees(name):
+            self._unfold(name)
         (widget,) = (each for each in self.window.findChildren(QWidget, name) if each.isVisible())
         return widget
+
+    def _unfold(self, name):
+        lab = self.window.lab
+        for widget in lab.sidebar.findChildren(QWidget, name):
+            for fold in lab.sidebar.findChildren(Fold):
+                if fold.isAncestorOf(widget) and not fold.heading.isChecked():
+                    self.click(fold.heading.objectName())
+        if lab.page.findChild(QWidget, name) and not self.state.view.details:
+            self.click("details")
 
     def reads(self, name):
         return self.find(name).text()

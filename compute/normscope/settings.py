@@ -32,6 +32,7 @@ class Setting:
     low: float = -math.inf
     high: float = math.inf
     slider: tuple[float, float] | None = None
+    ends: tuple[str, str] | None = None
     scale: Scale = "linear"
     choices: tuple[Any, ...] = ()
     titles: Mapping[Any, str] = dataclasses.field(default_factory=dict, hash=False)
@@ -81,8 +82,9 @@ def setting(default: T, **declared: Any) -> T:
         **declared: `label` and `help` are shown to people; write the help as the effect of a
             change. `low`, `high` and `choices` limit the value, or `parse` checks and converts it.
             `titles` has words for those choices whose names do not read well.
-            `slider` is the useful part of the range and `scale` its spacing. An `advanced`
-            setting is folded away, and one is hidden while `applies(settings)` is false.
+            `slider` is the useful part of the range and `scale` its spacing. `ends` has a few words
+            for what each end of that does. An `advanced` setting is folded away, and one is hidden
+            while `applies(settings)` is false.
     """
     return dataclasses.field(default=default, metadata=declared)
 

@@ -1,10 +1,14 @@
-"""The samples, lessons and icon that normscope ships."""
+"""The samples, lessons, pictures and manual that normscope ships."""
 
 from pathlib import Path
 from typing import NamedTuple
 
 _FOLDER = Path(__file__).parent
 ICON = _FOLDER / "icon.svg"
+ARROW = _FOLDER / "arrow.svg"
+GALLERY = _FOLDER / "gallery"
+MANUAL = _FOLDER / "manual" if (_FOLDER / "manual").is_dir() else _FOLDER.parents[1] / "docs"
+"""A wheel has a copy of the docs, and a clone has the docs themselves."""
 
 
 class Sample(NamedTuple):
@@ -23,14 +27,25 @@ _AXES = {
     **{f"{kind}-rows": ("rows", "columns") for kind in ("fading", "growing", "offset")},
 }
 SAMPLES = {
-    Path(file).stem: Sample(
-        _FOLDER / "samples" / file, title, credit, _AXES.get(Path(file).stem, ())
+    file.partition(".")[0]: Sample(
+        _FOLDER / "samples" / file, title, credit, _AXES.get(file.partition(".")[0], ())
     )
     for file, title, credit in (
         ("coffee.png", "Coffee", "Photograph by Rachel Michetti, CC0."),
         ("chelsea.png", "Chelsea the cat", "Photograph by Stefan van der Walt, CC0."),
         ("camera.png", "Cameraman, in grey", "Photograph by Lav Varshney, CC0."),
         ("astronaut.png", "Eileen Collins", "Photograph by NASA, public domain."),
+        (
+            "brain.nii.gz",
+            "A scan: the average of 152 brains",
+            "The ICBM 152 template, © 1993-2004 Louis Collins, McConnell Brain Imaging Centre, "
+            "Montreal Neurological Institute, McGill University.",
+        ),
+        (
+            "bahamas.tif",
+            "A map: the Bahamas from Landsat 7",
+            "Imagery of the U.S. Geological Survey, prepared by the authors of Rasterio, CC0.",
+        ),
         (
             "distilgpt2.safetensors",
             "Real activations: a layer norm of DistilGPT2",

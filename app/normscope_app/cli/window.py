@@ -27,7 +27,7 @@ def add_window(parser: argparse.ArgumentParser) -> None:
     add("--lab", choices=LAB_NAMES, help="the lab to start in")
     add("--lesson", metavar="NAME", help="a lesson's name or file; `normscope lessons` lists them")
     add("--present", action="store_true", help="full screen, larger type and fewer controls")
-    add("--theme", choices=("system", "light", "dark"), default="system", help="the colours")
+    add("--theme", choices=("system", "light", "dark"), help="the colours; by default as last time")
     add("--screenshot", type=Path, metavar="OUT.png", help="save the window and exit")
     flags.add_starting_point(parser)
     flags.add_common(parser)

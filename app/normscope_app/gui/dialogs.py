@@ -7,6 +7,8 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QFileDialog, QWidget
 
+from normscope_app.gui.preferences import Preferences
+
 Chosen = Callable[[Path], object]
 
 
@@ -39,7 +41,9 @@ def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -
 
 
 def _dialog(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -> QFileDialog:
-    dialog = QFileDialog(parent, title)
+    preferences = Preferences.of(parent)
+    dialog = QFileDialog(parent, title, preferences.folder_of(title))
+    dialog.fileSelected.connect(lambda name: preferences.set_folder_of(title, Path(name).parent))
     dialog.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
     dialog.setNameFilters(kinds)
     dialog.fileSelected.connect(lambda name: chosen(Path(name)))

@@ -11,6 +11,7 @@ from PySide6.QtWidgets import QWidget
 from normscope import InputError
 from normscope_app.gui.dialogs import ask_to_save
 from normscope_app.gui.labs.lab import Export, Lab
+from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.slides import SHARPNESS, Slide
@@ -38,20 +39,28 @@ class Exporter:
         self._notice = notice
 
     def save_session(self, then: Callable[[], object] | None = None) -> None:
-        """Ask where to save the session, and call `then` once it is saved."""
+        """Save the session, and call `then` once it is saved. Ask where only if it has no name."""
+        if self._session.file:
+            self._save_session(then, self._session.file)
+        else:
+            self.save_session_as(then)
 
-        def chosen(path: Path) -> None:
-            state = self._session.state
+    def save_session_as(self, then: Callable[[], object] | None = None) -> None:
+        save = partial(self._save_session, then)
+        ask_to_save(self._window, "Save the session", ["Session (*.json)"], save)
 
-            def saved(message: str) -> None:
-                self._session.mark_saved(state)
-                self._notice.tell(message)
-                if then:
-                    then()
+    def _save_session(self, then: Callable[[], object] | None, path: Path) -> None:
+        state = self._session.state
 
-            self._runner.start(guarded(state, path, write_session(state, path)), saved)
+        def saved(message: str) -> None:
+            self._session.file = path
+            self._session.mark_saved(state)
+            Preferences.of(self._window).add_recent(str(path))
+            self._notice.tell(message)
+            if then:
+                then()
 
-        ask_to_save(self._window, "Save the session", ["Session (*.json)"], chosen)
+        self._runner.start(guarded(state, path, write_session(state, path)), saved)
 
     def save_settings(self) -> None:
         write = partial(self._write, write_settings)

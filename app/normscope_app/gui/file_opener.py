@@ -4,9 +4,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from PySide6.QtCore import QMimeData, QObject, QSettings, Signal
+from PySide6.QtCore import QMimeData, QObject, Signal
 from PySide6.QtGui import QImage
 from PySide6.QtWidgets import QWidget
 
@@ -19,19 +18,21 @@ from normscope_app.gui.controls.arrays import FILE_PURPOSES, ArrayList, RawBar
 from normscope_app.gui.dialogs import ask_to_open
 from normscope_app.gui.file_watcher import FileWatcher
 from normscope_app.gui.images import as_array
+from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.views.bars import Notice
 from normscope_app.jobs import opening
 from normscope_app.jobs.lessons import open_lesson
 from normscope_app.model.choices import Change
+from normscope_app.model.documents import is_session
+from normscope_app.model.gallery import GalleryCard
 from normscope_app.model.start import Start
 from normscope_app.model.state import Settings, State
 
 _KINDS = (
     f"Images, tensors, models, sessions and lessons (*{' *'.join(files.SUFFIXES)} *.json *.toml)"
 )
-_MOST_RECENT = 10
 
 
 class FileOpener(QObject):
@@ -41,30 +42,26 @@ class FileOpener(QObject):
         start_error: Why the file on the command line could not be opened, if so.
 
     Signals:
+        opened: A file of any kind has been opened.
         used: An array has been put to this purpose.
         reloaded: The files have been read again, so the same state may give another result.
         lesson_opened: A lesson file has been read.
     """
 
+    opened = Signal()
     used = Signal(str)
     reloaded = Signal()
     lesson_opened = Signal(object)
 
     def __init__(
-        self,
-        window: QWidget,
-        session: Session,
-        runner: JobRunner,
-        notice: Notice,
-        preferences: QSettings | None,
+        self, window: QWidget, session: Session, runner: JobRunner, notice: Notice
     ) -> None:
-        """Without `preferences`, no file is remembered as a recent one."""
         super().__init__(window)
         self._window = window
         self._session = session
         self._runner = runner
         self._notice = notice
-        self._preferences = preferences
+        self._preferences = Preferences.of(window)
         self._watcher = FileWatcher(session, self)
         self._watcher.changed.connect(self.reload)
         self.start_error: Exception | None = None
@@ -75,8 +72,7 @@ class FileOpener(QObject):
 
     @property
     def recent(self) -> list[str]:
-        stored: Any = self._preferences.value("recent", [], list) if self._preferences else []
-        return list(map(str, stored))
+        return self._preferences.recent
 
     def start(self, start: Start, then: Callable[[], object] = lambda: None) -> None:
         """Open what the command line names, and call `then` once it is the state."""
@@ -85,6 +81,7 @@ class FileOpener(QObject):
             self._receive("input", start.source, result)
             self._session.forget_past()
             if isinstance(result, Change):
+                self._session.file = start.source.file if is_session(start.source) else None
                 then()
 
         job = opening.open_at_start(start)
@@ -100,6 +97,23 @@ class FileOpener(QObject):
             self.start_error = error
 
         self._runner.start(opening.open_sample(), deliver)
+
+    def open_card(self, card: GalleryCard, then: Callable[[], object]) -> None:
+        """Show the state of a card. Any unsaved work is set aside."""
+
+        def deliver(state: State) -> None:
+            self.arrays.hide()
+            self._session.load(state)
+            self.reloaded.emit()
+            then()
+
+        self._runner.start(opening.open_card(card), deliver)
+
+    def open_photograph(self) -> None:
+        """Put the usual photograph in the place of a sample that is no picture."""
+        file = self._session.state.source.file
+        if files.suffix_of(file) not in files.IMAGE_SUFFIXES + files.SCAN_SUFFIXES:
+            self.open(State.source)
 
     def browse(self, purpose: str = "input") -> None:
         title = "Open" if purpose == "input" else f"Open: {FILE_PURPOSES[purpose].lower()}"
@@ -195,6 +209,8 @@ class FileOpener(QObject):
         if isinstance(document, State):
             self.arrays.hide()
             self._session.load(document)
+            self._session.file = source.file
+            self.reloaded.emit()
         else:
             self._session.change(settings=document)
 
@@ -206,6 +222,6 @@ class FileOpener(QObject):
         ask_to_open(self._window, f"Where is {Path(gone).name}?", _KINDS, found)
 
     def _remember(self, source: Source) -> None:
-        if self._preferences and not (source.is_sample or self._runner.is_scratch(source.path)):
-            paths = dict.fromkeys([source.path, *self.recent])
-            self._preferences.setValue("recent", list(paths)[:_MOST_RECENT])
+        self.opened.emit()
+        if not (source.is_sample or self._runner.is_scratch(source.path)):
+            self._preferences.add_recent(source.path)

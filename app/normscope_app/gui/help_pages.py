@@ -1,10 +1,10 @@
-"""The pages of the Help menu."""
+"""The list of shortcuts, and the About box."""
 
 import html
 
-from PySide6.QtCore import Qt
+from PySide6.QtCore import QSize, Qt, qVersion
 from PySide6.QtGui import QAction, QKeySequence
-from PySide6.QtWidgets import QMenuBar, QTextBrowser, QWidget
+from PySide6.QtWidgets import QMenuBar, QMessageBox, QTextBrowser, QWidget
 
 import normscope
 from normscope_app.gui.widgets import named
@@ -16,11 +16,12 @@ _GESTURES = {
     "Fit": "Double click",
     "Flip to the pinned result": "Hold B",
 }
-_ABOUT = """<h3>normscope {version}</h3>
+_ABOUT = """<h2>normscope {version}</h2>
 <p>See what normalization does to your data, and where it breaks. MIT licence.</p>
-<p>The superpixels are BASS: R. Uziel, M. Ronen and O. Freifeld, <i>Bayesian Adaptive Superpixel
-Segmentation</i>, ICCV 2019. The colour maps are Peter Kovesi's CET-D1A (CC BY) and Matplotlib's
-inferno and viridis (CC0).</p><p>{credits}</p>"""
+<p>BASS is by R. Uziel, M. Ronen and O. Freifeld, <i>Bayesian Adaptive Superpixel Segmentation</i>,
+ICCV 2019. The window is made with Qt {qt}, pyqtgraph and superqt. Its icons are Phosphor's, and its
+colour maps are Matplotlib's viridis and one after Cynthia Brewer's ColorBrewer.</p>
+<p><small>{credits}</small></p>"""
 
 
 def show_shortcuts(bar: QMenuBar) -> None:
@@ -35,8 +36,14 @@ def show_shortcuts(bar: QMenuBar) -> None:
 
 
 def show_about(parent: QWidget) -> None:
-    credits = "<br>".join(f"{name}: {each.credit}" for name, each in SAMPLES.items())
-    _show(parent, "About normscope", _ABOUT.format(version=normscope.__version__, credits=credits))
+    by_others = (each for each in SAMPLES.values() if each.path.suffix != ".npy")
+    credits = "<br>".join(f"{each.title}. {each.credit}" for each in by_others)
+    box = named(QMessageBox(parent), "about", "About normscope")
+    box.setWindowTitle("About normscope")
+    box.setIconPixmap(parent.windowIcon().pixmap(QSize(72, 72), parent.devicePixelRatioF()))
+    box.setText(_ABOUT.format(version=normscope.__version__, qt=qVersion(), credits=credits))
+    box.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
+    box.open()
 
 
 def _show(parent: QWidget, title: str, text: str) -> None:

@@ -19,22 +19,21 @@ _WINDOW_FRAME = QSize(0, 32)
 
 
 def launch(
-    start: Start, theme: str, max_values: int, screenshot: Path | None, presents: bool
+    start: Start, theme: str | None, max_values: int, screenshot: Path | None, presents: bool
 ) -> int:
     application = QApplication.instance() or QApplication(["normscope", "-style", "Fusion"])
     preferences = None if screenshot else QSettings("normscope", "normscope")
     with gc_frozen():
         window = Window(theme, max_values, preferences, None if screenshot else usual_folder())
     if not screenshot:
+        QApplication.setWindowIcon(window.windowIcon())
         window.resize(window.size().boundedTo(window.screen().availableSize() - _WINDOW_FRAME))
+        window.last_session.restore_window()
     # A screenshot's window stays off the screen, where no window manager can shrink it.
     window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen, screenshot is not None)
     window.show()
     window.set_presenting(presents, full_screen=not screenshot)
-    window.start(start)
-    if preferences and start == Start() and not (presents or preferences.contains("welcomed")):
-        window.welcome()
-        preferences.setValue("welcomed", True)
+    window.start(start, resumes=start == Start())
     try:
         if screenshot:
             _take_screenshot(window, screenshot)

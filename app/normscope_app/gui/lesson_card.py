@@ -89,7 +89,7 @@ class LessonCard(Card):
         self._back = button("Back", "lesson_back", partial(self.turn, -1), "Page Up")
         self._next = button("Next", "lesson_next", partial(self.turn, 1), "Page Down")
         self._onward = button("Next lesson", "lesson_onward", self._start_next_lesson)
-        leave = icon_button("✕", "lesson_close", "Leave the lesson", self.leave)
+        leave = icon_button("x", "lesson_close", "Leave the lesson", self.leave)
         self.stand = holding(column())
         self.stand.hide()
         top = row((self._title, 1), self._restore, self._back, self._next, self._onward, leave)
@@ -127,7 +127,7 @@ class LessonCard(Card):
             self._runner.start(open_bookmark(self._bookmark), deliver)
 
     def leave(self) -> None:
-        state = self._session.state.viewed(details=True, enlarged="none")
+        state = self._session.state.viewed(enlarged="none")
         self._session.set(replace(state, lesson=None))
 
     def measure(self, figures: Job) -> None:

@@ -1,6 +1,7 @@
 """The current state, with the states that undo and redo lead to."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QObject, Signal
@@ -16,6 +17,9 @@ class Session(QObject):
     Changes of the view are no undo steps. States are immutable, so two lists of them do what
     `QUndoStack` would need commands for.
 
+    Attributes:
+        file: Where this work was opened from or saved to, and where saving again writes it.
+
     Signals:
         changed: The state that was replaced.
         replacing: A stored state is about to take the place of the whole current one.
@@ -29,9 +33,11 @@ class Session(QObject):
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state = state
+        self.file: Path | None = None
         self._saved: State | None = state
         self._past: list[State] = []
         self._future: list[State] = []
+        self._steps_before_load = 0
         self._dragging = self._drag_has_step = False
 
     @property
@@ -55,8 +61,10 @@ class Session(QObject):
     def load(self, state: State, is_saved: bool = True) -> None:
         """Set a whole state that was stored, such as a session."""
         self.replacing.emit()
+        self.file = None
         self._saved = state if is_saved else None
         self.set(state)
+        self._steps_before_load = len(self._past)
 
     def amend(self, state: State) -> None:
         """Correct the current state. That is no step to undo, and by itself no work to save."""
@@ -91,13 +99,15 @@ class Session(QObject):
         self.change(pinned=None if self.state.pinned else self.state.settings)
 
     def forget_past(self) -> None:
-        self._past, self._future = [], []
+        self._past, self._future, self._steps_before_load = [], [], 0
 
     def set_dragging(self, dragging: bool) -> None:
         """Note that a drag starts or ends. All changes of one drag make one undo step."""
         self._dragging, self._drag_has_step = dragging, False
 
     def undo(self) -> None:
+        if 0 < len(self._past) <= self._steps_before_load:  # This leads back to other work.
+            self.file = None
         self._travel(self._past, self._future)
 
     def redo(self) -> None:
@@ -112,6 +122,8 @@ class Session(QObject):
 
     def _replace(self, state: State) -> None:
         before, self.state = self.state, state
+        if state.lesson and not before.lesson:  # Saving a lesson must not replace the session.
+            self.file = None
         if state != before:
             self.changed.emit(before)
 

@@ -1,72 +1,55 @@
-"""The left of the window: the choice of the lab and of the input, and the lab's controls."""
+"""The left of the window: the controls of the lab on show."""
 
 from collections.abc import Mapping
 
 from PySide6.QtCore import Qt, QTimer
-from PySide6.QtWidgets import (
-    QBoxLayout,
-    QButtonGroup,
-    QPushButton,
-    QToolButton,
-    QWidget,
-)
+from PySide6.QtWidgets import QFrame, QWidget
 
-from normscope_app.gui.file_opener import FileOpener
+from normscope_app.gui.folds import Fold
 from normscope_app.gui.labs.lab import Lab
-from normscope_app.gui.menus import samples_menu
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import (
-    Fold,
-    Line,
-    button,
-    column,
-    holding,
-    named,
-    restyle,
-    row,
-    scrolling,
-    tooltip,
-)
+from normscope_app.gui.widgets import column, holding, restyle, scrolling
 from normscope_app.model.labs import LabName, shows_input
 
-_WIDTH = 284
-_NARROWED = 0.82
+_WIDTH = 268
+_NARROWED = 0.87
 """The share of its width that the sidebar keeps while it holds only one control."""
 
 
-class Sidebar(QWidget):
+class Sidebar(QFrame):
     """The column of controls.
 
     Attributes:
         stand: The place for the one control that is left while a lesson is presented.
     """
 
-    def __init__(self, labs: Mapping[LabName, Lab], session: Session, opener: FileOpener) -> None:
+    def __init__(
+        self, labs: Mapping[LabName, Lab], session: Session, arrays: QWidget, pin: QWidget
+    ) -> None:
+        """`arrays` lists what a file holds, and `pin` compares with a pinned result."""
         super().__init__()
+        self.setProperty("role", "sidebar")
         self._labs = labs
         self._session = session
-        self._one_lab = QButtonGroup(self)
-        self._switches = {name: self._switch(name) for name in labs}
-        self._input_name = named(Line("title"), "input_name", "Input")
-        self._scroll = scrolling(holding(column(*(lab.sidebar for lab in labs.values()))))
+        self._folds = {name: lab.sidebar.findChildren(Fold) for name, lab in labs.items()}
+        controls = column(*(lab.sidebar for lab in labs.values()))
+        controls.setContentsMargins(10, 8, 10, 0)
+        self._scroll = scrolling(holding(controls))
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
-        self._arrays = holding(column(opener.arrays))
-        self._input = holding(self._input_row(opener))
-        switches = row(*((switch, 1) for switch in self._switches.values()), spacing=2)
-        footers = (lab.footer for lab in labs.values())
-        self._controls = holding(column(switches, self._input, self._arrays, (self._scroll, 1)))
-        self.stand = holding(column())
+        self._arrays = holding(column(arrays))
+        arrays.setContentsMargins(4, 0, 4, 0)
+        self._controls = holding(column(self._arrays, (self._scroll, 1), spacing=0))
+        self.stand = holding(column(margin=8))
         self.stand.hide()
-        self.setLayout(column((self._controls, 1000), self.stand, None, *footers))
+        footers = column(pin, *(lab.footer for lab in labs.values()))
+        footers.setContentsMargins(10, 0, 10, 6)
+        self.setLayout(column((self._controls, 1000), self.stand, None, footers, spacing=0))
         self._is_short = False
 
     def fit(self, is_short: bool) -> None:
         """Follow the size of the type. A window that is short of height leaves out the formula."""
-        metrics, self._is_short = self.fontMetrics(), is_short
-        for switch in self._switches.values():
-            switch.setMinimumSize(metrics.horizontalAdvance(f"{switch.text()}M"), 28)
-        widths = sum(switch.minimumWidth() + 2 for switch in self._switches.values())
-        width = max(round(_WIDTH * max(1, metrics.height() / 15)), widths)
+        self._is_short = is_short
+        width = _WIDTH * max(1, self.fontMetrics().height() / 15)
         self.setFixedWidth(round(width * (_NARROWED if self._controls.isHidden() else 1)))
         self.sync()
 
@@ -76,16 +59,15 @@ class Sidebar(QWidget):
 
     def sync(self) -> None:
         state = self._session.state
-        self._switches[state.lab].setChecked(True)
         for name, lab in self._labs.items():
             lab.sidebar.setVisible(name == state.lab)
             is_crowded_out = lab.has_formula and self._is_short
             lab.footer.setVisible(name == state.lab and not is_crowded_out)
-        subject = str(self._labs[state.lab].subject(state))
-        self._input_name.setText(subject)
-        self._input_name.setToolTip(tooltip(subject))
-        self._input.setVisible(self._labs[state.lab].has_file)
         self._arrays.setVisible(shows_input(state.lab))
+
+    def count_changes(self) -> None:
+        for fold in self._folds[self._session.state.lab]:
+            fold.count_changes()
 
     def highlight(self, name: str | None) -> None:
         """Mark the control that a lesson points to, and bring it into view."""
@@ -93,23 +75,7 @@ class Sidebar(QWidget):
         chosen = shown.controls.get(name or "")
         for control in (each for lab in self._labs.values() for each in lab.controls.values()):
             restyle(control, "highlighted", control is chosen)
-        for fold in shown.sidebar.findChildren(Fold) if name else ():
+        for fold in self._folds[self._session.state.lab] if name else ():
             fold.heading.setChecked(chosen is not None and fold.isAncestorOf(chosen))
         if chosen and shown.sidebar.isAncestorOf(chosen):
             QTimer.singleShot(20, self, lambda: self._scroll.ensureWidgetVisible(chosen))
-
-    def _input_row(self, opener: FileOpener) -> QBoxLayout:
-        open_file = button("Open…", "open", opener.browse, "Or drop a file on the window.")
-        samples = named(QPushButton("Samples"), "samples", "Samples")
-        samples.setMenu(samples_menu(samples, opener))
-        return row((self._input_name, 1), open_file, samples, margin=2, spacing=4)
-
-    def _switch(self, name: LabName) -> QToolButton:
-        switch = named(QToolButton(), f"{name}_lab", f"{name.title()} lab")
-        switch.setText(name.title())
-        switch.setCheckable(True)
-        switch.setProperty("role", "chip")
-        switch.setSizePolicy(self.sizePolicy())
-        switch.clicked.connect(lambda: self._session.change(lab=name))
-        self._one_lab.addButton(switch)
-        return switch

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt, QTimer
 from PySide6.QtWidgets import QWidget
 
-from normscope_app.gui.widgets import MovedWidget, column
+from normscope_app.gui.widgets import ON_SCREEN_ONLY, MovedWidget, column
 
 SIZE, SHARPNESS = (1280, 720), 1.5
 """A slide is drawn this many times larger, which makes 1920 x 1080."""
@@ -25,6 +25,10 @@ class Slide(QWidget):
         self.setLayout(column(margin=16))
         self.setFixedSize(*SIZE)
         self._moved, self._is_settled, self._ready = MovedWidget(figure, self), is_settled, ready
+        marked = (each for each in figure.findChildren(QWidget) if each.property(ON_SCREEN_ONLY))
+        self._left_out = [each for each in marked if not each.isHidden()]
+        for control in self._left_out:
+            control.hide()
         self._calm = 0
         self._timer = QTimer(self, interval=_POLL_MS)
         self._timer.timeout.connect(self._poll)
@@ -38,4 +42,6 @@ class Slide(QWidget):
                 self._ready(self)
             finally:
                 self._moved.put_back()
+                for control in self._left_out:
+                    control.show()
                 self.deleteLater()

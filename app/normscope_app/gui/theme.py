@@ -1,5 +1,7 @@
 """Light and dark colours, and the style sheet made from them."""
 
+from pathlib import Path
+from string import Template
 from typing import NamedTuple
 
 import numpy as np
@@ -8,10 +10,14 @@ from PySide6.QtCore import QObject, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QGuiApplication, QPalette
 from PySide6.QtWidgets import QApplication, QWidget
 
+from normscope.formats import Array
 from normscope_app.jobs.context import ColorMaps
+from normscope_resources import ARROW
 
 
 class Colors(NamedTuple):
+    """The colours of one theme. `bad` is red, and nothing else is."""
+
     window: str
     card: str
     button: str
@@ -19,77 +25,55 @@ class Colors(NamedTuple):
     text: str
     muted: str
     accent: str
+    accent_ground: str
     good: str
     bad: str
+    bad_ground: str
     marker: str
     series: tuple[str, ...]
 
 
 LIGHT = Colors(
-    window="#f3f4f6",
+    window="#f4f5f7",
     card="#ffffff",
-    button="#fafafb",
-    line="#d4d7dd",
+    button="#ffffff",
+    line="#dcdfe5",
     text="#1b1f27",
     muted="#636b78",
     accent="#2563eb",
+    accent_ground="#e8effd",
     good="#15803d",
     bad="#d1242f",
-    marker="#c77700",
-    series=("#636b78", "#2563eb", "#d97706", "#9333ea", "#0d9488", "#65a30d"),
+    bad_ground="#fdeceb",
+    marker="#b26a00",
+    series=("#636b78", "#2563eb", "#e08a00", "#9333ea", "#0d9488", "#65a30d"),
 )
 DARK = Colors(
-    window="#1b1d22",
-    card="#25282f",
-    button="#33373f",
-    line="#414652",
+    window="#17191e",
+    card="#22252c",
+    button="#2c3038",
+    line="#3a3f4a",
     text="#e6e8ec",
     muted="#9ba3b0",
-    accent="#5b95f7",
+    accent="#6ba1ff",
+    accent_ground="#26344f",
     good="#4ec97f",
     bad="#ff6b6b",
+    bad_ground="#3b2226",
     marker="#fbbf24",
-    series=("#9ba3b0", "#5b95f7", "#fbbf24", "#c084fc", "#2dd4bf", "#a3e635"),
+    series=("#9ba3b0", "#6ba1ff", "#fbbf24", "#c084fc", "#2dd4bf", "#a3e635"),
 )
 
 _LARGE_TYPE = 1.35
-_STYLE = """
-[card="true"] {{ background: {card}; border: 1px solid {line}; border-radius: 6px; }}
-[tone="good"] {{ border-left: 4px solid {good}; }}
-[tone="bad"] {{ border-left: 4px solid {bad}; }}
-[tone="doubt"] {{ border-left: 4px solid {marker}; }}
-[tone="info"] {{ border-left: 4px solid {accent}; }}
-[role="muted"] {{ color: {muted}; }}
-[role="warning"] {{ color: {marker}; font-weight: 600; }}
-[role="task"] {{ color: {accent}; }}
-[role="solved"] {{ color: {good}; font-weight: 600; }}
-[role="title"] {{ font-weight: 600; }}
-[role="row"] {{ border: 2px solid transparent; border-radius: 5px; }}
-[role="row"][highlighted="true"], QPushButton[highlighted="true"],
-[card="true"][highlighted="true"] {{
-    border: 2px solid {marker}; border-radius: 5px;
-}}
-QPushButton[highlighted="true"] {{ padding: 2px 22px; }}
-QToolButton[role="chip"] {{
-    background: {button}; border: 1px solid {line}; border-radius: 4px; padding: 2px 3px;
-}}
-QToolButton[role="chip"]:checked {{ background: {accent}; border-color: {accent}; color: {card}; }}
-QToolButton[role="chip"]:focus {{ border-color: {text}; }}
-QToolButton[role="fold"] {{ border: none; color: {muted}; font-weight: 600; padding: 3px 0; }}
-QToolButton[role="fold"]:focus {{ color: {accent}; }}
-QCheckBox::indicator:unchecked {{
-    width: 12px; height: 12px; background: {card}; border: 1px solid {muted}; border-radius: 2px;
-}}
-QTabWidget::pane {{ border: none; }}
-QTabBar::tab {{ padding: 4px 12px; color: {muted}; border-bottom: 2px solid transparent; }}
-QTabBar::tab:selected {{ color: {text}; border-bottom-color: {accent}; }}
-QTableView {{ border: none; background: {card}; }}
-QHeaderView::section {{
-    background: {card}; color: {muted}; border: none; border-bottom: 1px solid {line};
-    padding: 3px;
-}}
-QStatusBar::item {{ border: none; }}
-"""
+_TYPE_SIZES = {"verdict": 1.15, "heading": 1.75, "word": 2.1, "small": 0.88}
+"""The sizes of some kinds of text, as multiples of the usual one."""
+_STYLE = Path(__file__).with_name("style.qss")
+_RAMPS = {
+    "diverging": "#2d1a66 #5e4fa8 #b2abd2 #f7f6f4 #fdc170 #e08214 #7f4a08",
+    "rounding": "#fafbfc #eef1f5 #dbe3ec #b4c5d8 #7793b3 #3c5577",
+    "wrong": "#fafbfc #fafbfc #fdf0ee #fbd5d1 #f08a84 #c81e2b",
+}
+"""Colours at even steps. The first follows ColorBrewer's purple to orange."""
 
 
 class Theme(QObject):
@@ -99,6 +83,7 @@ class Theme(QObject):
     """
 
     changed = Signal()
+    chosen = Signal(str)
 
     def __init__(self, window: QWidget, choice: str) -> None:
         super().__init__(window)
@@ -108,6 +93,7 @@ class Theme(QObject):
 
     def choose(self, choice: str) -> None:
         self.choice = choice
+        self.chosen.emit(choice)
         self.apply()
 
     def set_large_type(self, is_large: bool) -> None:
@@ -123,7 +109,12 @@ class Theme(QObject):
         is_dark = system_is_dark if self.choice == "system" else self.choice == "dark"
         self.colors = DARK if is_dark else LIGHT
         QGuiApplication.setPalette(_palette(self.colors))
-        self._window.setStyleSheet(_STYLE.format(**self.colors._asdict()))
+        usual = QApplication.font().pointSizeF()
+        sizes = {name: f"{usual * times:.1f}pt" for name, times in _TYPE_SIZES.items()}
+        style = Template(_STYLE.read_text("utf-8"))
+        self._window.setStyleSheet(
+            style.substitute(self.colors._asdict(), arrow=ARROW.as_posix(), **sizes)
+        )
         self.changed.emit()
 
 
@@ -145,10 +136,14 @@ def _palette(colors: Colors) -> QPalette:
 
 
 def color_maps() -> ColorMaps:
-    """Return perceptually even maps: Kovesi's blue to red, and Matplotlib's inferno and viridis."""
-    ramp = np.arange(256)
-    named = (pg.colormap.get(name) for name in ("CET-D1A", "inferno", "viridis"))
-    tables = (each.getLookupTable(nPts=256, alpha=True) for each in named)
-    return ColorMaps(
-        np.stack([ramp, ramp, ramp, np.full(256, 255)], axis=1).astype(np.uint8), *tables
-    )
+    """Return the maps of the pictures. Amounts have Matplotlib's viridis."""
+    ramps = {name: _ramp(colors.split()) for name, colors in _RAMPS.items()}
+    viridis = pg.colormap.get("viridis").getLookupTable(nPts=256, alpha=True)
+    return ColorMaps(grey=_ramp(["black", "white"]), amount=viridis, **ramps)
+
+
+def _ramp(colors: list[str]) -> Array:
+    stops = np.array([QColor(color).getRgb() for color in colors])
+    places = np.linspace(0, len(stops) - 1, 256)
+    channels = [np.interp(places, range(len(stops)), channel) for channel in stops.T]
+    return np.rint(np.stack(channels, axis=1)).astype(np.uint8)

@@ -1,6 +1,7 @@
 """What the user sees of unsaved work: its return at the start, its offers, and its menu."""
 
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -51,8 +52,11 @@ class UnsavedWork(QObject):
         """The work that no window has open, the newest first."""
         return self._store.available()
 
-    def start(self, start: Start) -> None:
-        """Open what the command line asks for, with any work that was left on that."""
+    def start(self, start: Start, otherwise: Callable[[Callable[[], object]], object]) -> None:
+        """Open any work that was left on what the command line asks for.
+
+        If there is none, `otherwise` opens that, and then calls the function that it is given.
+        """
         kept = self.available
         work = next((each for each in kept if _suits(each, start)), None)
         if work and self._store.claim(work.folder):
@@ -62,7 +66,7 @@ class UnsavedWork(QObject):
             )
         else:
             self._left_behind = next((each for each in kept if each.is_by_hand), None)
-            self._opener.start(start, then=self._offer_left_behind)
+            otherwise(self._offer_left_behind)
 
     def bring_back(self, work: KeptWork) -> None:
         """Show some work. What is on show now is kept in its turn."""

@@ -2,10 +2,10 @@
 
 import html
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypeVar, cast
 
-from PySide6.QtCore import QSize, Qt
-from PySide6.QtGui import QPainter, QPaintEvent
+from PySide6.QtCore import Qt
 from PySide6.QtWidgets import (
     QBoxLayout,
     QComboBox,
@@ -19,7 +19,11 @@ from PySide6.QtWidgets import (
     QToolButton,
     QWidget,
 )
+from superqt import QElidingLabel
 
+from normscope_app.gui.icons import icon
+
+ON_SCREEN_ONLY = "on_screen_only"
 W = TypeVar("W", bound=QWidget)
 Item = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
 """What a box holds: a widget or a layout, perhaps with its stretch. None is empty space."""
@@ -131,21 +135,15 @@ def label(text: str = "", role: str = "", wrap: bool = False) -> QLabel:
     return widget
 
 
-class Line(QLabel):
+class Line(QElidingLabel):
     """A label of one line that is cut short with an ellipsis, and never widens the window."""
 
     def __init__(self, role: str = "", text: str = "") -> None:
-        super().__init__(text, textFormat=Qt.TextFormat.PlainText)
+        super().__init__()
+        self.setTextFormat(Qt.TextFormat.PlainText)
         self.setProperty("role", role)
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
-
-    def minimumSizeHint(self) -> QSize:
-        return QSize(0, self.fontMetrics().height())
-
-    def paintEvent(self, _event: QPaintEvent) -> None:
-        text = self.fontMetrics().elidedText(self.text(), Qt.TextElideMode.ElideRight, self.width())
-        with QPainter(self) as painter:
-            painter.drawText(self.rect(), self.alignment(), text)
+        self.setText(text)
 
 
 def button(text: str, name: str, action: Callable[[], object], tip: str = "") -> QPushButton:
@@ -155,8 +153,9 @@ def button(text: str, name: str, action: Callable[[], object], tip: str = "") ->
 
 
 def icon_button(symbol: str, name: str, tip: str, action: Callable[[], object]) -> QToolButton:
-    widget = named(QToolButton(autoRaise=True), name, tip, tip)
-    widget.setText(symbol)
+    """Return a button with the icon that Phosphor calls `symbol`."""
+    widget = named(QToolButton(), name, tip, tip)
+    widget.setIcon(icon(symbol))
     widget.clicked.connect(lambda: action())
     return widget
 
@@ -231,19 +230,38 @@ def _swap(old: QWidget, new: QWidget) -> None:
     cast(QLayout, cast(QWidget, old.parentWidget()).layout()).replaceWidget(old, new)
 
 
-class Fold(QWidget):
-    """A heading that shows and hides what is under it. Qt has no such widget."""
+class Switch(QFrame):
+    """A row of buttons of which one is down. Only what the user picks is reported.
 
-    def __init__(self, title: str, name: str, content: QWidget) -> None:
+    With the role "chip" they fill the row, and with "switch" they are plain words.
+    """
+
+    def __init__(
+        self, name: str, options: dict[Any, str], picked: Callable[[Any], object], role: str
+    ) -> None:
         super().__init__()
-        self.heading = named(QToolButton(), name, title)
-        self.heading.setProperty("role", "fold")
-        self.heading.setCheckable(True)
-        self._title, self._content = title, content
-        self.setLayout(column(self.heading, content, spacing=0))
-        self.heading.toggled.connect(self._show)
-        self._show(False)
+        self.setObjectName(name)
+        self.buttons: dict[Any, QToolButton] = {}
+        for value, text in options.items():
+            each = self.buttons[value] = named(QToolButton(), f"{name}_{value}", text)
+            each.setText(text)
+            each.setCheckable(True)
+            each.setProperty("role", role)
+            each.clicked.connect(partial(self._pick, picked, value))
+            if role == "chip":
+                each.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
+        self.setLayout(row(*((each, 1) for each in self.buttons.values()), spacing=3))
 
-    def _show(self, is_open: bool) -> None:
-        self.heading.setText(f"{'▾' if is_open else '▸'} {self._title}")
-        self._content.setVisible(is_open)
+    def display(self, value: Any) -> None:
+        for own, each in self.buttons.items():
+            each.setChecked(own == value)
+
+    def _pick(self, picked: Callable[[Any], object], value: Any) -> None:
+        self.display(value)
+        picked(value)
+
+
+def on_screen_only(widget: W) -> W:
+    """Mark a control that lies among the pictures, so that an exported figure leaves it out."""
+    widget.setProperty(ON_SCREEN_ONLY, True)
+    return widget

@@ -1,5 +1,7 @@
 """The main window: it builds the parts, lays them out and connects them."""
 
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -10,26 +12,34 @@ from PySide6.QtGui import (
     QDropEvent,
     QIcon,
     QKeyEvent,
+    QKeySequence,
     QResizeEvent,
     QShowEvent,
 )
-from PySide6.QtWidgets import QComboBox, QLineEdit, QMainWindow, QStackedLayout
+from PySide6.QtWidgets import QComboBox, QLineEdit, QMainWindow, QStackedLayout, QStackedWidget
 
 from normscope import files
 from normscope.loading.inputs import Inputs
+from normscope.loading.sources import Source
 from normscope_app.gui import menus
 from normscope_app.gui.exporter import Exporter
 from normscope_app.gui.file_opener import FileOpener
+from normscope_app.gui.gallery import Gallery
 from normscope_app.gui.labs import lab_class
 from normscope_app.gui.labs.lab import Lab, MenuItem
+from normscope_app.gui.last_session import LastSession
 from normscope_app.gui.lesson_card import LessonCard
+from normscope_app.gui.manual import Manual
+from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.presenter import Presenter
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.sidebar import Sidebar
 from normscope_app.gui.theme import Theme, color_maps
+from normscope_app.gui.toolbar import Toolbar
 from normscope_app.gui.unsaved_work import UnsavedWork
 from normscope_app.gui.views.bars import Notice, PinBar
+from normscope_app.gui.views.corner import Corner
 from normscope_app.gui.views.status import Status
 from normscope_app.gui.widgets import (
     MovedWidget,
@@ -42,19 +52,15 @@ from normscope_app.gui.widgets import (
     scrolling,
 )
 from normscope_app.jobs.context import PREPARING, JobContext, Progress
-from normscope_app.model.labs import LAB_NAMES
-from normscope_app.model.lessons import built_in_lessons
+from normscope_app.model.gallery import FIRST, GalleryCard
+from normscope_app.model.labs import LAB_NAMES, LabName, help_on
 from normscope_app.model.start import Start
-from normscope_app.model.state import State
+from normscope_app.model.state import PICTURES_FIRST, State
 from normscope_resources import ICON
 
 SIZE, _LEAST_SIZE = (1280, 720), (860, 460)
 _SHORT = 42
 """A window of fewer lines of text than this leaves out what is least needed."""
-_WELCOME = (
-    "Left is a photograph, and right is the same after normalization. Choose a narrow precision "
-    "such as fp16, and a third picture shows what rounding does to it."
-)
 _UNSAVED = "Your unsaved work could not be kept. Close the window again to discard it."
 
 
@@ -66,7 +72,7 @@ class Window(QMainWindow):
 
     def __init__(
         self,
-        theme: str = "system",
+        theme: str | None = None,
         max_values: int = files.MAX_VALUES,
         preferences: QSettings | None = None,
         work_folder: Path | None = None,
@@ -74,9 +80,9 @@ class Window(QMainWindow):
         """Build the window. By default it reads and leaves nothing in the user's folders.
 
         Args:
-            theme: "system", "light" or "dark".
+            theme: "system", "light" or "dark". By default, the one that the user chose last.
             max_values: Larger arrays are refused.
-            preferences: Where recent files are remembered.
+            preferences: Where the window remembers its files, folds, theme and last session.
             work_folder: Where unsaved work is kept.
         """
         super().__init__()
@@ -84,13 +90,16 @@ class Window(QMainWindow):
         self.setAcceptDrops(True)
         self.setMinimumSize(*_LEAST_SIZE)
         self.setWindowIcon(QIcon(str(ICON)))
-        self.session = session = Session(State())
+        self.preferences = Preferences(self, preferences)
+        view = replace(PICTURES_FIRST, details=self.preferences.get("details", False))
+        self.session = session = Session(State(view=view))
         self.runner = runner = JobRunner(
             session, JobContext(Inputs(max_values), color_maps(), session.state)
         )
-        self.theme = Theme(self, theme)
+        self.theme = Theme(self, theme or self.preferences.get("theme", "system"))
         self.notice = Notice()
-        self.opener = FileOpener(self, session, runner, self.notice, preferences)
+        self.opener = FileOpener(self, session, runner, self.notice)
+        self.last_session = LastSession(self, session, runner, self.opener)
         self.unsaved = (
             UnsavedWork(work_folder, session, runner, self.opener) if work_folder else None
         )
@@ -102,24 +111,75 @@ class Window(QMainWindow):
         self._may_ask = True
         self._highlighted: str | None = None
         self._moved: MovedWidget | None = None
+        self._gallery: Gallery | None = None
         self._lay_out()
         self._add_menus()
         self._connect()
         self.theme.apply()
         self.resize(*SIZE)
+        self._pages.setFocus()
 
     @property
     def lab(self) -> Lab:
         return self.presenter.lab
 
-    def start(self, start: Start) -> None:
-        """Open what the command line asks for."""
+    @property
+    def shows_gallery(self) -> bool:
+        return self._pages.currentWidget() is self._gallery
+
+    def start(self, start: Start, resumes: bool = False) -> None:
+        """Open what the command line asks for. With `resumes`, open where the user left off."""
+
+        def open_it(then: Callable[[], object] = lambda: None) -> None:
+            if not resumes:
+                self.opener.start(start, then)
+            elif not self.last_session.resume(then):
+                self.opener.open_card(FIRST, self._welcome_newcomer)
+
         if start.lesson:
             self.lessons.start(start.lesson)
         elif self.unsaved:
-            self.unsaved.start(start)
+            self.unsaved.start(start, open_it)
         else:
-            self.opener.start(start)
+            open_it()
+
+    def show_gallery(self) -> None:
+        if self._gallery is None:  # The window opens sooner without it.
+            self._gallery = Gallery(self.theme)
+            self._gallery.card_chosen.connect(self.open_card)
+            self._gallery.file_chosen.connect(lambda path: self.opener.open(Source(path)))
+            self._gallery.lesson_chosen.connect(self.lessons.start)
+            self._gallery.browsing.connect(self.opener.browse)
+            self._pages.addWidget(self._gallery)
+        self._gallery.display(self.opener.recent)
+        self._pages.setCurrentWidget(self._gallery)
+        self._welcome.dismiss()
+        self.lab.pause()
+        self._sync()
+
+    def show_lab(self, name: LabName | None = None) -> None:
+        """Leave the gallery for a lab, or for the one that was on show."""
+        state, was_in_gallery = self.session.state, self.shows_gallery
+        self._pages.setCurrentIndex(0)
+        self.session.change(lab=name or state.lab)
+        if name and self.lab.needs_photograph and state.source.is_sample and not state.lesson:
+            self.opener.open_photograph()
+        if was_in_gallery:
+            self._sync()
+
+    def open_card(self, card: GalleryCard) -> None:
+        def begin() -> None:
+            self.show_lab()
+            self._welcome.tell(card.hint)
+            self.lab.begin()
+
+        self.opener.open_card(card, begin)
+
+    def show_manual(self) -> None:
+        manual = self.findChild(Manual) or Manual(self, self.theme.colors)
+        manual.show()
+        manual.raise_()
+        manual.turn_to("window.md" if self.shows_gallery else help_on(self.session.state.lab))
 
     def set_presenting(self, is_presenting: bool, full_screen: bool = True) -> None:
         """Switch to the large type and the few controls of a lecture hall, or back."""
@@ -129,51 +189,75 @@ class Window(QMainWindow):
         if full_screen and is_presenting != self.isFullScreen():
             self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)
 
-    def welcome(self) -> None:
-        """Tell a newcomer what the first sample shows, and offer the first lesson."""
-        first = next(iter(built_in_lessons().values()))
-        self._welcome.tell(_WELCOME)
-        self._welcome.offer("Start the first lesson", partial(self.lessons.start, first))
-        self.lessons.stepped.connect(self._welcome.dismiss)
+    def _welcome_newcomer(self) -> None:
+        def try_fp16() -> None:
+            self.session.set(self.session.state.tuned("normalization", precision="fp16"))
+
+        self.session.forget_past()
+        self._welcome.tell(FIRST.hint)
+        self._welcome.offer("Try fp16", try_fp16)
 
     def _lay_out(self) -> None:
         self._welcome = Notice("welcome")
         self.status = Status(self.session)
         self.setStatusBar(self.status)
-        self._sidebar = Sidebar(self.labs, self.session, self.opener)
+        self._toolbar = Toolbar(self.labs, self.session)
         self._pin_bar = PinBar(self.session)
+        self._sidebar = Sidebar(self.labs, self.session, self.opener.arrays, self._pin_bar)
         self.splash = named(label("Starting…", "muted"), "splash", "Starting")
         self.splash.setAlignment(Qt.AlignmentFlag.AlignCenter)
         self.splash.setAutoFillBackground(True)
-        pages = QStackedLayout()
-        pages.setStackingMode(QStackedLayout.StackingMode.StackAll)  # No keyword: 6.8 ignores it.
-        pages.addWidget(self.splash)
-        pages.addWidget(
+        results = QStackedLayout()
+        results.setStackingMode(QStackedLayout.StackingMode.StackAll)  # 6.8 ignores the keyword.
+        results.addWidget(self.splash)
+        results.addWidget(
             scrolling(ShrinkablePage(column(*(lab.page for lab in self.labs.values()))))
         )
-        bars = self._welcome, self.notice, self.opener.raw_bar, self.lessons, self._pin_bar
-        right = column(*bars, (holding(pages), 1))
-        if self.unsaved:
-            right.insertWidget(0, self.unsaved.bar)
-        self.setCentralWidget(holding(row(self._sidebar, (right, 1), margin=8, spacing=8)))
+        right = column(self.lessons, (holding(results), 1))
+        right.setContentsMargins(12, 8, 12, 8)
+        self._result = holding(right)
+        self._pages = QStackedWidget()
+        self._pages.addWidget(holding(row(self._sidebar, (self._result, 1), spacing=0)))
+        whole = holding(column(self._toolbar, (self._pages, 1), spacing=0))
+        self.setCentralWidget(whole)
+        notices = [self.notice, self.opener.raw_bar]
+        notices += [self.unsaved.bar] if self.unsaved else []
+        Corner(whole, self._sidebar, *notices)
+        Corner(whole, self._sidebar, self._welcome, at_top=True)
 
     def _add_menus(self) -> None:
-        add = self.menuBar().addMenu
+        add, presenter = self.menuBar().addMenu, self.presenter
         menus.fill_file(
-            add("&File"), self.presenter, self.opener, self.exporter, self.unsaved, self.close
+            add("&File"), presenter, self.opener, self.exporter, self.unsaved, self.close
         )
-        menus.fill_edit(add("&Edit"), self.presenter, self.opener, self.exporter, self.session)
-        present = MenuItem(
-            "Present",
-            lambda: self.set_presenting(not self._is_presenting),
-            "F11",
-            checked=lambda: self._is_presenting,
-        )
-        menus.fill_view(add("&View"), self.presenter, self.session, self.theme, present)
+        menus.fill_edit(add("&Edit"), presenter, self.opener, self.exporter, self.session)
+        menus.fill_view(add("&View"), presenter, self.session, self.theme, self._page_items())
         menus.fill_lessons(add("&Lessons"), self.lessons, self.opener)
-        menus.fill_help(add("&Help"), self.menuBar())
+        menus.fill_help(add("&Help"), self.menuBar(), self.show_manual)
+        menus.fill_toolbar(self._toolbar, presenter, self.opener, self.exporter, self.lessons)
+
+    def _page_items(self) -> Iterator[MenuItem]:
+        def is_lab(name: LabName) -> bool:
+            return self.session.state.lab == name and not self.shows_gallery
+
+        def toggle_presenting() -> None:
+            self.set_presenting(not self._is_presenting)
+
+        yield MenuItem("Gallery", self.show_gallery, "Ctrl+G", checked=lambda: self.shows_gallery)
+        for key, name in enumerate(self.labs, 1):
+            show = partial(self.show_lab, name)
+            yield MenuItem(name.title(), show, f"Ctrl+{key}", checked=partial(is_lab, name))
+        keys = QKeySequence.StandardKey.FullScreen
+        yield MenuItem("Present", toggle_presenting, keys, checked=lambda: self._is_presenting)
 
     def _connect(self) -> None:
+        self._toolbar.gallery_chosen.connect(self.show_gallery)
+        self._toolbar.lab_chosen.connect(self.show_lab)
+        self._toolbar.browsing.connect(self.opener.browse)
+        self.opener.opened.connect(self.show_lab)
+        self.theme.chosen.connect(partial(self.preferences.set, "theme"))
+        self.presenter.shown.connect(self._sidebar.count_changes)
+        self.presenter.shown.connect(self._sync_toolbar)
         self.runner.progressed.connect(self._show_progress)
         self.runner.failed.connect(self.notice.fail)
         self.theme.changed.connect(self._fit)
@@ -209,14 +293,20 @@ class Window(QMainWindow):
             lab.page.setVisible(lab is self.lab)
         self.lab.sync()
         self._pin_bar.display(state, self.lab.can_pin)
-        self.status.backend.display(state.backend)
+        self._sync_toolbar()
         self.setWindowTitle(f"{self.lab.subject(state)} - normscope".replace("[*]", "[*][*]"))
+
+    def _sync_toolbar(self) -> None:
+        self._toolbar.display(self.lab, self.shows_gallery)
 
     def _point_at(self, name: str | None) -> None:
         """Mark the control that a step is about; None ends the lesson."""
+        if name is not None:
+            self.show_lab()
         self._put_control_back()
         self._sidebar.highlight(name)
         self._highlighted, control = name, self.lab.controls.get(name or "")
+        self._toolbar.setHidden(self._is_presenting and name is not None)
         if not self._is_presenting or name is None:
             return
         self._sidebar.show_controls(False)
@@ -228,7 +318,7 @@ class Window(QMainWindow):
 
     def _follow(self, before: State) -> None:
         state = self.session.state
-        if (before.lab, before.source) != (state.lab, state.source):
+        if before.unviewed != state.unviewed:
             self._welcome.dismiss()
         if before.lab != state.lab:
             self._put_control_back()
@@ -291,6 +381,8 @@ class Window(QMainWindow):
             self.notice.offer("Save and close…", partial(self.exporter.save_session, self.close))
             event.ignore()
             return
+        if not self._is_closed and self.splash.isHidden():  # Or nothing has been shown yet.
+            self.last_session.remember()
         self._is_closed = True
         self.hide()
         if self.unsaved:

@@ -29,11 +29,17 @@ PREPARING = Progress("Preparing the kernels. This happens only once.")
 
 
 class ColorMaps(NamedTuple):
-    """The colour maps of the pictures, with 256 RGBA colours each."""
+    """The colour maps of the pictures, with 256 RGBA colours each.
+
+    Attributes:
+        rounding: For errors that do no harm.
+        wrong: For the errors of a broken set. No other map has red.
+    """
 
     grey: Array
     diverging: Array
-    heat: Array
+    rounding: Array
+    wrong: Array
     amount: Array
 
 

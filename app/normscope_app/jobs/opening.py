@@ -23,11 +23,13 @@ from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.scratch import PASTED
+from normscope_app.model import documents
 from normscope_app.model.choices import Change, with_input
+from normscope_app.model.gallery import GalleryCard
 from normscope_app.model.labs import lab_using, shows_input
 from normscope_app.model.model_choice import ModelChoice
 from normscope_app.model.start import Start
-from normscope_app.model.state import Settings, State
+from normscope_app.model.state import PICTURES_FIRST, Settings, State
 
 _USUAL_NAMES = {"input": "input", "device_output": "output"}
 _UNKNOWN_LENGTH = 4
@@ -178,19 +180,34 @@ def open_at_start(context: JobContext, start: Start) -> Iterator[Listing | Chang
                 yield result
         if change and not shows_input(change.state.lab):
             change = Change(
-                replace(_sample(inputs), model=change.state.model, lab=change.state.lab)
+                replace(_sample(context), model=change.state.model, lab=change.state.lab)
             )
-    state, note = change or (_sample(inputs), f"Choose from {start.source} on the left.")
+    state, note = change or (_sample(context), f"Choose from {start.source} on the left.")
     yield Change(start.applied_to(state, inputs), note)
 
 
 @job(Channel.FILES)
 def open_sample(context: JobContext) -> Iterator[State]:
-    yield _sample(context.inputs)
+    yield _sample(context)
 
 
-def _sample(inputs: Inputs) -> State:
-    return with_input(State(), State.source, inputs).state
+@job(Channel.FILES)
+def open_card(context: JobContext, card: GalleryCard) -> Iterator[State]:
+    yield replace(card.state(context.inputs), backend=context.latest.backend)
+
+
+@job(Channel.FILES)
+def open_last(context: JobContext, text: str) -> Iterator[State]:
+    """Yield the state in which the window was left, if its input is still there."""
+    with files.errors_naming(Path("the last session")):
+        state = documents.session_from(text)
+    context.inputs.input(state.source)
+    yield state
+
+
+def _sample(context: JobContext) -> State:
+    view = replace(PICTURES_FIRST, details=context.latest.view.details)
+    return with_input(State(view=view), State.source, context.inputs).state
 
 
 def _used(context: JobContext, purpose: str, source: Source, before: Layout | None) -> Change:

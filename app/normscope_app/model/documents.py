@@ -13,6 +13,7 @@ from normscope import InputError, Normalization, SettingsError, Superpixels
 from normscope.files import errors_naming
 from normscope.files.guard import note_inputs
 from normscope.files.writers import relative_path, write_text
+from normscope.loading.sources import Source
 from normscope.loading.spec import Preprocessing
 from normscope.models.scan_settings import ScanSettings
 from normscope.settings import PLAIN_TYPES, from_fields
@@ -23,6 +24,7 @@ from normscope_app.model.state import STORED_KEYS, Settings, State, View
 
 VERSION = 1
 SESSION, SETTINGS = "normscope-session", "normscope-settings"
+_HEAD = "format", "version"
 _LARGEST = 1 << 25
 T = TypeVar("T")
 
@@ -65,6 +67,17 @@ def save_session(path: Path, state: State) -> None:
     write_text(path, _text(SESSION, state.with_paths(relative)))
 
 
+def session_text(state: State) -> str:
+    """Return a session that names its files by their whole paths, for this computer alone."""
+    return _text(SESSION, state)
+
+
+def session_from(text: str) -> State:
+    """Return the state that `session_text` has written."""
+    fields = {key: value for key, value in json.loads(text).items() if key not in _HEAD}
+    return _structured(fields, State)
+
+
 def load(path: Path) -> State | Settings:
     """Read a session or a settings file, whichever the file is."""
     note_inputs([path])
@@ -79,6 +92,11 @@ def load(path: Path) -> State | Settings:
             return _structured(fields, Settings)
         state, folder = _structured(fields, State), path.absolute().parent
         return state.with_paths({file: _absolute(file, folder) for file in state.files})
+
+
+def is_session(source: Source) -> bool:
+    """Return whether a file that has opened is a session, and no settings file or array."""
+    return source.is_document and _parsed(source.file).get("format") == SESSION
 
 
 def _absolute(file: str, folder: Path) -> str:

@@ -8,18 +8,20 @@ LabName = NewType("LabName", str)
 class LabInfo(NamedTuple):
     """What is known of a lab without a window.
 
-    `name` is its package in `gui/labs/`; the other fields are words with spaces between.
+    `name` is its package in `gui/labs/`. The next three fields are words with spaces between.
 
     Attributes:
         uses: The group of settings, and the purposes of arrays, that lead to this lab.
         figures: The live figures that a lesson's text may name in braces.
         controls: What a lesson may highlight, besides the settings.
+        help: Its place in the manual.
     """
 
     name: str
     uses: str = ""
     figures: str = ""
     controls: str = ""
+    help: str = "window.md"
 
 
 LABS = (
@@ -29,6 +31,7 @@ LABS = (
         figures="sets broken size error input_low input_high output_mean output_std output_peak "
         "nan zeros levels skipped eps eps_root eps_effect verdict cause",
         controls="kind preset fix value slices third_picture",
+        help="window.md#the-normalization-lab",
     ),
     LabInfo(
         "model",
@@ -37,6 +40,7 @@ LABS = (
         "effect_when_fixed worst_layer worst_effect least_effect operations effect_mixed "
         "effect_strict",
         controls="layers headroom causes export_fixed",
+        help="models.md#the-model-lab",
     ),
     LabInfo(
         "training",
@@ -45,6 +49,7 @@ LABS = (
         "accuracy_post accuracy_without_eval signal_none signal_batch signal_pre signal_post "
         "lost_first lost_last skipped",
         controls="play",
+        help="training.md",
     ),
     LabInfo(
         "superpixels",
@@ -52,6 +57,7 @@ LABS = (
         figures="count smallest largest explained_variation compactness contour_density split "
         "merged",
         controls="preset round",
+        help="window.md#the-superpixel-lab",
     ),
 )
 LAB_NAMES = tuple(LabName(lab.name) for lab in LABS)
@@ -60,6 +66,11 @@ LAB_NAMES = tuple(LabName(lab.name) for lab in LABS)
 def lab_using(what: str) -> LabName:
     """Return the lab in which a group of settings, or an array's purpose, has its effect."""
     return next(LabName(lab.name) for lab in LABS if what in lab.uses.split())
+
+
+def help_on(name: LabName) -> str:
+    """Return the link to a lab's place in the manual."""
+    return next((lab.help for lab in LABS if lab.name == name), LabInfo._field_defaults["help"])
 
 
 def shows_input(name: LabName) -> bool:

@@ -51,7 +51,7 @@ def _differences(own: Any, other: Any) -> Iterator[tuple[Setting, Any, Any]]:
 
 @dataclass(frozen=True, kw_only=True)
 class View:
-    """How the result is shown.
+    """How the result is shown. The defaults are what a stored file means if it does not say.
 
     Attributes:
         axes: The axes that run down and across; None for the usual ones.
@@ -64,8 +64,10 @@ class View:
         brush: The class that a click gives to a superpixel. 0 erases, and None inspects it.
         touched: A pixel of each superpixel that the drag in progress has passed over.
         wipe: How far across the picture the pinned result reaches, from 0 to 1.
+        output: What stands beside the input. "both" is the output, and the error if that shows.
+        picture: Whether superpixels are shown by their borders, by their fill, or both ways.
         pane: What stands below the pictures of the normalization lab.
-        details: Whether that and the histograms are shown.
+        details: Whether that is shown, and likewise the other labs' tables and scores.
         enlarged: The part of the page that is given most of the room.
         value: The number whose bits are shown, as it was typed.
         steps: How far the networks of the training lab have learned.
@@ -89,6 +91,8 @@ class View:
     brush: int | None = None
     touched: tuple[tuple[int, ...], ...] = ()
     wipe: float = 0.5
+    output: Literal["output", "error", "exact", "both"] = "both"
+    picture: Literal["borders", "fill", "both"] = "both"
     pane: Literal["stages", "sweep", "device", "formats", "kinds"] = "stages"
     details: bool = True
     enlarged: Literal["none", "pane", "losses", "bars", "chart", "table"] = "none"
@@ -118,6 +122,10 @@ class View:
         """Keep the preferences and drop what points into the tensor."""
         dropped = "axes", "index", "zoom", "levels", "round", "selected", "voxel", "magnification"
         return replace(self, **{name: getattr(View, name) for name in dropped})
+
+
+PICTURES_FIRST = View(output="output", picture="borders", details=False)
+"""The view of new work."""
 
 
 @dataclass(frozen=True)

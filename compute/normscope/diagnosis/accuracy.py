@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -45,6 +46,18 @@ class Accuracy:
     def broken(self) -> Array:
         """The sets that came out wrong."""
         return self.non_finite | (self.worst > self.limit)
+
+
+class Terms(NamedTuple):
+    """The exact numbers that make one output `y` of its input `x`. None is a step left out."""
+
+    x: float
+    centre: float | None
+    spread: float | None
+    weight: float | None
+    bias: float | None
+    y: float
+    is_skipped: bool
 
 
 @lru_cache(64)
@@ -127,26 +140,41 @@ class Reference:
 
     def at(self, positions: Array) -> Array:
         """Return the values at some flat positions."""
-        values, steps = self.pipeline.values, self.steps
-        index = np.unravel_index(positions, values.shape)
+        values = self.pipeline.values.take(positions)
+        return self._backend.transform(values, self._steps_at(positions))
 
-        def picked(operand: Array | None, lookup: Array | None = None) -> Array | None:
-            if operand is None or operand.size == 1:
-                return operand
-            if lookup is not None:
-                return operand.take(lookup.take(positions))
-            return np.asarray(np.broadcast_to(operand, values.shape)[index])
+    def terms_at(self, position: int) -> Terms:
+        """Return the numbers from which the value at one flat position is made."""
+        positions = np.array([position])
+        steps = self._steps_at(positions)
+        spread = self._picked(self.moments.variance, positions, self.steps.lookup)
+        operands = steps.centre, spread, steps.weight, steps.bias
+        centre, size, weight, bias = (None if x is None else float(x.item()) for x in operands)
+        x, y = self.pipeline.values.take(position), self.at(positions).item()
+        is_skipped = steps.skip is not None and bool(steps.skip.item())
+        return Terms(float(x), centre, size, weight, bias, y, is_skipped)
 
-        few = replace(
+    def _steps_at(self, positions: Array) -> Transform:
+        steps = self.steps
+        return replace(
             steps,
-            centre=picked(steps.centre, steps.lookup),
-            factor=picked(steps.factor, steps.lookup),
-            skip=picked(steps.skip, steps.lookup),
-            weight=picked(steps.weight),
-            bias=picked(steps.bias),
+            centre=self._picked(steps.centre, positions, steps.lookup),
+            factor=self._picked(steps.factor, positions, steps.lookup),
+            skip=self._picked(steps.skip, positions, steps.lookup),
+            weight=self._picked(steps.weight, positions),
+            bias=self._picked(steps.bias, positions),
             lookup=None,
         )
-        return self._backend.transform(values.take(positions), few)
+
+    def _picked(
+        self, operand: Array | None, positions: Array, lookup: Array | None = None
+    ) -> Array | None:
+        if operand is None or operand.size == 1:
+            return operand
+        if lookup is not None:
+            return operand.take(lookup.take(positions))
+        shape = self.pipeline.values.shape
+        return np.asarray(np.broadcast_to(operand, shape)[np.unravel_index(positions, shape)])
 
     @property
     def _lazy_output(self) -> LazyOutput:

@@ -24,6 +24,7 @@ class Preprocessing(CheckedSettings):
     gain: float = setting(
         1.0,
         slider=(1e-6, 1e6),
+        ends=("faint", "loud"),
         scale="log",
         label="Input gain",
         help="Multiplies the input. Higher brings overflow nearer, lower lets epsilon take over.",
@@ -31,6 +32,7 @@ class Preprocessing(CheckedSettings):
     offset: float = setting(
         0.0,
         slider=(0.1, 1e7),
+        ends=("near 0", "far from 0"),
         scale="log",
         label="Input offset",
         help="Is added to the input. Higher leaves fewer bits for the spread.",

@@ -103,6 +103,7 @@ class Normalization(CheckedSettings):
         1e-5,
         low=0.0,
         slider=(1e-12, 1e5),
+        ends=("exact", "calms flat sets"),
         scale="log",
         applies=_has_eps,
         label="Epsilon",
@@ -141,6 +142,7 @@ class Normalization(CheckedSettings):
     upper: float = setting(
         6.0,
         slider=(0.0, 8.0),
+        ends=("clips most", "clips little"),
         applies=lambda settings: ACTIVATIONS[settings.activation].has_upper,
         label="Upper bound",
         help="The largest output. Higher clips fewer values.",
@@ -148,6 +150,7 @@ class Normalization(CheckedSettings):
     lower: float = setting(
         0.0,
         slider=(-4.0, 4.0),
+        ends=("clips little", "clips most"),
         applies=lambda settings: ACTIVATIONS[settings.activation].has_lower,
         label="Lower bound",
         help="The smallest output. Higher clips more values.",
@@ -155,6 +158,7 @@ class Normalization(CheckedSettings):
     strength: float = setting(
         1.0,
         slider=(0.01, 100.0),
+        ends=("faint", "strong"),
         scale="log",
         applies=_for_operators(lambda operator: operator.has_strength),
         label="Strength",
@@ -164,6 +168,7 @@ class Normalization(CheckedSettings):
         0.0,
         low=0.0,
         slider=(1e-6, 1e3),
+        ends=("skips no set", "skips many"),
         scale="log",
         applies=_for_operators(lambda operator: operator.skips_sets),
         label="Minimum sum",

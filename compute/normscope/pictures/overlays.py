@@ -9,6 +9,7 @@ from normscope.superpixels.methods.statistics import SuperpixelStatistics
 
 _MOST_ELLIPSES, _CORNERS = 3000, 20
 ELLIPSE_DEVIATIONS = 2
+_BRIGHTNESS, _MIDDLE_GREY = np.array([0.3, 0.6, 0.1, 0], np.float32), 140
 
 
 def on_screen(labels: Array, cut: Cut, viewport: Viewport, stride: int = 1) -> Array:
@@ -32,6 +33,17 @@ def tint(rgba: Array, where: Array, color: tuple[int, ...], opacity: float) -> N
         + np.array(color, np.float32) * opacity
     )
     pixels.view(np.uint32)[chosen] = np.rint(blended).astype(np.uint8).view(np.uint32)
+
+
+def contrast(rgba: Array, where: Array, opacity: float) -> None:
+    """Lighten some pixels where the picture is dark and darken them where it is light, in place."""
+    pixels, chosen = rgba.reshape(-1, 4), np.flatnonzero(where)
+    colors = pixels.take(chosen, axis=0).astype(np.float32)
+    is_dark = colors @ _BRIGHTNESS < _MIDDLE_GREY
+    colors *= 1 - opacity
+    colors[:, :3] += (is_dark * np.float32(255 * opacity))[:, None]
+    colors[:, 3] = 255
+    pixels.view(np.uint32)[chosen] = colors.astype(np.uint8).view(np.uint32)
 
 
 def opaque(rgb: Array) -> Array:

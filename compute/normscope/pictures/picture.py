@@ -1,6 +1,7 @@
 """A finished picture, and the painting of planes of values and of errors."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,14 @@ _ROOM_FOR_NUMBERS = 15, 52
 """The screen pixels, down and across, that a value needs to have its number written on it."""
 
 
+class Area(NamedTuple):
+    """Words for a part of a picture, and a place in its middle."""
+
+    words: str
+    x: float
+    y: float
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Picture:
     """All that a panel draws. Nothing in it is larger than the screen.
@@ -26,6 +35,8 @@ class Picture:
         behind_title: The title of that picture, if it differs.
         headings: The names of the columns, if they have any.
         broken_rows: For each row of `rgba`, whether a broken set crosses it. Columns likewise.
+        areas: The large areas without right values. `rgba` is clear there, so a hatching shows.
+        specks: The places, as rows of (x, y), of a few single values that are not finite.
         lines: A path as rows of (x, y), in which NaN lifts the pen.
     """
 
@@ -39,6 +50,8 @@ class Picture:
     headings: tuple[str, ...] = ()
     broken_rows: Array | None = None
     broken_columns: Array | None = None
+    areas: tuple[Area, ...] = ()
+    specks: Array | None = None
     lines: Array | None = None
     is_vector: bool = False
     has_axes: bool = False
@@ -79,12 +92,26 @@ def _cells(
     )
 
 
+def flagged_cells(flags: Array, viewport: Viewport) -> Array:
+    """Return which cells hold a flagged value, given a plane with a flag for each value."""
+    found = _without_repeats(flags).any(axis=2)
+    for axis in (0, 1):
+        if found.shape[axis] > 1:
+            edges = viewport.edges(axis)
+            found = np.logical_or.reduceat(found.take(range(edges[-1]), axis), edges[:-1], axis)
+    return np.broadcast_to(found, [len(viewport.edges(axis)) - 1 for axis in (0, 1)])
+
+
+def _without_repeats(flags: Array) -> Array:
+    return flags[tuple(slice(None if stride else 1) for stride in flags.strides)]
+
+
 def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array | None]:
     """Return which rows and columns of cells broken sets cross, where that tells anything.
 
     `broken` is a plane with a flag for each value.
     """
-    flags = broken[tuple(slice(None if stride else 1) for stride in broken.strides)]
+    flags = _without_repeats(broken)
     rows, columns = flags.any(axis=(1, 2)), flags.any(axis=(0, 2))
 
     def in_cells(line: Array | np.bool_, axis: int) -> Array:

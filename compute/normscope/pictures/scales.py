@@ -9,7 +9,8 @@ import numpy as np
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
 
-NAN_COLOR, INF_COLOR = (255, 0, 255, 255), (0, 230, 255, 255)
+NAN_COLOR, INF_COLOR = (225, 29, 46, 255), (140, 8, 30, 255)
+"""Red means wrong, so no colour map for values has it."""
 SAMPLE_SIZE = 1 << 15
 _ERROR_DECADES = 8
 

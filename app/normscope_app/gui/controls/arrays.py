@@ -10,6 +10,7 @@ from normscope.files import SUFFIXES
 from normscope.files.raw import RAW_TYPES
 from normscope.loading.sources import Source
 from normscope_app.gui.controls.editors import LABEL_WIDTH
+from normscope_app.gui.folds import mark_changed
 from normscope_app.gui.widgets import (
     Card,
     Choice,
@@ -64,7 +65,7 @@ class ArrayList(Card):
         self._list.setTextElideMode(Qt.TextElideMode.ElideMiddle)
         self._list.clicked.connect(self._pick)
         self._list.activated.connect(self._pick)
-        close = icon_button("✕", "close_arrays", "Close the list", self.hide)
+        close = icon_button("x", "close_arrays", "Close the list", self.hide)
         top, tools = row((self._title, 1), close), row((self._search, 1), (self._purpose, 1))
         self.setLayout(column(top, tools, self._list, margin=6, spacing=3))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
@@ -98,14 +99,15 @@ class Slot(QWidget):
         title.setMinimumWidth(LABEL_WIDTH)
         self._name = named(Line("muted"), f"{purpose}_name", FILE_PURPOSES[purpose])
         browse, clear = partial(self.browse.emit, purpose), partial(self.cleared.emit, purpose)
-        choose = icon_button("…", f"{purpose}_browse", f"Choose a file: {what}", browse)
-        self._clear = icon_button("✕", f"{purpose}_clear", f"Drop: {what}", clear)
+        choose = icon_button("folder-open", f"{purpose}_browse", f"Choose a file: {what}", browse)
+        self._clear = icon_button("x", f"{purpose}_clear", f"Drop: {what}", clear)
         self.setLayout(row(title, (self._name, 1), choose, self._clear, margin=2, spacing=0))
 
     def display(self, *sources: Source | None) -> None:
         names = [source.name or str(source) for source in sources if source]
         self._name.setText(", ".join(names) or "none")
         self._clear.setEnabled(bool(names))
+        mark_changed(self, bool(names))
 
 
 class RawBar(Card):
@@ -116,15 +118,15 @@ class RawBar(Card):
     def __init__(self) -> None:
         super().__init__()
         self.setProperty("tone", "info")
-        self._purpose, self._source, self._text = "input", Source(""), Line()
+        self._purpose, self._source, self._text = "input", Source(""), label(wrap=True)
         self._shape = named(QLineEdit(placeholderText="such as 8, -1, 768"), "raw_shape", "Shape")
         self._type = named(Choice({name: name for name in RAW_TYPES}), "raw_type", "Type")
         self._type.display("fp32")
         self._shape.returnPressed.connect(self._report)
-        close = icon_button("✕", "close_raw", "Cancel", self.hide)
+        close = icon_button("x", "close_raw", "Cancel", self.hide)
         open_it = button("Open", "raw_open", self._report)
         entries = label("Shape"), self._shape, self._type
-        self.setLayout(row((self._text, 1), *entries, open_it, close, margin=5))
+        self.setLayout(column(row((self._text, 1), close), row(*entries, open_it), margin=10))
         self.hide()
 
     def ask(self, purpose: str, source: Source) -> None:

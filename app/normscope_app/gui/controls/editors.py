@@ -4,7 +4,7 @@ import math
 from functools import partial
 from typing import Any
 
-from PySide6.QtCore import QSignalBlocker, Qt, QTimer, Signal
+from PySide6.QtCore import QSignalBlocker, QSize, Qt, QTimer, Signal
 from PySide6.QtWidgets import (
     QBoxLayout,
     QCheckBox,
@@ -21,11 +21,22 @@ from normscope.diagnosis import plain_words
 from normscope.diagnosis.wording import value_text
 from normscope.normalization.layouts import Layout
 from normscope.settings import Setting
-from normscope_app.gui.widgets import column, icon_button, label, named, row, slider, tooltip
+from normscope_app.gui.widgets import (
+    Item,
+    Switch,
+    column,
+    icon_button,
+    label,
+    named,
+    row,
+    slider,
+    tooltip,
+)
 
-LABEL_WIDTH = 104
+LABEL_WIDTH = 100
 _UNSET = value_text(None)
 _STEPS = 200
+_COMMON_PRECISIONS = "fp32", "fp16", "bf16"
 
 
 def labelled(text: str, control: QWidget) -> QBoxLayout:
@@ -35,8 +46,16 @@ def labelled(text: str, control: QWidget) -> QBoxLayout:
     return row(title, (control, 1))
 
 
+def headed(text: str, control: QWidget) -> QBoxLayout:
+    """Return a control under a title, as the common rows of a form are."""
+    return column(label(text, "title"), control, spacing=3)
+
+
 class Editor(QFrame):
-    """A row of the form. Its main control carries the setting's name."""
+    """A row of the form. Its main control carries the setting's name.
+
+    A common setting has a title above its control, and an advanced one a plain label beside it.
+    """
 
     edited = Signal(object)
     dragging = Signal(bool)
@@ -46,11 +65,18 @@ class Editor(QFrame):
         self.declared = declared
         self.setProperty("role", "row")
         self._tip = f"{declared.help} In code: {declared.name}"
-        self.title = named(label(declared.label), f"{declared.name}_label", "", self._tip)
+        title = label(declared.label, "" if declared.advanced else "title")
+        self.title = named(title, f"{declared.name}_label", "", self._tip)
         self.title.setMinimumWidth(LABEL_WIDTH)
 
     def display(self, value: Any) -> None:
         raise NotImplementedError
+
+    def _lay_out(self, control: QWidget | QBoxLayout) -> None:
+        if self.declared.advanced:
+            self.setLayout(row(self.title, (control, 1)))
+        else:
+            self.setLayout(column(self.title, control, spacing=3))
 
     def _name(self, widget: QWidget, suffix: str = "") -> None:
         name = f"{self.declared.name}_{suffix}" if suffix else self.declared.name
@@ -104,7 +130,10 @@ class ChoiceEditor(Editor):
             for done in field.returnPressed, box.view().pressed:  # Or B could not flip a pin next.
                 done.connect(lambda: QTimer.singleShot(0, box, box.clearFocus))
             field.editingFinished.connect(lambda: self._report_if_typed(field))
-        self.setLayout(row(self.title, (box, 1)))
+        self._lay_out(self._with_box(box))
+
+    def _with_box(self, box: QComboBox) -> QWidget | QBoxLayout:
+        return box
 
     def display(self, value: Any) -> None:
         value = getattr(value, "uniform", value)
@@ -121,6 +150,39 @@ class ChoiceEditor(Editor):
         self.edited.emit(self._choices.get(text, _typed(text, self.declared)))
 
 
+class PrecisionEditor(ChoiceEditor):
+    """A button for each of the commonest formats, beside a drop-down for all others."""
+
+    def _with_box(self, box: QComboBox) -> QBoxLayout:
+        common = {name: name for name in _COMMON_PRECISIONS}
+        self._common = Switch(f"common_{self.declared.name}", common, self.edited.emit, "chip")
+        return row((self._common, 3), (box, 2), spacing=3)
+
+    def display(self, value: Any) -> None:
+        super().display(value)
+        name = getattr(value, "uniform", value)
+        self._common.display(name)
+        if field := self._box.lineEdit():
+            field.setPlaceholderText("other" if name else "mixed")
+            field.setCursorPosition(0)
+        if name in _COMMON_PRECISIONS:
+            self._box.setEditText("")
+
+
+class ChipsEditor(Editor):
+    """A button for each of a setting's two choices."""
+
+    def __init__(self, declared: Setting) -> None:
+        super().__init__(declared)
+        titles = {each: declared.title_of(each) for each in declared.choices}
+        self._switch = Switch(declared.name, titles, self.edited.emit, "chip")
+        self._name(self._switch)
+        self._lay_out(self._switch)
+
+    def display(self, value: Any) -> None:
+        self._switch.display(value)
+
+
 class NumberEditor(Editor):
     """A typed value with a reset and, if the setting has a useful range, a slider.
 
@@ -130,16 +192,21 @@ class NumberEditor(Editor):
     def __init__(self, declared: Setting) -> None:
         super().__init__(declared)
         self._field = QLineEdit(alignment=Qt.AlignmentFlag.AlignRight, placeholderText=_UNSET)
+        self._field.setProperty("role", "value" if declared.slider else "")
         self._slider = slider(20, _STEPS)
         self._slider.setSingleStep(2)
         self._name(self._field, "value" if declared.slider else "")
         self._name(self._slider)
         tip = f"Reset {declared.label} to {value_text(declared.default)}"
         reset = partial(self.edited.emit, declared.default)
-        self._reset = icon_button("↺", f"{declared.name}_reset", tip, reset)
-        top = row(self.title, (self._field, 1), self._reset, spacing=0)
-        top.insertSpacing(1, 6)
-        self.setLayout(column(top, *([self._slider] if declared.slider else []), spacing=1))
+        self._reset = icon_button("arrow-counter-clockwise", f"{declared.name}_reset", tip, reset)
+        parts: list[Item] = [row(self.title, self._reset, (self._field, 1), spacing=2)]
+        parts += [self._slider] if declared.slider else []
+        if declared.ends:
+            low, high = (label(words, "small") for words in declared.ends)
+            parts.append(row(low, None, high))
+        self.setLayout(column(*parts, spacing=0))
+        self._reset.setIconSize(QSize(14, 14))
         self._field.editingFinished.connect(self._report_typed)
         self._slider.valueChanged.connect(self._report_slid)
         self._slider.sliderPressed.connect(lambda: self.dragging.emit(True))
@@ -147,10 +214,17 @@ class NumberEditor(Editor):
 
     def display(self, value: Any) -> None:
         self._field.setText("" if value is None else value_text(value))
-        self._reset.setEnabled(value != self.declared.default)
+        self._reset.setVisible(value != self.declared.default)
         if self.declared.slider and value != self._value_at(self._slider.value()):
             with QSignalBlocker(self._slider):
                 self._slider.setValue(self._step_of(value or 0))
+
+    def suggest(self, value: float) -> None:
+        """Show the value that an unset setting has come to, in grey."""
+        self._field.setPlaceholderText(value_text(value))
+        if not self._field.text():
+            with QSignalBlocker(self._slider):
+                self._slider.setValue(self._step_of(value))
 
     def _report_typed(self) -> None:
         if self._field.isModified():
@@ -182,8 +256,7 @@ class AxesEditor(Editor):
         self._axes: tuple[int, ...] = ()
         self._grid = QGridLayout()
         self._grid.setSpacing(2)
-        self.title.setMinimumWidth(0)
-        self.setLayout(row(self.title, (self._grid, 1)))
+        self.setLayout(column(self.title, self._grid, spacing=3))
 
     def fit_to(self, layout: Layout) -> None:
         if self._layout and (layout, layout.names) == (self._layout, self._layout.names):
@@ -221,4 +294,8 @@ def editor_for(declared: Setting) -> Editor:
         return SwitchEditor(declared)
     if declared.name == "axes":
         return AxesEditor(declared)
+    if declared.name == "precision" and not declared.advanced:
+        return PrecisionEditor(declared)
+    if len(declared.choices) == 2 and not (declared.advanced or declared.optional):
+        return ChipsEditor(declared)
     return ChoiceEditor(declared) if declared.choices else NumberEditor(declared)

@@ -1,5 +1,7 @@
 """A form with a row for each field of a settings dataclass."""
 
+import statistics
+from collections.abc import Collection
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -8,40 +10,52 @@ from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
 from normscope import Precision, SettingsError
+from normscope.normalization.precision import STAGES
 from normscope.settings import settings_of
 from normscope_app.gui.controls.editors import Editor, editor_for
-from normscope_app.gui.widgets import Fold, column, holding
+from normscope_app.gui.folds import mark_changed
+from normscope_app.gui.widgets import column, holding
 
 
 class Form(QWidget):
     """A form that edits a settings dataclass, and emits whole new settings.
 
-    The common rows come first; `more` holds the advanced ones.
+    The form itself holds the common rows. The lab puts the others into folds.
+
+    Attributes:
+        more: The advanced rows.
+        stages: The format of each stage, if the settings have a precision.
     """
 
+    more: QWidget
     edited = Signal(object)
     refused = Signal(object)
     dragging = Signal(bool)
 
-    def __init__(self, settings: Any, suffix: str = "") -> None:
-        """Build the rows. `suffix` is added to the names of the controls."""
+    def __init__(self, settings: Any, folded: Collection[str] = (), suffix: str = "") -> None:
+        """Build the rows. The `folded` ones count as advanced, and `suffix` ends every name."""
         super().__init__()
         cls: type = type(settings)
         self._settings = settings
         self.editors: dict[str, Editor] = {}
         self._parts: dict[str, Form] = {}
-        common, advanced = column(spacing=1), column(spacing=1)
-        for name, declared in settings_of(cls).items():
-            rows = advanced if declared.advanced else common
-            editor = self.editors[name] = editor_for(replace(declared, name=name + suffix))
+        common, advanced = column(spacing=8), column(spacing=2)
+        for name, own in settings_of(cls).items():
+            declared = replace(own, name=name + suffix, advanced=own.advanced or name in folded)
+            editor = self.editors[name] = editor_for(declared)
             editor.edited.connect(partial(self._edit, name))
             editor.dragging.connect(self.dragging)
-            rows.addWidget(editor)
+            (advanced if declared.advanced else common).addWidget(editor)
             if declared.kind is Precision:
-                rows.addWidget(Fold("Format of each stage", "stages", self._part(name)))
+                self.stages = self._part(name).more
         self.more = holding(advanced)
         self.setLayout(common)
         self._refresh()
+
+    @property
+    def all_editors(self) -> list[Editor]:
+        parts = (editor for part in self._parts.values() for editor in part.editors.values())
+        return [*parts, *self.editors.values()]
 
     def display(self, settings: Any) -> None:
         before, self._settings = self._settings, settings
@@ -49,7 +63,7 @@ class Form(QWidget):
             self._refresh(before)
 
     def _part(self, name: str) -> "Form":
-        part = self._parts[name] = Form(getattr(self._settings, name), "_format")
+        part = self._parts[name] = Form(getattr(self._settings, name), STAGES, "_format")
         part.edited.connect(partial(self._edit, name))
         part.refused.connect(self.refused)
         return part
@@ -60,8 +74,12 @@ class Form(QWidget):
             editor.setHidden(not editor.declared.applies(self._settings))
             if before is None or value != getattr(before, name):
                 editor.display(value)
+                mark_changed(editor, value != editor.declared.default)
         for name, part in self._parts.items():
-            part.display(getattr(self._settings, name))
+            part.display(precision := getattr(self._settings, name))
+            for stage, editor in part.editors.items():  # A stage counts if it differs from most.
+                usual = statistics.mode(vars(precision).values())
+                mark_changed(editor, getattr(precision, stage) != usual)
 
     def _edit(self, name: str, value: Any) -> None:
         try:

@@ -6,7 +6,7 @@ from PySide6.QtWidgets import QFrame
 from normscope import Normalization
 from normscope.normalization.kinds import KIND_TITLES, kind_of, kinds_for
 from normscope.normalization.layouts import Layout
-from normscope_app.gui.controls.editors import labelled
+from normscope_app.gui.controls.editors import headed
 from normscope_app.gui.widgets import Choice, named
 
 
@@ -22,9 +22,14 @@ class KindChooser(QFrame):
         self._choice = Choice({}, lambda kind: self.chosen.emit(self._kinds[kind])).shrinkable()
         self._choice.setPlaceholderText("Another kind")
         tip = "Sets the operator, the axes and the groups, and leaves all else as it is."
-        self.setLayout(labelled("Kind of norm", named(self._choice, "kind", "Kind of norm", tip)))
+        self.setLayout(headed("Kind of norm", named(self._choice, "kind", "Kind of norm", tip)))
 
     def display(self, settings: Normalization, layout: Layout) -> None:
         self._kinds = kinds_for(layout, settings)
         self._choice.offer({kind: KIND_TITLES[kind] for kind in self._kinds})
         self._choice.display(kind_of(layout, settings))
+
+    @property
+    def is_known(self) -> bool:
+        """Whether the settings are those of one of the norms."""
+        return self._choice.currentIndex() >= 0

@@ -8,7 +8,7 @@ from normscope.diagnosis.wording import sentence
 from normscope.loading.choices import fitted
 from normscope.normalization.layouts import Layout
 from normscope.preset_table import BASES, PRESETS, SYSTEMS, Preset
-from normscope_app.gui.controls.editors import labelled
+from normscope_app.gui.folds import mark_changed
 from normscope_app.gui.widgets import Choice, column, label, named, tooltip
 
 _ADDITIONS = {
@@ -37,7 +37,7 @@ class PresetChooser(QFrame):
             self._choice.setItemData(index, tip, Qt.ItemDataRole.ToolTipRole)
         self._choice.part_groups(lambda name: self._rows[name].system)
         self._note = named(label(role="muted", wrap=True), "preset_note", "About the preset")
-        self.setLayout(column(labelled("Preset", self._choice), self._note, spacing=2))
+        self.setLayout(column(self._choice, self._note, spacing=2))
         self._note.hide()
 
     def display(self, settings: Normalization | Superpixels, layout: Layout | None) -> None:
@@ -51,6 +51,8 @@ class PresetChooser(QFrame):
         self._choice.display(self._current and self._current.name)
         self._note.setText(_about(self._current) if self._current else "")
         self._note.setVisible(self._current is not None)
+        own = self._current and self._current.settings
+        mark_changed(self, isinstance(own, Normalization) and own != Normalization())
 
     def _pick(self, name: str) -> None:
         self._current = self._rows[name]

@@ -9,7 +9,6 @@ from PySide6.QtGui import QKeySequence
 from PySide6.QtWidgets import QWidget
 
 from normscope_app.gui.controls.arrays import Slot
-from normscope_app.gui.controls.editors import Editor
 from normscope_app.gui.controls.form import Form
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
@@ -67,7 +66,7 @@ class Lab(QObject):
         sidebar: The controls, which scroll.
         footer: What stays below them.
         page: The result.
-        figure: The part of the page that is exported as a figure.
+        figure: The part of the page that is exported as a figure, with whatever it has on show.
         cards: Smaller parts that can be exported on their own, by title.
         controls: What a lesson can highlight, by name.
         forms: By the group of settings that each edits.
@@ -75,6 +74,7 @@ class Lab(QObject):
         can_pin: Whether it can show a pinned result beside the current one.
         can_script: Whether the library and the commands can give its result.
         has_file: Whether its subject is something that the user opens.
+        needs_photograph: Whether a sample that is no picture gives way to one when it is entered.
 
     Signals:
         probed: Text about the place under the cursor.
@@ -112,6 +112,7 @@ class Lab(QObject):
     can_pin = False
     can_script = True
     has_file = True
+    needs_photograph = False
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()
@@ -160,6 +161,12 @@ class Lab(QObject):
     def analyse(self) -> None:
         """Start the slower work, now that the controls rest."""
 
+    def begin(self) -> None:
+        """Start whatever moves, since the lab has been opened from the gallery."""
+
+    def pause(self) -> None:
+        """Stop whatever moves, since the gallery now hides the lab."""
+
     def array_used(self, purpose: str) -> None:
         """React to the user's choice of an array for a purpose, such as "weight"."""
 
@@ -172,14 +179,13 @@ class Lab(QObject):
     def flip(self, flipped: bool) -> None:
         """Show the pinned result in place of the current one, or stop doing so."""
 
-    def form(self, group: str) -> Form:
-        """Return a form that edits one group of the session's settings."""
-        form = self.forms[group] = Form(getattr(self.session.state.settings, group))
+    def form(self, group: str, *folded: str) -> Form:
+        """Return a form for one group of the session's settings, with some more rows folded."""
+        form = self.forms[group] = Form(getattr(self.session.state.settings, group), folded)
         form.edited.connect(lambda settings: self.session.adopt(**{group: settings}))
         form.refused.connect(self.refused)
         form.dragging.connect(self.session.set_dragging)
-        editors = *form.findChildren(Editor), *form.editors.values()
-        self.controls |= {editor.declared.name: editor for editor in editors}
+        self.controls |= {editor.declared.name: editor for editor in form.all_editors}
         return form
 
     def slot(self, purpose: str) -> Slot:

@@ -18,7 +18,7 @@ from normscope_app.model.choices import with_preset
 class PictureLab(Lab):
     """A lab that shows linked pictures.
 
-    Each of its frames has one of `pictures` for each of `panel_names`.
+    Each of its frames has one of `pictures`, or None, for each of `panel_names`.
     """
 
     has_formula = can_pin = True
@@ -27,7 +27,7 @@ class PictureLab(Lab):
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
-        self.figure = self.panels = Panels(theme, self.panel_names)
+        self.panels = Panels(theme, self.panel_names)
         self.formula = FormulaCard(theme)
         self.footer = holding(column(self.formula))
         self.cards["Formula"] = self.formula

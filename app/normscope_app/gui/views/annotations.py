@@ -1,17 +1,77 @@
-"""What is drawn over a picture: marks for broken sets, numbers, an outline and the cursor."""
+"""What is drawn on a picture: its faults, its numbers, an outline and the cursor."""
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QLineF, QPointF, QRectF
+from PySide6.QtCore import QLineF, QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QTransform
 
 from normscope.formats import Array
 from normscope.formats.numerals import number
 from normscope.pictures.picture import Picture
+from normscope.pictures.scales import NAN_COLOR
+from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import write
 
-_MARK = 7
-BROKEN = QColor("#ff2d2d")
+_MARK, _RING, _HATCH = 5, 7, 9
+BROKEN = QColor(*NAN_COLOR)
+
+
+class Hatching(pg.GraphicsObject):
+    """Red stripes under a picture, which show wherever that is clear."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__()
+        self._theme = theme
+        self._box = QRectF()
+
+    def cover(self, box: QRectF) -> None:
+        self.prepareGeometryChange()
+        self._box = box
+
+    def boundingRect(self) -> QRectF:
+        return self._box
+
+    def paint(self, painter: QPainter, *_: object) -> None:
+        box = _in_screen_units(painter, self).mapRect(self._box)
+        box = box.intersected(QRectF(self.getViewWidget().rect()))
+        if not box.isEmpty():
+            draw_hatching(painter, box.adjusted(0.5, 0.5, -0.5, -0.5), self._theme.colors)
+
+
+def draw_hatching(painter: QPainter, box: QRectF, colors: Colors) -> None:
+    painter.save()
+    painter.setClipRect(box, Qt.ClipOperation.IntersectClip)
+    painter.fillRect(box, QColor(colors.bad_ground))
+    ink = QColor(colors.bad)
+    ink.setAlpha(90)
+    painter.setPen(QPen(ink, 1))
+    rise = box.height()
+    starts = range(int(box.left() - rise), int(box.right()), _HATCH)
+    painter.drawLines([QLineF(x, box.bottom(), x + rise, box.top()) for x in starts])
+    painter.restore()
+
+
+def draw_tag(painter: QPainter, centre: QPointF, words: str, colors: Colors) -> None:
+    """Name what is wrong with an area."""
+    painter.save()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    font = painter.font()
+    font.setBold(True)
+    painter.setFont(font)
+    tag = QRectF(painter.fontMetrics().boundingRect(words)).adjusted(-12, -5, 12, 5)
+    tag.moveCenter(centre)
+    painter.setBrush(QColor(colors.card))
+    painter.setPen(QPen(QColor(colors.bad), 1))
+    painter.drawRoundedRect(tag, tag.height() / 2, tag.height() / 2)
+    write(painter, tag, words, colors.bad)
+    painter.restore()
+
+
+def _in_screen_units(painter: QPainter, item: pg.GraphicsObject) -> QTransform:
+    """Make a painter count in pixels of the screen. Return the way there from the item's units."""
+    to_screen = item.sceneTransform() * item.getViewWidget().viewportTransform()
+    painter.setTransform(to_screen.inverted()[0] * painter.transform())
+    return to_screen
 
 
 class Annotations(pg.GraphicsObject):
@@ -20,8 +80,10 @@ class Annotations(pg.GraphicsObject):
     The marks are placed in the picture's units, but keep their size on screen.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, theme: Theme) -> None:
         super().__init__()
+        self._theme = theme
+        self.names_faults = True
         self.picture: Picture | None = None
         self.outline: tuple[int, ...] | None = None
         self.cursor_at: tuple[int, int] | None = None
@@ -35,15 +97,15 @@ class Annotations(pg.GraphicsObject):
     def paint(self, painter: QPainter, *_: object) -> None:
         if (picture := self.picture) is None:
             return
-        to_device, ratio = painter.transform(), self.getViewWidget().viewportTransform()
-        to_screen = self.sceneTransform() * ratio
-        painter.setTransform(to_screen.inverted()[0] * to_device)
+        to_screen = _in_screen_units(painter, self)
         frame = to_screen.mapRect(self.boundingRect())
         _draw_marks(painter, picture, to_screen, frame)
         if picture.is_vector:
             return
         if picture.has_room_for_numbers:
-            _draw_numbers(painter, picture, to_screen)
+            _draw_numbers(painter, picture, to_screen, self._theme.colors)
+        elif self.names_faults:
+            _draw_faults(painter, picture, to_screen, self._theme.colors)
         for color, width in (QColor(0, 0, 0, 170), 3), (QColor("white"), 1):
             painter.setPen(QPen(color, width))
             self._draw_pointers(painter, to_screen, picture.has_room_for_numbers)
@@ -85,17 +147,35 @@ def _draw_marks(painter: QPainter, picture: Picture, to_screen: QTransform, fram
         painter.fillRect(mark, BROKEN)
 
 
+def _draw_faults(
+    painter: QPainter, picture: Picture, to_screen: QTransform, colors: Colors
+) -> None:
+    """Name each large area without right values, and ring each single value."""
+    painter.save()
+    painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+    for x, y in () if picture.specks is None else picture.specks:
+        for color, width in (QColor("white"), 4), (BROKEN, 2):
+            painter.setPen(QPen(color, width))
+            painter.drawEllipse(to_screen.map(QPointF(x, y)), _RING, _RING)
+    painter.restore()
+    for words, x, y in picture.areas:
+        draw_tag(painter, to_screen.map(QPointF(x, y)), words, colors)
+
+
 def _fitting(painter: QPainter, value: float, width: float) -> str:
     """Return a number with as many digits, up to four, as fit the width of a cell."""
     texts = (number(value, digits) for digits in (4, 3, 2, 1))
     return next((t for t in texts if painter.fontMetrics().horizontalAdvance(f"{t}0") <= width), "")
 
 
-def _draw_numbers(painter: QPainter, picture: Picture, to_screen: QTransform) -> None:
+def _draw_numbers(
+    painter: QPainter, picture: Picture, to_screen: QTransform, colors: Colors
+) -> None:
     assert picture.cells is not None
     left, top, *_ = picture.viewport.box
     is_light = picture.rgba[..., :3] @ (0.3, 0.6, 0.1) > 128
     for y, x in np.ndindex(is_light.shape):
         box = to_screen.mapRect(QRectF(left + x, top + y, 1, 1))
         text = "\n".join(_fitting(painter, value, box.width()) for value in picture.cells[y, x])
-        write(painter, box, text, "black" if is_light[y, x] else "white")
+        ink = "black" if is_light[y, x] else "white"
+        write(painter, box, text, ink if picture.rgba[y, x, 3] else colors.bad)

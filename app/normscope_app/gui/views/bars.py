@@ -1,4 +1,4 @@
-"""Lines of text with buttons: messages, and the pinned settings."""
+"""Cards of text with buttons: messages, and the pinned settings."""
 
 from collections.abc import Callable
 
@@ -10,8 +10,8 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import (
     Card,
     Choice,
-    Line,
     button,
+    column,
     icon_button,
     label,
     named,
@@ -33,9 +33,11 @@ class Notice(Card):
         self.error: Exception | None = None
         self._action: Callable[[], object] = self.dismiss
         self._button = button("", f"{name}_action", lambda: self._action())
-        close = icon_button("✕", f"close_{name}", "Dismiss", self.dismiss)
+        close = icon_button("x", f"close_{name}", "Dismiss", self.dismiss)
         self.text.setContentsMargins(4, 0, 0, 0)
-        self.setLayout(row((self.text, 1), self._button, close, margin=5))
+        self._button.setProperty("role", "primary")
+        top = row((self.text, 1), column(close, None))
+        self.setLayout(column(top, row(None, self._button), margin=9, spacing=4))
         self.hide()
 
     def tell(self, text: str) -> None:
@@ -76,7 +78,11 @@ class PinBar(Card):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._text = named(Line(), "pin_differences", "Differences from the pinned settings")
+        self._text = named(
+            label(wrap=True), "pin_differences", "Differences from the pinned settings"
+        )
+        self._text.setMinimumWidth(1)
+        self._text.setMaximumHeight(4 * self.fontMetrics().height())
         modes = {"flip": "One at a time", "wipe": "Wipe", "difference": "Difference"}
         self._hold = button("Hold to see the pinned one (B)", "flip", lambda: None)
         self._hold.pressed.connect(lambda: self.flipped.emit(True))
@@ -84,15 +90,9 @@ class PinBar(Card):
         self._mode = named(
             Choice(modes, lambda mode: session.look(compare=mode)), "compare", "Compare by"
         )
-        self.setLayout(
-            row(
-                (self._text, 1),
-                self._hold,
-                self._mode,
-                button("Unpin", "unpin", session.toggle_pin),
-                margin=5,
-            )
-        )
+        unpin = icon_button("x", "unpin", "Unpin", session.toggle_pin)
+        top = row(label("Comparing", "title"), (self._mode.shrinkable(), 1), unpin)
+        self.setLayout(column(top, self._text, self._hold, margin=8))
         self.hide()
 
     def display(self, state: State, applies: bool) -> None:

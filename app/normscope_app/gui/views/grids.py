@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from PySide6.QtCore import QRectF, Qt, Signal
-from PySide6.QtGui import QColor, QImage, QPainter
+from PySide6.QtGui import QColor, QImage, QPainter, QPen
 
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.annotations import BROKEN
@@ -22,7 +22,10 @@ class GridCell(NamedTuple):
 
 
 class Grid(ClickableCanvas):
-    """A grid of cells. `picked` carries the row and column of a finished cell that is clicked."""
+    """A grid of cells. `picked` carries the row and column of a finished cell that is clicked.
+
+    The cell at `current`, if there is one, has a frame.
+    """
 
     picked = Signal(int, int)
 
@@ -31,6 +34,7 @@ class Grid(ClickableCanvas):
         self.rows: Sequence[str] = ()
         self.columns: Sequence[str] = ()
         self.cells: dict[tuple[int, int], GridCell] = {}
+        self.current: tuple[int, int] | None = None
         self.setMinimumHeight(90)
 
     def start(self, rows: Sequence[str], columns: Sequence[str]) -> None:
@@ -65,6 +69,19 @@ class Grid(ClickableCanvas):
                     _draw_cell(painter, self.box(row, column), cell)
                 else:
                     painter.fillRect(self.box(row, column), QColor(colors.window))
+        if self.current in self.cells and self.current:
+            painter.setPen(QPen(QColor(colors.accent), 3))
+            painter.drawRect(_fitted(self.box(*self.current), self.cells[self.current]))
+
+
+def _fitted(box: QRectF, cell: GridCell) -> QRectF:
+    """Return the part of a box that a cell fills, since a picture keeps its shape."""
+    if isinstance(cell.fill, QColor):
+        return box
+    size = cell.fill.size().toSizeF().scaled(box.size(), Qt.AspectRatioMode.KeepAspectRatio)
+    fitted = QRectF(box.topLeft(), size)
+    fitted.moveCenter(box.center())
+    return fitted
 
 
 def _draw_cell(painter: QPainter, box: QRectF, cell: GridCell) -> None:
@@ -74,11 +91,7 @@ def _draw_cell(painter: QPainter, box: QRectF, cell: GridCell) -> None:
             painter.fillRect(QRectF(box.left(), box.top(), 4, box.height()), BROKEN)
         write(painter, box, cell.caption, "black" if cell.fill.lightness() > 120 else "white")
         return
-    picture = QRectF(
-        box.topLeft(),
-        cell.fill.size().toSizeF().scaled(box.size(), Qt.AspectRatioMode.KeepAspectRatio),
-    )
-    picture.moveCenter(box.center())
+    picture = _fitted(box, cell)
     painter.drawImage(picture, cell.fill)
     tag = QRectF(picture.topLeft(), painter.fontMetrics().size(0, cell.caption).toSizeF()).adjusted(
         0, 0, 6, 0

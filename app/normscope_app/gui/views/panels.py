@@ -13,16 +13,16 @@ from PySide6.QtWidgets import QWidget
 from normscope.pictures.picture import Picture
 from normscope.pictures.viewport import Box
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.annotations import Annotations
+from normscope_app.gui.views.annotations import Annotations, Hatching
 from normscope_app.gui.views.canvas import ARROWS, PICKING_KEYS
 from normscope_app.gui.views.colorbar import ColorBar
 from normscope_app.gui.views.plots import Plot
-from normscope_app.gui.widgets import Card, Line, column, named, row
+from normscope_app.gui.widgets import Line, column, named, row
 from normscope_app.jobs.context import Pixels
 from normscope_app.model.state import View
 
 
-class Panel(Card):
+class Panel(QWidget):
     """A title, a picture or a curve, and its colour bar.
 
     While `takes_drags` is set, the left button does not pan. `dragged` then carries the places that
@@ -35,7 +35,7 @@ class Panel(Card):
         super().__init__()
         self.picture: Picture | None = None
         self.title, self.bar = Line("title"), ColorBar(theme)
-        self.plot = named(Plot(theme), name, name.replace("_", " "))
+        self.plot = named(Plot(theme, digits=4, is_on_card=False), name, name.replace("_", " "))
         self.plot.setMinimumSize(120, 90)
         self._image, self._pinned = (pg.ImageItem(axisOrder="row-major") for _ in range(2))
         self._lines = pg.PlotCurveItem(pen=pg.mkPen(20, 20, 20, 220), connect="finite")
@@ -44,9 +44,12 @@ class Panel(Card):
         self.wipe = pg.InfiniteLine(
             movable=True, pen=pg.mkPen("w", width=2), hoverPen=pg.mkPen("y", width=3)
         )
-        self.annotations = Annotations()
+        self.annotations = Annotations(theme)
+        self._hatching, self._pinned_hatching = Hatching(theme), Hatching(theme)
         items = (
+            self._hatching,
             self._image,
+            self._pinned_hatching,
             self._pinned,
             self._lines,
             self._curve,
@@ -63,7 +66,9 @@ class Panel(Card):
         self.plot.view.mouseDragEvent = self._drag
         self._show_axes(False)
         self.plot.view.setLimits(minXRange=0.5, maxXRange=1e11)
-        self.setLayout(column(self.title, (self.plot, 1), self.bar, margin=7, spacing=4))
+        self.header = row((self.title, 1))
+        self.header.addStrut(self.fontMetrics().height() + 6)
+        self.setLayout(column(self.header, (self.plot, 1), self.bar, spacing=2))
 
     @property
     def pixels(self) -> Pixels:
@@ -113,20 +118,22 @@ class Panel(Card):
         self.dragged.emit(list(dict.fromkeys(filter(None, passed))), event.isFinish())
 
     def _show_axes(self, shown: bool) -> None:
+        self.plot.getPlotItem().layout.setContentsMargins(0, 5 if shown else 0, 0, 0)
         for side in "left", "bottom":
             if self.plot.getAxis(side).isVisible() != shown:
                 self.plot.showAxis(side, shown)
 
     def _fill(self, picture: Picture) -> None:
         left, top, right, bottom = picture.viewport.box
-        self.bar.display(picture.scale, specials=picture.cells is not None)
+        self.bar.display(picture.scale)
         self._show_axes(picture.has_axes)
         self.plot.count_cells(down=not picture.is_vector, headings=picture.headings)
         self.plot.view.invertY(not picture.is_vector)
         self.plot.view.setMouseEnabled(y=not picture.is_vector)
         self._image.setVisible(not picture.is_vector)
         self._image.setImage(picture.rgba, autoLevels=False)
-        self._image.setRect(QRectF(left, top, right - left, bottom - top))
+        self._image.setRect(box := QRectF(left, top, right - left, bottom - top))
+        self._hatching.cover(box if picture.areas else QRectF())
         self._lines.setVisible(picture.lines is not None)
         if picture.lines is not None:
             self._lines.setData(*picture.lines.T)
@@ -161,9 +168,13 @@ class Panel(Card):
         shown = columns if self._flipped else min(round(share * columns), columns)
         revealed = picture.behind is not None and shown > 0 and not picture.is_vector
         self._pinned.setVisible(revealed)
+        self._pinned_hatching.setVisible(revealed)
+        self.annotations.names_faults = not (revealed and self._flipped)
         if picture.behind is not None and revealed:
             self._pinned.setImage(np.ascontiguousarray(picture.behind[:, :shown]), autoLevels=False)
-            self._pinned.setRect(QRectF(left, top, (right - left) * shown / columns, bottom - top))
+            box = QRectF(left, top, (right - left) * shown / columns, bottom - top)
+            self._pinned.setRect(box)
+            self._pinned_hatching.cover(box)
         pinned = f"Pinned: {picture.behind_title or picture.title}"
         both = pinned if self._flipped else f"{pinned}  |  Now: {picture.title}"
         self.title.setText(both if revealed else picture.title)
@@ -184,7 +195,7 @@ class Panels(QWidget):
     def __init__(self, theme: Theme, names: Sequence[str]) -> None:
         super().__init__()
         self.panels = [Panel(theme, name) for name in names]
-        self.setLayout(row(*((panel, 1) for panel in self.panels)))
+        self.setLayout(row(*((panel, 1) for panel in self.panels), spacing=12))
         for panel in self.panels:
             view, scene = panel.plot.view, panel.plot.scene()
             view.sigRangeChangedManually.connect(lambda _, panel=panel: self._follow(panel))
@@ -193,18 +204,32 @@ class Panels(QWidget):
                 lambda at, panel=panel: self.hovered.emit(panel.place_at(at))
             )
             scene.sigMouseClicked.connect(lambda event, panel=panel: self._click(panel, event))
-        self.panels[0].plot.view.sigResized.connect(lambda: self.resized.emit())
+            view.sigResized.connect(lambda _, panel=panel: self._resize(panel))
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
         named(self, "pictures", "Pictures; the arrow keys move the cursor")
 
     @property
     def pixels(self) -> Pixels:
         """The size of each picture in the screen's own pixels."""
-        return self.panels[0].pixels
+        return self._first.pixels
 
-    def display(self, pictures: Sequence[Picture], view: View, move: bool) -> None:
+    @property
+    def _first(self) -> Panel:
+        return next((each for each in self.panels if not each.isHidden()), self.panels[0])
+
+    def display(self, pictures: Sequence[Picture | None], view: View, move: bool) -> None:
+        """Show the pictures. A panel that has none is hidden."""
+        first = self._first
         for panel, picture in zip(self.panels, pictures, strict=True):
-            panel.display(picture, view, move)
+            panel.setVisible(picture is not None)
+            if picture:
+                panel.display(picture, view, move)
+        if first is not self._first:
+            self.resized.emit()
+
+    def _resize(self, panel: Panel) -> None:
+        if panel is self._first:
+            self.resized.emit()
 
     def point_at(
         self, place: tuple[int, int] | None, outline: tuple[int, ...] | None = None
@@ -220,8 +245,8 @@ class Panels(QWidget):
 
     def zoom(self, factor: float) -> None:
         """Scale the visible part about its centre."""
-        self.panels[0].plot.view.scaleBy((factor, factor))
-        self._follow(self.panels[0])
+        self._first.plot.view.scaleBy((factor, factor))
+        self._follow(self._first)
 
     def focusInEvent(self, event: QFocusEvent) -> None:
         if event.reason() in (Qt.FocusReason.TabFocusReason, Qt.FocusReason.BacktabFocusReason):
@@ -233,13 +258,13 @@ class Panels(QWidget):
             step = 10 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1
             self._move_cursor(step * ARROWS[key][0], step * ARROWS[key][1])
         elif key in PICKING_KEYS:
-            self.clicked.emit(self.panels[0].annotations.cursor_at)
+            self.clicked.emit(self._first.annotations.cursor_at)
         else:
             event.ignore()
 
     def _move_cursor(self, right: int, down: int) -> None:
         """Move the cursor, or put it in the middle, and pan along if it leaves the visible part."""
-        if (picture := (first := self.panels[0]).picture) is None:
+        if (picture := (first := self._first).picture) is None:
             return
         (height, width), visible = picture.viewport.shape, first.plot.view.viewRect()
         x, y = first.annotations.cursor_at or (int(visible.center().x()), int(visible.center().y()))

@@ -44,7 +44,7 @@ class _Axis(pg.AxisItem):
 class Plot(pg.PlotWidget):
     """A plot without menus or buttons, in the colours of the theme."""
 
-    def __init__(self, theme: Theme, digits: int = 5) -> None:
+    def __init__(self, theme: Theme, digits: int = 5, is_on_card: bool = True) -> None:
         """Build a plot whose left axis has room for so many digits."""
         axes = {side: _Axis(side, maxTickLength=3) for side in ("left", "bottom")}
         super().__init__(enableMenu=False, axisItems=axes)
@@ -52,6 +52,7 @@ class Plot(pg.PlotWidget):
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.hideButtons()
         self.getPlotItem().layout.setContentsMargins(0, 6, 0, 0)
+        self._is_on_card = is_on_card
         self.setAcceptDrops(False)
         self.view.disableAutoRange()
         for axis in axes.values():
@@ -74,7 +75,7 @@ class Plot(pg.PlotWidget):
         """Take the colours and the type of the theme."""
         colors = self.theme.colors
         self.getAxis("left").setWidth(self.fontMetrics().horizontalAdvance("0" * self._digits))
-        self.setBackground(colors.card)
+        self.setBackground(colors.card if self._is_on_card else colors.window)
         for side in "left", "bottom":
             self.getAxis(side).setStyle(tickFont=small_font(self))
             self.getAxis(side).setPen(colors.line)

@@ -13,7 +13,7 @@ from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, Canvas, write
 
 _MOST_CELLS = 6
-_LINES_HIGH, _LINES_WIDE = 6.0, 7.8
+_LINES_HIGH, _LINES_WIDE = 6.0, 8.2
 """The room that the block and its labels take, in lines of text."""
 
 

@@ -3,11 +3,9 @@
 from PySide6.QtWidgets import QProgressBar, QStatusBar
 
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import Choice, Line, label, named
+from normscope_app.gui.widgets import Line, label, named
 from normscope_app.jobs.context import Progress
 from normscope_app.model.state import State
-
-_BACKENDS = {"auto": "the fastest", "cpu": "the CPU", "cuda": "the GPU"}
 
 
 class Status(QStatusBar):
@@ -18,19 +16,9 @@ class Status(QStatusBar):
         self.ran = named(label(role="muted"), "ran", "What computed the result")
         self._bar = QProgressBar(textVisible=False)
         self._bar.setFixedSize(110, 10)
-        choice = Choice(_BACKENDS, lambda name: session.change(backend=name))
-        self.backend = named(
-            choice, "backend", "Back end", "Where kernels run. All give the same bits."
-        )
-        self.setContentsMargins(8, 0, 6, 2)
+        self.setContentsMargins(8, 0, 8, 0)
         self.addWidget(self.probe, 1)
-        for widget in (
-            self.activity,
-            self._bar,
-            self.ran,
-            label("  Compute on", "muted"),
-            self.backend,
-        ):
+        for widget in self.activity, self._bar, self.ran:
             self.addPermanentWidget(widget)
         self.show_progress(None)
         self._session = session

@@ -15,7 +15,7 @@ def serif(font: QFont) -> QFont:
 
 def italic(formula: str) -> str:
     """Slant the letters that stand alone."""
-    return re.sub(r"(?<![a-z])[a-zα-ω](?![a-z])", r"<i>\g<0></i>", formula)  # noqa: RUF001
+    return re.sub(r"(?<![a-zA-Z\d])[a-zα-ω](?![a-z])", r"<i>\g<0></i>", formula)  # noqa: RUF001
 
 
 def root(inside: str) -> str:

@@ -88,7 +88,7 @@ def sweep_states(
     context: JobContext, states: Mapping[tuple[int, int], State]
 ) -> Iterator[Progress | SweepCell]:
     outcomes = context.cache(Outcomes)
-    scale = Scale(-_SWEEP_DECADES, 0, context.color_maps.heat, log=True)
+    maps = context.color_maps
     for place, state in states.items():
         yield from outcomes.prepare(state)
         yield from context.kernels("small")
@@ -96,6 +96,7 @@ def sweep_states(
         error, broken = measure(problem, state.backend)
         has_nan = error == np.inf and bool(np.isnan(solve_on(state.backend, problem).output).any())
         shown = np.nan if has_nan else error
+        scale = Scale(-_SWEEP_DECADES, 0, maps.wrong if broken else maps.rounding, log=True)
         yield SweepCell(place, shown, scale.paint(np.full((1, 1, 1), shown))[0, 0], broken)
 
 

@@ -1,4 +1,4 @@
-"""The three pictures of the normalization lab, and its histograms."""
+"""The pictures of the normalization lab, and its histograms."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,7 +9,7 @@ import numpy as np
 
 from normscope import Normalization
 from normscope.arrays import describe_shape
-from normscope.diagnosis.accuracy import Reference, exact_settings
+from normscope.diagnosis.accuracy import Reference, Terms, exact_settings
 from normscope.diagnosis.plain_words import spoken
 from normscope.formats import Array
 from normscope.formats.numerals import number
@@ -18,6 +18,7 @@ from normscope.loading.inputs import Tensor
 from normscope.normalization.gradients import gradients_of
 from normscope.normalization.kinds import set_noun
 from normscope.normalization.pipeline import activation_bounds
+from normscope.normalization.run import solve_on
 from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram, levels_of, sample_positions
@@ -52,15 +53,15 @@ class NormalizationFrame:
     """All that the lab shows for one state.
 
     Attributes:
+        pictures: The input; the output or the exact result; and the error. None is not on show.
         noun: What a set is, such as "row".
         why_blank: Why the output is all one colour, if it is.
-        needs_third: Whether the third picture has anything to show.
     """
 
     state: State
     outcome: NormalizationOutcome
     plane: Plane
-    pictures: tuple[Picture, Picture, Picture]
+    pictures: tuple[Picture, Picture | None, Picture | None]
     levels: tuple[Levels, Levels]
     histograms: tuple[Histogram, Histogram]
     broken: int
@@ -69,7 +70,6 @@ class NormalizationFrame:
     gradient: Array | None
     noun: str
     why_blank: str
-    needs_third: bool
 
     @property
     def lacks_derivative(self) -> bool:
@@ -82,6 +82,12 @@ class NormalizationFrame:
         return (
             self.gradient is not None and is_outside and variance is not None and not variance.all()
         )
+
+    def terms_at(self, index: tuple[int, ...]) -> tuple[Terms, float]:
+        """Return the exact numbers that make the value at an index, and the output there."""
+        position = int(np.ravel_multi_index(index, self.plane.tensor_shape))
+        output = float(self.outcome.result.output.take(position))
+        return self.outcome.trials.reference.terms_at(position), output
 
     def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
         """Return the index, narrowed to a colour's worst channel, and its values in words."""
@@ -138,6 +144,7 @@ class _FrameMaker:
         self._input: Memo[tuple[Levels, Histogram]] = Memo()
         self._input_picture: Memo[Picture] = Memo()
         self._gradients: Memo[Array] = Memo()
+        self._exact: Memo[Array] = Memo()
         self._output_levels: Memo[Levels] = Memo()
         self._samples: Memo[ScreenSample] = Memo()
         self._last: _LastFrame | None = None
@@ -173,7 +180,7 @@ class _FrameMaker:
             return None
         last = self._last.frame
         is_same_view = last.state.view == state.view and self._last.pixels == pixels
-        if not is_same_view or last.gradient is not None:
+        if not is_same_view or last.gradient is not None or state.view.output == "exact":
             return None
         if not (kept := self._context.cache(Outcomes).kept_moments(state)):
             return None
@@ -184,8 +191,8 @@ class _FrameMaker:
         key = last.outcome.tensor, problem.sets, last.plane, first.viewport
         sample = self._samples(key, lambda: ScreenSample(problem, last.plane, first.viewport))
         output = sample.output(problem, moments)
-        second = repainted(second, f"Preview · {output_title(problem)}", output)
-        if last.needs_third:
+        second = second and repainted(second, f"Preview · {output_title(problem)}", output)
+        if third:
             right = sample.output(
                 problem.with_settings(exact_settings(problem.settings)), exact_moments
             )
@@ -222,44 +229,54 @@ class _FrameMaker:
                 levels[0],
             ),
         )
-        second = painter.values(output_title(outcome.trials.problem), output, levels[1])
-        if pinned:
-            second = painter.compared(second, output, pinned, view.compare)
+        noun, second, third = noun_of(state, tensor), None, None
+        if view.output == "exact":
+            exact = self._exact(outcome, lambda: _exact_output(outcome))
+            second = painter.values("Exact output", exact, levels[1])
+        elif view.output != "error":
+            second = painter.output(outcome, levels[1], noun)
+            second = painter.compared(second, output, pinned, view.compare) if pinned else second
         gradient = None
-        if state.device_output:
-            device = self._context.inputs.device_output(state.device_output, state.spec)
-            third = painter.residual(outcome, device, levels[1], misfits)
-        elif view.error == "gradient":
-            gradient = self._gradients(outcome, lambda: _input_gradient(outcome))
-            third = painter.gradient(gradient)
-        else:
-            third = painter.errors(outcome, view.error, levels[1])
-            if pinned and view.compare != "difference":
-                third = replace(third, behind=painter.errors(pinned, view.error, levels[1]).rgba)
+        if _shows_third(state, outcome, levels[1]):
+            if view.error == "gradient" and not state.device_output:
+                gradient = self._gradients(outcome, lambda: _input_gradient(outcome))
+                third = painter.gradient(gradient)
+            else:
+                third = self._errors(painter, state, (outcome, pinned), levels[1], misfits)
         sample = output.take(sample_positions(output.size))
-        histogram = Histogram.of(sample, *_wider(levels[1]))
         broken = int(np.count_nonzero(outcome.accuracy.broken))
-        pictures, histograms = (first, second, third), (input_histogram, histogram)
-        compared = self._context.inputs.other(state.device_output) if state.device_output else None
-        noun = noun_of(state, tensor)
-        is_visible = not outcome.accuracy.worst.max() < _LEAST_ERROR * max(map(abs, levels[1]))
         return NormalizationFrame(
-            state,
-            outcome,
-            plane,
-            pictures,
-            levels,
-            histograms,
-            broken,
-            compared,
-            pinned,
+            state=state,
+            outcome=outcome,
+            plane=plane,
+            pictures=(first, second, third),
+            levels=levels,
+            histograms=(input_histogram, Histogram.of(sample, *_wider(levels[1]))),
+            broken=broken,
+            device=self._context.inputs.other(state.device_output) if state.device_output else None,
+            pinned=pinned,
             gradient=gradient,
             noun=noun,
             why_blank="" if broken else why_blank(outcome, sample, levels[1], noun),
-            needs_third=bool(
-                is_visible or broken or compared or pinned or view.error != "absolute"
-            ),
         )
+
+    def _errors(
+        self,
+        painter: Painter,
+        state: State,
+        outcomes: tuple[NormalizationOutcome, NormalizationOutcome | None],
+        levels: Levels,
+        misfits: tuple[int, ...],
+    ) -> Picture:
+        """Return the error of the current outcome, over that of the pinned one if there is one."""
+        (outcome, pinned), view = outcomes, state.view
+        if state.device_output:
+            device = self._context.inputs.device_output(state.device_output, state.spec)
+            return painter.residual(outcome, device, levels, misfits)
+        picture = painter.errors(outcome, view.error, levels)
+        if pinned and view.compare != "difference":
+            return replace(picture, behind=painter.errors(pinned, view.error, levels).rgba)
+        return picture
 
     def _steady_levels(self, outcome: NormalizationOutcome) -> Levels:
         """Return colour levels that ignore epsilon, formats, activation, weight and bias."""
@@ -281,6 +298,18 @@ class _FrameMaker:
             return min(low, 0.0), max(high, 0.0)
 
         return self._output_levels((outcome.data, plain), compute)
+
+
+def _shows_third(state: State, outcome: NormalizationOutcome, levels: Levels) -> bool:
+    if state.view.output != "both":
+        return state.view.output == "error"
+    is_asked_for = state.device_output or state.pinned or state.view.error != "absolute"
+    is_slight = outcome.accuracy.worst.max() < _LEAST_ERROR * max(map(abs, levels))
+    return bool(is_asked_for or outcome.accuracy.broken.any() or not is_slight)
+
+
+def _exact_output(outcome: NormalizationOutcome) -> Array:
+    return solve_on("cpu", outcome.trials.reference.problem).output
 
 
 def noun_of(state: State, tensor: Tensor) -> str:

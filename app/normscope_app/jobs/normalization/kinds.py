@@ -18,19 +18,21 @@ from normscope_app.jobs.normalization.outcomes import kernels_for
 from normscope_app.model.state import State
 
 COMPARED = "batch", "layer", "instance", "group"
-_MOST_TILES, _MOST_CELLS, _REACH = 12, 256, 2.5
+_MOST_TILES, _MOST_CELLS, _REACH = 12, 768, 2.5
 
 
 class KindPicture(NamedTuple):
     """The input, whose `kind` is empty, or its output under one kind of norm.
 
-    `tiles` is how many images and channels the picture shows, down and across.
+    `tiles` is how many images and channels the picture shows, down and across. `aspect` is
+    its width over its height, with each map in its own shape.
     """
 
     kind: str
     settings: Normalization
     rgba: Array
     tiles: tuple[int, int]
+    aspect: float
 
 
 @job(Channel.GRID)
@@ -40,10 +42,10 @@ def compare_kinds(context: JobContext, state: State) -> Iterator[Progress | list
     yield from context.kernels(*kernels_for(settings), "small", "fused")
 
     def picture(kind: str, own: Normalization, values: Array) -> KindPicture:
-        cells, tiles = _tiled(values, tensor.layout)
+        cells, tiles, aspect = _tiled(values, tensor.layout)
         reach = _REACH if kind else max(map(abs, levels_of(cells.ravel())))
         rgba = Scale(-reach, reach, context.color_maps.diverging).paint(cells[..., None])
-        return KindPicture(kind, own, rgba, tiles)
+        return KindPicture(kind, own, rgba, tiles, aspect)
 
     pictures = [picture("", settings, tensor.floats)]
     for kind, own in kinds_for(tensor.layout, settings).items():
@@ -53,7 +55,7 @@ def compare_kinds(context: JobContext, state: State) -> Iterator[Progress | list
     yield pictures
 
 
-def _tiled(values: Array, layout: Layout) -> tuple[Array, tuple[int, int]]:
+def _tiled(values: Array, layout: Layout) -> tuple[Array, tuple[int, int], float]:
     """Return a matrix with an image in each row of tiles and a channel in each column."""
     if layout.has_roles:
         ordered = values.transpose(layout.axes_of("NCHW"))
@@ -65,4 +67,5 @@ def _tiled(values: Array, layout: Layout) -> tuple[Array, tuple[int, int]]:
     images, channels, height, width = maps.shape
     few = maps[..., :: 1 + height * images // _MOST_CELLS, :: 1 + width * channels // _MOST_CELLS]
     cells = few.transpose(0, 2, 1, 3).reshape(images * few.shape[2], -1)
-    return np.ascontiguousarray(cells, np.float64), (images, channels)
+    aspect = channels * width / (images * height) if layout.has_roles else 1.0
+    return np.ascontiguousarray(cells, np.float64), (images, channels), aspect

@@ -1,6 +1,7 @@
 """Arrays of the tensor's shape as pictures with a title and a colour scale."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,11 +10,20 @@ from normscope.diagnosis.plain_words import spoken
 from normscope.formats import FP64, Array, Format
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import Sets
-from normscope.pictures.picture import Picture, broken_marks, error_cells, grid_lines, mean_cells
+from normscope.pictures.faults import with_faults
+from normscope.pictures.picture import (
+    Picture,
+    broken_marks,
+    error_cells,
+    flagged_cells,
+    grid_lines,
+    mean_cells,
+)
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Scale, error_levels, levels_of, sample_positions
 from normscope.pictures.viewport import Viewport
 from normscope_app.jobs.context import ColorMaps
+from normscope_app.jobs.normalization.fault_words import words_for
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
 from normscope_app.model.state import Levels
 
@@ -21,17 +31,15 @@ _UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in st
 
 
 def output_title(problem: Problem) -> str:
-    return f"Output · {spoken(problem.formats.output.name)}"
+    return f"Output in {spoken(problem.formats.output.name)}"
 
 
 def repainted(picture: Picture, title: str, cells: Array) -> Picture:
     """Return a picture with other values on the same scale, and no marks for broken sets."""
     assert picture.scale is not None
     cells = np.ascontiguousarray(cells, np.float64)
-    rgba = picture.scale.paint(cells)
-    return replace(
-        picture, title=title, cells=cells, rgba=rgba, broken_rows=None, broken_columns=None
-    )
+    unmarked = replace(picture, broken_rows=None, broken_columns=None, areas=(), specks=None)
+    return with_faults(replace(unmarked, title=title, cells=cells, rgba=picture.scale.paint(cells)))
 
 
 @np.errstate(all="ignore")
@@ -64,6 +72,19 @@ class Painter:
         }
 
     def values(self, title: str, array: Array, levels: Levels) -> Picture:
+        return with_faults(self._plain(title, array, levels))
+
+    def output(self, outcome: NormalizationOutcome, levels: Levels, noun: str) -> Picture:
+        """Return the output, with its broken sets marked and their large areas named."""
+        problem, broken = outcome.trials.problem, outcome.accuracy.broken
+        picture = self._plain(output_title(problem), outcome.result.output, levels)
+        if not broken.any():
+            return with_faults(picture)
+        cells = flagged_cells(self._of_sets(problem.sets, broken), self._viewport)
+        picture = with_faults(picture, cells, partial(words_for, outcome, noun))
+        return self._marked(picture, problem.sets, broken)
+
+    def _plain(self, title: str, array: Array, levels: Levels) -> Picture:
         cells = mean_cells(self._plane.of(array), self._viewport)
         signed = levels[0] == -levels[1] and cells.shape[2] == 1
         scale = Scale(*levels, self._maps.diverging if signed else self._maps.grey)
@@ -78,7 +99,7 @@ class Painter:
             cells = mean_cells(self._plane.of(pinned), self._viewport)
             return replace(
                 picture,
-                behind=picture.scale.paint(cells),
+                behind=with_faults(self._picture("", cells, picture.scale)).rgba,
                 behind_title=output_title(other.trials.problem),
             )
         with np.errstate(all="ignore"):
@@ -88,7 +109,8 @@ class Painter:
         scale = Scale(
             -size, size, self._maps.diverging if difference.shape[2] == 1 else self._maps.grey
         )
-        return self._picture("Output minus pinned", mean_cells(difference, self._viewport), scale)
+        cells = mean_cells(difference, self._viewport)
+        return with_faults(self._picture("Output minus pinned", cells, scale))
 
     def errors(self, outcome: NormalizationOutcome, unit: str, output_levels: Levels) -> Picture:
         problem, accuracy, of = outcome.trials.problem, outcome.accuracy, self._plane.of
@@ -96,9 +118,8 @@ class Painter:
         cells = error_cells(
             of(accuracy.error), output, self._viewport, unit, problem.formats.output
         )
-        scale = Scale(*error_levels(unit, output_levels), self._maps.heat, log=True)
-        picture = self._picture(_UNITS[unit], cells, scale)
-        return self._marked(picture, problem.sets, accuracy.broken)
+        levels = error_levels(unit, output_levels)
+        return self._of_errors(_UNITS[unit], cells, levels, problem.sets, accuracy.broken)
 
     def gradient(self, values: Array) -> Picture:
         sizes = np.abs(values.take(sample_positions(values.size)))
@@ -112,16 +133,29 @@ class Painter:
         with np.errstate(all="ignore"):
             residual = theirs - ours
         cells = error_cells(residual, residual, self._viewport, "absolute", FP64)
-        scale = Scale(*error_levels("absolute", levels), self._maps.heat, log=True)
-        picture = self._picture("Difference from the device", cells, scale)
         flags = np.isin(np.arange(outcome.accuracy.broken.size), misfits)
-        return self._marked(picture, outcome.trials.problem.sets, flags)
+        sets, decades = outcome.trials.problem.sets, error_levels("absolute", levels)
+        return self._of_errors("Difference from the device", cells, decades, sets, flags)
+
+    def _of_errors(
+        self, title: str, cells: Array, levels: Levels, sets: Sets, flags: Array
+    ) -> Picture:
+        """Return errors in quiet colours, and those of the flagged sets in red."""
+        picture = self._picture(title, cells, Scale(*levels, self._maps.rounding, log=True))
+        if flags.any():
+            is_wrong = flagged_cells(self._of_sets(sets, flags), self._viewport)
+            red = Scale(*levels, self._maps.wrong, log=True).paint(cells)
+            picture = replace(picture, rgba=np.where(is_wrong[..., None], red, picture.rgba))
+        return self._marked(with_faults(picture), sets, flags)
+
+    def _of_sets(self, sets: Sets, flags: Array) -> Array:
+        """Return a plane in which each value has the flag of its set."""
+        return self._plane.of(sets.in_tensor(flags.reshape(sets.shape)))
 
     def _marked(self, picture: Picture, sets: Sets, flags: Array) -> Picture:
         if not flags.any():
             return picture
-        in_tensor = sets.in_tensor(flags.reshape(sets.shape))
-        rows, columns = broken_marks(self._plane.of(in_tensor), self._viewport)
+        rows, columns = broken_marks(self._of_sets(sets, flags), self._viewport)
         return replace(picture, broken_rows=rows, broken_columns=columns)
 
     def _picture(self, title: str, cells: Array, scale: Scale) -> Picture:

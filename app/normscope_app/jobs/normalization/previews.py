@@ -30,7 +30,7 @@ class NormalizationPreview:
     """
 
     state: State
-    pictures: tuple[Picture, Picture, Picture]
+    pictures: tuple[Picture, Picture | None, Picture | None]
     histograms: tuple[Histogram, Histogram]
     bounds: tuple[float, float]
 

@@ -50,8 +50,6 @@ def make_thumbnails(
         enumerate(down[1]), enumerate(across[1])
     ):
         fields: dict[str, Any] = {down[0]: first, across[0]: second}
-        if "side" in fields:
-            fields["count"] = None
         settings = replace(state.settings.superpixels, **fields)
         segments = segment_on(photo, settings, segmentations.backend(state))
         rgba = context.cache(Photographs).painted(photo, cut, viewport)

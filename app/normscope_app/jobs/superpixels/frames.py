@@ -35,7 +35,8 @@ class SuperpixelFrame:
         slices: How many slices the whole input has to choose from.
         unit: What the stored values measure, if the file says.
         cuts: An image's one cut, or a volume's three.
-        pictures: The borders on each cut, and last the first cut's filled superpixels.
+        pictures: The borders on each cut, and last the first cut's filled superpixels. One that
+            is not on show is None.
     """
 
     state: State
@@ -45,7 +46,7 @@ class SuperpixelFrame:
     shown: Segmentation
     unit: str
     cuts: list[Cut]
-    pictures: list[Picture]
+    pictures: list[Picture | None]
     scores: Scores | None = None
     pinned_scores: Scores | None = None
 
@@ -130,10 +131,14 @@ class _FrameMaker:
         inputs, photo = self._context.inputs, self._segmentations.photo(state)
         cuts = Cut.all_through(photo.shape, state.view.voxel, inputs.geometry(state.spec))
         painters = [CutPainter(self._context, state, cut, pixels, shown) for cut in cuts]
-        pictures = [painter.outlined(pinned) for painter in painters]
-        pictures.append(painters[0].filled(pinned, self._truths(state)))
+        wanted = "both" if photo.is_volume else state.view.picture
+        pictures = [None if wanted == "fill" else painter.outlined(pinned) for painter in painters]
+        truths = self._truths(state)
+        pictures.append(None if wanted == "borders" else painters[0].filled(pinned, truths))
         if shown.is_preview:
-            pictures = [replace(each, title=f"Preview · {each.title}") for each in pictures]
+            pictures = [
+                each and replace(each, title=f"Preview · {each.title}") for each in pictures
+            ]
         tensor, version = inputs.input(state.source), self._truth_version(state)
         slices = slice_count(tensor.stored.shape, state.selection, tensor.tags)
         return SuperpixelFrame(

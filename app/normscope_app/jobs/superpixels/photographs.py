@@ -14,7 +14,7 @@ from normscope.superpixels.images.photo import Photo
 from normscope.superpixels.methods.borders import borders
 from normscope_app.jobs.context import JobContext
 
-_BORDER, _BORDER_OPACITY = (255, 235, 60, 255), 0.65
+_BORDER_OPACITY = 0.62
 
 
 class Photographs:
@@ -43,4 +43,4 @@ def draw_borders(rgba: Array, labels: Array) -> None:
 
     `labels` has an entry for each pixel of `rgba`.
     """
-    overlays.tint(rgba, borders(labels), _BORDER, _BORDER_OPACITY)
+    overlays.contrast(rgba, borders(labels), _BORDER_OPACITY)

@@ -19,9 +19,9 @@ from normscope_app.model.state import State, View
 
 PINNED, SELECTED = (0, 220, 255, 255), (255, 255, 255, 255)
 OUTSIDE = 40, 40, 48, 255
-SPLIT, MERGED = (40, 220, 110, 255), (255, 60, 150, 255)
+SPLIT, MERGED = (40, 220, 110, 255), (150, 90, 255, 255)
 CLASS_COLORS = {
-    "red": (230, 40, 40),
+    "yellow": (250, 225, 30),
     "blue": (30, 110, 255),
     "green": (20, 190, 70),
     "orange": (255, 150, 0),
@@ -32,7 +32,7 @@ CLASS_COLORS = {
     "brown": (140, 80, 30),
     "navy": (10, 20, 130),
     "teal": (0, 120, 110),
-    "maroon": (120, 0, 50),
+    "grey": (150, 150, 160),
 }
 """The colours of the classes from 1 on."""
 

@@ -32,7 +32,7 @@ def about_fix(scan: Findings) -> list[str]:
     uncured = [_no_cure(scan, fix, target, each) for target, each in verdicts if not each.is_cured]
     if uncured and fix.is_reduced:
         uncured.append("A fuller fix was dropped, because it changed the output in fp32.")
-    if not (changes := _changes(fix)):
+    if not (changes := changes_of(fix)):
         return uncured or ["There is nothing for a fix to change."]
     sentences = []
     if cured := [_loss_when_fixed(scan, t, each) for t, each in verdicts if each.is_cured]:
@@ -49,7 +49,7 @@ def about_unchecked_fix(fix: Fix, unmended: list[str]) -> list[str]:
     left = [f"No guard mends {listed(unmended)}."] if unmended else []
     return [
         *left,
-        f"The fix {_changes(fix) or 'changes nothing'}.",
+        f"The fix {changes_of(fix) or 'changes nothing'}.",
         "The fix is unchecked: no model ran with it.",
     ]
 
@@ -104,7 +104,7 @@ def _no_cure(scan: Findings, fix: Fix, target: Target, verdict: Verdict) -> str:
     return f"{start}: it works only with {1 - fix.narrow_share:.0%} of its weights in fp32."
 
 
-def _changes(fix: Fix) -> str:
+def changes_of(fix: Fix) -> str:
     wide = listed([name or "the whole model" for name in fix.wide])
     clamped = [*fix.clamped, *fix.clamped_in_code]
     guarded = [*fix.guards, *fix.guarded_calls]

@@ -46,16 +46,16 @@ def about_verdict(scan: Findings, target: Target) -> str:
     """Return whether the model works on a target, in the terms of its task where it has any."""
     verdict = scan.verdicts[target]
     start = f"For inference {setting_of(scan, target)},"
-    lost = _lost(scan, verdict)
+    lost = what_is_lost(scan, verdict)
     if verdict.fails:
-        return f"{start} this model fails{_how_often(scan, verdict)}: {lost}."
+        return f"{start} this model fails{how_often(scan, verdict)}: {lost}."
     if scan.unchecked_on(target):
         unsure = "the scan cannot tell whether this model works, since a part went unchecked"
         return f"{start} {unsure}. As far as it was run, {lost}."
     inputs = _all_inputs(scan)
     if target == "strict" and (broken := sum(each.report.broken > 0 for each in scan.layers)):
-        return f"{start} the output holds on {inputs}: {lost}. {_doubt(scan, verdict, broken)}"
-    return f"{start} this model works on {inputs}: {lost}.{_room(verdict)}"
+        return f"{start} the output holds on {inputs}: {lost}. {doubt(scan, verdict, broken)}"
+    return f"{start} this model works on {inputs}: {lost}.{about_room(verdict)}"
 
 
 def with_first_cause(scan: Findings, target: Target) -> str:
@@ -79,13 +79,13 @@ def _all_inputs(scan: Findings) -> str:
     return f"all {scan.batches:,} inputs" if scan.batches > 2 else "both inputs"
 
 
-def _how_often(scan: Findings, verdict: Verdict) -> str:
+def how_often(scan: Findings, verdict: Verdict) -> str:
     if scan.batches == 1 or not verdict.failed_batches:
         return ""
     return f" on {len(verdict.failed_batches):,} of {scan.batches:,} inputs"
 
 
-def _doubt(scan: Findings, verdict: Verdict, broken: int) -> str:
+def doubt(scan: Findings, verdict: Verdict, broken: int) -> str:
     """Return why a model whose output holds is not said to work."""
     layers = f"{broken:,} of {plural(len(scan.layers), 'layer')}"
     reasons = [f"{layers} {'gives' if broken == 1 else 'give'} wrong values"]
@@ -94,7 +94,7 @@ def _doubt(scan: Findings, verdict: Verdict, broken: int) -> str:
     return f"But {' and '.join(reasons)}, so other inputs may fail."
 
 
-def _lost(scan: Findings, verdict: Verdict) -> str:
+def what_is_lost(scan: Findings, verdict: Verdict) -> str:
     lost = loss_words.with_limit(verdict.loss, scan.tolerance)
     if scan.batches > 1 and math.isfinite(verdict.effect):
         lost = f"at worst {lost}"
@@ -107,7 +107,7 @@ def _lost(scan: Findings, verdict: Verdict) -> str:
     return f"{chosen}, {joint} {lost.removeprefix('it ')}"
 
 
-def _room(verdict: Verdict) -> str:
+def about_room(verdict: Verdict) -> str:
     if verdict.headroom < 1:
         place = cause_words.place_of(verdict.tightest)
         return f" But values in {place} overflow already, so other inputs may well fail."

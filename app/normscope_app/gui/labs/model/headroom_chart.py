@@ -18,7 +18,15 @@ from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
 
 _TITLE = "Headroom: how many times larger each result could be, from input to output"
-_MOST_TICKS = 12
+_MOST_TICKS, _MOST_NAMED = 12, 4
+_KINDS = {
+    "overflow": "too large",
+    "underflow": "too small",
+    "constant": "a constant does not fit",
+    "rounding": "rounding is magnified",
+    "accumulation": "a long sum loses digits",
+    "error": "stops with an error",
+}
 _SHOWN_DECADES = -4, 5
 """Operations beyond these powers of ten, such as masks, are drawn at the edge."""
 
@@ -44,6 +52,7 @@ class HeadroomChart(Card):
         self._theme = theme
         self.dots: list[Dot] = []
         self._places = np.zeros((0, 2))
+        self._names: list[pg.TextItem] = []
         self._legend = Legend()
         self.plot = plot = named(Plot(theme, digits=8), "headroom", "Headroom along the depth")
         plot.setMouseEnabled(False, False)
@@ -81,8 +90,26 @@ class HeadroomChart(Card):
         self._legend.display({name: color for name, (dots, color, _) in kinds.items() if dots})
         low, high = decades.min(initial=-0.5), decades.max(initial=1)
         count = len(scan.operations) if scan and is_whole else layers
-        self._draw_frame(scan, max(count, 1), low - 0.12 * (high - low), high + 0.06 * (high - low))
+        self._draw_frame(scan, max(count, 1), low - 0.2 * (high - low), high + 0.06 * (high - low))
+        self._name_causes(count)
         self.point_at(None)
+
+    def _name_causes(self, count: int) -> None:
+        """Write the first few causes beside their dots, above and below by turns."""
+        colors = self._theme.colors
+        while self._names:
+            self.plot.removeItem(self._names.pop())
+        pairs = zip(self.dots, self._places, strict=True)
+        causes = {dot.cause.name: (dot.cause, place) for dot, place in pairs if dot.cause}
+        for turn, (cause, (x, y)) in enumerate(list(causes.values())[:_MOST_NAMED]):
+            anchor = 1.03 if x > count / 2 else -0.03, 1.25 if turn % 2 else -0.25
+            words = f"{cause.name or 'the model itself'}: {_KINDS[cause.kind]}"
+            name = pg.TextItem(
+                words, colors.bad, anchor=anchor, fill=colors.card, border=colors.bad
+            )
+            name.setPos(x, y)
+            self.plot.addItem(name)
+            self._names.append(name)
 
     def point_at(self, dot: Dot | None) -> None:
         self._cursor.setVisible(dot is not None)

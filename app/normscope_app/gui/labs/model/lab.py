@@ -7,11 +7,14 @@ from pathlib import Path
 from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QLineEdit
 
+from normscope.formats.numerals import plural
 from normscope.loading.sources import Source
 from normscope.models.facts.assessment import Cause
 from normscope.models.results import layer_table
+from normscope.models.results.findings import Findings
 from normscope.models.scan_settings import ScanSettings
 from normscope_app.gui.dialogs import ask_for_folder
+from normscope_app.gui.folds import Fold
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus, MenuItem
 from normscope_app.gui.labs.model.headroom_chart import Dot, HeadroomChart
 from normscope_app.gui.labs.model.table_rows import (
@@ -21,19 +24,22 @@ from normscope_app.gui.labs.model.table_rows import (
     layer_rows,
 )
 from normscope_app.gui.labs.model.verdict_card import VerdictCard
+from normscope_app.gui.labs.model.verdict_tiles import VerdictTiles
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
+from normscope_app.gui.views.details import details_button
 from normscope_app.gui.views.table import SortableTable, TableCell
 from normscope_app.gui.widgets import (
     Card,
-    Fold,
+    Line,
     button,
     column,
     holding,
     icon_button,
     label,
     named,
+    on_screen_only,
     row,
 )
 from normscope_app.jobs.job import Channel, Job
@@ -89,7 +95,9 @@ class ModelLab(Lab):
         field = QLineEdit(placeholderText="Name on Hugging Face")
         self._name = named(field, "model_name", "Model", tip)
         self._name.returnPressed.connect(self._load_typed)
-        folder = icon_button("…", "model_folder", "Choose a Hugging Face folder", self._browse)
+        folder = icon_button(
+            "folder-open", "model_folder", "Choose a Hugging Face folder", self._browse
+        )
         tip = "What the model is to read. Enter runs it."
         field = QLineEdit(placeholderText="A text to run it on")
         self._text = named(field, "model_text", "Text", tip)
@@ -99,20 +107,29 @@ class ModelLab(Lab):
         self._ran_on = named(label(role="muted", wrap=True), "ran_on", "What the model ran on")
         self._ran_on.setMinimumWidth(1)
         name = row((self._name, 1), folder, spacing=0)
-        choice = column(name, self._inputs, self._ran_on, margin=2)
+        choice = column(
+            label("Model", "title"), name, self._inputs, self._ran_on, margin=2, spacing=4
+        )
         scan = self.form("scan")
-        self.sidebar = holding(column(choice, scan, Fold("More settings", "more", scan.more), None))
+        folds = (
+            Fold("Formats inside a norm", "stages", scan.stages),
+            Fold("Tolerance and flushing", "more", scan.more),
+        )
+        self.sidebar = holding(column(choice, scan, column(*folds, spacing=0), None))
         self._fixes = {}
         for form, (key, what, kinds) in _FIX_FORMS.items():
             export = Export(what, kinds, partial(exports.write_fixed, form))
             self._fixes[form] = button(f"Export {what}…", key, partial(self.exporting.emit, export))
         save_table = partial(self.exporting.emit, _TABLE)
         self._save_table = button("Export table…", "export_table", save_table)
+        for form in "script", "graph":
+            self._fixes[form].setProperty("role", "primary")
         self.footer = holding(column(*self._fixes.values(), self._save_table, margin=2))
 
     def _build_page(self) -> None:
         self.verdict = VerdictCard()
-        self.figure = self.chart = HeadroomChart(self.theme)
+        self.tiles = VerdictTiles(self.theme)
+        self.chart = HeadroomChart(self.theme)
         self.table = named(SortableTable(layer_table.HEADINGS), "layers", "Layers")
         self.table.sortByColumn(layer_table.HEADINGS.index("Effect"), Qt.SortOrder.DescendingOrder)
         layers = Card(column(self.table, margin=4))
@@ -120,9 +137,19 @@ class ModelLab(Lab):
         self.causes = named(causes, "causes", "Causes; click one to see its tensor")
         self.causes.sortByColumn(0, Qt.SortOrder.AscendingOrder)
         self._causes_card = Card(column(self.causes, margin=4))
-        self.page = holding(column(self.verdict, self._causes_card, (self.chart, 1), (layers, 1)))
+        self._counts = named(Line(), "scan_counts", "Causes and layers")
+        self._open_details, self._close_details = (
+            details_button(self.session, opens) for opens in (True, False)
+        )
+        buttons = self.verdict.weigh, self._open_details, self._close_details
+        self._counts.setIndent(6)
+        self._strip = on_screen_only(Card(row((self._counts, 1), *buttons, margin=6)))
+        self._details = holding(column(self.verdict.detail, self._causes_card, (layers, 1)))
+        parts = self.tiles, (self.chart, 3), self._strip, (self._details, 3)
+        self.figure = holding(column(*parts))
+        self.page = holding(column(self.verdict, (self.figure, 1)))
         self.controls |= {"layers": layers, "headroom": self.chart, "causes": self._causes_card}
-        self.cards |= {"Verdict": self.verdict, "Causes": self._causes_card, "Layers": layers}
+        self.cards |= {"Verdicts": self.tiles, "Causes": self._causes_card, "Layers": layers}
         self.controls["export_fixed"] = self._fixes["script"]
 
     def subject(self, state: State) -> object:
@@ -135,9 +162,12 @@ class ModelLab(Lab):
         super().sync()
         model = self.session.state.model
         self._file.display(model.inputs)
-        enlarged = self.session.state.view.enlarged
-        self.chart.setHidden(enlarged == "table")
-        self.cards["Layers"].setHidden(enlarged == "chart")
+        view = self.session.state.view
+        has_tables = view.details and view.enlarged != "chart"
+        self.chart.setHidden(has_tables and view.enlarged == "table")
+        self._open_details.setHidden(has_tables)
+        for part in self._details, self._close_details:
+            part.setVisible(has_tables)
         if model != self._shown_model:
             if not self._shown_model or model.argument != self._shown_model.argument:
                 self.frame = ModelFrame(self.session.state)
@@ -172,6 +202,8 @@ class ModelLab(Lab):
     def _draw(self, frame: ModelFrame) -> None:
         scan = frame.scan
         self.verdict.display(frame, is_stopped=False)
+        self.tiles.display(scan)
+        self._counts.setText(_counts(scan) if scan else "")
         self.chart.display(scan, frame.layers)
         self.table.display(layer_rows(scan, self.theme.colors) if scan else {})
         self._inputs.setVisible(not frame.is_recording)
@@ -254,3 +286,9 @@ class ModelLab(Lab):
     def _probe(self, dot: Dot | None) -> None:
         self.chart.point_at(dot)
         self.probed.emit(dot.words if dot else "")
+
+
+def _counts(scan: Findings) -> str:
+    causes, broken = len(causes_of(scan)), sum(each.report.broken > 0 for each in scan.layers)
+    layers = f"{broken:,} of {plural(len(scan.layers), 'norm')} with wrong values"
+    return f"{plural(causes, 'cause')} · {layers}" if causes else layers

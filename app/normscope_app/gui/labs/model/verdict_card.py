@@ -1,4 +1,4 @@
-"""The card above the chart: what the scan has found, or why it has not."""
+"""The line above the verdicts: how far a scan has come, or why it has no verdict."""
 
 from collections.abc import Callable
 
@@ -7,12 +7,19 @@ from PySide6.QtCore import Signal
 from normscope.diagnosis.wording import sentence
 from normscope.formats.numerals import plural
 from normscope.models.results import fix_words, summary
+from normscope.models.results.findings import Findings
 from normscope_app.gui.widgets import Card, button, column, label, named, restyle, row
 from normscope_app.jobs.model.frames import ModelFrame
 
 
 class VerdictCard(Card):
-    """A card with the scan's verdict, and one button for whatever comes next."""
+    """A card with the scan's state, and one button for whatever comes next.
+
+    The card is hidden once the tiles say all that there is to say.
+
+    Attributes:
+        detail: All about the fix and what went unchecked, which the lab shows among its details.
+    """
 
     allowed = Signal()
     cancelled = Signal()
@@ -24,6 +31,8 @@ class VerdictCard(Card):
         self._made_up = named(label(summary.MADE_UP, "warning"), "made_up", "Warning")
         self._headline = named(label(role="title", wrap=True), "scan_verdict", "Verdict")
         self._detail = named(label(role="muted", wrap=True), "scan_detail", "The verdict in detail")
+        self.detail = named(label(role="muted", wrap=True), "scan_fix", "About the fix")
+        self.weigh = button("Weigh every layer", "weigh", self.effects_wanted.emit)
         self._action: Callable[[], object] = self.resumed.emit
         self._button = button("", "scan_action", lambda: self._action())
         lines = column(self._made_up, self._headline, self._detail, spacing=1)
@@ -36,10 +45,14 @@ class VerdictCard(Card):
         self._detail.setVisible(bool(self._detail.text()))
         self._made_up.setVisible(bool(frame.scan and frame.scan.is_made_up))
         restyle(self, "tone", tone)
+        self.detail.setText(_about_fix(frame.scan) if frame.scan else "")
+        self.weigh.setVisible(frame.is_last and frame.can_measure)
+        self._headline.setVisible(bool(headline))
+        self.setVisible(bool(headline or self._detail.text() or not self._made_up.isHidden()))
         if frame.question:
             self._offer("Allow", self.allowed.emit)
         elif frame.is_last:
-            self._offer("Weigh every layer" if frame.can_measure else "", self.effects_wanted.emit)
+            self._offer("", self.resumed.emit)
         elif is_stopped:
             self._offer("Go on" if frame.scan else "Try again", self.resumed.emit)
         else:
@@ -53,7 +66,7 @@ class VerdictCard(Card):
 
 
 def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
-    """Return the verdict and its tone.
+    """Return the state of the scan, or the verdict on its layers, and a tone.
 
     Only a scan that checked everything on real inputs is green.
     """
@@ -65,12 +78,10 @@ def _headline(frame: ModelFrame, is_stopped: bool) -> tuple[str, str]:
         return f"Stopped after {done}." if is_stopped else f"Diagnosing: {done}…", "info"
     if not (scan.verdicts or frame.is_last):
         return "Stopped before the verdict." if is_stopped else f"{frame.work}…", "info"
-    sentences = [summary.about_verdict(scan, target) for target in scan.verdicts]
-    text = "\n".join(sentences) or sentence(summary.about_layers(scan))
-    if scan.fails:
-        all_outputs_hold = scan.verdicts and not any(each.fails for each in scan.verdicts.values())
-        return text, "doubt" if all_outputs_hold else "bad"
-    return text, "good" if scan.is_complete and frame.is_last else "info"
+    if scan.verdicts:
+        return "", "info"
+    tone = "bad" if scan.fails else "good" if scan.is_complete else "info"
+    return sentence(summary.about_layers(scan)), tone
 
 
 def _detail(frame: ModelFrame, is_stopped: bool) -> str:
@@ -84,7 +95,10 @@ def _detail(frame: ModelFrame, is_stopped: bool) -> str:
         return "Stopped before the fix." if is_stopped else f"{frame.work}…"
     unchecked = summary.unchecked_parts(scan)
     more = [f"{plural(len(unchecked) - 1, 'more part')} went unchecked."] if unchecked[1:] else []
+    return " ".join([*summary.caveats(scan), *unchecked[:1], *more])
+
+
+def _about_fix(scan: Findings) -> str:
     verdicts = scan.verdicts.values()
     worst = next((summary.about_the_worst(scan, each) for each in verdicts if each.fails), [])
-    fix = fix_words.about_fix(scan) if scan.fails else []
-    return " ".join([*worst, *fix, *summary.caveats(scan), *unchecked[:1], *more])
+    return " ".join([*worst, *(fix_words.about_fix(scan) if scan.fails else ())])

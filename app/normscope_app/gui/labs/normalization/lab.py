@@ -1,43 +1,48 @@
 """The normalization lab."""
 
 from functools import partial
+from typing import cast
 
 import numpy as np
-from PySide6.QtWidgets import QTabWidget
+from PySide6.QtWidgets import QBoxLayout, QTabWidget
 
 from normscope import Normalization
 from normscope.diagnosis import plain_words, wording
 from normscope.diagnosis.failures import culprit_index
 from normscope.diagnosis.report import Report
+from normscope.diagnosis.trace import Trace
 from normscope.formats.numerals import plural
 from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
 from normscope.normalization.problem import PARAMETERS
 from normscope_app.gui.controls.editors import AxesEditor
 from normscope_app.gui.controls.kinds import KindChooser
+from normscope_app.gui.folds import Fold, mark_changed
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.normalization.device_pane import DevicePane
 from normscope_app.gui.labs.normalization.formats_pane import FormatsPane
-from normscope_app.gui.labs.normalization.formula import normalization_formula
+from normscope_app.gui.labs.normalization.formula import normalization_formula, worked_formula
 from normscope_app.gui.labs.normalization.histograms import Histograms
 from normscope_app.gui.labs.normalization.kinds_pane import KindsPane
 from normscope_app.gui.labs.normalization.slice_bar import SliceBar
-from normscope_app.gui.labs.normalization.stages import Stages
+from normscope_app.gui.labs.normalization.stages import BriefStages, Stages
 from normscope_app.gui.labs.normalization.sweep_pane import SweepPane
 from normscope_app.gui.labs.normalization.verdict_bar import VerdictBar
 from normscope_app.gui.labs.picture_lab import PictureLab
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
+from normscope_app.gui.views.details import details_button
 from normscope_app.gui.widgets import (
     Card,
     Choice,
-    Fold,
+    Switch,
     column,
     highlightable,
     holding,
     label,
     named,
+    on_screen_only,
     row,
 )
 from normscope_app.jobs.exporting import write_script
@@ -52,25 +57,28 @@ from normscope_app.model.state import State, View
 
 _SHOWN_AROUND = 2, 4
 """Show zooms to this many columns and rows on each side, so that the numbers can be read."""
-_BOTTOM_LINES = 13, 10
+_BOTTOM_LINES = 14, 11
 """The height of the panes in lines of text: as usual, and in a short window."""
 _NO_DERIVATIVE = (
     "The gradient of a constant set is NaN. With epsilon outside it, the root is taken of zero, "
     "where it has no derivative."
 )
 _THIRD_PICTURES = {
-    "absolute": "Error, if visible",
+    "absolute": "Error",
     "relative": "Relative error",
     "ulp": "Error in steps",
     "gradient": "Gradient",
 }
+_OUTPUTS = {"output": "Output", "error": "Error", "both": "Both", "exact": "Exact"}
+_OF_THE_FORMULA = "operator", "axes", "groups", "eps_at", "variance", "ddof"
+_USUAL = Normalization()
 _PANE_TITLES = {"device": "Device output", "kinds": "Side by side"}
 _ARRAY_KINDS = ["NumPy (*.npy)", "Float TIFF (*.tif)", "CSV (*.csv)"]
 _PREVIEWED = "This is a preview, and the verdict follows."
 
 
 class NormalizationLab(PictureLab):
-    """The lab with the input, output and error, the verdict, and the panes below them."""
+    """The lab with the verdict, the input beside its output or error, and the details."""
 
     settings_class = Normalization
     panel_names = "input_view", "output_view", "error_view"
@@ -97,41 +105,70 @@ class NormalizationLab(PictureLab):
         self.forms["normalization"].edited.connect(self._hint_at_formats)
 
     def _build_sidebar(self) -> None:
-        form, preprocessing = self.form("normalization"), self.form("preprocessing")
+        form = self.form("normalization", *_OF_THE_FORMULA)
+        preprocessing = self.form("preprocessing", "per_superpixel", "gain", "offset")
         self._priors = self.form("superpixels")
         self._slots = {purpose: self.slot(purpose) for purpose in (*PARAMETERS, "joined")}
         text = "No mean and variance are given, so they are the input's own."
         self._own_moments = named(label(text, "muted", wrap=True), "own_moments", "Note")
-        parameters = holding(column(preprocessing.more, *self._slots.values(), spacing=0))
-        of_input = holding(column(preprocessing, self._priors, spacing=1))
+        uniform = [preprocessing.editors[f"uniform_{role}"] for role in ("weight", "bias")]
+        self.slices = on_screen_only(SliceBar(self.session))
         folds = (
-            Fold("More settings", "more", form.more),
-            Fold("Weight, bias and moments", "parameters", parameters),
-            Fold("Input and superpixels", "feed", of_input),
+            Fold("A framework's recipe", "recipe", self.presets),
+            Fold(
+                "Axes and variance", "of_formula", *map(form.editors.__getitem__, _OF_THE_FORMULA)
+            ),
+            Fold("Format of each stage", "stages", form.stages),
+            Fold("Order and rounding", "more", form.more),
+            Fold("Weight and bias", "parameters", *uniform, *self._slots.values()),
+            Fold("Change the input", "feed", preprocessing.more, self._priors),
+            Fold("Axes on screen", "shown_axes", self.slices.axes),
         )
         self.controls["kind"] = self._kind = KindChooser()
         self._kind.chosen.connect(lambda settings: self.session.adopt(normalization=settings))
-        parts = self._kind, self.presets, form, self._own_moments, *folds
-        self.sidebar = holding(column(*parts, None, spacing=1))
+        cast(QBoxLayout, form.layout()).insertWidget(0, form.editors["precision"])
+        common = column(self._kind, form, self._own_moments, spacing=8)
+        self.sidebar = holding(column(common, column(*folds, spacing=0), None))
 
     def _build_page(self) -> None:
-        self.slices = SliceBar(self.session)
-        self.verdict = VerdictBar()
-        self.stages = Stages(self.theme)
-        self.histograms = Histograms(self.theme)
-        self.sweep = SweepPane(self.session, self.runner, self.theme)
-        self.device = DevicePane(self.session, self.runner, self.slot("device_output"))
+        self.verdict = VerdictBar(self.theme)
         self.controls["fix"] = self.verdict.fix
+        self._build_details()
+        self._build_choice_of_pictures()
+        self.brief = named(BriefStages(self.theme), "brief_stages", "Stages of one set")
+        more = details_button(self.session, opens=True)
+        self._strip = on_screen_only(Card(row((self.brief, 1), more, margin=6)))
+        self.controls |= {"value": self.formats.field, "slices": self.slices}
+        parts = self.slices, (self.panels, 1), self._strip, (self._bottom, 1)
+        self.figure = holding(column(*parts, spacing=4))
+        self.page = holding(column(self.verdict, (self.figure, 1), spacing=4))
+
+    def _build_choice_of_pictures(self) -> None:
+        look = self.session.look
         self._unit = named(
-            Choice(_THIRD_PICTURES, lambda unit: self.session.look(error=unit)),
+            Choice(_THIRD_PICTURES, lambda unit: look(error=unit)),
             "error",
-            "Third picture",
+            "Kind of error",
             "Errors are against exact arithmetic, and a step is the gap between two neighbours in "
             "the output's format. The gradient is the input's, for a random one at the output.",
         )
-        self.tabs = named(QTabWidget(), "panes", "Analyses")
+        self._unit.setProperty("role", "title")
+        self._output = Switch("output", _OUTPUTS, lambda output: look(output=output), "switch")
+        self._output_place = self.panels.panels[1]
+        self._output_place.header.addWidget(on_screen_only(self._output))
+        self.controls["third_picture"] = self._unit_frame = highlightable(self._unit)
+        self.panels.panels[2].header.insertWidget(0, self._unit_frame)
+        self.panels.panels[2].header.addStretch()
+        self.panels.panels[2].hide()
+
+    def _build_details(self) -> None:
+        self.stages = Stages(self.theme, self.verdict.detail)
+        self.histograms = Histograms(self.theme)
+        self.sweep = SweepPane(self.session, self.runner, self.theme)
+        self.device = DevicePane(self.session, self.runner, self.slot("device_output"))
         self.formats = FormatsPane(self.session, self.theme)
         self.kinds = KindsPane(self.session, self.runner, self.theme)
+        self.tabs = named(QTabWidget(), "panes", "Analyses")
         self._panes = {
             "stages": self.stages,
             "sweep": self.sweep,
@@ -143,30 +180,26 @@ class NormalizationLab(PictureLab):
             self.tabs.addTab(pane, _PANE_TITLES.get(name, name.title()))
             self.cards[self.tabs.tabText(self.tabs.count() - 1)] = pane
         self.tabs.currentChanged.connect(lambda at: self.session.look(pane=[*self._panes][at]))
+        self.tabs.setCornerWidget(on_screen_only(details_button(self.session, opens=False)))
+        on_screen_only(self.tabs.tabBar())
         self.cards["Histograms"] = self._histogram_card = Card(column(self.histograms, margin=7))
         self._bottom = holding(row((self.tabs, 5), (self._histogram_card, 1)))
-        self.controls |= {
-            "value": self.formats.field,
-            "slices": self.slices,
-            "third_picture": highlightable(self._unit),
-        }
-        self._top = holding(row((self.slices, 100), None, self.controls["third_picture"]))
-        self.page = holding(column(self.verdict, self._top, (self.panels, 1), (self._bottom, 1)))
 
     def fit_height(self, is_short: bool) -> None:
         self._is_short = is_short
         self._share_height()
 
     def _share_height(self) -> None:
-        """Give the panes a strip under the pictures, or all the room in place of them."""
+        """Give the details a strip under the pictures, or all the room in place of them."""
         view = self.session.state.view
         is_alone = view.details and (view.enlarged == "pane" or view.pane == "kinds")
         height = _BOTTOM_LINES[self._is_short] * self.tabs.fontMetrics().height() + 16
         self._bottom.setMinimumHeight(height)
         self._bottom.setMaximumHeight(self.page.maximumHeight() if is_alone else height)
         self._bottom.setVisible(view.details)
-        for part in self._top, self.panels:
-            part.setHidden(is_alone)
+        self._strip.setHidden(view.details)
+        self.panels.setHidden(is_alone)
+        self.slices.set_wanted(not is_alone)
 
     def frames(self, state: State) -> Job:
         return make_frames(state, self.panels.pixels, self.device.misfits)
@@ -188,7 +221,11 @@ class NormalizationLab(PictureLab):
         self._own_moments.setVisible(state.spec.lacks_moments)
         self._priors.setVisible(per_superpixel)
         self._unit.display(state.view.error)
-        self._unit.setEnabled(state.device_output is None)
+        self._unit_frame.setVisible(state.device_output is None)
+        self._output.display(state.view.output)
+        for name in "operator", "axes", "groups":  # The kind of norm says as much.
+            is_usual = self._kind.is_known or getattr(settings, name) == getattr(_USUAL, name)
+            mark_changed(editors[name], not is_usual)
         self.device.sync()
         self.formats.sync()
         self.tabs.setCurrentWidget(self._panes[state.view.pane])
@@ -196,9 +233,30 @@ class NormalizationLab(PictureLab):
         self._histogram_card.setVisible(state.view.pane not in ("formats", "kinds"))
         for role in "weight", "bias":
             editors[f"uniform_{role}"].setHidden(role in parameters.given)
-        in_use, ink = parameters.given | state.spec.uniform_parameters, self.theme.colors.text
-        formula = normalization_formula(settings, "weight" in in_use, "bias" in in_use, ink)
-        self.formula.formula.setText(formula)
+        self._write_formula(None)
+
+    def _write_formula(self, index: tuple[int, ...] | None) -> None:
+        """Write the formula in symbols, or with the numbers of the value at an index."""
+        state, ink = self.session.state, self.theme.colors.text
+        if index and self.frame:
+            settings = self.frame.state.settings.normalization
+            formula = worked_formula(settings, *self.frame.terms_at(index), ink)
+        else:
+            in_use = state.parameters.given | state.spec.uniform_parameters
+            settings = state.settings.normalization
+            formula = normalization_formula(settings, "weight" in in_use, "bias" in in_use, ink)
+        self.formula.display(formula)
+
+    def _place_choice_of_pictures(self) -> None:
+        """Keep the choice above the last picture, whichever that is."""
+        _, output, error = self.panels.panels
+        place = output if error.isHidden() else error
+        if place is not self._output_place:
+            self._output_place = place
+            place.header.addWidget(self._output)
+        error.title.setMaximumWidth(
+            0 if self._unit_frame.isVisibleTo(error) else error.maximumWidth()
+        )
 
     def display(self, frame: NormalizationFrame | NormalizationPreview) -> None:
         super().display(frame)
@@ -212,7 +270,7 @@ class NormalizationLab(PictureLab):
         is_same_plane = before and before.plane.shape == frame.plane.shape
         keeps_place = is_same_input and is_same_plane and self.layout == outcome.tensor.layout
         self._point_at(self._pointed if keeps_place else None)
-        self.panels.panels[-1].setVisible(frame.needs_third)
+        self._place_choice_of_pictures()
         if self.layout is not outcome.tensor.layout:
             self.layout = outcome.tensor.layout
             axes = self.forms["normalization"].editors["axes"]
@@ -264,9 +322,6 @@ class NormalizationLab(PictureLab):
         def enlarge() -> None:
             self.session.look(enlarged="none" if now().enlarged == "pane" else "pane", details=True)
 
-        def toggle_details() -> None:
-            self.session.look(details=not now().details)
-
         def lock() -> None:
             self.session.look(levels=None if now().levels or not self.frame else self.frame.levels)
 
@@ -282,7 +337,6 @@ class NormalizationLab(PictureLab):
             ],
             edit=[MenuItem("Copy a reproducer", copy, enabled=lambda: bool(self._reproducer()))],
             view=[
-                MenuItem("Stages and histograms", toggle_details, checked=lambda: now().details),
                 MenuItem("Enlarge the pane", enlarge, checked=lambda: now().enlarged == "pane"),
                 MenuItem("Lock levels", lock, "Ctrl+L", checked=lambda: bool(now().levels)),
             ],
@@ -291,7 +345,7 @@ class NormalizationLab(PictureLab):
     def array_used(self, purpose: str) -> None:
         if purpose == "device_output":
             self.device.expect_new_output()
-            self.session.look(pane="device", details=True)
+            self.session.look(pane="device", details=True, output="both")
 
     def _describe_sets(self, frame: NormalizationFrame) -> None:
         problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size
@@ -342,7 +396,11 @@ class NormalizationLab(PictureLab):
         if self._traced != (outcome, number):
             self._traced = outcome, number
             job = analyses.trace_set(outcome, number)
-            self.runner.start(job, partial(self.stages.display, noun=self.frame.noun, where=where))
+            self.runner.start(job, partial(self._show_trace, self.frame.noun, where))
+
+    def _show_trace(self, noun: str, where: str, trace: Trace) -> None:
+        self.brief.display(trace, noun)
+        self.stages.display(trace, noun, where)
 
     def _probe(self, place: tuple[int, int] | None) -> None:
         if index := self._point_at(place):
@@ -354,6 +412,7 @@ class NormalizationLab(PictureLab):
         if place is None or (frame := self.frame) is None:
             self.panels.point_at(None)
             self.probed.emit("")
+            self._write_formula(None)
             return None
         index, settings = frame.plane.index_at(*place), frame.state.settings
         axes = tuple(axis % len(index) for axis in settings.normalization.axes)
@@ -361,6 +420,7 @@ class NormalizationLab(PictureLab):
         self.panels.point_at(place, None if settings.preprocessing.per_superpixel else outline)
         worst, values = frame.probe(index)
         self.probed.emit(values)
+        self._write_formula(worst)
         return worst
 
     def _inspect_input(self, place: tuple[int, int] | None) -> None:

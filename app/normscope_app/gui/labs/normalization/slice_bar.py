@@ -8,24 +8,31 @@ from PySide6.QtWidgets import QCheckBox, QFrame, QLabel, QSlider, QWidget
 from normscope.normalization.layouts import Layout
 from normscope.pictures.planes import Plane
 from normscope_app.gui import widgets
+from normscope_app.gui.controls.editors import labelled
+from normscope_app.gui.folds import mark_changed
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import Choice, holding, label, named, row
+from normscope_app.gui.widgets import Choice, column, holding, label, named, row
 
 
 class SliceBar(QFrame):
-    """A bar that chooses which slice of a tensor is shown. A vector needs none, and hides it."""
+    """A slider for each axis that is not on show. A picture or a matrix needs none.
+
+    Attributes:
+        axes: The choice of the axes that are on show, which the lab folds away.
+    """
 
     def __init__(self, session: Session) -> None:
         super().__init__()
         self.setProperty("role", "row")
         self._session = session
+        self._is_wanted = True
         self._plane: Plane | None = None
         self._layout: Layout | None = None
         self._down = named(Choice({}, partial(self._turn, 0)), "rows_axis", "Axis that runs down")
         across = Choice({}, partial(self._turn, 1))
         self._across = named(across, "columns_axis", "Axis that runs across")
         for choice in self._down, self._across:
-            choice.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
+            choice.shrinkable()
         self._color = named(QCheckBox("Colour"), "color", "Colour", "Show three channels at once.")
         tip = "Fold each row into a patch."
         self._patches = named(QCheckBox("Patches"), "patches", "Patches", tip)
@@ -33,8 +40,9 @@ class SliceBar(QFrame):
         self._patches.clicked.connect(lambda on: session.look(patches=on, zoom=None))
         self._sliders: dict[int, tuple[QWidget, QSlider, QLabel]] = {}
         self._row = row(spacing=6)
-        axes = label("Down", "muted"), self._down, label("Across", "muted"), self._across
-        self.setLayout(row(*axes, self._color, self._patches, (self._row, 1)))
+        sides = labelled("Down", self._down), labelled("Across", self._across)
+        self.axes = holding(column(*sides, self._color, self._patches, margin=2, spacing=4))
+        self.setLayout(self._row)
 
     def display(self, layout: Layout, plane: Plane) -> None:
         if self._layout is None or (layout, layout.names) != (self._layout, self._layout.names):
@@ -42,7 +50,10 @@ class SliceBar(QFrame):
         elif plane == self._plane:
             return
         self._layout, self._plane = layout, plane
-        self.setVisible(plane.rows is not None)
+        self.set_wanted(self._is_wanted)
+        self.axes.setEnabled(plane.rows is not None)
+        view = self._session.state.view
+        mark_changed(self.axes, view.axes is not None or view.patches or not view.color)
         self._down.display(plane.rows)
         self._across.display(plane.columns)
         self._color.setVisible(layout.is_picture and "C" in layout.roles)
@@ -55,6 +66,12 @@ class SliceBar(QFrame):
             if not slider.isSliderDown():
                 with QSignalBlocker(slider):
                     slider.setValue(plane.index[axis])
+
+    def set_wanted(self, is_wanted: bool) -> None:
+        """Show the bar if it is wanted and has a slider."""
+        self._is_wanted = is_wanted
+        shown = self._plane.shown_axes if self._plane else ()
+        self.setVisible(is_wanted and any(axis not in shown for axis in self._sliders))
 
     def _rebuild(self, layout: Layout) -> None:
         for choice in self._down, self._across:

@@ -4,19 +4,20 @@ import math
 
 import numpy as np
 import pyqtgraph as pg
-from PySide6.QtCore import QRectF, QSizeF, Qt, Signal
+from PySide6.QtCore import QRectF, QSize, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPen
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from normscope.diagnosis.plain_words import spoken
 from normscope.diagnosis.trace import StageValue, Trace
 from normscope.formats.numerals import number, plural
 from normscope_app.gui.theme import Colors, Theme
-from normscope_app.gui.views.canvas import LEFT, RIGHT, ClickableCanvas, write
+from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, ClickableCanvas, write
 from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
 
 _GAP = 9
+_ON = "\N{SINGLE RIGHT-POINTING ANGLE QUOTATION MARK}"
 _LABELS = "stage", "shows", "got", "exact", "format", "used", "range"
 """What each line of a stage's box holds."""
 
@@ -53,7 +54,7 @@ class StageStrip(ClickableCanvas):
         for stage, (place, box) in zip(self.trace.stages, self.targets().items(), strict=True):
             _draw_stage(painter, box, stage, cause if stage.stage == failed else "", colors)
             if place:
-                write(painter, QRectF(box.left() - _GAP, 0, _GAP, box.height()), "›", colors.muted)  # noqa: RUF001
+                write(painter, QRectF(box.left() - _GAP, 0, _GAP, box.height()), _ON, colors.muted)
         labels = _lines_of(QRectF(0, 1, self._label_width, self.height() - 2))
         for line, text in zip(labels, _LABELS, strict=True):
             write(painter, line, text, colors.good if text == "exact" else colors.muted, RIGHT)
@@ -61,6 +62,69 @@ class StageStrip(ClickableCanvas):
     @property
     def _label_width(self) -> int:
         return self.fontMetrics().horizontalAdvance("format") + 4
+
+
+class BriefStages(Canvas):
+    """One set's value at each stage, in a single strip that marks the first to fail."""
+
+    def __init__(self, theme: Theme) -> None:
+        super().__init__(theme)
+        self.trace: Trace | None = None
+        self.title = ""
+        self.setSizePolicy(QSizePolicy.Policy.Expanding, QSizePolicy.Policy.Fixed)
+
+    def sizeHint(self) -> QSize:
+        return QSize(0, 2 * self.fontMetrics().height() + 10)
+
+    def display(self, trace: Trace, noun: str) -> None:
+        self.trace, self.title = trace, f"{noun.capitalize()} {trace.number:,}"
+        values = (f"{each.stage} {number(each.value)}" for each in trace.stages)
+        self.setAccessibleDescription(f"{self.title}: {', '.join(values)}")
+        self.update()
+
+    def draw(self, painter: QPainter, colors: Colors) -> None:
+        if self.trace is None:
+            return
+        painter.setRenderHint(QPainter.RenderHint.Antialiasing)
+        plain, bold, line = painter.font(), self.font(), self.fontMetrics().height()
+        bold.setBold(True)
+        painter.setFont(bold)
+        left = max(painter.fontMetrics().horizontalAdvance(f"{self.title}00"), 6 * line)
+        write(painter, QRectF(4, 0, left, self.height()), self.title, colors.text, LEFT)
+        pitch = min((self.width() - left) / len(self.trace.stages), 11 * line)
+        failed, _ = self.trace.failure or (None, "")
+        for place, stage in enumerate(self.trace.stages):
+            box = QRectF(left + place * pitch, 1, pitch - 14, self.height() - 2)
+            fails = stage.stage == failed
+            painter.setPen(QPen(QColor(colors.bad if fails else colors.window)))
+            painter.setBrush(QColor(colors.bad_ground if fails else colors.window))
+            painter.drawRoundedRect(box, 6, 6)
+            top, bottom = box.adjusted(0, 3, 0, -line - 3), box.adjusted(0, line + 2, 0, -3)
+            painter.setFont(bold)
+            write(painter, bottom, _brief(painter, stage, fails, box), _ink(colors, fails))
+            painter.setFont(plain)
+            write(painter, top, _title(painter, stage, box), colors.bad if fails else colors.muted)
+            if place:
+                write(painter, QRectF(box.left() - 14, 0, 14, self.height()), _ON, colors.muted)
+
+
+def _title(painter: QPainter, stage: StageValue, box: QRectF) -> str:
+    """Return a stage's name, and which of its numbers is shown if there is room."""
+    name = stage.stage.capitalize()
+    both = f"{name}: {stage.meaning}"
+    has_room = painter.fontMetrics().horizontalAdvance(both) < box.width()
+    return both if has_room and stage.meaning != stage.stage else name
+
+
+def _brief(painter: QPainter, stage: StageValue, fails: bool, box: QRectF) -> str:
+    """Return a stage's value, after the exact one if it fails and there is room."""
+    both = f"{number(stage.exact, 5)} → {number(stage.value, 5)}"
+    has_room = painter.fontMetrics().horizontalAdvance(both) < box.width()
+    return both if fails and has_room else number(stage.value, 5)
+
+
+def _ink(colors: Colors, fails: bool) -> str:
+    return colors.bad if fails else colors.text
 
 
 def _lines_of(box: QRectF) -> list[QRectF]:
@@ -72,9 +136,9 @@ def _lines_of(box: QRectF) -> list[QRectF]:
 def _draw_stage(
     painter: QPainter, box: QRectF, stage: StageValue, cause: str, colors: Colors
 ) -> None:
-    ink = colors.bad if cause else colors.text
+    ink = _ink(colors, bool(cause))
     painter.setPen(QPen(QColor(colors.bad if cause else colors.line), 2 if cause else 1))
-    painter.setBrush(QColor(colors.window))
+    painter.setBrush(QColor(colors.bad_ground if cause else colors.window))
     painter.drawRoundedRect(box, 5, 5)
     lines = _lines_of(box)
     font = painter.font()
@@ -120,7 +184,8 @@ def _draw_range(
 class Stages(QWidget):
     """The strip of stages, beside a plot of the running sum against the exact one."""
 
-    def __init__(self, theme: Theme) -> None:
+    def __init__(self, theme: Theme, detail: QWidget) -> None:
+        """`detail` has the rest of the verdict, and stands under the stages."""
         super().__init__()
         self.strip = named(StageStrip(theme), "stage_strip", "Stages of the set")
         self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme, 6)
@@ -132,7 +197,7 @@ class Stages(QWidget):
         self.limit = pg.InfiniteLine(angle=0, label="", labelOpts=at_start)
         for item in self.limit, self._exact, self.running:
             self._plot.addItem(item)
-        left = column(self.heading, (self.strip, 1), spacing=3)
+        left = column(self.heading, (self.strip, 1), detail, spacing=3)
         right = column(self._plot_title, (self._plot, 1), spacing=0)
         self.setLayout(row(Card(row((left, 3), (right, 1), margin=7))))
 

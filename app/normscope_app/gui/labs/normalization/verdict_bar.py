@@ -1,37 +1,30 @@
-"""The verdict above the pictures."""
+"""The line of verdict above the pictures."""
 
 from PySide6.QtCore import Signal
+from PySide6.QtWidgets import QWidget
 
-from normscope_app.gui.widgets import (
-    Card,
-    Line,
-    button,
-    column,
-    label,
-    named,
-    restyle,
-    row,
-    tooltip,
-)
+from normscope_app.gui.theme import Theme
+from normscope_app.gui.views.tone_icon import ToneIcon
+from normscope_app.gui.widgets import Line, button, named, restyle, row, tooltip
 
 
-class VerdictBar(Card):
-    """A bar that says whether the result is right, and what to do if not."""
+class VerdictBar(QWidget):
+    """A line that says whether the result is right, and what to do if not."""
 
     show_worst = Signal()
     apply_fix = Signal()
     apply_fix_in_place = Signal()
 
-    def __init__(self) -> None:
+    def __init__(self, theme: Theme) -> None:
         super().__init__()
-        self.headline = named(label(role="title", wrap=True), "verdict", "Verdict")
+        self._icon = ToneIcon(theme)
+        self.headline = named(Line("verdict"), "verdict", "Verdict")
         self.detail = named(Line("muted"), "verdict_detail", "Details of the verdict")
-        self._show = button("Show", "show", self.show_worst.emit, "Jump to the worst value.")
-        tip = "Apply the cheapest fix. Undo takes it back."
-        self.fix = button("Fix", "fix", self.apply_fix.emit, tip)
+        self._show = button("Show me", "show", self.show_worst.emit, "Jump to the worst value.")
         self._in_place = button("Fix, same formats", "fix_in_place", self.apply_fix_in_place.emit)
-        lines = column(self.headline, self.detail, spacing=1)
-        self.setLayout(row((lines, 1), self._show, self.fix, self._in_place, margin=6))
+        self.fix = button("Fix", "fix", self.apply_fix.emit)
+        self.fix.setProperty("role", "primary")
+        self.setLayout(row(self._icon, (self.headline, 1), self._show, self._in_place, self.fix))
         self.display("", "", "info")
 
     def display(
@@ -42,9 +35,12 @@ class VerdictBar(Card):
         self.setToolTip(tooltip(f"{headline} {detail}"))
         self._show.setEnabled(show)
         self.fix.setEnabled(fix)
-        self._in_place.setVisible(tone == "bad")
+        self.fix.setToolTip(tooltip(f"{detail} Undo takes it back." if fix else detail))
+        for each in self.fix, self._in_place:
+            each.setVisible(tone == "bad")
         self.offer_in_place(False, "")
-        restyle(self, "tone", tone)
+        self._icon.display(tone)
+        restyle(self.headline, "ink", tone)
 
     def offer_in_place(self, exists: bool, what: str) -> None:
         """Offer the fix that widens no format, or say why there is none."""

@@ -5,9 +5,10 @@ from collections.abc import Callable, Sequence
 from normscope.superpixels.images.cuts import Index
 from normscope.superpixels.labelling import NO_CLASS
 from normscope_app.gui.controls.editors import labelled
+from normscope_app.gui.folds import Fold, mark_changed
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import Choice, Fold, button, column, holding, label, named
+from normscope_app.gui.widgets import Choice, button, column, holding, label, named
 from normscope_app.jobs.superpixels.classes import make_stroke
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 from normscope_app.jobs.superpixels.pictures import CLASS_COLORS
@@ -37,6 +38,7 @@ class Brush(Fold):
 
     def sync(self) -> None:
         self._choice.display(self._session.state.view.brush)
+        mark_changed(self._choice, self.is_chosen)
         self.heading.setChecked(self.heading.isChecked() or self.is_chosen)
 
     def pass_over(

@@ -8,13 +8,15 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.grids import Grid, GridCell
-from normscope_app.gui.widgets import Card, Choice, column, label, named, row
+from normscope_app.gui.widgets import Card, Choice, column, label, named, on_screen_only, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.superpixels import analyses
 
 _USUAL = Superpixels()
 _SIDES = (10.0, 15.0, 28.0), (10.0, 15.0, 22.0, 32.0)
-_PRIORS: dict[str, dict[str, tuple[tuple[float, ...], ...]]] = {
+Values = tuple[float, ...]
+Priors = dict[str, tuple[Values, Values]]
+_PRIORS: dict[str, Priors] = {
     "bass": {
         "beta": ((0.5, 8.0, 22.0), (0.5, 3.0, 10.0, 22.0)),
         "color_std": ((0.018, 0.019, 0.04), (0.012, 0.018, 0.019, 0.04)),
@@ -29,6 +31,8 @@ _PRIORS: dict[str, dict[str, tuple[tuple[float, ...], ...]]] = {
     },
 }
 """For each prior, its values down the sheet and across it, with the presets' values among them."""
+_COUNTS = (100, 400, 1600), (100, 300, 900, 2700)
+"""These take the place of the sides while a count is set."""
 _CAPTIONS = {
     "boundary_recall": "recall",
     "undersegmentation_error": "leak",
@@ -47,27 +51,35 @@ class ContactSheet(Card):
         self._settings: dict[tuple[int, int], Superpixels] = {}
         self._finished: object = None
         self._data: object = None
-        self._method = ""
+        self._priors: Priors = {}
+        self._values: dict[str, Values] = {}
         self._down, self._across = (
             named(Choice({}, self._choose), f"sheet_{side}", f"Prior {side}")
             for side in ("down", "across")
         )
         self.grid = named(Grid(theme), "contact_sheet", "Contact sheet")
         self.grid.picked.connect(self._adopt)
-        hint = label("Click a cell to adopt it.", "muted")
+        hint = label("The framed cell has your settings. Click another to adopt it.", "muted")
         priors = label("Down", "muted"), self._down, label("Across", "muted"), self._across
-        self.setLayout(column(row(*priors, None, hint), (self.grid, 1), margin=7))
+        self.setLayout(column(row(*priors, None, on_screen_only(hint)), (self.grid, 1), margin=7))
 
     def refresh(self, data: object) -> None:
         """Start afresh, unless the sheet on show is complete and still holds for these arrays."""
         state, self._data = self._session.state, data
-        self._offer_priors_of(state.settings.superpixels.method)
-        priors, down, across = _PRIORS[self._method], self._down.value, self._across.value
-        grid = [(down, priors[down][0]), (across, priors[across][1])]
+        current = state.settings.superpixels
+        self._offer(_priors_of(current))
+        grid = [
+            (name, self._with_current(name, self._priors[name][side], current))
+            for side, name in enumerate((self._down.value, self._across.value))
+        ]
+        row, column = (values.index(getattr(current, name)) for name, values in grid)
+        self.grid.current = row, column
+        self.grid.update()
         first_cell = state.tuned("superpixels", **{name: values[0] for name, values in grid})
         key = data, state.view.zoom, first_cell.settings.superpixels, grid
         if key == self._finished:
             return
+        self._values = dict(grid)
         self._finished, self._settings = None, {}
         self.grid.start(*(list(map(value_text, values)) for _, values in grid))
         size = (self.grid.box(0, 0).size() * self.devicePixelRatioF()).toSize()
@@ -82,10 +94,18 @@ class ContactSheet(Card):
         pixels = max(size.height(), 16), max(size.width(), 16)
         self._runner.start(analyses.make_thumbnails(state, grid, pixels), fill)
 
-    def _offer_priors_of(self, method: str) -> None:
-        if method != self._method:
-            self._method = method
-            titles = {name: settings_of(Superpixels)[name].label for name in _PRIORS[method]}
+    def _with_current(self, name: str, usual: Values, current: Superpixels) -> Values:
+        """Return values of a prior that include the current one, in place of the nearest."""
+        value, shown = getattr(current, name), self._values.get(name, ())
+        if value in shown and len(shown) == len(usual):
+            return shown
+        nearest = min(usual, key=lambda each: abs(each - value))
+        return tuple(value if each == nearest else each for each in usual)
+
+    def _offer(self, priors: Priors) -> None:
+        if priors != self._priors:
+            self._priors = priors
+            titles = {name: settings_of(Superpixels)[name].label for name in priors}
             for place, choice in enumerate((self._down, self._across)):
                 choice.offer(titles)
                 choice.setCurrentIndex(place)
@@ -97,6 +117,13 @@ class ContactSheet(Card):
 
     def _adopt(self, *place: int) -> None:
         self._session.adopt(superpixels=self._settings[place[0], place[1]])
+
+
+def _priors_of(settings: Superpixels) -> Priors:
+    priors = _PRIORS[settings.method]
+    if settings.count is None:
+        return priors
+    return {name: values for name, values in priors.items() if name != "side"} | {"count": _COUNTS}
 
 
 def _caption(scores: dict[str, float]) -> str:

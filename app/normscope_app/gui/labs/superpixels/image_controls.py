@@ -9,8 +9,9 @@ from normscope.loading.choices import as_whole_volume
 from normscope.superpixels.images.selection import Selection
 from normscope_app.gui.controls.arrays import Slot
 from normscope_app.gui.controls.form import Form
+from normscope_app.gui.folds import Fold
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import Fold, Line, column, holding, label, named, row, slider
+from normscope_app.gui.widgets import Line, column, holding, label, named, row, slider
 
 
 class ImageControls(QWidget):
@@ -20,19 +21,17 @@ class ImageControls(QWidget):
         """Build the controls. `editors` are rows of the priors' form that belong here."""
         super().__init__()
         self._session, self._mask = session, mask
-        self.form = Form(session.state.selection)
+        self.form = Form(session.state.selection, vars(session.state.selection))
         self.form.edited.connect(self._select)
-        self._reading = named(Line("muted"), "reading", "How the image is read")
+        self.reading = named(Line("muted"), "reading", "How the image is read")
         self._slider = named(slider(1), "slice_slider", "Slice", "Which image of the stack.")
         self._slider.valueChanged.connect(lambda at: self.form.editors["slice"].edited.emit(at))
         self._slider.sliderPressed.connect(lambda: session.set_dragging(True))
         self._slider.sliderReleased.connect(lambda: session.set_dragging(False))
         self._slices = holding(row(label("Slice"), (self._slider, 1), margin=2))
-        folded = holding(column(self.form, mask, *editors, spacing=1))
-        fold = Fold("Mask, channels and range", "image", folded)
+        self.fold = Fold("Mask, channels and range", "image", self.form.more, mask, *editors)
         self._whole = holding(column(self.form.editors["volume"]))
-        reading = row(self._reading, margin=2)
-        self.setLayout(column(fold, reading, self._whole, self._slices, spacing=0))
+        self.setLayout(column(self._whole, self._slices, spacing=0))
 
     def _select(self, selection: Selection) -> None:
         """Adopt a selection. A stack is either one volume or one slice, never both."""
@@ -55,7 +54,7 @@ class ImageControls(QWidget):
 
     def display(self, reading: str, slices: int) -> None:
         """Show how the image was read, and offer so many slices."""
-        self._reading.setText(reading)
+        self.reading.setText(reading)
         with QSignalBlocker(self._slider):
             self._slider.setMaximum(slices - 1)
             self._slider.setValue(self._session.state.selection.slice or 0)

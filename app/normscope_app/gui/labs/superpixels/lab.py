@@ -2,9 +2,11 @@
 
 from functools import partial
 from pathlib import Path
+from typing import cast
 
 import numpy as np
-from PySide6.QtWidgets import QCheckBox, QTabWidget
+from PySide6.QtCore import Qt
+from PySide6.QtWidgets import QBoxLayout, QCheckBox
 
 from normscope import Superpixels
 from normscope.diagnosis import wording
@@ -14,7 +16,9 @@ from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
 from normscope.superpixels.images.cuts import Index
 from normscope.superpixels.methods.schedule import rounds_of
+from normscope_app.gui.controls.editors import NumberEditor, labelled
 from normscope_app.gui.dialogs import ask_for_folder
+from normscope_app.gui.folds import Fold, mark_changed
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
 from normscope_app.gui.labs.picture_lab import PictureLab
 from normscope_app.gui.labs.superpixels.brush import Brush
@@ -22,13 +26,24 @@ from normscope_app.gui.labs.superpixels.contact_sheet import ContactSheet
 from normscope_app.gui.labs.superpixels.data_set_page import DataSetPage
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
 from normscope_app.gui.labs.superpixels.image_controls import ImageControls
-from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard
+from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard, headline
 from normscope_app.gui.labs.superpixels.slices import Slices
 from normscope_app.gui.labs.superpixels.timeline import Timeline
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.widgets import Choice, Fold, column, holding, icon_button, named, row
+from normscope_app.gui.views.details import details_button
+from normscope_app.gui.widgets import (
+    Choice,
+    Line,
+    Switch,
+    column,
+    holding,
+    icon_button,
+    named,
+    on_screen_only,
+    row,
+)
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.opening import open_images
@@ -38,7 +53,7 @@ from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
 from normscope_app.jobs.superpixels.pictures import selected_label
 from normscope_app.model.command_lines import superpixel_command
 from normscope_app.model.labs import lab_using
-from normscope_app.model.state import State
+from normscope_app.model.state import State, View
 
 _OVERLAYS = {
     "borders": "Outline each superpixel.",
@@ -46,6 +61,8 @@ _OVERLAYS = {
 }
 _MOST_READ_OUT = 12
 _FILLS = {"mean": "Mean colours", "size": "Size", "truth": "Ground truth"}
+_PICTURES = {"borders": "Borders", "fill": "Filled", "both": "Both"}
+_PAGES = {"sheet": "Contact sheet", "data_set": "Data set"}
 _KINDS_WITH_PLACE = ["TIFF or GeoTIFF (*.tif)", "NIfTI (*.nii.gz)"]
 _LABEL_KINDS = ["NumPy (*.npy)", "16-bit PNG (*.png)", "CSV (*.csv)", *_KINDS_WITH_PLACE]
 _CLASS_KINDS = ["PNG (*.png)", *(kind for kind in _LABEL_KINDS if "PNG" not in kind)]
@@ -58,12 +75,14 @@ class SuperpixelLab(PictureLab):
 
     settings_class = Superpixels
     panel_names = "borders_view", "fill_view"
+    needs_photograph = True
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
         self.frame: SuperpixelFrame | None = None
         self._pointed: Index | None = None
         self._flipped = False
+        self._page_name = ""
         self._warned: object = None
         self._build_sidebar()
         self._build_page()
@@ -82,57 +101,102 @@ class SuperpixelLab(PictureLab):
         return self.frame is not None and self.frame.photo.is_volume
 
     def _build_sidebar(self) -> None:
-        form = self.form("superpixels")
+        session, form = self.session, self.form("superpixels", "side", "alpha", "texture")
         self._truth = self.slot("truth")
-        self._more = Fold("More settings", "more", form.more)
         of_reading = form.editors["channels"], form.editors["value_range"]
-        self._image = ImageControls(self.session, self.slot("mask"), *of_reading)
+        self._image = ImageControls(session, self.slot("mask"), *of_reading)
         self._image.form.refused.connect(self.refused)
-        self._brush = Brush(self.session, self.runner, self._save_classes)
-        parts = self.presets, form, self._more, self._image, self._brush, self._truth
-        self.sidebar = holding(column(*parts, None, spacing=1))
-        self.formula.diagram.hide()
-
-    def _build_page(self) -> None:
-        session, runner, theme = self.session, self.runner, self.theme
+        self._brush = Brush(session, self.runner, self._save_classes)
         self._overlays = {
             name: named(QCheckBox(name.title()), name, name.title(), tip)
             for name, tip in _OVERLAYS.items()
         }
         for name, box in self._overlays.items():
             box.clicked.connect(lambda on, name=name: session.look(**{name: on}))
-        fills = Choice(_FILLS, lambda fill: session.look(fill=fill))
-        self._fill = named(fills, "fill", "Second picture")
-        self.timeline = Timeline(session, theme)
-        self.scores = ScoreCard()
+        self._fill = named(Choice(_FILLS, self._choose_fill).shrinkable(), "fill", "Fill")
+        drawn = holding(column(*self._overlays.values(), labelled("Fill", self._fill), margin=2))
+        folds = (
+            Fold("More priors", "more", form.more),
+            Fold("A preset", "recipe", self.presets),
+            self._image.fold,
+            Fold("Ground truth", "of_truth", self._truth),
+            self._brush,
+            Fold("What is drawn", "drawn", drawn),
+        )
+        self.sidebar = holding(column(form, self._image, column(*folds, spacing=0), None))
+        self.formula.diagram.hide()
         self.inspector = Inspector()
+        cast(QBoxLayout, self.footer.layout()).insertWidget(0, self.inspector)
+
+    def _build_page(self) -> None:
+        session, runner, theme = self.session, self.runner, self.theme
+        self.timeline = on_screen_only(Timeline(session, theme))
+        self.scores = ScoreCard()
         self.controls["round"] = self.timeline
-        self.cards |= {"Scores": self.scores, "Selected superpixel": self.inspector}
         self.sheet = ContactSheet(session, runner, theme)
-        self.tabs = named(QTabWidget(), "pages", "Pages")
+        self.cards |= {"Scores": self.scores, "Selected superpixel": self.inspector}
+        self.cards["Contact sheet"] = self.sheet
         self.slices = Slices(session, theme)
         self.slices.hide()
-        result = column((self.panels, 1), (self.slices, 1), self.timeline)
-        self.tabs.addTab(holding(result), "Result")
-        self.tabs.addTab(self.sheet, "Contact sheet")
-        self.cards["Contact sheet"] = self.sheet
         self.data_set = DataSetPage(session, runner, theme)
         self.data_set.changed.connect(self.changed)
         self.data_set.told.connect(self.told)
-        self.data_set.picked.connect(lambda: self.tabs.setCurrentIndex(0))
-        self.tabs.addTab(self.data_set, "Data set")
-        step = self._step
-        back = icon_button("◀", "previous_image", "Previous image (Alt+Left)", partial(step, -1))
-        on = icon_button("▶", "next_image", "Next image (Alt+Right)", partial(step, 1))
-        self._steps = holding(row(back, on, spacing=0))
-        corner = row(self._steps, *self._overlays.values(), self._fill, margin=1)
-        self.tabs.setCornerWidget(holding(corner))
-        self.tabs.currentChanged.connect(self.analyse)
-        self.page = holding(column(row((self.scores, 2), (self.inspector, 1)), (self.tabs, 1)))
+        self.data_set.picked.connect(lambda: self._turn_to(self.session.state.view.picture))
+        self._result = holding(column((self.panels, 1), (self.slices, 1), self.timeline))
+        self.figure = holding(column(self._result, self.sheet, self.data_set))
+        self.page = holding(column(self._top_line(), (self.figure, 1), self.scores, spacing=4))
+
+    def _top_line(self) -> QBoxLayout:
+        self._headline = named(Line("verdict"), "superpixel_verdict", "Verdict")
+        back, on = (partial(self._step, steps) for steps in (-1, 1))
+        steps = (
+            icon_button("caret-left-bold", "previous_image", "Previous image (Alt+Left)", back),
+            icon_button("caret-right-bold", "next_image", "Next image (Alt+Right)", on),
+        )
+        self._steps = holding(row(*steps, spacing=0))
+        self.pages = Switch("pages", _PICTURES | _PAGES, self._turn_to, "switch")
+        self._open_scores = details_button(self.session, True, "Scores")
+        self._close_scores = details_button(self.session, False, "Scores")
+        self._image.reading.setAlignment(Qt.AlignmentFlag.AlignRight)
+        self.panels.panels[0].header.addWidget(on_screen_only(self._image.reading), 2)
+        scores = self._open_scores, self._close_scores
+        return row((self._headline, 1), self._steps, self.pages, *scores)
+
+    def _turn_to(self, name: str) -> None:
+        """Show the result in one of its forms, or one of the other pages."""
+        self._page_name = name if name in _PAGES else ""
+        if name in _PICTURES:
+            self.session.look(picture=name)
+        self._show_page()
+        self.analyse()
+
+    def _show_page(self) -> None:
+        state, buttons = self.session.state, self.pages.buttons
+        if self._page_name == "data_set" and state.data_set is None:
+            self._page_name = ""
+        self._result.setVisible(not self._page_name)
+        self.sheet.setVisible(self._page_name == "sheet")
+        self.data_set.setVisible(self._page_name == "data_set")
+        self.pages.display(
+            self._page_name or ("borders" if self._shows_volume else state.view.picture)
+        )
+        buttons["data_set"].setVisible(state.data_set is not None)
+        buttons["borders"].setText("Slices" if self._shows_volume else _PICTURES["borders"])
+        for name in "fill", "both":
+            buttons[name].setHidden(self._shows_volume)
+        has_details = state.view.details
+        self._open_scores.setHidden(has_details)
+        for part in self._close_scores, self.scores:
+            part.setVisible(has_details)
+        self.timeline.setVisible(has_details and state.settings.superpixels.method == "bass")
+
+    def _choose_fill(self, fill: str) -> None:
+        picture = self.session.state.view.picture
+        self.session.look(fill=fill, picture="both" if picture == "borders" else picture)
 
     def frames(self, state: State) -> Job:
-        pictures = self.slices if self._shows_volume else self.panels
-        return make_frames(state, pictures.panels[0].pixels)
+        pixels = self.slices.panels[0].pixels if self._shows_volume else self.panels.pixels
+        return make_frames(state, pixels)
 
     def sync(self) -> None:
         super().sync()
@@ -144,23 +208,23 @@ class SuperpixelLab(PictureLab):
         for panel in self.panels.panels:
             panel.takes_drags = self._brush.is_chosen
         self.data_set.sync()
-        for part in self._more, self.timeline:
-            part.setVisible(settings.method == "bass")
+        self._show_page()
         self._steps.setVisible(state.data_set is not None)
-        self.tabs.setTabVisible(self.tabs.indexOf(self.data_set), state.data_set is not None)
         for name, box in self._overlays.items():
-            box.setChecked(getattr(state.view, name))
+            box.setChecked(is_drawn := getattr(state.view, name))
+            mark_changed(box, is_drawn != getattr(View, name))
+        mark_changed(self._fill, state.view.fill != View.fill)
         fills = {key: text for key, text in _FILLS.items() if key != "truth" or state.truth}
         self._fill.offer(fills)
         self._fill.display(state.view.fill if state.view.fill in fills else "mean")
         formula = superpixel_formula(settings, self.theme.colors.text, self._shows_volume)
-        self.formula.formula.setText(formula)
+        self.formula.display(formula)
 
     def display(self, frame: SuperpixelFrame) -> None:
         is_same_photo = self.frame is not None and self.frame.photo is frame.photo
         was_volume, self.frame, shown = self._shows_volume, frame, frame.shown
         if self._shows_volume:
-            self.slices.display(frame.cuts, frame.pictures)
+            self.slices.display(frame.cuts, list(filter(None, frame.pictures)))
         else:
             super().display(frame)
         if was_volume != self._shows_volume:
@@ -170,6 +234,7 @@ class SuperpixelLab(PictureLab):
             self.layout = Layout.guess(frame.photo.srgb.shape, from_image_file=True)
             self.sync()
         self.ran.emit(shown.ran)
+        self._headline.setText(headline(frame))
         self.scores.display(frame, self._flipped)
         self._image.display(frame.photo.reading, frame.slices)
         if (warned := (frame.state.unviewed, frame.warnings)) != self._warned:
@@ -177,15 +242,18 @@ class SuperpixelLab(PictureLab):
             self.told.emit(" ".join(map(wording.sentence, frame.warnings)))
         if not shown.is_preview:
             self.timeline.display(rounds_of(shown.segments.settings), frame.state.view.round, shown)
+            cast(NumberEditor, self.forms["superpixels"].editors["count"]).suggest(
+                shown.segments.count
+            )
             label = selected_label(frame.state.view, shown, frame.photo.shape)
             self.inspector.display(shown.segments, label)
         if frame.scores and frame.state == self.session.state:
             self.measured.emit(analyses.lesson_figures(frame))
 
     def analyse(self) -> None:
-        if self.tabs.currentWidget() is self.sheet and self.frame:
+        if self._page_name == "sheet" and self.frame:
             self.sheet.refresh((self.frame.photo, self.frame.truth_version))
-        if self.tabs.currentWidget() is self.data_set and self.session.state.data_set:
+        if self._page_name == "data_set" and self.session.state.data_set:
             self.data_set.refresh()
 
     def flip(self, flipped: bool) -> None:
@@ -197,6 +265,9 @@ class SuperpixelLab(PictureLab):
 
     def zoom(self, factor: float) -> None:
         (self.slices if self._shows_volume else self.panels).zoom(factor)
+
+    def begin(self) -> None:
+        self._turn_to(self.session.state.view.picture)
 
     def reset(self) -> None:
         usual = Superpixels(method="merge" if self._shows_volume else "bass")
@@ -250,7 +321,6 @@ class SuperpixelLab(PictureLab):
     def _switch_pictures(self) -> None:
         """Show the slices for a volume, and the two pictures for an image."""
         is_volume = self._shows_volume
-        self.figure = self.slices if is_volume else self.panels
         self.slices.setVisible(is_volume)
         for widget in self.panels, self._overlays["ellipses"]:
             widget.setVisible(not is_volume)

@@ -1,8 +1,10 @@
 """The scores of all superpixels, and the statistics of one."""
 
+import math
+
 from PySide6.QtWidgets import QGridLayout
 
-from normscope.formats.numerals import number
+from normscope.formats.numerals import number, plural
 from normscope.superpixels.methods.segments import Segments
 from normscope.superpixels.scoring.scores import OF_TRUTH
 from normscope_app.gui.widgets import Card, Line, column, named
@@ -52,6 +54,19 @@ class ScoreCard(Card):
             line.setEnabled(name in current)
 
 
+def headline(frame: SuperpixelFrame) -> str:
+    """Return how many superpixels there are, and how well they fit."""
+    noun = "supervoxel" if frame.photo.is_volume else "superpixel"
+    if frame.shown.is_preview:
+        return f"This is a preview, and the exact {noun}s follow."
+    count, scores = plural(frame.shown.segments.count, noun), frame.scores or {}
+    if not math.isnan(recall := scores.get("boundary_recall", math.nan)):
+        return f"{count} find {recall:.1%} of the true borders."
+    if not math.isnan(explained := scores.get("explained_variation", math.nan)):
+        return f"{count} keep {explained:.1%} of the variation."
+    return count
+
+
 def _texts(scores: dict[str, float] | None) -> dict[str, str]:
     texts = {name: f"{value:.4f}" for name, value in (scores or {}).items()}
     return texts | ({"count": f"{scores['K']:,}"} if scores else {})
@@ -65,9 +80,11 @@ class Inspector(Card):
         self.lines = [Line("title"), Line(), Line(), Line()]
         self.setLayout(column(*self.lines, margin=7, spacing=0))
         named(self, "inspector", "The selected superpixel")
+        self.hide()
 
     def display(self, segments: Segments, label: int | None) -> None:
-        texts = ["Click a superpixel to inspect it.", "", "", ""]
+        self.setVisible(label is not None)
+        texts = [""] * len(self.lines)
         if label is not None:
             statistics = segments.statistics
             (xx, xy), (_, yy) = statistics.covariance[label, :2, :2]
@@ -75,8 +92,8 @@ class Inspector(Card):
             mean, is_volume = statistics.position_mean[label], segments.labels.ndim == 3
             texts = [
                 f"Superpixel {label}: {statistics.count[label]:,} pixels",
-                f"Mean colour  L {light:.1f}  a {a:.1f}  b {b:.1f}",
-                f"Mean position  x {mean[0]:.1f}  y {mean[1]:.1f}",
+                f"Colour  L {light:.1f}  a {a:.1f}  b {b:.1f}",
+                f"Centre  x {mean[0]:.1f}  y {mean[1]:.1f}",
                 f"Covariance  xx {number(xx, 3)}  xy {number(xy, 2)}  yy {number(yy, 3)}",
             ]
             if is_volume:

@@ -29,7 +29,7 @@ class _Marks(Canvas):
             if step := proposal_in(index):
                 word = step.name.partition("_")[0].lower()
                 x = min(_HANDLE + (index + 1) * pitch, self.width() - (24 if pitch > 22 else 4))
-                ink = colors.good if word == "split" else colors.bad
+                ink = colors.good if word == "split" else colors.series[3]
                 write(painter, QRectF(x, 0, 0, self.height()), word if pitch > 22 else word[0], ink)
 
 
@@ -61,7 +61,7 @@ class Timeline(QFrame):
                 self._slider.setValue(number)
         self._marks.rounds = rounds
         self._marks.update()
-        events = (("split parts, green", shown.split), ("merged, pink", shown.merged))
+        events = (("split parts, green", shown.split), ("merged, purple", shown.merged))
         said = [f"{each.sum()} {word}" for word, each in events if each is not None and each.any()]
         self.text.setText(" · ".join([f"Round {number} of {rounds}", *said]))
         if self._playing and is_latest:

@@ -7,6 +7,7 @@ from PySide6.QtCore import Qt
 from normscope.formats.numerals import number
 from normscope.training.network import DESIGNS
 from normscope.training.settings import MOST_STEPS, WIDTH, TrainingSettings
+from normscope_app.gui.folds import Fold
 from normscope_app.gui.labs.lab import Export, Lab, LabMenus
 from normscope_app.gui.labs.training.loss_chart import LossChart
 from normscope_app.gui.labs.training.network_card import NetworkCard
@@ -17,7 +18,6 @@ from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.widgets import (
     Card,
-    Fold,
     Line,
     button,
     column,
@@ -38,6 +38,7 @@ from normscope_app.jobs.training.frames import (
 from normscope_app.model.state import State
 
 _STEPS_A_FRAME = 2
+_NEAR = 0.03
 _ABOUT = (
     f"The networks are {WIDTH} wide, start from the same weights and learn the same batches. Each "
     "percentage counts points that they have never seen."
@@ -57,9 +58,9 @@ class TrainingLab(Lab):
         super().__init__(session, runner, theme)
         self.frame: TrainingFrame | None = None
         self._is_playing = False
-        form = self.form("training")
-        self.sidebar = holding(column(form, Fold("More settings", "more", form.more), None))
-        self.footer = holding(column(label(_ABOUT, "muted", wrap=True), margin=2))
+        form = self.form("training", "network", "eps", "precision", "activation", "seed")
+        self.sidebar = holding(column(form, Fold("More about training", "more", form.more), None))
+        self.footer = holding(column(label(_ABOUT, "small", wrap=True), margin=2))
         self._build_page()
         session.changed.connect(self._follow)
         runner.progressed.connect(self._notice_stop)
@@ -68,8 +69,9 @@ class TrainingLab(Lab):
         self._play = button("Play", "play_training", self._toggle, "Let the networks learn.")
         step = button("Step", "step_training", partial(self._go_on, 1), "Learn one batch.")
         again = button("Start again", "restart_training", self._start_again)
-        self._count = named(label(role="title"), "steps", "Steps so far")
-        self.controls["play"] = buttons = highlightable(self._play, step, again)
+        self._play.setProperty("role", "primary")
+        self._count = named(label(role="verdict"), "steps", "Steps so far")
+        self.controls["play"] = buttons = highlightable(again, step, self._play)
         self.losses = named(LossChart(self.theme), "losses", "Loss curves")
         self._lines, self._bars = Legend(), Legend()
         heading = row(label("Loss at each step", "title"), None, self._lines)
@@ -86,7 +88,9 @@ class TrainingLab(Lab):
         cards = row(*((card, 1) for card in self._networks.values()))
         self._parts = column(chart, cards, self._key)
         self.figure = holding(self._parts)
-        self.page = holding(column((self.figure, 1), row(buttons, self._count, None)))
+        self._standing = named(Line("verdict"), "standing", "How the networks are doing")
+        top = row(self._count, (self._standing, 1), buttons, spacing=14)
+        self.page = holding(column(top, (self.figure, 1), spacing=4))
 
     def subject(self, state: State) -> object:
         return state.settings.training.data
@@ -113,6 +117,7 @@ class TrainingLab(Lab):
     def display(self, frame: TrainingFrame) -> None:
         self.frame, state = frame, self.session.state
         self._count.setText(f"Step {frame.steps:,}")
+        self._standing.setText(_standing(frame))
         losses = [each.losses for each in frame.networks.values()]
         self.losses.display(losses, frame.state.view.steps)
         colors = self.theme.colors.series
@@ -123,6 +128,13 @@ class TrainingLab(Lab):
             self._set_playing(self._is_playing and frame.steps < MOST_STEPS)
             if self._is_playing:
                 self._go_on(_STEPS_A_FRAME)
+
+    def begin(self) -> None:
+        if not self._is_playing:
+            self._toggle()
+
+    def pause(self) -> None:
+        self._set_playing(False)
 
     def reset(self) -> None:
         self.session.adopt(training=TrainingSettings())
@@ -177,3 +189,13 @@ class TrainingLab(Lab):
             signal, gradient = network.activations[depth], network.gradients[depth]
             sizes = f"of its signal {number(signal, 3)}, of its gradient {number(gradient, 3)}"
             self.probed.emit(f"{network.title}, layer {depth + 1}    size (RMS) {sizes}")
+
+
+def _standing(frame: TrainingFrame) -> str:
+    if not frame.steps:
+        return "Press Play, and watch the networks learn."
+    shares = {each.title: each.decisions.accuracy for each in frame.networks.values()}
+    last, *_, first = sorted(shares, key=shares.__getitem__)
+    if shares[first] - shares[last] < _NEAR:
+        return f"All are close, at about {shares[first]:.0%} right."
+    return f"{first} leads with {shares[first]:.0%} right. {last} has {shares[last]:.0%}."

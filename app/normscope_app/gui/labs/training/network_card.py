@@ -5,11 +5,11 @@ from PySide6.QtCore import QPointF, QRectF, Qt
 from PySide6.QtGui import QColor, QPainter, QPen, QPolygonF, QTransform
 
 from normscope.formats import Array
-from normscope.pictures.scales import NAN_COLOR
 from normscope.training.points import REACH, Points
 from normscope_app.gui.images import as_qimage
 from normscope_app.gui.labs.training.spreads import Spreads
 from normscope_app.gui.theme import Colors, Theme
+from normscope_app.gui.views.annotations import draw_hatching, draw_tag
 from normscope_app.gui.views.canvas import Canvas
 from normscope_app.gui.views.legend import Legend
 from normscope_app.gui.widgets import Card, Line, column, label, named, row
@@ -29,6 +29,12 @@ class Regions(Canvas):
         self._dots: list[QPolygonF] = []
         self.setMinimumHeight(60)
 
+    @property
+    def box(self) -> QRectF:
+        """The square that the regions fill."""
+        side = min(self.width(), self.height())
+        return QRectF((self.width() - side) / 2, (self.height() - side) / 2, side, side)
+
     def display(self, odds: Array, points: Points) -> None:
         if self._points is None or not np.array_equal(points.places, self._points.places):
             places = (points.places * (1, -1) / REACH + 1) / 2
@@ -41,23 +47,27 @@ class Regions(Canvas):
     def draw(self, painter: QPainter, colors: Colors) -> None:
         if self._odds is None:
             return
-        side = min(self.width(), self.height())
-        painter.translate((self.width() - side) / 2, (self.height() - side) / 2)
+        side = self.box.width()
+        painter.translate(self.box.topLeft())
         painter.setClipRect(QRectF(0, 0, side, side))
         painter.setRenderHints(
             QPainter.RenderHint.SmoothPixmapTransform | QPainter.RenderHint.Antialiasing
         )
+        if (is_nan := np.isnan(self._odds)).any():
+            draw_hatching(painter, QRectF(0, 0, side, side), colors)
         painter.drawImage(QRectF(0, 0, side, side), as_qimage(_painted(self._odds, colors.card)))
         for dots, color in zip(self._dots, _CLASSES, strict=True):
             painter.setPen(QPen(QColor(color), 0.02 * side, c=Qt.PenCapStyle.RoundCap))
             painter.drawPoints(QTransform.fromScale(side, side).map(dots))
+        if is_nan.all():
+            draw_tag(painter, QPointF(side, side) / 2, "NaN", colors)
 
 
 def _painted(odds: Array, ground: str) -> Array:
     first, second, undecided = (np.array(QColor(each).getRgb()) for each in (*_CLASSES, ground))
     leaning = 2 * odds[..., None] - 1
     rgba = undecided + _TINT * np.abs(leaning) * (np.where(leaning > 0, second, first) - undecided)
-    return np.where(np.isnan(leaning), NAN_COLOR, rgba).astype(np.uint8)
+    return np.where(np.isnan(leaning), 0, rgba).astype(np.uint8)
 
 
 class NetworkCard(Card):

@@ -1,0 +1,82 @@
+"""Draw the pictures of the gallery and the docs.
+
+With --all FOLDER and the window's flags, draw the gallery, every card and every lesson step there.
+"""
+
+import argparse
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from PySide6.QtWidgets import QApplication
+
+from normscope_app.gui.launch import settle
+from normscope_app.gui.window import SIZE, Window
+from normscope_app.model.gallery import CARDS
+from normscope_app.model.lessons import built_in_lessons
+from pictures.animation import write_animation
+from pictures.gallery import write_gallery
+from pictures.windows import open_card, opened, picture_of
+
+PICTURES = Path(__file__).resolve().parents[2] / "docs/pictures"
+_FOR_THE_DOCS = {
+    "normalization": ("overflow", "light"),
+    "model": ("model", "light"),
+    "training": ("training", "light"),
+    "superpixels": ("superpixels", "dark"),
+    "volume": ("scan", "dark"),
+}
+"""The card and the theme of each picture."""
+
+
+def _for_the_docs() -> Iterator[tuple[str, Window]]:
+    for name, (card, theme) in _FOR_THE_DOCS.items():
+        window = opened("--theme", theme)
+        open_card(window, card)
+        yield name, window
+        window.close_without_asking()
+    window = opened("--lesson", "fp16-overflow", "--theme", "light")
+    window.lessons.turn(1)
+    yield "lesson", window
+    window.show_gallery()
+    yield "gallery", window
+    window.close_without_asking()
+
+
+def _everything(size: tuple[int, int], *flags: str) -> Iterator[tuple[str, Window]]:
+    window = opened(*flags, size=size)
+    yield "first-start", window
+    window.show_gallery()
+    yield "gallery", window
+    for name in CARDS:
+        open_card(window, name)
+        yield f"card-{name}", window
+    for name, lesson in built_in_lessons().items():
+        window.lessons.start(lesson)
+        for step in range(len(lesson.steps)):
+            yield f"{name}-{step + 1}", window
+            window.lessons.turn(1)
+    window.close_without_asking()
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--all", type=Path, metavar="FOLDER")
+    parser.add_argument("--size", type=int, nargs=2, default=SIZE, metavar=("WIDTH", "HEIGHT"))
+    arguments, flags = parser.parse_known_args()
+    os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
+    _application = QApplication(["normscope", "-style", "Fusion"])
+    if arguments.all:
+        shots, folder = _everything(arguments.size, *flags), arguments.all
+    else:
+        write_gallery()
+        write_animation(PICTURES / "first-minute.webp")
+        shots, folder = _for_the_docs(), PICTURES
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, window in shots:
+        settle(window)
+        picture_of(window).save(folder / f"{name}.png", optimize=not arguments.all)
+
+
+if __name__ == "__main__":
+    main()
