@@ -37,7 +37,8 @@ class SliderDriver(QObject):
         self._timer = QTimer(self, interval=1, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(lambda: self._ticks.append(time.perf_counter()))
         window.presenter.shown.connect(self._hear)
-        window.lab.panels.panels[1].plot.viewport().installEventFilter(self)
+        *_, last = (panel for panel in window.lab.panels.panels if panel.isVisible())
+        last.plot.viewport().installEventFilter(self)
 
     def drag(self, moves: int) -> tuple[list[float], float]:
         """The milliseconds that each move took to show, and the GUI thread's longest pause."""

@@ -16,7 +16,7 @@ from normscope_resources import GALLERY
 
 _COLUMNS, _RECENT_FILES, _LESSONS = 4, 4, 6
 _MARGIN, _RADIUS = 12, 10
-_LEAST_SIZE, _LARGEST_SIZE = QSize(150, 190), QSize(460, 420)
+_LEAST_SIZE, _LARGEST_SIZE = QSize(128, 190), QSize(460, 420)
 _WRAPPED = Qt.TextFlag.TextWordWrap.value
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray
-from PySide6.QtWidgets import QMainWindow
+from PySide6.QtWidgets import QMainWindow, QWidget
 
 from normscope.loading.sources import Source
 from normscope_app.gui.file_opener import FileOpener
@@ -16,7 +16,7 @@ from normscope_app.gui.session import Session
 from normscope_app.jobs.opening import open_last
 from normscope_app.model.documents import session_text
 from normscope_app.model.start import Start
-from normscope_app.model.state import State
+from normscope_app.model.state import DETAILS, State
 
 
 class LastSession:
@@ -33,9 +33,11 @@ class LastSession:
 
     def restore_window(self) -> None:
         self._window.restoreGeometry(self._preferences.get("geometry", QByteArray()))
+
+    def restore_folds(self, controls: QWidget) -> None:
         opened = self._preferences.get("folds", [])
-        for name, fold in self._folds().items():
-            fold.heading.setChecked(name in opened)
+        for fold in controls.findChildren(Fold):
+            fold.heading.setChecked(fold.text() in opened)
 
     def resume(self, then: Callable[[], object]) -> bool:
         """Open what was on show last, and then call a function. Return False if nothing was."""
@@ -59,17 +61,14 @@ class LastSession:
     def remember(self) -> None:
         """Note the place. Labels and pasted data are left to a session or to the unsaved work."""
         preferences, session = self._preferences, self._session
-        opened = [name for name, fold in self._folds().items() if fold.heading.isChecked()]
+        opened = [each.text() for each in self._window.findChildren(Fold) if each.isExpanded()]
         if not self._window.isFullScreen():
             preferences.set("geometry", self._window.saveGeometry())
         if not session.state.lesson:  # A lesson arranges the window as its step needs it.
             preferences.set("folds", opened)
-            preferences.set("details", session.state.view.details)
+            for name in DETAILS:
+                preferences.set(name, getattr(session.state.view, name))
         state = replace(session.state, strokes=()).with_model_inputs(session.state.model.inputs)
         is_lasting = not any(map(self._runner.is_scratch, state.files))
         preferences.set("last_state", session_text(state) if is_lasting else "")
         preferences.set("last_file", str(session.file or ""))
-
-    def _folds(self) -> dict[str, Fold]:
-        """Return the folds by their titles, which differ from lab to lab."""
-        return {each.text(): each for each in self._window.findChildren(Fold)}

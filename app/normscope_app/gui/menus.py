@@ -115,15 +115,21 @@ def fill_view(
     def is_backend(name: str) -> bool:
         return session.state.backend == name
 
+    def has_details() -> bool:
+        return bool(presenter.lab.details_field)
+
+    def shows_details() -> bool:
+        return has_details() and getattr(session.state.view, presenter.lab.details_field)
+
     def toggle_details() -> None:
-        session.look(details=not session.state.view.details)
+        session.look(**{presenter.lab.details_field: not shows_details()})
 
     _add_all(menu, pages)
     menu.addSeparator()
     _add(menu, "Zoom in", lambda: presenter.lab.zoom(0.5), Key.ZoomIn)
     _add(menu, "Zoom out", lambda: presenter.lab.zoom(2), Key.ZoomOut)
     _add(menu, "Fit to window", partial(session.look, zoom=None), "Ctrl+0")
-    _add(menu, "Details", toggle_details, "Ctrl+D", checked=lambda: session.state.view.details)
+    _add(menu, "Details", toggle_details, "Ctrl+D", has_details, shows_details)
     _add_of_labs(menu, presenter, lambda lab: lab.menus().view)
     _add(
         menu,
@@ -212,6 +218,7 @@ def _add_of_labs(
             action.setVisible(lab is presenter.lab)
 
     presenter.refreshing.connect(follow)
+    follow()
 
 
 def _add_all(menu: QMenu, items: Iterable[MenuItem]) -> None:

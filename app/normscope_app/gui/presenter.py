@@ -31,11 +31,13 @@ class Presenter(QObject):
     Signals:
         refreshing: The state is about to be computed.
         shown: A frame has been handed to the lab.
+        rested: The frame on show is that of the state, and the controls have been left alone.
         failed: A frame could not be made, and the notice says why.
     """
 
     refreshing = Signal()
     shown = Signal(object)
+    rested = Signal()
     failed = Signal()
 
     def __init__(
@@ -50,12 +52,14 @@ class Presenter(QObject):
         self._has_begun = self._is_stopped = False
         self._settling = QTimer(self, singleShot=True, interval=SETTLE_MS)
         self._settling.timeout.connect(lambda: self.lab.analyse())
+        self._settling.timeout.connect(self.rested)
         session.changed.connect(self._follow)
         runner.fell_back.connect(self._stay_on_cpu)
-        for lab in labs.values():
-            lab.outdated.connect(self._refit)
-            lab.resumed.connect(self.refresh)
-            lab.corrected.connect(self._correct)
+
+    def listen_to(self, lab: Lab) -> None:
+        lab.outdated.connect(self._refit)
+        lab.resumed.connect(self.refresh)
+        lab.corrected.connect(self._correct)
 
     @property
     def lab(self) -> Lab:

@@ -31,9 +31,9 @@ class Sidebar(QFrame):
         self.setProperty("role", "sidebar")
         self._labs = labs
         self._session = session
-        self._folds = {name: lab.sidebar.findChildren(Fold) for name, lab in labs.items()}
-        controls = column(*(lab.sidebar for lab in labs.values()))
-        controls.setContentsMargins(10, 8, 10, 0)
+        self._folds: dict[Lab, list[Fold]] = {}
+        self._of_labs = controls = column()
+        controls.setContentsMargins(8, 8, 8, 0)
         self._scroll = scrolling(holding(controls))
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._arrays = holding(column(arrays))
@@ -41,10 +41,15 @@ class Sidebar(QFrame):
         self._controls = holding(column(self._arrays, (self._scroll, 1), spacing=0))
         self.stand = holding(column(margin=8))
         self.stand.hide()
-        footers = column(pin, *(lab.footer for lab in labs.values()))
+        self._footers = footers = column(pin)
         footers.setContentsMargins(10, 0, 10, 6)
         self.setLayout(column((self._controls, 1000), self.stand, None, footers, spacing=0))
         self._is_short = False
+
+    def add(self, lab: Lab) -> None:
+        self._folds[lab] = lab.sidebar.findChildren(Fold)
+        self._of_labs.addWidget(lab.sidebar)
+        self._footers.addWidget(lab.footer)
 
     def fit(self, is_short: bool) -> None:
         """Follow the size of the type. A window that is short of height leaves out the formula."""
@@ -66,7 +71,7 @@ class Sidebar(QFrame):
         self._arrays.setVisible(shows_input(state.lab))
 
     def count_changes(self) -> None:
-        for fold in self._folds[self._session.state.lab]:
+        for fold in self._folds[self._labs[self._session.state.lab]]:
             fold.count_changes()
 
     def highlight(self, name: str | None) -> None:
@@ -75,7 +80,7 @@ class Sidebar(QFrame):
         chosen = shown.controls.get(name or "")
         for control in (each for lab in self._labs.values() for each in lab.controls.values()):
             restyle(control, "highlighted", control is chosen)
-        for fold in self._folds[self._session.state.lab] if name else ():
+        for fold in self._folds[shown] if name else ():
             fold.heading.setChecked(chosen is not None and fold.isAncestorOf(chosen))
         if chosen and shown.sidebar.isAncestorOf(chosen):
             QTimer.singleShot(20, self, lambda: self._scroll.ensureWidgetVisible(chosen))

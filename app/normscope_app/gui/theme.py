@@ -90,6 +90,7 @@ class Theme(QObject):
         self._window, self.choice, self.colors = window, choice, LIGHT
         self._usual_font = QApplication.font()
         QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply)
+        self.apply()
 
     def choose(self, choice: str) -> None:
         self.choice = choice

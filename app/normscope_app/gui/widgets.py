@@ -145,6 +145,10 @@ class Line(QElidingLabel):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         self.setText(text)
 
+    def setText(self, text: str) -> None:  # noqa: N802 (Qt names it)
+        if text != self.text():  # Most lines are set anew for each frame.
+            super().setText(text)
+
 
 def button(text: str, name: str, action: Callable[[], object], tip: str = "") -> QPushButton:
     widget = named(QPushButton(text), name, text, tip)

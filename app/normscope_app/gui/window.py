@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEvent, QObject, QSettings, Qt
+from PySide6.QtCore import QEvent, QObject, QSettings, Qt, QTimer
 from PySide6.QtGui import (
     QCloseEvent,
     QDragEnterEvent,
@@ -26,8 +26,10 @@ from normscope_app.gui.exporter import Exporter
 from normscope_app.gui.file_opener import FileOpener
 from normscope_app.gui.gallery import Gallery
 from normscope_app.gui.labs import lab_class
+from normscope_app.gui.labs.built import BuiltLabs
 from normscope_app.gui.labs.lab import Lab, MenuItem
 from normscope_app.gui.last_session import LastSession
+from normscope_app.gui.lecture_mode import LectureMode
 from normscope_app.gui.lesson_card import LessonCard
 from normscope_app.gui.manual import Manual
 from normscope_app.gui.preferences import Preferences
@@ -42,7 +44,6 @@ from normscope_app.gui.views.bars import Notice, PinBar
 from normscope_app.gui.views.corner import Corner
 from normscope_app.gui.views.status import Status
 from normscope_app.gui.widgets import (
-    MovedWidget,
     ShrinkablePage,
     column,
     holding,
@@ -55,20 +56,20 @@ from normscope_app.jobs.context import PREPARING, JobContext, Progress
 from normscope_app.model.gallery import FIRST, GalleryCard
 from normscope_app.model.labs import LAB_NAMES, LabName, help_on
 from normscope_app.model.start import Start
-from normscope_app.model.state import PICTURES_FIRST, State
+from normscope_app.model.state import DETAILS, PICTURES_FIRST, State
 from normscope_resources import ICON
 
 SIZE, _LEAST_SIZE = (1280, 720), (860, 460)
 _SHORT = 42
 """A window of fewer lines of text than this leaves out what is least needed."""
+_MENUS = "File", "Edit", "View", "Lessons", "Help"
+_FINISH_MS = 600
+"""The other labs and the menus are built once the first result is shown, or after so long."""
 _UNSAVED = "Your unsaved work could not be kept. Close the window again to discard it."
 
 
 class Window(QMainWindow):
-    """The main window. Nothing is computed until `start` is called or the session is first set.
-
-    While a lesson is presented, only the step's control, the formula and the result are shown.
-    """
+    """The main window. Nothing is computed until `start` is called or the session is first set."""
 
     def __init__(
         self,
@@ -91,7 +92,9 @@ class Window(QMainWindow):
         self.setMinimumSize(*_LEAST_SIZE)
         self.setWindowIcon(QIcon(str(ICON)))
         self.preferences = Preferences(self, preferences)
-        view = replace(PICTURES_FIRST, details=self.preferences.get("details", False))
+        view = replace(
+            PICTURES_FIRST, **{name: self.preferences.get(name, False) for name in DETAILS}
+        )
         self.session = session = Session(State(view=view))
         self.runner = runner = JobRunner(
             session, JobContext(Inputs(max_values), color_maps(), session.state)
@@ -105,17 +108,20 @@ class Window(QMainWindow):
         )
         self.exporter = Exporter(self, session, runner, self.notice)
         self.lessons = LessonCard(session, runner, self.theme)
-        self.labs = {name: lab_class(name)(session, runner, self.theme) for name in LAB_NAMES}
+        self.labs = BuiltLabs(self._build_lab, self._install)
         self.presenter = Presenter(self.labs, session, runner, self.notice)
-        self._is_presenting = self._is_closed = False
+        self._is_closed = False
         self._may_ask = True
-        self._highlighted: str | None = None
-        self._moved: MovedWidget | None = None
         self._gallery: Gallery | None = None
         self._lay_out()
-        self._add_menus()
+        parts = self._toolbar, self._sidebar, self.lessons
+        self._lecture = LectureMode(self.presenter, self.theme, *parts)
+        self._menus = {title: self.menuBar().addMenu(f"&{title}") for title in _MENUS}
         self._connect()
-        self.theme.apply()
+        self._sync()
+        self._finishing = QTimer(self, singleShot=True)
+        self._finishing.timeout.connect(self._finish)
+        self._finishing.start(_FINISH_MS)
         self.resize(*SIZE)
         self._pages.setFocus()
 
@@ -182,12 +188,7 @@ class Window(QMainWindow):
         manual.turn_to("window.md" if self.shows_gallery else help_on(self.session.state.lab))
 
     def set_presenting(self, is_presenting: bool, full_screen: bool = True) -> None:
-        """Switch to the large type and the few controls of a lecture hall, or back."""
-        self._is_presenting = is_presenting
-        self.theme.set_large_type(is_presenting)
-        self._point_at(self._highlighted)
-        if full_screen and is_presenting != self.isFullScreen():
-            self.setWindowState(self.windowState() ^ Qt.WindowState.WindowFullScreen)
+        self._lecture.switch(is_presenting, full_screen)
 
     def _welcome_newcomer(self) -> None:
         def try_fp16() -> None:
@@ -201,7 +202,7 @@ class Window(QMainWindow):
         self._welcome = Notice("welcome")
         self.status = Status(self.session)
         self.setStatusBar(self.status)
-        self._toolbar = Toolbar(self.labs, self.session)
+        self._toolbar = Toolbar(LAB_NAMES, self.session)
         self._pin_bar = PinBar(self.session)
         self._sidebar = Sidebar(self.labs, self.session, self.opener.arrays, self._pin_bar)
         self.splash = named(label("Starting…", "muted"), "splash", "Starting")
@@ -210,9 +211,8 @@ class Window(QMainWindow):
         results = QStackedLayout()
         results.setStackingMode(QStackedLayout.StackingMode.StackAll)  # 6.8 ignores the keyword.
         results.addWidget(self.splash)
-        results.addWidget(
-            scrolling(ShrinkablePage(column(*(lab.page for lab in self.labs.values()))))
-        )
+        self._lab_pages = column()
+        results.addWidget(scrolling(ShrinkablePage(self._lab_pages)))
         right = column(self.lessons, (holding(results), 1))
         right.setContentsMargins(12, 8, 12, 8)
         self._result = holding(right)
@@ -225,15 +225,45 @@ class Window(QMainWindow):
         Corner(whole, self._sidebar, *notices)
         Corner(whole, self._sidebar, self._welcome, at_top=True)
 
-    def _add_menus(self) -> None:
-        add, presenter = self.menuBar().addMenu, self.presenter
+    def _build_lab(self, name: LabName) -> Lab:
+        return lab_class(name)(self.session, self.runner, self.theme)
+
+    def _install(self, lab: Lab) -> None:
+        """Put a new lab into the window, and connect it."""
+        for part in lab.page, lab.sidebar, lab.footer:
+            part.hide()
+        self._lab_pages.addWidget(lab.page)
+        self._sidebar.add(lab)
+        self.last_session.restore_folds(lab.sidebar)
+        self.presenter.listen_to(lab)
+        lab.probed.connect(partial(self._show_probe, lab))
+        lab.ran.connect(self.status.ran.setText)
+        lab.measured.connect(self.lessons.measure)
+        lab.refused.connect(self.notice.fail)
+        lab.told.connect(self.notice.tell)
+        lab.browsing.connect(self.opener.browse)
+        lab.exporting.connect(self.exporter.export)
+        lab.changed.connect(self.opener.adopt)
+        lab.copied.connect(self.exporter.copy)
+        self.opener.used.connect(lab.array_used)
+        self.theme.changed.emit()  # The lab's views take their colours and type from this.
+
+    def _finish_soon(self) -> None:
+        if self._finishing.isActive():
+            self.repaint()
+            self._finishing.start(0)
+
+    def _finish(self) -> None:
+        """Build the other labs, and fill the menus."""
+        self.labs.build_all(LAB_NAMES)
+        own, presenter = self._menus, self.presenter
         menus.fill_file(
-            add("&File"), presenter, self.opener, self.exporter, self.unsaved, self.close
+            own["File"], presenter, self.opener, self.exporter, self.unsaved, self.close
         )
-        menus.fill_edit(add("&Edit"), presenter, self.opener, self.exporter, self.session)
-        menus.fill_view(add("&View"), presenter, self.session, self.theme, self._page_items())
-        menus.fill_lessons(add("&Lessons"), self.lessons, self.opener)
-        menus.fill_help(add("&Help"), self.menuBar(), self.show_manual)
+        menus.fill_edit(own["Edit"], presenter, self.opener, self.exporter, self.session)
+        menus.fill_view(own["View"], presenter, self.session, self.theme, self._page_items())
+        menus.fill_lessons(own["Lessons"], self.lessons, self.opener)
+        menus.fill_help(own["Help"], self.menuBar(), self.show_manual)
         menus.fill_toolbar(self._toolbar, presenter, self.opener, self.exporter, self.lessons)
 
     def _page_items(self) -> Iterator[MenuItem]:
@@ -241,14 +271,14 @@ class Window(QMainWindow):
             return self.session.state.lab == name and not self.shows_gallery
 
         def toggle_presenting() -> None:
-            self.set_presenting(not self._is_presenting)
+            self.set_presenting(not self._lecture.is_on)
 
         yield MenuItem("Gallery", self.show_gallery, "Ctrl+G", checked=lambda: self.shows_gallery)
-        for key, name in enumerate(self.labs, 1):
+        for key, name in enumerate(LAB_NAMES, 1):
             show = partial(self.show_lab, name)
             yield MenuItem(name.title(), show, f"Ctrl+{key}", checked=partial(is_lab, name))
         keys = QKeySequence.StandardKey.FullScreen
-        yield MenuItem("Present", toggle_presenting, keys, checked=lambda: self._is_presenting)
+        yield MenuItem("Present", toggle_presenting, keys, checked=lambda: self._lecture.is_on)
 
     def _connect(self) -> None:
         self._toolbar.gallery_chosen.connect(self.show_gallery)
@@ -256,8 +286,8 @@ class Window(QMainWindow):
         self._toolbar.browsing.connect(self.opener.browse)
         self.opener.opened.connect(self.show_lab)
         self.theme.chosen.connect(partial(self.preferences.set, "theme"))
-        self.presenter.shown.connect(self._sidebar.count_changes)
-        self.presenter.shown.connect(self._sync_toolbar)
+        self.presenter.rested.connect(self._sidebar.count_changes)
+        self.presenter.rested.connect(self._sync_toolbar)
         self.runner.progressed.connect(self._show_progress)
         self.runner.failed.connect(self.notice.fail)
         self.theme.changed.connect(self._fit)
@@ -271,26 +301,17 @@ class Window(QMainWindow):
         self.session.changed.connect(self._follow)
         self.opener.reloaded.connect(self.presenter.refresh)
         self.opener.lesson_opened.connect(self.lessons.start)
-        self.lessons.stepped.connect(self._point_at)
+        self.lessons.stepped.connect(self._enter_step)
         self.lessons.faulted.connect(self.notice.fail)
         self.lessons.stepped.connect(self.presenter.refresh)
-        for lab in self.labs.values():
-            lab.probed.connect(self.status.probe.setText)
-            lab.ran.connect(self.status.ran.setText)
-            lab.measured.connect(self.lessons.measure)
-            lab.refused.connect(self.notice.fail)
-            lab.told.connect(self.notice.tell)
-            lab.browsing.connect(self.opener.browse)
-            lab.exporting.connect(self.exporter.export)
-            lab.changed.connect(self.opener.adopt)
-            lab.copied.connect(self.exporter.copy)
-            self.opener.used.connect(lab.array_used)
+        for done in self.presenter.shown, self.presenter.failed:
+            done.connect(self._finish_soon)
 
     def _sync(self) -> None:
-        state = self.session.state
+        state, shown = self.session.state, self.lab
         self._sidebar.sync()
         for lab in self.labs.values():
-            lab.page.setVisible(lab is self.lab)
+            lab.page.setVisible(lab is shown)
         self.lab.sync()
         self._pin_bar.display(state, self.lab.can_pin)
         self._sync_toolbar()
@@ -299,36 +320,20 @@ class Window(QMainWindow):
     def _sync_toolbar(self) -> None:
         self._toolbar.display(self.lab, self.shows_gallery)
 
-    def _point_at(self, name: str | None) -> None:
-        """Mark the control that a step is about; None ends the lesson."""
-        if name is not None:
+    def _enter_step(self, highlighted: str | None) -> None:
+        if highlighted is not None:
             self.show_lab()
-        self._put_control_back()
-        self._sidebar.highlight(name)
-        self._highlighted, control = name, self.lab.controls.get(name or "")
-        self._toolbar.setHidden(self._is_presenting and name is not None)
-        if not self._is_presenting or name is None:
-            return
-        self._sidebar.show_controls(False)
-        self._sidebar.setVisible(self.lab.has_formula)
-        if control and self._sidebar.isAncestorOf(control):
-            stand = self._sidebar.stand if self.lab.has_formula else self.lessons.stand
-            self.lessons.stand.setFixedWidth(self._sidebar.width())
-            self._moved = MovedWidget(control, stand)
 
     def _follow(self, before: State) -> None:
         state = self.session.state
         if before.unviewed != state.unviewed:
             self._welcome.dismiss()
         if before.lab != state.lab:
-            self._put_control_back()
+            self._lecture.put_control_back()
 
-    def _put_control_back(self) -> None:
-        if self._moved:
-            self._moved.put_back()
-        self._moved = None
-        self._sidebar.show_controls(True)
-        self._sidebar.show()
+    def _show_probe(self, lab: Lab, text: str) -> None:
+        if lab is self.lab:  # A picture that is being hidden repeats the last move of the mouse.
+            self.status.probe.setText(text)
 
     def _show_progress(self, progress: Progress | None) -> None:
         self.status.show_progress(progress)
@@ -354,7 +359,7 @@ class Window(QMainWindow):
 
     def _fit(self) -> None:
         is_short = self.height() < _SHORT * self.fontMetrics().height()
-        self._sidebar.fit(is_short and not self._is_presenting)
+        self._sidebar.fit(is_short and not self._lecture.is_on)
         for lab in self.labs.values():
             lab.fit_height(is_short)
 
@@ -384,6 +389,7 @@ class Window(QMainWindow):
         if not self._is_closed and self.splash.isHidden():  # Or nothing has been shown yet.
             self.last_session.remember()
         self._is_closed = True
+        self._finishing.stop()
         self.hide()
         if self.unsaved:
             self.unsaved.close()

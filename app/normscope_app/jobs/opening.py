@@ -29,7 +29,7 @@ from normscope_app.model.gallery import GalleryCard
 from normscope_app.model.labs import lab_using, shows_input
 from normscope_app.model.model_choice import ModelChoice
 from normscope_app.model.start import Start
-from normscope_app.model.state import PICTURES_FIRST, Settings, State
+from normscope_app.model.state import DETAILS, PICTURES_FIRST, Settings, State
 
 _USUAL_NAMES = {"input": "input", "device_output": "output"}
 _UNKNOWN_LENGTH = 4
@@ -206,7 +206,7 @@ def open_last(context: JobContext, text: str) -> Iterator[State]:
 
 
 def _sample(context: JobContext) -> State:
-    view = replace(PICTURES_FIRST, details=context.latest.view.details)
+    view = replace(PICTURES_FIRST, **{name: getattr(context.latest.view, name) for name in DETAILS})
     return with_input(State(view=view), State.source, context.inputs).state
 
 

@@ -67,7 +67,8 @@ class View:
         output: What stands beside the input. "both" is the output, and the error if that shows.
         picture: Whether superpixels are shown by their borders, by their fill, or both ways.
         pane: What stands below the pictures of the normalization lab.
-        details: Whether that is shown, and likewise the other labs' tables and scores.
+        details: Whether that and the histograms are shown.
+        tables: Whether the other labs' details are: scores, rounds, causes and layers.
         enlarged: The part of the page that is given most of the room.
         value: The number whose bits are shown, as it was typed.
         steps: How far the networks of the training lab have learned.
@@ -95,6 +96,7 @@ class View:
     picture: Literal["borders", "fill", "both"] = "both"
     pane: Literal["stages", "sweep", "device", "formats", "kinds"] = "stages"
     details: bool = True
+    tables: bool = True
     enlarged: Literal["none", "pane", "losses", "bars", "chart", "table"] = "none"
     value: str = "0.1"
     steps: int = 0
@@ -124,8 +126,10 @@ class View:
         return replace(self, **{name: getattr(View, name) for name in dropped})
 
 
-PICTURES_FIRST = View(output="output", picture="borders", details=False)
+PICTURES_FIRST = View(output="output", picture="borders", details=False, tables=False)
 """The view of new work."""
+DETAILS = "details", "tables"
+"""The fields of a view that the window remembers for new work."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from normscope.superpixels.methods.statistics import SuperpixelStatistics
 
 _MOST_ELLIPSES, _CORNERS = 3000, 20
 ELLIPSE_DEVIATIONS = 2
-_BRIGHTNESS, _MIDDLE_GREY = np.array([0.3, 0.6, 0.1, 0], np.float32), 140
+_MIDDLE_GREY = 140
 
 
 def on_screen(labels: Array, cut: Cut, viewport: Viewport, stride: int = 1) -> Array:
@@ -38,12 +38,14 @@ def tint(rgba: Array, where: Array, color: tuple[int, ...], opacity: float) -> N
 def contrast(rgba: Array, where: Array, opacity: float) -> None:
     """Lighten some pixels where the picture is dark and darken them where it is light, in place."""
     pixels, chosen = rgba.reshape(-1, 4), np.flatnonzero(where)
-    colors = pixels.take(chosen, axis=0).astype(np.float32)
-    is_dark = colors @ _BRIGHTNESS < _MIDDLE_GREY
-    colors *= 1 - opacity
-    colors[:, :3] += (is_dark * np.float32(255 * opacity))[:, None]
-    colors[:, 3] = 255
-    pixels.view(np.uint32)[chosen] = colors.astype(np.uint8).view(np.uint32)
+    colors = pixels.view(np.uint32).take(chosen)[:, None].view(np.uint8)
+    red, green, blue = colors[:, :3].T.astype(np.uint16)
+    is_dark = 3 * red + 6 * green + blue < 10 * _MIDDLE_GREY
+    darkened = (np.arange(256) * (1 - opacity)).astype(np.uint8).take(colors).view(np.uint32)
+    lift = int(255 * opacity)
+    added = np.array([(0, 0, 0, 255), (lift, lift, lift, 255)], np.uint8)
+    added[:, 3] -= int(255 * (1 - opacity))
+    pixels.view(np.uint32)[chosen] = darkened + added.view(np.uint32).take(is_dark, axis=0)
 
 
 def opaque(rgb: Array) -> Array:

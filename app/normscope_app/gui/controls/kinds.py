@@ -18,16 +18,23 @@ class KindChooser(QFrame):
     def __init__(self) -> None:
         super().__init__()
         self.setProperty("role", "row")
-        self._kinds: dict[str, Normalization] = {}
-        self._choice = Choice({}, lambda kind: self.chosen.emit(self._kinds[kind])).shrinkable()
+        self._shown: tuple[Layout, Normalization] | None = None
+        self._key: object = None
+        self._choice = Choice({}, self._choose).shrinkable()
         self._choice.setPlaceholderText("Another kind")
         tip = "Sets the operator, the axes and the groups, and leaves all else as it is."
         self.setLayout(headed("Kind of norm", named(self._choice, "kind", "Kind of norm", tip)))
 
     def display(self, settings: Normalization, layout: Layout) -> None:
-        self._kinds = kinds_for(layout, settings)
-        self._choice.offer({kind: KIND_TITLES[kind] for kind in self._kinds})
-        self._choice.display(kind_of(layout, settings))
+        self._shown = layout, settings
+        if (key := (layout, settings.operator, settings.axes, settings.groups)) != self._key:
+            self._key = key
+            self._choice.offer({kind: KIND_TITLES[kind] for kind in kinds_for(layout, settings)})
+            self._choice.display(kind_of(layout, settings))
+
+    def _choose(self, kind: str) -> None:
+        assert self._shown is not None
+        self.chosen.emit(kinds_for(*self._shown)[kind])
 
     @property
     def is_known(self) -> bool:

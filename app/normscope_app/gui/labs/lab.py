@@ -74,6 +74,7 @@ class Lab(QObject):
         can_pin: Whether it can show a pinned result beside the current one.
         can_script: Whether the library and the commands can give its result.
         has_file: Whether its subject is something that the user opens.
+        details_field: The field of the view that says whether its details are open, if it has any.
         needs_photograph: Whether a sample that is no picture gives way to one when it is entered.
 
     Signals:
@@ -113,6 +114,7 @@ class Lab(QObject):
     can_script = True
     has_file = True
     needs_photograph = False
+    details_field = ""
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()

@@ -104,11 +104,11 @@ class Annotations(pg.GraphicsObject):
             return
         if picture.has_room_for_numbers:
             _draw_numbers(painter, picture, to_screen, self._theme.colors)
-        elif self.names_faults:
-            _draw_faults(painter, picture, to_screen, self._theme.colors)
         for color, width in (QColor(0, 0, 0, 170), 3), (QColor("white"), 1):
             painter.setPen(QPen(color, width))
             self._draw_pointers(painter, to_screen, picture.has_room_for_numbers)
+        if self.names_faults and not picture.has_room_for_numbers:
+            _draw_faults(painter, picture, to_screen, self._theme.colors)
 
     def _draw_pointers(self, painter: QPainter, to_screen: QTransform, has_numbers: bool) -> None:
         if self.outline:

@@ -96,5 +96,8 @@ def _draw_cell(painter: QPainter, box: QRectF, cell: GridCell) -> None:
     tag = QRectF(picture.topLeft(), painter.fontMetrics().size(0, cell.caption).toSizeF()).adjusted(
         0, 0, 6, 0
     )
+    painter.save()
+    painter.setClipRect(picture)
     painter.fillRect(tag, QColor(0, 0, 0, 170))
     write(painter, tag.adjusted(3, 0, 0, 0), cell.caption, "white", LEFT)
+    painter.restore()

@@ -8,7 +8,7 @@ import numpy as np
 import pyqtgraph as pg
 from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QKeyEvent
-from PySide6.QtWidgets import QWidget
+from PySide6.QtWidgets import QSizePolicy, QWidget
 
 from normscope.pictures.picture import Picture
 from normscope.pictures.viewport import Box
@@ -66,6 +66,8 @@ class Panel(QWidget):
         self.plot.view.mouseDragEvent = self._drag
         self._show_axes(False)
         self.plot.view.setLimits(minXRange=0.5, maxXRange=1e11)
+        # Linked pictures must be equally wide, whatever stands in their headers.
+        self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.header = row((self.title, 1))
         self.header.addStrut(self.fontMetrics().height() + 6)
         self.setLayout(column(self.header, (self.plot, 1), self.bar, spacing=2))

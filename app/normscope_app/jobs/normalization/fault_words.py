@@ -8,13 +8,15 @@ from normscope.normalization.sets import AxisSets
 from normscope.pictures.faults import Fault
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
 
+_MOST_COUNTED = 1 << 21
+"""Counting the sets of a larger tensor would hold up its frame."""
 _UNCOUNTED: dict[Fault, str] = {"nan": "NaN", "inf": "Infinity", "lost": "These became 0"}
 
 
 def words_for(outcome: NormalizationOutcome, noun: str, fault: Fault) -> str:
     """Return words such as "16 rows are NaN", or fewer where no set is wholly so."""
     sets = outcome.trials.problem.sets
-    if not isinstance(sets, AxisSets):
+    if not isinstance(sets, AxisSets) or outcome.result.output.size > _MOST_COUNTED:
         return _UNCOUNTED[fault]
     flags = sets.split(_flagged(outcome.result.output, fault))
     across = tuple(axis for axis, length in enumerate(sets.shape) if length == 1)

@@ -73,6 +73,8 @@ _MOST_CAUSES_SHOWN = 2
 class ModelLab(Lab):
     """The verdicts on a whole network, their causes, the headroom by depth, and the layers."""
 
+    details_field = "tables"
+
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
         self.frame: ModelFrame | None = None
@@ -139,7 +141,7 @@ class ModelLab(Lab):
         self._causes_card = Card(column(self.causes, margin=4))
         self._counts = named(Line(), "scan_counts", "Causes and layers")
         self._open_details, self._close_details = (
-            details_button(self.session, opens) for opens in (True, False)
+            details_button(self.session, self.details_field, opens) for opens in (True, False)
         )
         buttons = self.verdict.weigh, self._open_details, self._close_details
         self._counts.setIndent(6)
@@ -163,7 +165,7 @@ class ModelLab(Lab):
         model = self.session.state.model
         self._file.display(model.inputs)
         view = self.session.state.view
-        has_tables = view.details and view.enlarged != "chart"
+        has_tables = view.tables and view.enlarged != "chart"
         self.chart.setHidden(has_tables and view.enlarged == "table")
         self._open_details.setHidden(has_tables)
         for part in self._details, self._close_details:

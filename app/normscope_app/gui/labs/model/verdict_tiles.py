@@ -7,13 +7,13 @@ from normscope.models.results.findings import Findings
 from normscope.models.results.outcomes import Outcome, outcome_of_fix, outcome_on
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.tone_icon import ToneIcon
-from normscope_app.gui.widgets import Card, Line, column, label, named, restyle, row, tooltip
+from normscope_app.gui.widgets import Card, column, label, named, restyle, row, tooltip
 
 
 class _Tile(Card):
     def __init__(self, theme: Theme, name: str) -> None:
         super().__init__()
-        self._where, self._icon = Line("muted"), ToneIcon(theme, 30)
+        self._where, self._icon = label(role="muted", wrap=True), ToneIcon(theme, 30)
         self._word = named(label(role="word"), f"word_{name}", "Verdict")
         self._why = named(label(wrap=True), f"why_{name}", "The reason for the verdict")
         self._why.setMinimumWidth(1)

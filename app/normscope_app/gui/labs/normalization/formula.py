@@ -30,7 +30,7 @@ def worked_formula(settings: Normalization, terms: Terms, output: float, ink: st
     result = f"= {right}{got}"
     if terms.is_skipped:
         return captioned(fraction("<i>y</i> = ", number(terms.x), None, "", ink), "a skipped set")
-    top = number(terms.x) + ("" if terms.centre is None else _signed(-terms.centre))
+    top = number(terms.x) + (_signed(-(terms.centre or 0)) if operator.centre else "")
     divisor = None
     if operator.spread and terms.spread is not None:
         size = number(terms.spread)

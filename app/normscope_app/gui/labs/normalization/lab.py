@@ -81,6 +81,7 @@ class NormalizationLab(PictureLab):
     """The lab with the verdict, the input beside its output or error, and the details."""
 
     settings_class = Normalization
+    details_field = "details"
     panel_names = "input_view", "output_view", "error_view"
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
@@ -136,7 +137,7 @@ class NormalizationLab(PictureLab):
         self._build_details()
         self._build_choice_of_pictures()
         self.brief = named(BriefStages(self.theme), "brief_stages", "Stages of one set")
-        more = details_button(self.session, opens=True)
+        more = details_button(self.session, self.details_field, opens=True)
         self._strip = on_screen_only(Card(row((self.brief, 1), more, margin=6)))
         self.controls |= {"value": self.formats.field, "slices": self.slices}
         parts = self.slices, (self.panels, 1), self._strip, (self._bottom, 1)
@@ -180,7 +181,9 @@ class NormalizationLab(PictureLab):
             self.tabs.addTab(pane, _PANE_TITLES.get(name, name.title()))
             self.cards[self.tabs.tabText(self.tabs.count() - 1)] = pane
         self.tabs.currentChanged.connect(lambda at: self.session.look(pane=[*self._panes][at]))
-        self.tabs.setCornerWidget(on_screen_only(details_button(self.session, opens=False)))
+        self.tabs.setCornerWidget(
+            on_screen_only(details_button(self.session, self.details_field, opens=False))
+        )
         on_screen_only(self.tabs.tabBar())
         self.cards["Histograms"] = self._histogram_card = Card(column(self.histograms, margin=7))
         self._bottom = holding(row((self.tabs, 5), (self._histogram_card, 1)))

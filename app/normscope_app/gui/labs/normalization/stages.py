@@ -113,14 +113,20 @@ def _title(painter: QPainter, stage: StageValue, box: QRectF) -> str:
     name = stage.stage.capitalize()
     both = f"{name}: {stage.meaning}"
     has_room = painter.fontMetrics().horizontalAdvance(both) < box.width()
-    return both if has_room and stage.meaning != stage.stage else name
+    if has_room and stage.meaning != stage.stage:
+        return both
+    return painter.fontMetrics().elidedText(name, Qt.TextElideMode.ElideRight, int(box.width()) + 8)
 
 
 def _brief(painter: QPainter, stage: StageValue, fails: bool, box: QRectF) -> str:
-    """Return a stage's value, after the exact one if it fails and there is room."""
-    both = f"{number(stage.exact, 5)} → {number(stage.value, 5)}"
-    has_room = painter.fontMetrics().horizontalAdvance(both) < box.width()
-    return both if fails and has_room else number(stage.value, 5)
+    """Return a stage's value in the digits that fit, after the exact one if it fails."""
+    texts = [number(stage.value, digits) for digits in (5, 3, 1)]
+    if fails:
+        texts.insert(0, f"{number(stage.exact, 5)} → {texts[0]}")
+    fitting = (
+        text for text in texts if painter.fontMetrics().horizontalAdvance(text) < box.width()
+    )
+    return next(fitting, "")
 
 
 def _ink(colors: Colors, fails: bool) -> str:

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QWidget
 
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.tone_icon import ToneIcon
-from normscope_app.gui.widgets import Line, button, named, restyle, row, tooltip
+from normscope_app.gui.widgets import Line, button, label, named, restyle, row, tooltip
 
 
 class VerdictBar(QWidget):
@@ -18,7 +18,8 @@ class VerdictBar(QWidget):
     def __init__(self, theme: Theme) -> None:
         super().__init__()
         self._icon = ToneIcon(theme)
-        self.headline = named(Line("verdict"), "verdict", "Verdict")
+        self.headline = named(label(role="verdict", wrap=True), "verdict", "Verdict")
+        self.headline.setMinimumWidth(1)
         self.detail = named(Line("muted"), "verdict_detail", "Details of the verdict")
         self._show = button("Show me", "show", self.show_worst.emit, "Jump to the worst value.")
         self._in_place = button("Fix, same formats", "fix_in_place", self.apply_fix_in_place.emit)

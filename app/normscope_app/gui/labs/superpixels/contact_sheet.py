@@ -1,5 +1,7 @@
 """The page that shows the image under a grid of two priors."""
 
+from PySide6.QtCore import Qt
+
 from normscope import Superpixels
 from normscope.diagnosis.wording import value_text
 from normscope.settings import settings_of
@@ -8,7 +10,7 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.grids import Grid, GridCell
-from normscope_app.gui.widgets import Card, Choice, column, label, named, on_screen_only, row
+from normscope_app.gui.widgets import Card, Choice, Line, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.superpixels import analyses
 
@@ -59,9 +61,12 @@ class ContactSheet(Card):
         )
         self.grid = named(Grid(theme), "contact_sheet", "Contact sheet")
         self.grid.picked.connect(self._adopt)
-        hint = label("The framed cell has your settings. Click another to adopt it.", "muted")
+        hint = Line("muted", "The framed cell has your settings. Click another to adopt it.")
+        hint.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        for choice in self._down, self._across:
+            choice.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         priors = label("Down", "muted"), self._down, label("Across", "muted"), self._across
-        self.setLayout(column(row(*priors, None, on_screen_only(hint)), (self.grid, 1), margin=7))
+        self.setLayout(column(row(*priors, (hint, 1)), (self.grid, 1), margin=7))
 
     def refresh(self, data: object) -> None:
         """Start afresh, unless the sheet on show is complete and still holds for these arrays."""

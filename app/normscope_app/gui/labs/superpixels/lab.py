@@ -76,6 +76,7 @@ class SuperpixelLab(PictureLab):
     settings_class = Superpixels
     panel_names = "borders_view", "fill_view"
     needs_photograph = True
+    details_field = "tables"
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
@@ -155,12 +156,12 @@ class SuperpixelLab(PictureLab):
         )
         self._steps = holding(row(*steps, spacing=0))
         self.pages = Switch("pages", _PICTURES | _PAGES, self._turn_to, "switch")
-        self._open_scores = details_button(self.session, True, "Scores")
-        self._close_scores = details_button(self.session, False, "Scores")
+        self._open_details = details_button(self.session, self.details_field, True, "Details")
+        self._close_details = details_button(self.session, self.details_field, False, "Details")
         self._image.reading.setAlignment(Qt.AlignmentFlag.AlignRight)
         self.panels.panels[0].header.addWidget(on_screen_only(self._image.reading), 2)
-        scores = self._open_scores, self._close_scores
-        return row((self._headline, 1), self._steps, self.pages, *scores)
+        details = self._open_details, self._close_details
+        return row((self._headline, 1), self._steps, self.pages, *details)
 
     def _turn_to(self, name: str) -> None:
         """Show the result in one of its forms, or one of the other pages."""
@@ -184,9 +185,9 @@ class SuperpixelLab(PictureLab):
         buttons["borders"].setText("Slices" if self._shows_volume else _PICTURES["borders"])
         for name in "fill", "both":
             buttons[name].setHidden(self._shows_volume)
-        has_details = state.view.details
-        self._open_scores.setHidden(has_details)
-        for part in self._close_scores, self.scores:
+        has_details = state.view.tables
+        self._open_details.setHidden(has_details)
+        for part in self._close_details, self.scores:
             part.setVisible(has_details)
         self.timeline.setVisible(has_details and state.settings.superpixels.method == "bass")
 
@@ -234,8 +235,11 @@ class SuperpixelLab(PictureLab):
             self.layout = Layout.guess(frame.photo.srgb.shape, from_image_file=True)
             self.sync()
         self.ran.emit(shown.ran)
-        self._headline.setText(headline(frame))
-        self.scores.display(frame, self._flipped)
+        # Scores follow their picture at once, and the line would flicker without them.
+        if frame.scores or shown.is_preview or not is_same_photo:
+            self._headline.setText(headline(frame))
+        if frame.state.view.tables:
+            self.scores.display(frame, self._flipped)
         self._image.display(frame.photo.reading, frame.slices)
         if (warned := (frame.state.unviewed, frame.warnings)) != self._warned:
             self._warned = warned
