@@ -9,6 +9,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
 
 from normscope_app.gui.folds import Fold
+from normscope_app.gui.widgets import Switch
 
 LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
 
@@ -64,7 +65,7 @@ class User:
             for fold in lab.sidebar.findChildren(Fold):
                 if fold.isAncestorOf(widget) and not fold.heading.isChecked():
                     self.click(fold.heading.objectName())
-        if lab.page.findChild(QWidget, name) and not self.state.view.details:
+        if lab.page.findChild(QWidget, name) and self.sees("details"):
             self.click("details")
 
     def reads(self, name):
@@ -76,8 +77,12 @@ class User:
         self.wait()
 
     def choose(self, name, text):
-        """Pick from a drop-down with the keyboard, by an entry's text or its name in code."""
+        """Pick from a drop-down or a row of buttons, by an entry's text or its name in code."""
         box = self.find(name)
+        if isinstance(box, Switch):
+            (chosen,) = (b for value, b in box.buttons.items() if text in (value, b.text()))
+            self.click(chosen.objectName())
+            return
         index = max(box.findText(text), box.findData(text))
         assert index >= 0, text
         box.showPopup()

@@ -33,14 +33,14 @@ def start(qtbot, tmp_path, monkeypatch, store):
     monkeypatch.setattr(presenter, "SETTLE_MS", 10)
     QApplication.setAttribute(Qt.ApplicationAttribute.AA_DontUseNativeDialogs)
 
-    def opened(*words):
+    def opened(*words, resumes=False):
         arguments = parser_for(None).parse(list(map(str, words)))
         preferences = QSettings(str(store.with_name("preferences.ini")), QSettings.Format.IniFormat)
         window = Window(preferences=preferences, work_folder=store)
         qtbot.addWidget(window, before_close_func=Window.close_without_asking)
         window.show()
         window.set_presenting(arguments.present, full_screen=False)
-        window.start(start_of(arguments))
+        window.start(start_of(arguments), resumes)
         user = User(qtbot, window)
         user.wait()
         return user

@@ -69,11 +69,10 @@ def test_the_teacher_runs_a_lesson_and_exports_its_figure(start):
     for name in "figure.png", "figure.svg":
         user.menu("Export figure…")
         user.answer(here(name))
-    assert (ns.load("figure.png")[..., :3] == (255, 0, 255)).all(-1).any(), (
-        "the colour bar's key for NaN"
-    )
+    darkest_orange = 0x7F, 0x4A, 0x08
+    assert (ns.load("figure.png")[..., :3] == darkest_orange).all(-1).any(), "the colour bar's end"
     assert QSvgRenderer("figure.svg").isValid()
-    assert all(part in Path("figure.svg").read_text() for part in ("<image", "Output", "NaN"))
+    assert all(part in Path("figure.svg").read_text() for part in ("<image", "Output", "Input"))
 
 
 def test_the_researcher_tunes_priors_and_runs_them_on_a_folder(start):
@@ -159,6 +158,7 @@ def test_a_session_comes_back_with_the_same_result_and_view(start):
     first = a_bf16_layer(start)
     first.choose("rows_axis", "channels (6)")
     QTest.keyClick(first.find("index_0"), Qt.Key.Key_End)
+    first.choose("output", "Error")
     first.choose("error", "Relative error")
     first.wheel("input_view", 2, 2, notches=3)
     first.press("Ctrl+S")
@@ -167,7 +167,7 @@ def test_a_session_comes_back_with_the_same_result_and_view(start):
     second = start("work.json")
     assert second.state == first.state
     np.testing.assert_array_equal(second.output, first.output)
-    for view in "input_view", "output_view", "error_view":
+    for view in "input_view", "error_view":
         np.testing.assert_array_equal(second.looks_at(view), first.looks_at(view))
 
 
@@ -187,7 +187,7 @@ def test_a_session_whose_input_has_moved_asks_for_it_and_keeps_its_settings(star
 
 @pytest.mark.parametrize(
     ("item", "name"),
-    [("Export figure…", "a.svg"), ("Export figure…", "a.png"), ("Save session…", "a.json")],
+    [("Export figure…", "a.svg"), ("Export figure…", "a.png"), ("Save session as…", "a.json")],
 )
 def test_a_full_disk_leaves_the_file_that_was_there(start, file_size_limit, item, name):
     user = start("sample:fading-rows")

@@ -12,7 +12,6 @@ from pytest import approx  # noqa: PT013
 import normscope as ns
 from normscope.normalization.kinds import kinds_for
 from normscope_app.model.lessons import built_in_lessons, load_lesson
-from normscope_app.model.start import Start
 
 
 def rows(step):
@@ -222,7 +221,7 @@ TASKS = {
     ),
     ("normalization", 5): (lambda user: user.type("groups", "2"), lambda s, _: s.sets == 8),
     ("normalization", 6): (
-        lambda user: user.drag("index_0", 300),
+        lambda user: user.drag("index_0", 900),
         lambda s, _: s.frame.state.view.index[0] == 3,
     ),
     ("four-norms", 3): (lambda user: user.click("kind_instance"), lambda s, _: s.sets == 32),
@@ -295,7 +294,7 @@ TASKS = {
         lambda s, _: s.input_high < 8 and s.broken == 0,
     ),
     ("weight-patches", 3): (
-        lambda user: user.drag("index_0", 500),
+        lambda user: user.drag("index_0", 900),
         lambda s, _: s.frame.state.view.index[0] == 1,
     ),
     ("superpixel-priors", 3): (
@@ -404,7 +403,7 @@ def test_an_answer_waits_to_be_asked_for_and_the_last_step_offers_the_next_lesso
 
 def test_presenting_shows_only_the_control_of_the_step_and_exports_slides(start):
     user = start("--lesson", "epsilon", "--present")
-    assert [user.sees(name) for name in ("eps", "eps_at", "operator")] == [True, False, False]
+    assert [user.sees(name) for name in ("eps", "kind", "of_formula")] == [True, False, False]
     user.type("eps_value", "0.5")
     assert user.state.settings.normalization.eps == 0.5
     user.menu("Export figure…")
@@ -412,17 +411,15 @@ def test_presenting_shows_only_the_control_of_the_step_and_exports_slides(start)
     user.qtbot.waitUntil(Path("slide.png").exists)
     assert ns.load("slide.png").shape[:2] == (1080, 1920)
     user.click("lesson_close")
-    assert all(user.sees(name) for name in ("eps", "eps_at", "operator", "output_view", "panes"))
+    assert all(user.sees(name) for name in ("eps", "kind", "of_formula", "output_view", "details"))
 
 
 def test_a_newcomer_is_offered_the_first_lesson(start):
     user = start()
-    user.window.welcome()
-    user.window.start(Start())
-    user.wait()
-    user.click("welcome_action")
+    user.click("gallery_tab")
+    user.click("lesson_normalization")
     assert user.window.lessons.lesson.title == "What normalization does"
-    assert not user.sees("welcome")
+    assert (user.sees("gallery"), user.sees("output_view")) == (False, True)
 
 
 def test_a_lesson_with_faults_in_later_steps_warns_and_opens(start):
@@ -509,7 +506,7 @@ def test_a_session_comes_back_at_its_step_with_the_students_changes(start):
     user = start("--lesson", "epsilon")
     user.click("lesson_next")
     user.type("eps_value", "0.5")
-    user.menu("Save session…")
+    user.menu("Save session as…")
     user.answer("s.json")
     again = start("s.json")
     assert again.reads("lesson_task").startswith("✓")

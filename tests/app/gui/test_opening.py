@@ -45,11 +45,15 @@ def test_open_drop_and_paste(start):
 
 def test_every_sample_opens_from_its_menu(start):
     user = start()
-    for item, sample in zip(user.find("samples").menu().actions(), SAMPLES.values(), strict=True):
+    (menu := user.find("input_name").menu()).aboutToShow.emit()
+    for item, sample in zip(menu.actions()[1:], SAMPLES.values(), strict=True):
         item.trigger()
         user.wait()
         if sample.path.suffix == ".npz":
             assert (user.state.lab, user.state.model.source.file) == ("model", sample.path)
+        elif user.state.lab == "superpixels":
+            assert (user.frame.state.source.file, user.frame.photo.is_volume) == (sample.path, True)
+            user.click("normalization_lab")
         else:
             assert (user.frame.state.source.file, user.frame.broken) == (sample.path, 0)
 

@@ -61,7 +61,7 @@ def in_a_folder(start):
     user = start("images", "--lab", "superpixels")
     user.window.session.set(user.state.tuned("superpixels", method="merge", value_range=(60, 200)))
     user.click("next_image")
-    user.tab("pages", "Data set")
+    user.choose("pages", "Data set")
     return user
 
 
@@ -90,7 +90,7 @@ def test_a_folder_is_as_it_was_after_a_model_and_one_of_its_layers(in_a_folder):
 def test_adopt_says_that_it_sets_a_count(start):
     write_mosaics()
     user = start("images", "--lab", "superpixels")
-    user.tab("pages", "Data set")
+    user.choose("pages", "Data set")
     user.click("tune")
     assert user.state.settings.superpixels.count is None
     user.click("adopt")
@@ -106,14 +106,15 @@ def test_a_model_whose_output_hides_a_broken_layer_is_neither_red_nor_said_to_wo
     user.click("model_inputs_browse")
     user.answer("x.npy")
     user.choose("precision", "bf16")
-    strict = user.reads("scan_verdict").splitlines()[1]
-    assert strict.endswith("But 1 of 1 layer gives wrong values, so other inputs may fail.")
-    assert ("works" in strict, user.window.lab.verdict.property("tone")) == (False, "doubt")
+    why = user.reads("why_strict")
+    assert why.endswith("But 1 of 1 layer gives wrong values, so other inputs may fail.")
+    word = user.find("word_strict")
+    assert (word.text(), word.property("ink")) == ("At risk", "doubt")
 
 
 def test_a_recording_has_no_tensors_unless_asked_and_says_what_it_cannot_do(start):
     user = start("--lab", "model")
-    verdict = user.reads("scan_verdict")
+    verdict = user.reads("why_strict")
     for item, name in ("recording", "plain.npz"), ("recording with tensors", "whole.npz"):
         user.menu(f"Export {item}…")
         user.answer(name)
@@ -121,7 +122,7 @@ def test_a_recording_has_no_tensors_unless_asked_and_says_what_it_cannot_do(star
     assert (np.load("plain.npz").files, len(np.load("whole.npz").files)) == (["recording.json"], 41)
     user.choose("precision", "fp32")
     user.open("plain.npz")
-    assert (user.reads("scan_verdict"), "results only for fp16" in user.notice) == (verdict, True)
+    assert (user.reads("why_strict"), "results only for fp16" in user.notice) == (verdict, True)
     assert "cannot open a layer or try another precision" in user.reads("ran_on")
     user.click_row("layers", "transformer.ln_f")
     assert (user.state.lab, "holds no tensors" in user.notice) == ("model", True)

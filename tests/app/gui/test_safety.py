@@ -51,12 +51,12 @@ def test_a_tuning_verdict_does_not_outlive_its_data_set(start):
     write_mosaics()
     write_mosaics("ef", "others", "other_truths")
     user = start("images", "--lab", "superpixels")
-    user.tab("pages", "Data set")
+    user.choose("pages", "Data set")
     user.click("tune")
     assert user.reads("tuned")
     user.menu("Open a folder of images…")
     user.answer(Path("others").absolute())
-    user.tab("pages", "Data set")
+    user.choose("pages", "Data set")
     assert user.reads("tuned") == ""
 
 

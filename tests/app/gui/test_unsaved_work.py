@@ -31,7 +31,7 @@ def _pictures(start, monkeypatch):
 def paint(user, x=20):
     if user.state.view.brush is None:
         user.click("labelling")
-        user.choose("brush", "Gives class 1, red")
+        user.choose("brush", "Gives class 1, yellow")
     user.click_on("borders_view", x, 20)
     assert user.state.strokes
     return user.state.strokes
@@ -77,7 +77,7 @@ def act():
     user.wait()
     if sys.argv[1:]:
         user.click("labelling")
-        user.choose("brush", "Gives class 1, red")
+        user.choose("brush", "Gives class 1, yellow")
         user.click_on("borders_view", 20, 20)
     print(user.state.source, *(each.pixels for each in user.state.strokes), flush=True)
 
@@ -120,8 +120,8 @@ def test_closing_asks_nothing_and_the_next_start_goes_on(painter, start, words):
 
 
 def begin_a_lesson(user):
-    user.window.welcome()
-    user.click("welcome_action")
+    user.click("gallery_tab")
+    user.click("lesson_normalization")
     user.click("lesson_next")
 
 

@@ -60,6 +60,7 @@ def test_axes_are_named_by_their_role_where_that_is_known(start):
 
 def test_the_error_picture_appears_once_there_is_an_error_to_see(start):
     user = start()
+    user.choose("output", "Both")
     assert not user.sees("error_view")
     user.choose("precision", "fp16")
     assert user.sees("error_view")
@@ -113,7 +114,7 @@ def test_the_keyboard_moves_the_cursor_picks_a_stage_and_flips_a_bit(start):
 def test_a_card_is_exported_sharper_than_the_screen(start):
     user = start()
     for menu in user.window.menuBar().findChildren(QMenu):
-        menu.aboutToShow.emit() if menu.title() == "&File" else None
+        menu.aboutToShow.emit() if menu.title() == "Export" else None
     for name in "card.png", "card.svg":
         user.menu("Formula…")
         user.answer(name)
@@ -125,6 +126,6 @@ def test_the_help_lists_the_shortcuts_and_the_credits(start):
     user = start()
     user.menu("Shortcuts")
     user.menu("About normscope")
-    shortcuts, about = (page.toPlainText() for page in user.window.findChildren(QTextBrowser))
+    shortcuts, about = user.window.findChild(QTextBrowser).toPlainText(), user.reads("about")
     assert re.search(r"Pin result\s+Ctrl\+P", shortcuts)
     assert "Uziel" in about

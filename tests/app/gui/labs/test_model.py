@@ -15,9 +15,10 @@ from normscope_resources import SAMPLES
 
 def test_it_opens_on_the_recording_with_the_worst_layer_first(start):
     user = start("--lab", "model")
-    mixed, strict = user.reads("scan_verdict").splitlines()
-    assert mixed.startswith("For inference with .half(), this model works")
-    assert strict.startswith("For inference on a device with only fp16, this model fails: it ")
+    words = [user.reads(f"word_{name}") for name in ("mixed", "strict", "fix")]
+    assert words == ["Works", "Fails", "Fixed"]
+    assert user.reads("why_strict").startswith("It changes the top choice in 10 of 10 positions")
+    assert not user.sees("layers")
     places = ["transformer.h.5.ln_1", "transformer.ln_f", "lm_head"]
     assert user.column("causes", "Where") == places
     assert user.column("layers", "Layer")[:2] == ["transformer.ln_f", "transformer.h.5.ln_2"]
@@ -60,7 +61,7 @@ def test_from_a_graph_to_its_fix(start, monkeypatch):
         patch.delattr("onnxruntime.InferenceSession")
         user.choose("precision", "fp8_e5m2")
     assert (user.notice, user.column("layers", "Effect")) == ("", [""])
-    user.click("scan_action")
+    user.click("weigh")
     assert user.column("layers", "Effect") != [""]
 
 
@@ -72,7 +73,7 @@ def test_a_click_on_a_cause_shows_its_tensor_and_wrong_inputs_leave_the_scan(sta
         user.click("model_inputs_browse")
         user.answer(name)
     assert ("must be N x 3 x 16" in user.notice, user.sees("model_text")) == (True, False)
-    assert "once converted to fp16 for a GPU, this model fails" in user.reads("scan_verdict")
+    assert user.reads("word_mixed") == "Fails"
     user.click_row("causes", "/norm/s")
     np.testing.assert_array_equal(user.frame.outcome.tensor.stored, LOUD * LOUD)
     assert np.isinf(user.output).any()
@@ -92,6 +93,7 @@ def test_a_click_on_a_running_sum_shows_it_stalling(start):
 
 def test_a_scan_can_be_cancelled_and_taken_up_again(start):
     user = start()
+    user.window.session.look(tables=True)
     lab = user.window.labs["model"]
 
     def cancel_midway(frame):

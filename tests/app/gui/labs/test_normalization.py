@@ -107,15 +107,14 @@ def test_axes_are_picked_by_clicking(start):
 
 def test_fp16_marks_the_failing_row_and_fix_mends_it(start):
     user = start("sample:distilgpt2")
-    assert not user.sees("error_view")
     user.choose("precision", "fp16")
     assert user.reads("verdict") == "1 of 36 rows is wrong: a square is too large for fp16."
-    marked = np.flatnonzero(has_color(user.looks_at("error_view"), (255, 45, 45)).any(1))
+    marked = np.flatnonzero(has_color(user.looks_at("output_view"), NAN_COLOR).any(1))
     assert (
         marked.min()
-        <= user.spot("error_view", 0, 0)[1].y()
+        <= user.spot("output_view", 0, 0)[1].y()
         <= marked.max()
-        < user.spot("error_view", 0, 1)[1].y()
+        < user.spot("output_view", 0, 1)[1].y()
     )
     assert user.find("stage_strip").trace.failure == ("square", "overflow")
     user.click("fix")
@@ -131,7 +130,7 @@ def test_show_zooms_to_the_outlier_until_its_number_can_be_read(start):
     y, x = np.unravel_index(np.argmax(user.frame.outcome.tensor.floats), user.output.shape)
     assert left <= x < right
     assert top <= y < bottom
-    assert all(picture.has_room_for_numbers for picture in user.frame.pictures)
+    assert all(picture.has_room_for_numbers for picture in user.frame.pictures[:2])
 
 
 def test_the_cursor_reads_values_outlines_its_set_and_leads_the_stage_strip(start):
@@ -161,7 +160,7 @@ def test_one_nan_and_one_infinity_in_a_large_tensor_are_visible(start):
 def test_zoom_is_shared_and_can_be_undone_by_fitting(start):
     user = start()
     user.wheel("output_view", 400, 100, notches=5)
-    boxes = {picture.viewport.box for picture in user.frame.pictures}
+    boxes = {picture.viewport.box for picture in user.frame.pictures[:2]}
     ((left, top, right, bottom),) = boxes
     assert 0 < left < 400 < right < 600
     assert top < 100 < bottom < 400
@@ -218,7 +217,7 @@ def test_every_preset_works_on_a_photograph_and_says_what_it_rests_on(start):
 def test_weights_are_shown_as_a_grid_of_patches(start):
     user = start("sample:weight-patches")
     user.choose("preset", "petavision-contrast")
-    before, after, _ = (picture.cells[9:18, 18:27].ravel() for picture in user.frame.pictures)
+    before, after = (picture.cells[9:18, 18:27].ravel() for picture in user.frame.pictures[:2])
     np.testing.assert_array_equal(
         [before, after], [user.frame.outcome.tensor.floats[0, 8], user.output[0, 8]]
     )
@@ -293,6 +292,7 @@ def test_the_error_can_be_relative_or_in_ulp(start):
     user = start("sample:fading-rows", "--preset", "torch-layer-norm")
     user.click("stages")
     user.choose("output_format", "bf16")
+    user.choose("output", "Error")
     user.choose("error", "Error in steps")
     assert np.median(user.frame.pictures[2].cells) == pytest.approx(0.25, abs=0.02)
 
@@ -302,7 +302,7 @@ def test_asking_for_a_missing_gpu_gives_a_message(start):
         pytest.skip("there is a GPU")
     user = start()
     assert user.reads("ran").startswith("CPU")
-    user.choose("backend", "the GPU")
+    user.menu("The GPU")
     assert "cuda cannot run here" in user.notice
 
 
@@ -321,6 +321,7 @@ def test_the_readout_follows_a_fix_and_goes_with_its_input(start):
     user.wait()
     assert user.reads("probe") == ""
     user.hover("input_view", 1, 2)
+    assert "in 1 " in user.reads("probe")
     user.press("Ctrl+2")
     assert user.reads("probe") == ""
 
@@ -397,6 +398,7 @@ def test_gamma_and_beta_and_the_gradient_are_those_of_pytorch(start):
     user.click("parameters")
     user.type("uniform_weight_value", "-2")
     user.type("uniform_bias_value", "0.5")
+    user.choose("output", "Error")
     user.choose("error", "Gradient")
     leaf = torch.tensor(x, requires_grad=True)
     y = -2 * torch.nn.functional.layer_norm(leaf, [6]) + 0.5
@@ -408,7 +410,7 @@ def test_gamma_and_beta_and_the_gradient_are_those_of_pytorch(start):
 def test_the_inspector_takes_a_value_flips_a_bit_and_is_reached_from_the_strip(start):
     user = start("sample:distilgpt2")
     user.choose("precision", "fp16")
-    strip = user.window.lab.stages.strip
+    strip = user.find("stage_strip")
     user.click("stage_strip", strip.targets()[0].center().toPoint())
     rows = user.find("format_rows")
     assert rows.value == pytest.approx(1802.3, abs=0.05)
@@ -422,11 +424,13 @@ def test_the_inspector_takes_a_value_flips_a_bit_and_is_reached_from_the_strip(s
 
 def test_the_stages_can_be_put_away_and_the_view_is_saved(start):
     user = start("sample:fading-rows")
-    user.menu("Stages and histograms")
+    user.click("details")
+    assert user.sees("panes")
+    user.menu("Details")
     assert not user.sees("panes")
     user.press("Ctrl+P")
     user.window.session.look(compare="wipe", wipe=0.25)
-    user.menu("Save session…")
+    user.menu("Save session as…")
     user.answer(Path("s.json").absolute())
     view = start("s.json").state.view
     assert (view.details, view.wipe) == (False, 0.25)
@@ -444,7 +448,7 @@ def test_a_preview_shows_the_very_values_of_the_frame_that_follows(
         "a.npz", input=rng.normal(size=shape).astype(np.float32), weight=rng.normal(size=shape[-1])
     )
     user, shown = start("a.npz"), []
-    user.click("close_notice")  # An edit would close it too, and a resize allows no preview.
+    user.choose("output", "Both")
     user.choose("precision", precision)
     user.window.presenter.shown.connect(lambda frame: shown.append((frame, user.reads("verdict"))))
     user.type("eps_value", "0.5")

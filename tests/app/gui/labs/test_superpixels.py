@@ -34,8 +34,8 @@ def test_moving_a_prior_changes_the_borders(user):
     settings = user.state.settings.superpixels
     assert settings.beta > 5
     np.testing.assert_array_equal(labels(user), ns.segment(IMAGE, settings).labels)
-    assert user.reads("score_count") == str(labels(user).max() + 1)
     assert (user.looks_at("borders_view") != before).any()
+    assert user.reads("score_count") == str(labels(user).max() + 1)
 
 
 def test_a_count_takes_the_place_of_the_side(user):
@@ -45,15 +45,17 @@ def test_a_count_takes_the_place_of_the_side(user):
 
 
 def test_clicking_a_superpixel_shows_its_statistics(user):
+    user.choose("pages", "Filled")
     user.click_on("fill_view", 90, 70)
     label = labels(user)[70, 90]
     y, x = np.nonzero(labels(user) == label)
     texts = [line.text() for line in user.find("inspector").lines]
     assert texts[0] == f"Superpixel {label}: {x.size} pixels"
-    assert texts[2] == f"Mean position  x {x.mean():.1f}  y {y.mean():.1f}"
+    assert texts[2] == f"Centre  x {x.mean():.1f}  y {y.mean():.1f}"
 
 
 def test_each_overlay_changes_the_picture(user):
+    user.choose("pages", "Both")
     seen = [user.looks_at("borders_view").tobytes(), user.looks_at("fill_view").tobytes()]
     for name in "ellipses", "borders":
         user.click(name)
@@ -82,6 +84,7 @@ def test_playing_shows_every_round(start, qtbot, monkeypatch):
     monkeypatch.setattr(timeline, "_PAUSE_MS", 1)
     np.save("photo.npy", IMAGE)
     user, rounds = start("photo.npy", "--lab", "superpixels"), {}
+    user.click("details")
     user.window.presenter.shown.connect(lambda frame: rounds.setdefault(frame.state.view.round))
     user.click("play")
     qtbot.waitUntil(lambda: user.reads("play") == "Play", timeout=60_000)
@@ -99,7 +102,7 @@ def test_a_large_image_gets_a_marked_preview_and_then_the_exact_result(start):
 
 
 def test_the_contact_sheet_fills_in_and_a_click_adopts_a_cell(user):
-    user.tab("pages", "Contact sheet")
+    user.choose("pages", "Contact sheet")
     user.choose("sheet_down", "Side")
     grid = user.find("contact_sheet")
     wanted = replace(ns.Superpixels(), side=float(grid.rows[2]), color_std=float(grid.columns[3]))
@@ -187,7 +190,7 @@ def test_from_a_folder_to_its_worst_image_and_tuned_priors(start):
     write_mosaics()
     user = start("images", "--preset", "superpixels-precise")
     user.type("smoothness_value", "9")
-    user.tab("pages", "Data set")
+    user.choose("pages", "Data set")
     user.click("truth_folder")
     user.answer(Path("truths").absolute())
     settings = user.state.settings.superpixels
@@ -200,7 +203,7 @@ def test_from_a_folder_to_its_worst_image_and_tuned_priors(start):
     user.click("next_image")
     (row,) = (row for row in rows if row["image"] == str(user.state.source))
     assert (row is not rows[0], user.reads("score_asa")) == (True, f"{row['asa']:.4f}")
-    user.tab("pages", "Data set")
+    user.choose("pages", "Data set")
     user.click("tune")
     user.click("adopt")
     assert user.state.settings.superpixels == ns.tune("images", "truths", settings).settings

@@ -30,7 +30,7 @@ def test_it_plays_pauses_steps_and_starts_again(user, qtbot):
 def test_a_session_comes_back_at_its_step_with_the_losses_of_an_unbroken_run(user, start, tmp_path):
     user.click("step_training")
     user.click("step_training")
-    user.menu("Save session…")
+    user.menu("Save session as…")
     user.answer(tmp_path / "s.json")
     again = start("s.json")
     again.menu("Export losses…")

@@ -103,7 +103,7 @@ def test_the_classes_of_a_scan_go_back_with_its_affine(start):
     write_nifti("scan.nii.gz", CT.T)
     user = start("scan.nii.gz")
     user.click("labelling")
-    user.choose("brush", "Gives class 1, red")
+    user.choose("brush", "Gives class 1, yellow")
     user.click_on("first_slice", 20, 17)
     np.testing.assert_array_equal(
         saved_mask(user, "bone.nii.gz"), labels(user) == labels(user)[20, 18, 6]
