@@ -149,6 +149,9 @@ class Line(QElidingLabel):
         if text != self.text():  # Most lines are set anew for each frame.
             super().setText(text)
 
+    def clear(self) -> None:
+        self.setText("")  # The base class would keep its own copy of the text.
+
 
 def button(text: str, name: str, action: Callable[[], object], tip: str = "") -> QPushButton:
     widget = named(QPushButton(text), name, text, tip)

@@ -330,6 +330,7 @@ class Window(QMainWindow):
             self._welcome.dismiss()
         if before.lab != state.lab:
             self._lecture.put_control_back()
+            self.status.probe.clear()
 
     def _show_probe(self, lab: Lab, text: str) -> None:
         if lab is self.lab:  # A picture that is being hidden repeats the last move of the mouse.
