@@ -6,7 +6,7 @@ import numpy as np
 from PySide6.QtCore import QEvent, QPoint, QPointF, Qt
 from PySide6.QtGui import QAction, QImage, QKeySequence, QMouseEvent, QWheelEvent
 from PySide6.QtTest import QTest
-from PySide6.QtWidgets import QApplication, QFileDialog, QLineEdit, QWidget
+from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QLineEdit, QWidget
 
 from normscope_app.gui.folds import Fold
 from normscope_app.gui.widgets import Switch
@@ -137,6 +137,13 @@ class User:
         field.setText(str(Path(path).absolute()))
         dialog.accept()
         self.wait()
+
+    def hand_in(self, name, path):
+        self.menu("Hand in your work…")
+        (dialog,) = (each for each in self.window.findChildren(QInputDialog) if each.isVisible())
+        dialog.setTextValue(name)
+        dialog.accept()
+        self.answer(path)
 
     def open(self, path):
         self.click("open")

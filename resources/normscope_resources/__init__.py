@@ -20,8 +20,9 @@ class Sample(NamedTuple):
     axes: tuple[str, ...]
 
 
-_GENERATED = "Generated from seeded random numbers."
+_GENERATED = "Made up for normscope."
 _AXES = {
+    "small-table": ("rows", "columns"),
     "distilgpt2": ("tokens", "features"),
     "weight-patches": ("arbors", "patches", "weights"),
     **{f"{kind}-rows": ("rows", "columns") for kind in ("fading", "growing", "offset")},
@@ -56,6 +57,7 @@ SAMPLES = {
             "A whole model: a recording of DistilGPT2",
             "All layer norms of distilbert/distilgpt2 by Hugging Face, Apache-2.0.",
         ),
+        ("small-table.csv", "A table that is small enough to check by hand", _GENERATED),
         ("feature-maps.npy", "Feature maps: batch x channel x height x width", _GENERATED),
         ("fading-rows.npy", "Rows that fade from loud to faint", _GENERATED),
         ("growing-rows.npy", "Rows that grow until fp16 overflows", _GENERATED),

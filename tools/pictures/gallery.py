@@ -5,7 +5,7 @@ from PySide6.QtCore import QRectF, QRegularExpression
 from PySide6.QtWidgets import QWidget
 
 from normscope_app.gui.launch import settle
-from normscope_app.gui.widgets import ON_SCREEN_ONLY
+from normscope_app.gui.rearranging import controls_among_pictures
 from normscope_app.gui.window import Window
 from normscope_app.model.gallery import CARDS
 from normscope_resources import GALLERY
@@ -56,9 +56,8 @@ def _picture(window: Window, name: str) -> Image.Image:
         ground = window.theme.colors.card
         return _tiled([_drawn_part(each) for each in found if each.isVisible()], across, ground)
     figure = window.lab.figure
-    for each in figure.findChildren(QWidget):
-        if each.property(ON_SCREEN_ONLY):
-            each.hide()
+    for each in controls_among_pictures(figure):
+        each.hide()
     settle(window)
     return picture_of(figure, _SHARPNESS)
 

@@ -15,7 +15,15 @@ from typing import NoReturn
 
 import normscope
 from normscope.files.guard import guarding
-from normscope_app.cli import evaluation, listings, models, normalization, superpixels, window
+from normscope_app.cli import (
+    evaluation,
+    grading,
+    listings,
+    models,
+    normalization,
+    superpixels,
+    window,
+)
 from normscope_app.cli.parser import Parser
 
 COMMANDS = {
@@ -25,6 +33,7 @@ COMMANDS = {
     "scan": models.add_scan,
     "superpixels": superpixels.add_superpixels,
     "evaluate": evaluation.add_evaluate,
+    "grade": grading.add_grade,
     "backends": listings.add_backends,
     "presets": listings.add_presets,
     "lessons": listings.add_lessons,

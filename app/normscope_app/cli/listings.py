@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import normscope as ns
 from normscope.preset_table import PRESETS
-from normscope_app.model.lessons import built_in_lessons
+from normscope_app.model.course import course
 
 
 def _print(rows: Mapping[str, str]) -> None:
@@ -25,5 +25,13 @@ def add_presets(parser: argparse.ArgumentParser) -> None:
 
 
 def add_lessons(parser: argparse.ArgumentParser) -> None:
-    """List the lessons."""
-    parser.set_defaults(run=lambda _: _print({k: v.title for k, v in built_in_lessons().items()}))
+    """List the lessons, in the order of the course."""
+    parser.set_defaults(run=lambda _: _print(_lessons()))
+
+
+def _lessons() -> dict[str, str]:
+    return {
+        each.name: f"Part {part.title}: {each.title}"
+        for part, own in course().items()
+        for each in own
+    }

@@ -26,9 +26,16 @@ def add_window(parser: argparse.ArgumentParser) -> None:
     )
     add("--lab", choices=LAB_NAMES, help="the lab to start in")
     add("--lesson", metavar="NAME", help="a lesson's name or file; `normscope lessons` lists them")
-    add("--present", action="store_true", help="full screen, larger type and fewer controls")
+    add("--present", action="store_true", help="fill the screen, and show a lesson as slides")
     add("--theme", choices=("system", "light", "dark"), help="the colours; by default as last time")
+    add = parser.add_mutually_exclusive_group().add_argument
     add("--screenshot", type=Path, metavar="OUT.png", help="save the window and exit")
+    add(
+        "--slides",
+        type=Path,
+        metavar="OUT.pdf",
+        help="save a page for each step of the lesson, and exit",
+    )
     flags.add_starting_point(parser)
     flags.add_common(parser)
     parser.set_defaults(run=_run)
@@ -52,15 +59,23 @@ def start_of(arguments: argparse.Namespace) -> Start:
 def _run(arguments: argparse.Namespace) -> int:
     start = start_of(arguments)
     note_inputs([] if start.source.is_sample else [start.source.file])
-    check_outputs(filter(None, [arguments.screenshot]))
-    _choose_platform(is_screenshot=arguments.screenshot is not None)
+    output = arguments.screenshot or arguments.slides
+    if arguments.slides and not start.lesson:
+        raise SettingsError("--slides needs a lesson; name one with --lesson")
+    if arguments.slides and arguments.slides.suffix.lower() != ".pdf":
+        raise SettingsError(f"cannot write {arguments.slides.name}: end the name in .pdf")
+    check_outputs(filter(None, [output]))
+    _choose_platform(is_screenshot=output is not None)
     try:
         with gc_frozen():
-            from normscope_app.gui.launch import launch
+            from normscope_app.gui.launch import launch, write_slides
     except ImportError as error:
         raise SettingsError(
             f"Qt cannot be loaded ({error}); the README lists what it needs"
         ) from None
+    if start.lesson and arguments.slides:
+        write_slides(start.lesson, arguments.theme, arguments.max_values, arguments.slides)
+        return 0
     options = arguments.theme, arguments.max_values, arguments.screenshot, arguments.present
     return launch(start, *options)
 

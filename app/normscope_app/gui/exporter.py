@@ -10,11 +10,11 @@ from PySide6.QtWidgets import QWidget
 
 from normscope import InputError
 from normscope_app.gui.dialogs import ask_to_save
+from normscope_app.gui.figure_sheet import SHARPNESS, FigureSheet
 from normscope_app.gui.labs.lab import Export, Lab
 from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
-from normscope_app.gui.slides import SHARPNESS, Slide
 from normscope_app.gui.views.bars import Notice
 from normscope_app.jobs.exporting import guarded, write_file, write_session, write_settings
 from normscope_app.jobs.job import Job
@@ -70,7 +70,7 @@ class Exporter:
         """Ask for a file, and draw a lab's figure anew into it at the size of a slide."""
 
         def chosen(path: Path) -> None:
-            Slide(figure, is_settled, partial(self._write_picture, path, SHARPNESS))
+            FigureSheet(figure, is_settled, partial(self._write_picture, path, SHARPNESS))
 
         ask_to_save(self._window, "Export the figure", _PICTURE_KINDS, chosen)
 
@@ -87,7 +87,10 @@ class Exporter:
         self._runner.start(lab.script(self._session.state), partial(self._copy_code, "A script"))
 
     def copy_command(self, lab: Lab) -> None:
-        self._copy_code("A command", lab.command(self._session.state))
+        try:
+            self._copy_code("A command", lab.command(self._session.state))
+        except InputError as error:
+            self._notice.fail(error)
 
     def copy(self, what: str, text: str) -> None:
         QGuiApplication.clipboard().setText(text)

@@ -46,7 +46,11 @@ class Fold(QCollapsible):
         """Say on the heading how many of the controls that apply are away from their defaults."""
         controls = (each for each in self._body.findChildren(QWidget) if each.property(_IS_CHANGED))
         count = sum(each.isVisibleTo(self._body) for each in controls)
-        self._changes.setText(f"{count} changed" if count else "")
+        self.set_note(f"{count} changed" if count else "")
+
+    def set_note(self, text: str) -> None:
+        """Write a few words at the right of the heading."""
+        self._changes.setText(text)
 
     def _show(self, is_open: bool) -> None:
         self._body.setVisible(is_open)

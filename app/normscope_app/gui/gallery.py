@@ -1,20 +1,30 @@
 """The gallery: a card for each thing to try, beside the user's own files and the course."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from PySide6.QtCore import QRectF, QSize, Qt, Signal
 from PySide6.QtGui import QColor, QFont, QImage, QPainter, QPainterPath, QPaintEvent, QPen
-from PySide6.QtWidgets import QAbstractButton, QGridLayout, QPushButton, QSizePolicy, QWidget
+from PySide6.QtWidgets import QAbstractButton, QGridLayout, QSizePolicy, QWidget
 
+from normscope_app.gui.lessons.course_list import CourseList
+from normscope_app.gui.lessons.progress import CourseProgress
 from normscope_app.gui.theme import DARK, Theme
-from normscope_app.gui.widgets import Card, button, column, holding, label, named, row, scrolling
+from normscope_app.gui.widgets import (
+    Card,
+    button,
+    column,
+    holding,
+    label,
+    link,
+    named,
+    row,
+    scrolling,
+)
 from normscope_app.model.gallery import CARDS, GalleryCard
-from normscope_app.model.lessons import built_in_lessons
 from normscope_resources import GALLERY
 
-_COLUMNS, _RECENT_FILES, _LESSONS = 4, 4, 6
+_COLUMNS, _RECENT_FILES, _SIDE_LINES = 4, 3, 19
 _MARGIN, _RADIUS = 12, 10
 _LEAST_SIZE, _LARGEST_SIZE = QSize(128, 190), QSize(460, 420)
 _WRAPPED = Qt.TextFlag.TextWordWrap.value
@@ -95,8 +105,11 @@ class Gallery(QWidget):
     lesson_chosen = Signal(object)
     browsing = Signal()
 
-    def __init__(self, theme: Theme) -> None:
+    def __init__(self, theme: Theme, progress: CourseProgress) -> None:
         super().__init__()
+        self._side_width = _SIDE_LINES * self.fontMetrics().height()
+        self._course = CourseList(progress, theme, self._side_width - 24)
+        self._course.chosen.connect(self.lesson_chosen)
         named(self, "gallery", "Gallery")
         cards = QGridLayout()
         cards.setSpacing(12)
@@ -115,7 +128,9 @@ class Gallery(QWidget):
             old.setParent(None)
         for place, path in enumerate(recent[:_RECENT_FILES]):
             chosen = partial(self.file_chosen.emit, path)
-            self._recent.addWidget(_link(Path(path).name, f"recent_{place}", chosen, path))
+            self._recent.addWidget(
+                link(Path(path).name, f"recent_{place}", chosen, self._side_width, path)
+            )
         self._recent_title.setVisible(bool(recent))
 
     def _side(self) -> QWidget:
@@ -125,25 +140,7 @@ class Gallery(QWidget):
         browse.setProperty("role", "primary")
         drop = Card(column(words, row(None, browse, None), margin=16, spacing=12))
         drop.setProperty("role", "drop")
-        lessons = list(built_in_lessons().items())
-        links = (
-            _link(lesson.title, f"lesson_{name}", partial(self.lesson_chosen.emit, lesson))
-            for name, lesson in lessons[:_LESSONS]
-        )
-        more = label(f"and {len(lessons) - _LESSONS} more under Lessons", "muted")
-        course = column(label("The course", "title"), *links, more, spacing=2)
         recent = column(self._recent_title, self._recent, spacing=2)
-        side = holding(column(drop, recent, course, None, spacing=20))
-        side.setFixedWidth(15 * self.fontMetrics().height())
+        side = holding(column(drop, recent, self._course, None, spacing=14))
+        side.setFixedWidth(self._side_width)
         return side
-
-
-def _link(text: str, name: str, action: Callable[[], object], tip: str = "") -> QPushButton:
-    link = button("", name, action, tip or text)
-    room = 15 * link.fontMetrics().height()
-    cut = link.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, room)
-    link.setText(cut.replace("&", "&&"))
-    link.setAccessibleName(text)
-    link.setProperty("role", "link")
-    link.setCursor(Qt.CursorShape.PointingHandCursor)
-    return link

@@ -36,7 +36,7 @@ def show_shortcuts(bar: QMenuBar) -> None:
 
 
 def show_about(parent: QWidget) -> None:
-    by_others = (each for each in SAMPLES.values() if each.path.suffix != ".npy")
+    by_others = (each for each in SAMPLES.values() if each.path.suffix not in (".npy", ".csv"))
     credits = "<br>".join(f"{each.title}. {each.credit}" for each in by_others)
     box = named(QMessageBox(parent), "about", "About normscope")
     box.setWindowTitle("About normscope")

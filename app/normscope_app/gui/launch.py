@@ -1,17 +1,20 @@
-"""Running the window, for a user or for a screenshot."""
+"""Running the window, for a user, a screenshot or slides."""
 
 import signal
+from functools import partial
 from pathlib import Path
 
-from PySide6.QtCore import QEventLoop, QSettings, QSize, Qt, QTimer
+from PySide6.QtCore import QCoreApplication, QEventLoop, QSettings, QSize, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
 from normscope.files.guard import note_inputs
 from normscope.files.writers import write_bytes
 from normscope.warmup import gc_frozen
 from normscope_app.gui.exporter import figure_bytes
+from normscope_app.gui.slide_deck import slides_of
 from normscope_app.gui.window import Window
 from normscope_app.gui.work_store import usual_folder
+from normscope_app.model.lessons import Lesson
 from normscope_app.model.start import Start
 
 _POLL_MS = 40
@@ -21,7 +24,7 @@ _WINDOW_FRAME = QSize(0, 32)
 def launch(
     start: Start, theme: str | None, max_values: int, screenshot: Path | None, presents: bool
 ) -> int:
-    application = QApplication.instance() or QApplication(["normscope", "-style", "Fusion"])
+    application = _application()
     preferences = None if screenshot else QSettings("normscope", "normscope")
     with gc_frozen():
         window = Window(theme, max_values, preferences, None if screenshot else usual_folder())
@@ -42,6 +45,22 @@ def launch(
         return application.exec()
     finally:
         window.close_without_asking()
+
+
+def write_slides(lesson: Lesson, theme: str | None, max_values: int, path: Path) -> None:
+    """Write a lesson as a PDF. Its pages are light unless another theme is asked for."""
+    _application()
+    window = Window(theme or "light", max_values)
+    window.setAttribute(Qt.WidgetAttribute.WA_DontShowOnScreen)
+    window.show()
+    try:
+        write_bytes(path, slides_of(lesson, window, partial(settle, window)))
+    finally:
+        window.close_without_asking()
+
+
+def _application() -> QCoreApplication:
+    return QApplication.instance() or QApplication(["normscope", "-style", "Fusion"])
 
 
 def settle(window: Window) -> None:

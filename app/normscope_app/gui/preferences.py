@@ -49,3 +49,20 @@ class Preferences(QObject):
             self._held[name] = value
         else:
             self._stored.setValue(name, value)
+
+    def remove(self, name: str) -> None:
+        if self._stored is None:
+            self._held.pop(name, None)
+        else:
+            self._stored.remove(name)
+
+    def names_in(self, group: str) -> list[str]:
+        """Return the names that start with a group's name and a slash."""
+        self.flush()
+        names = self._held if self._stored is None else self._stored.allKeys()
+        return [name for name in names if name.startswith(f"{group}/")]
+
+    def flush(self) -> None:
+        """Write changes to disk now, and take in those of other windows."""
+        if self._stored is not None:
+            self._stored.sync()

@@ -12,16 +12,10 @@ from normscope_app.gui.widgets import column, holding, restyle, scrolling
 from normscope_app.model.labs import LabName, shows_input
 
 _WIDTH = 268
-_NARROWED = 0.87
-"""The share of its width that the sidebar keeps while it holds only one control."""
 
 
 class Sidebar(QFrame):
-    """The column of controls.
-
-    Attributes:
-        stand: The place for the one control that is left while a lesson is presented.
-    """
+    """The column of controls."""
 
     def __init__(
         self, labs: Mapping[LabName, Lab], session: Session, arrays: QWidget, pin: QWidget
@@ -38,12 +32,9 @@ class Sidebar(QFrame):
         self._scroll.setHorizontalScrollBarPolicy(Qt.ScrollBarPolicy.ScrollBarAlwaysOff)
         self._arrays = holding(column(arrays))
         arrays.setContentsMargins(4, 0, 4, 0)
-        self._controls = holding(column(self._arrays, (self._scroll, 1), spacing=0))
-        self.stand = holding(column(margin=8))
-        self.stand.hide()
         self._footers = footers = column(pin)
         footers.setContentsMargins(10, 0, 10, 6)
-        self.setLayout(column((self._controls, 1000), self.stand, None, footers, spacing=0))
+        self.setLayout(column(self._arrays, (self._scroll, 1), footers, spacing=0))
         self._is_short = False
 
     def add(self, lab: Lab) -> None:
@@ -55,12 +46,8 @@ class Sidebar(QFrame):
         """Follow the size of the type. A window that is short of height leaves out the formula."""
         self._is_short = is_short
         width = _WIDTH * max(1, self.fontMetrics().height() / 15)
-        self.setFixedWidth(round(width * (_NARROWED if self._controls.isHidden() else 1)))
+        self.setFixedWidth(round(width))
         self.sync()
-
-    def show_controls(self, shown: bool) -> None:
-        self._controls.setVisible(shown)
-        self.fit(self._is_short)
 
     def sync(self) -> None:
         state = self._session.state

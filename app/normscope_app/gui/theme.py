@@ -64,8 +64,15 @@ DARK = Colors(
     series=("#9ba3b0", "#6ba1ff", "#fbbf24", "#c084fc", "#2dd4bf", "#a3e635"),
 )
 
-_LARGE_TYPE = 1.35
-_TYPE_SIZES = {"verdict": 1.15, "heading": 1.75, "word": 2.1, "small": 0.88}
+_TYPE_SIZES = {
+    "verdict": 1.15,
+    "heading": 1.75,
+    "word": 2.1,
+    "small": 0.88,
+    "slide_text": 1.46,
+    "slide_remark": 1.25,
+    "slide_title": 2.15,
+}
 """The sizes of some kinds of text, as multiples of the usual one."""
 _STYLE = Path(__file__).with_name("style.qss")
 _RAMPS = {
@@ -97,10 +104,10 @@ class Theme(QObject):
         self.chosen.emit(choice)
         self.apply()
 
-    def set_large_type(self, is_large: bool) -> None:
-        """Use type that can be read from the back of a lecture hall, or the usual size."""
+    def set_type_size(self, pixels: int | None) -> None:
+        """Use type of so many pixels, as for a lecture hall. It is never smaller than usual."""
         font = QFont(self._usual_font)
-        font.setPointSizeF(font.pointSizeF() * (_LARGE_TYPE if is_large else 1))
+        font.setPointSizeF(max(font.pointSizeF(), (pixels or 0) * 72 / self._window.logicalDpiY()))
         if font != QApplication.font():
             QApplication.setFont(font)
             self.apply()

@@ -23,7 +23,6 @@ from superqt import QElidingLabel
 
 from normscope_app.gui.icons import icon
 
-ON_SCREEN_ONLY = "on_screen_only"
 W = TypeVar("W", bound=QWidget)
 Item = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
 """What a box holds: a widget or a layout, perhaps with its stretch. None is empty space."""
@@ -159,6 +158,19 @@ def button(text: str, name: str, action: Callable[[], object], tip: str = "") ->
     return widget
 
 
+def link(
+    text: str, name: str, action: Callable[[], object], width: int, tip: str = ""
+) -> QPushButton:
+    """Return a button that looks like a link, with its text cut to so many pixels."""
+    widget = button("", name, action, tip or text)
+    cut = widget.fontMetrics().elidedText(text, Qt.TextElideMode.ElideRight, width)
+    widget.setText(cut.replace("&", "&&"))
+    widget.setAccessibleName(text)
+    widget.setProperty("role", "link")
+    widget.setCursor(Qt.CursorShape.PointingHandCursor)
+    return widget
+
+
 def icon_button(symbol: str, name: str, tip: str, action: Callable[[], object]) -> QToolButton:
     """Return a button with the icon that Phosphor calls `symbol`."""
     widget = named(QToolButton(), name, tip, tip)
@@ -217,26 +229,6 @@ class Choice(QComboBox):
         super().showPopup()
 
 
-class MovedWidget:
-    """A widget that stands in another's layout for a while, and whose own place is kept."""
-
-    def __init__(self, widget: QWidget, holder: QWidget) -> None:
-        self._widget, self._holder, self._place = widget, holder, QWidget()
-        _swap(widget, self._place)
-        self._place.hide()
-        cast(QLayout, holder.layout()).addWidget(widget)
-        holder.show()
-
-    def put_back(self) -> None:
-        _swap(self._place, self._widget)
-        self._place.setParent(None)
-        self._holder.hide()
-
-
-def _swap(old: QWidget, new: QWidget) -> None:
-    cast(QLayout, cast(QWidget, old.parentWidget()).layout()).replaceWidget(old, new)
-
-
 class Switch(QFrame):
     """A row of buttons of which one is down. Only what the user picks is reported.
 
@@ -266,9 +258,3 @@ class Switch(QFrame):
     def _pick(self, picked: Callable[[Any], object], value: Any) -> None:
         self.display(value)
         picked(value)
-
-
-def on_screen_only(widget: W) -> W:
-    """Mark a control that lies among the pictures, so that an exported figure leaves it out."""
-    widget.setProperty(ON_SCREEN_ONLY, True)
-    return widget

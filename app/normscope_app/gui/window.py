@@ -12,7 +12,6 @@ from PySide6.QtGui import (
     QDropEvent,
     QIcon,
     QKeyEvent,
-    QKeySequence,
     QResizeEvent,
     QShowEvent,
 )
@@ -29,8 +28,11 @@ from normscope_app.gui.labs import lab_class
 from normscope_app.gui.labs.built import BuiltLabs
 from normscope_app.gui.labs.lab import Lab, MenuItem
 from normscope_app.gui.last_session import LastSession
-from normscope_app.gui.lecture_mode import LectureMode
-from normscope_app.gui.lesson_card import LessonCard
+from normscope_app.gui.lessons import menu as lessons_menu
+from normscope_app.gui.lessons.files import LessonFiles
+from normscope_app.gui.lessons.lecture_mode import LectureMode
+from normscope_app.gui.lessons.player import LessonPlayer
+from normscope_app.gui.lessons.progress import CourseProgress
 from normscope_app.gui.manual import Manual
 from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.presenter import Presenter
@@ -107,15 +109,15 @@ class Window(QMainWindow):
             UnsavedWork(work_folder, session, runner, self.opener) if work_folder else None
         )
         self.exporter = Exporter(self, session, runner, self.notice)
-        self.lessons = LessonCard(session, runner, self.theme)
+        self.lessons = LessonPlayer(session, runner, self.theme, CourseProgress(self.preferences))
         self.labs = BuiltLabs(self._build_lab, self._install)
         self.presenter = Presenter(self.labs, session, runner, self.notice)
         self._is_closed = False
         self._may_ask = True
         self._gallery: Gallery | None = None
         self._lay_out()
-        parts = self._toolbar, self._sidebar, self.lessons
-        self._lecture = LectureMode(self.presenter, self.theme, *parts)
+        bars = self.menuBar(), self._toolbar, self.status
+        self._lecture = LectureMode(self.presenter, self.theme, self.lessons, self._sidebar, bars)
         self._menus = {title: self.menuBar().addMenu(f"&{title}") for title in _MENUS}
         self._connect()
         self._sync()
@@ -151,7 +153,7 @@ class Window(QMainWindow):
 
     def show_gallery(self) -> None:
         if self._gallery is None:  # The window opens sooner without it.
-            self._gallery = Gallery(self.theme)
+            self._gallery = Gallery(self.theme, self.lessons.progress)
             self._gallery.card_chosen.connect(self.open_card)
             self._gallery.file_chosen.connect(lambda path: self.opener.open(Source(path)))
             self._gallery.lesson_chosen.connect(self.lessons.start)
@@ -213,11 +215,10 @@ class Window(QMainWindow):
         results.addWidget(self.splash)
         self._lab_pages = column()
         results.addWidget(scrolling(ShrinkablePage(self._lab_pages)))
-        right = column(self.lessons, (holding(results), 1))
-        right.setContentsMargins(12, 8, 12, 8)
-        self._result = holding(right)
+        self._results = holding(results)
+        self._right = column(self.lessons.card, (self.lessons.prediction, 1), (self._results, 1))
         self._pages = QStackedWidget()
-        self._pages.addWidget(holding(row(self._sidebar, (self._result, 1), spacing=0)))
+        self._pages.addWidget(holding(row(self._sidebar, (holding(self._right), 1), spacing=0)))
         whole = holding(column(self._toolbar, (self._pages, 1), spacing=0))
         self.setCentralWidget(whole)
         notices = [self.notice, self.opener.raw_bar]
@@ -261,24 +262,25 @@ class Window(QMainWindow):
             own["File"], presenter, self.opener, self.exporter, self.unsaved, self.close
         )
         menus.fill_edit(own["Edit"], presenter, self.opener, self.exporter, self.session)
-        menus.fill_view(own["View"], presenter, self.session, self.theme, self._page_items())
-        menus.fill_lessons(own["Lessons"], self.lessons, self.opener)
+        menus.fill_view(
+            own["View"], presenter, self.session, self.theme, self._page_items(), self._lecture
+        )
+        player = self.lessons
+        commands = LessonFiles(self, player, self.exporter, self.notice, self.theme)
+        for menu in own["Lessons"], self._toolbar.lessons:
+            lessons_menu.fill_course(menu, player, commands, self.theme)
+        lessons_menu.fill_rest(own["Lessons"], player, commands, self.opener.browse)
         menus.fill_help(own["Help"], self.menuBar(), self.show_manual)
-        menus.fill_toolbar(self._toolbar, presenter, self.opener, self.exporter, self.lessons)
+        menus.fill_toolbar(self._toolbar, presenter, self.opener, self.exporter)
 
     def _page_items(self) -> Iterator[MenuItem]:
         def is_lab(name: LabName) -> bool:
             return self.session.state.lab == name and not self.shows_gallery
 
-        def toggle_presenting() -> None:
-            self.set_presenting(not self._lecture.is_on)
-
         yield MenuItem("Gallery", self.show_gallery, "Ctrl+G", checked=lambda: self.shows_gallery)
         for key, name in enumerate(LAB_NAMES, 1):
             show = partial(self.show_lab, name)
             yield MenuItem(name.title(), show, f"Ctrl+{key}", checked=partial(is_lab, name))
-        keys = QKeySequence.StandardKey.FullScreen
-        yield MenuItem("Present", toggle_presenting, keys, checked=lambda: self._lecture.is_on)
 
     def _connect(self) -> None:
         self._toolbar.gallery_chosen.connect(self.show_gallery)
@@ -291,6 +293,7 @@ class Window(QMainWindow):
         self.runner.progressed.connect(self._show_progress)
         self.runner.failed.connect(self.notice.fail)
         self.theme.changed.connect(self._fit)
+        self._lecture.switched.connect(self._fit)
         self.theme.changed.connect(self._sync)
         self.opener.reloaded.connect(self.lessons.reload)
         self.presenter.refreshing.connect(self._sync)
@@ -302,6 +305,7 @@ class Window(QMainWindow):
         self.opener.reloaded.connect(self.presenter.refresh)
         self.opener.lesson_opened.connect(self.lessons.start)
         self.lessons.stepped.connect(self._enter_step)
+        self.lessons.asking.connect(self._results.setHidden)
         self.lessons.faulted.connect(self.notice.fail)
         self.lessons.stepped.connect(self.presenter.refresh)
         for done in self.presenter.shown, self.presenter.failed:
@@ -329,7 +333,6 @@ class Window(QMainWindow):
         if before.unviewed != state.unviewed:
             self._welcome.dismiss()
         if before.lab != state.lab:
-            self._lecture.put_control_back()
             self.status.probe.clear()
 
     def _show_probe(self, lab: Lab, text: str) -> None:
@@ -356,10 +359,14 @@ class Window(QMainWindow):
         return True
 
     def resizeEvent(self, _event: QResizeEvent) -> None:
+        self._lecture.fit()
         self._fit()
 
     def _fit(self) -> None:
-        is_short = self.height() < _SHORT * self.fontMetrics().height()
+        line = self.fontMetrics().height()
+        is_short = self.height() < _SHORT * line
+        side, top = (2 * line, line) if self._lecture.is_on else (12, 8)
+        self._right.setContentsMargins(side, top, side, top)
         self._sidebar.fit(is_short and not self._lecture.is_on)
         for lab in self.labs.values():
             lab.fit_height(is_short)
@@ -395,5 +402,5 @@ class Window(QMainWindow):
         if self.unsaved:
             self.unsaved.close()
         self.presenter.close()
-        self.theme.set_large_type(False)
+        self.theme.set_type_size(None)
         event.accept()

@@ -22,6 +22,7 @@ def showing_layer(state: State, call: Call, name: str, scratch: ScratchFiles) ->
     shown = replace(
         state.leaving_data_set,
         source=replace(file, name="input"),
+        edits=(),
         parameters=Parameters(**given),
         lab=lab_using("layer"),
         device_output=None,

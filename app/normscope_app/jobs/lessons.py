@@ -9,7 +9,7 @@ import numpy as np
 from normscope.formats import Array
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
-from normscope_app.model.lesson_steps import LATEX
+from normscope_app.model.lesson_steps import LATEX, Step
 from normscope_app.model.lessons import Lesson, lesson_at, load_lesson
 from normscope_app.model.state import Bookmark, State
 
@@ -25,6 +25,10 @@ class OpenedStep(NamedTuple):
     state: State
     mistakes: str
     formulas: dict[str, Array]
+
+    @property
+    def step(self) -> Step:
+        return self.lesson.steps[self.number]
 
 
 @job(Channel.FILES)

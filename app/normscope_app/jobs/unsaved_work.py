@@ -146,7 +146,9 @@ def _without_large_layer(state: State, temporary: Collection[str]) -> State:
         or Path(path).stat().st_size <= _LARGEST_DERIVED_FILE
     ):
         return state
-    state = replace(state, source=State.source, parameters=Parameters(), device_output=None)
+    state = replace(
+        state, source=State.source, parameters=Parameters(), device_output=None, edits=()
+    )
     return replace(state, lab=lab_using("model"), view=state.view.for_another_shape())
 
 

@@ -3,7 +3,7 @@
 import shlex
 from dataclasses import replace
 
-from normscope import Normalization, Superpixels
+from normscope import InputError, Normalization, Superpixels
 from normscope.loading.spec import Preprocessing, ProblemSpec
 from normscope.models.scan_settings import ScanSettings
 from normscope.normalization.source_code import plain
@@ -18,6 +18,10 @@ def superpixel_command(spec: ProblemSpec) -> str:
 
 
 def normalization_command(spec: ProblemSpec) -> str:
+    if spec.edits:
+        raise InputError(
+            "A command cannot hold the cells that you have edited. Copy as Python can."
+        )
     source, parameters = spec.source, spec.parameters
     words = [*_input(spec), *_flag("shape", source.shape), *_flag("dtype", source.dtype)]
     defaults = replace(Normalization(), axes=(99,))  # The axes are always spelt out.

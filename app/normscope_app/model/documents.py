@@ -1,4 +1,4 @@
-"""Sessions and settings as versioned JSON."""
+"""Sessions, settings and handed-in work as versioned JSON."""
 
 import json
 import os
@@ -19,11 +19,12 @@ from normscope.models.scan_settings import ScanSettings
 from normscope.settings import PLAIN_TYPES, from_fields
 from normscope.superpixels.images.selection import Selection
 from normscope.training.settings import TrainingSettings
+from normscope_app.model.exercises import HandIn
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.state import STORED_KEYS, Settings, State, View
 
 VERSION = 1
-SESSION, SETTINGS = "normscope-session", "normscope-settings"
+SESSION, SETTINGS, HAND_IN = "normscope-session", "normscope-settings", "normscope-hand-in"
 _HEAD = "format", "version"
 _LARGEST = 1 << 25
 T = TypeVar("T")
@@ -84,14 +85,41 @@ def load(path: Path) -> State | Settings:
     with errors_naming(path):
         fields = _parsed(path)
         kind, version = fields.pop("format", None), fields.pop("version", None)
+        if kind == HAND_IN:
+            raise InputError("it is a student's work, which `normscope grade` checks")
         if kind not in (SESSION, SETTINGS):
             raise InputError(f'its "format" is neither {SESSION} nor {SETTINGS}')
-        if version != VERSION:
-            raise InputError(f"it has version {version!r}, and this normscope reads {VERSION}")
+        _check_version(version)
         if kind == SETTINGS:
             return _structured(fields, Settings)
         state, folder = _structured(fields, State), path.absolute().parent
         return state.with_paths({file: _absolute(file, folder) for file in state.files})
+
+
+def hand_in_text(work: HandIn) -> str:
+    return _text(HAND_IN, work)
+
+
+def hand_in_from(text: str) -> HandIn:
+    """Return the work that `hand_in_text` has written."""
+    return _hand_in(json.loads(text))
+
+
+def load_hand_in(path: Path) -> HandIn:
+    with errors_naming(path):
+        return _hand_in(_parsed(path))
+
+
+def _hand_in(fields: dict[str, Any]) -> HandIn:
+    if fields.pop("format", None) != HAND_IN:
+        raise InputError("it was not made by Lessons > Hand in your work")
+    _check_version(fields.pop("version", None))
+    return _structured(fields, HandIn)
+
+
+def _check_version(version: object) -> None:
+    if version != VERSION:
+        raise InputError(f"it has version {version!r}, and this normscope reads {VERSION}")
 
 
 def is_session(source: Source) -> bool:
@@ -122,7 +150,7 @@ def _text(kind: str, value: object) -> str:
 
 def _parsed(path: Path) -> dict[str, Any]:
     if path.stat().st_size > _LARGEST:
-        raise InputError("it is too large to be a session or a settings file")
+        raise InputError("it is too large to be a session, a settings file or handed-in work")
     try:
         fields = json.loads(path.read_bytes())
     except json.JSONDecodeError as error:

@@ -29,8 +29,9 @@ LABS = (
         "normalization",
         uses="input normalization layer weight bias mean var joined device_output",
         figures="sets broken size error input_low input_high output_mean output_std output_peak "
-        "nan zeros levels skipped eps eps_root eps_effect verdict cause",
-        controls="kind preset fix value slices third_picture",
+        "nan zeros levels skipped eps eps_root eps_effect verdict cause least_row_std "
+        "first_mean first_variance first_output",
+        controls="kind preset fix value slices third_picture cell",
         help="window.md#the-normalization-lab",
     ),
     LabInfo(

@@ -2,23 +2,27 @@
 
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from normscope import InputError
 from normscope.normalization.precision import STAGES
+from normscope_app.model.exercises import Exercise
 from normscope_app.model.figures import Goal, names_in
 from normscope_app.model.labs import LAB_NAMES, LABS, LabName
-from normscope_app.model.state import STORED_KEYS, Settings
+from normscope_app.model.state import STORED_KEYS, Settings, State
 
 Step = dict[str, Any]
 
 GROUPS = {STORED_KEYS.get(name, name): name for name in vars(Settings())}
 """The name of each group of settings, by its key in a lesson."""
 LATEX = re.compile(r"\$([^$]+)\$")
+MOST_CHOICES = 5
 _MAIN_TEXTS = "text", "emphasised", "markdown"
 _WITH_FIGURES = *_MAIN_TEXTS, "try", "question", "answer"
 _STRINGS = (
     *_WITH_FIGURES,
+    "title",
+    "predict",
     "formula",
     "goal",
     "highlight",
@@ -28,17 +32,36 @@ _STRINGS = (
     "lab",
     "preset",
 )
-_KINDS: dict[str, type] = dict.fromkeys(_STRINGS, str) | dict.fromkeys(("view", *GROUPS), dict)
+_KINDS: dict[str, type] = {
+    **dict.fromkeys(_STRINGS, str),
+    **dict.fromkeys(("view", *GROUPS), dict),
+    **dict.fromkeys(("choices", "may_change"), list),
+    "right": int,
+}
+_KINDS_IN_WORDS = {str: "string", dict: "table", list: "list of strings", int: "whole number"}
 _CONTROLS = {f"{stage}_format" for stage in STAGES}.union(
     *(lab.controls.split() for lab in LABS), *(vars(group) for group in vars(Settings()).values())
 )
 
 
+class Prediction(NamedTuple):
+    """A question to answer before a step's result is shown. `right` counts from 0."""
+
+    question: str
+    choices: list[str]
+    right: int
+
+
 def usable(step: Any) -> Step:
     """Return a step as its file has it, without the keys that cannot be used."""
     given = step.items() if isinstance(step, dict) else ()
-    kept = {key: value for key, value in given if isinstance(value, _KINDS.get(key, ()))}
+    kept = {key: value for key, value in given if _is_of_kind(value, _KINDS.get(key))}
     return {key: value for key, value in kept.items() if key != "lab" or value in LAB_NAMES}
+
+
+def _is_of_kind(value: Any, kind: type | None) -> bool:
+    entries = value if isinstance(value, list) else []
+    return type(value) is kind and all(isinstance(each, str) for each in entries)
 
 
 def goal_of(step: Step) -> Goal | None:
@@ -47,6 +70,20 @@ def goal_of(step: Step) -> Goal | None:
         return Goal(step["goal"]) if "goal" in step else None
     except InputError:
         return None
+
+
+def exercise_of(step: Step, begun: State) -> Exercise | None:
+    """Return the exercise of a step that begins in this state, if it has one."""
+    goal = goal_of(step)
+    return Exercise(goal, begun, step.get("may_change")) if goal else None
+
+
+def prediction_of(step: Step) -> Prediction | None:
+    """Return what a step asks before it shows its result, or None if that is missing or faulty."""
+    choices, right = step.get("choices", []), step.get("right", 0)
+    if "predict" in step and 2 <= len(choices) <= MOST_CHOICES and 1 <= right <= len(choices):
+        return Prediction(" ".join(step["predict"].split()), choices, right - 1)
+    return None
 
 
 def figures_of(lab: LabName) -> list[str]:
@@ -63,13 +100,17 @@ def mistakes_in(written: Any, lab: LabName) -> Iterator[str]:
         elif key == "lab":
             yield f"lab must be {' or '.join(LAB_NAMES)}"
         else:
-            yield f"{key} must be a {'table' if _KINDS[key] is dict else 'string'}"
+            yield f"{key} must be a {_KINDS_IN_WORDS[_KINDS[key]]}"
     if sum(key in step for key in _MAIN_TEXTS) != 1:
         yield "it needs a text, or in its place one called markdown or emphasised"
     if ("question" in step) != ("answer" in step):
         yield "a question and its answer go together"
     if "goal" in step and "try" not in step:
         yield "a goal needs a try that tells the student what to do"
+    if step.keys() & {"predict", "choices", "right"} and not prediction_of(step):
+        yield f"predict needs 2 to {MOST_CHOICES} choices, and right, the number of one of them"
+    for name in (name for name in step.get("may_change", []) if name not in _CONTROLS):
+        yield f"may_change names {name!r}, and there is no such control"
     if step.get("highlight", "preset") not in _CONTROLS:
         yield f"there is no control {step['highlight']!r} to highlight"
     yield from _unknown_figures(step, lab)

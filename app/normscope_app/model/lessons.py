@@ -19,7 +19,7 @@ from normscope.models.opening import kind_of
 from normscope.preset_table import preset_row
 from normscope.settings import from_fields
 from normscope_app.model.choices import with_input, with_preset
-from normscope_app.model.lesson_steps import GROUPS, Step, mistakes_in, usable
+from normscope_app.model.lesson_steps import GROUPS, Step, goal_of, mistakes_in, usable
 from normscope_app.model.model_choice import ModelChoice
 from normscope_app.model.state import Bookmark, State
 
@@ -43,6 +43,16 @@ class Lesson:
     @functools.cached_property
     def steps(self) -> list[Step]:
         return [usable(step) for step in self.written]
+
+    @property
+    def key(self) -> str:
+        """What progress and handed-in work call the lesson. A user's own goes by its title."""
+        return self.name or f"“{self.title}”"
+
+    @functools.cached_property
+    def exercises(self) -> list[int]:
+        """The steps that have an exercise, counted from 1."""
+        return [number for number, step in enumerate(self.steps, 1) if goal_of(step)]
 
     def bookmark(self, step: int) -> Bookmark:
         return Bookmark(self.name, None if self.name else Source.at(self.path), step)

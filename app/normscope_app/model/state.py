@@ -8,7 +8,7 @@ from typing import Any, Literal, cast
 from normscope import Normalization, Precision, SettingsError, Superpixels
 from normscope.kernels import BackendName
 from normscope.loading.sources import SAMPLE, Source
-from normscope.loading.spec import Parameters, Preprocessing, ProblemSpec
+from normscope.loading.spec import Edit, Parameters, Preprocessing, ProblemSpec
 from normscope.models.scan_settings import ScanSettings
 from normscope.pictures.viewport import Box
 from normscope.settings import Setting, changes, settings_of, typed_number
@@ -58,7 +58,8 @@ class View:
         index: Where the other axes stand.
         levels: Locked levels of input and output.
         round: How many rounds of BASS to show; None for all.
-        selected: The pixel (x, y) whose superpixel is inspected.
+        selected: The pixel (x, y) whose superpixel is inspected, or the cell of a worked example.
+        worked: Whether a small input is worked out in tables, in place of its pictures.
         voxel: Where the three slices of a volume meet; None for its middle.
         magnification: How much those slices are enlarged around that voxel.
         brush: The class that a click gives to a superpixel. 0 erases, and None inspects it.
@@ -87,6 +88,7 @@ class View:
     fill: Literal["mean", "size", "truth"] = "mean"
     round: int | None = None
     selected: tuple[int, int] | None = None
+    worked: bool = False
     voxel: tuple[int, int, int] | None = None
     magnification: float = 1.0
     brush: int | None = None
@@ -97,7 +99,7 @@ class View:
     pane: Literal["stages", "sweep", "device", "formats", "kinds"] = "stages"
     details: bool = True
     tables: bool = True
-    enlarged: Literal["none", "pane", "losses", "bars", "chart", "table"] = "none"
+    enlarged: Literal["none", "pane", "losses", "regions", "bars", "chart", "table"] = "none"
     value: str = "0.1"
     steps: int = 0
 
@@ -123,10 +125,10 @@ class View:
     def for_another_shape(self) -> "View":
         """Keep the preferences and drop what points into the tensor."""
         dropped = "axes", "index", "zoom", "levels", "round", "selected", "voxel", "magnification"
-        return replace(self, **{name: getattr(View, name) for name in dropped})
+        return replace(self, worked=True, **{name: getattr(View, name) for name in dropped})
 
 
-PICTURES_FIRST = View(output="output", picture="borders", details=False, tables=False)
+PICTURES_FIRST = View(worked=True, output="output", picture="borders", details=False, tables=False)
 """The view of new work."""
 DETAILS = "details", "tables"
 """The fields of a view that the window remembers for new work."""
@@ -186,6 +188,7 @@ class State:
 
     Attributes:
         eps_of_prescale: The user's epsilon, and the larger one that a fix's prescale has needed.
+        edits: The numbers that the user has typed into a small input. Its file stays as it is.
     """
 
     source: Source = Source(f"{SAMPLE}coffee")
@@ -204,6 +207,7 @@ class State:
     lesson: Bookmark | None = None
     strokes: tuple[Stroke, ...] = ()
     eps_of_prescale: tuple[float, float] | None = None
+    edits: tuple[Edit, ...] = ()
 
     def strokes_on(self, shape: tuple[int, ...]) -> tuple[Stroke, ...]:
         """Return the strokes on the image that is on show, which has this shape."""
@@ -216,6 +220,11 @@ class State:
 
     def with_settings(self, **groups: Any) -> "State":
         return replace(self, settings=replace(self.settings, **groups))
+
+    def edited(self, position: int, value: float) -> "State":
+        """Return the state with a number typed into the input at a row-major position."""
+        others = (each for each in self.edits if each.position != position)
+        return replace(self, edits=(*others, Edit(position, value)))
 
     def viewed(self, **fields: Any) -> "State":
         return replace(self, view=replace(self.view, **fields))
@@ -231,10 +240,12 @@ class State:
             superpixels=self.settings.superpixels,
             selection=self.selection,
             mask=self.mask,
+            edits=self.edits,
         )
 
     def with_spec(self, spec: ProblemSpec) -> "State":
-        own = {name: getattr(spec, name) for name in ("source", "parameters", "selection", "mask")}
+        names = "source", "parameters", "selection", "mask", "edits"
+        own = {name: getattr(spec, name) for name in names}
         return replace(self, **own).with_settings(
             normalization=spec.normalization,
             preprocessing=spec.preprocessing,

@@ -42,7 +42,8 @@ def with_input(
 ) -> Chosen:
     """Open an input. Settings stay as far as they can mean the same as for the one `before`."""
     is_another = source != spec.source
-    spec = replace(spec, source=source)
+    keeps_edits = spec.edits and not is_another and before == inputs.input(source).layout
+    spec = replace(spec, source=source, edits=spec.edits if keeps_edits else ())
     if not literal:
         spec = _fitted_to(inputs.input(source), spec, inputs, before)
         spec = with_usual_reading(spec) if is_another else spec

@@ -20,7 +20,7 @@ from normscope.files.geometry import Geometry
 from normscope.files.guard import Stamp, stamps_of
 from normscope.formats import Array
 from normscope.loading.sources import Source
-from normscope.loading.spec import ProblemSpec
+from normscope.loading.spec import Edit, ProblemSpec
 from normscope.normalization.connections import join
 from normscope.normalization.layouts import Layout, along
 from normscope.normalization.precision import Precision
@@ -95,6 +95,7 @@ class Inputs:
         self._truths: Memo[Array] = Memo()
         self._masks: Memo[Array] = Memo()
         self._stamps: dict[str, dict[Path, Stamp]] = {}
+        self._edited: Memo[Tensor] = Memo()
         self._preprocessed: Memo[Tensor] = Memo(2)
         self._moments: Memo[Normalized] = Memo()
         self._photos: Memo[Photo] = Memo(2)
@@ -167,9 +168,16 @@ class Inputs:
         """Return what was left out of the files whose arrays are held."""
         return [each.note for each in (*self._main.values(), *self._others.values()) if each.note]
 
+    def edited(self, spec: ProblemSpec) -> Tensor:
+        """Return the input with any numbers that the user has typed into it."""
+        tensor = self.input(spec.source)
+        if not spec.edits:
+            return tensor
+        return self._edited((tensor, spec.edits), lambda: _edited(tensor, spec.edits))
+
     def preprocessed(self, spec: ProblemSpec) -> Tensor:
-        """Return the input, joined with the others of its group, after gain and offset."""
-        first = self.input(spec.source)
+        """Return the edited input, joined with the others of its group, after gain and offset."""
+        first = self.edited(spec)
         gain, offset = spec.preprocessing.gain, spec.preprocessing.offset
         others = tuple(map(self.other, spec.parameters.joined))
         if not others and (gain, offset) == (1, 0):
@@ -292,6 +300,18 @@ class Inputs:
         return Tensor(
             array, entry.dtype, layout, (code,), entry.headings, note, entry.tags, is_missing
         )
+
+
+def _edited(tensor: Tensor, edits: tuple[Edit, ...]) -> Tensor:
+    values, code = np.array(tensor.stored, np.float64, order="C"), [*tensor.code]
+    code.append("np.array(x, np.float64)")
+    for edit in edits:
+        if not 0 <= edit.position < values.size:
+            raise InputError(f"a cell was edited beyond the input's {values.size:,} values")
+        values.flat[edit.position] = edit.value
+        is_there = f"np.arange(x.size).reshape(x.shape) == {edit.position}"
+        code.append(f"np.where({is_there}, {edit.value!r}, x)")
+    return replace(tensor, stored=values, code=tuple(code))
 
 
 def _joined(group: dict[str, Tensor]) -> Tensor:

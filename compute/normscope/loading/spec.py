@@ -69,6 +69,14 @@ class Parameters:
         return {role: source for role in PARAMETERS if (source := getattr(self, role))}
 
 
+@dataclass(frozen=True)
+class Edit:
+    """A number that the user has typed in place of the input's value at a row-major position."""
+
+    position: int
+    value: float
+
+
 @dataclass(frozen=True, kw_only=True)
 class ProblemSpec:
     """All that decides a result, without any of the data."""
@@ -80,6 +88,7 @@ class ProblemSpec:
     superpixels: Superpixels = field(default_factory=Superpixels)
     selection: Selection = field(default_factory=Selection)
     mask: Source | None = None
+    edits: tuple[Edit, ...] = ()
 
     @property
     def lacks_moments(self) -> bool:

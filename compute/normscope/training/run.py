@@ -41,15 +41,24 @@ class Learner:
         Points that fill no whole batch are left out.
         """
         count = len(points.classes) // batch_size * batch_size
+        return (count - len(self.missed_in_training_mode(points, batch_size))) / count
+
+    def missed_in_training_mode(self, points: Points, batch_size: int) -> Array:
+        """Return the numbers of the points that `accuracy_in_training_mode` counts as wrong."""
+        count = len(points.classes) // batch_size * batch_size
         order = np.random.default_rng(0).permutation(len(points.classes))[:count]
         batches = order.reshape(-1, batch_size)
         logits = self.network.logits(points.places[batches], "training")
-        return share_right(logits, points.classes[batches])
+        return batches[~_is_right(logits, points.classes[batches])]
+
+
+def _is_right(logits: Array, classes: Array) -> Array:
+    return np.where(classes > 0, logits > 0, logits <= 0)
 
 
 def share_right(logits: Array, classes: Array) -> float:
     """Return the share of logits that have their class's sign. NaN is right for neither class."""
-    return float(np.mean(np.where(classes > 0, logits > 0, logits <= 0)))
+    return float(np.mean(_is_right(logits, classes)))
 
 
 class TrainingRun:

@@ -4,13 +4,16 @@ import re
 from pathlib import Path
 from types import SimpleNamespace
 
+import ml_dtypes
 import numpy as np
 import pytest
-from PySide6.QtWidgets import QScrollArea, QWidget
+from PySide6.QtCore import QRegularExpression
+from PySide6.QtWidgets import QLabel, QScrollArea, QWidget
 from pytest import approx  # noqa: PT013
 
 import normscope as ns
 from normscope.normalization.kinds import kinds_for
+from normscope_app.cli import main
 from normscope_app.model.lessons import built_in_lessons, load_lesson
 
 
@@ -37,15 +40,28 @@ def sizes_by_detail(step):
     return gradient[flags[segments.labels]].mean() / gradient.mean()
 
 
+FP8 = set(np.arange(127, dtype="u1").view(ml_dtypes.float8_e4m3fn).astype(float))
+
 # Each claim takes the figures of its own step, and those of the step before.
 CLAIMS = {
+    "by-hand": [
+        lambda s, _: s.first_mean == 4 and (s.x == s.x.round()).all() and s.x.shape == (3, 4),
+        lambda s, _: s.first_variance == 9 and (s.x.std(1) == [3, 5, 6]).all(),
+        lambda s, before: (s.x == 10 * before.x).all() and np.allclose(s.y, before.y),
+        lambda s, _: s.sets == 4 and np.allclose(s.y.std(0), 1),
+        lambda s, _: s.nan == 0 and 17 in s.x and not {17, 25} & FP8 and max(FP8) == 448,
+    ],
     "normalization": [
         lambda s, _: (
             s.x[..., 0].mean() > s.x[..., 2].mean() + 50
             and (s.sets, s.output_mean, s.output_std) == (3, 0, approx(1))
         ),
         lambda s, before: s.input_low >= 150 and np.allclose(s.y, before.y, atol=1e-4),
-        lambda s, _: (s.sets, s.size) == (32, 288) and np.allclose(gaps(s), 0, atol=1e-5),
+        lambda s, _: (
+            (s.sets, s.size) == (32, 288)
+            and np.allclose(gaps(s), 0, atol=1e-5)
+            and (np.diff(s.x[0].mean((1, 2))) > 0).all()
+        ),
         lambda s, _: (s.sets, s.size) == (4, 2304) and gaps(s)[0] < -1 < 1 < gaps(s)[-1],
         lambda s, _: (s.sets, s.size) == (16, 576),
         lambda s, _: (s.sets, s.size) == (8, 1152) and (gaps(s) > 0.5).all(),
@@ -64,7 +80,10 @@ CLAIMS = {
     ],
     "train-and-eval": [
         lambda s, _: min(s.accuracy_batch, s.accuracy_without_eval) > 0.95,
-        lambda s, _: s.accuracy_without_eval < 0.7 < 0.95 < s.accuracy_batch,
+        lambda s, _: (
+            s.accuracy_without_eval < 0.7 < 0.95 < s.accuracy_batch
+            and len(s.frame.networks["batch"].decisions.missed) > 0.3 * 400
+        ),
         lambda s, _: s.accuracy_batch < 0.8 < 0.95 < s.accuracy_without_eval,
     ],
     "residual": [
@@ -79,7 +98,7 @@ CLAIMS = {
         lambda s, _: s.skipped == 1,
     ],
     "why-normalize": [
-        lambda s, _: s.right["none"] > 0.9,
+        lambda s, _: min(s.right.values()) > 0.95,
         lambda s, _: s.right["none"] < 0.6 < 0.9 < s.right["batch"],
         lambda s, _: s.steps == 0 and s.signal_none > 300 and 0.5 < s.signal_batch < 1,
         lambda s, _: (
@@ -96,7 +115,7 @@ CLAIMS = {
     "gamma-beta": [
         lambda s, _: s.output_std == approx(0.5),
         lambda s, _: (s.output_mean, s.output_std) == (approx(1), approx(1)),
-        lambda s, _: s.zeros == np.sum(s.x < s.x.mean() + s.x.std() / 2),
+        lambda s, _: s.zeros == np.sum(s.x < s.x.mean() + s.x.std() / 2) > s.x.size / 2,
     ],
     "rms-norm": [
         lambda s, _: abs(s.output_mean) < 0.01 and s.output_std == approx(1, abs=1e-3),
@@ -131,7 +150,12 @@ CLAIMS = {
         lambda s, _: s.broken == 0,
     ],
     "fp16-overflow": [
-        lambda s, _: s.broken == 0 and s.x[0].max() == s.input_high > 5 * np.abs(s.x[1:]).max(),
+        lambda s, _: (
+            s.broken == 0
+            and s.x[0].max() == s.input_high > 5 * np.abs(s.x[1:]).max()
+            and s.input_high in s.frame.pictures[0].cells
+            and s.frame.pictures[0].cells.size < 100
+        ),
         lambda s, _: (
             (s.broken, s.nan) == (1, 0)
             and (s.y[0] == s.frame.outcome.trials.problem.bias.astype("f2")).all()
@@ -215,9 +239,16 @@ CLAIMS = {
 
 # For each step with something to try: what the student does, and what must then be true.
 TASKS = {
+    ("by-hand", 1): (lambda user: user.type("cell", "5"), lambda s, _: s.x[0].mean() == 5),
+    ("by-hand", 2): (lambda user: fill_row(user, 1, 3, 1, 3), lambda s, _: s.x[0].var() == 1),
+    ("by-hand", 4): (
+        lambda user: user.type("cell", "5"),
+        lambda s, first: ((s.y != first.y) == [True, False, False, False]).all(),
+    ),
+    ("by-hand", 5): (lambda user: user.type("cell", "60"), lambda s, _: np.isnan(s.y[0]).all()),
     ("normalization", 2): (
-        lambda user: user.drag("gain", 60),
-        lambda s, first: s.input_high > first.input_high and s.output_std == approx(1),
+        lambda user: user.drag("gain", -30),
+        lambda s, first: s.input_high < first.input_high and s.output_std == approx(1, abs=0.01),
     ),
     ("normalization", 5): (lambda user: user.type("groups", "2"), lambda s, _: s.sets == 8),
     ("normalization", 6): (
@@ -312,6 +343,50 @@ TASKS = {
 }
 
 
+def typing(name, text):
+    return lambda user: user.type(name, text)
+
+
+def choosing(name, text):
+    return lambda user: user.choose(name, text)
+
+
+# For each exercise: what a student might do that must get no tick. Most reach the goal's figure.
+WRONG_ANSWERS = {
+    ("by-hand", 1): [typing("cell", "4"), typing("offset_value", "1")],
+    ("by-hand", 2): [lambda user: fill_row(user, 1, 5, 1, 5)],
+    ("by-hand", 5): [lambda user: fill_row(user, 4, 4, 4, 4)],
+    ("normalization", 2): [typing("gain_value", "0"), typing("offset_value", "0")],
+    ("normalization", 5): [typing("groups", "8"), choosing("kind", "Batch norm")],
+    ("four-norms", 3): [lambda user: user.click("kind_group")],
+    ("gamma-beta", 1): [typing("uniform_weight_value", "1.5")],
+    ("gamma-beta", 3): [typing("uniform_bias_value", "1"), choosing("activation", "none")],
+    ("epsilon", 2): [typing("eps_value", "0.001"), typing("uniform_weight_value", "0.1")],
+    ("rms-norm", 3): [choosing("kind", "Batch norm"), typing("uniform_weight_value", "1e9")],
+    ("why-normalize", 5): [typing("learning_rate_value", "1")],
+    ("batch-size", 2): [lambda user: user.click("restart_training")],
+    ("train-and-eval", 2): [typing("test_batch_size_value", "8")],
+    ("residual", 4): [
+        lambda user: (user.click("restart_training"), user.type("warm_up_value", "9"))
+    ],
+    ("weight-patches", 4): [typing("min_sum_value", "9"), typing("gain_value", "0.001")],
+    ("formats", 5): [choosing("output_format", "fp8_e5m2"), choosing("precision", "fp32")],
+    ("one-pass", 2): [lambda user: user.click("clamp_variance"), choosing("precision", "fp64")],
+    ("fp16-overflow", 5): [choosing("output_format", "fp32"), typing("gain_value", "0.01")],
+    ("whole-model", 2): [choosing("precision", "fp32")],
+    ("loss-scaling", 3): [typing("loss_scale_value", "1"), choosing("gradient_format", "fp32")],
+    ("int8", 3): [choosing("input_format", "fp8_e4m3")],
+    ("fixed-point", 3): [typing("gain_value", "1.5"), choosing("precision", "fp32")],
+    ("superpixel-priors", 5): [typing("side_value", "40")],
+    ("splits-and-merges", 1): [typing("side_value", "3")],
+}
+
+
+def fill_row(user, *numbers):
+    for number in numbers:
+        user.type("cell", str(number))
+
+
 def observed(user):
     frame, figures = user.frame, user.window.lessons.figures
     if user.state.lab == "model":
@@ -338,45 +413,81 @@ def ringed(user):
     return [each for each in user.window.findChildren(QWidget) if each.property("highlighted")]
 
 
-def is_clipped(user):
-    """Whether the page needs a scroll bar."""
+def clipped(user):
+    """What does not fit: a page that needs a scroll bar, or a line of the lesson."""
     areas = user.window.centralWidget().findChildren(QScrollArea)
     page = next(each for each in areas if each.isAncestorOf(user.window.lab.page))
-    return page.horizontalScrollBar().maximum() + page.verticalScrollBar().maximum() > 0
+    found = (
+        ["page"]
+        if page.horizontalScrollBar().maximum() + page.verticalScrollBar().maximum()
+        else []
+    )
+    for line in user.window.lessons.card.findChildren(QLabel, QRegularExpression("lesson_")):
+        needs = line.heightForWidth(line.width()) if line.wordWrap() else 0
+        is_cut = line.objectName() == "lesson_title" and line.sizeHint().width() > line.width()
+        if line.isVisible() and (is_cut or needs > line.height()):
+            found.append(line.objectName())
+    return found
+
+
+def check_fit(user):
+    """The step must fit as a slide on a small and on a large screen, and in the usual window."""
+    for size, is_presenting in ((1024, 768), True), ((1920, 1080), True), ((1280, 720), False):
+        user.window.set_presenting(is_presenting, full_screen=False)
+        user.window.resize(*size)
+        user.wait()
+        assert (user.window.size().toTuple(), clipped(user)) == (size, [])
+        if is_presenting:
+            text = user.find("lesson_text")
+            assert text.heightForWidth(text.width()) < 3.9 * text.fontMetrics().lineSpacing()
+            assert user.window.lab.page.height() > 0.6 * size[1]
+
+
+def do_the_task(user, place, step):
+    first, text, (act, outcome) = observed(user), said(user), TASKS[place]
+    for wrong in WRONG_ANSWERS[place] if "goal" in step else ():
+        begun = user.state
+        wrong(user)
+        assert user.state != begun
+        assert user.reads("lesson_task").startswith("☐"), user.reads("lesson_task")
+        user.window.session.set(begun)
+        user.wait()
+    assert not user.reads("lesson_task").startswith("✓")
+    act(user)
+    task = user.reads("lesson_task")
+    assert task.startswith("✓") == ("goal" in step), task
+    assert outcome(observed(user), first), task
+    assert said(user) == f"As the step began: {text}"
+    assert "…" not in task
 
 
 @pytest.mark.parametrize("name", built_in_lessons())
-def test_each_step_shows_what_it_says_also_after_the_student_has_tried_it(start, name):
-    user, before = start("--lesson", name), None
-    assert any("goal" in step for step in built_in_lessons()[name].steps)
-    steps = zip(built_in_lessons()[name].steps, CLAIMS[name], strict=True)
-    for number, (step, claim) in enumerate(steps, 1):
+def test_a_student_sees_what_each_step_says_and_gets_full_marks(start, name, capsys):
+    user, before, lesson = start("--lesson", name), None, built_in_lessons()[name]
+    assert lesson.exercises
+    assert sum("predict" in step for step in lesson.steps) == 1
+    for number, (step, claim) in enumerate(zip(lesson.steps, CLAIMS[name], strict=True), 1):
+        assert user.window.lab.page.isVisible() != ("predict" in step)
+        if "predict" in step:
+            user.click(f"choice_{step['right']}")
         now, text = observed(user), said(user)
         assert claim(now, before), text
         assert "…" not in text
+        assert user.reads("lesson_title") == step["title"]
         control = user.window.lab.controls[step["highlight"]]
         assert ringed(user) == [control]
         user.qtbot.waitUntil(lambda each=control: not each.visibleRegion().isEmpty())
         assert not user.sees("lesson_mistakes")
-        for is_presenting in True, False:
-            user.window.set_presenting(is_presenting, full_screen=False)
-            user.wait()
-            assert (user.window.size().toTuple(), is_clipped(user)) == ((1280, 720), False), number
+        check_fit(user)
         if "try" in step:
-            act, outcome = TASKS[name, number]
-            task = user.reads("lesson_task")
-            assert not task.startswith("✓")
-            act(user)
-            assert user.reads("lesson_task").startswith("✓") == ("goal" in step), user.reads(
-                "lesson_task"
-            )
-            assert outcome(observed(user), now), task
-            assert said(user) == f"As the step began: {text}"
-            assert "…" not in user.reads("lesson_task")
-            assert ringed(user) == [control]
+            do_the_task(user, (name, number), step)
         before = now
-        user.click("lesson_next")
-    assert not user.find("lesson_next").isEnabled()
+        user.press("PgDown")
+    assert user.reads("lesson_place").endswith(f"step {number} of {number}")
+    user.hand_in("Ada", "ada.json")
+    assert main(["grade", ".", "--lesson", name]) == 0
+    count = str(len(lesson.exercises))
+    assert capsys.readouterr().out.split()[-4:] == ["Ada", "ada.json", count, count]
 
 
 def test_a_task_quotes_the_screen_and_restore_undoes_it(start):
@@ -398,7 +509,7 @@ def test_an_answer_waits_to_be_asked_for_and_the_last_step_offers_the_next_lesso
     user.click("lesson_answer")
     assert user.reads("lesson_question").endswith("steadies training.")
     user.click("lesson_onward")
-    assert user.window.lessons.lesson.title.startswith("Residual blocks")
+    assert user.window.lessons.lesson.title == "Why networks are normalized"
 
 
 def test_presenting_shows_only_the_control_of_the_step_and_exports_slides(start):
@@ -417,9 +528,9 @@ def test_presenting_shows_only_the_control_of_the_step_and_exports_slides(start)
 def test_a_newcomer_is_offered_the_first_lesson(start):
     user = start()
     user.click("gallery_tab")
-    user.click("lesson_normalization")
-    assert user.window.lessons.lesson.title == "What normalization does"
-    assert (user.sees("gallery"), user.sees("output_view")) == (False, True)
+    user.click("lesson_by-hand")
+    assert user.window.lessons.lesson.title == "A norm, worked by hand"
+    assert (user.sees("gallery"), user.sees("worked_table")) == (False, True)
 
 
 def test_a_lesson_with_faults_in_later_steps_warns_and_opens(start):
@@ -472,6 +583,9 @@ def test_a_teachers_own_lesson_with_its_own_data(start):
         ('text = "a"\nhighlight = "knob"', "no control 'knob'"),
         ('text = "a"\neps = 1', "eps is not one of"),
         ('text = "a"\nfeed = 1', "feed must be a table"),
+        ('text = "a"\npredict = "b"\nchoices = ["c", "d"]\nright = 3', "predict needs 2 to 5"),
+        ('text = "a"\nchoices = [1, 2]', "choices must be a list of strings"),
+        ('text = "a"\nmay_change = ["knob"]', "may_change names 'knob'"),
     ],
 )
 def test_a_mistake_is_shown_at_its_step(start, step, message):
@@ -505,6 +619,7 @@ def test_a_lesson_is_read_again_when_it_is_saved(start):
 def test_a_session_comes_back_at_its_step_with_the_students_changes(start):
     user = start("--lesson", "epsilon")
     user.click("lesson_next")
+    user.click("choice_1")
     user.type("eps_value", "0.5")
     user.menu("Save session as…")
     user.answer("s.json")
@@ -516,12 +631,12 @@ def test_a_session_comes_back_at_its_step_with_the_students_changes(start):
     assert said(again).startswith("Keras")
 
 
-def test_presenting_is_switched_from_the_menu_and_keeps_the_formula(start):
+def test_presenting_is_switched_from_the_menu(start):
     user = start("--lesson", "epsilon")
     size = user.find("lesson_text").fontMetrics().height()
     user.menu("Present")
     assert user.window.isFullScreen()
-    assert [user.sees(name) for name in ("formula", "diagram", "kind")] == [True, True, False]
+    assert [user.sees(name) for name in ("eps", "output_view", "kind")] == [True, True, False]
     assert user.find("lesson_text").fontMetrics().height() > 1.2 * size
     user.menu("Present")
     assert (user.window.isFullScreen(), user.sees("kind")) == (False, True)

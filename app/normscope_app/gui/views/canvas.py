@@ -37,6 +37,7 @@ class Canvas(QWidget):
 
     def paintEvent(self, _event: QPaintEvent) -> None:
         with QPainter(self) as painter:
+            painter.setRenderHint(QPainter.RenderHint.LosslessImageRendering)  # For a PDF.
             painter.setFont(small_font(self))
             self.draw(painter, self._theme.colors)
 

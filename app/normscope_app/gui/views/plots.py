@@ -4,7 +4,7 @@ import math
 
 import pyqtgraph as pg
 from PySide6.QtCore import Qt
-from PySide6.QtGui import QFontMetrics
+from PySide6.QtGui import QFontMetrics, QPainter
 from PySide6.QtWidgets import QFrame
 
 from normscope.formats.numerals import number
@@ -48,6 +48,7 @@ class Plot(pg.PlotWidget):
         """Build a plot whose left axis has room for so many digits."""
         axes = {side: _Axis(side, maxTickLength=3) for side in ("left", "bottom")}
         super().__init__(enableMenu=False, axisItems=axes)
+        self.setRenderHint(QPainter.RenderHint.LosslessImageRendering)  # A PDF would use JPEG.
         self.theme, self.view = theme, self.getViewBox()
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.hideButtons()

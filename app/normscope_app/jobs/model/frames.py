@@ -5,14 +5,12 @@ from dataclasses import dataclass, replace
 
 from normscope import InputError
 from normscope.diagnosis.wording import sentence
-from normscope.models.results import layer_table, summary
 from normscope.models.results.findings import Findings
 from normscope.models.scanner import Scanner
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.model.scans import Scans
 from normscope_app.model.choices import Change
-from normscope_app.model.figures import Figures
 from normscope_app.model.state import State
 
 
@@ -96,26 +94,3 @@ def _fix_forms(scanner: Scanner, can_convert: bool) -> tuple[str, ...]:
 def want_effects(context: JobContext, state: State) -> Iterator[None]:
     context.cache(Scans).to_weigh.add(state.settings.scan)
     yield None
-
-
-@job(Channel.LESSON)
-def lesson_figures(_: JobContext, scan: Findings) -> Iterator[Figures]:
-    broken = layer_table.worst_first(layer for layer in scan.layers if layer.report.broken)
-    effects = [layer.effect for layer in broken if layer.effect is not None]
-    figures = {
-        "layers": len(scan.layers),
-        "broken_layers": len(broken),
-        "largest_input": max((layer.largest_input for layer in scan.layers), default=None),
-        "least_headroom": min(
-            (min(each.report.headroom.values()) for each in scan.layers), default=None
-        ),
-        "verdict": summary.about_layers(scan),
-        "operations": len(scan.operations),
-        **{f"effect_{name}": each.effect for name, each in scan.verdicts.items()},
-        "effect": scan.effect,
-        "effect_when_fixed": scan.effect_when_fixed,
-        "worst_layer": broken[0].name if broken else "none",
-        "worst_effect": max(effects, default=None),
-        "least_effect": min(effects, default=None),
-    }
-    yield {name: "unknown" if value is None else value for name, value in figures.items()}

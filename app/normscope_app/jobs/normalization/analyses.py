@@ -6,7 +6,6 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from normscope import explain
-from normscope.diagnosis import plain_words
 from normscope.diagnosis.diagnose import examine, with_fix
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
@@ -21,7 +20,6 @@ from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes, kernels_for
-from normscope_app.model.figures import Figures
 from normscope_app.model.state import State
 
 ESTIMATED = "estimated-"
@@ -109,36 +107,3 @@ def exact_array(
     yield from outcomes.prepare(state)
     outcome = outcomes.current(state)
     yield outcome.result.output if what == "output" else outcome.accuracy.error
-
-
-@job(Channel.LESSON)
-def lesson_figures(
-    _: JobContext, outcome: NormalizationOutcome, report: Report
-) -> Iterator[Figures]:
-    yield _figures(outcome, report)
-
-
-@np.errstate(all="ignore")
-def _figures(outcome: NormalizationOutcome, report: Report) -> Figures:
-    x, y, problem = outcome.tensor.floats, outcome.result.output, outcome.trials.problem
-    finite = y[np.isfinite(y)].astype(np.float64) if np.isfinite(y).any() else np.full(1, np.nan)
-    return {
-        "sets": report.sets,
-        "broken": report.broken,
-        "size": y.size // report.sets,
-        "error": float(outcome.accuracy.worst.max()),
-        "input_low": float(x.min()),
-        "input_high": float(x.max()),
-        "output_mean": round(float(finite.mean()), 3),
-        "output_std": float(finite.std()),
-        "output_peak": float(np.abs(finite).max()),
-        "nan": int(np.isnan(y).sum()),
-        "zeros": int(np.sum(y == 0)),
-        "levels": np.unique(finite).size,
-        "skipped": int(outcome.result.skipped.sum()),
-        "eps": problem.settings.eps,
-        "eps_root": problem.settings.eps**0.5,
-        "eps_effect": report.eps_effect,
-        "verdict": str(report),
-        "cause": plain_words.cause(report.gravest) if report.gravest else "nothing is wrong",
-    }

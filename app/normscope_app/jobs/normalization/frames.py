@@ -11,6 +11,7 @@ from normscope import Normalization
 from normscope.arrays import describe_shape
 from normscope.diagnosis.accuracy import Reference, Terms, exact_settings
 from normscope.diagnosis.plain_words import spoken
+from normscope.diagnosis.worked_example import WorkedExample, is_small, worked_example
 from normscope.formats import Array
 from normscope.formats.numerals import number
 from normscope.kernels import Fallback, standing_in
@@ -56,6 +57,7 @@ class NormalizationFrame:
         pictures: The input; the output or the exact result; and the error. None is not on show.
         noun: What a set is, such as "row".
         why_blank: Why the output is all one colour, if it is.
+        example: The arithmetic step by step, if the input is small enough for that.
     """
 
     state: State
@@ -70,6 +72,7 @@ class NormalizationFrame:
     gradient: Array | None
     noun: str
     why_blank: str
+    example: WorkedExample | None
 
     @property
     def lacks_derivative(self) -> bool:
@@ -223,11 +226,7 @@ class _FrameMaker:
         painter = Painter(self._context.color_maps, plane, viewport, not square, tensor.headings)
         first = self._input_picture(
             (tensor, plane, viewport, levels[0]),
-            lambda: painter.values(
-                f"Input · {describe_shape(output.shape)} · {spoken(tensor.dtype)}",
-                tensor.floats,
-                levels[0],
-            ),
+            lambda: painter.values(_input_title(state, tensor), tensor.floats, levels[0]),
         )
         noun, second, third = noun_of(state, tensor), None, None
         if view.output == "exact":
@@ -258,7 +257,17 @@ class _FrameMaker:
             gradient=gradient,
             noun=noun,
             why_blank="" if broken else why_blank(outcome, sample, levels[1], noun),
+            example=self._example(state, outcome),
         )
+
+    def _example(self, state: State, outcome: NormalizationOutcome) -> WorkedExample | None:
+        """Work out a small input, unless there is more to show than its own arithmetic."""
+        is_compared = state.pinned or state.device_output
+        is_plain = not (state.parameters.joined or state.settings.preprocessing.per_superpixel)
+        if is_compared or not is_plain or not is_small(outcome.tensor.layout.shape):
+            return None
+        typed = self._context.inputs.edited(state.spec).floats
+        return worked_example(outcome.trials, typed, outcome.result.output)
 
     def _errors(
         self,
@@ -298,6 +307,15 @@ class _FrameMaker:
             return min(low, 0.0), max(high, 0.0)
 
         return self._output_levels((outcome.data, plain), compute)
+
+
+def _input_title(state: State, tensor: Tensor) -> str:
+    """Return the input's shape and type. A gain or an offset stands in the place of the type."""
+    gain, offset = state.settings.preprocessing.gain, state.settings.preprocessing.offset
+    changes = [f"times {number(gain)}"] if gain != 1 else []
+    changes += [f"plus {number(offset)}"] if offset else []
+    kind = ", ".join(changes) or spoken(tensor.dtype)
+    return f"Input · {describe_shape(tensor.layout.shape)} · {kind}"
 
 
 def _shows_third(state: State, outcome: NormalizationOutcome, levels: Levels) -> bool:

@@ -17,11 +17,9 @@ from normscope.superpixels.methods.segments import graph_arrays
 from normscope.superpixels.scoring.scores import Scores, score
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job
-from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
 from normscope_app.jobs.superpixels.pictures import viewport_of
 from normscope_app.jobs.superpixels.segmentations import Segmentations, kernels_for
-from normscope_app.model.figures import Figures
 from normscope_app.model.state import State
 
 
@@ -82,16 +80,3 @@ def write_graph(context: JobContext, state: State, path: Path) -> Iterator[Progr
     )
     write_bytes(path, encoded_together(arrays))
     yield f"Saved {path}."
-
-
-@job(Channel.LESSON)
-def lesson_figures(_: JobContext, frame: SuperpixelFrame) -> Iterator[Figures]:
-    shown, sizes = frame.shown, frame.shown.segments.statistics.count
-    yield {
-        "count": shown.segments.count,
-        "smallest": int(sizes.min()),
-        "largest": int(sizes.max()),
-        "split": 0 if shown.split is None else int(shown.split.sum()),
-        "merged": 0 if shown.merged is None else int(shown.merged.sum()),
-        **(frame.scores or {}),
-    }

@@ -22,7 +22,6 @@ from normscope_app.jobs.training.networks import (
     described,
     tested,
 )
-from normscope_app.model.figures import Figures, Percent
 from normscope_app.model.state import State
 
 _SECONDS_A_FRAME, _STEPS_A_TEST = 0.2, 4
@@ -131,17 +130,3 @@ def write_losses(context: JobContext, state: State, path: Path) -> Iterator[Prog
     names = (each.network.design.name for each in run.learners)
     write_text(path, table_text([["step", *names], *rows]))
     yield f"Saved {path}."
-
-
-@job(Channel.LESSON)
-def lesson_figures(_: JobContext, frame: TrainingFrame) -> Iterator[Figures]:
-    plain = frame.networks["none"]
-    figures: Figures = {"steps": frame.steps, "skipped": int(plain.has_overflowed)}
-    if plain.lost is not None:
-        figures |= {"lost_first": Percent(plain.lost[0]), "lost_last": Percent(plain.lost[-1])}
-    for name, network in frame.networks.items():
-        figures[f"accuracy_{name}"] = Percent(network.decisions.accuracy)
-        figures[f"signal_{name}"] = float(network.activations[-1])
-        if network.decisions.without_eval is not None:
-            figures["accuracy_without_eval"] = Percent(network.decisions.without_eval)
-    yield figures

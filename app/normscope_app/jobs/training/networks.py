@@ -25,11 +25,13 @@ class Decisions(NamedTuple):
         accuracy: The share of the test points that it gets right.
         without_eval: That share if a batch norm is left in training mode; None for other networks.
         odds: For a grid over the plane, the probability of class 1.
+        missed: The test points that training mode gets wrong, if it sees them in small batches.
     """
 
     accuracy: float
     without_eval: float | None
     odds: Array
+    missed: Array
 
 
 class NetworkFrame(NamedTuple):
@@ -60,10 +62,12 @@ class NetworkFrame(NamedTuple):
 def tested(learner: Learner, points: Points, batch_size: int) -> Decisions:
     network = learner.network
     has_modes = network.design.axis == BATCH_AXIS
+    is_split = has_modes and batch_size < len(points.classes)
     return Decisions(
         learner.accuracy(points),
         learner.accuracy_in_training_mode(points, batch_size) if has_modes else None,
         1 / (1 + np.exp(-network.logits(_PLACES).reshape(_GRID, _GRID))),
+        learner.missed_in_training_mode(points, batch_size) if is_split else np.empty(0, int),
     )
 
 

@@ -25,6 +25,7 @@ from normscope_app.gui.labs.model.table_rows import (
 )
 from normscope_app.gui.labs.model.verdict_card import VerdictCard
 from normscope_app.gui.labs.model.verdict_tiles import VerdictTiles
+from normscope_app.gui.rearranging import on_screen_only
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
@@ -39,12 +40,12 @@ from normscope_app.gui.widgets import (
     icon_button,
     label,
     named,
-    on_screen_only,
     row,
 )
 from normscope_app.jobs.job import Channel, Job
 from normscope_app.jobs.model import exports
-from normscope_app.jobs.model.frames import ModelFrame, lesson_figures, make_frames, want_effects
+from normscope_app.jobs.model.figures import lesson_figures
+from normscope_app.jobs.model.frames import ModelFrame, make_frames, want_effects
 from normscope_app.jobs.opening import use_model
 from normscope_app.model.choices import Change
 from normscope_app.model.command_lines import scan_command
@@ -146,7 +147,8 @@ class ModelLab(Lab):
         buttons = self.verdict.weigh, self._open_details, self._close_details
         self._counts.setIndent(6)
         self._strip = on_screen_only(Card(row((self._counts, 1), *buttons, margin=6)))
-        self._details = holding(column(self.verdict.detail, self._causes_card, (layers, 1)))
+        self._explanation = holding(column(self.verdict.detail))
+        self._details = holding(column(self._explanation, self._causes_card, (layers, 1)))
         parts = self.tiles, (self.chart, 3), self._strip, (self._details, 3)
         self.figure = holding(column(*parts))
         self.page = holding(column(self.verdict, (self.figure, 1)))
@@ -166,7 +168,8 @@ class ModelLab(Lab):
         self._file.display(model.inputs)
         view = self.session.state.view
         has_tables = view.tables and view.enlarged != "chart"
-        self.chart.setHidden(has_tables and view.enlarged == "table")
+        for part in self.chart, self._explanation:
+            part.setHidden(has_tables and view.enlarged == "table")
         self._open_details.setHidden(has_tables)
         for part in self._details, self._close_details:
             part.setVisible(has_tables)

@@ -5,7 +5,7 @@ from functools import partial
 
 from PySide6.QtCore import QLineF, QPointF, QRectF, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPen, QResizeEvent
-from PySide6.QtWidgets import QGridLayout, QWidget
+from PySide6.QtWidgets import QGridLayout, QSizePolicy, QWidget
 
 from normscope.normalization.kinds import KIND_TITLES
 from normscope.normalization.layouts import Layout
@@ -15,7 +15,7 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import ClickableCanvas
 from normscope_app.gui.views.set_diagram import SetDiagram
-from normscope_app.gui.widgets import Card, Line, column, label, named, row
+from normscope_app.gui.widgets import Card, column, label, named, row
 from normscope_app.jobs.normalization.kinds import COMPARED, KindPicture, compare_kinds
 
 _KEY = "Purple is below zero and orange above. Click a norm to adopt it."
@@ -62,7 +62,8 @@ class _Column(QWidget):
 
     def __init__(self, theme: Theme, kind: str) -> None:
         super().__init__()
-        title = Line("title", KIND_TITLES.get(kind, "Input"))
+        title = label(KIND_TITLES.get(kind, "Input"), "title", wrap=True)
+        title.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.tiles = named(_Tiles(theme), f"kind_{kind or 'input'}", title.text())
         self.diagram = SetDiagram(theme)
         self.diagram.setFixedSize(self.diagram.sizeHint())

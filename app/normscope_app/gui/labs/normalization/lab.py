@@ -28,7 +28,9 @@ from normscope_app.gui.labs.normalization.slice_bar import SliceBar
 from normscope_app.gui.labs.normalization.stages import BriefStages, Stages
 from normscope_app.gui.labs.normalization.sweep_pane import SweepPane
 from normscope_app.gui.labs.normalization.verdict_bar import VerdictBar
+from normscope_app.gui.labs.normalization.worked_page import WorkedPage
 from normscope_app.gui.labs.picture_lab import PictureLab
+from normscope_app.gui.rearranging import on_screen_only
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
@@ -42,12 +44,12 @@ from normscope_app.gui.widgets import (
     holding,
     label,
     named,
-    on_screen_only,
     row,
 )
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.normalization import analyses
+from normscope_app.jobs.normalization.figures import lesson_figures
 from normscope_app.jobs.normalization.frames import NormalizationFrame, make_frames
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
 from normscope_app.jobs.normalization.previews import NormalizationPreview
@@ -140,7 +142,17 @@ class NormalizationLab(PictureLab):
         more = details_button(self.session, self.details_field, opens=True)
         self._strip = on_screen_only(Card(row((self.brief, 1), more, margin=6)))
         self.controls |= {"value": self.formats.field, "slices": self.slices}
-        parts = self.slices, (self.panels, 1), self._strip, (self._bottom, 1)
+        self.worked = WorkedPage(self.session, self.theme)
+        self.worked.table.refused.connect(self.refused)
+        self.controls["cell"] = self.worked.table.field
+        self.verdict.add(self.worked.switch)
+        parts = (
+            self.slices,
+            (self.panels, 1),
+            (self.worked.table, 1),
+            self._strip,
+            (self._bottom, 1),
+        )
         self.figure = holding(column(*parts, spacing=4))
         self.page = holding(column(self.verdict, (self.figure, 1), spacing=4))
 
@@ -160,6 +172,7 @@ class NormalizationLab(PictureLab):
         self.controls["third_picture"] = self._unit_frame = highlightable(self._unit)
         self.panels.panels[2].header.insertWidget(0, self._unit_frame)
         self.panels.panels[2].header.addStretch()
+        self.panels.panels[2].header.setSpacing(0)
         self.panels.panels[2].hide()
 
     def _build_details(self) -> None:
@@ -200,9 +213,11 @@ class NormalizationLab(PictureLab):
         self._bottom.setMinimumHeight(height)
         self._bottom.setMaximumHeight(self.page.maximumHeight() if is_alone else height)
         self._bottom.setVisible(view.details)
-        self._strip.setHidden(view.details)
-        self.panels.setHidden(is_alone)
-        self.slices.set_wanted(not is_alone)
+        is_worked = self.worked.is_chosen
+        self._strip.setHidden(view.details or is_worked)
+        self.panels.setHidden(is_alone or is_worked)
+        self.worked.table.setVisible(is_worked and not is_alone)
+        self.slices.set_wanted(not (is_alone or is_worked))
 
     def frames(self, state: State) -> Job:
         return make_frames(state, self.panels.pixels, self.device.misfits)
@@ -274,6 +289,9 @@ class NormalizationLab(PictureLab):
         keeps_place = is_same_input and is_same_plane and self.layout == outcome.tensor.layout
         self._point_at(self._pointed if keeps_place else None)
         self._place_choice_of_pictures()
+        if frame.example or (before and before.example):
+            self.worked.display(frame)
+            self._share_height()
         if self.layout is not outcome.tensor.layout:
             self.layout = outcome.tensor.layout
             axes = self.forms["normalization"].editors["axes"]
@@ -376,7 +394,7 @@ class NormalizationLab(PictureLab):
         if failure and self._in_place is None:
             job = analyses.find_fix_in_place(frame.outcome, report)
             self.runner.start(job, partial(self._offer_in_place, frame))
-        self.measured.emit(analyses.lesson_figures(frame.outcome, report))
+        self.measured.emit(lesson_figures(frame.outcome, report))
 
     def _offer_in_place(self, frame: NormalizationFrame, report: Report) -> None:
         if self.frame and frame.outcome is self.frame.outcome:
@@ -439,6 +457,7 @@ class NormalizationLab(PictureLab):
             right, bottom = min(x + across + 1, width), min(y + down + 1, height)
             zoom = max(x - across, 0), max(y - down, 0), right, bottom
             self.session.look(index=index, zoom=zoom)
+            self.worked.choose(index)
             self._point_at((x, y))
             self._trace(index, "the worst one")
 

@@ -3,9 +3,10 @@
 from PySide6.QtCore import Signal
 from PySide6.QtWidgets import QWidget
 
+from normscope_app.gui.rearranging import on_screen_only
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.tone_icon import ToneIcon
-from normscope_app.gui.widgets import Line, button, label, named, restyle, row, tooltip
+from normscope_app.gui.widgets import Line, button, holding, label, named, restyle, row, tooltip
 
 
 class VerdictBar(QWidget):
@@ -25,8 +26,13 @@ class VerdictBar(QWidget):
         self._in_place = button("Fix, same formats", "fix_in_place", self.apply_fix_in_place.emit)
         self.fix = button("Fix", "fix", self.apply_fix.emit)
         self.fix.setProperty("role", "primary")
-        self.setLayout(row(self._icon, (self.headline, 1), self._show, self._in_place, self.fix))
+        self._actions = row(self._show, self._in_place, self.fix)
+        self.setLayout(row(self._icon, (self.headline, 1), on_screen_only(holding(self._actions))))
         self.display("", "", "info")
+
+    def add(self, control: QWidget) -> None:
+        """Put a control before the buttons."""
+        self._actions.insertWidget(0, control)
 
     def display(
         self, headline: str, detail: str, tone: str, show: bool = False, fix: bool = False

@@ -29,26 +29,18 @@ from normscope_app.gui.labs.superpixels.image_controls import ImageControls
 from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard, headline
 from normscope_app.gui.labs.superpixels.slices import Slices
 from normscope_app.gui.labs.superpixels.timeline import Timeline
+from normscope_app.gui.rearranging import on_screen_only
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.details import details_button
-from normscope_app.gui.widgets import (
-    Choice,
-    Line,
-    Switch,
-    column,
-    holding,
-    icon_button,
-    named,
-    on_screen_only,
-    row,
-)
+from normscope_app.gui.widgets import Choice, Line, Switch, column, holding, icon_button, named, row
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.opening import open_images
 from normscope_app.jobs.scratch import is_pasted
 from normscope_app.jobs.superpixels import analyses, classes, data_sets
+from normscope_app.jobs.superpixels.figures import lesson_figures
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
 from normscope_app.jobs.superpixels.pictures import selected_label
 from normscope_app.model.command_lines import superpixel_command
@@ -161,7 +153,9 @@ class SuperpixelLab(PictureLab):
         self._image.reading.setAlignment(Qt.AlignmentFlag.AlignRight)
         self.panels.panels[0].header.addWidget(on_screen_only(self._image.reading), 2)
         details = self._open_details, self._close_details
-        return row((self._headline, 1), self._steps, self.pages, *details)
+        return row(
+            (self._headline, 1), on_screen_only(holding(row(self._steps, self.pages, *details)))
+        )
 
     def _turn_to(self, name: str) -> None:
         """Show the result in one of its forms, or one of the other pages."""
@@ -252,7 +246,7 @@ class SuperpixelLab(PictureLab):
             label = selected_label(frame.state.view, shown, frame.photo.shape)
             self.inspector.display(shown.segments, label)
         if frame.scores and frame.state == self.session.state:
-            self.measured.emit(analyses.lesson_figures(frame))
+            self.measured.emit(lesson_figures(frame))
 
     def analyse(self) -> None:
         if self._page_name == "sheet" and self.frame:

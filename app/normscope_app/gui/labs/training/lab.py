@@ -12,6 +12,7 @@ from normscope_app.gui.labs.lab import Export, Lab, LabMenus
 from normscope_app.gui.labs.training.loss_chart import LossChart
 from normscope_app.gui.labs.training.network_card import NetworkCard
 from normscope_app.gui.labs.training.spreads import bar_colors
+from normscope_app.gui.rearranging import on_screen_only
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
@@ -28,9 +29,9 @@ from normscope_app.gui.widgets import (
     row,
 )
 from normscope_app.jobs.job import Job
+from normscope_app.jobs.training.figures import lesson_figures
 from normscope_app.jobs.training.frames import (
     TrainingFrame,
-    lesson_figures,
     make_frames,
     open_layer,
     write_losses,
@@ -71,7 +72,7 @@ class TrainingLab(Lab):
         again = button("Start again", "restart_training", self._start_again)
         self._play.setProperty("role", "primary")
         self._count = named(label(role="verdict"), "steps", "Steps so far")
-        self.controls["play"] = buttons = highlightable(again, step, self._play)
+        self.controls["play"] = buttons = on_screen_only(highlightable(again, step, self._play))
         self.losses = named(LossChart(self.theme), "losses", "Loss curves")
         self._lines, self._bars = Legend(), Legend()
         heading = row(label("Loss at each step", "title"), None, self._lines)
@@ -84,7 +85,9 @@ class TrainingLab(Lab):
             card.spreads.hovered.connect(partial(self._probe, name))
         hint = Line("muted", "Click a bar to open its layer.")
         hint.setAlignment(Qt.AlignmentFlag.AlignRight)
-        self._key = holding(row(label("Bars, by layer:", "muted"), self._bars, (hint, 1)))
+        self._key = holding(
+            row(label("Bars, by layer:", "muted"), self._bars, (on_screen_only(hint), 1), None)
+        )
         cards = row(*((card, 1) for card in self._networks.values()))
         self._parts = column(chart, cards, self._key)
         self.figure = holding(self._parts)
@@ -105,14 +108,14 @@ class TrainingLab(Lab):
         designs = {each.name: each.title for each in DESIGNS[settings.network]}
         self._lines.display(dict(zip(designs.values(), colors.series, strict=False)))
         self._bars.display(bar_colors(colors, settings.gradient_format == "fp16"))
-        self.cards["Loss"].setHidden(enlarged == "bars")
-        self._key.setHidden(enlarged == "losses")
+        self.cards["Loss"].setHidden(enlarged in ("bars", "regions"))
+        self._key.setHidden(enlarged in ("losses", "regions"))
         self._parts.setStretch(0, 8 if enlarged == "losses" else 2)
         self._parts.setStretch(1, 5)
         for name, card in self._networks.items():
             card.setVisible(name in designs)
             card.regions.setHidden(enlarged == "bars")
-            card.spreads.setHidden(enlarged == "losses")
+            card.spreads.setHidden(enlarged in ("losses", "regions"))
 
     def display(self, frame: TrainingFrame) -> None:
         self.frame, state = frame, self.session.state
@@ -193,9 +196,19 @@ class TrainingLab(Lab):
 
 def _standing(frame: TrainingFrame) -> str:
     if not frame.steps:
-        return "Press Play, and watch the networks learn."
+        return "The networks have not learned yet."
     shares = {each.title: each.decisions.accuracy for each in frame.networks.values()}
     last, *_, first = sorted(shares, key=shares.__getitem__)
+    batch = frame.networks["batch"].decisions if "batch" in frame.networks else None
+    if batch and batch.missed.size:
+        return f"In training mode, batch norm gets {batch.without_eval:.0%} right."
     if shares[first] - shares[last] < _NEAR:
         return f"All are close, at about {shares[first]:.0%} right."
-    return f"{first} leads with {shares[first]:.0%} right. {last} has {shares[last]:.0%}."
+    return (
+        f"The best gets {shares[first]:.0%} right. With {_lowered(last)} it is {shares[last]:.0%}."
+    )
+
+
+def _lowered(title: str) -> str:
+    """Return a title as it stands within a sentence."""
+    return title if title.startswith("RMS") else title.lower()

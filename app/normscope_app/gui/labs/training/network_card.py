@@ -27,6 +27,7 @@ class Regions(Canvas):
         self._odds: Array | None = None
         self._points: Points | None = None
         self._dots: list[QPolygonF] = []
+        self._missed: list[QPointF] = []
         self.setMinimumHeight(60)
 
     @property
@@ -35,9 +36,11 @@ class Regions(Canvas):
         side = min(self.width(), self.height())
         return QRectF((self.width() - side) / 2, (self.height() - side) / 2, side, side)
 
-    def display(self, odds: Array, points: Points) -> None:
+    def display(self, odds: Array, points: Points, missed: Array) -> None:
+        """Show the shading and the points, with a ring round each of the `missed` ones."""
+        places = (points.places * (1, -1) / REACH + 1) / 2
+        self._missed = [QPointF(*place) for place in places[missed].tolist()]
         if self._points is None or not np.array_equal(points.places, self._points.places):
-            places = (points.places * (1, -1) / REACH + 1) / 2
             by_class = (places[points.classes == each].tolist() for each in (0, 1))
             self._dots = [QPolygonF([QPointF(*place) for place in each]) for each in by_class]
         if odds is not self._odds:
@@ -59,6 +62,9 @@ class Regions(Canvas):
         for dots, color in zip(self._dots, _CLASSES, strict=True):
             painter.setPen(QPen(QColor(color), 0.02 * side, c=Qt.PenCapStyle.RoundCap))
             painter.drawPoints(QTransform.fromScale(side, side).map(dots))
+        painter.setPen(QPen(QColor(colors.bad), 0.006 * side))
+        for place in self._missed:
+            painter.drawEllipse(place * side, 0.018 * side, 0.018 * side)
         if is_nan.all():
             draw_tag(painter, QPointF(side, side) / 2, "NaN", colors)
 
@@ -91,13 +97,13 @@ class NetworkCard(Card):
         self.setLayout(column(*parts, margin=7, spacing=2))
 
     def display(self, network: NetworkFrame, points: Points, color: str) -> None:
-        accuracy, without_eval, odds = network.decisions
+        accuracy, without_eval, odds, missed = network.decisions
         self._key.display({self._title: color})
         self._accuracy.setText(f"{accuracy:.0%} right")
         in_training = "" if without_eval is None else f"In training mode: {without_eval:.0%}"
         self._without_eval.setText(in_training)
         self._trouble.setText(_trouble(network))
-        self.regions.display(odds, points)
+        self.regions.display(odds, points, missed)
         self.spreads.network = network
         self.spreads.update()
 

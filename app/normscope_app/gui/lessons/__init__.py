@@ -1,0 +1,1 @@
+"""Lessons in the window: their steps, their slides, and a student's progress."""
