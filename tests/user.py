@@ -138,6 +138,11 @@ class User:
         dialog.accept()
         self.wait()
 
+    def prefer_pictures(self):
+        """Leave the tables in which a small input is worked out, if they are on show."""
+        if self.sees("worked_table"):
+            self.choose("worked_or_pictures", "Pictures")
+
     def hand_in(self, name, path):
         self.menu("Hand in your work…")
         (dialog,) = (each for each in self.window.findChildren(QInputDialog) if each.isVisible())

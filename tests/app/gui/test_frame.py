@@ -74,7 +74,7 @@ def test_the_networks_play_at_once_and_the_one_without_a_norm_falls_behind(start
     user.click("training_lab")
     user.window.session.look(steps=150)
     user.wait()
-    assert "No norm has 5" in user.reads("standing")
+    assert "With no norm it is 5" in user.reads("standing")
 
 
 def test_a_card_sets_unsaved_work_aside(start):
@@ -106,6 +106,7 @@ def test_the_next_start_is_where_the_user_left_off(start):
     np.save("data/x.npy", np.eye(5))
     user = start()
     user.open("data/x.npy")
+    user.prefer_pictures()
     user.click("feed")
     user.click("details")
     user.menu("Dark")

@@ -63,9 +63,10 @@ def test_the_teacher_runs_a_lesson_and_exports_its_figure(start):
     user = start()
     user.menu("Why one-pass variance fails")
     user.press("PgDown")
-    assert f"Now {user.frame.broken} rows are broken" in user.reads("lesson_text")
+    user.click("choice_3")
+    assert f"Now {user.frame.broken} rows are wrong" in user.reads("lesson_text")
     user.choose("precision", "fp64")
-    assert "There are 0 broken rows" in user.reads("lesson_task")
+    assert "Now 0 are" in user.reads("lesson_task")
     for name in "figure.png", "figure.svg":
         user.menu("Export figure…")
         user.answer(here(name))

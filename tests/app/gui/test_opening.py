@@ -189,6 +189,7 @@ def test_a_table_says_what_was_left_out_and_names_its_columns(start):
         "The table has headings, so each column is normalized on its own."
     )
     np.testing.assert_allclose(user.output, [[-1, -1], [1, 1]], atol=1e-4)
+    user.prefer_pictures()
     user.hover("input_view", 1, 1)
     assert user.reads("probe").startswith("[1, 1] <b>height    in 5 ")
 

@@ -84,6 +84,7 @@ def test_a_blank_output_says_why(start, x, eps, why):
 def test_the_outline_of_a_set_follows_the_axes(start):
     np.save("x.npy", np.eye(4, 6))
     user = start("x.npy")
+    user.prefer_pictures()
     user.hover("input_view", 4, 2)
     user.choose("kind", "Batch norm")
     assert user.window.lab.panels.panels[0].annotations.outline == (4, 0, 5, 4)
@@ -103,6 +104,7 @@ def type_keys(user, name, *keys):
 def test_the_keyboard_moves_the_cursor_picks_a_stage_and_flips_a_bit(start):
     np.save("x.npy", np.arange(24.0).reshape(4, 6))
     user = start("x.npy")
+    user.prefer_pictures()
     type_keys(user, "pictures", *["Left"] * 6, *["Up"] * 4, "Down", "Right")
     assert user.reads("probe").startswith("[1, 1]    in 7 ")
     type_keys(user, "stage_strip", "Right", "Return")

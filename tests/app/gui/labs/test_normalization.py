@@ -137,6 +137,7 @@ def test_the_cursor_reads_values_outlines_its_set_and_leads_the_stage_strip(star
     x = np.arange(24.0).reshape(4, 6) ** 2
     np.save("x.npy", x)
     user = start("x.npy")
+    user.prefer_pictures()
     user.hover("input_view", 4, 2)
     assert user.reads("probe").startswith("[2, 4]    in 256    out ")
     assert f"right {standardized(x, 1)[2, 4]:.7g}" in user.reads("probe")
@@ -192,6 +193,7 @@ def test_any_plane_of_a_tensor_can_be_shown(start):
 def test_odd_tensors_are_shown(start, x):
     np.save("x.npy", x)
     user = start("x.npy")
+    user.prefer_pictures()
     assert (user.notice, user.output.size) == ("", x.size)
     assert user.frame.pictures[0].is_vector == (x.ndim < 2)
     assert user.looks_at("output_view").std() > 0
@@ -395,6 +397,7 @@ def test_gamma_and_beta_and_the_gradient_are_those_of_pytorch(start):
     x = np.random.default_rng(0).normal(2, 3, (4, 6))
     np.save("x.npy", x)
     user = start("x.npy")
+    user.prefer_pictures()
     user.click("parameters")
     user.type("uniform_weight_value", "-2")
     user.type("uniform_bias_value", "0.5")

@@ -66,6 +66,7 @@ def test_a_large_area_is_named_and_a_single_value_is_ringed(start):
 def test_pointing_at_a_value_puts_the_numbers_of_its_set_into_the_formula(start, operator, numbers):
     np.save("x.npy", [[0.0, 0, 1, 1], [1, 2, 4, 9]])
     user = start("x.npy")
+    user.prefer_pictures()
     user.choose("operator", operator)
     symbols = user.reads("formula")
     user.hover("output_view", 3, 1)
