@@ -84,6 +84,9 @@ def scrolling(widget: QWidget) -> QScrollArea:
     area.setFrameShape(QFrame.Shape.NoFrame)
     area.setFocusPolicy(Qt.FocusPolicy.NoFocus)
     area.setWidget(widget)
+    if layout := widget.layout():
+        # Otherwise content that grows is drawn squeezed until the area has caught up.
+        layout.setSizeConstraint(QLayout.SizeConstraint.SetMinimumSize)
     return area
 
 
