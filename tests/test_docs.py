@@ -21,7 +21,7 @@ def run_command(line):
         subprocess.run(["make", "--dry-run", *words], cwd=ROOT, check=True, capture_output=True)
         return
     assert program == "normscope"
-    if not (words and words[0] in COMMANDS) and "--screenshot" not in words:
+    if not (words and words[0] in COMMANDS) and not {"--screenshot", "--slides"} & {*words}:
         words += ["--screenshot", "window.png"]
     assert main(words) == int(line.partition("# exits ")[2] or 0), line
 

@@ -37,10 +37,19 @@ def _for_the_docs() -> Iterator[tuple[str, Window]]:
         window.close_without_asking()
     window = opened("--lesson", "fp16-overflow", "--theme", "light")
     window.lessons.turn(1)
+    _answer_any_question(window)
     yield "lesson", window
+    window.lessons.start(built_in_lessons()["by-hand"])
+    yield "by-hand", window
     window.show_gallery()
     yield "gallery", window
     window.close_without_asking()
+
+
+def _answer_any_question(window: Window) -> None:
+    settle(window)
+    if window.lessons.prediction.isVisible():
+        window.lessons.prediction.chosen.emit(0)
 
 
 def _everything(size: tuple[int, int], *flags: str) -> Iterator[tuple[str, Window]]:
@@ -54,6 +63,9 @@ def _everything(size: tuple[int, int], *flags: str) -> Iterator[tuple[str, Windo
     for name, lesson in built_in_lessons().items():
         window.lessons.start(lesson)
         for step in range(len(lesson.steps)):
+            if "predict" in lesson.steps[step]:
+                yield f"{name}-{step + 1}-question", window
+                _answer_any_question(window)
             yield f"{name}-{step + 1}", window
             window.lessons.turn(1)
     window.close_without_asking()

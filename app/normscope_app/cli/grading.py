@@ -18,6 +18,8 @@ if TYPE_CHECKING:
 _HEADINGS = "name", "file", "met", "of", "note"
 _LONGEST_TEXT = 200
 _SOME_FAILED = 1
+_JOINERS = "\N{ZERO WIDTH JOINER}\N{ZERO WIDTH NON-JOINER}"
+"""Persian and Indian names are spelt with these invisible characters."""
 
 
 def add_grade(parser: argparse.ArgumentParser) -> None:
@@ -79,5 +81,5 @@ def _title(place: "Place") -> str:
 
 def _one_line(text: str) -> str:
     """Return a student's text, without anything that a terminal would take for a command."""
-    line = "".join(each if each.isprintable() else " " for each in text).strip()
+    line = "".join(each if each.isprintable() or each in _JOINERS else " " for each in text).strip()
     return line if len(line) <= _LONGEST_TEXT else f"{line[:_LONGEST_TEXT]}…"

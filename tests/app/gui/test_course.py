@@ -42,7 +42,8 @@ def test_a_result_waits_for_the_students_choice(start):
     assert not any(map(user.sees, ("output_view", "lesson_text", "lesson_task", "verdict")))
     assert user.reads("prediction").endswith("starts to fade?")
     user.press("3")
-    assert (user.sees("output_view"), user.sees("prediction")) == (True, False)
+    user.qtbot.waitUntil(lambda: user.sees("output_view"))  # Qt shows the button pressed first.
+    assert not user.sees("prediction")
     assert user.reads("lesson_outcome").startswith("You chose “No row fades.” The answer: “A dev")
     user.press("PgUp")
     user.press("PgDown")

@@ -374,7 +374,7 @@ WRONG_ANSWERS = {
     ("one-pass", 2): [lambda user: user.click("clamp_variance"), choosing("precision", "fp64")],
     ("fp16-overflow", 5): [choosing("output_format", "fp32"), typing("gain_value", "0.01")],
     ("whole-model", 2): [choosing("precision", "fp32")],
-    ("loss-scaling", 3): [typing("loss_scale_value", "1"), choosing("gradient_format", "fp32")],
+    ("loss-scaling", 3): [typing("loss_scale_value", "1"), choosing("gradient_format", "fp64")],
     ("int8", 3): [choosing("input_format", "fp8_e4m3")],
     ("fixed-point", 3): [typing("gain_value", "1.5"), choosing("precision", "fp32")],
     ("superpixel-priors", 5): [typing("side_value", "40")],

@@ -10,7 +10,7 @@ import pytest
 import normscope as ns
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
-from normscope.loading.spec import Parameters, Preprocessing
+from normscope.loading.spec import Edit, Parameters, Preprocessing
 from normscope.superpixels import labelling
 from normscope_app.model import documents
 from normscope_app.model.lessons import load_lesson
@@ -71,6 +71,18 @@ def test_version_1_with_the_settings_that_were_added_to_it_opens_whole():
         round_before_weight=True,
         follow_float64=True,
     )
+
+
+def test_version_1_with_an_edited_cell_opens_whole():
+    state = documents.load(STORED / "session-1-edits.json")
+    assert (state.edits, state.lesson.name) == ((Edit(0, 5),), "by-hand")
+
+
+def test_handed_in_work_of_version_1_opens_whole():
+    work = documents.load_hand_in(STORED / "hand-in-1.json")
+    by_hand, weight = work.exercises
+    assert (work.name, by_hand.lesson, by_hand.step) == ("Zoë Adeyemi", "by-hand", 1)
+    assert (by_hand.edits, weight.settings.preprocessing.uniform_weight) == ((Edit(0, 5),), 3)
 
 
 def test_a_session_moves_with_its_files(tmp_path):

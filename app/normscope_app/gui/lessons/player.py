@@ -86,7 +86,7 @@ class LessonPlayer(QObject):
         """
         self._choices = {}
         self._go(lesson, 0)
-        if not lesson.name:
+        if not (lesson.name or self.is_printing):
             self._runner.start(check_lesson(lesson), self._warn)
 
     def turn(self, steps: int) -> None:

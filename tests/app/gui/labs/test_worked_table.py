@@ -52,8 +52,9 @@ def test_edits_stay_with_their_input_and_undo_brings_them_back(start):
     user = start("sample:small-table")
     user.type("cell", "7")
     user.open("y.npy")
-    assert user.reads("cell") == "0"
+    assert user.frame.outcome.tensor.floats[0, 0] == 0
     user.menu("Undo")
+    click_cell(user, 0, (0, 0))
     assert user.reads("cell") == "7"
 
 
@@ -67,6 +68,6 @@ def test_text_that_is_no_number_is_refused(start):
 def test_the_pictures_are_one_click_away_and_large_inputs_have_only_those(start):
     user = start("sample:small-table")
     assert (user.sees("worked_table"), user.sees("output_view")) == (True, False)
-    user.choose("worked", "Pictures")
+    user.choose("worked_or_pictures", "Pictures")
     assert (user.sees("worked_table"), user.sees("output_view")) == (False, True)
-    assert not start("sample:fading-rows").sees("worked")
+    assert not start("sample:fading-rows").sees("worked_or_pictures")

@@ -21,7 +21,10 @@ class WorkedPage:
         self.table.chosen.connect(lambda cell: session.look(selected=cell[::-1]))
         self.table.edited.connect(self._edit)
         self.switch = Switch(
-            "worked", _CHOICES, lambda name: session.look(worked=name == "table"), "switch"
+            "worked_or_pictures",
+            _CHOICES,
+            lambda name: session.look(worked=name == "table"),
+            "switch",
         )
         self.switch.hide()
 
