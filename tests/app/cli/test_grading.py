@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 from pathlib import Path
 
 import pytest
@@ -98,9 +99,8 @@ def test_a_name_cannot_steer_the_terminal(grade):
         (json.dumps(work() | {"version": 2}), "version 2"),
         (json.dumps(work()).replace('"step"', '"source": {"path": "x.npy"}, "step"'), "source"),
         (json.dumps(work()).replace('"steps": 0', '"steps": 0.5'), "steps"),
-        (" " * (1 << 26), "too large"),
     ],
-    ids=["cut short", "nested", "a session", "newer", "names a file", "a fraction", "huge"],
+    ids=["cut short", "nested", "a session", "newer", "names a file", "a fraction"],
 )
 def test_a_faulty_file_gets_its_reason_and_the_others_their_marks(grade, text, reason):
     hand_in("class/good.json", work())
@@ -108,6 +108,13 @@ def test_a_faulty_file_gets_its_reason_and_the_others_their_marks(grade, text, r
     assert grade().status == 1
     assert (marks()["bad.json"]["met"], marks()["good.json"]["met"]) == ("", "2")
     assert reason in marks()["bad.json"]["note"]
+
+
+def test_a_huge_file_is_not_read(grade):
+    hand_in("class/huge.json", work())
+    os.truncate("class/huge.json", 1 << 29)
+    grade()
+    assert "too large" in marks()["huge.json"]["note"]
 
 
 def test_no_link_is_followed(grade):

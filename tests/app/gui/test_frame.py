@@ -79,7 +79,7 @@ def test_the_networks_play_at_once_and_the_one_without_a_norm_falls_behind(start
 
 def test_a_card_sets_unsaved_work_aside(start):
     user = start("sample:chelsea", "--lab", "superpixels")
-    user.choose("brush", "Gives class 2, blue")
+    user.choose("tool", "Paint")
     user.click_on("borders_view", 20, 20)
     strokes = user.state.strokes
     user.click("gallery_tab")

@@ -30,8 +30,7 @@ def _pictures(start, monkeypatch):
 
 def paint(user, x=20):
     if user.state.view.brush is None:
-        user.click("labelling")
-        user.choose("brush", "Gives class 1, yellow")
+        user.choose("tool", "Paint")
     user.click_on("borders_view", x, 20)
     assert user.state.strokes
     return user.state.strokes
@@ -76,8 +75,7 @@ def act():
     user = User(Bot(), window)
     user.wait()
     if sys.argv[1:]:
-        user.click("labelling")
-        user.choose("brush", "Gives class 1, yellow")
+        user.choose("tool", "Paint")
         user.click_on("borders_view", 20, 20)
     print(user.state.source, *(each.pixels for each in user.state.strokes), flush=True)
 

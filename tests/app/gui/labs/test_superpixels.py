@@ -144,16 +144,16 @@ def test_merging_gives_the_librarys_labels_at_each_count(user):
         assert user.reads("score_count") == f"{settings.count:,}"
 
 
-def test_the_scores_are_those_of_the_result_on_show(user):
+def test_the_pinned_scores_stand_beside_the_current_ones_whichever_picture_shows(user):
     before = user.reads("score_count")
     user.press("Ctrl+P")
     user.type("side_value", "30")
-    now = user.reads("score_count")
+    both = f"{before} → {labels(user).max() + 1}"
     user.window.lab.flip(True)
-    assert user.reads("score_count") == before != now
+    assert user.reads("score_count") == both
     user.window.lab.flip(False)
     user.choose("compare", "Wipe")
-    assert user.reads("score_count") == f"{before} → {now}"
+    assert user.reads("score_count") == both
 
 
 def test_a_stack_with_nan_starts_masked_and_its_script_and_command_agree(start):

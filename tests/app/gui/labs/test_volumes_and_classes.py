@@ -22,7 +22,7 @@ def labels(user):
 
 
 def saved_mask(user, name):
-    user.click("save_classes")
+    user.menu("Export mask of classes…")
     user.answer(name)
     return ns.load(name)
 
@@ -39,8 +39,8 @@ def doctor(start):
 def painter(start):
     np.save("photo.npy", photograph("astronaut")[:160, 120:320])
     user = start("photo.npy", "--lab", "superpixels")
-    user.click("labelling")
-    user.choose("brush", "Gives class 2, blue")
+    user.choose("tool", "Paint")
+    user.add_class("suit")
     return user
 
 
@@ -102,8 +102,7 @@ def test_the_script_and_the_command_repeat_a_volume(doctor):
 def test_the_classes_of_a_scan_go_back_with_its_affine(start):
     write_nifti("scan.nii.gz", CT.T)
     user = start("scan.nii.gz")
-    user.click("labelling")
-    user.choose("brush", "Gives class 1, yellow")
+    user.choose("tool", "Paint")
     user.click_on("first_slice", 20, 17)
     np.testing.assert_array_equal(
         saved_mask(user, "bone.nii.gz"), labels(user) == labels(user)[20, 18, 6]
@@ -137,7 +136,7 @@ def test_classes_outlast_the_priors_another_image_and_the_session(painter):
     painter.press("Ctrl+S")
     painter.answer("work.json")
     assert str(Path.cwd()) not in Path("work.json").read_text()
-    painter.choose("brush", "Erases")
+    painter.choose("tool", "Erase")
     painter.click_on("borders_view", 50, 60)
     assert saved_mask(painter, "erased.npy")[60, 50] == 0
     painter.open("work.json")
