@@ -17,6 +17,7 @@ SECTIONS = (
     "quality",
     "growth",
     "window",
+    "labelling",
     "training",
     "starting",
     "profiles",

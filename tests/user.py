@@ -143,6 +143,13 @@ class User:
         if self.sees("worked_table"):
             self.choose("worked_or_pictures", "Pictures")
 
+    def add_class(self, name):
+        self.click("add_class")
+        field = self.find("classes").findChild(QLineEdit)
+        QTest.keyClicks(field, name)
+        QTest.keyClick(field, Qt.Key.Key_Return)
+        self.wait()
+
     def hand_in(self, name, path):
         self.menu("Hand in your work…")
         (dialog,) = (each for each in self.window.findChildren(QInputDialog) if each.isVisible())

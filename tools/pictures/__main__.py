@@ -6,13 +6,17 @@ With --all FOLDER and the window's flags, draw the gallery, every card and every
 import argparse
 import os
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from PySide6.QtWidgets import QApplication
 
+from normscope.superpixels.labelling.classes import LabelClass
 from normscope_app.gui.launch import settle
 from normscope_app.gui.window import SIZE, Window
 from normscope_app.model.gallery import CARDS
+from normscope_app.model.labelling import with_class
 from normscope_app.model.lessons import built_in_lessons
 from pictures.animation import write_animation
 from pictures.gallery import write_gallery
@@ -27,6 +31,12 @@ _FOR_THE_DOCS = {
     "volume": ("scan", "dark"),
 }
 """The card and the theme of each picture."""
+_RINGS = {
+    "cup": (1, 290, 112, [(width, 0.8 * width) for width in range(0, 116, 4)]),
+    "coffee": (2, 287, 143, [(width, 0.55 * width) for width in range(0, 76, 6)]),
+    "spoon": (3, 365, 281, [(width, 1.15 * width) for width in range(0, 34, 4)]),
+}
+"""For each class, its number and the centre and radii of the drags that paint it."""
 
 
 def _for_the_docs() -> Iterator[tuple[str, Window]]:
@@ -35,6 +45,11 @@ def _for_the_docs() -> Iterator[tuple[str, Window]]:
         open_card(window, card)
         yield name, window
         window.close_without_asking()
+    window = opened("--theme", "light")
+    open_card(window, "superpixels")
+    _label_the_cup(window)
+    yield "labelling", window
+    window.close_without_asking()
     window = opened("--lesson", "fp16-overflow", "--theme", "light")
     window.lessons.turn(1)
     _answer_any_question(window)
@@ -44,6 +59,18 @@ def _for_the_docs() -> Iterator[tuple[str, Window]]:
     window.show_gallery()
     yield "gallery", window
     window.close_without_asking()
+
+
+def _label_the_cup(window: Window) -> None:
+    """Paint three classes, each by drags along rings around a point."""
+    for name, (number, x, y, radii) in _RINGS.items():
+        named = replace(LabelClass.numbered(number), name=name)
+        window.session.set(with_class(window.session.state, named).viewed(brush=number))
+        settle(window)
+        turns = np.linspace(0, 2 * np.pi, 200)
+        for width, height in radii:
+            ring = np.transpose([x + width * np.cos(turns), y + height * np.sin(turns)])
+            window.lab.panels.panels[0].dragged.emit(ring.astype(int).tolist(), True)
 
 
 def _answer_any_question(window: Window) -> None:

@@ -17,6 +17,7 @@ import normscope
 from normscope.files.guard import guarding
 from normscope_app.cli import (
     evaluation,
+    exporting,
     grading,
     listings,
     models,
@@ -33,6 +34,7 @@ COMMANDS = {
     "scan": models.add_scan,
     "superpixels": superpixels.add_superpixels,
     "evaluate": evaluation.add_evaluate,
+    "export": exporting.add_export,
     "grade": grading.add_grade,
     "backends": listings.add_backends,
     "presets": listings.add_presets,

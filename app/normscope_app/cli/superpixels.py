@@ -26,7 +26,7 @@ def add_superpixels(parser: argparse.ArgumentParser) -> None:
     where.add_argument("-d", "--image_direc", metavar="FOLDER", help="a folder, in BASS's spelling")
     add = parser.add_argument
     add("-o", "--output", type=Path, default="superpixels", metavar="FOLDER", help="where to write")
-    about = "the labels' format; tif and nii keep the place of a map or a scan"
+    about = "the labels' format; tif, geojson and nii keep the place of a map or a scan"
     add("--format", choices=get_args(LabelFormat), default="npy", help=about)
     add("--size", "--im_size", type=int, default=0, metavar="S", help="first resize to S x S")
     add("--start-label", type=int, choices=(0, 1), default=0, help="1 has 0 for outside the mask")

@@ -9,7 +9,7 @@ from PySide6.QtGui import QGuiApplication, QPainter, QPixmap
 from PySide6.QtWidgets import QWidget
 
 from normscope import InputError
-from normscope_app.gui.dialogs import ask_to_save
+from normscope_app.gui.dialogs import ask_for_folder, ask_to_save
 from normscope_app.gui.figure_sheet import SHARPNESS, FigureSheet
 from normscope_app.gui.labs.lab import Export, Lab
 from normscope_app.gui.preferences import Preferences
@@ -81,7 +81,10 @@ class Exporter:
 
     def export(self, export: Export) -> None:
         title = f"Export the {export.what}"
-        ask_to_save(self._window, title, export.kinds, partial(self._write, export.job))
+        if export.kinds:
+            ask_to_save(self._window, title, export.kinds, partial(self._write, export.job))
+        else:
+            ask_for_folder(self._window, f"{title} into a folder", partial(self._fill, export))
 
     def copy_script(self, lab: Lab) -> None:
         self._runner.start(lab.script(self._session.state), partial(self._copy_code, "A script"))
@@ -109,6 +112,9 @@ class Exporter:
             self._write(lambda *_: write_file(figure_bytes(path, widget, sharpness), path), path)
         except InputError as error:
             self._notice.fail(error)
+
+    def _fill(self, export: Export, folder: Path) -> None:
+        self._runner.start(export.job(self._session.state, folder), self._notice.tell)
 
     def _write(self, job: Callable[[State, Path], Job], path: Path) -> None:
         state = self._session.state

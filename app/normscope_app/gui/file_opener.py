@@ -27,6 +27,7 @@ from normscope_app.jobs.lessons import open_lesson
 from normscope_app.model.choices import Change
 from normscope_app.model.documents import is_session
 from normscope_app.model.gallery import GalleryCard
+from normscope_app.model.labelling import with_labels_of
 from normscope_app.model.start import Start
 from normscope_app.model.state import Settings, State
 
@@ -155,10 +156,13 @@ class FileOpener(QObject):
 
     def adopt(self, change: Change) -> None:
         """Set the state that a job has come up with. Only pasting makes that work to save."""
-        if self._runner.pasted_in(change.state) - self._runner.pasted_in(self._session.state):
-            self._session.set(change.state)
+        state, now = change.state, self._session.state
+        if now.strokes or now.classes or now.done:  # The user may have painted on meanwhile.
+            state = with_labels_of(state, now)
+        if self._runner.pasted_in(state) - self._runner.pasted_in(now):
+            self._session.set(state)
         else:
-            self._session.open(change.state)
+            self._session.open(state)
         self._notice.tell(change.note)
 
     def offer_to_locate(self) -> None:

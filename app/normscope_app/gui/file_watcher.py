@@ -29,7 +29,7 @@ class FileWatcher(QObject):
 
         A file that is replaced drops out until this is called.
         """
-        wanted = {_nearest_existing(Path(path)) for path in self._session.state.files}
+        wanted = {_nearest_existing(Path(path)) for path in self._session.state.files_in_use}
         watched = {*self._watcher.files(), *self._watcher.directories()}
         for path in watched - wanted:
             self._watcher.removePath(path)

@@ -14,6 +14,8 @@ _GESTURES = {
     "Zoom": "Wheel",
     "Pan": "Drag",
     "Fit": "Double click",
+    "Paint with a class": "Its number",
+    "Pan while painting": "Drag with the middle button",
     "Flip to the pinned result": "Hold B",
 }
 _ABOUT = """<h2>normscope {version}</h2>

@@ -1,7 +1,6 @@
 """Leaving the window, and coming back to the same place."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import QByteArray
@@ -15,6 +14,7 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.jobs.opening import open_last
 from normscope_app.model.documents import session_text
+from normscope_app.model.labelling import with_labels_of
 from normscope_app.model.start import Start
 from normscope_app.model.state import DETAILS, State
 
@@ -68,7 +68,7 @@ class LastSession:
             preferences.set("folds", opened)
             for name in DETAILS:
                 preferences.set(name, getattr(session.state.view, name))
-        state = replace(session.state, strokes=()).with_model_inputs(session.state.model.inputs)
+        state = with_labels_of(session.state, State()).with_model_inputs(session.state.model.inputs)
         is_lasting = not any(map(self._runner.is_scratch, state.files))
         preferences.set("last_state", session_text(state) if is_lasting else "")
         preferences.set("last_file", str(session.file or ""))

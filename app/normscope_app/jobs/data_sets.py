@@ -15,7 +15,7 @@ from normscope_app.model.labs import lab_using
 from normscope_app.model.state import Folders, State
 
 
-def examples_of(state: State, context: JobContext) -> DataSet:
+def examples_of(state: State, context: JobContext, needs_truth: bool = True) -> DataSet:
     """Return the examples of the open data set, each to be read as its image on show is."""
     state = state.within_data_set
     if (folders := state.data_set) is None:
@@ -24,7 +24,14 @@ def examples_of(state: State, context: JobContext) -> DataSet:
     mask = state.mask.file if state.mask else state.selection.mask
     truths = folders.truths.file if folders.truths else None
     readings = Readings(reading, mask, folders.recursive)
-    return find_examples(folders.images.file, truths, readings, folders.recursive)
+    return find_examples(
+        folders.images.file, truths, readings, folders.recursive, None, needs_truth
+    )
+
+
+def images_of(state: State, context: JobContext) -> list[Example]:
+    """Return all images of the open data set, with or without ground truth."""
+    return examples_of(state, context, needs_truth=False).examples
 
 
 @job(Channel.FILES)
@@ -43,9 +50,8 @@ def open_folder(context: JobContext, folder: Source) -> Iterator[Change]:
 @job(Channel.FILES)
 def open_truth_folder(context: JobContext, folder: Source) -> Iterator[Change]:
     state = context.latest
-    yield _on_first(
-        context, replace(state, data_set=state.data_set and replace(state.data_set, truths=folder))
-    )
+    folders = state.data_set and replace(state.data_set, truths=folder)
+    yield _on_first(context, replace(state, data_set=folders, scores_by_hand=False))
 
 
 def _on_first(context: JobContext, state: State) -> Change:
@@ -73,6 +79,7 @@ def first_readable(
             shown = replace(shown, data_set=state.data_set)
             if is_same_set:
                 shown = replace(shown, selection=state.selection, pinned=state.pinned)
+                shown = shown.viewed(appearance=state.view.appearance)
                 shown = shown if state is given else replace(shown, mask=state.mask)
                 shown = shown.with_settings(superpixels=state.settings.superpixels)
             truth = Source.at(example.truth) if example.truth else None

@@ -12,18 +12,23 @@ from normscope.files.writers import save_array, write_bytes, write_companion
 from normscope.loading.inputs import Inputs
 from normscope.loading.spec import ProblemSpec
 from normscope_app.jobs.context import JobContext, Progress
-from normscope_app.jobs.data_sets import examples_of
+from normscope_app.jobs.data_sets import images_of
 from normscope_app.jobs.job import Channel, Job, job
 from normscope_app.model.state import State
+
+
+def files_read_by(context: JobContext, state: State) -> list[Path]:
+    """Return the files that no export of a state may replace."""
+    read = [file for source in state.sources for file in context.inputs.files_of(source)]
+    with contextlib.suppress(InputError):  # There may be no data set, or it may have gone.
+        read += [file for image in images_of(state, context) for file in image.files]
+    return [*read, *map(Path, state.files), *context.model_files]
 
 
 @job(Channel.SAVING)
 def guarded(context: JobContext, state: State, path: Path, export: Job) -> Iterator[Any]:
     """Run a job that writes `path`, unless that is one of the files which the state reads."""
-    read = [file for source in state.sources for file in context.inputs.files_of(source)]
-    with contextlib.suppress(InputError):  # There may be no data set, or it may have gone.
-        read += examples_of(state, context).files
-    with guarding([*read, *map(Path, state.files), *context.model_files]):
+    with guarding(files_read_by(context, state)):
         check_outputs([path])
     yield from export.steps(context)
 

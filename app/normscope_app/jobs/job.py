@@ -28,6 +28,7 @@ class Channel(enum.IntEnum):
     EXPLAIN = enum.auto()
     GRID = enum.auto()
     SEARCH = enum.auto()
+    AHEAD = enum.auto()
 
 
 class Pause(NamedTuple):

@@ -222,7 +222,9 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
         return Change(state, f"{left_out} {note}".strip())
     if purpose == "truth":
         inputs.truths(source, context.latest.spec)
-        return Change(replace(context.latest, truth=source, lab=lab_using(purpose)))
+        return Change(
+            replace(context.latest, truth=source, scores_by_hand=False, lab=lab_using(purpose))
+        )
     if purpose == "mask":
         inputs.photo(replace(context.latest.spec, mask=source))
         return Change(replace(context.latest, mask=source, lab=lab_using(purpose)))

@@ -22,6 +22,7 @@ from normscope_app.jobs.scratch import is_pasted
 from normscope_app.model.labs import lab_using, shows_input
 from normscope_app.model.start import Start
 from normscope_app.model.state import State
+from normscope_app.model.strokes import StrokeIndex
 
 _SESSION, _SUMMARY, _COPIES = "session.json", "summary.json", "files"
 _LARGEST_DERIVED_FILE = 1 << 25
@@ -95,7 +96,7 @@ def write_work(folder: Path, state: State, temporary: Collection[str]) -> None:
         state = _without_large_layer(state, temporary)
         copies = {path: _copied(Path(path), folder) for path in state.files if path in temporary}
         folder.mkdir(exist_ok=True)
-        documents.save_session(folder / _SESSION, state.viewed(touched=()).with_paths(copies))
+        documents.save_session(folder / _SESSION, state.with_paths(copies))
         write_text(folder / _SUMMARY, json.dumps(_summary(state, temporary)))
         for unused in set(_copies_in(folder)).difference(map(Path, copies.values())):
             unused.unlink()
@@ -157,7 +158,7 @@ def _summary(state: State, temporary: Collection[str]) -> dict[str, object]:
     return {
         "subject": str(state.source) if shows_input(state.lab) else f"the {state.lab} lab",
         "shown": [each.path for each in shown if each and each.path not in temporary],
-        "labelled": list(dict.fromkeys(stroke.image.path for stroke in state.strokes)),
+        "labelled": list(dict.fromkeys(each.path for each in StrokeIndex.of(state.strokes).images)),
         "strokes": len(state.strokes),
         "has_pasted": any(is_pasted(path) for path in state.files if path in temporary),
     }

@@ -10,6 +10,7 @@ from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
 from normscope.normalization.operators import OPERATORS
+from normscope.pictures.appearance import Appearance
 from normscope.preset_table import Preset
 from normscope_app.model.state import Settings, State
 
@@ -31,13 +32,14 @@ def with_input(
 ) -> Change:
     """Open an input. Choices that point into the old one are dropped if the shape differs.
 
-    Ground truth and a prescale are those of one input, whatever the shape.
+    Ground truth, a prescale and the shown bands are those of one input, whatever the shape.
     """
     tensor, is_another = inputs.input(source), source != state.source
     notes = []
     if is_another:
         state, note = _without_prescale(replace(state.leaving_data_set, truth=None))
         notes.append(note)
+        state = state.viewed(appearance=Appearance())
     spec, note = choices.with_input(state.spec, source, inputs, before)
     if by_column and tensor.headings and tensor.stored.ndim == 2 and is_another:
         spec = spec.tuned("normalization", axes=(0,), groups=1)

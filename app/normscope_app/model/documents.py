@@ -16,6 +16,7 @@ from normscope.files.writers import relative_path, write_text
 from normscope.loading.sources import Source
 from normscope.loading.spec import Preprocessing
 from normscope.models.scan_settings import ScanSettings
+from normscope.pictures.appearance import Appearance
 from normscope.settings import PLAIN_TYPES, from_fields
 from normscope.superpixels.images.selection import Selection
 from normscope.training.settings import TrainingSettings
@@ -26,7 +27,16 @@ from normscope_app.model.state import STORED_KEYS, Settings, State, View
 VERSION = 1
 SESSION, SETTINGS, HAND_IN = "normscope-session", "normscope-settings", "normscope-hand-in"
 _HEAD = "format", "version"
-_LARGEST = 1 << 25
+_LARGEST = 1 << 28
+_SETTINGS_CLASSES = (
+    Normalization,
+    Superpixels,
+    Preprocessing,
+    ScanSettings,
+    Selection,
+    TrainingSettings,
+    Appearance,
+)
 T = TypeVar("T")
 
 
@@ -43,8 +53,19 @@ _converter.register_structure_hook_func(
 for _kind in PLAIN_TYPES:  # cattrs alone would make True of "false".
     _converter.register_structure_hook(_kind, lambda value, kind: PLAIN_TYPES[kind](value))
 _converter.register_structure_hook(LabName, lambda value, _: _chosen(value, LAB_NAMES))
-for _cls in Normalization, Superpixels, Preprocessing, ScanSettings, Selection, TrainingSettings:
+for _cls in _SETTINGS_CLASSES:
     _converter.register_structure_hook(_cls, lambda fields, cls: from_fields(cls, fields))
+_view_of_fields = make_dict_structure_fn(View, _converter)
+
+
+@_converter.register_structure_hook
+def _view(fields: Any, _: type) -> View:
+    """Read a view. Earlier releases also stored `touched`, a drag in progress, which is no work."""
+    if isinstance(fields, dict):
+        fields = {key: value for key, value in fields.items() if key != "touched"}
+    return _view_of_fields(fields, View)
+
+
 _renamed: Any = {name: cattrs.override(rename=key) for name, key in STORED_KEYS.items()}
 _converter.register_structure_hook(
     Settings, make_dict_structure_fn(Settings, _converter, **_renamed)
@@ -138,9 +159,9 @@ def load_settings(path: Path) -> Settings:
     return document.settings if isinstance(document, State) else document
 
 
-def view_from(fields: dict[str, Any]) -> View:
-    """Return a view from fields that someone wrote."""
-    return _structured(fields, View)
+def view_with(view: View, fields: dict[str, Any]) -> View:
+    """Return a view with some fields changed as someone wrote them."""
+    return _structured(_converter.unstructure(view) | fields, View)
 
 
 def _text(kind: str, value: object) -> str:

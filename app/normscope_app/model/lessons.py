@@ -97,14 +97,14 @@ class Lesson:
 
 
 def _with_fields(state: State, step: dict[str, Any]) -> State:
-    from normscope_app.model.documents import view_from  # cattrs is slow to import.
+    from normscope_app.model.documents import view_with  # cattrs is slow to import.
 
     for key, group in GROUPS.items():
         before, fields = getattr(state.settings, group), dict(step.get(key, {}))
         if isinstance(fields.get("precision"), dict):
             fields["precision"] = vars(before.precision) | fields["precision"]
         state = state.with_settings(**{group: from_fields(type(before), vars(before) | fields)})
-    view = view_from(vars(state.view) | step.get("view", {}))
+    view = view_with(state.view, step.get("view", {}))
     return replace(state, lab=step.get("lab", state.lab), view=view)
 
 

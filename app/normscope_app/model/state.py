@@ -10,17 +10,30 @@ from normscope.kernels import BackendName
 from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Edit, Parameters, Preprocessing, ProblemSpec
 from normscope.models.scan_settings import ScanSettings
+from normscope.pictures.appearance import Appearance
 from normscope.pictures.viewport import Box
 from normscope.settings import Setting, changes, settings_of, typed_number
 from normscope.superpixels.images.selection import Selection
+from normscope.superpixels.labelling.classes import LabelClass
+from normscope.superpixels.strokes import MOST_CLASSES
 from normscope.training.settings import MOST_STEPS, TrainingSettings
 from normscope_app.model.labs import LAB_NAMES, LabName
 from normscope_app.model.model_choice import SAMPLE_MODEL, ModelChoice
+from normscope_app.model.strokes import PaintedImage, Stroke, StrokeIndex
 
 Levels = tuple[float, float]
-MOST_CLASSES, MOST_MAGNIFICATION = 12, 64
+MOST_MAGNIFICATION = 64
 STORED_KEYS = {"preprocessing": "feed"}
 """The groups of settings that stored files and lessons know by another key."""
+_LIMITS = {
+    "steps": (0, MOST_STEPS),
+    "wipe": (0, 1),
+    "magnification": (1, MOST_MAGNIFICATION),
+    "brush": (0, MOST_CLASSES),
+    "last_class": (1, MOST_CLASSES),
+    "class_opacity": (0, 1),
+}
+"""The least and the most of each number in a view."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,7 +76,10 @@ class View:
         voxel: Where the three slices of a volume meet; None for its middle.
         magnification: How much those slices are enlarged around that voxel.
         brush: The class that a click gives to a superpixel. 0 erases, and None inspects it.
-        touched: A pixel of each superpixel that the drag in progress has passed over.
+        only_moves: Whether a click without a brush does not inspect either.
+        last_class: The class that Paint goes back to from another tool.
+        class_opacity: How much the classes cover the picture, from 0 to 1.
+        appearance: The bands and the range in which an image is shown under its superpixels.
         wipe: How far across the picture the pinned result reaches, from 0 to 1.
         output: What stands beside the input. "both" is the output, and the error if that shows.
         picture: Whether superpixels are shown by their borders, by their fill, or both ways.
@@ -92,7 +108,11 @@ class View:
     voxel: tuple[int, int, int] | None = None
     magnification: float = 1.0
     brush: int | None = None
-    touched: tuple[tuple[int, ...], ...] = ()
+    only_moves: bool = False
+    last_class: int = 1
+    class_opacity: float = 0.55
+    hides_classes: bool = False
+    appearance: Appearance = field(default_factory=Appearance)
     wipe: float = 0.5
     output: Literal["output", "error", "exact", "both"] = "both"
     picture: Literal["borders", "fill", "both"] = "both"
@@ -104,15 +124,9 @@ class View:
     steps: int = 0
 
     def __post_init__(self) -> None:
-        if not (0 <= self.steps <= MOST_STEPS and 0 <= self.wipe <= 1):
-            raise SettingsError(f"steps must be from 0 to {MOST_STEPS:,}, and wipe from 0 to 1")
-        if not (
-            0 <= (self.brush or 0) <= MOST_CLASSES and 1 <= self.magnification <= MOST_MAGNIFICATION
-        ):
-            raise SettingsError(
-                f"brush must be from 0 to {MOST_CLASSES}, "
-                f"and magnification from 1 to {MOST_MAGNIFICATION}"
-            )
+        for name, (low, high) in _LIMITS.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise SettingsError(f"{name} must be from {low} to {high:,}")
         typed_number(self.value)
         spans = {
             "zoom": (self.zoom[::2], self.zoom[1::2]) if self.zoom else (),
@@ -159,21 +173,6 @@ class Folders:
 
 
 @dataclass(frozen=True)
-class Stroke:
-    """A class that the user gave to some pixels of one image, or of one slice of a stack."""
-
-    image: Source
-    slice: int | None
-    shape: tuple[int, ...]
-    number: int
-    pixels: str
-
-    def __post_init__(self) -> None:
-        if not 0 <= self.number <= MOST_CLASSES:
-            raise SettingsError(f"a class must be from 0 to {MOST_CLASSES}, not {self.number}")
-
-
-@dataclass(frozen=True)
 class Bookmark:
     """A step, counted from 0, of the built-in lesson `name` or of the lesson in `file`."""
 
@@ -187,6 +186,9 @@ class State:
     """A whole session.
 
     Attributes:
+        classes: The classes that the user has set up. A stroke may give any other number too.
+        done: The images that the user has finished labelling.
+        scores_by_hand: Whether the hand labels take the place of any other ground truth.
         eps_of_prescale: The user's epsilon, and the larger one that a fix's prescale has needed.
         edits: The numbers that the user has typed into a small input. Its file stays as it is.
     """
@@ -206,13 +208,16 @@ class State:
     view: View = View()
     lesson: Bookmark | None = None
     strokes: tuple[Stroke, ...] = ()
+    classes: tuple[LabelClass, ...] = ()
+    done: tuple[Source, ...] = ()
+    scores_by_hand: bool = False
     eps_of_prescale: tuple[float, float] | None = None
     edits: tuple[Edit, ...] = ()
 
     def strokes_on(self, shape: tuple[int, ...]) -> tuple[Stroke, ...]:
         """Return the strokes on the image that is on show, which has this shape."""
-        shown = self.source, self.selection.slice, shape
-        return tuple(each for each in self.strokes if (each.image, each.slice, each.shape) == shown)
+        shown = PaintedImage(self.source, self.selection.slice, shape)
+        return StrokeIndex.of(self.strokes).by_image.get(shown, ())
 
     def tuned(self, group: str, **fields: Any) -> "State":
         """Return the state with some fields of one group of settings changed."""
@@ -303,14 +308,19 @@ class State:
         return [each for each in (self.source, *others) if each]
 
     @property
-    def files(self) -> list[str]:
-        """The paths of the user's own files."""
+    def files_in_use(self) -> list[str]:
+        """The paths of the user's own files that what is on show is made of."""
         lesson = [self.lesson.file] if self.lesson and self.lesson.file else []
-        labelled = dict.fromkeys(each.image for each in self.strokes if each.image != self.source)
+        return [each.path for each in (*self.sources, *lesson) if not each.is_sample]
+
+    @property
+    def files(self) -> list[str]:
+        """The paths of all the user's own files that the state names."""
         place = self.data_set and self.data_set.left_at
         left = [each for each in (place.image, place.mask) if each] if place else []
-        named = *self.sources, *lesson, *labelled, *left
-        return [each.path for each in named if not each.is_sample]
+        others = *StrokeIndex.of(self.strokes).images, *self.done, *left
+        paths = *self.files_in_use, *(each.path for each in others if not each.is_sample)
+        return list(dict.fromkeys(paths))
 
     def with_paths(self, moved: dict[str, str]) -> "State":
         """Return the state with each file that has moved replaced by its new place."""
@@ -335,4 +345,5 @@ class State:
             model=replace(self.model, source=at(self.model.source), inputs=at(self.model.inputs)),
             lesson=self.lesson and replace(self.lesson, file=at(self.lesson.file)),
             strokes=tuple(replace(each, image=at(each.image)) for each in self.strokes),
+            done=tuple(map(at, self.done)),
         )

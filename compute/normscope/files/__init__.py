@@ -241,14 +241,20 @@ def read(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
     return np.ma.getdata(read_masked(path, entry, max_values))
 
 
-def read_masked(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
-    """Return what `read` does, as a masked array if the entry masks some of its values."""
+def check_size(path: Path, entry: Entry, max_values: int) -> None:
+    """Refuse an entry of more values than this."""
     with errors_naming(path):
         if math.prod(entry.shape) > max_values:
             raise InputError(
                 f"{describe_shape(entry.shape)} is over the limit of {max_values:,} values; "
                 "raise it with max_values or --max-values"
             )
+
+
+def read_masked(path: Path, entry: Entry, max_values: int = MAX_VALUES) -> Array:
+    """Return what `read` does, as a masked array if the entry masks some of its values."""
+    check_size(path, entry, max_values)
+    with errors_naming(path):
         array = entry.read()
         if array.dtype.kind == "c":
             raise InputError("it is complex; save its real part or its magnitude")

@@ -50,6 +50,21 @@ def check_outputs(paths: Iterable[Path]) -> None:
         seen.add(identity)
 
 
+class Guard:
+    """Protects some files during work that yields, which a `guarding` block must not span."""
+
+    def __init__(self, inputs: Iterable[Path]) -> None:
+        self._protected = {_identity(path): path for path in inputs}
+
+    def check(self, outputs: Iterable[Path]) -> None:
+        """Do what `check_outputs` does, with these inputs protected too."""
+        token = _guards.set((*_guards.get(), self._protected))
+        try:
+            check_outputs(outputs)
+        finally:
+            _guards.reset(token)
+
+
 def stamps_of(paths: Iterable[Path]) -> tuple[Stamp, ...]:
     """Return a value that differs once any of these files has changed."""
     return tuple(map(_stamp, paths))

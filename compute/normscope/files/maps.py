@@ -1,7 +1,7 @@
 """Maps, through rasterio: their place on the Earth, and which of their pixels have data."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -9,10 +9,12 @@ from typing import Any
 
 import numpy as np
 import rasterio
+import rasterio.features
 import rasterio.warp
 from rasterio.control import GroundControlPoint
 from rasterio.enums import ColorInterp, MaskFlags
 
+from normscope.errors import InputError
 from normscope.files.entry import Entry, ImageTags, masked_where, no_data_in, upright
 from normscope.files.geometry import ControlPoint, Geometry, MapPlace
 from normscope.files.sidecars import check_sidecars, sidecars_of
@@ -21,6 +23,7 @@ from normscope.running.quiet import ignoring_warnings
 
 _NEAR_FLOAT32_LIMIT = 3.4028e38
 """A no-data value beyond this is float32's limit, written with too few digits."""
+_LONGITUDE_AND_LATITUDE = "urn:ogc:def:crs:OGC:1.3:CRS84"
 
 
 def map_entry(path: Path, driver: str) -> Entry:
@@ -85,6 +88,43 @@ def reprojected(places: Array, source: str, target: str) -> Array:
         return np.array(rasterio.warp.transform(source, target, *places))
     except Exception:  # rasterio does not export the class of GDAL's errors.
         return np.full_like(places, np.nan)
+
+
+def outlines(labels: Array, inside: Array) -> Iterator[tuple[int, list[Array]]]:
+    """Yield each piece's label and rings: its outline, then its holes, as rows of x and y."""
+    with ignoring_warnings():
+        pieces = list(rasterio.features.shapes(labels.astype(np.int32), inside, connectivity=4))
+    for polygon, label in pieces:
+        yield int(label), [np.array(ring, np.int64) for ring in polygon["coordinates"]]
+
+
+@contextlib.contextmanager
+def placing_on(place: MapPlace | None) -> Iterator[Callable[[Array], Array]]:
+    """Yield a function from rows of a column and a row to rows of x and y on any map."""
+    options = _place_options(place) if place else {}
+    if not (key := next((each for each in ("transform", "gcps", "rpcs") if each in options), "")):
+        yield lambda corners: corners
+        return
+    model = rasterio.rpc.RPC.from_gdal(options[key]) if key == "rpcs" else options[key]
+
+    def placed(corners: Array) -> Array:
+        found = np.transpose(transformer.xy(corners[:, 1], corners[:, 0], offset="ul"))
+        if not np.isfinite(found).all():
+            raise InputError("the map does not say where all of its pixels lie")
+        return found
+
+    with ignoring_warnings(), rasterio.transform.get_transformer(model)() as transformer:
+        yield placed
+
+
+def crs_name(place: MapPlace) -> str:
+    """Return how GeoJSON names the coordinates that `placing_on` gives; empty if none is known."""
+    if not (place.transform or place.points):
+        return _LONGITUDE_AND_LATITUDE if place.camera else ""
+    code = place.crs and rasterio.CRS.from_wkt(place.crs).to_epsg(confidence_threshold=100)
+    if code == 4326:
+        return _LONGITUDE_AND_LATITUDE
+    return f"urn:ogc:def:crs:EPSG::{code}" if code else place.crs
 
 
 @contextlib.contextmanager

@@ -91,6 +91,7 @@ class Inputs:
         self.max_values = max_values
         self._listings: Memo[Contents] = Memo(3)
         self._main: Memo[Tensor] = Memo()
+        self._ahead: Memo[Tensor] = Memo()
         self._others: Memo[Tensor] = Memo(12)
         self._truths: Memo[Array] = Memo()
         self._masks: Memo[Array] = Memo()
@@ -132,6 +133,7 @@ class Inputs:
 
         self._listings = self._listings.without(is_stale)
         self._main = self._main.without(is_stale)
+        self._ahead = self._ahead.without(is_stale)
         self._others = self._others.without(is_stale)
         self._truths = self._truths.without(lambda key: is_stale(key[0]))
         self._stamps = {path: old for path, old in self._stamps.items() if path not in paths}
@@ -153,8 +155,18 @@ class Inputs:
         return replace(source, name=files.choose(source.file, entries, source.name) or None)
 
     def input(self, source: Source) -> Tensor:
-        """Return a main input. Only the last one is kept."""
+        """Return a main input. Only the last one is kept, and one that was read ahead."""
+        if source in self._ahead and source not in self._main:
+            self._main, self._ahead = self._ahead, self._main  # A late job may want the old one.
         return self._main(source, lambda: self._read(source))
+
+    def photo_ahead(self, spec: ProblemSpec) -> Photo:
+        """Read the input that will be wanted next, and keep it beside the main one."""
+        main, self._main = self._main, self._ahead
+        try:
+            return self.photo(spec)
+        finally:
+            self._main = main
 
     def last_layout(self, source: Source) -> Layout | None:
         """Return the layout of the main input, if that is the one that was read last."""

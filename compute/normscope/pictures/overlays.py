@@ -25,14 +25,19 @@ def stretched(cells: Array, viewport: Viewport) -> Array:
     return cells
 
 
-def tint(rgba: Array, where: Array, color: tuple[int, ...], opacity: float) -> None:
-    """Blend a colour into some pixels, in place."""
+def tint(rgba: Array, where: Array, color: tuple[int, ...] | Array, opacity: float) -> None:
+    """Blend a colour into some pixels, in place. An array has a colour for each of those pixels."""
     pixels, chosen = rgba.reshape(-1, 4), np.flatnonzero(where)
     blended = (
         pixels.take(chosen, axis=0) * np.float32(1 - opacity)
-        + np.array(color, np.float32) * opacity
+        + np.asarray(color, np.float32) * opacity
     )
     pixels.view(np.uint32)[chosen] = np.rint(blended).astype(np.uint8).view(np.uint32)
+
+
+def fill(rgba: Array, where: Array, color: tuple[int, ...]) -> None:
+    """Give some pixels a colour, in place."""
+    np.copyto(rgba.view(np.uint32)[..., 0], np.array(color, np.uint8).view(np.uint32), where=where)
 
 
 def contrast(rgba: Array, where: Array, opacity: float) -> None:

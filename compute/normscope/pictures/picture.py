@@ -38,6 +38,7 @@ class Picture:
         areas: The large areas without right values. `rgba` is clear there, so a hatching shows.
         specks: The places, as rows of (x, y), of a few single values that are not finite.
         lines: A path as rows of (x, y), in which NaN lifts the pen.
+        sides: Two letters that stand at the left and at the right edge, such as "RL".
     """
 
     title: str
@@ -53,6 +54,7 @@ class Picture:
     areas: tuple[Area, ...] = ()
     specks: Array | None = None
     lines: Array | None = None
+    sides: str = ""
     is_vector: bool = False
     has_axes: bool = False
 

@@ -11,7 +11,7 @@ import normscope as ns
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope.loading.spec import Edit, Parameters, Preprocessing
-from normscope.superpixels import labelling
+from normscope.superpixels import strokes
 from normscope_app.model import documents
 from normscope_app.model.lessons import load_lesson
 from normscope_app.model.state import Settings, State, View
@@ -56,7 +56,7 @@ def test_version_1_with_strokes_and_a_folder_opens_whole():
     state = documents.load(STORED / "session-1-strokes.json")
     classes, right = np.zeros((2, 300, 451), np.uint8)
     right[10:20, 30:70] = 3
-    labelling.paint(classes, [(each.number, each.pixels) for each in state.strokes_on((300, 451))])
+    strokes.paint(classes, [(each.number, each.pixels) for each in state.strokes_on((300, 451))])
     np.testing.assert_array_equal(classes, right)
     assert state.data_set.images.file == STORED / "images"
 
@@ -76,6 +76,14 @@ def test_version_1_with_the_settings_that_were_added_to_it_opens_whole():
 def test_version_1_with_an_edited_cell_opens_whole():
     state = documents.load(STORED / "session-1-edits.json")
     assert (state.edits, state.lesson.name) == ((Edit(0, 5),), "by-hand")
+
+
+def test_version_1_with_named_classes_opens_whole():
+    state = documents.load(STORED / "session-1-classes.json")
+    assert [(each.number, each.name) for each in state.classes] == [(1, "Class 1"), (2, "fur")]
+    assert (state.done, state.scores_by_hand) == ((Source("sample:chelsea"),), True)
+    assert (state.view.class_opacity, state.view.appearance.shown_bands) == (0.3, (3, 2, 1))
+    assert [each.number for each in state.strokes_on((300, 451))] == [2]
 
 
 def test_handed_in_work_of_version_1_opens_whole():

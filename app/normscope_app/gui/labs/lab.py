@@ -32,7 +32,10 @@ class MenuItem(NamedTuple):
 
 
 class Export(NamedTuple):
-    """Something that a lab can save: the `kinds` of file on offer, and the job that writes one."""
+    """Something that a lab can save: the `kinds` of file on offer, and the job that writes one.
+
+    Without kinds, the user chooses a folder.
+    """
 
     what: str
     kinds: list[str]

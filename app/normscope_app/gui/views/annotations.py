@@ -102,6 +102,8 @@ class Annotations(pg.GraphicsObject):
         _draw_marks(painter, picture, to_screen, frame)
         if picture.is_vector:
             return
+        if picture.sides:
+            _draw_sides(painter, picture, to_screen, frame)
         if picture.has_room_for_numbers:
             _draw_numbers(painter, picture, to_screen, self._theme.colors)
         for color, width in (QColor(0, 0, 0, 170), 3), (QColor("white"), 1):
@@ -145,6 +147,17 @@ def _draw_marks(painter: QPainter, picture: Picture, to_screen: QTransform, fram
         painter.fillRect(mark.adjusted(0, 0, 1.5, 1.5), QColor("white"))
     for mark in marks:
         painter.fillRect(mark, BROKEN)
+
+
+def _draw_sides(painter: QPainter, picture: Picture, to_screen: QTransform, frame: QRectF) -> None:
+    """Write the patient's sides at the left and the right edge, in white on a dark ground."""
+    left, top, right, bottom = picture.viewport.box
+    box = to_screen.mapRect(QRectF(left, top, right - left, bottom - top)).intersected(frame)
+    size = painter.fontMetrics().height() + 2
+    for letter, x in zip(picture.sides, (box.left(), box.right() - size), strict=True):
+        square = QRectF(x, box.center().y() - size / 2, size, size)
+        painter.fillRect(square, QColor(0, 0, 0, 170))
+        write(painter, square, letter, "white")
 
 
 def _draw_faults(

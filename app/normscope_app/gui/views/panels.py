@@ -10,6 +10,7 @@ from PySide6.QtCore import QEvent, QPointF, QRectF, Qt, Signal
 from PySide6.QtGui import QFocusEvent, QKeyEvent
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
+from normscope.formats import Array
 from normscope.pictures.picture import Picture
 from normscope.pictures.viewport import Box
 from normscope_app.gui.theme import Theme
@@ -17,7 +18,7 @@ from normscope_app.gui.views.annotations import Annotations, Hatching
 from normscope_app.gui.views.canvas import ARROWS, PICKING_KEYS
 from normscope_app.gui.views.colorbar import ColorBar
 from normscope_app.gui.views.plots import Plot
-from normscope_app.gui.widgets import Line, column, named, row
+from normscope_app.gui.widgets import Line, column, holding, named, row
 from normscope_app.jobs.context import Pixels
 from normscope_app.model.state import View
 
@@ -26,10 +27,11 @@ class Panel(QWidget):
     """A title, a picture or a curve, and its colour bar.
 
     While `takes_drags` is set, the left button does not pan. `dragged` then carries the places that
-    the pointer has passed, and whether the button has been let go.
+    the pointer has passed, and whether the button has been let go. `titled` carries its title.
     """
 
     dragged = Signal(object, bool)
+    titled = Signal(str)
 
     def __init__(self, theme: Theme, name: str) -> None:
         super().__init__()
@@ -37,7 +39,9 @@ class Panel(QWidget):
         self.title, self.bar = Line("title"), ColorBar(theme)
         self.plot = named(Plot(theme, digits=4, is_on_card=False), name, name.replace("_", " "))
         self.plot.setMinimumSize(120, 90)
-        self._image, self._pinned = (pg.ImageItem(axisOrder="row-major") for _ in range(2))
+        self._image, self._pinned, self._overlay = (
+            pg.ImageItem(axisOrder="row-major") for _ in range(3)
+        )
         self._lines = pg.PlotCurveItem(pen=pg.mkPen(20, 20, 20, 220), connect="finite")
         self._curve = pg.PlotCurveItem(connect="finite", antialias=True)
         self._wild = pg.ScatterPlotItem(symbol="x", size=10, pen=None)
@@ -51,6 +55,7 @@ class Panel(QWidget):
             self._image,
             self._pinned_hatching,
             self._pinned,
+            self._overlay,
             self._lines,
             self._curve,
             self._wild,
@@ -70,7 +75,8 @@ class Panel(QWidget):
         self.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Preferred)
         self.header = row((self.title, 1))
         self.header.addStrut(self.fontMetrics().height() + 6)
-        self.setLayout(column(self.header, (self.plot, 1), self.bar, spacing=2))
+        self.top = holding(self.header)
+        self.setLayout(column(self.top, (self.plot, 1), self.bar, spacing=2))
 
     @property
     def pixels(self) -> Pixels:
@@ -95,6 +101,14 @@ class Panel(QWidget):
             self.plot.view.setRange(xRange=(left, right), padding=0)
         if move or picture.is_vector:
             self.plot.view.setRange(yRange=(top, bottom), padding=0.04 * picture.is_vector)
+
+    def show_overlay(self, rgba: Array | None) -> None:
+        """Lay pixels over the picture that cover the same box, or take them away."""
+        self._overlay.setVisible(rgba is not None)
+        if rgba is not None and self.picture:
+            left, top, right, bottom = self.picture.viewport.box
+            self._overlay.setImage(rgba, autoLevels=False)
+            self._overlay.setRect(QRectF(left, top, right - left, bottom - top))
 
     def flip(self, flipped: bool) -> None:
         self._flipped = flipped
@@ -180,6 +194,7 @@ class Panel(QWidget):
         pinned = f"Pinned: {picture.behind_title or picture.title}"
         both = pinned if self._flipped else f"{pinned}  |  Now: {picture.title}"
         self.title.setText(both if revealed else picture.title)
+        self.titled.emit(self.title.text())
 
 
 class Panels(QWidget):
@@ -295,7 +310,7 @@ class Panels(QWidget):
             self.wiped.emit(min(max((panel.wipe.value() - left) / (right - left), 0), 1))
 
     def _click(self, panel: Panel, event: Any) -> None:
-        if event.double():
+        if event.double() and not panel.takes_drags:
             self.zoomed.emit(None)
         elif event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(panel.place_at(event.scenePos()))

@@ -13,10 +13,11 @@ from normscope.pictures import overlays
 from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.images.label_files import first_label, label_file
 from normscope.superpixels.methods.run import segment_on
-from normscope.superpixels.methods.segments import graph_arrays
+from normscope.superpixels.methods.segments import geojson_of, graph_arrays
 from normscope.superpixels.scoring.scores import Scores, score
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, job
+from normscope_app.jobs.superpixels.classes import truths_of
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
 from normscope_app.jobs.superpixels.pictures import viewport_of
 from normscope_app.jobs.superpixels.segmentations import Segmentations, kernels_for
@@ -41,7 +42,7 @@ def make_thumbnails(
     yield from context.kernels("pictures", *kernels_for(state))
     segmentations, (down, across) = context.cache(Segmentations), grid
     photo = segmentations.photo(state)
-    truths = context.inputs.truths(state.truth, state.spec) if state.truth else None
+    truths = truths_of(context, state)
     cut = Cut.middle_of(photo.shape, context.inputs.geometry(state.spec))
     viewport = viewport_of(cut, state.view, pixels)
     for (row, first), (column, second) in itertools.product(
@@ -50,7 +51,9 @@ def make_thumbnails(
         fields: dict[str, Any] = {down[0]: first, across[0]: second}
         settings = replace(state.settings.superpixels, **fields)
         segments = segment_on(photo, settings, segmentations.backend(state))
-        rgba = context.cache(Photographs).painted(photo, cut, viewport)
+        rgba = (
+            context.cache(Photographs).painted(photo, cut, viewport, state.view.appearance).copy()
+        )
         draw_borders(rgba, overlays.on_screen(segments.labels, cut, viewport))
         yield Thumbnail(row, column, settings, score(segments.labels, photo.values, truths), rgba)
 
@@ -62,8 +65,13 @@ def write_labels(
     """Yield the labels of this very state, never those of a preview."""
     segmentations = context.cache(Segmentations)
     yield from segmentations.work_on(state)
-    labels = segmentations.of(state).segments.labels
-    write_bytes(path, label_file(path, labels, start_label, context.inputs.geometry(state.spec)))
+    segments, geometry = segmentations.of(state).segments, context.inputs.geometry(state.spec)
+    labels = segments.labels
+    if path.suffix.lower() == ".geojson":
+        image = context.inputs.selected(state.spec).image
+        write_bytes(path, geojson_of(segments, image, geometry, start_label))
+    else:
+        write_bytes(path, label_file(path, labels, start_label, geometry))
     is_shifted = first_label(labels, start_label, path) and labels.min() < 0
     note = " The labels start at 1, and 0 is outside the mask." if is_shifted else ""
     yield f"Saved {path}.{note}"

@@ -1,19 +1,17 @@
 """The classes that the user gives to superpixels, and the mask that they make."""
 
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 
 import numpy as np
 
-from normscope import InputError
-from normscope.files.writers import encoded_on_grid, write_bytes
 from normscope.formats import Array
-from normscope.superpixels import labelling
+from normscope.superpixels import strokes
 from normscope.superpixels.images.cuts import Index
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.segmentations import Segmentation, Segmentations
-from normscope_app.model.state import State, Stroke
+from normscope_app.model.state import State
+from normscope_app.model.strokes import Stroke
 
 
 class ClassMasks:
@@ -27,14 +25,30 @@ class ClassMasks:
     def of(self, state: State) -> Array | None:
         """Return each pixel's class, or None if the image has no strokes. The array is reused."""
         shape = self._inputs.photo(state.spec).shape
-        if not (strokes := state.strokes_on(shape)):
+        if not (wanted := state.strokes_on(shape)):
             return None
         done, self._strokes = self._strokes, ()
-        if not done or strokes[: len(done)] != done:
+        if not done or wanted[: len(done)] != done:
             done, self._mask = (), np.zeros(shape, np.uint8)
-        labelling.paint(self._mask, ((each.number, each.pixels) for each in strokes[len(done) :]))
-        self._strokes = strokes
+        strokes.paint(self._mask, ((each.number, each.pixels) for each in wanted[len(done) :]))
+        self._strokes = wanted
         return self._mask
+
+
+def truths_of(context: JobContext, state: State) -> Array | None:
+    """Return the ground truth of the image on show: its hand labels if asked, or else its file."""
+    if state.scores_by_hand:
+        mask = context.cache(ClassMasks).of(state)
+        return None if mask is None else strokes.as_truths(mask)
+    return context.inputs.truths(state.truth, state.spec) if state.truth else None
+
+
+def truth_version(context: JobContext, state: State) -> object:
+    """Return a key that changes whenever `truths_of` does. Without ground truth it is false."""
+    if state.scores_by_hand:
+        return state.strokes_on(context.inputs.photo(state.spec).shape)
+    truths_of(context, state)
+    return context.inputs.version(state.truth)
 
 
 @job(Channel.FILES)
@@ -46,15 +60,5 @@ def make_stroke(
         yield from (segmentations := context.cache(Segmentations)).work_on(state)
         shown = segmentations.of(state)
     labels = shown.segments.labels
-    chosen = np.isin(labels, [labels[index] for index in touched if labels[index] >= 0])
-    pixels = labelling.pixels_text(chosen)
+    pixels = strokes.pixels_text(shown.flags_at(touched)[labels])
     yield Stroke(state.source, state.selection.slice, labels.shape, number, pixels)
-
-
-@job(Channel.SAVING)
-def write_classes(context: JobContext, state: State, path: Path) -> Iterator[str]:
-    if (mask := context.cache(ClassMasks).of(state)) is None:
-        raise InputError('no superpixel has a class yet; choose one under "Label by hand"')
-    geometry = context.inputs.geometry(state.spec)
-    write_bytes(path, encoded_on_grid(path, mask, geometry, no_data=labelling.NO_CLASS))
-    yield f"Saved {path}. Each pixel holds its class, or 0 if it has none."

@@ -1,6 +1,7 @@
-"""The jobs on a whole folder of images: stepping through it, scoring it and tuning on it."""
+"""The jobs on a whole folder of images: scoring it and tuning on it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -8,16 +9,15 @@ from typing import NamedTuple
 from normscope import InputError
 from normscope.files.guard import stamps_of
 from normscope.files.writers import write_text
-from normscope.loading.sources import Source
 from normscope.running.memo import Memo
 from normscope.superpixels.folders.executors import in_turn
 from normscope.superpixels.scoring.data_sets import DataSet, Scored, scored
 from normscope.superpixels.scoring.evaluation import Evaluation, as_csv, summed_up
 from normscope.superpixels.scoring.tuning import Tuning, tuning_steps
 from normscope_app.jobs.context import JobContext, Progress
-from normscope_app.jobs.data_sets import examples_of, first_readable
+from normscope_app.jobs.data_sets import examples_of, images_of
 from normscope_app.jobs.job import Channel, job
-from normscope_app.model.choices import Change
+from normscope_app.model.labelling import labelled_images
 from normscope_app.model.state import State
 
 _MOST_UPDATES = 40
@@ -49,7 +49,7 @@ class _ScoreCache:
     def steps(self, state: State) -> Iterator[Progress | SetScores]:
         settings, data_set = (
             state.within_data_set.settings.superpixels,
-            examples_of(state, self._context),
+            _scored_set(state, self._context),
         )
         known = self._by_settings(settings, dict)
         keys = {each: (each, stamps_of(each.files)) for each in data_set.examples}
@@ -69,6 +69,19 @@ class _ScoreCache:
             if done == len(waiting) or done % (len(keys) // _MOST_UPDATES + 1) == 0:
                 yield so_far()
             yield Progress("Scoring the data set", done / len(waiting))
+
+
+def _scored_set(state: State, context: JobContext) -> DataSet:
+    """Return the images that are scored: those with hand labels, if these are the ground truth."""
+    if not state.scores_by_hand:
+        return examples_of(state, context)
+    slice = state.within_data_set.selection.slice
+    labelled = (each for each in labelled_images(state) if each.reading.selection.slice == slice)
+    labels = {each.path: each.labels for each in labelled if each.labels}
+    images = [each for each in images_of(state, context) if each.image in labels]
+    if not images:
+        raise InputError("no image of the folder has hand labels yet")
+    return DataSet([replace(each, truth=None, by_hand=labels[each.image]) for each in images])
 
 
 def _version_of(data_set: DataSet) -> object:
@@ -97,31 +110,7 @@ def write_scores(context: JobContext, state: State, path: Path) -> Iterator[Prog
 def tune_priors(context: JobContext, state: State, goal: str) -> Iterator[Progress | SetTuning]:
     settings = state.within_data_set.settings.superpixels
     yield from context.kernels("bass", settings.method)
-    data_set = examples_of(state, context)
+    data_set = _scored_set(state, context)
     version = _version_of(data_set)
     for step in tuning_steps(data_set, settings, goal, None, state.backend, in_turn):
         yield SetTuning(step, version) if isinstance(step, Tuning) else Progress("Tuning", step)
-
-
-@job(Channel.FILES)
-def show_example(context: JobContext, name: str) -> Iterator[Change]:
-    """Show the image of this name in the data set."""
-    examples = examples_of(context.latest, context).examples
-    yield first_readable(context, [each for each in examples if each.name == name])
-
-
-@job(Channel.FILES)
-def step_through(context: JobContext, steps: int) -> Iterator[Change]:
-    """Show the image so many places on, or the nearest beyond it that can be read.
-
-    From an input outside the data set, the step leads back to the image that was left.
-    """
-    state = context.latest
-    examples = examples_of(state, context).examples
-    paths = [Source.at(each.image).path for each in examples]
-    left_at = state.data_set and state.data_set.left_at
-    shown = (left_at.image if left_at else state.source).path
-    place = paths.index(shown) if shown in paths else -(steps > 0)
-    first = 0 if left_at and shown in paths else 1
-    places = (place + steps * n for n in range(first, first + len(paths)))
-    yield first_readable(context, [examples[each % len(paths)] for each in places])

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 
-from normscope.formats import Array
 from normscope.kernels import Fallback, standing_in
 from normscope.pictures.picture import Picture
 from normscope.running.memo import Memo
@@ -17,7 +16,8 @@ from normscope.superpixels.scoring.scores import Scores, score
 from normscope.warmup.stand_in import MOST_VALUES, STAND_IN
 from normscope_app.jobs.context import JobContext, Pixels, Progress
 from normscope_app.jobs.job import Channel, Pause, errors_of_the_pin, job, with_fallback
-from normscope_app.jobs.superpixels.pictures import CutPainter
+from normscope_app.jobs.superpixels.classes import truth_version, truths_of
+from normscope_app.jobs.superpixels.pictures import CutPainter, OnScreen
 from normscope_app.jobs.superpixels.segmentations import (
     WITHOUT_KERNELS,
     Segmentation,
@@ -34,9 +34,11 @@ class SuperpixelFrame:
     Attributes:
         slices: How many slices the whole input has to choose from.
         unit: What the stored values measure, if the file says.
+        truth_version: Changes with the ground truth, and is false if there is none.
         cuts: An image's one cut, or a volume's three.
         pictures: The borders on each cut, and last the first cut's filled superpixels. One that
             is not on show is None.
+        on_screen: What lies under each of those pictures.
     """
 
     state: State
@@ -47,6 +49,7 @@ class SuperpixelFrame:
     unit: str
     cuts: list[Cut]
     pictures: list[Picture | None]
+    on_screen: list[OnScreen]
     scores: Scores | None = None
     pinned_scores: Scores | None = None
 
@@ -107,23 +110,15 @@ class _FrameMaker:
             rough = self._segmentations.preview(state, WITHOUT_KERNELS)
             return [self._frame(state, rough, None, pixels)]
 
-    def _truths(self, state: State) -> Array | None:
-        return self._context.inputs.truths(state.truth, state.spec) if state.truth else None
-
     def _key(self, state: State, shown: Segmentation) -> object:
-        return shown, self._truth_version(state)
-
-    def _truth_version(self, state: State) -> object:
-        self._truths(state)
-        return self._context.inputs.version(state.truth)
+        return shown, truth_version(self._context, state)
 
     def _score(self, state: State, shown: Segmentation) -> Scores:
-        arguments = (
-            shown.segments.labels,
-            self._segmentations.photo(state).values,
-            self._truths(state),
-        )
-        return self._scores(self._key(state, shown), lambda: score(*arguments))
+        def compute() -> Scores:
+            values = self._segmentations.photo(state).values
+            return score(shown.segments.labels, values, truths_of(self._context, state))
+
+        return self._scores(self._key(state, shown), compute)
 
     def _frame(
         self, state: State, shown: Segmentation, pinned: Segmentation | None, pixels: Pixels
@@ -133,14 +128,15 @@ class _FrameMaker:
         painters = [CutPainter(self._context, state, cut, pixels, shown) for cut in cuts]
         wanted = "both" if photo.is_volume else state.view.picture
         pictures = [None if wanted == "fill" else painter.outlined(pinned) for painter in painters]
-        truths = self._truths(state)
+        truths = truths_of(self._context, state) if state.view.fill == "truth" else None
         pictures.append(None if wanted == "borders" else painters[0].filled(pinned, truths))
         if shown.is_preview:
             pictures = [
                 each and replace(each, title=f"Preview · {each.title}") for each in pictures
             ]
-        tensor, version = inputs.input(state.source), self._truth_version(state)
+        tensor, version = inputs.input(state.source), truth_version(self._context, state)
+        on_screen = [painter.on_screen for painter in (*painters, painters[0])]
         slices = slice_count(tensor.stored.shape, state.selection, tensor.tags)
         return SuperpixelFrame(
-            state, photo, slices, version, shown, tensor.tags.unit, cuts, pictures
+            state, photo, slices, version, shown, tensor.tags.unit, cuts, pictures, on_screen
         )

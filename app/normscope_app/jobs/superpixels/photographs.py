@@ -4,6 +4,7 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.pictures import overlays
+from normscope.pictures.appearance import Appearance
 from normscope.pictures.picture import mean_cells
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
@@ -25,17 +26,20 @@ class Photographs:
         self._floats: Memo[Array] = Memo(3)
         self._backdrop: Memo[Array] = Memo(4)
 
-    def painted(self, photo: Photo, cut: Cut, viewport: Viewport) -> Array:
-        """Return the visible part of a photograph as RGBA that the caller may draw on."""
+    def painted(self, photo: Photo, cut: Cut, viewport: Viewport, appearance: Appearance) -> Array:
+        """Return the visible part of a photograph as RGBA, which the caller must not change."""
+
+        def colors() -> Array:
+            if (chosen := appearance.colors_of(photo, cut)) is not None:
+                return chosen
+            return eight_bit(cut.plane(photo.srgb)).astype(np.float32, order="C")
 
         def compute() -> Array:
-            floats = self._floats(
-                (photo, cut), lambda: eight_bit(cut.plane(photo.srgb)).astype(np.float32, order="C")
-            )
+            floats = self._floats((photo, cut, appearance), colors)
             rgba = Scale(0, 255, self._grey).paint(mean_cells(floats, viewport))
             return overlays.stretched(rgba, viewport)
 
-        return self._backdrop((photo, cut, viewport), compute).copy()
+        return self._backdrop((photo, cut, viewport, appearance), compute)
 
 
 def draw_borders(rgba: Array, labels: Array) -> None:

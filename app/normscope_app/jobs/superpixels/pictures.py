@@ -1,6 +1,7 @@
 """The pictures of the superpixel lab: borders on the photograph, and filled superpixels."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,30 +12,27 @@ from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
 from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.methods.borders import borders
+from normscope.superpixels.strokes import MOST_CLASSES, NO_CLASS
 from normscope_app.jobs.context import JobContext, Pixels
 from normscope_app.jobs.superpixels.classes import ClassMasks
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
 from normscope_app.jobs.superpixels.segmentations import Segmentation
+from normscope_app.model.labelling import classes_of, tool_of
 from normscope_app.model.state import State, View
 
 PINNED, SELECTED = (0, 220, 255, 255), (255, 255, 255, 255)
 OUTSIDE = 40, 40, 48, 255
 SPLIT, MERGED = (40, 220, 110, 255), (150, 90, 255, 255)
-CLASS_COLORS = {
-    "yellow": (250, 225, 30),
-    "blue": (30, 110, 255),
-    "green": (20, 190, 70),
-    "orange": (255, 150, 0),
-    "purple": (150, 60, 220),
-    "cyan": (0, 210, 220),
-    "pink": (255, 110, 200),
-    "lime": (190, 240, 30),
-    "brown": (140, 80, 30),
-    "navy": (10, 20, 130),
-    "teal": (0, 120, 110),
-    "grey": (150, 150, 160),
-}
-"""The colours of the classes from 1 on."""
+
+
+class OnScreen(NamedTuple):
+    """The superpixel and the plain photograph at each pixel of a picture.
+
+    With these the window lights a superpixel, or shows a stroke, without waiting for the worker.
+    """
+
+    labels: Array
+    photograph: Array
 
 
 def viewport_of(cut: Cut, view: View, pixels: Pixels) -> Viewport:
@@ -54,7 +52,7 @@ def viewport_of(cut: Cut, view: View, pixels: Pixels) -> Viewport:
 def selected_label(view: View, shown: Segmentation, shape: tuple[int, ...]) -> int | None:
     """Return the superpixel that the user has clicked on."""
     index = view.voxel if len(shape) == 3 else view.selected and view.selected[::-1]
-    label = shown.label_at(index) if index and view.brush is None else -1
+    label = shown.label_at(index) if index and tool_of(view) == "inspect" else -1
     return None if label < 0 else label
 
 
@@ -69,18 +67,23 @@ class CutPainter:
         self._viewport = viewport_of(cut, state.view, pixels)
         self._labels = self._on_screen(shown.segments.labels, shown.stride)
 
+    @property
+    def on_screen(self) -> OnScreen:
+        return OnScreen(self._labels, self._photograph())
+
     def outlined(self, pinned: Segmentation | None) -> Picture:
         """Return the photograph under the borders, with those of a pinned result behind it."""
         view, shown, labels = self._state.view, self._shown, self._labels
-        rgba, behind = self._photograph(), None
+        rgba, behind = self._photograph().copy(), None
         title = self._cut.name or ("Borders" if view.borders else "Photograph")
+        title = " · ".join(filter(None, (title, view.appearance.described(self._photo))))
         overlays.tint(rgba, labels < 0, OUTSIDE, 0.8)
         for flags, color in (shown.split, SPLIT), (shown.merged, MERGED):
             if flags is not None:
                 overlays.tint(rgba, flags[labels] & (labels >= 0), color, 0.5)
         self._tint_classes(rgba)
         if pinned:
-            behind = rgba if view.compare == "difference" else self._photograph()
+            behind = rgba if view.compare == "difference" else self._photograph().copy()
             behind[borders(self._on_screen(pinned.segments.labels))] = PINNED
         if view.borders:
             draw_borders(rgba, labels)
@@ -91,11 +94,20 @@ class CutPainter:
             lines = overlays.ellipses(shown.segments.statistics, self._viewport, shown.stride)
             title += "" if lines.size else " · zoom in to see the ellipses"
         behind = None if behind is rgba else behind
-        return Picture(title=title, viewport=self._viewport, rgba=rgba, behind=behind, lines=lines)
+        return Picture(
+            title=title,
+            viewport=self._viewport,
+            rgba=rgba,
+            behind=behind,
+            lines=lines,
+            sides=self._cut.sides,
+        )
 
     def filled(self, pinned: Segmentation | None, truths: Array | None) -> Picture:
         """Return each superpixel in one colour, over any pinned result on the same scale."""
-        picture = self._filled(self._shown, self._labels, truths)
+        picture = replace(self._filled(self._shown, self._labels, truths), sides=self._cut.sides)
+        if picture.scale is None:  # The colours of a scale must stay as its bar has them.
+            self._tint_classes(picture.rgba)
         if pinned is None or self._state.view.compare == "difference":
             return picture
         other = self._filled(pinned, self._on_screen(pinned.segments.labels), truths, picture.scale)
@@ -121,18 +133,19 @@ class CutPainter:
         return Picture(title="Mean colours", viewport=viewport, rgba=rgba)
 
     def _tint_classes(self, rgba: Array) -> None:
-        """Colour the pixels that have a class, and those that the drag in progress gives one."""
         view, mask = self._state.view, self._context.cache(ClassMasks).of(self._state)
-        if mask is None and not view.touched:
+        if mask is None or view.hides_classes:
             return
-        classes = np.zeros(self._labels.shape, np.uint8) if mask is None else self._on_screen(mask)
-        touched = [label for label in map(self._shown.label_at, view.touched) if label >= 0]
-        classes[np.isin(self._labels, touched)] = view.brush or 0
-        for number, color in enumerate(CLASS_COLORS.values(), 1):
-            overlays.tint(rgba, classes == number, (*color, 255), 0.55)
+        palette = np.zeros((MOST_CLASSES + 1, 4), np.float32)
+        for number, each in classes_of(self._state).items():
+            palette[number] = *each.rgb, 255
+        classes = self._on_screen(mask)
+        has_class = classes != NO_CLASS
+        overlays.tint(rgba, has_class, palette.take(classes[has_class], axis=0), view.class_opacity)
 
     def _photograph(self) -> Array:
-        return self._context.cache(Photographs).painted(self._photo, self._cut, self._viewport)
+        photographs, appearance = self._context.cache(Photographs), self._state.view.appearance
+        return photographs.painted(self._photo, self._cut, self._viewport, appearance)
 
     def _on_screen(self, labels: Array, stride: int = 1) -> Array:
         return overlays.on_screen(labels, self._cut, self._viewport, stride)

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import assert_never
 
@@ -58,6 +58,13 @@ class Segmentation:
         )
         return int(labels[place]) if is_inside else -1
 
+    def flags_at(self, indices: Sequence[tuple[int, ...]]) -> Array:
+        """Return a flag for each label: whether it has one of these pixels. The last is for -1."""
+        flags = np.zeros(self.segments.count + 1, bool)
+        flags[self.segments.labels[*np.transpose(indices) // self.stride]] = True
+        flags[-1] = False
+        return flags
+
 
 def kernels_for(state: State) -> tuple[str, ...]:
     """Return the groups of kernels that find the superpixels of a state."""
@@ -68,17 +75,18 @@ def kernels_for(state: State) -> tuple[str, ...]:
 @dataclass
 class _PartialRun:
     steps: Iterator[float | Segments]
+    backend: Backend
     seconds: float = 0.0
     finished: Segmentation | None = None
 
 
 class Segmentations:
-    """Keeps the current and the pinned segmentation, finished or not."""
+    """Keeps the current, the pinned and the next image's segmentation, finished or not."""
 
     def __init__(self, context: JobContext) -> None:
         self._context = context
-        self._mergings: Memo[Merging] = Memo(2)
-        self._underway: Memo[_PartialRun] = Memo(2)
+        self._mergings: Memo[Merging] = Memo(3)
+        self._underway: Memo[_PartialRun] = Memo(3)
         self._preview: Memo[Segmentation] = Memo()
         self._replay: Memo[Run] = Memo()
         self._round: Memo[Segmentation] = Memo()
@@ -87,16 +95,14 @@ class Segmentations:
         return self._context.inputs.photo(state.spec)
 
     def backend(self, state: State) -> Backend:
-        settings = checked(state.settings.superpixels, state.backend)
-        check_method(self.photo(state), settings)
-        return choose(state.backend, suits_gpu(self.photo(state), settings))
+        return _backend_for(self.photo(state), state)
 
     def is_slow(self, state: State) -> bool:
         """Return whether the exact result is still so far off that a preview is worthwhile."""
         settings = state.settings.superpixels
         runs: float = 1 if settings.count is None else 3
         if settings.method == "merge":
-            runs = 0.25 if self._merging(state).has_stops else 1
+            runs = 0.25 if self._merging(self.photo(state), settings).has_stops else 1
         is_large = math.prod(self.photo(state).shape) * runs > _QUICK_PIXELS
         return is_large and not self._work(state).finished
 
@@ -122,11 +128,16 @@ class Segmentations:
         yield from self._context.kernels(*kernels_for(state))
         work, slow = self._work(state), self.is_slow(state)
         while not work.finished:
-            step = self._step(work)
-            if isinstance(step, Segments):
-                work.finished = Segmentation(step, describe(self.backend(state), work.seconds))
-            elif slow:
-                yield Progress(_FINDING, step)
+            share = self._step(work)
+            if slow and not work.finished:
+                yield Progress(_FINDING, share)
+
+    def work_ahead(self, photo: Photo, state: State) -> Iterator[Pause]:
+        """Segment another image under a state's settings, and let other jobs in after each step."""
+        work = self._work_on_photo(photo, state)
+        while not work.finished:
+            self._step(work)
+            yield Pause(0)
 
     def of(self, state: State) -> Segmentation:
         """Return the exact result, once `work_on` has finished it."""
@@ -157,34 +168,49 @@ class Segmentations:
         return self.photo(state), state.settings.superpixels, state.backend
 
     def _work(self, state: State) -> _PartialRun:
-        return self._underway(self._key(state), lambda: _PartialRun(self._steps(state)))
+        return self._work_on_photo(self.photo(state), state)
 
-    def _steps(self, state: State) -> Iterator[float | Segments]:
-        photo, settings, backend = (
-            self.photo(state),
-            state.settings.superpixels,
-            self.backend(state),
-        )
+    def _work_on_photo(self, photo: Photo, state: State) -> _PartialRun:
+        def start() -> _PartialRun:
+            backend = _backend_for(photo, state)
+            return _PartialRun(self._steps(photo, settings, backend), backend)
+
+        settings = state.settings.superpixels
+        return self._underway((photo, settings, state.backend), start)
+
+    def _steps(
+        self, photo: Photo, settings: Superpixels, backend: Backend
+    ) -> Iterator[float | Segments]:
         match settings.method:
             case "bass":
                 return bass_steps(photo, settings, backend)
             case "merge":
-                return self._merging(state).steps(wanted_count(photo, settings))
+                return self._merging(photo, settings).steps(wanted_count(photo, settings))
             case _:
                 assert_never(settings.method)
 
-    def _merging(self, state: State) -> Merging:
-        """Return the run of `merge` for a state. Its stops are kept while only the count moves."""
-        photo = self.photo(state)
-        priors = replace(state.settings.superpixels, count=None, side=Superpixels.side)
+    def _merging(self, photo: Photo, settings: Superpixels) -> Merging:
+        """Return the run of `merge` on a photo. Its stops are kept while only the count moves."""
+        priors = replace(settings, count=None, side=Superpixels.side)
         return self._mergings((photo, priors), lambda: Merging(photo, priors, keep_stops=True))
 
-    def _step(self, work: _PartialRun) -> float | Segments:
+    def _step(self, work: _PartialRun) -> float:
+        """Go on by one step, and return how far the work is. A run that fails is forgotten."""
         started = time.perf_counter()
         try:
-            return next(work.steps)
+            step = next(work.steps)
         except BaseException:
-            self._underway.clear()
+            self._underway = self._underway.without(lambda key: self._underway[key] is work)
             raise
         finally:
             work.seconds += time.perf_counter() - started
+        if isinstance(step, Segments):
+            work.finished = Segmentation(step, describe(work.backend, work.seconds))
+            return 1.0
+        return step
+
+
+def _backend_for(photo: Photo, state: State) -> Backend:
+    settings = checked(state.settings.superpixels, state.backend)
+    check_method(photo, settings)
+    return choose(state.backend, suits_gpu(photo, settings))

@@ -27,10 +27,10 @@ from normscope.superpixels.images.label_files import label_file
 from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.methods.borders import borders
 from normscope.superpixels.methods.run import checked, segment_photo
-from normscope.superpixels.methods.segments import Segments, graph_arrays
+from normscope.superpixels.methods.segments import Segments, geojson_of, graph_arrays
 from normscope.superpixels.settings import Superpixels
 
-LabelFormat = Literal["npy", "png", "csv", "tif", "nii", "nii.gz"]
+LabelFormat = Literal["npy", "png", "csv", "tif", "nii", "nii.gz", "geojson"]
 _REVISION = 2
 """Rises whenever the same recipe gives other files, so that a rerun does not keep the old ones."""
 Paths = Iterable[str | os.PathLike[str]] | str | os.PathLike[str]
@@ -117,8 +117,8 @@ def segment_files(
         paths: The images and volumes, or folders of them. A folder of DICOM slices is one volume.
         folder: Where to write. Every worker of the executor must see it, and the images.
         settings: The priors, or the wanted count.
-        labels: "npy", "png" (16 bits), "csv", "tif", "nii" or "nii.gz". A TIFF keeps the place of a
-            GeoTIFF on the map, and a NIfTI the affine of a scan.
+        labels: "npy", "png" (16 bits), "csv", "tif", "nii", "nii.gz" or "geojson". A TIFF and
+            GeoJSON keep the place of a map, and a NIfTI the affine of a scan.
         size: First resize each image to a square of this side; 0 keeps it as it is. The labels
             cover the same place as the image.
         name: Which array, in files that hold several.
@@ -269,8 +269,12 @@ def _process(task: _Task) -> Outcome:
 def _contents(task: _Task, opened: OpenedImage, segments: Segments) -> Iterator[bytes]:
     """Yield the bytes of each of a task's outputs. A volume's pictures show its middle slice."""
     labels, mean, outlined, *graph = task.outputs
-    yield label_file(labels, segments.labels, task.options.start_label, opened.target.geometry)
-    shown = Cut.middle_of(opened.photo.shape, opened.target.geometry)
+    geometry, start_label = opened.target.geometry, task.options.start_label
+    if task.options.labels == "geojson":
+        yield geojson_of(segments, opened.image, geometry, start_label)
+    else:
+        yield label_file(labels, segments.labels, start_label, geometry)
+    shown = Cut.middle_of(opened.photo.shape, geometry)
     flat = shown.plane(segments.labels)
     yield encoded(mean, opened.photo.mean_colors(segments.statistics.color_mean)[flat])
     yield encoded(outlined, _outlined(shown.plane(opened.photo.srgb), flat))

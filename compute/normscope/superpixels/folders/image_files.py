@@ -41,6 +41,14 @@ class Reading:
     size: int = 0
     max_values: int = files.MAX_VALUES
 
+    def target_of(self, path: Path) -> Target:
+        """Return the shape and the place of an image, without reading its pixels."""
+        entry = files.entry_in(path, self.name)
+        files.check_size(path, entry, self.max_values)
+        blank = np.broadcast_to(np.uint8(0), entry.shape)
+        selected = select(blank, replace(self.selection, mask="none", no_data=None), entry.tags)
+        return Target(path.name, selected.shape, entry.tags, selected.geometry)
+
     def open(self, path: Path, settings: Superpixels) -> OpenedImage:
         entry = files.entry_in(path, self.name)
         selected = select(

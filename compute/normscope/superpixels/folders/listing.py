@@ -68,16 +68,17 @@ class MatchingFiles:
             for path in _files_in(each, set(files.SUFFIXES).difference(() if lossy else _LOSSY)):
                 self._by_stem[path.relative_to(folder).with_name(files.stem_of(path))].append(path)
 
-    def of(self, image: Path, name: Path) -> Path:
-        """Return the file that goes with an image.
-
-        `name` is the image's path from its own folder.
-        """
+    def matching(self, image: Path, name: Path) -> list[Path]:
+        """Return the files that may go with an image. `name` is its path from its own folder."""
         stem = name.with_name(files.stem_of(name))
         alike = self._by_stem.get(name) or self._by_stem.get(stem, [])
-        found = [path for path in alike if path.resolve() != image.resolve()]
-        found = [path for path in found if path.suffix.lower() not in _LOSSY] or found
         self._taken.update(alike)
+        found = [path for path in alike if path.resolve() != image.resolve()]
+        return [path for path in found if path.suffix.lower() not in _LOSSY] or found
+
+    def of(self, image: Path, name: Path) -> Path:
+        """Return the one file that goes with an image."""
+        found = self.matching(image, name)
         if not found:
             raise InputError(f"{self._folder} has no {self._what} for {name}")
         if len(found) > 1:

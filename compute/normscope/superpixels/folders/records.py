@@ -4,12 +4,13 @@ import contextlib
 import hashlib
 import json
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from normscope.errors import InputError
+from normscope.files.guard import check_outputs
 from normscope.files.partial_files import clear_abandoned
 from normscope.files.writers import relative_path, replacing_together, write_text
 
@@ -60,6 +61,15 @@ def prepare(folder: Path) -> None:
         raise InputError(f"cannot write to {folder}: {error.strerror}") from error
     clear_abandoned(folder)
     clear_abandoned(folder / FOLDER)
+
+
+def writable_record(folder: Path, stem: str, names: Sequence[str], force: bool) -> "Record":
+    """Return the record of some files in a folder, if they can be written there."""
+    check_outputs(folder / name for name in names)
+    prepare(folder)
+    record = Record(folder, stem)
+    record.spare_others(names, force)
+    return record
 
 
 class Record:

@@ -22,6 +22,7 @@ class Cut:
         flipped: The axes whose indices fall in that direction.
         aspect: The height of a voxel over its width.
         name: What the plane is called, if it is one of a volume's three.
+        sides: A letter for the patient's side at the left and at the right edge, if that is known.
     """
 
     shape: Index
@@ -31,6 +32,7 @@ class Cut:
     flipped: tuple[int, ...] = ()
     aspect: float = 1.0
     name: str = ""
+    sides: str = ""
 
     @classmethod
     def all_through(cls, shape: Index, at: Index | None, geometry: Geometry) -> list["Cut"]:
@@ -46,7 +48,8 @@ class Cut:
             kind = f"{name} slice" if geometry.is_in_patient else f"Axis {normal}, slice"
             title = f"{kind} {at[normal]} of 0 to {shape[normal] - 1}"
             aspect = spacing[down] / spacing[across]
-            cuts.append(cls(shape, at, down, across, flipped, aspect, title))
+            sides = ("RL" if across == side else "AP") if geometry.is_in_patient else ""
+            cuts.append(cls(shape, at, down, across, flipped, aspect, title, sides))
         return cuts
 
     @classmethod

@@ -1,13 +1,17 @@
-"""Superpixels as a result, and as a graph."""
+"""Superpixels as a result, as a graph and as polygons."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from normscope.arrays import label_array, real_array
 from normscope.arrays.on_gpu import to_host
+from normscope.files.geometry import Geometry
+from normscope.files.polygons import geojson_bytes
 from normscope.formats import Array
 from normscope.formats.display import ShortRepr
 from normscope.superpixels.methods.borders import neighbours
@@ -69,6 +73,19 @@ class Segments(ShortRepr):
             keys.append(np.minimum(one, other) * self.count + np.maximum(one, other))
         pairs, lengths = np.unique(np.concatenate(keys), return_counts=True)
         return np.stack(np.divmod(pairs, self.count), axis=1), lengths
+
+
+def geojson_of(segments: Segments, image: Array, geometry: Geometry, start_label: int) -> bytes:
+    """Return a polygon for each superpixel, with its label, its size and its mean of each band."""
+    means = segments.pool(image).reshape(segments.count, -1).tolist()
+    sizes = segments.statistics.count.tolist()
+
+    def properties(label: int) -> dict[str, Any]:
+        known = {f"mean_{n}": mean for n, mean in enumerate(means[label], 1) if math.isfinite(mean)}
+        own = {"label": label + start_label, "pixels": sizes[label], **known}
+        return own | {"objectType": "detection", "measurements": own}  # QuPath reads these two.
+
+    return geojson_bytes(segments.labels, segments.labels >= 0, geometry, properties)
 
 
 def graph_arrays(segments: Segments, image: Array) -> dict[str, Array]:

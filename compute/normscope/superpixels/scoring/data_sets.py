@@ -19,6 +19,7 @@ from normscope.superpixels.methods.run import segment_photo
 from normscope.superpixels.scoring.scores import Matching, score
 from normscope.superpixels.scoring.truths import load_labels, load_truths
 from normscope.superpixels.settings import Superpixels
+from normscope.superpixels.strokes import HandLabels, as_truths
 
 Folder = str | os.PathLike[str]
 Row = dict[str, Any]
@@ -27,13 +28,19 @@ Row = dict[str, Any]
 
 @dataclass(frozen=True)
 class Example:
-    """An image, by its path from the set's folder. `labels` are those of other programs."""
+    """An image, by its path from the set's folder.
+
+    Attributes:
+        labels: The name and the file of each other program's labels.
+        by_hand: Hand labels, which then are the ground truth.
+    """
 
     name: str
     image: Path
     reading: Reading
     truth: Path | None = None
     labels: tuple[tuple[str, Path], ...] = ()
+    by_hand: HandLabels | None = None
 
     @property
     def files(self) -> list[Path]:
@@ -69,8 +76,12 @@ def find_examples(
     readings: Readings,
     recursive: bool = False,
     labels: Mapping[str, Folder] | None = None,
+    needs_truth: bool = True,
 ) -> DataSet:
-    """Pair each image with the files of its stem. Truths may lie beside their images."""
+    """Pair each image with the files of its stem. Truths may lie beside their images.
+
+    Without `needs_truth`, an image that has no file in the folder of truths is an example too.
+    """
     root, others = _folder(images), {name: _folder(each) for name, each in (labels or {}).items()}
     truth_folder = None if truths is None else _folder(truths)
     is_beside = truth_folder is None or truth_folder.samefile(root)
@@ -86,7 +97,8 @@ def find_examples(
     for path in paths:
         name = Path(path.name) if path == root else path.relative_to(root)
         try:
-            truth = of_truth.of(path, name) if of_truth else None
+            has_truth = of_truth and (needs_truth or of_truth.matching(path, name))
+            truth = of_truth.of(path, name) if of_truth and has_truth else None
             theirs = tuple((program, each.of(path, name)) for program, each in of_others.items())
             reading = readings.of(path, name)
             found.examples.append(Example(name.as_posix(), path, reading, truth, theirs))
@@ -108,7 +120,7 @@ def _without_truths(found: DataSet, root: Path) -> DataSet:
     """Drop the label images that lie beside their photographs, if it is clear which is which."""
     truths = {example.truth for example in found.examples}
     failures = {name: why for name, why in found.failures.items() if root / name not in truths}
-    for example in (each for each in found.examples if each.image in truths):
+    for example in (each for each in found.examples if each.image in truths and each.truth):
         failures[example.name] = f"{example.name} may be an image or a truth; give each a folder"
     return DataSet([each for each in found.examples if each.image not in truths], failures)
 
@@ -123,6 +135,8 @@ def scored(
     photo, _, _, target = example.reading.open(example.image, all_settings[0])
     truth, limit = example.truth, example.reading.max_values
     truths = load_truths(truth, target, None, limit, matching.ignore) if truth else None
+    if example.by_hand:
+        truths = as_truths(example.by_hand.classes(target.shape))
     found = Scored([], [])
 
     def add(method: str, count: int | None, labels: Any) -> None:
@@ -136,7 +150,7 @@ def scored(
     for program, path in example.labels:
         labels = load_labels(path, target, limit)
         add(program, None, labels if photo.inside is None else np.where(photo.inside, labels, -1))
-    if example.truth and math.isnan(found.rows[0]["boundary_recall"]):
+    if truths is not None and math.isnan(found.rows[0]["boundary_recall"]):
         found.warnings.append(
             f"{example.name}: its ground truth has no border between two regions, "
             "so it counts in no mean of boundary recall"

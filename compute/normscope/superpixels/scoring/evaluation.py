@@ -10,7 +10,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.files.guard import check_outputs, guarding
+from normscope.files.guard import guarding
 from normscope.files.writers import table_text
 from normscope.formats.display import ShortRepr, html_table
 from normscope.formats.numerals import aligned, plural
@@ -124,11 +124,7 @@ def means_table(rows: Sequence[Row]) -> list[list[str]]:
 
 def record_for(folder: Path, names: Sequence[str], force: bool) -> Record:
     """Return the record of a folder's evaluation, if these files can be written there."""
-    check_outputs(folder / name for name in names)
-    records.prepare(folder)
-    record = Record(folder, ".evaluation")
-    record.spare_others(names, force)
-    return record
+    return records.writable_record(folder, ".evaluation", names, force)
 
 
 def evaluate(

@@ -1,5 +1,6 @@
 """Reading label images: ground truth, and the labels of other programs."""
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,10 +38,27 @@ def load_truths(
 
 def load_labels(path: Path, target: Target, max_values: int = files.MAX_VALUES) -> Array:
     """Read one label image, in which negative labels and those without data stay outside."""
-    first, *others = _planes(path, files.entry_in(path), target, max_values)
-    if others:
-        raise InputError(f"{path.name} holds {len(others) + 1} label images, not one")
-    return np.where(first.labels < 0, -1, numbered(first.labels))
+    labels = _only(path, _planes(path, files.entry_in(path), target, max_values))
+    return np.where(labels < 0, -1, numbered(labels))
+
+
+def load_label_image(
+    path: Path, target: Target, max_values: int, number_colors: Callable[[Array], Array]
+) -> Array:
+    """Read one label image with its own numbers, and -1 for no data.
+
+    `number_colors` gives the numbers of a picture that has a colour for each region.
+    """
+    entry = files.entry_in(path)
+    planes = _planes(path, entry, target, max_values, number_colors)
+    target.check_orientation(path, entry.tags)
+    return _only(path, planes)
+
+
+def _only(path: Path, planes: list["_Plane"]) -> Array:
+    if len(planes) > 1:
+        raise InputError(f"{path.name} holds {len(planes)} label images, not one")
+    return planes[0].labels
 
 
 class _Plane(NamedTuple):
@@ -59,7 +77,13 @@ def _regions(plane: _Plane, ignore: int | None, name: str) -> Array:
     return np.where(is_void, -1, numbered(plane.labels))
 
 
-def _planes(path: Path, entry: Entry, target: Target, max_values: int) -> list[_Plane]:
+def _planes(
+    path: Path,
+    entry: Entry,
+    target: Target,
+    max_values: int,
+    number_colors: Callable[[Array], Array] | None = None,
+) -> list[_Plane]:
     """Return each label image of an entry as whole numbers in the target's shape."""
     tags, shape = entry.tags, target.shape
     if tags.is_lossy:
@@ -78,14 +102,23 @@ def _planes(path: Path, entry: Entry, target: Target, max_values: int) -> list[_
     if values.ndim > len(shape) + 1 or values.shape[-len(shape) :] != shape:
         if not (values.ndim == 3 and values.shape[:2] == shape and values.shape[2] <= 4):
             raise target.misfit(path, values.shape)
-        values, is_missing = _regions_of_colors(values), is_missing.any(axis=-1)
+        is_missing = is_missing.any(axis=-1)
+        values = values[..., 0] if _is_grey(values) else (number_colors or _regions_of)(values)
     if is_missing.any():
         values = np.where(is_missing, -1, values.astype(np.result_type(values, np.int8)))
     return [_Plane(labels, may_be_greys) for labels in values.reshape(-1, *shape)]
 
 
-def _regions_of_colors(picture: Array) -> Array:
-    """Give each colour a number. Grey that was saved as colour keeps its values."""
+def _is_grey(picture: Array) -> bool:
+    """Return whether a picture is grey that was saved as colour, perhaps with a constant alpha."""
+    first, *others = np.moveaxis(picture, 2, 0)
+    if len(others) % 2 and others[-1].min() == others[-1].max():
+        others.pop()
+    return all(np.array_equal(channel, first) for channel in others)
+
+
+def _regions_of(picture: Array) -> Array:
+    """Give each colour a number. If only the first channel tells them apart, that is its value."""
     colors = np.moveaxis(picture, 2, 0)
     varying = [channel for channel in colors if channel.min() < channel.max()]
     if varying and all(np.array_equal(channel, colors[0]) for channel in varying):

@@ -165,7 +165,7 @@ def tuning_steps(
     run: Runner,
 ) -> Iterator[float | Tuning]:
     """Yield how far it is after each image, and at last the result."""
-    check_goal(goal, max_density, all(example.truth for example in data_set.examples))
+    check_goal(goal, max_density, all(each.truth or each.by_hand for each in data_set.examples))
     trials = _Trials(backend, run)
     whole = yield from trials.evaluation(data_set, settings)
     examples = [each for each in data_set.examples if each.name not in whole.failures]
@@ -175,7 +175,10 @@ def tuning_steps(
     tuning, held_out = (DataSet(examples[first::2], {}, data_set.matching) for first in (0, 1))
     for half in tuning, held_out:
         if math.isnan((yield from trials.means(half, start))[goal]):
-            raise InputError(f"no ground truth of one half of the images can decide {goal}")
+            raise InputError(
+                f"no ground truth in one half of the images can decide the {TITLES[goal].lower()}, "
+                "since none has a border where two regions touch"
+            )
     limit = max_density or (yield from trials.means(tuning, start))["contour_density"]
     best = yield from _Search(trials, tuning, start, goal, limit).best()
     yield Tuning(

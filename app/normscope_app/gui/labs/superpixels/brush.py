@@ -1,58 +1,132 @@
-"""Giving superpixels a class by clicking or dragging over them."""
+"""Strokes over superpixels, and the light on the one under the cursor.
 
-from collections.abc import Callable, Sequence
+Both are drawn at once, from what the last frame has on screen. The worker's picture follows.
+"""
 
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from normscope.formats import Array
+from normscope.pictures import overlays
 from normscope.superpixels.images.cuts import Index
-from normscope.superpixels.labelling import NO_CLASS
-from normscope_app.gui.controls.editors import labelled
-from normscope_app.gui.folds import Fold, mark_changed
+from normscope.superpixels.methods.borders import borders
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import Choice, button, column, holding, label, named
+from normscope_app.gui.views.panels import Panel
 from normscope_app.jobs.superpixels.classes import make_stroke
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
-from normscope_app.jobs.superpixels.pictures import CLASS_COLORS
-from normscope_app.model.state import Stroke
+from normscope_app.jobs.superpixels.pictures import OnScreen
+from normscope_app.model.labelling import classes_of, tool_of
+from normscope_app.model.strokes import Stroke
 
-_BRUSHES: dict[int | None, str] = {None: "Inspects", NO_CLASS: "Erases"}
-_BRUSHES.update((n, f"Gives class {n}, {name}") for n, name in enumerate(CLASS_COLORS, 1))
-_ADVICE = "Click or drag over superpixels. The classes stay when the priors change."
+_LIGHT, _OUTLINE = (255, 255, 255, 90), (255, 255, 255, 255)
+_OPACITY_OF_THE_LIGHT = 130
 
 
-class Brush(Fold):
-    """The choice of a class, and the strokes that the pointer makes with it."""
+@dataclass(eq=False)
+class _FreshStroke:
+    """A stroke that no frame shows yet. `kept` is set once the worker has found its pixels."""
 
-    def __init__(self, session: Session, runner: JobRunner, save: Callable[[], object]) -> None:
-        choice = Choice(_BRUSHES, lambda number: session.look(brush=number)).shrinkable()
-        saving = button("Save the mask…", "save_classes", save, "Each pixel's class, or 0.")
-        parts = labelled("A click", choice), label(_ADVICE, "muted", wrap=True), saving
-        super().__init__("Label by hand", "labelling", holding(column(*parts, margin=2)))
-        self._session, self._runner = session, runner
-        self._choice = named(choice, "brush", "What a click does")
-        self._touched: dict[int, Index] = {}
+    frame: SuperpixelFrame
+    number: int
+    touched: list[Index] = field(default_factory=list)
+    kept: Stroke | None = None
 
-    @property
-    def is_chosen(self) -> bool:
-        """Whether a click gives or erases a class."""
-        return self._session.state.view.brush is not None
 
-    def sync(self) -> None:
-        self._choice.display(self._session.state.view.brush)
-        mark_changed(self._choice, self.is_chosen)
-        self.heading.setChecked(self.heading.isChecked() or self.is_chosen)
+class Brush:
+    """Turns clicks and drags into strokes."""
 
-    def pass_over(
-        self, frame: SuperpixelFrame, indices: Sequence[Index], is_finished: bool
-    ) -> None:
+    def __init__(self, session: Session, runner: JobRunner) -> None:
+        self._session = session
+        self._runner = runner
+        self._frame: SuperpixelFrame | None = None
+        self._panels: Sequence[Panel] = ()
+        self._lit = -1
+        self._pointed: Index | None = None
+        self._drag: _FreshStroke | None = None
+        self._fresh: list[_FreshStroke] = []
+        runner.progressed.connect(self._drop_abandoned)
+
+    def display(self, frame: SuperpixelFrame, panels: Sequence[Panel]) -> None:
+        """Take note of a frame that these panels now show."""
+        self._frame, self._panels = frame, panels
+        self._fresh = [each for each in self._fresh if self._is_still_fresh(each, frame)]
+        self._draw()
+
+    def point_at(self, index: Index | None) -> None:
+        self._pointed = index
+        if self._label_to_light() != self._lit:
+            self._draw()
+
+    def pass_over(self, indices: Sequence[Index], is_finished: bool) -> None:
         """Add some pixels to the stroke. A finished stroke becomes one step of the history."""
-        self._touched = {frame.shown.label_at(index): index for index in indices} | self._touched
-        self._touched.pop(-1, None)
-        touched, number = tuple(sorted(self._touched.values())), self._session.state.view.brush
-        self._session.look(touched=touched)
-        if is_finished and touched and number is not None:
-            self._touched = {}
-            self._runner.start(make_stroke(frame.state, frame.shown, touched, number), self._keep)
+        number = self._session.state.view.brush
+        if self._drag is None and self._frame and number is not None:
+            self._drag = _FreshStroke(self._frame, number)
+        if (stroke := self._drag) is None:
+            return
+        frame = stroke.frame
+        stroke.touched += (index for index in indices if frame.shown.label_at(index) >= 0)
+        if is_finished:
+            self._drag = None
+        if is_finished and stroke.touched:
+            self._fresh.append(stroke)
+            job = make_stroke(frame.state, frame.shown, stroke.touched, stroke.number)
+            self._runner.start(job, partial(self._keep, stroke))
+        self._draw()
 
-    def _keep(self, stroke: Stroke) -> None:
-        state = self._session.state.viewed(touched=tuple(self._touched.values()))
+    def _keep(self, fresh: _FreshStroke, stroke: Stroke) -> None:
+        fresh.kept = stroke
+        state = self._session.state.viewed(hides_classes=False)
         self._session.change(strokes=(*state.strokes, stroke), view=state.view)
+
+    def _is_still_fresh(self, stroke: _FreshStroke, frame: SuperpixelFrame) -> bool:
+        if stroke.kept is None:
+            return True
+        shape = stroke.kept.shape
+        is_undone = stroke.kept not in self._session.state.strokes_on(shape)
+        return not (is_undone or any(each is stroke.kept for each in frame.state.strokes_on(shape)))
+
+    def _drop_abandoned(self) -> None:
+        """Stop showing a stroke whose job has failed or was stopped."""
+        if self._fresh and self._runner.is_idle:
+            self._fresh = []
+            self._draw()
+
+    def _label_to_light(self) -> int:
+        if not (self._frame and self._pointed) or tool_of(self._session.state.view) == "move":
+            return -1
+        return self._frame.shown.label_at(self._pointed)
+
+    def _draw(self) -> None:
+        if (frame := self._frame) is None:
+            return
+        self._lit = self._label_to_light()
+        strokes = [*self._fresh, self._drag] if self._drag else self._fresh
+        strokes = [each for each in strokes if each.frame.photo is frame.photo and each.touched]
+        for panel, picture, under in zip(
+            self._panels, frame.pictures, frame.on_screen, strict=True
+        ):
+            is_bare = picture is None or not (strokes or self._lit >= 0)
+            panel.show_overlay(None if is_bare else self._overlay(frame, under, strokes))
+
+    def _overlay(
+        self, frame: SuperpixelFrame, under: OnScreen, strokes: Sequence[_FreshStroke]
+    ) -> Array:
+        state, labels = self._session.state, under.labels
+        classes, rgba = classes_of(state), np.zeros((*labels.shape, 4), np.uint8)
+        pixels = rgba.view(np.uint32)[..., 0]
+        for stroke in strokes:
+            covered = frame.shown.flags_at(stroke.touched).take(labels) & ~borders(labels)
+            np.copyto(pixels, under.photograph.view(np.uint32)[..., 0], where=covered)
+            if own := classes.get(stroke.number):
+                overlays.tint(rgba, covered, (*own.rgb, 255), state.view.class_opacity)
+        if self._lit >= 0 and not self._drag:
+            is_lit, own = labels == self._lit, classes.get(state.view.brush or 0)
+            color = (*own.rgb, _OPACITY_OF_THE_LIGHT) if own else _LIGHT
+            overlays.fill(rgba, is_lit & (pixels == 0), color)
+            overlays.fill(rgba, borders(is_lit), _OUTLINE)
+        return rgba

@@ -18,9 +18,13 @@ from normscope_app.gui.views.table import SortableTable, TableCell
 from normscope_app.gui.widgets import Card, Choice, Line, button, column, label, named, row
 from normscope_app.jobs.data_sets import open_truth_folder
 from normscope_app.jobs.job import Channel
-from normscope_app.jobs.superpixels import data_sets
+from normscope_app.jobs.superpixels import data_sets, folder_steps
 
 _SHOWN = "K", *OF_TRUTH, "explained_variation", "contour_density"
+_CAUTION = (
+    "Only pixels with a class count, so a border lies where two classes touch. Labels flatter the "
+    "priors that they were painted with, unless you mended their edges with finer superpixels."
+)
 
 
 class DataSetPage(Card):
@@ -42,12 +46,14 @@ class DataSetPage(Card):
         self._is_tuning = False
         self._about = Line("title")
         self._means = named(label(wrap=True), "set_means", "Means of the data set")
+        self._caution = label(_CAUTION, "muted", wrap=True)
         truths = button("Ground truth…", "truth_folder", self._ask_for_truths, "Choose its folder.")
         headings = ["Image", *(TITLES[name] for name in _SHOWN), ""]
         self.table = named(SortableTable(headings), "images", "Images")
         self.table.sortByColumn(1 + _SHOWN.index("boundary_recall"), Qt.SortOrder.AscendingOrder)
         self.table.picked.connect(self._show_image)
         goals = Choice({}, lambda _: self._forget_tuning())
+        goals.setSizeAdjustPolicy(Choice.SizeAdjustPolicy.AdjustToContents)
         self._goal = named(goals, "goal", "The score to tune for")
         tip = "Search the priors on half of the images, at this count and contour density."
         self._tune = button("Tune", "tune", self._toggle_tuning, tip)
@@ -57,14 +63,14 @@ class DataSetPage(Card):
         self._verdict = named(label(wrap=True), "tuned", "What tuning found")
         tuner = row(self._tune, label("for", "muted"), self._goal, (self._verdict, 1), self._adopt)
         top = row((self._about, 1), truths)
-        self.setLayout(column(top, self._means, (self.table, 1), tuner, margin=7))
+        self.setLayout(column(top, self._caution, self._means, (self.table, 1), tuner, margin=7))
         runner.progressed.connect(self._notice_stop)
 
     def sync(self) -> None:
         state, found = self._session.state.within_data_set, self._found
         settings = state.settings.superpixels
         reading = state.selection, state.mask, settings.channels, settings.value_range
-        subject = state.data_set, reading
+        subject = state.data_set, reading, state.scores_by_hand and state.strokes
         if subject != self._subject:
             self._subject = subject
             self._forget_tuning()
@@ -73,8 +79,15 @@ class DataSetPage(Card):
         if (folders := state.data_set) is None:
             return
         truths = f"ground truth in {folders.truths}" if folders.truths else "no ground truth"
+        truths = "your labels as ground truth" if state.scores_by_hand else truths
         self._about.setText(f"{folders.images}, with {truths}")
-        self._goal.offer({g: TITLES[g] for g in GOALS if folders.truths or g not in OF_TRUTH})
+        self._caution.setVisible(state.scores_by_hand)
+        has_truths = folders.truths or state.scores_by_hand
+        self._goal.offer({g: TITLES[g] for g in GOALS if has_truths or g not in OF_TRUTH})
+
+    def start_tuning(self) -> None:
+        if not self._is_tuning:
+            self._toggle_tuning()
 
     def refresh(self) -> None:
         self._runner.start(data_sets.score_data_set(self._session.state), self._display)
@@ -102,7 +115,7 @@ class DataSetPage(Card):
             self.changed.emit(change)
             self.picked.emit()
 
-        self._runner.start(data_sets.show_example(name), deliver)
+        self._runner.start(folder_steps.show_example(name), deliver)
 
     def _ask_for_truths(self) -> None:
         def chosen(path: Path) -> None:
@@ -154,4 +167,6 @@ def _mean_text(means: dict[str, float], name: str) -> str:
 
 
 def _text(scores: dict[str, float], name: str) -> str:
+    if name in scores and math.isnan(scores[name]):
+        return "no border"
     return format(scores[name], ",.0f" if name == "K" else ".4f") if name in scores else ""

@@ -11,11 +11,11 @@ from normscope_app.gui.controls.arrays import Slot
 from normscope_app.gui.controls.form import Form
 from normscope_app.gui.folds import Fold
 from normscope_app.gui.session import Session
-from normscope_app.gui.widgets import Line, column, holding, label, named, row, slider
+from normscope_app.gui.widgets import column, holding, label, named, row, slider
 
 
 class ImageControls(QWidget):
-    """The controls for the mask, slice and channels, with a line on how the image was read."""
+    """The controls for the mask, slice and channels."""
 
     def __init__(self, session: Session, mask: Slot, *editors: QWidget) -> None:
         """Build the controls. `editors` are rows of the priors' form that belong here."""
@@ -23,7 +23,6 @@ class ImageControls(QWidget):
         self._session, self._mask = session, mask
         self.form = Form(session.state.selection, vars(session.state.selection))
         self.form.edited.connect(self._select)
-        self.reading = named(Line("muted"), "reading", "How the image is read")
         self._slider = named(slider(1), "slice_slider", "Slice", "Which image of the stack.")
         self._slider.valueChanged.connect(lambda at: self.form.editors["slice"].edited.emit(at))
         self._slider.sliderPressed.connect(lambda: session.set_dragging(True))
@@ -52,9 +51,8 @@ class ImageControls(QWidget):
         self._slices.setVisible(state.selection.slice is not None)
         self._whole.setVisible(state.selection.slice is not None or state.selection.volume)
 
-    def display(self, reading: str, slices: int) -> None:
-        """Show how the image was read, and offer so many slices."""
-        self.reading.setText(reading)
+    def display(self, slices: int) -> None:
+        """Offer so many slices."""
         with QSignalBlocker(self._slider):
             self._slider.setMaximum(slices - 1)
             self._slider.setValue(self._session.state.selection.slice or 0)

@@ -6,7 +6,7 @@ from typing import cast
 
 import numpy as np
 from PySide6.QtCore import Qt
-from PySide6.QtWidgets import QBoxLayout, QCheckBox
+from PySide6.QtWidgets import QBoxLayout, QCheckBox, QWidget
 
 from normscope import Superpixels
 from normscope.diagnosis import wording
@@ -16,7 +16,7 @@ from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
 from normscope.superpixels.images.cuts import Index
 from normscope.superpixels.methods.schedule import rounds_of
-from normscope_app.gui.controls.editors import NumberEditor, labelled
+from normscope_app.gui.controls.editors import NumberEditor
 from normscope_app.gui.dialogs import ask_for_folder
 from normscope_app.gui.folds import Fold, mark_changed
 from normscope_app.gui.labs.lab import Export, LabMenus, MenuItem
@@ -24,42 +24,48 @@ from normscope_app.gui.labs.picture_lab import PictureLab
 from normscope_app.gui.labs.superpixels.brush import Brush
 from normscope_app.gui.labs.superpixels.contact_sheet import ContactSheet
 from normscope_app.gui.labs.superpixels.data_set_page import DataSetPage
+from normscope_app.gui.labs.superpixels.drawing_controls import DrawingControls
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
 from normscope_app.gui.labs.superpixels.image_controls import ImageControls
+from normscope_app.gui.labs.superpixels.labelling import Labelling
 from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard, headline
 from normscope_app.gui.labs.superpixels.slices import Slices
 from normscope_app.gui.labs.superpixels.timeline import Timeline
+from normscope_app.gui.labs.superpixels.tools import TOOLS
 from normscope_app.gui.rearranging import on_screen_only
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.details import details_button
-from normscope_app.gui.widgets import Choice, Line, Switch, column, holding, icon_button, named, row
+from normscope_app.gui.widgets import Line, Switch, column, holding, named, row
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.opening import open_images
 from normscope_app.jobs.scratch import is_pasted
-from normscope_app.jobs.superpixels import analyses, classes, data_sets
+from normscope_app.jobs.superpixels import analyses, class_files, data_sets
 from normscope_app.jobs.superpixels.figures import lesson_figures
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
 from normscope_app.jobs.superpixels.pictures import selected_label
 from normscope_app.model.command_lines import superpixel_command
+from normscope_app.model.labelling import tool_of
 from normscope_app.model.labs import lab_using
-from normscope_app.model.state import State, View
+from normscope_app.model.state import State
 
-_OVERLAYS = {
-    "borders": "Outline each superpixel.",
-    "ellipses": "Draw each position covariance at two standard deviations.",
-}
 _MOST_READ_OUT = 12
-_FILLS = {"mean": "Mean colours", "size": "Size", "truth": "Ground truth"}
 _PICTURES = {"borders": "Borders", "fill": "Filled", "both": "Both"}
 _PAGES = {"sheet": "Contact sheet", "data_set": "Data set"}
 _KINDS_WITH_PLACE = ["TIFF or GeoTIFF (*.tif)", "NIfTI (*.nii.gz)"]
-_LABEL_KINDS = ["NumPy (*.npy)", "16-bit PNG (*.png)", "CSV (*.csv)", *_KINDS_WITH_PLACE]
-_CLASS_KINDS = ["PNG (*.png)", *(kind for kind in _LABEL_KINDS if "PNG" not in kind)]
-_VOLUME_KINDS = ["NIfTI (*.nii.gz)", "TIFF (*.tif)", "NumPy (*.npy)"]
-_CLASS_MASK = Export("mask of classes", _CLASS_KINDS, classes.write_classes)
+_LABEL_KINDS = [
+    "NumPy (*.npy)",
+    "16-bit PNG (*.png)",
+    "CSV (*.csv)",
+    *_KINDS_WITH_PLACE,
+    "GeoJSON (*.geojson)",
+]
+_CLASS_KINDS = ["PNG (*.png)", "NumPy (*.npy)", "CSV (*.csv)", *_KINDS_WITH_PLACE]
+_HAND_LABELS = Export("hand labels", [], class_files.write_hand_labels)
+_LINES_FOR_WORDS = 80
+"""A window that is fewer lines of text wide shows the tools by their icons alone."""
 
 
 class SuperpixelLab(PictureLab):
@@ -74,7 +80,7 @@ class SuperpixelLab(PictureLab):
         super().__init__(session, runner, theme)
         self.frame: SuperpixelFrame | None = None
         self._pointed: Index | None = None
-        self._flipped = False
+        self._brush = Brush(session, runner)
         self._page_name = ""
         self._warned: object = None
         self._build_sidebar()
@@ -99,24 +105,26 @@ class SuperpixelLab(PictureLab):
         of_reading = form.editors["channels"], form.editors["value_range"]
         self._image = ImageControls(session, self.slot("mask"), *of_reading)
         self._image.form.refused.connect(self.refused)
-        self._brush = Brush(session, self.runner, self._save_classes)
-        self._overlays = {
-            name: named(QCheckBox(name.title()), name, name.title(), tip)
-            for name, tip in _OVERLAYS.items()
-        }
-        for name, box in self._overlays.items():
-            box.clicked.connect(lambda on, name=name: session.look(**{name: on}))
-        self._fill = named(Choice(_FILLS, self._choose_fill).shrinkable(), "fill", "Fill")
-        drawn = holding(column(*self._overlays.values(), labelled("Fill", self._fill), margin=2))
+        self._labelling = Labelling(session, self.runner, self.theme)
+        self._labelling.exporting.connect(partial(self.exporting.emit, _HAND_LABELS))
+        self._labelling.tuning.connect(self._tune_by_hand)
+        self._labelling.refused.connect(self.refused)
+        self._labelling.told.connect(self.told)
+        self._labelling.folder.changed.connect(self.changed)
+        self._drawing = DrawingControls(session)
+        self._drawing.form.refused.connect(self.refused)
+        tip = "Score the superpixels on the labels that you have painted."
+        self._by_hand = named(QCheckBox("Use my labels"), "scores_by_hand", "Use my labels", tip)
+        self._by_hand.clicked.connect(lambda is_on: session.change(scores_by_hand=is_on))
         folds = (
             Fold("More priors", "more", form.more),
             Fold("A preset", "recipe", self.presets),
             self._image.fold,
-            Fold("Ground truth", "of_truth", self._truth),
-            self._brush,
-            Fold("What is drawn", "drawn", drawn),
+            Fold("Ground truth", "of_truth", self._truth, self._by_hand),
+            self._drawing.fold,
         )
-        self.sidebar = holding(column(form, self._image, column(*folds, spacing=0), None))
+        parts = form, self._image, self._labelling, column(*folds, spacing=0)
+        self.sidebar = holding(column(*parts, None))
         self.formula.diagram.hide()
         self.inspector = Inspector()
         cast(QBoxLayout, self.footer.layout()).insertWidget(0, self.inspector)
@@ -137,25 +145,37 @@ class SuperpixelLab(PictureLab):
         self.data_set.picked.connect(lambda: self._turn_to(self.session.state.view.picture))
         self._result = holding(column((self.panels, 1), (self.slices, 1), self.timeline))
         self.figure = holding(column(self._result, self.sheet, self.data_set))
-        self.page = holding(column(self._top_line(), (self.figure, 1), self.scores, spacing=4))
+        top = self._top_line(), self._tool_line()
+        self.page = holding(column(*top, (self.figure, 1), self.scores, spacing=4))
+        self._labelling.take_digits_on(self.page)
 
     def _top_line(self) -> QBoxLayout:
         self._headline = named(Line("verdict"), "superpixel_verdict", "Verdict")
-        back, on = (partial(self._step, steps) for steps in (-1, 1))
-        steps = (
-            icon_button("caret-left-bold", "previous_image", "Previous image (Alt+Left)", back),
-            icon_button("caret-right-bold", "next_image", "Next image (Alt+Right)", on),
-        )
-        self._steps = holding(row(*steps, spacing=0))
         self.pages = Switch("pages", _PICTURES | _PAGES, self._turn_to, "switch")
         self._open_details = details_button(self.session, self.details_field, True, "Details")
         self._close_details = details_button(self.session, self.details_field, False, "Details")
-        self._image.reading.setAlignment(Qt.AlignmentFlag.AlignRight)
-        self.panels.panels[0].header.addWidget(on_screen_only(self._image.reading), 2)
         details = self._open_details, self._close_details
-        return row(
-            (self._headline, 1), on_screen_only(holding(row(self._steps, self.pages, *details)))
-        )
+        pages = on_screen_only(holding(row(self.pages, *details)))
+        return row((self._headline, 1), pages)
+
+    def _tool_line(self) -> QWidget:
+        """Return the line with the tools. A picture that stands alone has its title there."""
+        self._caption = named(Line("muted"), "reading", "What is shown, and how it is read")
+        self._caption.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
+        for panel in self.panels.panels:
+            panel.titled.connect(self._write_caption)
+        parts = self._labelling.tools, (self._labelling.folder, 5), (self._caption, 2)
+        return on_screen_only(holding(row(*parts, spacing=12)))
+
+    def _write_caption(self) -> None:
+        if self.frame:
+            shown = zip(self.panels.panels, self.frame.pictures, strict=False)
+            titles = [panel.title.text() for panel, picture in shown if picture]
+            is_alone = len(titles) == 1
+            for panel in self.panels.panels:
+                panel.top.setHidden(is_alone)
+            reading = self.frame.photo.reading
+            self._caption.setText(f"{titles[0]} · {reading}" if is_alone else reading)
 
     def _turn_to(self, name: str) -> None:
         """Show the result in one of its forms, or one of the other pages."""
@@ -181,13 +201,11 @@ class SuperpixelLab(PictureLab):
             buttons[name].setHidden(self._shows_volume)
         has_details = state.view.tables
         self._open_details.setHidden(has_details)
-        for part in self._close_details, self.scores:
-            part.setVisible(has_details)
+        self._close_details.setVisible(has_details)
+        self.scores.setVisible(has_details or state.pinned is not None)
+        for part in self._labelling.tools, self._caption:
+            part.setVisible(not self._page_name)
         self.timeline.setVisible(has_details and state.settings.superpixels.method == "bass")
-
-    def _choose_fill(self, fill: str) -> None:
-        picture = self.session.state.view.picture
-        self.session.look(fill=fill, picture="both" if picture == "borders" else picture)
 
     def frames(self, state: State) -> Job:
         pixels = self.slices.panels[0].pixels if self._shows_volume else self.panels.pixels
@@ -199,19 +217,16 @@ class SuperpixelLab(PictureLab):
         self.presets.display(settings, self.layout)
         self._truth.display(state.truth)
         self._image.sync()
-        self._brush.sync()
+        self._labelling.sync()
+        self._drawing.sync(self._shows_volume)
+        self._by_hand.setVisible(bool(state.strokes) or state.scores_by_hand)
+        self._by_hand.setChecked(state.scores_by_hand)
+        mark_changed(self._by_hand, state.scores_by_hand)
         for panel in self.panels.panels:
-            panel.takes_drags = self._brush.is_chosen
+            panel.takes_drags = state.view.brush is not None
+        self._result.setCursor(TOOLS[tool_of(state.view)].cursor)
         self.data_set.sync()
         self._show_page()
-        self._steps.setVisible(state.data_set is not None)
-        for name, box in self._overlays.items():
-            box.setChecked(is_drawn := getattr(state.view, name))
-            mark_changed(box, is_drawn != getattr(View, name))
-        mark_changed(self._fill, state.view.fill != View.fill)
-        fills = {key: text for key, text in _FILLS.items() if key != "truth" or state.truth}
-        self._fill.offer(fills)
-        self._fill.display(state.view.fill if state.view.fill in fills else "mean")
         formula = superpixel_formula(settings, self.theme.colors.text, self._shows_volume)
         self.formula.display(formula)
 
@@ -224,6 +239,7 @@ class SuperpixelLab(PictureLab):
             super().display(frame)
         if was_volume != self._shows_volume:
             self._switch_pictures()
+        self._brush.display(frame, (self.slices if self._shows_volume else self.panels).panels)
         self._probe(self._pointed if is_same_photo else None)
         if self.layout is None:
             self.layout = Layout.guess(frame.photo.srgb.shape, from_image_file=True)
@@ -232,9 +248,10 @@ class SuperpixelLab(PictureLab):
         # Scores follow their picture at once, and the line would flicker without them.
         if frame.scores or shown.is_preview or not is_same_photo:
             self._headline.setText(headline(frame))
-        if frame.state.view.tables:
-            self.scores.display(frame, self._flipped)
-        self._image.display(frame.photo.reading, frame.slices)
+        if frame.state.view.tables or frame.state.pinned:
+            self.scores.display(frame)
+        self._image.display(frame.slices)
+        self._write_caption()
         if (warned := (frame.state.unviewed, frame.warnings)) != self._warned:
             self._warned = warned
             self.told.emit(" ".join(map(wording.sentence, frame.warnings)))
@@ -253,13 +270,16 @@ class SuperpixelLab(PictureLab):
             self.sheet.refresh((self.frame.photo, self.frame.truth_version))
         if self._page_name == "data_set" and self.session.state.data_set:
             self.data_set.refresh()
+        self._labelling.folder.prepare_next()
 
     def flip(self, flipped: bool) -> None:
         super().flip(flipped)
         self.slices.flip(flipped)
-        self._flipped = flipped
-        if self.frame:
-            self.scores.display(self.frame, flipped)
+
+    def fit_height(self, is_short: bool) -> None:
+        window = self.page.window()
+        has_room = window.width() >= _LINES_FOR_WORDS * window.fontMetrics().height()
+        self._labelling.tools.show_words(has_room)
 
     def zoom(self, factor: float) -> None:
         (self.slices if self._shows_volume else self.panels).zoom(factor)
@@ -281,6 +301,7 @@ class SuperpixelLab(PictureLab):
         def has_set() -> bool:
             return self.session.state.data_set is not None
 
+        step = self._labelling.folder.step
         return LabMenus(
             file=[
                 MenuItem("Open a folder of images…", self._ask_for_folder),
@@ -289,13 +310,15 @@ class SuperpixelLab(PictureLab):
             exports=[
                 Export("labels", _LABEL_KINDS, partial(analyses.write_labels, 0), "Ctrl+Shift+E"),
                 Export("labels from 1", _LABEL_KINDS, partial(analyses.write_labels, 1)),
-                _CLASS_MASK,
+                _HAND_LABELS,
+                Export("mask of classes", _CLASS_KINDS, class_files.write_classes),
                 Export("graph", ["NumPy (*.npz)"], analyses.write_graph),
                 Export("scores of the data set", ["CSV (*.csv)"], data_sets.write_scores),
             ],
+            edit=self._labelling.menu_items(self.page.isVisible),
             view=[
-                MenuItem("Next image", partial(self._step, 1), "Alt+Right", has_set),
-                MenuItem("Previous image", partial(self._step, -1), "Alt+Left", has_set),
+                MenuItem("Next image", partial(step, 1), "Alt+Right", has_set),
+                MenuItem("Previous image", partial(step, -1), "Alt+Left", has_set),
             ],
         )
 
@@ -305,8 +328,10 @@ class SuperpixelLab(PictureLab):
 
         ask_for_folder(self.page.window(), "Open a folder of images", chosen)
 
-    def _step(self, steps: int) -> None:
-        self.runner.start(data_sets.step_through(steps), self.changed.emit)
+    def _tune_by_hand(self) -> None:
+        self.session.change(scores_by_hand=True)
+        self._turn_to("data_set")
+        self.data_set.start_tuning()
 
     def _return_to_data_set(self, before: State) -> None:
         """Show the data set's image again when the user comes back from a layer of a model."""
@@ -314,38 +339,33 @@ class SuperpixelLab(PictureLab):
         is_entered = before.lab != state.lab == lab_using("data_set")
         is_layer = self.runner.is_scratch(state.source.path) and not is_pasted(state.source.path)
         if is_entered and state.data_set and is_layer and before.source == state.source:
-            self._step(1)
+            self._labelling.folder.step(1)
 
     def _switch_pictures(self) -> None:
         """Show the slices for a volume, and the two pictures for an image."""
         is_volume = self._shows_volume
         self.slices.setVisible(is_volume)
-        for widget in self.panels, self._overlays["ellipses"]:
-            widget.setVisible(not is_volume)
+        self.panels.setVisible(not is_volume)
         self.sync()
         self.outdated.emit()
 
-    def _save_classes(self) -> None:
-        """Ask where to save the mask. A PNG holds no volume, so it is not offered for one."""
-        kinds = _VOLUME_KINDS if self._shows_volume else _CLASS_KINDS
-        self.exporting.emit(_CLASS_MASK._replace(kinds=kinds))
-
     def _click(self, index: Index | None) -> None:
-        if self._brush.is_chosen:
+        view = self.session.state.view
+        if view.brush is not None:
             self._drag([index] if index else [], True)
-        elif not self._shows_volume:
+        elif self._shows_volume:
+            self.session.look(voxel=index or view.voxel)
+        elif tool_of(view) == "inspect":
             self.session.look(selected=index and index[::-1])
-        elif index:
-            self.session.look(voxel=index)
 
     def _drag(self, indices: list[Index], is_finished: bool) -> None:
-        if self.frame and self._brush.is_chosen:
-            self._brush.pass_over(self.frame, indices, is_finished)
-        elif indices:
+        self._brush.pass_over(indices, is_finished)
+        if indices and self.session.state.view.brush is None:
             self._click(indices[-1])
 
     def _probe(self, index: Index | None) -> None:
         self._pointed = index
+        self._brush.point_at(index)
         self.panels.point_at((index[1], index[0]) if index and len(index) == 2 else None)
         self.probed.emit(_readout(self.frame, index) if index and self.frame else "")
 

@@ -37,19 +37,17 @@ class ScoreCard(Card):
             grid.addWidget(named(heading, "", "", tip), 2 * (place // 4), place % 4)
             grid.addWidget(self.values[name], 2 * (place // 4) + 1, place % 4)
 
-    def display(self, frame: SuperpixelFrame, flipped: bool) -> None:
-        """Show the scores of what is on screen: the pinned result, the current one, or both."""
+    def display(self, frame: SuperpixelFrame) -> None:
+        """Show the scores. Those of a pinned result stand before them, with an arrow between."""
         current = _texts(frame.scores)
         if not frame.shown.is_preview:
             current["count"] = f"{frame.shown.segments.count:,}"
-        shown, pinned = [current], _texts(frame.pinned_scores)
-        if frame.state.pinned and frame.state.view.compare != "flip":
-            shown = [pinned, current]
-        if frame.state.pinned and flipped and frame.state.view.compare != "difference":
-            shown = [pinned]
+        shown = [_texts(frame.pinned_scores), current] if frame.state.pinned else [current]
+        title = _SCORES["count"][0]
+        self._headings["count"].setText(f"{title}, pinned → now" if frame.state.pinned else title)
         for name, line in self.values.items():
             for each in line, self._headings[name]:
-                each.setVisible(name not in OF_TRUTH or frame.state.truth is not None)
+                each.setVisible(name not in OF_TRUTH or bool(frame.truth_version))
             line.setText(" → ".join(each.get(name, "…") for each in shown))
             line.setEnabled(name in current)
 
@@ -61,7 +59,8 @@ def headline(frame: SuperpixelFrame) -> str:
         return f"This is a preview, and the exact {noun}s follow."
     count, scores = plural(frame.shown.segments.count, noun), frame.scores or {}
     if not math.isnan(recall := scores.get("boundary_recall", math.nan)):
-        return f"{count} find {recall:.1%} of the true borders."
+        whose = "your" if frame.state.scores_by_hand else "the true"
+        return f"{count} find {recall:.1%} of {whose} borders."
     if not math.isnan(explained := scores.get("explained_variation", math.nan)):
         return f"{count} keep {explained:.1%} of the variation."
     return count

@@ -117,7 +117,7 @@ class Slices(QWidget):
         self.hovered.emit(self._index_at(panel, at))
 
     def _click(self, panel: Panel, event: Any) -> None:
-        if event.double():
+        if event.double() and self._session.state.view.brush is None:
             self._session.look(magnification=1.0)
         elif event.button() == Qt.MouseButton.LeftButton:
             self.clicked.emit(self._index_at(panel, event.scenePos()))
