@@ -25,6 +25,8 @@ from normscope.normalization.run import normalize
 from normscope.normalization.settings import Normalization
 from normscope.preset_table import preset, presets
 from normscope.superpixels.folders.batch import Outcome, segment_files
+from normscope.superpixels.guides.guide import Guide
+from normscope.superpixels.learning.learn import learn
 from normscope.superpixels.methods.run import segment
 from normscope.superpixels.methods.segments import Segments
 from normscope.superpixels.methods.statistics import SuperpixelStatistics, superpixel_statistics
@@ -42,6 +44,7 @@ __all__ = [
     "Explanation",
     "Failure",
     "Gradients",
+    "Guide",
     "InputError",
     "Normalization",
     "Normalized",
@@ -62,6 +65,7 @@ __all__ = [
     "evaluate",
     "explain",
     "gradients",
+    "learn",
     "load",
     "load_spacing",
     "normalize",

@@ -9,6 +9,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from normscope.formats import Array, Format, StageFormats
+from normscope.kernels.guide_model import Guidance
 from normscope.kernels.merge_model import MergeWeights
 
 
@@ -298,6 +299,13 @@ class Merger(Protocol):
         """Move border pixels, forwards and backwards in turn."""
 
 
+class GuidedMerger(Merger, Protocol):
+    """The regions of the method `merge` under a guide."""
+
+    def describe_borders(self) -> tuple[Array, Array]:
+        """Return each pair of touching labels as a row, and the border net's inputs as a column."""
+
+
 class Backend(Protocol):
     """What runs kernels.
 
@@ -410,6 +418,26 @@ class HostBackend(Backend, Hashable, Protocol):
 
     def merger(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> Merger:
         """Start from four features a pixel or voxel, and int32 labels in one piece each, or -1."""
+
+    def guided_merger(
+        self, features: Array, labels: Array, count: int, weights: MergeWeights, guidance: Guidance
+    ) -> GuidedMerger:
+        """Start as `merger` does, on a flat image.
+
+        The smoothness is then a factor on the guide's bonds, and 1 leaves them as they are.
+        """
+
+    def convolve(
+        self, planes: Array, weights: Array, bias: Array, taps: tuple[int, ...], rectify: bool
+    ) -> Array:
+        """Convolve rows of float32 with weights of outputs x rows x taps, and perhaps apply a ReLU.
+
+        The taps are rising offsets, alike to either side. An output is undefined where a tap
+        lies beyond the row.
+        """
+
+    def weight_gradients(self, planes: Array, upstream: Array, taps: tuple[int, ...]) -> Array:
+        """Return the gradient of the weights of `convolve`, given that of its output."""
 
     def pieces(self, labels: Array) -> tuple[Array, int]:
         """Return a label for each piece of equal labels, and their number. -1 stays.

@@ -6,6 +6,7 @@ from normscope.formats import Array, StageFormats
 from normscope.kernels.cpu import (
     agreement,
     comparison,
+    convolution,
     painting,
     planes,
     regions,
@@ -18,7 +19,8 @@ from normscope.kernels.cpu import (
 )
 from normscope.kernels.cpu.bass import start
 from normscope.kernels.cpu.bass.segmenter import CpuSegmenter
-from normscope.kernels.cpu.merge import CpuMerger
+from normscope.kernels.cpu.merge.guided_merger import CpuGuidedMerger
+from normscope.kernels.cpu.merge.merger import CpuMerger
 from normscope.kernels.cpu.merge.voxel_sums import voxel_sums
 from normscope.kernels.protocol import Planes, Rows, Transform
 from normscope.kernels.threads import describe_threads
@@ -35,6 +37,9 @@ class CpuBackend:
     transform = staticmethod(transform.transform)
     segmenter = staticmethod(CpuSegmenter)
     merger = staticmethod(CpuMerger)
+    guided_merger = staticmethod(CpuGuidedMerger)
+    convolve = staticmethod(convolution.convolve)
+    weight_gradients = staticmethod(convolution.weight_gradients)
     pieces = staticmethod(regions.pieces)
     voxel_sums = staticmethod(voxel_sums)
     small_kernel = staticmethod(small.small_kernel)

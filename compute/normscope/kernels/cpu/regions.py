@@ -7,11 +7,12 @@ from numba import uintp
 
 from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel
+from normscope.kernels.guide_model import CHANCES, LOGITS
 from normscope.kernels.threads import run_chunks, run_each, threads_worth
 
 _NONE = -1
-LOWER, HIGHER, LENGTH, _NEXT = range(4)
-"""The columns of a table of borders."""
+LOWER, HIGHER, _NEXT, LENGTH = range(4)
+"""The columns of a table of borders. Under a guide, the sums of its logits and chances follow."""
 _USUAL_BORDERS = {2: 3, 3: 8}
 """The borders for each region, by dimension. In a plane there are never more; in space, rarely."""
 
@@ -96,17 +97,20 @@ def close_gaps(labels: Array, used: Array) -> None:
 
 
 @inline
-def _note(borders: _Borders, used: int, one: int, other: int, length: int) -> int:
-    """Lengthen the border between two labels, and return how many rows are then in use."""
+def _note(borders: _Borders, used: int, one: int, other: int, amounts: tuple[Any, ...]) -> int:
+    """Add to a border's length and any other sums, and return how many rows are then in use."""
     lower, higher = min(one, other), max(one, other)
     row = borders.first[uintp(higher)]
     while row != _NONE and borders.rows[uintp(row), LOWER] != lower:
         row = borders.rows[uintp(row), _NEXT]
     if row != _NONE:
-        borders.rows[uintp(row), LENGTH] += length
+        for place in range(len(amounts)):
+            borders.rows[uintp(row), LENGTH + place] += amounts[place]
         return used
     new = borders.rows[uintp(used)]
-    new[LOWER], new[HIGHER], new[LENGTH] = lower, higher, length
+    new[LOWER], new[HIGHER] = lower, higher
+    for place in range(len(amounts)):
+        new[LENGTH + place] = amounts[place]
     new[_NEXT], borders.first[uintp(higher)] = borders.first[uintp(higher)], used
     return used + 1
 
@@ -123,7 +127,14 @@ def _changes(own: Array, other: Array, places: Array) -> int:
 
 @kernel
 def _find_borders(
-    rows: Array, gaps: Array, faces: Array, first: int, last: int, borders: _Borders, places: Array
+    rows: Array,
+    gaps: Array,
+    faces: Array,
+    maps: Array | None,
+    first: int,
+    last: int,
+    borders: _Borders,
+    places: Array,
 ) -> int:
     """Return how many borders some rows have, or -1 if the table is too short for them.
 
@@ -138,7 +149,13 @@ def _find_borders(
             if used + len(changes) > len(borders.rows):
                 return -1
             for x in changes:
-                used = _note(borders, used, own[uintp(x)], other[uintp(x)], faces[axis])
+                labels = own[uintp(x)], other[uintp(x)]
+                if maps is None:
+                    used = _note(borders, used, *labels, (faces[axis],))
+                else:
+                    pixel = maps[uintp(y * len(own) + x)]
+                    amounts = np.int16(1), pixel[LOGITS + axis], pixel[CHANCES + axis]
+                    used = _note(borders, used, *labels, amounts)
     return used
 
 
@@ -147,32 +164,37 @@ def _add_renamed(old: Array, names: Array, borders: _Borders, used: int) -> int:
     """Add rows to a table under new labels, and return how many rows it then has in use."""
     for row in old:
         one, other = names[uintp(row[LOWER])], names[uintp(row[HIGHER])]
-        if one != other:
-            used = _note(borders, used, one, other, row[LENGTH])
+        if one != other and len(row) == LENGTH + 1:
+            used = _note(borders, used, one, other, (row[LENGTH],))
+        elif one != other:
+            used = _note(borders, used, one, other, (row[LENGTH], row[LENGTH + 1], row[LENGTH + 2]))
     return used
 
 
-def _empty_table(length: int, count: int) -> _Borders:
-    return _Borders(np.empty((length, 4), np.int32), np.full(count, _NONE, np.int32))
+def _empty_table(length: int, columns: int, count: int) -> _Borders:
+    return _Borders(np.empty((length, columns), np.int32), np.full(count, _NONE, np.int32))
 
 
-def borders_of(labels: Array, count: int, faces: tuple[int, ...]) -> Array:
+def borders_of(
+    labels: Array, count: int, faces: tuple[int, ...], maps: Array | None = None
+) -> Array:
     """Return a row for each pair of touching labels, in the order in which they are first met.
 
     The labels must have a negative margin. `faces` is what a pair of neighbours adds to a border's
-    length, along x, y and any z.
+    length, along x, y and any z. With a row of a guide's `maps` for each pixel, it adds 1.
     """
     height, width = labels.shape[-2:]
     rows, gaps = labels.reshape(-1, width), np.array([0, 1, height][: labels.ndim])
     parts = max(threads_worth(labels.size), 1)
+    columns = LENGTH + (1 if maps is None else 3)
     found: list[Any] = [None] * parts
 
     def find(part: int) -> None:
         first, last = len(rows) * part // parts, len(rows) * (part + 1) // parts
-        arguments = rows, gaps, np.array(faces), first, last
+        arguments = rows, gaps, np.array(faces), maps, first, last
         length, used = _USUAL_BORDERS[labels.ndim] * count + width, -1
         while used < 0:
-            borders, length = _empty_table(length, count), 2 * length
+            borders, length = _empty_table(length, columns, count), 2 * length
             used = _find_borders(*arguments, borders, np.empty(width, np.int32))
         found[part] = borders, used
 
@@ -180,12 +202,12 @@ def borders_of(labels: Array, count: int, faces: tuple[int, ...]) -> Array:
     whole, used = found[0]
     for part, more in found[1:]:
         if used + more > len(whole.rows):
-            whole = whole._replace(rows=np.resize(whole.rows, (used + more, 4)))
+            whole = whole._replace(rows=np.resize(whole.rows, (used + more, columns)))
         used = _add_renamed(part.rows[:more], np.arange(count, dtype=np.int32), whole, used)
     return whole.rows[:used]
 
 
 def renamed(rows: Array, names: Array, count: int) -> Array:
     """Return the borders that are left once each label has a new one of `count`."""
-    borders = _empty_table(len(rows), count)
+    borders = _empty_table(len(rows), rows.shape[1], count)
     return borders.rows[: _add_renamed(rows, names, borders, 0)]

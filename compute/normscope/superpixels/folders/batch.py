@@ -21,6 +21,7 @@ from normscope.superpixels.folders.executors import Runner, naming, runner_for
 from normscope.superpixels.folders.image_files import MaskArgument, OpenedImage, Reading, Readings
 from normscope.superpixels.folders.listing import images_in
 from normscope.superpixels.folders.records import Provenance, Record, digest_of, output_names
+from normscope.superpixels.guides.guide import GuideArgument, guide_of
 from normscope.superpixels.images.color import eight_bit
 from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.images.label_files import label_file
@@ -105,6 +106,7 @@ def segment_files(
     channel_axis: int | None = None,
     volume: bool = False,
     spacing: tuple[float, ...] | None = None,
+    guide: GuideArgument = None,
     lazy: bool = False,
 ) -> Iterator[Outcome]:
     """Write NAME.npy, mean_NAME.png and border_NAME.png for each image.
@@ -138,6 +140,7 @@ def segment_files(
         channel_axis: Where the channels are; by default that follows from the file or the shape.
         volume: Take arrays of three dimensions for volumes. Scans and TIFF stacks are so anyway.
         spacing: The distance between neighbours along each axis; by default the file's own.
+        guide: A guide or its path, as in `segment`.
         lazy: Return at once, and do the work as the iterator is consumed, so that a loop can show
             progress or stop early.
 
@@ -159,12 +162,15 @@ def segment_files(
         raise SettingsError(f"size: {size} is negative or over the limit of {max_values:,} values")
     if start_label not in (0, 1):
         raise SettingsError(f"start_label: must be 0 or 1, not {start_label!r}")
-    options = _Options(checked(settings, backend), labels, int(start_label), graph, backend, force)
+    guide = guide_of(guide)
+    options = _Options(
+        checked(settings, backend, guide), labels, int(start_label), graph, backend, force
+    )
     run = runner_for(executor, options.settings, backend)
     selection = Selection(
         no_data=no_data, slice=slice, channel_axis=channel_axis, volume=volume, spacing=spacing
     )
-    readings = Readings(Reading(selection, None, name, size, max_values), mask, recursive)
+    readings = Readings(Reading(selection, None, name, size, max_values, guide), mask, recursive)
     out, tasks, refused = Path(folder).resolve(), [], []
     for place, images in _by_place(paths, recursive, [out, readings.folder or out]).items():
         for path, stem in _stems(_without_outputs(images, out / place)).items():
@@ -241,6 +247,7 @@ def _recipe(task: _Task) -> Provenance:
     options, reading = task.options, task.reading
     fields = _as_json(vars(options.settings) | changes(Selection(), reading.selection))
     fields |= {"size": reading.size, "name": reading.name}
+    fields |= {"guide": reading.guide.digest} if reading.guide else {}
     digests: list[str] = []
     for path in task.inputs:
         others = files.other_files_of(files.contents(path))

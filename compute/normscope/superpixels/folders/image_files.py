@@ -11,6 +11,7 @@ from normscope import files
 from normscope.errors import InputError
 from normscope.formats import Array
 from normscope.superpixels.folders.listing import MatchingFiles
+from normscope.superpixels.guides.guide import Guide
 from normscope.superpixels.images.color import eight_bit
 from normscope.superpixels.images.masks import NAMED_MASKS, load_mask
 from normscope.superpixels.images.photo import Photo, photo_of, read_photo
@@ -40,6 +41,7 @@ class Reading:
     name: str | None = None
     size: int = 0
     max_values: int = files.MAX_VALUES
+    guide: Guide | None = None
 
     def target_of(self, path: Path) -> Target:
         """Return the shape and the place of an image, without reading its pixels."""
@@ -63,6 +65,7 @@ class Reading:
             image = photo.values
             geometry = target.geometry.resized(target.shape, photo.shape)
             target = target._replace(shape=photo.shape, geometry=geometry)
+        photo = self.guide.applied_to(photo) if self.guide else photo
         return OpenedImage(photo, image, files.left_out_of(path, entry), target)
 
 

@@ -8,8 +8,11 @@ from numpy.typing import ArrayLike
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
 
-USUAL_SPREAD = 22.0
-"""The root of the summed variances of L, a and b in an ordinary photograph."""
+USUAL_SPREAD, LEAST_SPREAD = 22.0, 5.0
+"""The root of the summed variances of L, a and b in an ordinary photograph, and the least that an
+image's is taken to be.
+"""
+_SLAB = 1 << 16
 _TO_XYZ = np.array(
     [
         [0.4124564, 0.3575761, 0.1804375],
@@ -22,6 +25,18 @@ _TO_XYZ = np.array(
 def eight_bit(srgb: Array) -> Array:
     """Return uint8 or uint16 colours as uint8."""
     return srgb if srgb.dtype == np.uint8 else (srgb >> 8).astype(np.uint8)
+
+
+def mean_and_variance(colors: Array, inside: Array | None) -> tuple[Array, float]:
+    """Return the mean of quantized colours, and the sum of the three channels' variances."""
+    count, totals, squares = 0, np.zeros(3), 0.0
+    step = max(_SLAB // colors[0, ..., 0].size, 1)
+    for slab in (slice(start, start + step) for start in range(0, len(colors), step)):
+        counted = colors[slab].reshape(-1, 3) if inside is None else colors[slab][inside[slab]]
+        channels = counted.T.astype(np.float64, order="C")
+        count, totals = count + len(counted), totals + channels.sum(axis=1)
+        squares += np.einsum("ij,ij", channels, channels)
+    return totals / count, max(float(squares / count - np.sum((totals / count) ** 2)), 0)
 
 
 def nearest(values: ArrayLike) -> Array:

@@ -13,6 +13,7 @@ from normscope.errors import InputError, SettingsError
 from normscope.formats import Array
 from normscope.formats.numerals import number, plural
 from normscope.kernels import cpu_backend
+from normscope.kernels.guide_model import Guidance
 from normscope.kernels.protocol import COLOR_UNIT
 from normscope.ranges import ValueRange
 from normscope.superpixels.images.axes import ChannelAxis, Spacing, channels_last
@@ -36,6 +37,7 @@ class Photo:
         warnings: What may not be as the user means it.
         spacing: The distance between neighbours along each axis, if it is known.
         is_negative: Whether pictures show the lowest values brightest. Superpixels take no notice.
+        guidance: What a guide makes of the image, if the method `merge` is to follow one.
     """
 
     values: Array
@@ -47,6 +49,7 @@ class Photo:
     warnings: list[str] = field(default_factory=list)
     spacing: Spacing | None = None
     is_negative: bool = False
+    guidance: Guidance | None = None
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -101,7 +104,8 @@ class Photo:
         some = (slice(None, None, stride),) * len(self.shape)
         inside = self.inside[some] if self.inside is not None and self.inside[some].any() else None
         arrays: Any = {name: getattr(self, name)[some] for name in ("values", "colors", "stored")}
-        return replace(self, **arrays, inside=inside, warnings=[])
+        guidance = self.guidance and self.guidance.thinned(stride)
+        return replace(self, **arrays, inside=inside, warnings=[], guidance=guidance)
 
 
 def read_photo(

@@ -6,9 +6,9 @@ from normscope.formats import Array
 from normscope.kernels.merge_model import FEATURE_UNIT, HALF_SMOOTHED
 from normscope.kernels.protocol import COLOR_UNIT
 from normscope.kernels.threads import run_each
-from normscope.superpixels.images.color import USUAL_SPREAD
+from normscope.superpixels.images.color import LEAST_SPREAD, USUAL_SPREAD, mean_and_variance
 
-_LEAST_SPREAD, _COLOR_GAIN = 5.0, 1.2
+_COLOR_GAIN = 1.2
 _BLUR = 3, 3, 5
 """Boxes of these widths make nearly a Gaussian with a deviation of 1.8."""
 _REACH = sum(width // 2 for width in (3, *_BLUR))
@@ -28,7 +28,9 @@ def features_of(colors: Array, inside: Array | None, texture: float) -> Array:
     """
     unit = COLOR_UNIT / 100
     gain = float(
-        USUAL_SPREAD / max(_LEAST_SPREAD, np.sqrt(_variance(colors, inside)) / unit) / unit
+        USUAL_SPREAD
+        / max(LEAST_SPREAD, np.sqrt(mean_and_variance(colors, inside)[1]) / unit)
+        / unit
     )
     gains = gain, gain * _COLOR_GAIN, gain * _COLOR_GAIN, texture
     features = np.empty((*colors.shape[:-1], 4), np.int16)
@@ -93,17 +95,6 @@ def _widened(slab: slice, reach: int) -> tuple[slice, slice]:
     """Return a slab with so many rows more on either side, and the place of its own in that."""
     start = max(slab.start - reach, 0)
     return slice(start, slab.stop + reach), slice(slab.start - start, slab.stop - start)
-
-
-def _variance(colors: Array, inside: Array | None) -> float:
-    """Return the sum of the three channels' variances."""
-    count, totals, squares = 0, np.zeros(3), 0.0
-    for slab in _slabs(colors):
-        counted = colors[slab].reshape(-1, 3) if inside is None else colors[slab][inside[slab]]
-        channels = counted.T.astype(np.float64, order="C")
-        count, totals = count + len(counted), totals + channels.sum(axis=1)
-        squares += np.einsum("ij,ij", channels, channels)
-    return max(float(squares / count - np.sum((totals / count) ** 2)), 0)
 
 
 def _local_mean(plane: Array, inside: Array | None, *widths: int) -> Array:

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
+from normscope.kernels.guide_model import DISTANCE_WEIGHT, TEXTURE_WEIGHT, Guidance
 from normscope.kernels.merge_model import (
     FACE_PRICE,
     NOISE_PRICE,
@@ -13,7 +14,7 @@ from normscope.kernels.merge_model import (
     VOLUME_SMOOTHNESS,
     MergeWeights,
 )
-from normscope.kernels.protocol import Merger
+from normscope.kernels.protocol import GuidedMerger, Merger
 from normscope.superpixels.images.photo import Photo
 from normscope.superpixels.methods.features import features_of, reduce_noise
 from normscope.superpixels.methods.segments import Segments
@@ -22,13 +23,30 @@ from normscope.superpixels.methods.tiling import cells_along, starting_tiling
 from normscope.superpixels.settings import Superpixels
 
 _CELL_SIDES = 3, 2, 1
-_STOP_RATIO, _LAST_STRETCH = {2: 3, 3: 5}, 1.3
+STOP_RATIO, _LAST_STRETCH = {2: 3, 3: 5}, 1.3
 """By dimension, a stop has so many times fewer regions than the last, but well over the count."""
 _FIRST_SWEEPS, _SWEEPS, _LAST_SWEEPS = 2, 2, 4
 
 
 def wanted_count(photo: Photo, settings: Superpixels) -> int:
     return settings.count or max(round(photo.pixels / settings.side ** len(photo.shape)), 1)
+
+
+def guided_merger(
+    colors: Array,
+    inside: Array | None,
+    guidance: Guidance,
+    priors: Superpixels,
+    cells: tuple[Array, int] | None = None,
+) -> GuidedMerger:
+    """Start from some cells, or the usual ones. The default priors leave a guide's prices alone."""
+    features = features_of(colors, inside, TEXTURE_WEIGHT * priors.texture)
+    weights = MergeWeights(
+        priors.smoothness / Superpixels.smoothness,
+        DISTANCE_WEIGHT * priors.compactness / Superpixels.compactness,
+    )
+    cells = cells or starting_tiling(colors.shape[:2], _CELL_SIDES[0], "square", inside)
+    return cpu_backend().guided_merger(features, *cells, weights, guidance)
 
 
 class Merging:
@@ -50,7 +68,7 @@ class Merging:
     def steps(self, wanted: int) -> Iterator[float | Segments]:
         """Yield how far it is, from 0 to 1, after each stop; and at last the result."""
         count = wanted + self._photo.specks(wanted)
-        ratio = _STOP_RATIO[len(self._photo.shape)]
+        ratio = STOP_RATIO[len(self._photo.shape)]
         side = next((side for side in _CELL_SIDES if self._cell_count(side) >= count), 1)
         stops = [self._cell_count(side)]
         while stops[-1] // ratio >= _LAST_STRETCH * count:
@@ -82,6 +100,10 @@ class Merging:
 
     def _start(self, side: int) -> Merger:
         photo, priors = self._photo, self._priors
+        if photo.guidance:
+            return guided_merger(
+                photo.colors, photo.inside, photo.guidance, priors, self._tiling(side)
+            )
         features = features_of(photo.colors, photo.inside, priors.texture)
         weights = MergeWeights(priors.smoothness, priors.compactness, photo.steps[::-1])
         if photo.is_volume:

@@ -17,6 +17,7 @@ from normscope.errors import SettingsError
 from normscope.kernels import run_on
 from normscope.kernels.protocol import Backend
 from normscope.settings import settings_of
+from normscope.superpixels.guides.guide import Guide, GuideArgument, guide_of
 from normscope.superpixels.images.masks import NAMED_MASKS, load_mask
 from normscope.superpixels.images.photo import Photo, read_photo
 from normscope.superpixels.images.selection import Selection
@@ -49,6 +50,7 @@ def segment(
     mask: ArrayLike | os.PathLike[str] | None = None,
     channel_axis: int | Literal["auto"] | None = "auto",
     spacing: Iterable[float] | None = None,
+    guide: GuideArgument = None,
 ) -> Segments:
     """Cut an image into superpixels, or a volume into supervoxels. Every run gives the same labels.
 
@@ -65,25 +67,29 @@ def segment(
             dimensions a volume. The axis must be given if the shape leaves a doubt.
         spacing: The distance between neighbours along each axis but the channels', such as
             (3, 1, 1) for thick slices. Only the ratios count, and only `merge` follows them.
+        guide: What `learn` gives, or its path. The method must be `merge`, and without settings
+            it is, at the count that the guide was fitted for.
 
     Returns:
         The `labels`, each superpixel's `statistics`, and the `edges` between them.
 
     Raises:
-        InputError: The array is not an image, or the mask does not fit it.
+        InputError: The array is not an image, or the mask or the guide does not fit it.
         SettingsError: The back end cannot run here, or BASS is given a volume or a spacing.
 
     Example:
         >>> ns.segment(np.eye(40), ns.Superpixels(method="merge", count=9)).count
         9
     """
-    settings = checked(settings, backend)
+    guide = guide_of(guide)
+    settings = checked(settings, backend, guide)
     if isinstance(mask, os.PathLike | str) and mask not in NAMED_MASKS:
         mask = load_mask(Path(mask))
     spacing = settings_of(Selection)["spacing"].checked(spacing)
     if settings.method == "bass" and spacing and len(spacing) == 2 and spacing[0] != spacing[1]:
         raise SettingsError('spacing: BASS takes pixels to be square; use the method "merge"')
     photo = read_photo(image, settings, mask, channel_axis, spacing=spacing)
+    photo = guide.applied_to(photo) if guide else photo
     with on_gpu_of(image):
         segments, notes = segment_photo(photo, settings, backend)
     for note in notes:
@@ -91,11 +97,14 @@ def segment(
     return replace(segments, labels=like(segments.labels, image))
 
 
-def checked(settings: Superpixels | None, backend: str) -> Superpixels:
-    """Return the settings, if they are such and can run on this back end."""
-    settings = Superpixels() if settings is None else settings
+def checked(settings: Superpixels | None, backend: str, guide: Guide | None = None) -> Superpixels:
+    """Return the settings, if they are such and can run on this back end and under this guide."""
+    if settings is None:
+        settings = Superpixels(method="merge", count=guide.count) if guide else Superpixels()
     if not isinstance(settings, Superpixels):
         raise SettingsError(f"settings must be a Superpixels, not {type(settings).__name__}")
+    if guide and settings.method != "merge":
+        raise SettingsError('method: a guide steers only the method "merge"')
     if settings.method == "merge" and backend == "cuda":
         raise SettingsError("backend: the method merge is sequential, so it runs on the CPU alone")
     return settings

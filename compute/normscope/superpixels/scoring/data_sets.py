@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,9 +12,13 @@ import numpy as np
 from normscope import files
 from normscope.errors import InputError
 from normscope.files.guard import note_inputs
+from normscope.formats import Array
 from normscope.superpixels.folders.executors import naming
 from normscope.superpixels.folders.image_files import Reading, Readings
 from normscope.superpixels.folders.listing import MatchingFiles, images_in
+from normscope.superpixels.guides.guide import Guide
+from normscope.superpixels.images.photo import Photo
+from normscope.superpixels.images.target import Target
 from normscope.superpixels.methods.run import segment_photo
 from normscope.superpixels.scoring.scores import Matching, score
 from normscope.superpixels.scoring.truths import load_labels, load_truths
@@ -48,6 +52,19 @@ class Example:
         others = self.truth, self.reading.mask, *(path for _, path in self.labels)
         return [self.image, *filter(None, others)]
 
+    def opened(
+        self, settings: Superpixels, matching: Matching
+    ) -> tuple[Photo, Array | None, Target]:
+        """Read the image, and any ground truth as a stack of segmentations."""
+        photo, _, _, target = self.reading.open(self.image, settings)
+        if self.by_hand:
+            return photo, as_truths(self.by_hand.classes(target.shape)), target
+        limit = self.reading.max_values
+        truths = (
+            load_truths(self.truth, target, None, limit, matching.ignore) if self.truth else None
+        )
+        return photo, truths, target
+
 
 @dataclass(frozen=True)
 class DataSet:
@@ -61,6 +78,11 @@ class DataSet:
     def files(self) -> list[Path]:
         """Every file that the scores of the examples depend on."""
         return [path for example in self.examples for path in example.files]
+
+    def guided_by(self, guide: Guide | None) -> "DataSet":
+        """Return the set with each image read under a guide, or under none."""
+        guided = [replace(e, reading=replace(e.reading, guide=guide)) for e in self.examples]
+        return replace(self, examples=guided)
 
 
 class Scored(NamedTuple):
@@ -132,11 +154,7 @@ def scored(
 
     The settings must read the image alike. Other programs' labels get the same mask.
     """
-    photo, _, _, target = example.reading.open(example.image, all_settings[0])
-    truth, limit = example.truth, example.reading.max_values
-    truths = load_truths(truth, target, None, limit, matching.ignore) if truth else None
-    if example.by_hand:
-        truths = as_truths(example.by_hand.classes(target.shape))
+    photo, truths, target = example.opened(all_settings[0], matching)
     found = Scored([], [])
 
     def add(method: str, count: int | None, labels: Any) -> None:
@@ -148,7 +166,7 @@ def scored(
         found.warnings.extend(naming(Path(example.name), warning) for warning in warnings)
         add(settings.method, settings.count, segments.labels)
     for program, path in example.labels:
-        labels = load_labels(path, target, limit)
+        labels = load_labels(path, target, example.reading.max_values)
         add(program, None, labels if photo.inside is None else np.where(photo.inside, labels, -1))
     if truths is not None and math.isnan(found.rows[0]["boundary_recall"]):
         found.warnings.append(

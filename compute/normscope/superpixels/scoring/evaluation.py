@@ -19,6 +19,7 @@ from normscope.superpixels.folders import records
 from normscope.superpixels.folders.executors import Runner, naming, runner_for
 from normscope.superpixels.folders.image_files import MaskArgument, Reading, Readings
 from normscope.superpixels.folders.records import Record
+from normscope.superpixels.guides.guide import GuideArgument, guide_of
 from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.methods.run import checked
 from normscope.superpixels.scoring.curves import curves_file
@@ -138,6 +139,7 @@ def evaluate(
     ignore: int | None = None,
     executor: Executor | None = None,
     backend: str = "auto",
+    guide: GuideArgument = None,
     **reading: Unpack[ReadingOptions],
 ) -> Evaluation:
     """Segment and score each image of a folder.
@@ -153,6 +155,7 @@ def evaluate(
         ignore: A label of the truths that counts in no score.
         executor: Runs the images; the default is a pool of threads.
         backend: "auto", "cpu" or "cuda".
+        guide: A guide or its path, as in `segment`.
         **reading: `recursive`, `mask`, `no_data`, `slice`, `channel_axis`, `volume`, `spacing`,
             `name` and `max_values`, as in `segment_files`.
 
@@ -166,12 +169,15 @@ def evaluate(
         >>> ns.evaluate("images", "truths", ns.Superpixels(method="merge", count=20)).means["K"]
         20.0
     """
-    settings = checked(settings, backend)
+    guide = guide_of(guide)
+    settings = checked(settings, backend, guide)
     all_settings = [replace(settings, count=count) for count in dict.fromkeys(counts)] or [settings]
     if isinstance(labels, str | os.PathLike):
         labels = {Path(labels).absolute().name: labels}
     matching = Matching(tolerance=tolerance, ignore=ignore)
-    data_set = replace(open_data_set(images, truths, labels, **reading), matching=matching)
+    data_set = replace(
+        open_data_set(images, truths, labels, **reading), matching=matching
+    ).guided_by(guide)
     run = runner_for(executor, settings, backend)
     return run_with_progress("Scoring", evaluation_steps(data_set, all_settings, backend, run))
 

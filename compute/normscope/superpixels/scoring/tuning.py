@@ -14,6 +14,7 @@ from normscope.formats.display import ShortRepr, html_table
 from normscope.formats.numerals import aligned, plural
 from normscope.settings import changes, finite_number
 from normscope.superpixels.folders.executors import Runner, runner_for
+from normscope.superpixels.guides.guide import GuideArgument, guide_of
 from normscope.superpixels.methods.run import checked
 from normscope.superpixels.scoring.data_sets import DataSet, Folder
 from normscope.superpixels.scoring.evaluation import (
@@ -112,6 +113,7 @@ def tune(
     ignore: int | None = None,
     executor: Executor | None = None,
     backend: str = "auto",
+    guide: GuideArgument = None,
     **reading: Unpack[ReadingOptions],
 ) -> Tuning:
     """Search the method's priors for the best mean of one score, on every second image.
@@ -119,7 +121,7 @@ def tune(
     The others give the figures. The count is held: the settings' own, or the mean that they give.
 
     Args:
-        images, truths, tolerance, ignore, executor, backend, **reading: As in `evaluate`.
+        images, truths, tolerance, ignore, executor, backend, guide, **reading: As in `evaluate`.
         settings: The method, and where to start.
         goal: boundary_recall, boundary_f_measure, undersegmentation_error, asa,
             explained_variation or compactness.
@@ -137,9 +139,10 @@ def tune(
         >>> ns.tune("images", "truths", ns.Superpixels(method="merge", count=20)).held_out
         ['b.png']
     """
-    settings = checked(settings, backend)
+    guide = guide_of(guide)
+    settings = checked(settings, backend, guide)
     matching = Matching(tolerance=tolerance, ignore=ignore)
-    data_set = replace(open_data_set(images, truths, **reading), matching=matching)
+    data_set = replace(open_data_set(images, truths, **reading), matching=matching).guided_by(guide)
     run = runner_for(executor, settings, backend)
     return run_with_progress(
         "Tuning", tuning_steps(data_set, settings, goal, max_density, backend, run)

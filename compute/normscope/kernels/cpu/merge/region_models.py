@@ -7,6 +7,7 @@ from numba import float32, uintp
 from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel
 from normscope.kernels.cpu.merge.region_sums import light_variance
+from normscope.kernels.guide_model import EMBEDDING, EMBEDDING_SUMS
 from normscope.kernels.merge_model import (
     CENTRE,
     FEATURE_UNIT,
@@ -21,22 +22,51 @@ from normscope.kernels.merge_model import (
 
 _LIGHT_WEIGHT, _CONSTANT, _VARIANCE, MODEL_CENTRE = 4, 5, 6, 7
 """A region's model is its four mean features and then these. The centre has x, y and any z."""
+_MODEL_EMBEDDING, GUIDED_MODEL = MODEL_CENTRE + 2, MODEL_CENTRE + 6
+
+
+@inline
+def _fit_means(row: Array, model: Array, rank: int) -> float:
+    """Fill in a model's features, centre and variance, and return the variance of L."""
+    for feature in range(4):
+        model[feature] = row[FEATURES + feature] / row[SIZE]
+    for axis in range(rank):
+        model[MODEL_CENTRE + axis] = row[CENTRE + axis] / row[SIZE]
+    variance = light_variance(row[SIZE], row[FEATURES], row[LIGHT_SQUARED])
+    model[_VARIANCE] = FEATURE_UNIT**2 * variance
+    return variance
 
 
 @kernel
 def fit(sums: Array, models: Array, first: int, last: int) -> None:
     for label in range(uintp(first), uintp(last)):
         row, model = sums[label], models[label]
-        for feature in range(4):
-            model[feature] = row[FEATURES + feature] / row[SIZE]
-        for axis in range(len(row) - CENTRE):
-            model[MODEL_CENTRE + axis] = row[CENTRE + axis] / row[SIZE]
-        variance = light_variance(row[SIZE], row[FEATURES], row[LIGHT_SQUARED])
+        variance = _fit_means(row, model, len(row) - CENTRE)
         widened = LEAST_VARIANCE + variance
         model[_LIGHT_WEIGHT] = 1 + SPREAD / widened
         constant = SPREAD * (math.log(widened) - variance / widened)
         model[_CONSTANT] = FEATURE_UNIT**2 * constant
-        model[_VARIANCE] = FEATURE_UNIT**2 * variance
+
+
+@kernel
+def fit_guided(sums: Array, models: Array, first: int, last: int) -> None:
+    """Fit models that have a mean embedding, and in which the spread of lightness is free."""
+    for label in range(uintp(first), uintp(last)):
+        row, model = sums[label], models[label]
+        _fit_means(row, model, 2)
+        model[_LIGHT_WEIGHT] = 1
+        model[_CONSTANT] = 0
+        for place in range(4):
+            model[_MODEL_EMBEDDING + place] = row[EMBEDDING_SUMS + place] / row[SIZE]
+
+
+@inline
+def embedding_misfit(model: Array, maps: Array) -> float:
+    total = float32(0)
+    for place in range(4):
+        gap = float32(maps[EMBEDDING + place]) - model[_MODEL_EMBEDDING + place]
+        total += gap * gap
+    return total
 
 
 @inline

@@ -2,26 +2,30 @@
 
 A pattern has a bit for each neighbour that has some label. A pixel's neighbours are the eight of
 `RING`, and a voxel's are the six that share a face with it.
+
+Under a guide, `maps` has a row for each pixel. Without one it is None, and Numba compiles it away.
 """
 
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from numba import uintp
+from numba import float32, uintp
 
 from normscope.formats import Array
 from normscope.kernels.bass_model import RING
 from normscope.kernels.cpu.bass.masks import face_pattern, ring_pattern
 from normscope.kernels.cpu.jit import inline, kernel
 from normscope.kernels.cpu.merge.connectivity import voxel_may_leave
-from normscope.kernels.cpu.merge.region_models import misfit, pull
-from normscope.kernels.cpu.merge.region_sums import add_pixel
+from normscope.kernels.cpu.merge.region_models import embedding_misfit, misfit, pull
+from normscope.kernels.cpu.merge.region_sums import add_maps, add_pixel
+from normscope.kernels.guide_model import BOND, BOND_PER_LOGIT, CORNER_BOND, LOGIT_UNIT, LOGITS
 from normscope.kernels.merge_model import FEATURE_UNIT, MAY_LEAVE, SUPPORT, MergeWeights
 from normscope.kernels.threads import run_chunks
 
 _MAY_LEAVE = np.array(MAY_LEAVE)
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
+_BONDS = _BITS @ np.tile([BOND, CORNER_BOND], 4)
 
 
 class Grid(NamedTuple):
@@ -34,6 +38,7 @@ class Grid(NamedTuple):
         neighbours: The offset of each neighbour.
         rewards: For each pattern, what a pixel earns by sharing the label of these neighbours.
         next_rival: For each pattern, the offset of the first side or face that it lacks, or 0.
+        bond: Under a guide, what a side earns for each unit of its logit, beyond `rewards`.
     """
 
     labels: Array
@@ -44,14 +49,17 @@ class Grid(NamedTuple):
     neighbours: tuple[int, ...]
     rewards: Array
     next_rival: Array
+    bond: np.float32
 
 
-def grid_of(labels: Array, features: Array, weights: MergeWeights) -> Grid:
+def grid_of(labels: Array, features: Array, weights: MergeWeights, is_guided: bool) -> Grid:
     """Return a grid that shares the labels, with every pixel on a border waiting."""
     strides = tuple(each // labels.itemsize for each in reversed(labels.strides))
     if labels.ndim == 2:
         neighbours, sides = tuple(x + y * strides[1] for x, y in RING), slice(0, 8, 2)
-        rewards = np.float32(FEATURE_UNIT**2 * weights.smoothness) * np.array(SUPPORT)
+        rewards = np.float32(FEATURE_UNIT**2 * weights.smoothness) * (
+            _BONDS if is_guided else np.array(SUPPORT)
+        )
     else:
         neighbours, sides = tuple(sign * each for each in strides for sign in (-1, 1)), slice(6)
         areas = (_BITS[:, sides] / np.repeat(weights.steps, 2)).sum(axis=1)
@@ -59,7 +67,9 @@ def grid_of(labels: Array, features: Array, weights: MergeWeights) -> Grid:
     has = _BITS[:, sides]
     next_rival = np.where(has.all(axis=1), 0, np.take(neighbours[sides], has.argmin(axis=1)))
     arrays = labels.reshape(-1), features.reshape(-1, 4), np.zeros(labels.size, np.uint8)
-    grid = Grid(*arrays, strides, weights.steps, neighbours, rewards.astype(np.float32), next_rival)
+    bond = np.float32(FEATURE_UNIT**2 * weights.smoothness * BOND_PER_LOGIT / LOGIT_UNIT)
+    tables = neighbours, rewards.astype(np.float32), next_rival
+    grid = Grid(*arrays, strides, weights.steps, *tables, bond)
     run_chunks(partial(_mark_borders, grid), labels.size - 2 * strides[-1])
     return grid
 
@@ -83,24 +93,42 @@ def _pattern(grid: Grid, pixel: int, label: int) -> int:
 
 
 @inline
-def _best_label(grid: Grid, models: Array, pixel: int, place: tuple[int, ...]) -> int:
+def _cost(grid: Grid, maps: Array | None, model: Array, pixel: int, pattern: int) -> float:
+    """Return what a pixel pays for a label, which this pattern of its neighbours has."""
+    cost = misfit(model, grid.features[uintp(pixel)]) - grid.rewards[pattern]
+    if maps is not None:
+        own, above, left = (
+            maps[uintp(pixel)],
+            maps[uintp(pixel - grid.strides[1])],
+            maps[uintp(pixel - 1)],
+        )
+        logits = (pattern & 1) * above[LOGITS + 1] + (pattern >> 2 & 1) * own[LOGITS]
+        logits += (pattern >> 4 & 1) * own[LOGITS + 1] + (pattern >> 6 & 1) * left[LOGITS]
+        cost += embedding_misfit(model, own) - grid.bond * float32(logits)
+    return cost
+
+
+@inline
+def _best_label(
+    grid: Grid, maps: Array | None, models: Array, pixel: int, place: tuple[int, ...]
+) -> int:
     """Return the label that fits a pixel best, among those that leave its region in one piece.
 
     The pixel's own label wins a tie, and then that of the first neighbour.
     """
-    label, features = grid.labels[uintp(pixel)], grid.features[uintp(pixel)]
+    label = grid.labels[uintp(pixel)]
     seen, is_flat = _pattern(grid, pixel, label), len(grid.strides) == 2
     if label < 0 or (is_flat and not _MAY_LEAVE[seen]):
         return label
     best, own = label, models[uintp(label)]
-    lowest = misfit(own, features) - grid.rewards[seen]
+    lowest = _cost(grid, maps, own, pixel, seen)
     while grid.next_rival[seen]:
         rival = grid.labels[uintp(pixel + grid.next_rival[seen])]
         pattern = _pattern(grid, pixel, rival)
         seen |= pattern
         if rival >= 0:
             other = models[uintp(rival)]
-            cost = misfit(other, features) - grid.rewards[pattern]
+            cost = _cost(grid, maps, other, pixel, pattern)
             cost += pull(own, other, place, grid.steps)
             best = rival if cost < lowest else best
             lowest = min(cost, lowest)
@@ -110,18 +138,31 @@ def _best_label(grid: Grid, models: Array, pixel: int, place: tuple[int, ...]) -
 
 
 @inline
-def _move(grid: Grid, sums: Array, pixel: int, place: tuple[int, ...], label: int) -> None:
+def _move(
+    grid: Grid, maps: Array | None, sums: Array, pixel: int, place: tuple[int, ...], label: int
+) -> None:
     """Give a pixel another label, update the sums of both regions, and wake its neighbours."""
     features, rank = grid.features[uintp(pixel)], len(grid.strides)
     add_pixel(sums[uintp(grid.labels[uintp(pixel)])], features, place, rank, -1.0)
     add_pixel(sums[uintp(label)], features, place, rank, 1.0)
+    if maps is not None:
+        add_maps(sums[uintp(grid.labels[uintp(pixel)])], maps[uintp(pixel)], -1.0)
+        add_maps(sums[uintp(label)], maps[uintp(pixel)], 1.0)
     grid.labels[uintp(pixel)] = label
     for neighbour in range(len(grid.neighbours)):
         grid.waiting[uintp(pixel + grid.neighbours[neighbour])] = 1
 
 
 @kernel
-def sweep(grid: Grid, models: Array, sums: Array, backwards: bool, top: int, bottom: int) -> None:
+def sweep(
+    grid: Grid,
+    maps: Array | None,
+    models: Array,
+    sums: Array,
+    backwards: bool,
+    top: int,
+    bottom: int,
+) -> None:
     """Move the waiting pixels of some rows, or voxels of some slices, to their best labels."""
     width, rows_each = grid.strides[1], grid.strides[-1] // grid.strides[1]
     first, last = top * rows_each, bottom * rows_each
@@ -132,7 +173,7 @@ def sweep(grid: Grid, models: Array, sums: Array, backwards: bool, top: int, bot
             x = width - 1 - column if backwards else column
             pixel = row * width + x
             if grid.waiting[uintp(pixel)]:
-                best = _best_label(grid, models, pixel, (x, y, z))
+                best = _best_label(grid, maps, models, pixel, (x, y, z))
                 if best != grid.labels[uintp(pixel)]:
-                    _move(grid, sums, pixel, (x, y, z), best)
+                    _move(grid, maps, sums, pixel, (x, y, z), best)
                 grid.waiting[uintp(pixel)] = 0

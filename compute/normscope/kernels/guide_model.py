@@ -1,0 +1,67 @@
+"""How a guide steers the method `merge`, shared by its kernels and their twin."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from normscope.formats import Array
+from normscope.kernels.merge_model import CENTRE, FEATURE_UNIT
+
+EMBEDDING, LOGITS, CHANCES, MAPS = 0, 4, 6, 8
+"""The columns of a pixel's int16 maps: an embedding of four numbers; the logits of a true border
+to its right and below it; and the probabilities that those logits stand for.
+"""
+EMBEDDING_UNIT = FEATURE_UNIT * 300**0.5
+"""At this scale, a gap between embeddings counts in a sweep as one between features does."""
+LOGIT_UNIT, CHANCE_UNIT, LARGEST_LOGIT = 16, 256, 16
+
+EMBEDDING_SUMS = CENTRE + 2
+EMBEDDING_SQUARED, CHANCE_SUM, GUIDED_SUMS = range(EMBEDDING_SUMS + 4, EMBEDDING_SUMS + 7)
+"""The columns that a guided region's sums have after the usual ones."""
+
+BOND, BOND_PER_LOGIT, CORNER_BOND = -70.0, -40.0, 12.0
+"""A pixel earns the first, plus the second times the logit between them, for each side that has its
+label; and the third for each such corner.
+"""
+TEXTURE_WEIGHT = 0.5**0.5
+"""A guided sweep heeds texture this much, since the embedding knows more."""
+UNLIKENESS, COLOR_WEIGHT, DISTANCE_WEIGHT, SMALLNESS = 4000.0, 0.3, 0.002, 1e5
+"""In the cost of a join: the weights of the border net's answer, of the squared gaps in colour and
+position, and of one over a region's size.
+"""
+JOINS_PER_PASS = 5
+"""A pass joins at most one pair for so many regions."""
+
+LOGIT, EMBEDDING_GAP, CHANCE, BORDER_INPUTS = 0, 4, 7, 16
+"""Some of the rows that describe borders, and their number. All rows but the first are logarithms:
+the squared gaps in lightness, chroma, texture, embedding and position; the border's length and its
+mean probability; and then for the smaller and the larger region its size, its mean probability and
+its variances of lightness and embedding.
+"""
+FLOORS = 0.1, 0.1, 0.1, 1e-3, 1.0, 0.0, 1e-3, *(0.0, 1e-3, 0.1, 1e-3) * 2
+"""What is added to each of those values before its logarithm is taken."""
+
+
+class Guidance(NamedTuple):
+    """What a guide makes of one image.
+
+    Attributes:
+        maps: H x W x `MAPS`, from the pixel net.
+        judge: The border net. For `BORDER_INPUTS` rows, it says from 0 to 1 how unlike the true
+            labels on the two sides of each border are.
+    """
+
+    maps: Array
+    judge: Callable[[Array], Array]
+
+    def thinned(self, stride: int) -> "Guidance":
+        """Return the guidance for every n-th pixel. The likeliest border between two counts."""
+        maps = self.maps[::stride, ::stride].copy()
+        for skipped in range(1, stride):
+            between = self.maps[::stride, skipped::stride], self.maps[skipped::stride, ::stride]
+            for axis, other in enumerate(between):
+                columns = slice(LOGITS + axis, MAPS, 2)
+                own = maps[: other.shape[0], : other.shape[1], columns]
+                np.maximum(own, other[..., columns], out=own)
+        return self._replace(maps=maps)

@@ -1,0 +1,1 @@
+"""Guides: two small networks that steer the method `merge`, and their file."""

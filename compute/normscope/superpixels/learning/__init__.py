@@ -1,0 +1,1 @@
+"""Fitting a guide to images with ground truth."""
