@@ -13,6 +13,7 @@ SECTIONS = (
     "tables",
     "models",
     "superpixels",
+    "guides",
     "volumes",
     "quality",
     "growth",

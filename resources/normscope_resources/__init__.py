@@ -20,7 +20,7 @@ class Sample(NamedTuple):
     axes: tuple[str, ...]
 
 
-_GENERATED = "Made up for normscope."
+GENERATED = "Made up for normscope."
 _AXES = {
     "small-table": ("rows", "columns"),
     "distilgpt2": ("tokens", "features"),
@@ -57,12 +57,14 @@ SAMPLES = {
             "A whole model: a recording of DistilGPT2",
             "All layer norms of distilbert/distilgpt2 by Hugging Face, Apache-2.0.",
         ),
-        ("small-table.csv", "A table that is small enough to check by hand", _GENERATED),
-        ("feature-maps.npy", "Feature maps: batch x channel x height x width", _GENERATED),
-        ("fading-rows.npy", "Rows that fade from loud to faint", _GENERATED),
-        ("growing-rows.npy", "Rows that grow until fp16 overflows", _GENERATED),
-        ("offset-rows.npy", "Rows on a rising offset", _GENERATED),
-        ("weight-patches.npy", "Weight patches: arbor x patch x weight", _GENERATED),
+        ("textures.npz", "Cloths that differ only in their weave", GENERATED),
+        ("texture-guide.npz", "A guide for superpixels on such cloths", GENERATED),
+        ("small-table.csv", "A table that is small enough to check by hand", GENERATED),
+        ("feature-maps.npy", "Feature maps: batch x channel x height x width", GENERATED),
+        ("fading-rows.npy", "Rows that fade from loud to faint", GENERATED),
+        ("growing-rows.npy", "Rows that grow until fp16 overflows", GENERATED),
+        ("offset-rows.npy", "Rows on a rising offset", GENERATED),
+        ("weight-patches.npy", "Weight patches: arbor x patch x weight", GENERATED),
     )
 }
 

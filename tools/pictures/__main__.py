@@ -54,6 +54,10 @@ def _for_the_docs() -> Iterator[tuple[str, Window]]:
     window.lessons.turn(1)
     _answer_any_question(window)
     yield "lesson", window
+    window.lessons.start(built_in_lessons()["guides"])
+    settle(window)
+    window.lessons.turn(2)
+    yield "guide", window
     window.lessons.start(built_in_lessons()["by-hand"])
     yield "by-hand", window
     window.show_gallery()

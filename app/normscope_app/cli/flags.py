@@ -19,7 +19,9 @@ from normscope.superpixels.images.selection import Selection
 from normscope_app.model.state import Settings
 
 
-def add_common(parser: argparse.ArgumentParser, *, raw: bool = True) -> None:
+def add_common(
+    parser: argparse.ArgumentParser, *, raw: bool = True, has_backend: bool = True
+) -> None:
     """Add the flags that say how to read the input, and where to compute."""
     add = parser.add_argument_group("input and back end").add_argument
     add("--tensor", metavar="NAME", help=f"which array of the file (default: {USUAL_INPUT})")
@@ -27,7 +29,8 @@ def add_common(parser: argparse.ArgumentParser, *, raw: bool = True) -> None:
         add("--shape", type=whole_numbers, help="read a raw dump of this shape, such as 8,-1,768")
         add("--dtype", help="the type of a raw dump, such as fp16, bf16 or int8")
     add_limit(add)
-    add("--backend", choices=NAMES, default="auto", help="where kernels run")
+    if has_backend:
+        add("--backend", choices=NAMES, default="auto", help="where kernels run")
     add("--threads", type=int, metavar="N", help="CPU threads (default: every core)")
 
 
@@ -76,6 +79,11 @@ def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
         add(f"--{name.replace('_', '-')}", type=declared[name].kind, help=_help_of(declared[name]))
     add("--volume", action="store_true", help=_help_of(declared["volume"]))
     add("--spacing", metavar="Z,Y,X", help=_help_of(declared["spacing"]))
+
+
+def add_guide(parser: argparse.ArgumentParser) -> None:
+    about = "steer the method merge by what `normscope learn` has fitted"
+    parser.add_argument("--guide", type=Source.at, metavar="GUIDE.npz", help=about)
 
 
 def selection_of(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -90,6 +90,7 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, "the input", Preprocessing)
     flags.add_settings(parser, "superpixels, for --per-superpixel", ns.Superpixels)
     flags.add_selection(parser)
+    flags.add_guide(parser)
 
 
 def _tensor(text: str, spec: ProblemSpec, inputs: Inputs, usual: str) -> Source:
@@ -175,8 +176,10 @@ def _labels(
         return labels.astype(int) if whole else labels
     if spec.preprocessing.per_superpixel:
         spec = _with_selection(spec, arguments)
-        settings = checked(spec.superpixels, arguments.backend)
-        segments, warnings = segment_photo(inputs.photo(spec), settings, arguments.backend)
+        guide = arguments.guide and inputs.guide(arguments.guide)
+        settings, photo = checked(spec.superpixels, arguments.backend, guide), inputs.photo(spec)
+        photo = guide.applied_to(photo) if guide else photo
+        segments, warnings = segment_photo(photo, settings, arguments.backend)
         for warning in warnings:
             print(wording.sentence(warning), file=sys.stderr)
         return inputs.label_sets(spec, segments)

@@ -12,6 +12,8 @@ import normscope as ns
 from normscope.loading.sources import Source
 from normscope.superpixels.folders.batch import LabelFormat, Outcome
 from normscope.superpixels.folders.listing import images_in
+from normscope.superpixels.guides.guide import load_guide
+from normscope.superpixels.methods.run import checked
 from normscope_app.cli import flags
 from normscope_app.cli.cluster import executor_at
 
@@ -41,6 +43,7 @@ def add_folder_flags(parser: argparse.ArgumentParser, without: tuple[str, ...] =
     add("--recursive", action="store_true", help="enter the folders within")
     add("--force", action="store_true", help="replace others' files, or another image's results")
     add("--cluster", metavar="ADDRESS", help="run on the Dask scheduler at this address")
+    flags.add_guide(parser)
     flags.add_starting_point(parser)
     flags.add_common(parser, raw=False)
     flags.add_settings(parser, "priors", ns.Superpixels, _PUBLISHED_FLAGS, without)
@@ -80,16 +83,23 @@ def _run(arguments: argparse.Namespace) -> int:
 def folder_options(arguments: argparse.Namespace, executor: Executor | None) -> dict[str, Any]:
     """Return the keyword arguments that the library's functions on folders share."""
     given = {name: getattr(arguments, name) for name in ("backend", "recursive", "max_values")}
+    given["guide"] = _guide_of(arguments)
     return flags.selection_of(arguments) | given | {"name": arguments.tensor, "executor": executor}
 
 
 def settings_of_flags(arguments: argparse.Namespace) -> ns.Superpixels:
     preset, stored = flags.preset_of(arguments, ns.Superpixels), flags.settings_file(arguments)
-    start = preset.settings if preset else stored.superpixels if stored else ns.Superpixels()
+    start = preset.settings if preset else stored.superpixels if stored else None
+    start = start or checked(None, "cpu", _guide_of(arguments))
     if "side" in arguments and "count" not in arguments:
         arguments.count = None
     settings: ns.Superpixels = flags.with_flags(start, arguments)
     return settings
+
+
+def _guide_of(arguments: argparse.Namespace) -> ns.Guide | None:
+    source = getattr(arguments, "guide", None)
+    return source and load_guide(source.file)
 
 
 def _follow(outcomes: Iterator[Outcome], total: int, folder: Path) -> int:

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QMenuBar, QMessageBox, QTextBrowser, QWidget
 
 import normscope
 from normscope_app.gui.widgets import named
-from normscope_resources import SAMPLES
+from normscope_resources import GENERATED, SAMPLES
 
 _GESTURES = {
     "Zoom": "Wheel",
@@ -38,7 +38,7 @@ def show_shortcuts(bar: QMenuBar) -> None:
 
 
 def show_about(parent: QWidget) -> None:
-    by_others = (each for each in SAMPLES.values() if each.path.suffix not in (".npy", ".csv"))
+    by_others = (each for each in SAMPLES.values() if each.credit != GENERATED)
     credits = "<br>".join(f"{each.title}. {each.credit}" for each in by_others)
     box = named(QMessageBox(parent), "about", "About normscope")
     box.setWindowTitle("About normscope")

@@ -20,7 +20,7 @@ SETTLE_MS = 150
 """How long the controls must rest before the slower analyses start."""
 
 _ANALYSES = [channel for channel in Channel if Channel.FRAME < channel < Channel.SEARCH]
-"""The jobs that a change of state cancels. A search, and work on the next image, go on."""
+"""The jobs that a change of state cancels. Searching, working ahead and learning go on."""
 
 
 class Presenter(QObject):

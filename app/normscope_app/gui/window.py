@@ -242,6 +242,7 @@ class Window(QMainWindow):
         lab.measured.connect(self.lessons.measure)
         lab.refused.connect(self.notice.fail)
         lab.told.connect(self.notice.tell)
+        lab.offered.connect(self.notice.offer)
         lab.browsing.connect(self.opener.browse)
         lab.exporting.connect(self.exporter.export)
         lab.changed.connect(self.opener.adopt)

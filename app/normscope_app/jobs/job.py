@@ -29,6 +29,7 @@ class Channel(enum.IntEnum):
     GRID = enum.auto()
     SEARCH = enum.auto()
     AHEAD = enum.auto()
+    LEARNING = enum.auto()
 
 
 class Pause(NamedTuple):

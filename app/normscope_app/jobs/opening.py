@@ -18,6 +18,7 @@ from normscope.loading.sources import Source
 from normscope.models.opening import is_model, kind_of, onnx_layers
 from normscope.normalization.layouts import Layout
 from normscope.normalization.problem import PARAMETERS
+from normscope.superpixels.guides.guide import is_guide
 from normscope.superpixels.images.selection import is_measured_volume
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.data_sets import open_folder
@@ -31,7 +32,7 @@ from normscope_app.model.model_choice import ModelChoice
 from normscope_app.model.start import Start
 from normscope_app.model.state import DETAILS, PICTURES_FIRST, Settings, State
 
-_USUAL_NAMES = {"input": "input", "device_output": "output"}
+_USUAL_NAMES = {"input": "input", "device_output": "output", "truth": "truth"}
 _UNKNOWN_LENGTH = 4
 
 
@@ -60,6 +61,9 @@ def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Lis
         yield from open_folder(source).steps(context)
         return
     before = inputs.last_layout(context.latest.source)
+    if purpose == "guide" or (purpose == "input" and _holds_guide(source)):
+        yield _guided(context, source)
+        return
     with inputs.rereading([source.path]):
         listing = _listing(replace(source, name=None), inputs)
         chosen = _obvious(purpose, source, inputs)
@@ -240,6 +244,19 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
         spec = with_parameter(state.spec, purpose, source, inputs)
         inputs.problem(spec)
     return Change(state.with_spec(spec), left_out)
+
+
+def _holds_guide(source: Source) -> bool:
+    return source.file.suffix.lower() == ".npz" and is_guide(files.contents(source.file))
+
+
+def _guided(context: JobContext, source: Source) -> Change:
+    """Put a guide to use. One that does not fit the input is refused, and nothing changes."""
+    inputs = context.inputs
+    if why := inputs.guide(source).misfit(inputs.photo(replace(context.latest.spec, guide=None))):
+        raise InputError(why)
+    state = replace(context.latest.guided_by(source), lab=lab_using("guide"))
+    return Change(state, f"The superpixels now follow the guide {source}.")
 
 
 def _could_be(shape: tuple[int, ...], wanted: tuple[int, ...]) -> bool:

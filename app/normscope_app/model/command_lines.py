@@ -47,7 +47,10 @@ def scan_command(model: ModelChoice, settings: ScanSettings) -> str:
 def _superpixel_flags(spec: ProblemSpec) -> list[str]:
     selection = replace(spec.selection, mask="finite") if spec.mask else spec.selection
     words = _flags(Superpixels(), spec.superpixels) + _flags(Selection(), selection)
-    return words + _flag("mask", spec.mask and spec.mask.file)
+    if guide := spec.guide_in_use:  # Without a count or a side, a guide would bring its own count.
+        words += _flag("guide", guide.file)
+        words += [] if spec.superpixels.count else _flag("side", spec.superpixels.side)
+    return [*dict.fromkeys(words)] + _flag("mask", spec.mask and spec.mask.file)
 
 
 def _input(spec: ProblemSpec) -> list[str]:

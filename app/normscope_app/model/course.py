@@ -28,7 +28,7 @@ _PARTS = (
     Part("What a norm does", "by-hand", "to know what a mean is", 45),
     Part("Why networks need one", "why-normalize", "part 1", 40),
     Part("When the bits run out", "formats", "part 1, and part 2 for loss scaling", 55),
-    Part("Superpixels", "superpixel-priors", "the first lesson of part 1", 20),
+    Part("Superpixels", "superpixel-priors", "the first lesson of part 1", 30),
 )
 
 

@@ -14,7 +14,7 @@ _SHORT_FOR = {
     "kind": ("operator", "axes", "groups"),
     "precision": tuple(f"{stage}_format" for stage in STAGES),
 }
-_OF_THE_INPUT = "source", "parameters", "selection", "mask", "truth", "model", "lab"
+_OF_THE_INPUT = "source", "parameters", "selection", "mask", "truth", "guide", "model", "lab"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -54,10 +54,10 @@ LABS = (
     ),
     LabInfo(
         "superpixels",
-        uses="input superpixels truth mask data_set",
+        uses="input superpixels truth mask guide data_set",
         figures="count smallest largest explained_variation compactness contour_density split "
-        "merged",
-        controls="preset round",
+        "merged accuracy",
+        controls="preset round guide",
         help="window.md#the-superpixel-lab",
     ),
 )

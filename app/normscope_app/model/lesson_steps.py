@@ -28,6 +28,8 @@ _STRINGS = (
     "highlight",
     "input",
     "tensor",
+    "truth",
+    "guide",
     "model",
     "lab",
     "preset",

@@ -87,6 +87,11 @@ class Lesson:
             model = ModelChoice(source=self._source(step["model"]))
             kind_of(model.argument)
             state = replace(state, model=model)
+        if "truth" in step:
+            state = replace(state, truth=inputs.named(self._source(step["truth"]), "truth"))
+        if "guide" in step:
+            inputs.guide(guide := self._source(step["guide"]))
+            state = state.guided_by(guide)
         if "preset" in step:
             layout = inputs.input(state.source).layout
             state = with_preset(state, preset_row(step["preset"]), layout)

@@ -83,6 +83,7 @@ class View:
         wipe: How far across the picture the pinned result reaches, from 0 to 1.
         output: What stands beside the input. "both" is the output, and the error if that shows.
         picture: Whether superpixels are shown by their borders, by their fill, or both ways.
+            "edges" shows what a guide sees, and without a guide the borders.
         pane: What stands below the pictures of the normalization lab.
         details: Whether that and the histograms are shown.
         tables: Whether the other labs' details are: scores, rounds, causes and layers.
@@ -115,7 +116,7 @@ class View:
     appearance: Appearance = field(default_factory=Appearance)
     wipe: float = 0.5
     output: Literal["output", "error", "exact", "both"] = "both"
-    picture: Literal["borders", "fill", "both"] = "both"
+    picture: Literal["borders", "fill", "both", "edges"] = "both"
     pane: Literal["stages", "sweep", "device", "formats", "kinds"] = "stages"
     details: bool = True
     tables: bool = True
@@ -202,6 +203,7 @@ class State:
     truth: Source | None = None
     selection: Selection = field(default_factory=Selection)
     mask: Source | None = None
+    guide: Source | None = None
     data_set: Folders | None = None
     model: ModelChoice = SAMPLE_MODEL
     backend: BackendName = "auto"
@@ -231,6 +233,10 @@ class State:
         others = (each for each in self.edits if each.position != position)
         return replace(self, edits=(*others, Edit(position, value)))
 
+    def guided_by(self, guide: Source) -> "State":
+        """Return the state with a guide, and with the method that it steers."""
+        return replace(self, guide=guide).tuned("superpixels", method="merge")
+
     def viewed(self, **fields: Any) -> "State":
         return replace(self, view=replace(self.view, **fields))
 
@@ -245,11 +251,12 @@ class State:
             superpixels=self.settings.superpixels,
             selection=self.selection,
             mask=self.mask,
+            guide=self.guide,
             edits=self.edits,
         )
 
     def with_spec(self, spec: ProblemSpec) -> "State":
-        names = "source", "parameters", "selection", "mask", "edits"
+        names = "source", "parameters", "selection", "mask", "guide", "edits"
         own = {name: getattr(spec, name) for name in names}
         return replace(self, **own).with_settings(
             normalization=spec.normalization,
@@ -303,7 +310,8 @@ class State:
             *self.parameters.given.values(),
             *self.parameters.joined,
         )
-        others += self.device_output, self.truth, self.mask, self.model.source, self.model.inputs
+        others += self.device_output, self.truth, self.mask, self.guide
+        others += self.model.source, self.model.inputs
         others += (self.data_set.images, self.data_set.truths) if self.data_set else ()
         return [each for each in (self.source, *others) if each]
 
@@ -341,6 +349,7 @@ class State:
             device_output=at(self.device_output),
             truth=at(self.truth),
             mask=at(self.mask),
+            guide=at(self.guide),
             data_set=folders,
             model=replace(self.model, source=at(self.model.source), inputs=at(self.model.inputs)),
             lesson=self.lesson and replace(self.lesson, file=at(self.lesson.file)),

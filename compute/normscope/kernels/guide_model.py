@@ -12,7 +12,7 @@ EMBEDDING, LOGITS, CHANCES, MAPS = 0, 4, 6, 8
 """The columns of a pixel's int16 maps: an embedding of four numbers; the logits of a true border
 to its right and below it; and the probabilities that those logits stand for.
 """
-EMBEDDING_UNIT = FEATURE_UNIT * 300**0.5
+EMBEDDING_UNIT = FEATURE_UNIT * 700**0.5
 """At this scale, a gap between embeddings counts in a sweep as one between features does."""
 LOGIT_UNIT, CHANCE_UNIT, LARGEST_LOGIT = 16, 256, 16
 
@@ -20,13 +20,13 @@ EMBEDDING_SUMS = CENTRE + 2
 EMBEDDING_SQUARED, CHANCE_SUM, GUIDED_SUMS = range(EMBEDDING_SUMS + 4, EMBEDDING_SUMS + 7)
 """The columns that a guided region's sums have after the usual ones."""
 
-BOND, BOND_PER_LOGIT, CORNER_BOND = -70.0, -40.0, 12.0
+BOND, BOND_PER_LOGIT, CORNER_BOND = -100.0, -56.0, 17.0
 """A pixel earns the first, plus the second times the logit between them, for each side that has its
 label; and the third for each such corner.
 """
-TEXTURE_WEIGHT = 0.5**0.5
-"""A guided sweep heeds texture this much, since the embedding knows more."""
-UNLIKENESS, COLOR_WEIGHT, DISTANCE_WEIGHT, SMALLNESS = 4000.0, 0.3, 0.002, 1e5
+TEXTURE_WEIGHT = 1.3
+"""Under a guide, the prior for texture is multiplied by this."""
+UNLIKENESS, COLOR_WEIGHT, DISTANCE_WEIGHT, SMALLNESS = 8000.0, 0.3, 0.006, 1e5
 """In the cost of a join: the weights of the border net's answer, of the squared gaps in colour and
 position, and of one over a region's size.
 """

@@ -30,6 +30,7 @@ from normscope.normalization.sets import LabelSets
 from normscope.normalization.settings import Normalization
 from normscope.normalization.source_code import settings_source
 from normscope.running.memo import Memo
+from normscope.superpixels.guides.guide import Guide, load_guide
 from normscope.superpixels.images.masks import mask_in
 from normscope.superpixels.images.photo import Photo, photo_of
 from normscope.superpixels.images.selection import Selected, select
@@ -100,6 +101,8 @@ class Inputs:
         self._preprocessed: Memo[Tensor] = Memo(2)
         self._moments: Memo[Normalized] = Memo()
         self._photos: Memo[Photo] = Memo(2)
+        self._guides: Memo[Guide] = Memo(2)
+        self._guided: Memo[Photo] = Memo(2)
         self._targets: Memo[Target] = Memo()
         self._label_sets: Memo[LabelSets] = Memo(2)
 
@@ -243,12 +246,19 @@ class Inputs:
         return self.target(spec).geometry
 
     def photo(self, spec: ProblemSpec) -> Photo:
-        """Return the input as superpixels see it."""
+        """Return the input as superpixels see it. A guide that does not fit it gives a warning."""
         arrays = self.input(spec.source), spec.mask and self.other(spec.mask)
         reading = spec.selection, spec.superpixels.channels, spec.superpixels.value_range
-        return self._photos(
+        photo = self._photos(
             (arrays, reading), lambda: photo_of(self.selected(spec), spec.superpixels)
         )
+        if spec.guide_in_use is None:
+            return photo
+        guide = self.guide(spec.guide_in_use)
+        return self._guided((photo, guide), lambda: _guided(photo, guide))
+
+    def guide(self, source: Source) -> Guide:
+        return self._guides((source, stamps_of([source.file])), lambda: load_guide(source.file))
 
     def label_sets(self, spec: ProblemSpec, segments: Segments) -> LabelSets:
         """Return a set for each of the input's superpixels and channels."""
@@ -312,6 +322,12 @@ class Inputs:
         return Tensor(
             array, entry.dtype, layout, (code,), entry.headings, note, entry.tags, is_missing
         )
+
+
+def _guided(photo: Photo, guide: Guide) -> Photo:
+    if why := guide.misfit(photo):
+        return replace(photo, warnings=[*photo.warnings, f"no guide is used, because {why}"])
+    return guide.applied_to(photo)
 
 
 def _edited(tensor: Tensor, edits: tuple[Edit, ...]) -> Tensor:

@@ -49,6 +49,8 @@ def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
         given += f", channel_axis={channel_axis}"
     if geometry.spacing and spec.superpixels.method == "merge":
         given += f", spacing={geometry.spacing}"
+    if spec.guide and inputs.photo(spec).guidance:
+        given += f", guide={str(spec.guide.file)!r}"
     call = f"ns.segment({name}, {settings_source(spec.superpixels)}{given})"
     return "\n".join([*lines, f"segments = {call}"])
 

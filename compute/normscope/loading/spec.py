@@ -88,7 +88,13 @@ class ProblemSpec:
     superpixels: Superpixels = field(default_factory=Superpixels)
     selection: Selection = field(default_factory=Selection)
     mask: Source | None = None
+    guide: Source | None = None
     edits: tuple[Edit, ...] = ()
+
+    @property
+    def guide_in_use(self) -> Source | None:
+        """The guide, if the method is the one that a guide steers."""
+        return self.guide if self.superpixels.method == "merge" else None
 
     @property
     def lacks_moments(self) -> bool:

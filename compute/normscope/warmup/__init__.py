@@ -37,6 +37,9 @@ from normscope.pictures.picture import mean_cells
 from normscope.pictures.scales import Scale
 from normscope.pictures.viewport import Viewport
 from normscope.running.cancelling import check_cancelled
+from normscope.superpixels.guides import border_net, pixel_net
+from normscope.superpixels.guides.guide import Guide
+from normscope.superpixels.guides.planes import Layer
 from normscope.superpixels.methods.run import segment
 from normscope.superpixels.settings import Superpixels
 
@@ -101,6 +104,18 @@ def _merge() -> None:
     segment(np.zeros((9, 9), np.uint8), Superpixels(method="merge", count=2))
 
 
+def _guides() -> None:
+    pixel, border = (
+        tuple(
+            Layer(np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)) for shape in shapes
+        )
+        for shapes in (pixel_net.SHAPES, border_net.SHAPES)
+    )
+    guide = Guide(bands=1, is_bands=False, count=2, pixel=pixel, border=border)
+    segment(np.zeros((9, 9), np.uint8), guide=guide)
+    cpu_backend().weight_gradients(_X.reshape(1, -1), _X.reshape(1, -1), tuple(range(-4, 5)))
+
+
 def _volumes() -> None:
     segment(np.zeros((9, 9, 9), np.uint8), Superpixels(method="merge", count=2), channel_axis=None)
 
@@ -117,11 +132,12 @@ _GROUPS: dict[str, Callable[[], None]] = {
     "products": _products,
     "bass": _bass,
     "merge": _merge,
+    "guides": _guides,
     "volumes": _volumes,
 }
 _SHARES = (
     ("sums", "small", "fused", "welford", "explain", "volumes"),
-    ("pictures", "values", "bass", "merge", "curves", "products"),
+    ("pictures", "values", "bass", "merge", "guides", "curves", "products"),
 )
 ALL = tuple(_GROUPS)
 POLL_SECONDS = 0.05

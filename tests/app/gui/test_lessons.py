@@ -12,9 +12,11 @@ from PySide6.QtWidgets import QLabel, QScrollArea, QWidget
 from pytest import approx  # noqa: PT013
 
 import normscope as ns
+from normscope.kernels.guide_model import CHANCES
 from normscope.normalization.kinds import kinds_for
 from normscope_app.cli import main
 from normscope_app.model.lessons import built_in_lessons, load_lesson
+from normscope_resources import SAMPLES
 
 
 def rows(step):
@@ -234,7 +236,19 @@ CLAIMS = {
             s.largest > 20 * s.smallest and s.explained_variation > before.explained_variation
         ),
     ],
+    "guides": [
+        lambda s, _: s.asa < 0.6 and s.compactness < 0.15,
+        lambda s, before: before.asa < s.asa < 0.95 < s.boundary_recall,
+        lambda s, _: s.frame.pictures[1].scale and edges_on_borders_over_others(s) > 10,
+        lambda s, _: s.asa > 0.95,
+    ],
 }
+
+
+def edges_on_borders_over_others(s):
+    truth = ns.load(SAMPLES["textures"].path, "truth")
+    chances, is_border = s.frame.photo.guidance.maps[:, :-1, CHANCES], np.diff(truth) != 0
+    return chances[is_border].mean() / chances[~is_border].mean()
 
 
 # For each step with something to try: what the student does, and what must then be true.
@@ -336,6 +350,7 @@ TASKS = {
         lambda user: user.drag("alpha", -200),
         lambda s, first: s.count < first.count,
     ),
+    ("guides", 4): (lambda user: user.type("count_value", "28"), lambda s, _: s.asa > 0.9),
     ("splits-and-merges", 1): (
         lambda user: user.drag("round", 300),
         lambda s, first: s.explained_variation > first.explained_variation,
@@ -378,6 +393,7 @@ WRONG_ANSWERS = {
     ("int8", 3): [choosing("input_format", "fp8_e4m3")],
     ("fixed-point", 3): [typing("gain_value", "1.5"), choosing("precision", "fp32")],
     ("superpixel-priors", 5): [typing("side_value", "40")],
+    ("guides", 4): [typing("count_value", "5"), typing("count_value", "31")],
     ("splits-and-merges", 1): [typing("side_value", "3")],
 }
 

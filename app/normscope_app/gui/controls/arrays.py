@@ -36,7 +36,7 @@ PURPOSES = {
     "mask": "Mask file",
 }
 """What an array can be used as."""
-FILE_PURPOSES = PURPOSES | {"model": "Model", "model_inputs": "Inputs"}
+FILE_PURPOSES = PURPOSES | {"guide": "Guide", "model": "Model", "model_inputs": "Inputs"}
 """What an array or a whole file can be used as."""
 
 

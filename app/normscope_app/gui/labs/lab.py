@@ -86,6 +86,7 @@ class Lab(QObject):
         measured: A job that yields a lesson's figures.
         refused: The error in something that the user entered.
         told: Something that the user should know.
+        offered: The words and the action of a button for what was just told.
         browsing: The user wants to choose a file for this purpose.
         exporting: The user wants to save this `Export`.
         changed: A job has come up with this `Change` of the state.
@@ -100,6 +101,7 @@ class Lab(QObject):
     measured = Signal(object)
     refused = Signal(object)
     told = Signal(str)
+    offered = Signal(str, object)
     browsing = Signal(str)
     exporting = Signal(object)
     changed = Signal(object)

@@ -17,6 +17,7 @@ from normscope.superpixels.scoring.tuning import Tuning, tuning_steps
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.data_sets import examples_of, images_of
 from normscope_app.jobs.job import Channel, job
+from normscope_app.jobs.superpixels.segmentations import kernels_for
 from normscope_app.model.labelling import labelled_images
 from normscope_app.model.state import State
 
@@ -60,7 +61,7 @@ class _ScoreCache:
             return SetScores(data_set, summed_up(data_set, ended), version)
 
         yield so_far()
-        yield from self._context.kernels("bass", settings.method)
+        yield from self._context.kernels(*kernels_for(state))
         waiting = [each for each, key in keys.items() if key not in known]
         for done, (example, result) in enumerate(
             in_turn(partial(scored, [settings], data_set.matching, state.backend), waiting), 1
@@ -72,7 +73,13 @@ class _ScoreCache:
 
 
 def _scored_set(state: State, context: JobContext) -> DataSet:
-    """Return the images that are scored: those with hand labels, if these are the ground truth."""
+    """Return the images that are scored, under any guide."""
+    guide = state.spec.guide_in_use
+    return _with_truths(state, context).guided_by(context.inputs.guide(guide) if guide else None)
+
+
+def _with_truths(state: State, context: JobContext) -> DataSet:
+    """Return the data set's examples: those with hand labels, if these are the ground truth."""
     if not state.scores_by_hand:
         return examples_of(state, context)
     slice = state.within_data_set.selection.slice
@@ -109,7 +116,7 @@ def write_scores(context: JobContext, state: State, path: Path) -> Iterator[Prog
 @job(Channel.SEARCH)
 def tune_priors(context: JobContext, state: State, goal: str) -> Iterator[Progress | SetTuning]:
     settings = state.within_data_set.settings.superpixels
-    yield from context.kernels("bass", settings.method)
+    yield from context.kernels(*kernels_for(state))
     data_set = _scored_set(state, context)
     version = _version_of(data_set)
     for step in tuning_steps(data_set, settings, goal, None, state.backend, in_turn):

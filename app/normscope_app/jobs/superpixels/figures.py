@@ -5,20 +5,22 @@ from collections.abc import Iterator
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
-from normscope_app.model.figures import Figures
+from normscope_app.model.figures import Figures, Percent
 from normscope_app.model.state import State
 
 
 @job(Channel.LESSON)
 def lesson_figures(_: JobContext, frame: SuperpixelFrame) -> Iterator[Figures]:
     shown, sizes = frame.shown, frame.shown.segments.statistics.count
+    scores = frame.scores or {}
     yield {
         "count": shown.segments.count,
         "smallest": int(sizes.min()),
         "largest": int(sizes.max()),
         "split": 0 if shown.split is None else int(shown.split.sum()),
         "merged": 0 if shown.merged is None else int(shown.merged.sum()),
-        **(frame.scores or {}),
+        "accuracy": Percent(scores["asa"]) if "asa" in scores else "unknown",
+        **scores,
     }
 
 

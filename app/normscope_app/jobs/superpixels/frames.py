@@ -24,7 +24,7 @@ from normscope_app.jobs.superpixels.segmentations import (
     Segmentations,
     kernels_for,
 )
-from normscope_app.model.state import State
+from normscope_app.model.state import State, View
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,6 +58,13 @@ class SuperpixelFrame:
         if self.shown.is_preview or self.shown.split is not None or self.state.view.round == 0:
             return self.photo.warnings
         return warnings_about(self.photo, self.state.settings.superpixels, self.shown.segments)
+
+
+def picture_shown(view: View, photo: Photo) -> str:
+    """Return the view's `picture`, or what stands in for one that an image cannot have."""
+    if photo.is_volume:
+        return "both"
+    return "borders" if view.picture == "edges" and not photo.guidance else view.picture
 
 
 @job(Channel.FRAME)
@@ -126,10 +133,14 @@ class _FrameMaker:
         inputs, photo = self._context.inputs, self._segmentations.photo(state)
         cuts = Cut.all_through(photo.shape, state.view.voxel, inputs.geometry(state.spec))
         painters = [CutPainter(self._context, state, cut, pixels, shown) for cut in cuts]
-        wanted = "both" if photo.is_volume else state.view.picture
-        pictures = [None if wanted == "fill" else painter.outlined(pinned) for painter in painters]
-        truths = truths_of(self._context, state) if state.view.fill == "truth" else None
-        pictures.append(None if wanted == "borders" else painters[0].filled(pinned, truths))
+        wanted = picture_shown(state.view, photo)
+        is_outlined = wanted in ("borders", "both")
+        pictures = [painter.outlined(pinned) if is_outlined else None for painter in painters]
+        if wanted == "edges":
+            pictures.append(painters[0].edges())
+        else:
+            truths = truths_of(self._context, state) if state.view.fill == "truth" else None
+            pictures.append(None if wanted == "borders" else painters[0].filled(pinned, truths))
         if shown.is_preview:
             pictures = [
                 each and replace(each, title=f"Preview · {each.title}") for each in pictures

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.formats import Array
+from normscope.kernels.guide_model import CHANCE_UNIT, CHANCES
 from normscope.pictures import overlays
 from normscope.pictures.picture import Picture
 from normscope.pictures.scales import Scale
@@ -112,6 +113,17 @@ class CutPainter:
             return picture
         other = self._filled(pinned, self._on_screen(pinned.segments.labels), truths, picture.scale)
         return replace(picture, behind=other.rgba)
+
+    def edges(self) -> Picture:
+        """Return the guide's probability of a true border, to the right of each pixel or below."""
+        assert self._photo.guidance is not None
+        maps = self._on_screen(self._photo.guidance.maps)
+        chances = np.maximum(maps[..., CHANCES], maps[..., CHANCES + 1]) / np.float32(CHANCE_UNIT)
+        scale = Scale(0, 1, self._context.color_maps.amount)
+        rgba = scale.paint(chances[..., None])
+        rgba[self._labels < 0] = OUTSIDE
+        title = "How likely the guide finds a border"
+        return Picture(title=title, viewport=self._viewport, rgba=rgba, scale=scale)
 
     def _filled(
         self, shown: Segmentation, labels: Array, truths: Array | None, scale: Scale | None = None

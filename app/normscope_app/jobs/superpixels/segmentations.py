@@ -68,7 +68,8 @@ class Segmentation:
 
 def kernels_for(state: State) -> tuple[str, ...]:
     """Return the groups of kernels that find the superpixels of a state."""
-    groups = "bass", state.settings.superpixels.method
+    groups: tuple[str, ...] = "bass", state.settings.superpixels.method
+    groups += ("guides",) if state.spec.guide_in_use else ()
     return (*groups, "volumes") if state.selection.volume else groups
 
 

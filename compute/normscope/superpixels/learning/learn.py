@@ -44,7 +44,7 @@ class Learning(CheckedSettings):
 
     seed: int = setting(0, low=0, label="Seed", help="The same seed gives the same guide.")
     steps: int = setting(
-        2000,
+        3000,
         low=2,
         high=1_000_000,
         label="Steps",

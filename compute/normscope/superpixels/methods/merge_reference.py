@@ -3,6 +3,7 @@
 import copy
 import math
 from collections import defaultdict
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,6 +27,14 @@ from normscope.superpixels.methods.borders import neighbours
 Place = tuple[int, ...]
 Options = tuple[list[int], dict[int, float], bool]
 """The labels that a pixel may take, what each earns it, and whether it may leave its own."""
+
+
+class RegionModel(NamedTuple):
+    """What a sweep knows of a region: its mean values, its variance of L, and any embedding."""
+
+    mean: Array
+    variance: float
+    embedding: Array | None = None
 
 
 class ReferenceMerger:
@@ -65,8 +74,7 @@ class ReferenceMerger:
         waiting = np.ones(self._labels.shape, bool)
         places = list(zip(*np.nonzero(self._labels >= 0), strict=True))
         for number in range(times):
-            regions = [self._values[self._labels == label] for label in range(self.count)]
-            models = [(each.mean(0), each[:, 0].var()) for each in regions]
+            models = [self._model_of(self._labels == label) for label in range(self.count)]
             for place in reversed(places) if number % 2 else places:
                 if waiting[place] and (best := self._best(models, place)) != self._labels[place]:
                     self._labels[place] = best
@@ -99,20 +107,31 @@ class ReferenceMerger:
         size = len(one) * len(other) / (len(one) + len(other))
         return size * gap + change - 2 * self._weights.smoothness * length
 
-    def _best(self, models: list[tuple[Array, float]], place: Place) -> int:
+    def _model_of(self, pixels: Array) -> RegionModel:
+        return RegionModel(self._values[pixels].mean(0), self._values[pixels][:, 0].var())
+
+    def _misfit(self, region: RegionModel, place: Place) -> float:
+        gaps, widened = (self._values[place] - region.mean) ** 2, LEAST_VARIANCE + region.variance
+        of_spread = (gaps[0] - region.variance) / widened + math.log(widened)
+        return float(gaps[:4].sum() + SPREAD * of_spread)
+
+    def _rewards(self, place: Place, usual: dict[int, float]) -> dict[int, float]:
+        """Return what each label earns a pixel, given what it would without a guide."""
+        return usual
+
+    def _best(self, models: list[RegionModel], place: Place) -> int:
         own, values = self._labels[place], self._values[place]
         around = np.pad(self._labels, 1, constant_values=-1)[*(slice(i, i + 3) for i in place)]
         options = _in_image if len(place) == 2 else _in_volume
         choices, rewards, may_leave = options(around, self._weights)
+        rewards = self._rewards(place, rewards)
 
         def cost(label: int) -> float:
-            (mean, v), (own_mean, own_v) = models[label], models[own]
-            gaps, widened = (values - mean) ** 2, LEAST_VARIANCE + v
-            misfit = gaps[:4].sum() + SPREAD * ((gaps[0] - v) / widened + math.log(widened))
+            (mean, v, _), (own_mean, own_v, _) = models[label], models[own]
             unlikeness = np.sum((mean - own_mean)[:3] ** 2) + v + own_v
-            further = gaps[4:].sum() - np.sum((values - own_mean)[4:] ** 2)
+            further = np.sum((values - mean)[4:] ** 2) - np.sum((values - own_mean)[4:] ** 2)
             pull = PULL * max(1 - unlikeness / LIKENESS, 0) * further
-            return float(misfit + pull - rewards[label])
+            return float(self._misfit(models[label], place) + pull - rewards[label])
 
         allowed = [each for each in (own, *choices) if each >= 0] if may_leave else [own]
         return int(min(allowed, key=cost))

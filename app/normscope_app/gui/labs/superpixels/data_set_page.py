@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from PySide6.QtCore import Qt, Signal
+from PySide6.QtWidgets import QWidget
 
 from normscope.loading.sources import Source
 from normscope.superpixels.scoring.scores import OF_TRUTH, TITLES
@@ -37,7 +38,7 @@ class DataSetPage(Card):
     picked = Signal()
     told = Signal(str)
 
-    def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
+    def __init__(self, session: Session, runner: JobRunner, theme: Theme, learn: QWidget) -> None:
         super().__init__()
         self._session, self._runner, self._theme = session, runner, theme
         self._found: data_sets.SetTuning | None = None
@@ -61,7 +62,8 @@ class DataSetPage(Card):
             "Adopt", "adopt", self._adopt_tuned, "Take the tuned priors and count."
         )
         self._verdict = named(label(wrap=True), "tuned", "What tuning found")
-        tuner = row(self._tune, label("for", "muted"), self._goal, (self._verdict, 1), self._adopt)
+        tuning = self._tune, label("for", "muted"), self._goal
+        tuner = row(learn, *tuning, (self._verdict, 1), self._adopt)
         top = row((self._about, 1), truths)
         self.setLayout(column(top, self._caution, self._means, (self.table, 1), tuner, margin=7))
         runner.progressed.connect(self._notice_stop)
@@ -69,7 +71,7 @@ class DataSetPage(Card):
     def sync(self) -> None:
         state, found = self._session.state.within_data_set, self._found
         settings = state.settings.superpixels
-        reading = state.selection, state.mask, settings.channels, settings.value_range
+        reading = state.selection, state.mask, state.guide, settings.channels, settings.value_range
         subject = state.data_set, reading, state.scores_by_hand and state.strokes
         if subject != self._subject:
             self._subject = subject

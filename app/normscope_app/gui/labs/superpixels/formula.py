@@ -2,12 +2,18 @@
 
 from normscope import Superpixels
 from normscope.formats.numerals import number
+from normscope.kernels import guide_model
 from normscope.kernels.merge_model import VOLUME_COMPACTNESS, VOLUME_SMOOTHNESS
 from normscope_app.gui.views.typesetting import MINUS, captioned, fraction, italic
 
 
-def superpixel_formula(settings: Superpixels, ink: str, is_volume: bool) -> str:
+def superpixel_formula(settings: Superpixels, ink: str, is_volume: bool, is_guided: bool) -> str:
     """Return HTML for what a border pixel pays to join a superpixel, or two regions to merge."""
+    if is_guided:
+        weight = guide_model.DISTANCE_WEIGHT * settings.compactness / Superpixels.compactness
+        gap = italic(f"{number(guide_model.UNLIKENESS)} P + {number(weight, 2)} |Δp|²")
+        line = fraction("", "<i>m n</i>", italic("m + n"), f" ({gap}) + …", ink)
+        return captioned(line, "a join: the guide's answer + position")
     if settings.method == "merge":
         smoothness, compactness = settings.smoothness, settings.compactness
         if is_volume:

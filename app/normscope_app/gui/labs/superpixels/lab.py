@@ -28,6 +28,7 @@ from normscope_app.gui.labs.superpixels.drawing_controls import DrawingControls
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
 from normscope_app.gui.labs.superpixels.image_controls import ImageControls
 from normscope_app.gui.labs.superpixels.labelling import Labelling
+from normscope_app.gui.labs.superpixels.learner import Learner
 from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard, headline
 from normscope_app.gui.labs.superpixels.slices import Slices
 from normscope_app.gui.labs.superpixels.timeline import Timeline
@@ -37,12 +38,12 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.details import details_button
-from normscope_app.gui.widgets import Line, Switch, column, holding, named, row
+from normscope_app.gui.widgets import Line, Switch, column, highlightable, holding, named, row
 from normscope_app.jobs.exporting import write_script
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.opening import open_images
 from normscope_app.jobs.scratch import is_pasted
-from normscope_app.jobs.superpixels import analyses, class_files, data_sets
+from normscope_app.jobs.superpixels import analyses, class_files, data_sets, learning
 from normscope_app.jobs.superpixels.figures import lesson_figures
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
 from normscope_app.jobs.superpixels.pictures import selected_label
@@ -52,7 +53,7 @@ from normscope_app.model.labs import lab_using
 from normscope_app.model.state import State
 
 _MOST_READ_OUT = 12
-_PICTURES = {"borders": "Borders", "fill": "Filled", "both": "Both"}
+_PICTURES = {"borders": "Borders", "fill": "Filled", "both": "Both", "edges": "Edges"}
 _PAGES = {"sheet": "Contact sheet", "data_set": "Data set"}
 _KINDS_WITH_PLACE = ["TIFF or GeoTIFF (*.tif)", "NIfTI (*.nii.gz)"]
 _LABEL_KINDS = [
@@ -81,6 +82,9 @@ class SuperpixelLab(PictureLab):
         self.frame: SuperpixelFrame | None = None
         self._pointed: Index | None = None
         self._brush = Brush(session, runner)
+        self._learner = Learner(session, runner)
+        self._learner.told.connect(self.told)
+        self._learner.offered.connect(self.offered)
         self._page_name = ""
         self._warned: object = None
         self._build_sidebar()
@@ -99,13 +103,20 @@ class SuperpixelLab(PictureLab):
     def _shows_volume(self) -> bool:
         return self.frame is not None and self.frame.photo.is_volume
 
+    @property
+    def _is_guided(self) -> bool:
+        return self.frame is not None and self.frame.photo.guidance is not None
+
     def _build_sidebar(self) -> None:
         session, form = self.session, self.form("superpixels", "side", "alpha", "texture")
-        self._truth = self.slot("truth")
+        self._truth, self._guide = self.slot("truth"), self.slot("guide")
+        self.controls["guide"] = highlightable(self._guide)
         of_reading = form.editors["channels"], form.editors["value_range"]
         self._image = ImageControls(session, self.slot("mask"), *of_reading)
         self._image.form.refused.connect(self.refused)
-        self._labelling = Labelling(session, self.runner, self.theme)
+        self._labelling = Labelling(
+            session, self.runner, self.theme, self._learner.button("learn_by_hand", True)
+        )
         self._labelling.exporting.connect(partial(self.exporting.emit, _HAND_LABELS))
         self._labelling.tuning.connect(self._tune_by_hand)
         self._labelling.refused.connect(self.refused)
@@ -120,7 +131,7 @@ class SuperpixelLab(PictureLab):
             Fold("More priors", "more", form.more),
             Fold("A preset", "recipe", self.presets),
             self._image.fold,
-            Fold("Ground truth", "of_truth", self._truth, self._by_hand),
+            Fold("Truth and guide", "of_truth", self._truth, self._by_hand, self.controls["guide"]),
             self._drawing.fold,
         )
         parts = form, self._image, self._labelling, column(*folds, spacing=0)
@@ -139,7 +150,7 @@ class SuperpixelLab(PictureLab):
         self.cards["Contact sheet"] = self.sheet
         self.slices = Slices(session, theme)
         self.slices.hide()
-        self.data_set = DataSetPage(session, runner, theme)
+        self.data_set = DataSetPage(session, runner, theme, self._learner.button("learn", False))
         self.data_set.changed.connect(self.changed)
         self.data_set.told.connect(self.told)
         self.data_set.picked.connect(lambda: self._turn_to(self.session.state.view.picture))
@@ -192,9 +203,9 @@ class SuperpixelLab(PictureLab):
         self._result.setVisible(not self._page_name)
         self.sheet.setVisible(self._page_name == "sheet")
         self.data_set.setVisible(self._page_name == "data_set")
-        self.pages.display(
-            self._page_name or ("borders" if self._shows_volume else state.view.picture)
-        )
+        is_plain = self._shows_volume or (state.view.picture == "edges" and not self._is_guided)
+        self.pages.display(self._page_name or ("borders" if is_plain else state.view.picture))
+        buttons["edges"].setVisible(self._is_guided)
         buttons["data_set"].setVisible(state.data_set is not None)
         buttons["borders"].setText("Slices" if self._shows_volume else _PICTURES["borders"])
         for name in "fill", "both":
@@ -216,6 +227,7 @@ class SuperpixelLab(PictureLab):
         state, settings = self.session.state, self.session.state.settings.superpixels
         self.presets.display(settings, self.layout)
         self._truth.display(state.truth)
+        self._guide.display(state.guide)
         self._image.sync()
         self._labelling.sync()
         self._drawing.sync(self._shows_volume)
@@ -227,18 +239,21 @@ class SuperpixelLab(PictureLab):
         self._result.setCursor(TOOLS[tool_of(state.view)].cursor)
         self.data_set.sync()
         self._show_page()
-        formula = superpixel_formula(settings, self.theme.colors.text, self._shows_volume)
-        self.formula.display(formula)
+        ink = self.theme.colors.text
+        self.formula.display(superpixel_formula(settings, ink, self._shows_volume, self._is_guided))
 
     def display(self, frame: SuperpixelFrame) -> None:
         is_same_photo = self.frame is not None and self.frame.photo is frame.photo
-        was_volume, self.frame, shown = self._shows_volume, frame, frame.shown
+        was_volume, was_guided = self._shows_volume, self._is_guided
+        self.frame, shown = frame, frame.shown
         if self._shows_volume:
             self.slices.display(frame.cuts, list(filter(None, frame.pictures)))
         else:
             super().display(frame)
         if was_volume != self._shows_volume:
             self._switch_pictures()
+        elif was_guided != self._is_guided:
+            self.sync()
         self._brush.display(frame, (self.slices if self._shows_volume else self.panels).panels)
         self._probe(self._pointed if is_same_photo else None)
         if self.layout is None:
@@ -312,6 +327,7 @@ class SuperpixelLab(PictureLab):
                 Export("labels from 1", _LABEL_KINDS, partial(analyses.write_labels, 1)),
                 _HAND_LABELS,
                 Export("mask of classes", _CLASS_KINDS, class_files.write_classes),
+                Export("guide", ["Guide (*.npz)"], learning.write_guide),
                 Export("graph", ["NumPy (*.npz)"], analyses.write_graph),
                 Export("scores of the data set", ["CSV (*.csv)"], data_sets.write_scores),
             ],

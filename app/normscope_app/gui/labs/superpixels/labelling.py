@@ -38,7 +38,7 @@ class Labelling(QWidget):
     refused = Signal(object)
     told = Signal(str)
 
-    def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
+    def __init__(self, session: Session, runner: JobRunner, theme: Theme, learn: QWidget) -> None:
         super().__init__()
         self._session = session
         self._runner = runner
@@ -54,7 +54,7 @@ class Labelling(QWidget):
         export = button("Export…", "export_labels", self.exporting.emit, tip)
         tip = "Score the priors on the images that you have labelled, and search for better ones."
         self._tune = button("Tune", "tune_by_hand", self.tuning.emit, tip)
-        actions = row(load, export, self._tune, margin=4, spacing=4)
+        actions = column(row(load, export), row(self._tune, learn), margin=4, spacing=4)
         self.setLayout(column(self._classes, actions, spacing=0))
 
     def sync(self) -> None:

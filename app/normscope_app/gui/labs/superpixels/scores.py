@@ -55,6 +55,7 @@ class ScoreCard(Card):
 def headline(frame: SuperpixelFrame) -> str:
     """Return how many superpixels there are, and how well they fit."""
     noun = "supervoxel" if frame.photo.is_volume else "superpixel"
+    noun = f"guided {noun}" if frame.photo.guidance else noun
     if frame.shown.is_preview:
         return f"This is a preview, and the exact {noun}s follow."
     count, scores = plural(frame.shown.segments.count, noun), frame.scores or {}
