@@ -50,7 +50,7 @@ def _superpixel_flags(spec: ProblemSpec) -> list[str]:
     if guide := spec.guide_in_use:  # Without a count or a side, a guide would bring its own count.
         words += _flag("guide", guide.file)
         words += [] if spec.superpixels.count else _flag("side", spec.superpixels.side)
-    return [*dict.fromkeys(words)] + _flag("mask", spec.mask and spec.mask.file)
+    return [*dict.fromkeys(words), *_flag("mask", spec.mask and spec.mask.file)]
 
 
 def _input(spec: ProblemSpec) -> list[str]:

@@ -38,6 +38,8 @@ class Guide:
         is_bands: Whether those were read as bands, and not as grey or colours.
         count: The number of superpixels that it was fitted for. Other counts work too.
         trial: The scores of the images that were kept aside. A guide from a file has none.
+        pixel: The layers of the network that looks at pixels.
+        border: The layers of the network that prices borders.
     """
 
     bands: int
