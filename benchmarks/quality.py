@@ -65,9 +65,8 @@ def _row(name: str, scores: dict[str, float]) -> tuple[object, ...]:
 
 
 def _against_peers(images: Images, count: int) -> Iterator[tuple[object, ...]]:
-    yield _row(
-        "superpixels-precise", _ours(images, replace(ns.preset("superpixels-precise"), count=count))
-    )
+    for preset in "superpixels-precise", "superpixels-fast":
+        yield _row(preset, _ours(images, replace(ns.preset(preset), count=count)))
     ours = _ours(images, replace(ns.preset("superpixels-smooth"), count=count))
     yield _row("superpixels-smooth", ours)
     for name in peers.METHODS:

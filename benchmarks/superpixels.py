@@ -31,7 +31,7 @@ def _times(image: np.ndarray, priors: ns.Superpixels, turns: int) -> dict[str, f
 def _rows() -> Iterator[tuple[object, ...]]:
     sets = {"BSDS500": ([*bsds().values()], 1), "1080p": ([photograph(1080, 1920)], 3)}
     priors = {"default": ns.Superpixels()}
-    priors |= {name: ns.preset(f"superpixels-{name}") for name in ("smooth", "precise")}
+    priors |= {name: ns.preset(f"superpixels-{name}") for name in ("smooth", "precise", "fast")}
     for name, (images, turns) in sets.items():
         for preset, settings in priors.items() if images else ():
             asked = replace(settings, count=COUNT)

@@ -202,6 +202,8 @@ _TABLE = (
            Superpixels(color_std=0.019, beta=22.0)),
     Preset("superpixels-precise", "tuned", "Merging to an exact count, with the best borders",
            Superpixels(method="merge")),
+    Preset("superpixels-fast", "tuned", "Merging on a halved image, four or more times as fast",
+           Superpixels(method="merge", halving=True)),
 )
 # fmt: on
 PRESETS = {row.name: row for row in _TABLE}

@@ -14,7 +14,7 @@ from normscope.superpixels.scoring.scores import Matching
 from normscope_app.cli import flags
 from normscope_app.cli.superpixels import SOME_FAILED, settings_of_flags
 
-_OF_BASS = "method", "color_std", "beta", "alpha", "tiling", "rounds"
+_OF_NO_USE = "method", "halving", "color_std", "beta", "alpha", "tiling", "rounds"
 
 
 def add_learn(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def add_learn(parser: argparse.ArgumentParser) -> None:
     flags.add_settings(parser, "learning", Learning)
     flags.add_starting_point(parser)
     flags.add_common(parser, raw=False, has_backend=False)
-    flags.add_settings(parser, "priors", ns.Superpixels, without=_OF_BASS)
+    flags.add_settings(parser, "priors", ns.Superpixels, without=_OF_NO_USE)
     flags.add_selection(parser, "FILE|FOLDER")
     parser.set_defaults(run=_run)
 

@@ -124,6 +124,21 @@ class Planes(NamedTuple):
     parameters: Array
 
 
+class Columns(NamedTuple):
+    """The work of a fused norm whose sets are the columns of a stack of matrices.
+
+    The weight and the bias have a row for each matrix, with a float32 for each column.
+    """
+
+    recipe: FusedSettings
+    values: Array
+    weight: Array | None
+    bias: Array | None
+
+
+FusedWork = Rows | Planes | Columns
+
+
 class SmallRecipe(NamedTuple):
     """A small normalization of `sets` sets of `n` terms. `gain` is that of the prescale."""
 
@@ -279,6 +294,26 @@ class Segmenter(Protocol):
         """Return a copy of the state, in host memory."""
 
 
+class Refiner(Protocol):
+    """The regions of a halved image, whose means stay fixed while their borders gain detail."""
+
+    def labels(self) -> Array:
+        """Return a copy of the labels."""
+
+    def refine(
+        self,
+        colors: Array,
+        inside: Array | None,
+        shifts: tuple[int, ...],
+        gains: Array,
+        weights: MergeWeights,
+    ) -> None:
+        """Go to the image that was `halved` with these shifts, and move each border pixel once.
+
+        `gains` turn the three colours into features. A mask may cut a region into pieces.
+        """
+
+
 class Merger(Protocol):
     """The regions of the method `merge`. Each is one piece, and none ever vanishes in a sweep."""
 
@@ -297,6 +332,9 @@ class Merger(Protocol):
 
     def sweep(self, times: int) -> None:
         """Move border pixels, forwards and backwards in turn."""
+
+    def refiner(self) -> Refiner:
+        """Return the regions as they are, to be brought to a larger size of the image."""
 
 
 class GuidedMerger(Merger, Protocol):
@@ -347,7 +385,7 @@ class Backend(Protocol):
     def transform(self, values: Array, steps: Transform) -> Array:
         """Return the output of every value."""
 
-    def fused(self, work: Rows | Planes) -> tuple[Array, ...] | None:
+    def fused(self, work: FusedWork) -> tuple[Array, ...] | None:
         """Return output, mean and variance from one kernel, or None if separate steps win."""
 
     def segmenter(self, colors: Array, labels: Array, count: int, priors: Priors) -> Segmenter:
@@ -418,6 +456,14 @@ class HostBackend(Backend, Hashable, Protocol):
 
     def merger(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> Merger:
         """Start from four features a pixel or voxel, and int32 labels in one piece each, or -1."""
+
+    def halved(
+        self, colors: Array, inside: Array | None, shifts: tuple[int, ...]
+    ) -> tuple[Array, Array | None]:
+        """Halve quantized colours and their mask along each axis whose shift is 1.
+
+        A new pixel has the mean of its pixels that are inside, and is inside if any of them is.
+        """
 
     def guided_merger(
         self, features: Array, labels: Array, count: int, weights: MergeWeights, guidance: Guidance

@@ -7,19 +7,20 @@ import numpy as np
 
 from normscope.arrays.on_gpu import is_on_gpu, to_host
 from normscope.formats import Array
-from normscope.kernels.protocol import FusedSettings, Planes, Rows
+from normscope.kernels.protocol import Columns, FusedSettings, FusedWork, Planes, Rows
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import has_kernel_details
 
 _LONGEST_ROW, _LEAST_PLANE = 1 << 17, 128
+_FEWEST_IN_MATRIX = 256
 _UNLESS_GIVEN = 1.0, -0.0, 0.0, 0.0
 """A weight, bias, mean and variance that change no bit."""
 
 
 @np.errstate(over="ignore")
-def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
+def as_fused(pipeline: Pipeline) -> FusedWork | None:
     """Return the problem as the work of a fused kernel, or None if there is none for it."""
     problem, settings, sets = pipeline.problem, pipeline.settings, pipeline.sets
     operator = problem.operator
@@ -45,7 +46,10 @@ def as_fused(pipeline: Pipeline) -> Rows | Planes | None:
     rows = None if is_given else _as_rows(recipe, problem.values, sets, *parameters[:2])
     if rows or is_on_gpu(problem.values):
         return rows
-    return _as_planes(recipe, problem.values, None if is_given else sets.axes, parameters)
+    columns = None if is_given else _as_columns(recipe, problem.values, sets, *parameters[:2])
+    return columns or _as_planes(
+        recipe, problem.values, None if is_given else sets.axes, parameters
+    )
 
 
 def _as_rows(
@@ -61,6 +65,27 @@ def _as_rows(
         p if p is None else p.astype(np.float32, copy=False).reshape(-1) for p in parameters
     )
     return Rows(recipe, values.reshape(-1, sets.n), weight, bias)
+
+
+def _as_columns(
+    recipe: FusedSettings, values: Array, sets: AxisSets, *parameters: Array | None
+) -> Columns | None:
+    """Return a problem as columns, if its summed axes lie together before others.
+
+    No parameter may vary along the summed axes.
+    """
+    first, last, shape = sets.axes[0], sets.axes[-1], sets.split_shape
+    width = math.prod(shape[last + 1 :])
+    is_together = math.prod(shape[first : last + 1]) == sets.n
+    if not (is_together and width > 1 and sets.n * width >= _FEWEST_IN_MATRIX):
+        return None
+    if any(p is not None and math.prod(p.shape[first : last + 1]) > 1 for p in parameters):
+        return None
+    weight, bias = (
+        p if p is None else np.broadcast_to(to_host(p), sets.shape).reshape(-1, width)
+        for p in parameters
+    )
+    return Columns(recipe, values.reshape(-1, sets.n, width), weight, bias)
 
 
 def _can_narrow(parameter: Array) -> bool:

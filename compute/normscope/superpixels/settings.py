@@ -138,6 +138,14 @@ class Superpixels(CheckedSettings):
         label="Texture",
         help="Higher parts rough areas from smooth ones of the same colour.",
     )
+    halving: bool = setting(
+        False,
+        advanced=True,
+        applies=_is_merge,
+        label="Halve the image first",
+        help="Finds the superpixels on a smaller image, and then their borders at full size. That "
+        "is four or more times as fast, but may lose things of a pixel or two.",
+    )
     channels: Literal["auto", "srgb", "bands"] = setting(
         "auto",
         advanced=True,

@@ -85,6 +85,7 @@ def _fused() -> None:
     x = np.ones((2, 2, small.MOST_VALUES), np.float32)
     normalize(x, backend="cpu")
     normalize(x.reshape(-1, 8), backend="cpu")
+    normalize(x.reshape(-1, 8), Normalization(axes=(0,)), backend="cpu")
     normalize(x, Normalization(axes=(0, 2)), backend="cpu")
     normalize(x, Normalization(operator="running"), mean=0, var=1, backend="cpu")
 
@@ -100,8 +101,14 @@ def _bass() -> None:
     cpu_backend().pieces(noise[..., 0])
 
 
+def _merge_in_all_ways(shape: tuple[int, ...]) -> None:
+    image, settings = np.zeros(shape, np.uint8), Superpixels(method="merge", count=2, halving=True)
+    for mask in None, np.indices(shape)[0] > 0:
+        segment(image, settings, mask=mask, channel_axis=None)
+
+
 def _merge() -> None:
-    segment(np.zeros((9, 9), np.uint8), Superpixels(method="merge", count=2))
+    _merge_in_all_ways((18, 18))
 
 
 def _guides() -> None:
@@ -117,7 +124,7 @@ def _guides() -> None:
 
 
 def _volumes() -> None:
-    segment(np.zeros((9, 9, 9), np.uint8), Superpixels(method="merge", count=2), channel_axis=None)
+    _merge_in_all_ways((12, 12, 12))
 
 
 _GROUPS: dict[str, Callable[[], None]] = {

@@ -124,6 +124,28 @@ def test_fused_batch_instance_and_group_norms_equal_the_twin(seed, many_threads)
     )
 
 
+@pytest.mark.parametrize("seed", range(60))
+def test_fused_columns_equal_the_twin(seed, many_threads):
+    rng = np.random.default_rng(seed)
+    width = pick(rng, [2, 3, 31, 32, 50, 1024, 1025, 2100])
+    n = pick(rng, [5, 32, 170] if width > 50 else [130, 1024, 2500])
+    x = rng.normal(1, 2, (pick(rng, [1, 3]), n, width)) * pick(rng, [1e-41, 1e-21, 1, 1, 1e19])
+    x[0, :, 0] = pick(rng, [-0.0, np.inf, 7])
+    x = x.astype(np.float32)
+    settings = ns.Normalization(
+        operator=pick(rng, [row.name for row in FUSED if not row.takes_moments]),
+        axes=pick(rng, [(1,), (0, 1)]),
+        ddof=pick(rng, [0, 1]),
+        block=pick(rng, [0, 32, 1024]),
+        activation=pick(rng, ["none", "brelu"]),
+    )
+    given = {name: rng.normal(size=width) for name in ("weight", "bias") if rng.random() < 0.5}
+    many_threads(1 + seed % 3)
+    assert_same_result(
+        ns.normalize(x, settings, **given), reference.normalize(Problem.of(x, settings, **given))
+    )
+
+
 @pytest.mark.parametrize("seed", range(150))
 def test_narrow_formats_beside_fp32_are_rounded_only_once(seed):
     rng = np.random.default_rng(seed)

@@ -122,7 +122,7 @@ def test_the_graph_of_a_case_that_can_be_counted():
 def test_bands_give_whole_pieces_and_the_same_labels_on_any_threads(
     shape, many_threads, monkeypatch
 ):
-    monkeypatch.setattr("normscope.kernels.cpu.merge.merger._LEAST_BAND", 1000)
+    monkeypatch.setattr("normscope.kernels.cpu.merge.sweeps._LEAST_BAND", 1000)
     noise, found = np.random.default_rng(0).normal(size=shape), []
     for threads in 1, 2, 4:
         many_threads(threads)

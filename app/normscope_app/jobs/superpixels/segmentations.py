@@ -15,6 +15,7 @@ from normscope.kernels.protocol import Backend
 from normscope.running.memo import Memo
 from normscope.superpixels.images.photo import Photo
 from normscope.superpixels.methods.count_search import bass_steps
+from normscope.superpixels.methods.halving import Halving, merging_of
 from normscope.superpixels.methods.merging import Merging, wanted_count
 from normscope.superpixels.methods.run import (
     PreviewBudget,
@@ -86,7 +87,7 @@ class Segmentations:
 
     def __init__(self, context: JobContext) -> None:
         self._context = context
-        self._mergings: Memo[Merging] = Memo(3)
+        self._mergings: Memo[Merging | Halving] = Memo(3)
         self._underway: Memo[_PartialRun] = Memo(3)
         self._preview: Memo[Segmentation] = Memo()
         self._replay: Memo[Run] = Memo()
@@ -103,7 +104,8 @@ class Segmentations:
         settings = state.settings.superpixels
         runs: float = 1 if settings.count is None else 3
         if settings.method == "merge":
-            runs = 0.25 if self._merging(self.photo(state), settings).has_stops else 1
+            merging = self._merging(self.photo(state), settings)
+            runs = 0.25 if isinstance(merging, Halving) or merging.has_stops else 1
         is_large = math.prod(self.photo(state).shape) * runs > _QUICK_PIXELS
         return is_large and not self._work(state).finished
 
@@ -190,10 +192,10 @@ class Segmentations:
             case _:
                 assert_never(settings.method)
 
-    def _merging(self, photo: Photo, settings: Superpixels) -> Merging:
+    def _merging(self, photo: Photo, settings: Superpixels) -> Merging | Halving:
         """Return the run of `merge` on a photo. Its stops are kept while only the count moves."""
         priors = replace(settings, count=None, side=Superpixels.side)
-        return self._mergings((photo, priors), lambda: Merging(photo, priors, keep_stops=True))
+        return self._mergings((photo, priors), lambda: merging_of(photo, priors, keep_stops=True))
 
     def _step(self, work: _PartialRun) -> float:
         """Go on by one step, and return how far the work is. A run that fails is forgotten."""

@@ -5,6 +5,7 @@ import numpy as np
 from normscope.formats import Array, StageFormats
 from normscope.kernels.cpu import (
     agreement,
+    columns,
     comparison,
     convolution,
     painting,
@@ -21,8 +22,9 @@ from normscope.kernels.cpu.bass import start
 from normscope.kernels.cpu.bass.segmenter import CpuSegmenter
 from normscope.kernels.cpu.merge.guided_merger import CpuGuidedMerger
 from normscope.kernels.cpu.merge.merger import CpuMerger
+from normscope.kernels.cpu.merge.scales import halved
 from normscope.kernels.cpu.merge.voxel_sums import voxel_sums
-from normscope.kernels.protocol import Planes, Rows, Transform
+from normscope.kernels.protocol import Columns, FusedWork, Planes, Rows, Transform
 from normscope.kernels.threads import describe_threads
 
 
@@ -40,6 +42,7 @@ class CpuBackend:
     guided_merger = staticmethod(CpuGuidedMerger)
     convolve = staticmethod(convolution.convolve)
     weight_gradients = staticmethod(convolution.weight_gradients)
+    halved = staticmethod(halved)
     pieces = staticmethod(regions.pieces)
     voxel_sums = staticmethod(voxel_sums)
     small_kernel = staticmethod(small.small_kernel)
@@ -64,5 +67,11 @@ class CpuBackend:
         low, high = loaded.min(axes, keepdims=True), loaded.max(axes, keepdims=True)
         return low.astype(np.float64), high.astype(np.float64)
 
-    def fused(self, work: Rows | Planes) -> tuple[Array, ...] | None:
-        return rows.normalize(work) if isinstance(work, Rows) else planes.normalize(work)
+    def fused(self, work: FusedWork) -> tuple[Array, ...] | None:
+        match work:
+            case Rows():
+                return rows.normalize(work)
+            case Planes():
+                return planes.normalize(work)
+            case Columns():
+                return columns.normalize(work)

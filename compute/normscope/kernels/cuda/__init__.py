@@ -11,7 +11,7 @@ from normscope.kernels.addressing import Dimension, broadcast_strides, joined_ax
 from normscope.kernels.cuda.device import Device, DeviceArray
 from normscope.kernels.cuda.segmenter import BufferPool, CudaSegmenter
 from normscope.kernels.curves import ERFC_SERIES, EXP_SERIES
-from normscope.kernels.protocol import Planes, Priors, Rows, Segmenter, Summation, Transform
+from normscope.kernels.protocol import FusedWork, Priors, Rows, Segmenter, Summation, Transform
 from normscope.kernels.rules import rules_for
 
 _TOTAL, _SQUARES, _FUSED_SQUARES, _WELFORD, _EXTREMES = range(5)
@@ -82,10 +82,12 @@ class CudaBackend:
         )
         return out
 
-    def fused(self, work: Rows | Planes) -> tuple[DeviceArray, ...] | None:
+    def fused(self, work: FusedWork) -> tuple[DeviceArray, ...] | None:
+        if not isinstance(work, Rows):
+            return None
         norm, rows, (count, n) = work.recipe, work.values, work.values.shape
         pieces = _blocks(n, _PIECE)
-        if isinstance(work, Planes) or pieces > _MOST_PIECES or norm.block != min(_PIECE, n):
+        if pieces > _MOST_PIECES or norm.block != min(_PIECE, n):
             return None
         rows_in_block = max(1, _THREADS // _WARP // pieces)
         results = [

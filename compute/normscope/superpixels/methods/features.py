@@ -8,7 +8,7 @@ from normscope.kernels.protocol import COLOR_UNIT
 from normscope.kernels.threads import run_each
 from normscope.superpixels.images.color import LEAST_SPREAD, USUAL_SPREAD, mean_and_variance
 
-_COLOR_GAIN = 1.2
+COLOR_WEIGHTS = 1.0, 1.2, 1.2
 _BLUR = 3, 3, 5
 """Boxes of these widths make nearly a Gaussian with a deviation of 1.8."""
 _REACH = sum(width // 2 for width in (3, *_BLUR))
@@ -21,18 +21,22 @@ _LEAST_NOISY, _LEAST_SHARE = 0.2, 0.01
 """A volume has no noise if fewer of its steps are nonzero; and less smoothing is skipped."""
 
 
-def features_of(colors: Array, inside: Array | None, texture: float) -> Array:
+def color_gain(colors: Array, inside: Array | None) -> float:
+    """Return the factor that brings an image's quantized colours to the usual spread."""
+    unit = COLOR_UNIT / 100
+    spread = np.sqrt(mean_and_variance(colors, inside)[1]) / unit
+    return float(USUAL_SPREAD / max(LEAST_SPREAD, spread) / unit)
+
+
+def features_of(
+    colors: Array, inside: Array | None, texture: float, gain: float | None = None
+) -> Array:
     """Return four int16 a pixel: L, a and b at the usual spread, and the roughness of L.
 
-    In a volume, roughness is measured within each slice.
+    In a volume, roughness is measured within each slice. `gain` is the `color_gain`, if known.
     """
-    unit = COLOR_UNIT / 100
-    gain = float(
-        USUAL_SPREAD
-        / max(LEAST_SPREAD, np.sqrt(mean_and_variance(colors, inside)[1]) / unit)
-        / unit
-    )
-    gains = gain, gain * _COLOR_GAIN, gain * _COLOR_GAIN, texture
+    gain = gain or color_gain(colors, inside)
+    gains = *(gain * each for each in COLOR_WEIGHTS), texture
     features = np.empty((*colors.shape[:-1], 4), np.int16)
     slabs, reach = _slabs(colors), _REACH if colors.ndim == 3 else 0
 

@@ -43,7 +43,8 @@ class ReferenceMerger:
     def __init__(self, features: Array, labels: Array, count: int, weights: MergeWeights) -> None:
         places = np.moveaxis(np.indices(labels.shape)[::-1], 0, -1) * weights.steps
         self._values = np.concatenate([features / FEATURE_UNIT, places], axis=-1)
-        self._labels, self._weights = labels.copy(), weights
+        self._labels = labels.copy()
+        self._weights = weights
 
     @property
     def count(self) -> int:
@@ -80,6 +81,23 @@ class ReferenceMerger:
                     self._labels[place] = best
                     self._wake(waiting, place)
                 waiting[place] = False
+
+    def refined(self, features: Array, shifts: tuple[int, ...], weights: MergeWeights) -> Array:
+        """Return the labels that a `Refiner` gives at the next larger size, without a mask."""
+        coarse = np.indices(features.shape[:-1]).T >> shifts
+        larger = ReferenceMerger(features, self._labels[*coarse.T], self.count, weights)
+        halved = np.array(shifts[::-1])
+        models = [self._model_of(self._labels == label) for label in range(self.count)]
+        for model in models:
+            centre = model.mean[4:] / self._weights.steps
+            model.mean[4:] = (centre + halved * (centre + 0.5)) * weights.steps
+            model.mean[3] = 0
+        start = larger.labels()
+        for place in np.ndindex(start.shape):
+            sides = np.abs(np.indices(start.shape).T - place).sum(axis=-1).T == 1
+            if (start[sides] != start[place]).any():
+                larger._labels[place] = larger._best(models, place)
+        return larger.labels()
 
     def _wake(self, waiting: Array, place: Place) -> None:
         """Mark the pixels whose choice this one bears on: its ring, or a voxel's six neighbours."""

@@ -84,33 +84,51 @@ class Merging:
             yield done / (len(stops) + 1)
         regions.join(count)
         regions.sweep(_LAST_SWEEPS)
-        statistics = statistics_of(self._photo.colors, labels := regions.labels(), regions.count)
-        yield Segments(labels, statistics, replace(self._priors, count=wanted))
-
-    def _tiling(self, side: int) -> tuple[Array, int]:
-        photo = self._photo
-        return starting_tiling(photo.shape, side, "square", photo.inside, photo.steps)
+        yield segments_of(
+            self._photo, regions.labels(), regions.count, replace(self._priors, count=wanted)
+        )
 
     def _cell_count(self, side: int) -> int:
-        if self._photo.inside is None:
-            return math.prod(cells_along(self._photo.shape, side, self._photo.steps))
         if side not in self._cells:
-            self._cells[side] = self._tiling(side)[1]
+            self._cells[side] = cell_count(self._photo, side)
         return self._cells[side]
 
     def _start(self, side: int) -> Merger:
-        photo, priors = self._photo, self._priors
-        if photo.guidance:
-            return guided_merger(
-                photo.colors, photo.inside, photo.guidance, priors, self._tiling(side)
-            )
-        features = features_of(photo.colors, photo.inside, priors.texture)
-        weights = MergeWeights(priors.smoothness, priors.compactness, photo.steps[::-1])
-        if photo.is_volume:
-            noise = reduce_noise(features, photo.inside)
-            weights = weights._replace(
-                smoothness=VOLUME_SMOOTHNESS * priors.smoothness,
-                compactness=VOLUME_COMPACTNESS * priors.compactness,
-                face_price=(FACE_PRICE + NOISE_PRICE * noise) * priors.smoothness,
-            )
-        return cpu_backend().merger(features, *self._tiling(side), weights)
+        return merger_of(self._photo, self._priors, starting_cells(self._photo, side))
+
+
+def starting_cells(photo: Photo, side: int) -> tuple[Array, int]:
+    return starting_tiling(photo.shape, side, "square", photo.inside, photo.steps)
+
+
+def cell_count(photo: Photo, side: int) -> int:
+    if photo.inside is None:
+        return math.prod(cells_along(photo.shape, side, photo.steps))
+    return starting_cells(photo, side)[1]
+
+
+def weights_of(photo: Photo, priors: Superpixels, noise: float = 0.0) -> MergeWeights:
+    """Return the prices on an image, or on a volume whose noise has this variance."""
+    if not photo.is_volume:
+        return MergeWeights(priors.smoothness, priors.compactness, photo.steps[::-1])
+    return MergeWeights(
+        VOLUME_SMOOTHNESS * priors.smoothness,
+        VOLUME_COMPACTNESS * priors.compactness,
+        photo.steps[::-1],
+        (FACE_PRICE + NOISE_PRICE * noise) * priors.smoothness,
+    )
+
+
+def merger_of(
+    photo: Photo, priors: Superpixels, cells: tuple[Array, int], gain: float | None = None
+) -> Merger:
+    """Start from some labels and their number. `gain` is the `color_gain`, if it is known."""
+    if photo.guidance:
+        return guided_merger(photo.colors, photo.inside, photo.guidance, priors, cells)
+    features = features_of(photo.colors, photo.inside, priors.texture, gain)
+    noise = reduce_noise(features, photo.inside) if photo.is_volume else 0.0
+    return cpu_backend().merger(features, *cells, weights_of(photo, priors, noise))
+
+
+def segments_of(photo: Photo, labels: Array, count: int, settings: Superpixels) -> Segments:
+    return Segments(labels, statistics_of(photo.colors, labels, count), settings)

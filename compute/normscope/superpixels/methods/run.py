@@ -27,12 +27,14 @@ from normscope.superpixels.methods.count_search import (
     bass_steps,
     first_guess,
 )
-from normscope.superpixels.methods.merging import Merging, wanted_count
+from normscope.superpixels.methods.halving import halvings, merging_of
+from normscope.superpixels.methods.merging import wanted_count
 from normscope.superpixels.methods.schedule import rounds_of
 from normscope.superpixels.methods.segments import Segments
 from normscope.superpixels.settings import Superpixels
 
 _FEWEST_FOR_GPU = 1 << 16
+_GAIN_OF_HALVING = 6
 
 
 class PreviewBudget(NamedTuple):
@@ -151,7 +153,7 @@ def segment_on(photo: Photo, settings: Superpixels, backend: Backend) -> Segment
         case "bass":
             steps = bass_steps(photo, settings, backend, in_one_go=True)
         case "merge":
-            steps = Merging(photo, settings).steps(wanted_count(photo, settings))
+            steps = merging_of(photo, settings).steps(wanted_count(photo, settings))
         case _:
             assert_never(settings.method)
     return next(step for step in steps if isinstance(step, Segments))
@@ -160,14 +162,27 @@ def segment_on(photo: Photo, settings: Superpixels, backend: Backend) -> Segment
 def preview(
     photo: Photo, settings: Superpixels, backend: Backend, effort: PreviewBudget
 ) -> tuple[Segments, int]:
-    """Return a rough result from every n-th pixel, and that n. BASS takes only a few rounds."""
-    stride = math.ceil((math.prod(photo.shape) / effort.pixels) ** (1 / len(photo.shape)))
-    while math.prod(length // stride or 1 for length in photo.shape) > effort.pixels:
-        stride += 1  # An axis that is shorter than the stride cannot be thinned by as much.
+    """Return a rough result from every n-th pixel, and that n.
+
+    BASS takes only a few rounds. `merge` halves the image, and so can afford more of its pixels.
+    """
+    stride = _stride_for(photo, effort.pixels)
     if settings.method == "bass":
         whole = first_guess(photo.pixels, settings)
         rounds = min(rounds_of(whole), effort.rounds)
         small = replace(whole, side=allowed_side(whole.side / stride), rounds=rounds)
     else:
-        small = replace(settings, count=wanted_count(photo, settings))
+        count = wanted_count(photo, settings)
+        small = replace(settings, count=count, halving=True)
+        finer = _stride_for(photo, _GAIN_OF_HALVING * effort.pixels)
+        if not photo.guidance and halvings(photo.thinned(finer), count):
+            stride = finer
     return segment_on(photo.thinned(stride), small, backend), stride
+
+
+def _stride_for(photo: Photo, pixels: int) -> int:
+    """Return the least n for which every n-th pixel of an image makes no more than so many."""
+    stride = math.ceil((math.prod(photo.shape) / pixels) ** (1 / len(photo.shape)))
+    while math.prod(length // stride or 1 for length in photo.shape) > pixels:
+        stride += 1  # An axis that is shorter than the stride cannot be thinned by as much.
+    return stride

@@ -9,14 +9,20 @@ from normscope.kernels.threads import run_chunks
 
 
 @inline
-def _compressed(linear: tuple[int, int, int], weights: Array, curve: Array) -> int:
+def _compressed(linear: tuple[int, int, int], weights: tuple[int, ...], curve: Array) -> int:
     mixed = weights[0] * linear[0] + weights[1] * linear[1] + weights[2] * linear[2]
     return curve[uintp(min(65535, (mixed + 8192) >> 14))]
 
 
 @kernel
 def _to_lab(
-    srgb: Array, linear: Array, matrix: Array, curve: Array, out: Array, first: int, last: int
+    srgb: Array,
+    linear: Array,
+    matrix: tuple[tuple[int, ...], ...],
+    curve: Array,
+    out: Array,
+    first: int,
+    last: int,
 ) -> None:
     for pixel in range(uintp(first), uintp(last)):
         light = linear[srgb[pixel, 0]], linear[srgb[pixel, 1]], linear[srgb[pixel, 2]]
@@ -32,7 +38,8 @@ def to_lab(srgb: Array, linear: Array, matrix: Array, curve: Array) -> Array:
     """Implement `HostBackend.to_lab`."""
     out = np.empty(srgb.shape, np.int16)
     pixels = read_only(np.ascontiguousarray(srgb).reshape(-1, 3))
-    arguments = pixels, linear, matrix, curve, out.reshape(-1, 3)
+    rows = tuple(map(tuple, matrix.tolist()))  # An array would be read again after each store.
+    arguments = pixels, linear, rows, curve, out.reshape(-1, 3)
     run_chunks(lambda first, last: _to_lab(*arguments, first, last), len(pixels), 3)
     return out
 

@@ -9,14 +9,11 @@ import numpy as np
 from normscope.formats import Array
 from normscope.kernels.cpu import regions
 from normscope.kernels.cpu.merge import joining, region_models, region_sums, sweeps
+from normscope.kernels.cpu.merge.refiner import CpuRefiner
 from normscope.kernels.merge_model import CENTRE, PASS_OVERSHOOT, MergeWeights
 from normscope.kernels.threads import run_chunks, run_each, threads_worth
 from normscope.running.cancelling import check_cancelled
 
-_MARGINS = {2: ((1, 2), (1, 1)), 3: ((1, 1),) * 3}
-"""The outside pixels around the labels. An image's rings are read four labels at a time."""
-_MOST_BANDS, _LEAST_BAND = 4, 1 << 18
-"""Bands are few, since each thread needs sums of its own, and have at least so many pixels."""
 _JITTER = np.float32(0.01)
 ROW_COST = 8
 """The work on one region or border, as a number of values."""
@@ -33,7 +30,7 @@ class CpuMerger:
         weights: MergeWeights,
         maps: Array | None = None,
     ) -> None:
-        margin = _MARGINS[labels.ndim]
+        margin = sweeps.MARGINS[labels.ndim]
         self._inner = tuple(slice(before, -after) for before, after in margin)
         self._labels = np.pad(labels, margin, constant_values=-1)
         self._features = _padded(features, margin)
@@ -41,9 +38,7 @@ class CpuMerger:
         self._weights = weights
         self._sums = self._empty_sums(count)
         region_sums.add_up(self._labels, self._features, self._maps, self._sums)
-        rows = len(labels)
-        bands = min(_MOST_BANDS, self._labels.size // _LEAST_BAND, rows // 8) // 2 * 2 or 1
-        self._seams = [(rows + 1) * band // bands for band in range(bands + 1)]
+        self._seams = sweeps.seams_of(self._labels)
 
     @property
     def count(self) -> int:
@@ -76,6 +71,9 @@ class CpuMerger:
         for number in range(times):
             self._sweep_bands(grid, self._fitted_models(), sums, backwards=number % 2 == 1)
 
+    def refiner(self) -> CpuRefiner:
+        return CpuRefiner(self._labels[self._inner], self._fitted_models())
+
     def _empty_sums(self, count: int) -> Array:
         return np.zeros((count, CENTRE + self._labels.ndim))
 
@@ -92,7 +90,6 @@ class CpuMerger:
     ) -> None:
         """Sweep bands of rows at once, and then the single rows that keep them apart.
 
-        The bands depend on the shape alone, so that any number of threads gives the same labels.
         `sums` has the regions' own, and a table of changes for each further thread.
         """
         waiting = iter(list(itertools.pairwise(self._seams)))

@@ -20,6 +20,7 @@ from normscope.kernels.merge_model import (
     SPREAD,
 )
 
+Features = Array | tuple[float, ...]
 _LIGHT_WEIGHT, _CONSTANT, _VARIANCE, MODEL_CENTRE = 4, 5, 6, 7
 """A region's model is its four mean features and then these. The centre has x, y and any z."""
 _MODEL_EMBEDDING, GUIDED_MODEL = MODEL_CENTRE + 2, MODEL_CENTRE + 6
@@ -70,7 +71,7 @@ def embedding_misfit(model: Array, maps: Array) -> float:
 
 
 @inline
-def misfit(model: Array, features: Array) -> float:
+def misfit(model: Array, features: Features) -> float:
     light, a = float32(features[0]) - model[0], float32(features[1]) - model[1]
     b, texture = float32(features[2]) - model[2], float32(features[3]) - model[3]
     color = (model[_LIGHT_WEIGHT] * (light * light) + texture * texture) + (a * a + b * b)

@@ -17,12 +17,16 @@ from normscope.kernels.bass_model import RING
 from normscope.kernels.cpu.bass.masks import face_pattern, ring_pattern
 from normscope.kernels.cpu.jit import inline, kernel
 from normscope.kernels.cpu.merge.connectivity import voxel_may_leave
-from normscope.kernels.cpu.merge.region_models import embedding_misfit, misfit, pull
+from normscope.kernels.cpu.merge.region_models import Features, embedding_misfit, misfit, pull
 from normscope.kernels.cpu.merge.region_sums import add_maps, add_pixel
 from normscope.kernels.guide_model import BOND, BOND_PER_LOGIT, CORNER_BOND, LOGIT_UNIT, LOGITS
 from normscope.kernels.merge_model import FEATURE_UNIT, MAY_LEAVE, SUPPORT, MergeWeights
 from normscope.kernels.threads import run_chunks
 
+MARGINS = {2: ((1, 2), (1, 1)), 3: ((1, 1),) * 3}
+"""The outside pixels around the labels. An image's rings are read four labels at a time."""
+_MOST_BANDS, _LEAST_BAND = 4, 1 << 18
+"""Bands are few, since each thread needs sums of its own, and have at least so many pixels."""
 _MAY_LEAVE = np.array(MAY_LEAVE)
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _BONDS = _BITS @ np.tile([BOND, CORNER_BOND], 4)
@@ -50,6 +54,16 @@ class Grid(NamedTuple):
     rewards: Array
     next_rival: Array
     bond: np.float32
+
+
+def seams_of(labels: Array) -> list[int]:
+    """Return the rows or slices around the bands that threads may sweep at once.
+
+    The bands depend on the shape alone, so that any number of threads gives the same labels.
+    """
+    rows = len(labels) - sum(MARGINS[labels.ndim][0])
+    bands = min(_MOST_BANDS, labels.size // _LEAST_BAND, rows // 8) // 2 * 2 or 1
+    return [(rows + 1) * band // bands for band in range(bands + 1)]
 
 
 def grid_of(labels: Array, features: Array, weights: MergeWeights, is_guided: bool) -> Grid:
@@ -93,9 +107,11 @@ def _pattern(grid: Grid, pixel: int, label: int) -> int:
 
 
 @inline
-def _cost(grid: Grid, maps: Array | None, model: Array, pixel: int, pattern: int) -> float:
+def _cost(
+    grid: Grid, maps: Array | None, model: Array, features: Features, pixel: int, pattern: int
+) -> float:
     """Return what a pixel pays for a label, which this pattern of its neighbours has."""
-    cost = misfit(model, grid.features[uintp(pixel)]) - grid.rewards[pattern]
+    cost = misfit(model, features) - grid.rewards[pattern]
     if maps is not None:
         own, above, left = (
             maps[uintp(pixel)],
@@ -109,8 +125,13 @@ def _cost(grid: Grid, maps: Array | None, model: Array, pixel: int, pattern: int
 
 
 @inline
-def _best_label(
-    grid: Grid, maps: Array | None, models: Array, pixel: int, place: tuple[int, ...]
+def best_label(
+    grid: Grid,
+    maps: Array | None,
+    models: Array,
+    features: Features,
+    pixel: int,
+    place: tuple[int, ...],
 ) -> int:
     """Return the label that fits a pixel best, among those that leave its region in one piece.
 
@@ -121,14 +142,14 @@ def _best_label(
     if label < 0 or (is_flat and not _MAY_LEAVE[seen]):
         return label
     best, own = label, models[uintp(label)]
-    lowest = _cost(grid, maps, own, pixel, seen)
+    lowest = _cost(grid, maps, own, features, pixel, seen)
     while grid.next_rival[seen]:
         rival = grid.labels[uintp(pixel + grid.next_rival[seen])]
         pattern = _pattern(grid, pixel, rival)
         seen |= pattern
         if rival >= 0:
             other = models[uintp(rival)]
-            cost = _cost(grid, maps, other, pixel, pattern)
+            cost = _cost(grid, maps, other, features, pixel, pattern)
             cost += pull(own, other, place, grid.steps)
             best = rival if cost < lowest else best
             lowest = min(cost, lowest)
@@ -173,7 +194,7 @@ def sweep(
             x = width - 1 - column if backwards else column
             pixel = row * width + x
             if grid.waiting[uintp(pixel)]:
-                best = _best_label(grid, maps, models, pixel, (x, y, z))
+                best = best_label(grid, maps, models, grid.features[uintp(pixel)], pixel, (x, y, z))
                 if best != grid.labels[uintp(pixel)]:
                     _move(grid, maps, sums, pixel, (x, y, z), best)
                 grid.waiting[uintp(pixel)] = 0
