@@ -181,6 +181,18 @@ SMALL_ROOM = 64
 SmallKernel = Callable[[Array], None]
 
 
+class PreparedRows(NamedTuple):
+    """A fused kernel with arrays of its own: fill in the first three, `run`, and read the rest."""
+
+    run: Callable[[], None]
+    values: Array
+    weight: Array
+    bias: Array
+    output: Array
+    mean: Array
+    variance: Array
+
+
 class Difference(NamedTuple):
     """An output minus what it should be; for each set, the largest true value and error."""
 
@@ -403,6 +415,9 @@ class HostBackend(Backend, Hashable, Protocol):
 
         Term t of set s lies at `t * sets + s` of a row.
         """
+
+    def small_rows(self, work: Rows) -> PreparedRows | None:
+        """Prepare to do work of this kind and size many times on one thread, or return None."""
 
     def round_values(self, values: Array, number_format: Format) -> Array:
         """Return the nearest values of the format, as float64."""

@@ -80,13 +80,17 @@ def _kind(array: Any) -> Any:
 
 
 @lru_cache(256)
-def _plan_for(settings: Normalization, kinds: tuple[Any, ...]) -> small.SmallPlan | None:
+def _plan_for(
+    settings: Normalization, kinds: tuple[Any, ...]
+) -> small.SmallPlan | small.RowsPlan | None:
     """Return the plan for small arrays of these kinds.
 
     No check looks at values, so zeros stand in.
     """
     x, weight, bias = (kind and np.zeros(*kind) for kind in kinds)
-    return small.small_plan(Problem.of(x, settings, weight=weight, bias=bias))
+    problem = Problem.of(x, settings, weight=weight, bias=bias)
+    is_float32 = all(kind[1] == np.float32 for kind in kinds if kind)
+    return (is_float32 and small.rows_plan(problem)) or small.small_plan(problem)
 
 
 def suits_gpu(problem: Problem) -> bool:

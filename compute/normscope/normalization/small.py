@@ -12,10 +12,18 @@ import numpy as np
 
 from normscope.formats import Array, StageFormats
 from normscope.kernels import cpu_backend
-from normscope.kernels.protocol import SMALL_ROOM, HostBackend, SmallKernel, SmallRecipe, SmallRow
+from normscope.kernels.protocol import (
+    SMALL_ROOM,
+    HostBackend,
+    Rows,
+    SmallKernel,
+    SmallRecipe,
+    SmallRow,
+)
 from normscope.normalization.activations import ACTIVATIONS
+from normscope.normalization.fusion import as_fused
 from normscope.normalization.operators import OPERATORS
-from normscope.normalization.pipeline import activation_bounds
+from normscope.normalization.pipeline import Pipeline, activation_bounds
 from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization, has_kernel_details, prescaled_eps
@@ -59,6 +67,44 @@ class SmallPlan(NamedTuple):
             space.variance.astype(dtypes[2]),
             np.zeros(sets.result_shape, bool),
         )
+
+
+class RowsPlan(threading.local):
+    """How a small layer norm or RMS norm in plain fp32 is done, which is the commonest call.
+
+    Each thread gets arrays of its own, and views of them in the caller's shapes.
+    """
+
+    def __init__(self, backend: HostBackend, work: Rows, sets: AxisSets) -> None:
+        prepared = backend.small_rows(work)
+        assert prepared is not None
+        self._prepared = prepared._replace(
+            values=prepared.values.reshape(sets.tensor_shape),
+            output=prepared.output.reshape(sets.tensor_shape),
+            mean=prepared.mean.reshape(sets.result_shape),
+            variance=prepared.variance.reshape(sets.result_shape),
+        )
+        self._skipped = np.zeros(sets.result_shape, bool)
+
+    def run(self, x: Array, weight: Array | None, bias: Array | None) -> Normalized:
+        check_cancelled()
+        kernel, values, own_weight, own_bias, output, mean, variance = self._prepared
+        values[...] = x
+        if weight is not None:
+            own_weight[...] = weight.ravel()
+        if bias is not None:
+            own_bias[...] = bias.ravel()
+        kernel()
+        return Normalized(output.copy(), mean.copy(), variance.copy(), self._skipped.copy())
+
+
+def rows_plan(problem: Problem) -> RowsPlan | None:
+    """Return the plan for a small problem that the fused kernel for rows can do, or else None."""
+    backend = cpu_backend()
+    work = as_fused(Pipeline(problem, backend))
+    if isinstance(work, Rows) and isinstance(problem.sets, AxisSets) and backend.small_rows(work):
+        return RowsPlan(backend, work, problem.sets)
+    return None
 
 
 def small_plan(

@@ -55,6 +55,7 @@ def _sums() -> None:
 
 def _small() -> None:
     normalize(_X, backend="cpu")
+    normalize(_X, Normalization(axes=(0,)), backend="cpu")
 
 
 def _welford() -> None:

@@ -51,7 +51,7 @@ class NumpyBackend:
     def small_kernel(self, *_: object) -> None:
         """Return None, since the twins have no single kernel for small inputs."""
 
-    fused = small_kernel
+    fused = small_rows = small_kernel
 
     def round_values(self, values: Array, number_format: Format) -> Array:
         return number_format.round(values)

@@ -60,6 +60,24 @@ def test_the_kernel_for_small_tensors_equals_the_twin():
     assert planned > 100
 
 
+@pytest.mark.parametrize("shape", [(1,), (768,), (3, 5), (2, 3, 32), (70, 33), (2, 3000)])
+@pytest.mark.parametrize("operator", ["standardize", "rms"])
+def test_small_rows_in_fp32_equal_the_twin_on_every_thread(shape, operator):
+    settings = ns.Normalization(operator=operator, activation="relu")
+
+    def check(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.standard_normal(shape[::-1], np.float32).T
+        weight, bias = rng.standard_normal((2, shape[-1]), np.float32)
+        assert_same_result(
+            ns.normalize(x, settings, weight=weight, bias=bias),
+            reference.normalize(Problem.of(x, settings, weight=weight, bias=bias)),
+        )
+
+    with ThreadPoolExecutor(3) as callers:
+        assert len(list(callers.map(check, range(12)))) == 12
+
+
 def test_a_plan_serves_the_next_call_and_no_result_shares_its_memory():
     first = ns.normalize(X)
     kept = first.output.copy(), first.mean.copy()

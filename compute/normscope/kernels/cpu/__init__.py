@@ -24,6 +24,7 @@ from normscope.kernels.cpu.merge.guided_merger import CpuGuidedMerger
 from normscope.kernels.cpu.merge.merger import CpuMerger
 from normscope.kernels.cpu.merge.scales import halved
 from normscope.kernels.cpu.merge.voxel_sums import voxel_sums
+from normscope.kernels.cpu.small_rows import small_rows
 from normscope.kernels.protocol import Columns, FusedWork, Planes, Rows, Transform
 from normscope.kernels.threads import describe_threads
 
@@ -46,6 +47,7 @@ class CpuBackend:
     pieces = staticmethod(regions.pieces)
     voxel_sums = staticmethod(voxel_sums)
     small_kernel = staticmethod(small.small_kernel)
+    small_rows = staticmethod(small_rows)
     round_values = staticmethod(rounding.round_values)
     running_sums = staticmethod(running_sums.running_sums)
     compare = staticmethod(comparison.compare)

@@ -61,7 +61,7 @@ def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> 
 
 
 @kernel
-def _normalize_rows(
+def normalize_rows(
     work: Work, partials: PartialSums, out: Array, moments: Array, first: int, last: int
 ) -> None:
     together = max(1, min(WIDTH, _TOGETHER // out.shape[1]))
@@ -112,7 +112,8 @@ def _normalize_short_rows(
     fence()
 
 
-def _padded(parameter: Array | None) -> Array:
+def padded(parameter: Array | None) -> Array:
+    """Return a weight or a bias with room to read past its end, or an empty array for None."""
     if parameter is None:
         return np.empty(0, np.float32)
     padded = scratch(parameter.size, np.float32)
@@ -124,7 +125,7 @@ def normalize(work: Rows) -> tuple[Array, ...]:
     """Normalize rows, and return the output, the mean and the variance."""
     recipe, (count, n) = work.recipe, work.values.shape
     out, moments = aligned_like(work.values), np.zeros((2, count), np.float32)
-    is_short, parameters = n < WIDTH, (_padded(work.weight), _padded(work.bias))
+    is_short, parameters = n < WIDTH, (padded(work.weight), padded(work.bias))
     group = WIDTH if is_short else 1
     filled = Work(recipe, read_only(work.values), *parameters, is_streamed(out, group * n))
 
@@ -134,7 +135,7 @@ def normalize(work: Rows) -> tuple[Array, ...]:
             tile = scratch(WIDTH * WIDTH, np.float32)
             _normalize_short_rows(filled, partials, tile, out, moments, first, last)
         else:
-            _normalize_rows(filled, partials, out, moments, first, last)
+            normalize_rows(filled, partials, out, moments, first, last)
 
     run_chunks(task, -(-count // group), group * n)
     return out, moments[0], moments[1]
