@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 from PySide6.QtCore import QEventLoop, QTimer
@@ -12,6 +13,7 @@ from benchmarks.window import application, opened
 from normscope.training.run import TrainingRun
 from normscope.training.settings import TrainingSettings
 from normscope_app.gui.launch import settle
+from normscope_app.model.lessons import built_in_lessons
 
 _SECONDS, _SEEDS = 8, range(6)
 _CASES = {
@@ -46,6 +48,24 @@ def _played(precision: str) -> tuple[object, ...]:
         return precision, shown[-1] / seconds, len(shown) / seconds
 
 
+def _lesson(name: str) -> tuple[object, ...]:
+    """Time each step of a lesson until the window rests, and count the frames on the way."""
+    with opened("--lab", "training") as window:
+        lesson = built_in_lessons()[name]
+        shown = set()
+        window.presenter.shown.connect(lambda frame: shown.add(frame.steps))
+        turns = [partial(window.lessons.start, lesson)]
+        turns += [partial(window.lessons.turn, 1)] * (len(lesson.steps) - 1)
+        steps = []
+        for turn in turns:
+            shown.clear()
+            started = time.perf_counter()
+            turn()
+            settle(window)
+            steps.append((time.perf_counter() - started, len(shown)))
+        return name, steps[0][0], *max(steps)
+
+
 def _accuracies(fields: dict[str, float], steps: int, seed: int) -> list[float]:
     run = TrainingRun(TrainingSettings(**fields, seed=seed))
     for _ in range(steps):
@@ -65,6 +85,11 @@ def main() -> None:
         f"Four networks of 8 layers, playing on {application().platformName()}",
         "Precision | Steps a second | Frames a second",
         map(_played, ("fp32", "fp16")),
+    )
+    table(
+        "Lessons, until the window rests",
+        "Lesson | Seconds to open | The slowest step | Frames meanwhile",
+        map(_lesson, ("residual", "why-normalize")),
     )
     table("Percent right", "Change | No norm | Batch | Layer | RMS", _outcomes(_CASES))
     headings = "Residual blocks, 400 steps | No norm | Pre-norm | Post-norm"

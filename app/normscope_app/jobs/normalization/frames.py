@@ -45,8 +45,9 @@ from normscope_app.model.state import Levels, State
 
 _LEAST_ERROR = 1e-5
 """Errors below this share of the output's colour scale get no picture unless one is asked for."""
-_PAUSE, _PAUSE_A_VALUE = 0.05, 1e-9
-"""The seconds to wait between a preview and the exact frame, which would hold up a drag."""
+_PAUSE = 0.003
+_PAUSE_A_VALUE = 1.2e-9
+"""The seconds between a preview and the exact frame: about half of what that holds a drag up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -164,9 +165,8 @@ class _FrameMaker:
         yield from outcomes.prepare(state)
         if preview := self._preview(state, pixels):
             yield preview
-            yield Pause(
-                _PAUSE + _PAUSE_A_VALUE * self._context.inputs.preprocessed(state.spec).stored.size
-            )
+            size = self._context.inputs.preprocessed(state.spec).stored.size
+            yield Pause(_PAUSE + _PAUSE_A_VALUE * size)
         self._last = None
         current, behind = outcomes.current(state), None
         if pinned:
