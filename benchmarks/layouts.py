@@ -1,5 +1,6 @@
 """The cost of a value in shapes and data that kernels tend to handle badly."""
 
+import math
 from collections.abc import Iterator
 from functools import partial
 
@@ -22,6 +23,7 @@ CASES = {
     "Subnormal squares, 4096 x 768": ((4096, 768), (1,), 1e-20),
     "Subnormal values, 4096 x 768": ((4096, 768), (1,), 1e-40),
 }
+_MOST_VALUES = max(math.prod(shape) for shape, _, _ in CASES.values())
 
 
 def _by_torch(x: np.ndarray, axes: tuple[int, ...]) -> torch.Tensor:
@@ -33,18 +35,22 @@ def _by_torch(x: np.ndarray, axes: tuple[int, ...]) -> torch.Tensor:
 
 
 def _costs(precision: str) -> dict[tuple[str, str], float]:
-    """Return the nanoseconds a value for each case, ours and in fp32 PyTorch's too."""
-    rng = np.random.default_rng(0)
+    """Return the nanoseconds a value for each case, ours and in fp32 PyTorch's too.
+
+    The layouts are views of one array, because where memory lies changes a time by up to a third.
+    """
+    noise = np.random.default_rng(0).standard_normal(_MOST_VALUES, np.float32)
     rivals = {}
     for name, (shape, axes, size) in CASES.items():
         # The subnormals of fp16 lie around 1e-6, and the roots of those around 1e-3.
         scale = size if precision == "fp32" else size**0.15
-        x = (rng.standard_normal(shape) * scale).astype(np.float32)
+        values = noise if scale == 1 else noise * np.float32(scale)
+        x = values[: math.prod(shape)].reshape(shape)
         settings = ns.Normalization(axes=axes, precision=precision)
         rivals[name, "ours"] = partial(ns.normalize, x, settings, backend="cpu")
         if precision == "fp32":
             rivals[name, "torch"] = partial(_by_torch, x, axes)
-    return {key: 1e6 * ms / rivals[key].args[0].size for key, ms in race(rivals, 5).items()}
+    return {key: 1e6 * ms / rivals[key].args[0].size for key, ms in race(rivals, 15).items()}
 
 
 def _rows() -> Iterator[tuple[object, ...]]:

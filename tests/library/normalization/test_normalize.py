@@ -145,7 +145,7 @@ def test_fused_batch_instance_and_group_norms_equal_the_twin(seed, many_threads)
 @pytest.mark.parametrize("seed", range(60))
 def test_fused_columns_equal_the_twin(seed, many_threads):
     rng = np.random.default_rng(seed)
-    width = pick(rng, [2, 3, 31, 32, 50, 1024, 1025, 2100])
+    width = pick(rng, [2, 3, 31, 32, 50, 128, 129, 1024, 1025, 2100])
     n = pick(rng, [5, 32, 170] if width > 50 else [130, 1024, 2500])
     x = rng.normal(1, 2, (pick(rng, [1, 3]), n, width)) * pick(rng, [1e-41, 1e-21, 1, 1, 1e19])
     x[0, :, 0] = pick(rng, [-0.0, np.inf, 7])

@@ -25,9 +25,10 @@ from normscope.kernels.cpu.simd import WIDTH, Vector, convert, fence, load, pref
 from normscope.kernels.protocol import Columns, FusedSettings
 from normscope.kernels.threads import run_chunks
 
-_TOGETHER = 4
-"""So many stretches are added to the lanes in one visit."""
+_WIDEST_WHOLE = 128
 _WIDEST_STRIP = 1024
+_TOGETHER = 4
+"""So many terms of a strip are added to a lane in one visit."""
 _MEAN, _SCALE, _WEIGHT, _BIAS = range(4)
 
 
@@ -38,25 +39,56 @@ def _term(x: Vector, centres: Vector, squared: bool) -> Vector:
 
 
 @inline
-def _add_stretches(rows: Array, left: int, centres: Array, squared: bool, lanes: Array) -> None:
-    """Fill in the lanes' totals over the whole stretches of the strip that starts at `left`."""
+def _add_stretches(rows: Array, centres: Array, squared: bool, lanes: Array) -> None:
+    """Add whole stretches of narrow rows to the lanes."""
+    lane = place = 0
+    for i in range(0, rows.size, WIDTH):
+        prefetch(rows, i + AHEAD)
+        store(lanes, lane, load(lanes, lane) + _term(load(rows, i), load(centres, place), squared))
+        lane = 0 if lane + WIDTH == lanes.size else lane + WIDTH
+        place = _next_place(place, centres.size)
+
+
+@inline
+def _add_strip(rows: Array, left: int, centres: Array, squared: bool, lanes: Array) -> None:
+    """Add the strip that starts at `left` to the lanes. The rows are whole stretches."""
     width, strip = rows.shape[1], lanes.shape[1]
-    stretch, count = WIDTH * width, len(rows) // WIDTH
-    unbroken = lanes.size if strip == width else strip
-    ahead = AHEAD if stretch < AHEAD else 4 * WIDTH
-    for first in range(0, count, _TOGETHER):
-        stop = min(first + _TOGETHER, count) * stretch
-        for start in range(0, lanes.size, unbroken):
-            place = left
-            origin = first * stretch + start // strip * width + left
-            for i in range(0, unbroken, WIDTH):
-                total = load(lanes, start + i) if first else convert(0.0, lanes)
-                own = load(centres, place)
-                for at in range(origin + i, stop, stretch):
-                    prefetch(rows, at + ahead)
+    for top in range(0, len(rows), _TOGETHER * WIDTH):
+        terms = min(_TOGETHER, (len(rows) - top) // WIDTH)
+        for lane in range(WIDTH):
+            for i in range(0, strip, WIDTH):
+                total = load(lanes, lane * strip + i)
+                own = load(centres, left + i)
+                for term in range(terms):
+                    at = (top + term * WIDTH + lane) * width + left + i
+                    prefetch(rows, at + 4 * WIDTH)
                     total = total + _term(load(rows, at), own, squared)
-                store(lanes, start + i, total)
-                place = _next_place(place, centres.size)
+                store(lanes, lane * strip + i, total)
+
+
+@inline
+def _add_narrow_lanes_in_pairs(lanes: Array) -> None:
+    """Do what `_add_in_pairs` does with whole vectors, which leave waste in the other lanes."""
+    span = lanes.shape[1]
+    while span < lanes.size:
+        for i in range(0, lanes.size - span, WIDTH):
+            store(lanes, i, load(lanes, i) + load(lanes, i + span))
+        span *= 2
+
+
+@inline
+def _add_lanes(rows: Array, left: int, centres: Array, squared: bool, lanes: Array) -> None:
+    """Leave the total of each column of a strip in the first lane."""
+    for i in range(0, lanes.size, WIDTH):
+        store(lanes, i, 0.0)
+    if rows.shape[1] <= _WIDEST_WHOLE:
+        _add_stretches(rows, centres, squared, lanes)
+    else:
+        _add_strip(rows, left, centres, squared, lanes)
+    if rows.shape[1] < WIDTH // 2:
+        _add_narrow_lanes_in_pairs(lanes)
+    else:
+        _add_in_pairs(lanes)
 
 
 @inline
@@ -99,8 +131,7 @@ def _sum_blocks(
         rows, own = values[matrix, piece * block : (piece + 1) * block], centres[matrix]
         in_lanes = len(rows) & -WIDTH
         if in_lanes:
-            _add_stretches(rows, left, own, squared, lanes)
-            _add_in_pairs(lanes)
+            _add_lanes(rows[:in_lanes], left, own, squared, lanes)
         for i in range(left, left + strip, WIDTH):
             total = load(lanes, i - left) if in_lanes else convert(0.0, lanes)
             for row in range(in_lanes, len(rows)):
@@ -153,13 +184,20 @@ def _repeated(per_set: Array) -> Array:
     return np.concatenate([whole, whole[..., :WIDTH]], axis=-1)
 
 
+def _strip_for(width: int) -> int:
+    """Return how many columns are summed together: all of a few, or else whole vectors."""
+    if width <= _WIDEST_WHOLE:
+        return width
+    strips = -(-width // min(_WIDEST_STRIP, width & -WIDTH))
+    return -(-width // (strips * WIDTH)) * WIDTH
+
+
 def _totals(values: Array, centres: Array, squared: bool, block: int) -> Array:
     """Return the total of each column of each matrix, or that of its squared deviations."""
     count, n, width = values.shape
     totals = np.empty((count, -(-n // block), width), np.float32)
     centres = _repeated(centres)
-    strips = -(-width // _WIDEST_STRIP)
-    strip = width if strips == 1 else -(-width // (strips * WIDTH)) * WIDTH
+    strip = _strip_for(width)
 
     def task(first: int, last: int) -> None:
         lanes = scratch(WIDTH * strip, np.float32)[: WIDTH * strip].reshape(WIDTH, strip)
