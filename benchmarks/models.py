@@ -7,6 +7,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -77,6 +78,10 @@ def _depths(model: torch.nn.Module, tokens: torch.Tensor) -> Iterator[tuple[obje
     one_pass = race({"": _forward(model, tokens)})[""] / 1000
     for stage, seconds in first.items():
         yield stage, seconds, seconds / one_pass, second[stage] / seconds
+    only_mixed = {each: partial(ns.scan, each, tokens, target="mixed") for each in (model, deep)}
+    ms = race(only_mixed, _TURNS)
+    seconds = ms[model] / 1000
+    yield "`mixed` alone, which works", seconds, seconds / one_pass, ms[deep] / ms[model]
 
 
 def _guards(model: torch.nn.Module, tokens: torch.Tensor) -> Iterator[tuple[object, ...]]:

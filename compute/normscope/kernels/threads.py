@@ -3,12 +3,14 @@
 import os
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from typing import TypeVar
 
 from normscope.errors import SettingsError
 from normscope.formats.numerals import plural
 from normscope.running.cancelling import check_cancelled, current_stop
 from normscope.settings import whole_number
 
+T = TypeVar("T")
 MOST_THREADS = 1024
 LEAST_WORK = 1 << 16
 """Values in a chunk below which waking another thread costs more than it saves."""
@@ -88,9 +90,17 @@ def run_each(task: Callable[[int], object], count: int) -> None:
         drain()
     finally:
         errors = [helper.exception() for helper in helpers if not helper.cancel()]
-    for error in filter(None, errors):
-        raise error
+    for error in errors:
+        if error:
+            raise error
     check_cancelled()
+
+
+def map_each(task: Callable[[int], T], count: int) -> list[T]:
+    """Do what `run_each` does, and return the results in order."""
+    results: dict[int, T] = {}
+    run_each(lambda index: results.update({index: task(index)}), count)
+    return [results[index] for index in range(count)]
 
 
 def run_chunks(task: Callable[[int, int], object], count: int, cost: int = 1) -> None:

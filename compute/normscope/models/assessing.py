@@ -21,9 +21,16 @@ class AssessmentStep(NamedTuple):
     take: Callable[[Judge], Assessment]
 
 
-def next_step(known: Assessment, plans_fix: bool) -> AssessmentStep | None:
-    """Return what an assessment lacks most; None if it is whole, or lacks only an unwanted fix."""
-    for target in TARGETS:
+def next_step(
+    known: Assessment, plans_fix: bool, only: Target | None = None
+) -> AssessmentStep | None:
+    """Return what an assessment lacks most; None if it is whole, or lacks only an unwanted fix.
+
+    If `only` one target is of interest and the model works there, nothing more is needed.
+    """
+    if only and only in known.targets and not known.targets[only].is_failure:
+        return None
+    for target in (only, *TARGETS) if only else TARGETS:
         if target not in known.targets:
             return AssessmentStep("Running the model narrow", partial(measured, known, target))
     for target, found in known.targets.items():

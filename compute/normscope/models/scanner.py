@@ -14,6 +14,7 @@ from normscope.formats import Array
 from normscope.models.assessing import next_step
 from normscope.models.facts.array_store import ArrayStore
 from normscope.models.facts.assessment import Assessment, Cause, Conditions
+from normscope.models.facts.operations import Target
 from normscope.models.facts.recording import (
     FEW_BATCHES,
     Emulation,
@@ -100,8 +101,13 @@ class Scanner:
         """Whether there is a model to run, and an output to compare."""
         return bool(self.run and self.run.originals)
 
-    def steps(self, settings: ScanSettings, effects: Effects) -> Iterator[ScanStep]:
-        """Diagnose the layers, judge the model, find causes and a fix, and weigh the layers."""
+    def steps(
+        self, settings: ScanSettings, effects: Effects, whole: bool = False
+    ) -> Iterator[ScanStep]:
+        """Diagnose the layers, judge the model, find causes and a fix, and weigh the layers.
+
+        If one target is chosen and works, the other target and the fix wait for a `whole` scan.
+        """
         if why := self.diagnoses.why_not(settings):
             raise InputError(f"{why}; choose those settings, or scan the model itself")
         is_judged = effects != "none" and self.can_measure and settings.has_verdicts
@@ -115,11 +121,17 @@ class Scanner:
             yield ScanStep(self._scan(settings, layers), "Diagnosing", len(layers) / len(recorded))
             layers[layer.name] = self.diagnoses.diagnose(layer, settings.of_layers)
         if effects != "none" and self.can_measure:
-            for work in self._judging(settings.conditions, layers, survey) if is_judged else ():
+            only = None if settings.target == "both" or survey or whole else settings.target
+            for work in (
+                self._judging(settings.conditions, layers, survey, only) if is_judged else ()
+            ):
                 yield ScanStep(self._scan(settings, layers), *work)
             for share in self._weighing(settings, layers, effects):
                 yield ScanStep(self._scan(settings, layers), "Weighing the layers", share)
-        yield ScanStep(self._scan(settings, layers))
+        scan = self._scan(settings, layers)
+        if is_judged and not scan.fix:
+            scan = replace(scan, _completed=partial(self._whole_scan, settings, effects))
+        yield ScanStep(scan)
 
     def tensor_of(self, cause: Cause, conditions: Conditions) -> Array:
         """Return the exact values that go wrong at a cause."""
@@ -128,6 +140,10 @@ class Scanner:
         if not self.can_measure:
             raise InputError("the recording does not hold this tensor; scan the model itself")
         return self._judge(conditions, {}).tensor_of(cause)
+
+    def _whole_scan(self, settings: ScanSettings, effects: Effects) -> Scan:
+        *_, last = self.steps(settings, effects, whole=True)
+        return last.scan
 
     def _record(self, network: Network) -> None:
         self.run = RecordedRun.of(network, self._with_effects, self._metric)
@@ -153,7 +169,11 @@ class Scanner:
             self._chosen = chosen
 
     def _judging(
-        self, conditions: Conditions, layers: Mapping[str, ScannedLayer], survey: Survey | None
+        self,
+        conditions: Conditions,
+        layers: Mapping[str, ScannedLayer],
+        survey: Survey | None,
+        only: Target | None,
     ) -> Iterator[Work]:
         """Fill in the assessment, and yield before each piece of work what it is."""
         assert self.run is not None
@@ -166,10 +186,10 @@ class Scanner:
             assessments = {**self.recording.assessments, conditions: found.with_names(names)}
             self.recording = replace(self.recording, assessments=assessments)
 
-        while step := next_step(known(), plans_fix=not survey):
+        while step := next_step(known(), plans_fix=not survey, only=only):
             yield Work(step.words)
             # Another job may have taken the step meanwhile.
-            if step := next_step(known(), plans_fix=not survey):
+            if step := next_step(known(), plans_fix=not survey, only=only):
                 found = step.take(self._judge(conditions, layers))
                 keep(survey.over(found) if survey else found)
         if survey and not known().fix:

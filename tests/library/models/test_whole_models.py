@@ -102,6 +102,17 @@ def test_only_a_strict_device_ignores_the_models_own_fp32(tmp_path):
     assert not ns.scan(model, noise(), target="mixed").fails
 
 
+def test_a_target_that_works_ends_the_scan_until_a_fix_or_a_recording_needs_the_other(tmp_path):
+    model = around(Step(lambda _, x: (x.float() + 4000).cos().to(x.dtype)))
+    scan = ns.scan(model, noise(), target="mixed")
+    assert scan.fix is None
+    scan.save(tmp_path / "recording.npz")
+    assert ns.scan(tmp_path / "recording.npz", target="strict").fails
+    assert scan.write_fixed(tmp_path / "one.py") == []
+    ns.scan(model, noise()).write_fixed(tmp_path / "both.py")
+    assert (tmp_path / "one.py").read_text() == (tmp_path / "both.py").read_text()
+
+
 def test_flushing_is_a_choice():
     model = around(Step(lambda _, x: x * 3e-5 * 1e4))
     fails = [ns.scan(model, noise(), flush_to_zero=each).fails for each in (False, True)]

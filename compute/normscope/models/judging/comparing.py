@@ -9,6 +9,7 @@ import numpy as np
 
 from normscope.files.entry import Entry
 from normscope.formats import Array
+from normscope.kernels.threads import map_each
 from normscope.models.facts.choices import CLEAR_LEAD, ChangedChoice, Choices
 from normscope.models.facts.losses import Loss
 from normscope.models.facts.outputs import Leaf, Metric, Output
@@ -85,13 +86,22 @@ def _of_reals(before: Array, after: Array) -> Loss:
 
 def _of_logits(before: Array, after: Array) -> tuple[Loss, Choices]:
     """Return KL(original ‖ narrow) of the mean row and the worst, and the choices that change."""
-    divergences, choices = [], Choices()
-    for right, found in _chunks(before, after, before.shape[-1] if before.ndim else 1):
-        p, q = _log_softmax(right), _log_softmax(found)
+    width = before.shape[-1] if before.ndim else 1
+    right, found = before.reshape(-1, width), after.reshape(-1, width)
+    step = _CHUNK // width + 1
+
+    @np.errstate(all="ignore")
+    def compare(chunk: int) -> tuple[Array, Choices]:
+        rows = slice(chunk * step, (chunk + 1) * step)
+        p = _log_softmax(right[rows].astype(np.float64))
+        q = _log_softmax(found[rows].astype(np.float64))
         # A class that the original rules out adds nothing, and neither does a row of NaN.
-        divergences.append(np.sum(np.exp(p) * (p - q), axis=1, where=np.isfinite(p)))
-        choices += _choices(p, q, choices.positions, before.shape)
-    rows = np.concatenate(divergences).clip(min=0)
+        divergences = np.sum(np.exp(p) * (p - q), axis=1, where=np.isfinite(p))
+        return divergences, _choices(p, q, rows.start, before.shape)
+
+    parts = map_each(compare, -(-len(right) // step))
+    choices = sum((each for _, each in parts), Choices())
+    rows = np.concatenate([divergences for divergences, _ in parts]).clip(min=0)
     loss = Loss(effect=float(rows.mean()), worst_row=float(rows.max()))
     return replace(loss, changed_choices=choices.clear), choices
 

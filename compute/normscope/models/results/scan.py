@@ -50,6 +50,8 @@ class Scan(Findings):
     _run: RecordedRun | None
     _input_files: list[Path]
     _for_saving: Callable[[bool], Recording]
+    _completed: Callable[[], "Scan"] | None = None
+    """Does what a scan of one target has left out, since a fix and a recording serve both."""
 
     @property
     def keep_wide(self) -> list[str]:
@@ -101,7 +103,8 @@ class Scan(Findings):
         """
         if keep_tensors and not self._recording.has_tensors:
             raise InputError(f"{NO_TENSORS} to keep; scan the model itself")
-        recording = self._for_saving(keep_tensors or keep_text)
+        whole = self._completed() if self._completed else self
+        recording = whole._for_saving(keep_tensors or keep_text)
         with guarding(self._input_files):
             save_recording(Path(path), recording, keep_text)
 
@@ -134,7 +137,9 @@ def settings_to_emulate(layers: Iterable[ScannedLayer], fixed: bool = False) -> 
 
 def write_fix(scan: Scan, given: str | os.PathLike[str], convert: bool = False) -> WrittenFix:
     """Do what `Scan.write_fixed` does, and also return words for the result."""
-    path, run = Path(given), scan._run
+    scan = scan._completed() if scan._completed else scan
+    path = Path(given)
+    run = scan._run
     fix = scan.fix or guards_alone(scan._recording, scan.precision)
     as_folder = os.fspath(given).endswith(("/", os.sep)) or path.is_dir()
     checkpoint = None
