@@ -13,7 +13,7 @@ from benchmarks.window import application, opened
 from normscope.training.run import TrainingRun
 from normscope.training.settings import TrainingSettings
 from normscope_app.gui.launch import settle
-from normscope_app.model.lessons import built_in_lessons
+from normscope_app.state.lessons import built_in_lessons
 
 _SECONDS, _SEEDS = 8, range(6)
 _CASES = {

@@ -41,7 +41,7 @@ def run_block(language, code, namespace):
             run_command("normscope settings.json")
         case "toml":
             from normscope.loading.inputs import Inputs
-            from normscope_app.model.lessons import load_lesson
+            from normscope_app.state.lessons import load_lesson
 
             Path("lesson.toml").write_text(code)
             run_command("normscope lesson.toml")

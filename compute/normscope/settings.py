@@ -16,7 +16,7 @@ import numpy as np
 from normscope.errors import SettingsError
 
 T = TypeVar("T")
-Scale = Literal["linear", "log"]
+SliderScale = Literal["linear", "log"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +33,7 @@ class Setting:
     high: float = math.inf
     slider: tuple[float, float] | None = None
     ends: tuple[str, str] | None = None
-    scale: Scale = "linear"
+    scale: SliderScale = "linear"
     choices: tuple[Any, ...] = ()
     titles: Mapping[Any, str] = dataclasses.field(default_factory=dict, hash=False)
     parse: Callable[[Any], Any] | None = None

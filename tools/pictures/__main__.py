@@ -15,9 +15,9 @@ from PySide6.QtWidgets import QApplication
 from normscope.superpixels.labelling.classes import LabelClass
 from normscope_app.gui.launch import settle
 from normscope_app.gui.window import SIZE, Window
-from normscope_app.model.gallery import CARDS
-from normscope_app.model.labelling import with_class
-from normscope_app.model.lessons import built_in_lessons
+from normscope_app.state.gallery import CARDS
+from normscope_app.state.labelling import with_class
+from normscope_app.state.lessons import built_in_lessons
 from pictures.animation import write_animation
 from pictures.gallery import write_gallery
 from pictures.windows import open_card, opened, picture_of

@@ -7,7 +7,7 @@ from PySide6.QtWidgets import QWidget
 from normscope_app.gui.launch import settle
 from normscope_app.gui.rearranging import controls_among_pictures
 from normscope_app.gui.window import Window
-from normscope_app.model.gallery import CARDS
+from normscope_app.state.gallery import CARDS
 from normscope_resources import GALLERY
 from pictures.windows import open_card, opened, picture_of
 

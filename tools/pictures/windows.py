@@ -11,8 +11,8 @@ from normscope_app.cli import parser_for
 from normscope_app.cli.window import start_of
 from normscope_app.gui.launch import settle
 from normscope_app.gui.window import Window
-from normscope_app.model.gallery import CARDS
-from normscope_app.model.start import Start
+from normscope_app.state.gallery import CARDS
+from normscope_app.state.start import Start
 
 _TRAINING_STEPS = 300
 

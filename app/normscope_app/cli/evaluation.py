@@ -20,7 +20,7 @@ from normscope_app.cli.superpixels import (
     folder_options,
     settings_of_flags,
 )
-from normscope_app.model.state import Settings
+from normscope_app.state.state import Settings
 
 _TUNED = "tuned.json"
 
@@ -88,7 +88,7 @@ def _tuned(
     folders = arguments.images, arguments.truth
     tuning = ns.tune(*folders, start, arguments.goal, max_density=arguments.max_density, **options)
     if arguments.output:
-        from normscope_app.model.documents import settings_text  # cattrs is slow to import.
+        from normscope_app.state.documents import settings_text  # cattrs is slow to import.
 
         text = settings_text(Settings(superpixels=tuning.settings))
         record_for(arguments.output, [_TUNED], arguments.force).write({_TUNED: text.encode()})

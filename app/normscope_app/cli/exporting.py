@@ -9,8 +9,8 @@ from normscope.files.guard import note_inputs
 from normscope.superpixels.labelling.export import FORMATS, export_steps
 from normscope.superpixels.scoring.evaluation import run_with_progress
 from normscope_app.cli.superpixels import SOME_FAILED
-from normscope_app.model.labelling import classes_of, labelled_images
-from normscope_app.model.state import State
+from normscope_app.state.labelling import classes_of, labelled_images
+from normscope_app.state.state import State
 
 
 def add_export(parser: argparse.ArgumentParser) -> None:
@@ -27,7 +27,7 @@ def add_export(parser: argparse.ArgumentParser) -> None:
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    from normscope_app.model import documents  # cattrs is slow to import.
+    from normscope_app.state import documents  # cattrs is slow to import.
 
     if not isinstance(state := documents.load(arguments.session), State):
         raise InputError(f"{arguments.session} holds only settings; labels are in a session")

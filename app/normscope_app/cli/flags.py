@@ -16,7 +16,7 @@ from normscope.preset_table import Preset, preset_row
 from normscope.ranges import ValueRange
 from normscope.settings import Setting, settings_of, whole_numbers
 from normscope.superpixels.images.selection import Selection
-from normscope_app.model.state import Settings
+from normscope_app.state.state import Settings
 
 
 def add_common(
@@ -131,7 +131,7 @@ def settings_file(arguments: argparse.Namespace) -> Settings | None:
     """Return the settings in the file that was named."""
     if arguments.settings is None:
         return None
-    from normscope_app.model.documents import load_settings  # cattrs is slow to import.
+    from normscope_app.state.documents import load_settings  # cattrs is slow to import.
 
     return load_settings(arguments.settings)
 

@@ -10,10 +10,10 @@ from normscope.files.guard import check_outputs, note_inputs
 from normscope.files.writers import table_text, write_text
 from normscope.formats.numerals import aligned
 from normscope.running.progress import progress_bar
-from normscope_app.model.lessons import built_in_lessons, find_lesson
+from normscope_app.state.lessons import built_in_lessons, find_lesson
 
 if TYPE_CHECKING:
-    from normscope_app.jobs.grading import Marks, Place
+    from normscope_app.jobs.grading import ExercisePlace, Marks
 
 _HEADINGS = "name", "file", "met", "of", "note"
 _LONGEST_TEXT = 200
@@ -58,7 +58,7 @@ def _run(arguments: argparse.Namespace) -> int:
     return 0 if is_sound else _SOME_FAILED
 
 
-def _row(marks: "Marks", folder: Path, places: "list[Place]") -> list[object]:
+def _row(marks: "Marks", folder: Path, places: "list[ExercisePlace]") -> list[object]:
     """Return a file's row. An exercise has 1 if it is met, 0 if it is claimed in vain."""
     file = _one_line(marks.file.relative_to(folder).as_posix())
     met = "" if marks.problem else sum(marks.is_met.values())
@@ -75,7 +75,7 @@ def _note(marks: "Marks") -> str:
     return "; ".join(filter(None, notes))
 
 
-def _title(place: "Place") -> str:
+def _title(place: "ExercisePlace") -> str:
     return f"{place[0]} {place[1]}"
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import normscope as ns
 from normscope.preset_table import PRESETS
-from normscope_app.model.course import course
+from normscope_app.state.course import course
 
 
 def _print(rows: Mapping[str, str]) -> None:

@@ -26,7 +26,7 @@ from normscope.settings import settings_of
 from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.methods.run import checked, segment_photo
 from normscope_app.cli import flags, reports
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 FAILED = 1
 

@@ -11,9 +11,9 @@ from normscope.loading.sources import Source
 from normscope.preset_table import preset_row
 from normscope.warmup import gc_frozen
 from normscope_app.cli import flags
-from normscope_app.model.labs import LAB_NAMES
-from normscope_app.model.lessons import find_lesson
-from normscope_app.model.start import Start
+from normscope_app.state.labs import LAB_NAMES
+from normscope_app.state.lessons import find_lesson
+from normscope_app.state.start import Start
 
 
 def add_window(parser: argparse.ArgumentParser) -> None:

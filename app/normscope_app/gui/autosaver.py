@@ -10,7 +10,7 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session, work_in
 from normscope_app.gui.work_store import WorkStore
 from normscope_app.jobs.unsaved_work import KeptWork
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 DELAY_MS = 700
 """How long after a change the work is written. More changes meanwhile do not put that off."""

@@ -9,22 +9,22 @@ from PySide6.QtWidgets import QFileDialog, QWidget
 
 from normscope_app.gui.preferences import Preferences
 
-Chosen = Callable[[Path], object]
+OnChosen = Callable[[Path], object]
 
 
-def ask_to_open(parent: QWidget, title: str, kinds: str, chosen: Chosen) -> None:
+def ask_to_open(parent: QWidget, title: str, kinds: str, chosen: OnChosen) -> None:
     dialog = _dialog(parent, title, [kinds, "All files (*)"], chosen)
     dialog.setFileMode(QFileDialog.FileMode.ExistingFile)
     dialog.open()
 
 
-def ask_for_folder(parent: QWidget, title: str, chosen: Chosen) -> None:
+def ask_for_folder(parent: QWidget, title: str, chosen: OnChosen) -> None:
     dialog = _dialog(parent, title, [], chosen)
     dialog.setFileMode(QFileDialog.FileMode.Directory)
     dialog.open()
 
 
-def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -> None:
+def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: OnChosen) -> None:
     """Ask for the path of a new file.
 
     A name without a suffix gets that of the chosen kind, such as "NumPy (*.npy)".
@@ -40,7 +40,7 @@ def ask_to_save(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -
     dialog.open()
 
 
-def _dialog(parent: QWidget, title: str, kinds: list[str], chosen: Chosen) -> QFileDialog:
+def _dialog(parent: QWidget, title: str, kinds: list[str], chosen: OnChosen) -> QFileDialog:
     preferences = Preferences.of(parent)
     dialog = QFileDialog(parent, title, preferences.folder_of(title))
     dialog.fileSelected.connect(lambda name: preferences.set_folder_of(title, Path(name).parent))

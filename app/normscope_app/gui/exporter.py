@@ -18,7 +18,7 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.views.bars import Notice
 from normscope_app.jobs.exporting import guarded, write_file, write_session, write_settings
 from normscope_app.jobs.job import Job
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 _PICTURE_KINDS = ["PNG (*.png)", "SVG (*.svg)"]
 _CARD_SHARPNESS = 4

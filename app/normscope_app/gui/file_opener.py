@@ -24,12 +24,12 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.views.bars import Notice
 from normscope_app.jobs import opening
 from normscope_app.jobs.lessons import open_lesson
-from normscope_app.model.choices import Change
-from normscope_app.model.documents import is_session
-from normscope_app.model.gallery import GalleryCard
-from normscope_app.model.labelling import with_labels_of
-from normscope_app.model.start import Start
-from normscope_app.model.state import Settings, State
+from normscope_app.state.choices import Change
+from normscope_app.state.documents import is_session
+from normscope_app.state.gallery import GalleryCard
+from normscope_app.state.labelling import with_labels_of
+from normscope_app.state.start import Start
+from normscope_app.state.state import Settings, State
 
 _KINDS = (
     f"Images, tensors, models, sessions and lessons (*{' *'.join(files.SUFFIXES)} *.json *.toml)"

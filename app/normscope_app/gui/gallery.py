@@ -21,7 +21,7 @@ from normscope_app.gui.widgets import (
     row,
     scrolling,
 )
-from normscope_app.model.gallery import CARDS, GalleryCard
+from normscope_app.state.gallery import CARDS, GalleryCard
 from normscope_resources import GALLERY
 
 _COLUMNS, _RECENT_FILES, _SIDE_LINES = 4, 3, 19

@@ -13,10 +13,10 @@ from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.jobs.opening import open_last
-from normscope_app.model.documents import session_text
-from normscope_app.model.labelling import with_labels_of
-from normscope_app.model.start import Start
-from normscope_app.model.state import DETAILS, State
+from normscope_app.state.documents import session_text
+from normscope_app.state.labelling import with_labels_of
+from normscope_app.state.start import Start
+from normscope_app.state.state import DETAILS, State
 
 
 class LastSession:

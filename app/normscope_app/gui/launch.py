@@ -14,8 +14,8 @@ from normscope_app.gui.exporter import figure_bytes
 from normscope_app.gui.slide_deck import slides_of
 from normscope_app.gui.window import Window
 from normscope_app.gui.work_store import usual_folder
-from normscope_app.model.lessons import Lesson
-from normscope_app.model.start import Start
+from normscope_app.state.lessons import Lesson
+from normscope_app.state.start import Start
 
 _POLL_MS = 40
 _WINDOW_FRAME = QSize(0, 32)

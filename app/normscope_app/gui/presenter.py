@@ -12,9 +12,9 @@ from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.views.bars import Notice
 from normscope_app.jobs.job import Channel, UnfitPinError
-from normscope_app.model.choices import Change
-from normscope_app.model.labs import LabName
-from normscope_app.model.state import State
+from normscope_app.state.choices import Change
+from normscope_app.state.labs import LabName
+from normscope_app.state.state import State
 
 SETTLE_MS = 150
 """How long the controls must rest before the slower analyses start."""

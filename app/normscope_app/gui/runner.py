@@ -12,7 +12,7 @@ from normscope_app.gui.worker import Worker
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, Job
 from normscope_app.jobs.scratch import is_pasted
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 class JobRunner(QObject):

@@ -6,7 +6,7 @@ from typing import Any
 
 from PySide6.QtCore import QObject, Signal
 
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 _MOST_STEPS = 200
 

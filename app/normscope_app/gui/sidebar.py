@@ -9,7 +9,7 @@ from normscope_app.gui.folds import Fold
 from normscope_app.gui.labs.lab import Lab
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import column, holding, restyle, scrolling
-from normscope_app.model.labs import LabName, shows_input
+from normscope_app.state.labs import LabName, shows_input
 
 _WIDTH = 268
 

@@ -7,7 +7,7 @@ from PySide6.QtGui import QPageSize, QPainter, QPdfWriter
 
 from normscope import InputError
 from normscope_app.gui.window import Window
-from normscope_app.model.lessons import Lesson
+from normscope_app.state.lessons import Lesson
 
 _SHARPNESS = 1.5
 """Pictures have this many times the window's pixels. Text and lines are drawn as such."""

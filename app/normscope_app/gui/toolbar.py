@@ -11,7 +11,7 @@ from normscope_app.gui.icons import icon
 from normscope_app.gui.labs.lab import Lab
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import icon_button, named, row, tooltip
-from normscope_app.model.labs import LabName
+from normscope_app.state.labs import LabName
 
 _LINES_FOR_WORDS, _LINES_OF_A_NAME = 74, 13
 """A bar of fewer lines of text in width has icons alone. A file's name is cut to the second."""

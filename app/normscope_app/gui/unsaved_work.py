@@ -18,8 +18,8 @@ from normscope_app.gui.views.bars import Notice
 from normscope_app.gui.work_store import WorkStore
 from normscope_app.jobs.opening import open_sample
 from normscope_app.jobs.unsaved_work import KeptWork, read_work
-from normscope_app.model.start import Start
-from normscope_app.model.state import State
+from normscope_app.state.start import Start
+from normscope_app.state.state import State
 
 _MENU = "File > Unsaved work"
 

@@ -24,12 +24,12 @@ from superqt import QElidingLabel
 from normscope_app.gui.icons import icon
 
 W = TypeVar("W", bound=QWidget)
-Item = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
+LayoutItem = QWidget | QLayout | tuple[QWidget | QLayout, int] | None
 """What a box holds: a widget or a layout, perhaps with its stretch. None is empty space."""
 
 
 def _box(
-    direction: QBoxLayout.Direction, items: Iterable[Item], margin: int, spacing: int
+    direction: QBoxLayout.Direction, items: Iterable[LayoutItem], margin: int, spacing: int
 ) -> QBoxLayout:
     box = QBoxLayout(direction)
     box.setContentsMargins(margin, margin, margin, margin)
@@ -45,11 +45,11 @@ def _box(
     return box
 
 
-def row(*items: Item, margin: int = 0, spacing: int = 6) -> QBoxLayout:
+def row(*items: LayoutItem, margin: int = 0, spacing: int = 6) -> QBoxLayout:
     return _box(QBoxLayout.Direction.LeftToRight, items, margin, spacing)
 
 
-def column(*items: Item, margin: int = 0, spacing: int = 6) -> QBoxLayout:
+def column(*items: LayoutItem, margin: int = 0, spacing: int = 6) -> QBoxLayout:
     return _box(QBoxLayout.Direction.TopToBottom, items, margin, spacing)
 
 

@@ -55,10 +55,10 @@ from normscope_app.gui.widgets import (
     scrolling,
 )
 from normscope_app.jobs.context import PREPARING, JobContext, Progress
-from normscope_app.model.gallery import FIRST, GalleryCard
-from normscope_app.model.labs import LAB_NAMES, LabName, help_on
-from normscope_app.model.start import Start
-from normscope_app.model.state import DETAILS, PICTURES_FIRST, State
+from normscope_app.state.gallery import FIRST, GalleryCard
+from normscope_app.state.labs import LAB_NAMES, LabName, help_on
+from normscope_app.state.start import Start
+from normscope_app.state.state import DETAILS, PICTURES_FIRST, State
 from normscope_resources import ICON
 
 SIZE, _LEAST_SIZE = (1280, 720), (860, 460)

@@ -10,7 +10,7 @@ from PySide6.QtCore import QLockFile, QStandardPaths
 
 from normscope import InputError
 from normscope_app.jobs.unsaved_work import KeptWork, kept_in, remove_work, surplus_of, write_work
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 def usual_folder() -> Path:

@@ -10,7 +10,7 @@ from normscope.kernels.protocol import Backend
 from normscope.loading.inputs import Inputs
 from normscope.warmup import POLL_SECONDS, Warmup
 from normscope_app.jobs.scratch import ScratchFiles
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 T = TypeVar("T")
 

@@ -10,9 +10,9 @@ from normscope.superpixels.folders.listing import images_in
 from normscope.superpixels.scoring.data_sets import DataSet, Example, find_examples
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
-from normscope_app.model.choices import Change, with_input
-from normscope_app.model.labs import lab_using
-from normscope_app.model.state import Folders, State
+from normscope_app.state.choices import Change, with_input
+from normscope_app.state.labs import lab_using
+from normscope_app.state.state import Folders, State
 
 
 def examples_of(state: State, context: JobContext, needs_truth: bool = True) -> DataSet:

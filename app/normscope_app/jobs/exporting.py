@@ -14,7 +14,7 @@ from normscope.loading.spec import ProblemSpec
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.data_sets import images_of
 from normscope_app.jobs.job import Channel, Job, job
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 def files_read_by(context: JobContext, state: State) -> list[Path]:
@@ -42,7 +42,7 @@ def write_file(_: JobContext, data: bytes, path: Path) -> Iterator[str]:
 @job(Channel.SAVING)
 def write_session(context: JobContext, state: State, path: Path) -> Iterator[str]:
     """Save a session. Arrays that have only a scratch file are copied beside the session."""
-    from normscope_app.model import documents  # cattrs is slow to import.
+    from normscope_app.state import documents  # cattrs is slow to import.
 
     copies = {}
     for file in (Path(each) for each in dict.fromkeys(state.files) if each in context.scratch):
@@ -55,7 +55,7 @@ def write_session(context: JobContext, state: State, path: Path) -> Iterator[str
 
 @job(Channel.SAVING)
 def write_settings(_: JobContext, state: State, path: Path) -> Iterator[str]:
-    from normscope_app.model import documents  # cattrs is slow to import.
+    from normscope_app.state import documents  # cattrs is slow to import.
 
     write_bytes(path, documents.settings_text(state.settings).encode())
     yield f"Saved {path}."

@@ -11,14 +11,14 @@ import numpy as np
 from normscope import InputError, SettingsError
 from normscope.loading.inputs import Inputs
 from normscope_app.jobs.context import ColorMaps, JobContext
-from normscope_app.model.documents import load_hand_in
-from normscope_app.model.exercises import Attempt, Exercise
-from normscope_app.model.figures import Figures
-from normscope_app.model.lesson_steps import exercise_of
-from normscope_app.model.lessons import Lesson
-from normscope_app.model.state import State
+from normscope_app.state.documents import load_hand_in
+from normscope_app.state.exercises import Attempt, Exercise
+from normscope_app.state.figures import Figures
+from normscope_app.state.lesson_steps import exercise_of
+from normscope_app.state.lessons import Lesson
+from normscope_app.state.state import State
 
-Place = tuple[str, int]
+ExercisePlace = tuple[str, int]
 """The key of a lesson, and a step counted from 1."""
 
 
@@ -34,7 +34,7 @@ class Marks:
 
     file: Path
     name: str = ""
-    is_met: dict[Place, bool] = field(default_factory=dict)
+    is_met: dict[ExercisePlace, bool] = field(default_factory=dict)
     unchecked: set[str] = field(default_factory=set)
     problem: str = ""
 
@@ -82,7 +82,7 @@ class Grader:
     def close(self) -> None:
         self._context.warmup.stop()
 
-    def _exercises_of(self, lesson: Lesson) -> Iterator[tuple[Place, Exercise]]:
+    def _exercises_of(self, lesson: Lesson) -> Iterator[tuple[ExercisePlace, Exercise]]:
         for number, (begun, mistakes) in enumerate(lesson.walk(self._context.inputs)):
             if "goal" in lesson.steps[number] and mistakes:
                 raise InputError(f"step {number + 1} of {lesson.path.name} is faulty: {mistakes}")

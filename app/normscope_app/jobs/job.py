@@ -10,7 +10,7 @@ from normscope import InputError, SettingsError
 from normscope.errors import DeviceError
 from normscope.kernels import Fallback, falling_back
 from normscope_app.jobs.context import JobContext
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 P = ParamSpec("P")
 T = TypeVar("T")

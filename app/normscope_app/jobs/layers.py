@@ -9,8 +9,8 @@ from normscope.loading.choices import with_usual_reading
 from normscope.loading.spec import Parameters, Preprocessing
 from normscope.models.facts.calls import Call
 from normscope_app.jobs.scratch import ScratchFiles
-from normscope_app.model.labs import lab_using
-from normscope_app.model.state import State
+from normscope_app.state.labs import lab_using
+from normscope_app.state.state import State
 
 
 def showing_layer(state: State, call: Call, name: str, scratch: ScratchFiles) -> State:

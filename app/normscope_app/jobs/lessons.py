@@ -9,9 +9,9 @@ import numpy as np
 from normscope.formats import Array
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
-from normscope_app.model.lesson_steps import LATEX, Step
-from normscope_app.model.lessons import Lesson, lesson_at, load_lesson
-from normscope_app.model.state import Bookmark, State
+from normscope_app.state.lesson_steps import LATEX, Step
+from normscope_app.state.lessons import Lesson, lesson_at, load_lesson
+from normscope_app.state.state import Bookmark, State
 
 FORMULA_PIXELS = 64
 """The size of the type in which formulas are drawn, to be scaled down for the screen."""

@@ -24,13 +24,13 @@ from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.data_sets import open_folder
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.scratch import PASTED
-from normscope_app.model import documents
-from normscope_app.model.choices import Change, with_input
-from normscope_app.model.gallery import GalleryCard
-from normscope_app.model.labs import lab_using, shows_input
-from normscope_app.model.model_choice import ModelChoice
-from normscope_app.model.start import Start
-from normscope_app.model.state import DETAILS, PICTURES_FIRST, Settings, State
+from normscope_app.state import documents
+from normscope_app.state.choices import Change, with_input
+from normscope_app.state.gallery import GalleryCard
+from normscope_app.state.labs import lab_using, shows_input
+from normscope_app.state.model_choice import ModelChoice
+from normscope_app.state.start import Start
+from normscope_app.state.state import DETAILS, PICTURES_FIRST, Settings, State
 
 _USUAL_NAMES = {"input": "input", "device_output": "output", "truth": "truth"}
 _UNKNOWN_LENGTH = 4
@@ -148,7 +148,7 @@ def reload_files(context: JobContext) -> Iterator[Change]:
 
 @job(Channel.FILES)
 def open_document(_: JobContext, path: Path) -> Iterator[State | Settings]:
-    from normscope_app.model import documents  # cattrs is slow to import.
+    from normscope_app.state import documents  # cattrs is slow to import.
 
     yield documents.load(path)
 

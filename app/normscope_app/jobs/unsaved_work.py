@@ -19,10 +19,10 @@ from normscope.loading.spec import Parameters
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.scratch import is_pasted
-from normscope_app.model.labs import lab_using, shows_input
-from normscope_app.model.start import Start
-from normscope_app.model.state import State
-from normscope_app.model.strokes import StrokeIndex
+from normscope_app.state.labs import lab_using, shows_input
+from normscope_app.state.start import Start
+from normscope_app.state.state import State
+from normscope_app.state.strokes import StrokeIndex
 
 _SESSION, _SUMMARY, _COPIES = "session.json", "summary.json", "files"
 _LARGEST_DERIVED_FILE = 1 << 25
@@ -90,7 +90,7 @@ def surplus_of(kept: list[KeptWork]) -> list[KeptWork]:
 
 def write_work(folder: Path, state: State, temporary: Collection[str]) -> None:
     """Write a state into a folder, with copies of those of its files that are `temporary`."""
-    from normscope_app.model import documents  # cattrs is slow to import.
+    from normscope_app.state import documents  # cattrs is slow to import.
 
     try:
         state = _without_large_layer(state, temporary)
@@ -114,7 +114,7 @@ def read_work(context: JobContext, work: KeptWork, start: Start) -> Iterator[Sta
 
     Its copies become temporary files again, so that the work's folder may go at any time.
     """
-    from normscope_app.model import documents  # cattrs is slow to import.
+    from normscope_app.state import documents  # cattrs is slow to import.
 
     state = documents.load(work.folder / _SESSION)
     if not isinstance(state, State):

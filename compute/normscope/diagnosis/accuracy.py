@@ -48,7 +48,7 @@ class Accuracy:
         return self.non_finite | (self.worst > self.limit)
 
 
-class Terms(NamedTuple):
+class ExactTerms(NamedTuple):
     """The exact numbers that make one output `y` of its input `x`. None is a step left out."""
 
     x: float
@@ -143,7 +143,7 @@ class Reference:
         values = self.pipeline.values.take(positions)
         return self._backend.transform(values, self._steps_at(positions))
 
-    def terms_at(self, position: int) -> Terms:
+    def terms_at(self, position: int) -> ExactTerms:
         """Return the numbers from which the value at one flat position is made."""
         positions = np.array([position])
         steps = self._steps_at(positions)
@@ -152,7 +152,7 @@ class Reference:
         centre, size, weight, bias = (None if x is None else float(x.item()) for x in operands)
         x, y = self.pipeline.values.take(position), self.at(positions).item()
         is_skipped = steps.skip is not None and bool(steps.skip.item())
-        return Terms(float(x), centre, size, weight, bias, y, is_skipped)
+        return ExactTerms(float(x), centre, size, weight, bias, y, is_skipped)
 
     def _steps_at(self, positions: Array) -> Transform:
         steps = self.steps

@@ -8,7 +8,7 @@ import numpy as np
 from normscope.files.geometry import Geometry, MapPlace
 from normscope.formats import Array
 
-Shape = tuple[int, ...]
+ImageShape = tuple[int, ...]
 _TOLERANCE = 0.25
 """How far apart, in pixels, two pixels may lie and still be the same."""
 
@@ -23,13 +23,13 @@ class Turn(NamedTuple):
         after: The second grid's own shape.
     """
 
-    before: Shape
+    before: ImageShape
     parts: tuple[slice, ...]
-    axes: Shape
-    after: Shape
+    axes: ImageShape
+    after: ImageShape
 
     @classmethod
-    def reversing(cls, shape: Shape) -> "Turn":
+    def reversing(cls, shape: ImageShape) -> "Turn":
         """Return the turn that puts the axes of a shape in the opposite order."""
         axes = (2, 1, 0) if len(shape) == 3 else (1, 0, 2)
         return cls(_padded(shape), (slice(None),) * 3, axes, shape[::-1])
@@ -49,7 +49,9 @@ class Turn(NamedTuple):
         return f".reshape{self.before}[{parts}].transpose{self.axes}.reshape{self.after}"
 
 
-def turn_between(source: Geometry, before: Shape, target: Geometry, after: Shape) -> Turn | None:
+def turn_between(
+    source: Geometry, before: ImageShape, target: Geometry, after: ImageShape
+) -> Turn | None:
     """Return how one scan's voxels give those of another; None if some have no counterpart.
 
     Programs differ in which form of a NIfTI they read, so either of the target's may match.
@@ -62,7 +64,7 @@ def turn_between(source: Geometry, before: Shape, target: Geometry, after: Shape
     return None
 
 
-def _turn_of(to_source: Array, before: Shape, after: Shape) -> Turn | None:
+def _turn_of(to_source: Array, before: ImageShape, after: ImageShape) -> Turn | None:
     """Return the turn that a 3 x 4 matrix stands for, if it only flips, swaps and cuts."""
     lengths = _padded(after)
     start = np.rint(to_source[:, 3]).astype(int)
@@ -90,11 +92,11 @@ def _slice_code(part: slice) -> str:
     return ":".join(ends) + (f":{part.step}" if part.step else "")
 
 
-def _padded(shape: Shape) -> Shape:
+def _padded(shape: ImageShape) -> ImageShape:
     return (*shape, 1)[:3]
 
 
-def is_same_place(one: MapPlace, other: MapPlace, shape: Shape) -> bool:
+def is_same_place(one: MapPlace, other: MapPlace, shape: ImageShape) -> bool:
     """Return whether two maps of this shape cover the same ground, as far as both say."""
     if one.transform is None or other.transform is None:
         pairs = (one.points, other.points), (one.camera, other.camera)

@@ -12,7 +12,7 @@ SCANNER = 1
 """NIfTI's code for the scanner's own space."""
 
 
-class Form(NamedTuple):
+class NiftiForm(NamedTuple):
     """One of the two places that a NIfTI file gives, which it calls the qform and the sform.
 
     Attributes:
@@ -25,7 +25,7 @@ class Form(NamedTuple):
     space: int
 
     @classmethod
-    def of(cls, affine: Array, space: int) -> "Form":
+    def of(cls, affine: Array, space: int) -> "NiftiForm":
         return cls(tuple(map(tuple, affine.tolist())), space)
 
 
@@ -88,13 +88,18 @@ class Geometry:
 
     spacing: tuple[float, ...] | None = None
     unit: str = "mm"
-    forms: tuple[Form, ...] = ()
+    forms: tuple[NiftiForm, ...] = ()
     nifti_axes: tuple[int, ...] = ()
     on_map: MapPlace | None = None
 
     @classmethod
     def of_scan(
-        cls, qform: Form, sform: Form, rank: int, nifti_axes: tuple[int, ...], unit: str = "mm"
+        cls,
+        qform: NiftiForm,
+        sform: NiftiForm,
+        rank: int,
+        nifti_axes: tuple[int, ...],
+        unit: str = "mm",
     ) -> "Geometry":
         """Return the geometry of `rank` axes, with the spacing that the sform implies."""
         lengths = np.linalg.norm(np.array(sform.affine)[:3, :rank], axis=0)
@@ -135,5 +140,5 @@ class Geometry:
             on_map=self.on_map and self.on_map.resized(height, width),
         )
 
-    def _forms_after(self, to_own_index: Array) -> tuple[Form, ...]:
-        return tuple(Form.of(form.affine @ to_own_index, form.space) for form in self.forms)
+    def _forms_after(self, to_own_index: Array) -> tuple[NiftiForm, ...]:
+        return tuple(NiftiForm.of(form.affine @ to_own_index, form.space) for form in self.forms)

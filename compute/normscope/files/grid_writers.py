@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from normscope.errors import InputError
-from normscope.files.geometry import SCANNER, Form, Geometry
+from normscope.files.geometry import SCANNER, Geometry, NiftiForm
 from normscope.formats import Array
 
 _OME_UNITS = {"meter": "m", "mm": "mm", "micron": "µm"}
@@ -36,13 +36,13 @@ def nifti_bytes(labels: Array, geometry: Geometry, compress: bool) -> bytes:
     return gzip.compress(plain, compresslevel=3, mtime=0) if compress else plain
 
 
-def _form_of_spacing(rank: int, geometry: Geometry) -> Form:
+def _form_of_spacing(rank: int, geometry: Geometry) -> NiftiForm:
     """Return a form that lays the last axis along x, the one before it along y, and so on."""
     order = [*reversed(range(rank)), *range(rank, 4)]
     affine = np.diag([*(geometry.spacing or (1.0,) * rank), 1.0, 1.0][:4])[order]
     if geometry.nifti_axes:  # ITK lays a DICOM file without a place to the left and the back.
         affine[:2] *= -1
-    return Form.of(affine, SCANNER)
+    return NiftiForm.of(affine, SCANNER)
 
 
 def tiff_bytes(labels: Array, geometry: Geometry, no_data: int | None) -> bytes:

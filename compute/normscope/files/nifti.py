@@ -15,7 +15,7 @@ from numpy.lib.recfunctions import structured_to_unstructured
 
 from normscope.errors import InputError
 from normscope.files.entry import ONLY, Contents, Entry, ImageTags, rescaled
-from normscope.files.geometry import Form, Geometry
+from normscope.files.geometry import Geometry, NiftiForm
 from normscope.formats import Array
 
 _SILENT = logging.Logger(__name__, logging.CRITICAL + 1)
@@ -76,7 +76,7 @@ def _geometry(header: Any, rank: int) -> Geometry:
     return Geometry.of_scan(qform or unset, sform or unset, rank, axes, unit)
 
 
-def _form(read: Callable[[], Array], space: int) -> Form | None:
+def _form(read: Callable[[], Array], space: int) -> NiftiForm | None:
     try:
         affine = read()
     except ValueError:  # The quaternion is longer than 1.
@@ -85,7 +85,7 @@ def _form(read: Callable[[], Array], space: int) -> Form | None:
         return None
     if not affine[:3, 2].any():  # A flat image need not say which way is up from it.
         affine[:3, 2] = np.cross(affine[:3, 0], affine[:3, 1])
-    return Form.of(affine, int(space)) if np.linalg.matrix_rank(affine[:3, :3]) == 3 else None
+    return NiftiForm.of(affine, int(space)) if np.linalg.matrix_rank(affine[:3, :3]) == 3 else None
 
 
 def _read(path: Path, header: Any) -> Array:

@@ -32,6 +32,9 @@ the noise's variance.
 HALF_SMOOTHED = 150.0
 """At this variance of the noise, a voxel's colour moves halfway to the mean of its cube."""
 
+Shifts = tuple[int, ...]
+"""A 1 for each axis of an image that is halved, and a 0 for each other."""
+
 
 class MergeWeights(NamedTuple):
     """The prices of the method, and the grid that they apply to.

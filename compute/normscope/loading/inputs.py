@@ -34,7 +34,7 @@ from normscope.superpixels.guides.guide import Guide, load_guide
 from normscope.superpixels.images.masks import mask_in
 from normscope.superpixels.images.photo import Photo, photo_of
 from normscope.superpixels.images.selection import Selected, select
-from normscope.superpixels.images.target import Target
+from normscope.superpixels.images.target import TargetImage
 from normscope.superpixels.methods.segments import Segments
 from normscope.superpixels.scoring.truths import load_truths
 
@@ -103,7 +103,7 @@ class Inputs:
         self._photos: Memo[Photo] = Memo(2)
         self._guides: Memo[Guide] = Memo(2)
         self._guided: Memo[Photo] = Memo(2)
-        self._targets: Memo[Target] = Memo()
+        self._targets: Memo[TargetImage] = Memo()
         self._label_sets: Memo[LabelSets] = Memo(2)
 
     @contextlib.contextmanager
@@ -231,13 +231,13 @@ class Inputs:
         read = partial(mask_in, spec.mask.file, given.masked, given.tags, target)
         return selected._replace(mask=self._masks((given, target), read))
 
-    def target(self, spec: ProblemSpec) -> Target:
+    def target(self, spec: ProblemSpec) -> TargetImage:
         """Return the input as the image that a mask or a truth must belong to."""
         tensor = self.input(spec.source)
 
-        def compute() -> Target:
+        def compute() -> TargetImage:
             selected = select(tensor.masked, spec.selection, tensor.tags)
-            return Target(str(spec.source), selected.shape, tensor.tags, selected.geometry)
+            return TargetImage(str(spec.source), selected.shape, tensor.tags, selected.geometry)
 
         return self._targets((tensor, spec.selection), compute)
 

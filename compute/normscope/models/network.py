@@ -9,7 +9,7 @@ from normscope.errors import InputError
 from normscope.formats import Array
 from normscope.models.facts.choices import ChangedChoice
 from normscope.models.facts.fix import Fix
-from normscope.models.facts.operations import Device, Exemptions, Operation, Trace
+from normscope.models.facts.operations import Exemptions, NarrowDevice, Operation, OperationTrace
 from normscope.models.facts.outputs import Output
 from normscope.models.facts.recording import Framework, InputSummary, Recorder
 from normscope.normalization.settings import Normalization
@@ -73,17 +73,19 @@ class Network(Protocol):
     def emulating(self, emulated: LayerSettings) -> AbstractContextManager[None]:
         """Make the caller's own model emulate these layers within the block."""
 
-    def trace(self, layers: Collection[str], device: Device, probe: bool) -> Trace:
+    def trace(self, layers: Collection[str], device: NarrowDevice, probe: bool) -> OperationTrace:
         """List the operations of an exact run. With `probe`, try each by itself on the device."""
 
     def tensor_of(self, key: Hashable, layers: Collection[str], operand: bool) -> Array:
         """Return the exact result of an operation, or with `operand` its first operand."""
 
-    def run_rounded(self, device: Device, layers: LayerSettings, exempt: Exemptions) -> Outputs:
+    def run_rounded(
+        self, device: NarrowDevice, layers: LayerSettings, exempt: Exemptions
+    ) -> Outputs:
         """Run in fp32, and round the operands and results of all but the exempt operations."""
 
     def run_converted(
-        self, device: Device, layers: Collection[str], own_wide: set[Hashable]
+        self, device: NarrowDevice, layers: Collection[str], own_wide: set[Hashable]
     ) -> Outputs:
         """Run the model as converted to the device's format.
 

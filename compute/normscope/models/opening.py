@@ -10,7 +10,7 @@ from normscope.errors import InputError
 from normscope.loading.layers import OnnxLayer
 from normscope.models.facts.recording import Recording
 from normscope.models.failures import failing_as
-from normscope.models.inputs.data_sets import DataSet
+from normscope.models.inputs.data_sets import ScanInputs
 from normscope.models.inputs.user_code import call_function
 from normscope.models.network import Network
 from normscope.models.results.recording_file import is_recording, load_recording
@@ -63,7 +63,7 @@ def open_model(
     model: Any, inputs: Any, max_values: int, processor: str = ""
 ) -> Network | Recording:
     """Return the network or recording that the arguments of `scan` stand for."""
-    batches = None if inputs is None else DataSet(inputs, max_values)
+    batches = None if inputs is None else ScanInputs(inputs, max_values)
     if not isinstance(model, str | os.PathLike):
         if not isinstance(model, getattr(sys.modules.get("torch.nn"), "Module", ())):
             raise InputError(

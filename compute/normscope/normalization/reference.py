@@ -20,16 +20,16 @@ from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.reference_curves import curved
 from normscope.normalization.settings import Normalization, prescaled_eps
 
-Fold = Callable[[Array, Array], Array]
+Combine = Callable[[Array, Array], Array]
 
 
 class _Reduction(NamedTuple):
     """How a state of `fields` numbers, along its first axis, takes in terms and other states."""
 
     fields: int
-    take: Fold
-    take_from_tail: Fold
-    merge: Fold
+    take: Combine
+    take_from_tail: Combine
+    merge: Combine
 
 
 @np.errstate(all="ignore")

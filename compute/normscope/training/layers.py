@@ -67,7 +67,7 @@ class Dense:
         return g @ self.parameters["matrix"].T
 
 
-class Activation:
+class ActivationLayer:
     """ReLU, GELU or SiLU."""
 
     def __init__(self, settings: Normalization) -> None:

@@ -11,7 +11,7 @@ from normscope.normalization.settings import Normalization
 from normscope.training.layers import (
     BATCH_AXIS,
     UNIT_AXIS,
-    Activation,
+    ActivationLayer,
     Block,
     Dense,
     Layer,
@@ -134,7 +134,7 @@ class Classifier:
         return [Norm(self.normalization)] if self.design.operator else []
 
     def _activation(self) -> Layer:
-        return Activation(Normalization(activation=self._settings.activation))
+        return ActivationLayer(Normalization(activation=self._settings.activation))
 
     def _residual_block(self, first: Dense, second: Dense) -> Block:
         branch: list[Layer] = [first, self._activation(), second]

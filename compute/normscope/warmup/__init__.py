@@ -39,7 +39,7 @@ from normscope.pictures.viewport import Viewport
 from normscope.running.cancelling import check_cancelled
 from normscope.superpixels.guides import border_net, pixel_net
 from normscope.superpixels.guides.guide import Guide
-from normscope.superpixels.guides.planes import Layer
+from normscope.superpixels.guides.planes import ConvLayer
 from normscope.superpixels.methods.run import segment
 from normscope.superpixels.settings import Superpixels
 
@@ -115,7 +115,8 @@ def _merge() -> None:
 def _guides() -> None:
     pixel, border = (
         tuple(
-            Layer(np.zeros(shape, np.float32), np.zeros(shape[0], np.float32)) for shape in shapes
+            ConvLayer(np.zeros(shape, np.float32), np.zeros(shape[0], np.float32))
+            for shape in shapes
         )
         for shapes in (pixel_net.SHAPES, border_net.SHAPES)
     )

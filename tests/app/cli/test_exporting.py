@@ -14,9 +14,9 @@ from exports import drawn_by_rasterio, features_in, read_by_pycocotools
 from normscope.loading.sources import Source
 from normscope.superpixels.labelling.classes import LabelClass
 from normscope.superpixels.strokes import strokes_that_give
-from normscope_app.model.documents import save_session
-from normscope_app.model.state import Folders, State
-from normscope_app.model.strokes import Stroke
+from normscope_app.state.documents import save_session
+from normscope_app.state.state import Folders, State
+from normscope_app.state.strokes import Stroke
 from normscope_resources import SAMPLES
 from scans import AFFINE, ball, ct, write_nifti
 

@@ -11,8 +11,8 @@ from safetensors.numpy import save_file
 
 import normscope as ns
 from drawing import photograph
-from normscope_app.model import documents
-from normscope_app.model.state import Settings
+from normscope_app.state import documents
+from normscope_app.state.state import Settings
 
 rng = np.random.default_rng(0)
 X = rng.normal(1, 2, (2, 6, 5, 8)).astype(np.float32)

@@ -9,8 +9,8 @@ from PySide6.QtGui import QAction
 from PySide6.QtWidgets import QMenu
 
 from normscope_app.cli import main
-from normscope_app.model.course import course
-from normscope_app.model.lessons import built_in_lessons
+from normscope_app.state.course import course
+from normscope_app.state.lessons import built_in_lessons
 
 
 def step_of(user):

@@ -10,8 +10,8 @@ from PySide6.QtGui import QAction, QKeySequence
 from PySide6.QtWidgets import QFileDialog
 
 from normscope_app.gui.manual import Manual
-from normscope_app.model.gallery import CARDS
-from normscope_app.model.labs import LABS
+from normscope_app.state.gallery import CARDS
+from normscope_app.state.labs import LABS
 from normscope_resources import GALLERY, MANUAL
 
 

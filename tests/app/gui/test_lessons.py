@@ -15,7 +15,7 @@ import normscope as ns
 from normscope.kernels.guide_model import CHANCES
 from normscope.normalization.kinds import kinds_for
 from normscope_app.cli import main
-from normscope_app.model.lessons import built_in_lessons, load_lesson
+from normscope_app.state.lessons import built_in_lessons, load_lesson
 from normscope_resources import SAMPLES
 
 

@@ -261,7 +261,7 @@ def test_damaged_work_is_named_and_left_as_it_is(painter, start, store):
 
 
 def test_stored_work_of_version_1_opens(start, store):
-    shutil.copytree(TESTS / "app/model/stored/unsaved-1", store / "a")
+    shutil.copytree(TESTS / "app/state/stored/unsaved-1", store / "a")
     user = start()
     np.testing.assert_array_equal(user.frame.outcome.tensor.stored, TABLE)
     assert user.state.settings.normalization.eps == 0.25

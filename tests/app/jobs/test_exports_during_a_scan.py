@@ -12,8 +12,8 @@ from normscope.loading.sources import Source
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.model.exports import write_recording
 from normscope_app.jobs.model.frames import make_frames
-from normscope_app.model.model_choice import ModelChoice
-from normscope_app.model.state import State
+from normscope_app.state.model_choice import ModelChoice
+from normscope_app.state.state import State
 
 
 @pytest.mark.parametrize("keep_tensors", [False, True])

@@ -6,7 +6,7 @@ from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.opening import open_file
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 def test_an_edit_made_while_a_file_is_read_is_kept(tmp_path):

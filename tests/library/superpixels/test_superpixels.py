@@ -12,7 +12,7 @@ from drawing import assert_same_result, draw_mask, draw_segmentation, photograph
 from normscope.kernels.bass_model import SIMPLE
 from normscope.superpixels.images import color
 from normscope.superpixels.images.photo import read_photo
-from normscope.superpixels.images.target import Target
+from normscope.superpixels.images.target import TargetImage
 from normscope.superpixels.methods.reference import ReferenceSegmenter
 from normscope.superpixels.methods.run import segment_on
 from normscope.superpixels.methods.statistics import logarithm
@@ -266,10 +266,10 @@ def test_ground_truth_reads_the_same_from_every_kind_of_file(tmp_path):
     savemat(tmp_path / "d.mat", {"groundTruth": cells})
     for name, count in {"a.npy": 1, "b.npz": 2, "c.png": 1, "d.mat": 2}.items():
         np.testing.assert_array_equal(
-            load_truths(tmp_path / name, Target("a", (4, 6))), [regions] * count
+            load_truths(tmp_path / name, TargetImage("a", (4, 6))), [regions] * count
         )
     with pytest.raises(ns.InputError, match="is 4 x 6, but the image is 9 x 9"):
-        load_truths(tmp_path / "a.npy", Target("a", (9, 9)))
+        load_truths(tmp_path / "a.npy", TargetImage("a", (9, 9)))
 
 
 @pytest.fixture(scope="module")

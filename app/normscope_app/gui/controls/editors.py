@@ -22,7 +22,7 @@ from normscope.diagnosis.wording import value_text
 from normscope.normalization.layouts import Layout
 from normscope.settings import Setting
 from normscope_app.gui.widgets import (
-    Item,
+    LayoutItem,
     Switch,
     column,
     icon_button,
@@ -51,7 +51,7 @@ def headed(text: str, control: QWidget) -> QBoxLayout:
     return column(label(text, "title"), control, spacing=3)
 
 
-class Editor(QFrame):
+class SettingEditor(QFrame):
     """A row of the form. Its main control carries the setting's name.
 
     A common setting has a title above its control, and an advanced one a plain label beside it.
@@ -97,7 +97,7 @@ def _typed(text: str, declared: Setting) -> Any:
         return text
 
 
-class SwitchEditor(Editor):
+class SwitchEditor(SettingEditor):
     def __init__(self, declared: Setting) -> None:
         super().__init__(declared)
         self._box = QCheckBox(declared.label)
@@ -109,7 +109,7 @@ class SwitchEditor(Editor):
         self._box.setChecked(value)
 
 
-class ChoiceEditor(Editor):
+class ChoiceEditor(SettingEditor):
     """A drop-down, which can also be typed into if the setting parses other values."""
 
     def __init__(self, declared: Setting) -> None:
@@ -169,7 +169,7 @@ class PrecisionEditor(ChoiceEditor):
             self._box.setEditText("")
 
 
-class ChipsEditor(Editor):
+class ChipsEditor(SettingEditor):
     """A button for each of a setting's two choices."""
 
     def __init__(self, declared: Setting) -> None:
@@ -183,7 +183,7 @@ class ChipsEditor(Editor):
         self._switch.display(value)
 
 
-class NumberEditor(Editor):
+class NumberEditor(SettingEditor):
     """A typed value with a reset and, if the setting has a useful range, a slider.
 
     Neither Qt nor pyqtgraph has a logarithmic slider, so `Setting` maps the steps of a plain one.
@@ -200,7 +200,7 @@ class NumberEditor(Editor):
         tip = f"Reset {declared.label} to {value_text(declared.default)}"
         reset = partial(self.edited.emit, declared.default)
         self._reset = icon_button("arrow-counter-clockwise", f"{declared.name}_reset", tip, reset)
-        parts: list[Item] = [row(self.title, self._reset, (self._field, 1), spacing=2)]
+        parts: list[LayoutItem] = [row(self.title, self._reset, (self._field, 1), spacing=2)]
         parts += [self._slider] if declared.slider else []
         if declared.ends:
             low, high = (label(words, "small") for words in declared.ends)
@@ -245,7 +245,7 @@ class NumberEditor(Editor):
         return round(_STEPS * (value - low) / (high - low))
 
 
-class AxesEditor(Editor):
+class AxesEditor(SettingEditor):
     """A button for each axis of the input."""
 
     def __init__(self, declared: Setting) -> None:
@@ -289,7 +289,7 @@ class AxesEditor(Editor):
         self.edited.emit(tuple(sorted(axes, key=lambda axis: roles[axis] != "C")))
 
 
-def editor_for(declared: Setting) -> Editor:
+def editor_for(declared: Setting) -> SettingEditor:
     if declared.kind is bool:
         return SwitchEditor(declared)
     if declared.name == "axes":

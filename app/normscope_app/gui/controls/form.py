@@ -12,7 +12,7 @@ from PySide6.QtWidgets import QWidget
 from normscope import Precision, SettingsError
 from normscope.normalization.precision import STAGES
 from normscope.settings import settings_of
-from normscope_app.gui.controls.editors import Editor, editor_for
+from normscope_app.gui.controls.editors import SettingEditor, editor_for
 from normscope_app.gui.folds import mark_changed
 from normscope_app.gui.widgets import column, holding
 
@@ -37,7 +37,7 @@ class Form(QWidget):
         super().__init__()
         cls: type = type(settings)
         self._settings = settings
-        self.editors: dict[str, Editor] = {}
+        self.editors: dict[str, SettingEditor] = {}
         self._parts: dict[str, Form] = {}
         common, advanced = column(spacing=8), column(spacing=2)
         for name, own in settings_of(cls).items():
@@ -53,7 +53,7 @@ class Form(QWidget):
         self._refresh()
 
     @property
-    def all_editors(self) -> list[Editor]:
+    def all_editors(self) -> list[SettingEditor]:
         parts = (editor for part in self._parts.values() for editor in part.editors.values())
         return [*parts, *self.editors.values()]
 

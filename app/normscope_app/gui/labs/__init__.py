@@ -3,7 +3,7 @@
 import importlib
 
 from normscope_app.gui.labs.lab import Lab
-from normscope_app.model.labs import LabName
+from normscope_app.state.labs import LabName
 
 
 def lab_class(name: LabName) -> type[Lab]:

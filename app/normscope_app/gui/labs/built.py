@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from normscope_app.gui.labs.lab import Lab
-from normscope_app.model.labs import LabName
+from normscope_app.state.labs import LabName
 
 
 class BuiltLabs(dict[LabName, Lab]):

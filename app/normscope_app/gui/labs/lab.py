@@ -15,7 +15,7 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.jobs.exporting import export_array
 from normscope_app.jobs.job import Job
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 class MenuItem(NamedTuple):

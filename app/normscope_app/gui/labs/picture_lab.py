@@ -12,7 +12,7 @@ from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.formula_card import FormulaCard
 from normscope_app.gui.views.panels import Panels
 from normscope_app.gui.widgets import column, holding
-from normscope_app.model.choices import with_preset
+from normscope_app.state.choices import with_preset
 
 
 class PictureLab(Lab):

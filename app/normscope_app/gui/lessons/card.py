@@ -22,7 +22,7 @@ from normscope_app.gui.widgets import (
     row,
 )
 from normscope_app.jobs.lessons import OpenedStep
-from normscope_app.model.lessons import lesson_after
+from normscope_app.state.lessons import lesson_after
 
 
 class Remark(NamedTuple):

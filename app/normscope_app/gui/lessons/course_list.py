@@ -11,8 +11,8 @@ from normscope_app.gui.icons import icon
 from normscope_app.gui.lessons.progress import CourseProgress
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.widgets import column, label, link, named, row
-from normscope_app.model.course import course
-from normscope_app.model.lessons import Lesson
+from normscope_app.state.course import course
+from normscope_app.state.lessons import Lesson
 
 
 def tick(progress: CourseProgress, theme: Theme, *lessons: Lesson) -> QIcon:

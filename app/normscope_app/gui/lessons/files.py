@@ -17,9 +17,9 @@ from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.theme import DARK, Theme
 from normscope_app.gui.views.bars import Notice
 from normscope_app.jobs.exporting import write_file
-from normscope_app.model.documents import hand_in_text
-from normscope_app.model.exercises import Attempt, HandIn
-from normscope_app.model.lessons import Lesson
+from normscope_app.state.documents import hand_in_text
+from normscope_app.state.exercises import Attempt, HandIn
+from normscope_app.state.lessons import Lesson
 
 _NOTHING_MET = "You have met no exercise yet. A lesson ticks each one that you meet."
 

@@ -11,8 +11,8 @@ from normscope_app.gui.lessons.files import LessonFiles
 from normscope_app.gui.lessons.player import LessonPlayer
 from normscope_app.gui.menu_items import add_item, literal
 from normscope_app.gui.theme import Theme
-from normscope_app.model.course import course
-from normscope_app.model.lessons import Lesson
+from normscope_app.state.course import course
+from normscope_app.state.lessons import Lesson
 
 
 def fill_course(menu: QMenu, player: LessonPlayer, files: LessonFiles, theme: Theme) -> None:

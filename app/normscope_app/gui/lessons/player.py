@@ -16,11 +16,11 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.jobs.job import Job
 from normscope_app.jobs.lessons import OpenedStep, check_lesson, open_bookmark, open_step
-from normscope_app.model.exercises import Attempt
-from normscope_app.model.figures import Figures, spelt
-from normscope_app.model.lesson_steps import Prediction, exercise_of, figures_of, prediction_of
-from normscope_app.model.lessons import Lesson, lesson_after
-from normscope_app.model.state import Bookmark, State
+from normscope_app.state.exercises import Attempt
+from normscope_app.state.figures import Figures, spelt
+from normscope_app.state.lesson_steps import Prediction, exercise_of, figures_of, prediction_of
+from normscope_app.state.lessons import Lesson, lesson_after
+from normscope_app.state.state import Bookmark, State
 
 _STRAYED = "Something else has changed too, so this cannot count. Press Restore."
 

@@ -6,7 +6,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QPushButton, QWidget
 
 from normscope_app.gui.widgets import button, column, label, named, row
-from normscope_app.model.lesson_steps import MOST_CHOICES, Prediction
+from normscope_app.state.lesson_steps import MOST_CHOICES, Prediction
 
 
 class PredictionPage(QWidget):

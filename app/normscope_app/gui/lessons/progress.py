@@ -6,9 +6,9 @@ from PySide6.QtCore import QObject, Signal
 
 from normscope import InputError
 from normscope_app.gui.preferences import Preferences
-from normscope_app.model.documents import hand_in_from, hand_in_text
-from normscope_app.model.exercises import Attempt, HandIn
-from normscope_app.model.lessons import Lesson
+from normscope_app.state.documents import hand_in_from, hand_in_text
+from normscope_app.state.exercises import Attempt, HandIn
+from normscope_app.state.lessons import Lesson
 
 _GROUP = "exercises"
 

@@ -14,8 +14,8 @@ from PySide6.QtWidgets import QWidget
 from normscope.formats import Array
 from normscope_app.gui.images import as_qimage
 from normscope_app.jobs.lessons import FORMULA_PIXELS
-from normscope_app.model.figures import filled_in
-from normscope_app.model.lesson_steps import LATEX
+from normscope_app.state.figures import filled_in
+from normscope_app.state.lesson_steps import LATEX
 
 _FORMULA_MARK = "\N{OBJECT REPLACEMENT CHARACTER}"
 

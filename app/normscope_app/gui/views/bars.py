@@ -19,7 +19,7 @@ from normscope_app.gui.widgets import (
     row,
     tooltip,
 )
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 class Notice(Card):

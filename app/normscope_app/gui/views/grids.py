@@ -21,7 +21,7 @@ class GridCell(NamedTuple):
     alarming: bool = False
 
 
-class Grid(ClickableCanvas):
+class CellGrid(ClickableCanvas):
     """A grid of cells. `picked` carries the row and column of a finished cell that is clicked.
 
     The cell at `current`, if there is one, has a frame.

@@ -20,7 +20,7 @@ from normscope_app.gui.views.colorbar import ColorBar
 from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Line, column, holding, named, row
 from normscope_app.jobs.context import Pixels
-from normscope_app.model.state import View
+from normscope_app.state.state import View
 
 
 class Panel(QWidget):

@@ -5,7 +5,7 @@ from PySide6.QtWidgets import QProgressBar, QStatusBar
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Line, label, named
 from normscope_app.jobs.context import Progress
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 class Status(QStatusBar):

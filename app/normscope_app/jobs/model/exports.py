@@ -25,8 +25,8 @@ from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.layers import showing_layer
 from normscope_app.jobs.model.scans import Scans
-from normscope_app.model.choices import Change
-from normscope_app.model.state import State
+from normscope_app.state.choices import Change
+from normscope_app.state.state import State
 
 
 @job(Channel.FILES)

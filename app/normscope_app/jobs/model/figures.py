@@ -7,8 +7,8 @@ from normscope.models.results.findings import Findings
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.model.frames import make_frames
-from normscope_app.model.figures import Figures
-from normscope_app.model.state import State
+from normscope_app.state.figures import Figures
+from normscope_app.state.state import State
 
 
 @job(Channel.LESSON)

@@ -11,8 +11,8 @@ from normscope.models.scanner import Effects, Scanner
 from normscope.running.memo import Memo
 from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
-from normscope_app.model.model_choice import ModelChoice
-from normscope_app.model.state import State
+from normscope_app.state.model_choice import ModelChoice
+from normscope_app.state.state import State
 
 _NEEDS_CONSENT = {
     "function": "import and run the code {}",

@@ -20,7 +20,7 @@ from normscope.warmup import ALL
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes, kernels_for
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 ESTIMATED = "estimated-"
 """How the name of a file starts that holds an estimated parameter."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
-from normscope_app.model.state import Levels
+from normscope_app.state.state import Levels
 
 _FAINTEST = 0.02
 """Outputs that span less than this share of the colour scale look like one colour."""

@@ -10,8 +10,8 @@ from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.normalization.analyses import make_report
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome, Outcomes
-from normscope_app.model.figures import Figures
-from normscope_app.model.state import State
+from normscope_app.state.figures import Figures
+from normscope_app.state.state import State
 
 
 @job(Channel.LESSON)

@@ -9,7 +9,7 @@ import numpy as np
 
 from normscope import Normalization
 from normscope.arrays import describe_shape
-from normscope.diagnosis.accuracy import Reference, Terms, exact_settings
+from normscope.diagnosis.accuracy import ExactTerms, Reference, exact_settings
 from normscope.diagnosis.plain_words import spoken
 from normscope.diagnosis.worked_example import WorkedExample, is_small, worked_example
 from normscope.formats import Array
@@ -41,7 +41,7 @@ from normscope_app.jobs.normalization.previews import (
     ScreenSample,
     can_preview,
 )
-from normscope_app.model.state import Levels, State
+from normscope_app.state.state import Levels, State
 
 _LEAST_ERROR = 1e-5
 """Errors below this share of the output's colour scale get no picture unless one is asked for."""
@@ -87,7 +87,7 @@ class NormalizationFrame:
             self.gradient is not None and is_outside and variance is not None and not variance.all()
         )
 
-    def terms_at(self, index: tuple[int, ...]) -> tuple[Terms, float]:
+    def terms_at(self, index: tuple[int, ...]) -> tuple[ExactTerms, float]:
         """Return the exact numbers that make the value at an index, and the output there."""
         position = int(np.ravel_multi_index(index, self.plane.tensor_shape))
         output = float(self.outcome.result.output.take(position))

@@ -15,7 +15,7 @@ from normscope.pictures.scales import Scale, levels_of
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.normalization.outcomes import kernels_for
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 COMPARED = "batch", "layer", "instance", "group"
 _MOST_TILES, _MOST_CELLS, _REACH = 12, 768, 2.5

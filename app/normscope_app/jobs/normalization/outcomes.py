@@ -21,7 +21,7 @@ from normscope.running.memo import Memo
 from normscope.warmup import stand_in
 from normscope_app.jobs.context import JobContext, Progress, describe
 from normscope_app.jobs.superpixels.segmentations import Segmentations
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 @dataclass(frozen=True, eq=False)

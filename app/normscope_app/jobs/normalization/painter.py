@@ -25,7 +25,7 @@ from normscope.pictures.viewport import Viewport
 from normscope_app.jobs.context import ColorMaps
 from normscope_app.jobs.normalization.fault_words import words_for
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
-from normscope_app.model.state import Levels
+from normscope_app.state.state import Levels
 
 _UNITS = {"absolute": "Error", "relative": "Relative error", "ulp": "Error in steps of the format"}
 

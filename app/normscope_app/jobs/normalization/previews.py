@@ -14,7 +14,7 @@ from normscope.pictures.picture import Picture
 from normscope.pictures.planes import Plane
 from normscope.pictures.scales import Histogram
 from normscope.pictures.viewport import Viewport
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 _FEWEST_VALUES = 1 << 21
 """A smaller tensor's whole frame comes about as soon as a preview would."""

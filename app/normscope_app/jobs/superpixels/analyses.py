@@ -21,7 +21,7 @@ from normscope_app.jobs.superpixels.classes import truths_of
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
 from normscope_app.jobs.superpixels.pictures import viewport_of
 from normscope_app.jobs.superpixels.segmentations import Segmentations, kernels_for
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 
 class Thumbnail(NamedTuple):

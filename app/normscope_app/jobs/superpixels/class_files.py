@@ -23,9 +23,9 @@ from normscope_app.jobs.data_sets import images_of
 from normscope_app.jobs.exporting import files_read_by
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.classes import ClassMasks
-from normscope_app.model.labelling import classes_of, labelled_images, statuses
-from normscope_app.model.state import State
-from normscope_app.model.strokes import Stroke
+from normscope_app.state.labelling import classes_of, labelled_images, statuses
+from normscope_app.state.state import State
+from normscope_app.state.strokes import Stroke
 
 _MOST_NAMED = 3
 """A message names no more failures than this."""

@@ -6,12 +6,12 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.superpixels import strokes
-from normscope.superpixels.images.cuts import Index
+from normscope.superpixels.images.cuts import VoxelIndex
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.segmentations import Segmentation, Segmentations
-from normscope_app.model.state import State
-from normscope_app.model.strokes import Stroke
+from normscope_app.state.state import State
+from normscope_app.state.strokes import Stroke
 
 
 class ClassMasks:
@@ -53,7 +53,11 @@ def truth_version(context: JobContext, state: State) -> object:
 
 @job(Channel.FILES)
 def make_stroke(
-    context: JobContext, state: State, shown: Segmentation, touched: Sequence[Index], number: int
+    context: JobContext,
+    state: State,
+    shown: Segmentation,
+    touched: Sequence[VoxelIndex],
+    number: int,
 ) -> Iterator[Progress | Stroke]:
     """Yield a stroke over the superpixels of these pixels. A preview's are too rough to keep."""
     if shown.is_preview:

@@ -18,8 +18,8 @@ from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.data_sets import examples_of, images_of
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.segmentations import kernels_for
-from normscope_app.model.labelling import labelled_images
-from normscope_app.model.state import State
+from normscope_app.state.labelling import labelled_images
+from normscope_app.state.state import State
 
 _MOST_UPDATES = 40
 """The most updates that are sent while a folder is scored, since each redraws the whole table."""

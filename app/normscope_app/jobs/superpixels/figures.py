@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
-from normscope_app.model.figures import Figures, Percent
-from normscope_app.model.state import State
+from normscope_app.state.figures import Figures, Percent
+from normscope_app.state.state import State
 
 
 @job(Channel.LESSON)

@@ -11,9 +11,9 @@ from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.data_sets import first_readable, images_of
 from normscope_app.jobs.job import Channel, Pause, job
 from normscope_app.jobs.superpixels.segmentations import Segmentations
-from normscope_app.model.choices import Change
-from normscope_app.model.labelling import statuses
-from normscope_app.model.state import State
+from normscope_app.state.choices import Change
+from normscope_app.state.labelling import statuses
+from normscope_app.state.state import State
 
 
 @job(Channel.FILES)

@@ -24,7 +24,7 @@ from normscope_app.jobs.superpixels.segmentations import (
     Segmentations,
     kernels_for,
 )
-from normscope_app.model.state import State, View
+from normscope_app.state.state import State, View
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,8 +12,8 @@ from normscope.superpixels.scoring.data_sets import DataSet, Example
 from normscope_app.jobs.context import JobContext, Progress
 from normscope_app.jobs.data_sets import examples_of
 from normscope_app.jobs.job import Channel, job
-from normscope_app.model.labelling import labelled_images
-from normscope_app.model.state import State
+from normscope_app.state.labelling import labelled_images
+from normscope_app.state.state import State
 
 LEARNING = Learning()
 

@@ -18,8 +18,8 @@ from normscope_app.jobs.context import JobContext, Pixels
 from normscope_app.jobs.superpixels.classes import ClassMasks
 from normscope_app.jobs.superpixels.photographs import Photographs, draw_borders
 from normscope_app.jobs.superpixels.segmentations import Segmentation
-from normscope_app.model.labelling import classes_of, tool_of
-from normscope_app.model.state import State, View
+from normscope_app.state.labelling import classes_of, tool_of
+from normscope_app.state.state import State, View
 
 PINNED, SELECTED = (0, 220, 255, 255), (255, 255, 255, 255)
 OUTSIDE = 40, 40, 48, 255

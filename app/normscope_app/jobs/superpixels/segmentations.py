@@ -28,7 +28,7 @@ from normscope.superpixels.methods.schedule import Run
 from normscope.superpixels.methods.segments import Segments
 from normscope_app.jobs.context import JobContext, Progress, describe
 from normscope_app.jobs.job import Pause
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 _QUICK_PIXELS = 300_000
 """An image up to this size is done in one step, without a preview."""

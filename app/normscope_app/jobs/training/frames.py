@@ -22,7 +22,7 @@ from normscope_app.jobs.training.networks import (
     described,
     tested,
 )
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 _SECONDS_A_FRAME, _STEPS_A_TEST = 0.2, 4
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from normscope.errors import InputError
 from normscope.files.dicom.frames import Frame
-from normscope.files.geometry import SCANNER, Form, Geometry
+from normscope.files.geometry import SCANNER, Geometry, NiftiForm
 from normscope.formats import Array
 
 _TO_NIFTI_AXES = np.diag([-1.0, -1.0, 1.0, 1.0])
@@ -53,10 +53,10 @@ def _in_patient(frame: Frame, axes: Array, places: Array) -> Geometry:
     height, width = frame.pixel_size
     step = _even_step(places) if len(places) > 1 else _depth(frame) * through
 
-    def form(step: Array) -> Form:
+    def form(step: Array) -> NiftiForm:
         affine = np.eye(4)
         affine[:3] = np.transpose([step, height * down, width * across, places[0]])
-        return Form.of(_TO_NIFTI_AXES @ affine, SCANNER)
+        return NiftiForm.of(_TO_NIFTI_AXES @ affine, SCANNER)
 
     if abs(step @ through) < 1e-3:
         raise InputError("its slices lie side by side in one plane, so they make no volume")

@@ -26,7 +26,7 @@ class Welford(NamedTuple):
     squares: Array
 
 
-State = Totals | Welford
+Accumulator = Totals | Welford
 
 
 class Places(NamedTuple):
@@ -68,12 +68,17 @@ def _square(a: Vector, rules: Rules) -> Vector:
 
 
 def take(
-    state: State, at: int, terms: Floats, places: Places, centre: Vector, arithmetic: Arithmetic
+    state: Accumulator,
+    at: int,
+    terms: Floats,
+    places: Places,
+    centre: Vector,
+    arithmetic: Arithmetic,
 ) -> None:
     """Feed the accumulators from `at` with the vectors of `terms` that start at `places`."""
 
 
-def merge(state: State, left: int, right: int, count: int, arithmetic: Arithmetic) -> None:
+def merge(state: Accumulator, left: int, right: int, count: int, arithmetic: Arithmetic) -> None:
     """Merge up to `count` accumulators from `right` into those from `left`."""
 
 

@@ -32,7 +32,7 @@ _TOGETHER = 4096
 """Short rows go through each step together, about this many values at a time."""
 
 
-class Work(NamedTuple):
+class PaddedRows(NamedTuple):
     """The fields of `Rows`, with a weight and a bias that are empty or padded at their end."""
 
     recipe: FusedSettings
@@ -43,7 +43,7 @@ class Work(NamedTuple):
 
 
 @inline
-def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> None:
+def _write(rows: Array, means: Array, scales: Array, work: PaddedRows, out: Array) -> None:
     """Write the outputs of some rows.
 
     A vector that reaches into the next row is overwritten when that row's turn comes.
@@ -62,7 +62,7 @@ def _write(rows: Array, means: Array, scales: Array, work: Work, out: Array) -> 
 
 @kernel
 def normalize_rows(
-    work: Work, partials: PartialSums, out: Array, moments: Array, first: int, last: int
+    work: PaddedRows, partials: PartialSums, out: Array, moments: Array, first: int, last: int
 ) -> None:
     together = max(1, min(WIDTH, _TOGETHER // out.shape[1]))
     for top in range(first, last, together):
@@ -75,7 +75,7 @@ def normalize_rows(
 
 
 @inline
-def _write_columns(columns: Array, means: Vector, scales: Vector, work: Work) -> None:
+def _write_columns(columns: Array, means: Vector, scales: Vector, work: PaddedRows) -> None:
     recipe, _, weight, bias, _ = work
     for column in range(len(columns)):
         z = product(load(columns, column * WIDTH) - means, scales)
@@ -86,7 +86,7 @@ def _write_columns(columns: Array, means: Vector, scales: Vector, work: Work) ->
 
 @kernel
 def _normalize_short_rows(
-    work: Work,
+    work: PaddedRows,
     partials: PartialSums,
     tile: Array,
     out: Array,
@@ -127,7 +127,7 @@ def normalize(work: Rows) -> tuple[Array, ...]:
     out, moments = aligned_like(work.values), np.zeros((2, count), np.float32)
     is_short, parameters = n < WIDTH, (padded(work.weight), padded(work.bias))
     group = WIDTH if is_short else 1
-    filled = Work(recipe, read_only(work.values), *parameters, is_streamed(out, group * n))
+    filled = PaddedRows(recipe, read_only(work.values), *parameters, is_streamed(out, group * n))
 
     def task(first: int, last: int) -> None:
         partials = partial_sums_for(n, recipe.block)

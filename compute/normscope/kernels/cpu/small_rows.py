@@ -9,7 +9,7 @@ from normscope.formats import Array
 from normscope.kernels.cpu.jit import kernel, read_only
 from normscope.kernels.cpu.memory import aligned_like, scratch
 from normscope.kernels.cpu.moments import PartialSums, partial_sums_for
-from normscope.kernels.cpu.rows import Work, normalize_rows, padded
+from normscope.kernels.cpu.rows import PaddedRows, normalize_rows, padded
 from normscope.kernels.protocol import FusedSettings, PreparedRows, Rows
 
 _RECIPE = np.dtype(list(FusedSettings.__annotations__.items()), align=True)
@@ -29,7 +29,7 @@ def _normalize(
     """Take plain arrays, because Numba needs microseconds to take in each named tuple."""
     own = recipes[0]
     recipe = FusedSettings(own.centred, own.ddof, own.block, own.eps, own.lower, own.upper)
-    work = Work(recipe, values, weight, bias, boolean(False))
+    work = PaddedRows(recipe, values, weight, bias, boolean(False))
     normalize_rows(work, PartialSums(totals, tails), out, moments, intp(0), len(out))
 
 

@@ -14,9 +14,9 @@ from numba import uintp
 from normscope.formats import FP64, Array, Floating
 from normscope.kernels.addressing import Terms, locate_sets
 from normscope.kernels.cpu.accumulators import (
+    Accumulator,
     Arithmetic,
     Places,
-    State,
     Totals,
     Welford,
     merge,
@@ -139,14 +139,14 @@ def _locate_pieces(pieces: Pieces, memory: Scratch, piece: int, most: int) -> in
 
 
 @inline
-def _clear(state: State, size: int) -> None:
+def _clear(state: Accumulator, size: int) -> None:
     for field in state:
         for i in range(0, size, WIDTH):
             store(field, i, 0.0)
 
 
 @subroutine
-def _merge_in_pairs(state: State, rows: int, width: int, arithmetic: Arithmetic) -> None:
+def _merge_in_pairs(state: Accumulator, rows: int, width: int, arithmetic: Arithmetic) -> None:
     """Merge neighbouring rows of `width` accumulators in rounds, until the first holds them all."""
     end, span, divides = rows * width, width, width <= WIDTH and not width & (width - 1)
     while span < end:
@@ -161,7 +161,7 @@ def _merge_in_pairs(state: State, rows: int, width: int, arithmetic: Arithmetic)
 
 
 @subroutine
-def _merge_from_left(state: State, rows: int, width: int, arithmetic: Arithmetic) -> None:
+def _merge_from_left(state: Accumulator, rows: int, width: int, arithmetic: Arithmetic) -> None:
     """Merge each row of `width` accumulators into the first, in turn."""
     for row in range(1, rows):
         merge(state, 0, row * width, width, arithmetic)
@@ -191,7 +191,7 @@ def _add_to_lanes(
     lanes: int,
     abreast: int,
     centres: Array,
-    state: State,
+    state: Accumulator,
     arithmetic: Arithmetic,
 ) -> None:
     """Give each lane of each piece some terms."""
@@ -207,8 +207,8 @@ def _sum_pieces(
     pieces: Pieces,
     arithmetic: Arithmetic,
     memory: Scratch,
-    state: State,
-    out: State,
+    state: Accumulator,
+    out: Accumulator,
     piece: int,
     last: int,
 ) -> None:
@@ -236,7 +236,7 @@ def _sum_pieces(
 
 
 @kernel
-def _merge_blocks(state: State, blocks: int, sets: int, arithmetic: Arithmetic) -> None:
+def _merge_blocks(state: Accumulator, blocks: int, sets: int, arithmetic: Arithmetic) -> None:
     _merge_in_pairs(state, blocks, sets, arithmetic)
 
 

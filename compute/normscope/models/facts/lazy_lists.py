@@ -9,7 +9,7 @@ import numpy as np
 from normscope.models.facts.array_store import ArrayStore
 
 Item = TypeVar("Item")
-Source = TypeVar("Source")
+Origin = TypeVar("Origin")
 
 
 class _Computed(Sequence[Item]):
@@ -24,7 +24,7 @@ class _Computed(Sequence[Item]):
         return self._compute(self._sources[index])
 
 
-def mapped(compute: Callable[[Source], Item], sources: Sequence[Source]) -> Sequence[Item]:
+def mapped(compute: Callable[[Origin], Item], sources: Sequence[Origin]) -> Sequence[Item]:
     """Return a list that computes an item from its source each time that it is asked for."""
     return _Computed(compute, sources)
 

@@ -16,7 +16,7 @@ Relation = dict[int, int]
 """Whole factors by value. Rescaling keeps the function if factors times exponents add up to 0."""
 
 
-class Device(NamedTuple):
+class NarrowDevice(NamedTuple):
     """What runs a model narrow.
 
     Attributes:
@@ -39,7 +39,7 @@ class Device(NamedTuple):
         return is_strict_fp16 and not self.only_overflows and self.least_sum_error < math.inf
 
     @property
-    def with_wide_sums(self) -> "Device":
+    def with_wide_sums(self) -> "NarrowDevice":
         return self._replace(least_sum_error=math.inf)
 
     @property
@@ -168,7 +168,7 @@ class LayerCall(NamedTuple):
 
 
 @dataclass
-class Trace:
+class OperationTrace:
     """The operations of all batches, in the order in which they ran.
 
     Attributes:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from normscope.formats import FLOATING
 from normscope.models.facts.fix import Fix, Guard, Limits
-from normscope.models.facts.operations import Trace
+from normscope.models.facts.operations import OperationTrace
 from normscope.models.facts.recording import RecordedLayer, Recording, StoredCalls
 from normscope.models.fixing.rescaling import rescaling
 from normscope.models.fixing.splitting import ERRORS, sums_to_split
@@ -22,7 +22,9 @@ def guards_alone(recording: Recording, precision: Precision) -> Fix:
     return _guarding(recording, min(own, key=lambda f: f.largest, default=FLOATING["fp16"]).name)
 
 
-def plans(recording: Recording, trace: Trace, name: str, harmful: Collection[str]) -> Iterator[Fix]:
+def plans(
+    recording: Recording, trace: OperationTrace, name: str, harmful: Collection[str]
+) -> Iterator[Fix]:
     """Yield fixes for the format `name`. `harmful` are the places whose constants do harm."""
     if FLOATING[name].largest < _WIDE_RANGE:
         guarded = replace(_guarding(recording, name), scaled_first=_tight_attention(trace, name))
@@ -82,14 +84,14 @@ def _guarding(recording: Recording, name: str) -> Fix:
     return Fix(format=name, guards=guards, guarded_calls=list(dict.fromkeys(callers)))
 
 
-def _tight_attention(trace: Trace, name: str) -> list[str]:
+def _tight_attention(trace: OperationTrace, name: str) -> list[str]:
     """Return the modules with a fused attention, if the scores of any come near the limit."""
     attention = [each for each in trace.operations if each.can_scale_first]
     is_tight = any(each.inner_peak > Limits.of(name).constant for each in attention)
     return list(dict.fromkeys(each.place for each in attention)) if is_tight else []
 
 
-def _rescaled(fix: Fix, recording: Recording, trace: Trace) -> Fix:
+def _rescaled(fix: Fix, recording: Recording, trace: OperationTrace) -> Fix:
     layers = recording.layers
     sharing = {each.name for each in layers if each.access.shares_moments}
     in_parts = {each.place for each in fix.sums if each.kind != "product"}
@@ -104,7 +106,7 @@ def _rescaled(fix: Fix, recording: Recording, trace: Trace) -> Fix:
 
 
 def _offsets(
-    trace: Trace, layers: list[RecordedLayer], exponents: Mapping[str, int]
+    trace: OperationTrace, layers: list[RecordedLayer], exponents: Mapping[str, int]
 ) -> dict[str, float]:
     offsets = {layer.name: layer.settings.weight_offset for layer in layers}
     calls = (call for call in trace.layer_calls if "weight" in call.parameters)
@@ -112,7 +114,9 @@ def _offsets(
     return {weight: offset for weight, offset in named if offset and weight and weight in exponents}
 
 
-def _with_clamps(fix: Fix, trace: Trace, harmful: Collection[str], all_stored: bool) -> Fix:
+def _with_clamps(
+    fix: Fix, trace: OperationTrace, harmful: Collection[str], all_stored: bool
+) -> Fix:
     stored: dict[str, None] = {}
     in_code: dict[str, set[float]] = {}
     for operation in trace.operations:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.models.facts.fix import Limits
-from normscope.models.facts.operations import Relation, Trace, equal, pinned
+from normscope.models.facts.operations import OperationTrace, Relation, equal, pinned
 
 _REACH, _SECONDS = 24, 60
 _ABOVE_UNDERFLOW = 32
@@ -28,7 +28,7 @@ class Exponents(NamedTuple):
 
 
 def rescaling(
-    trace: Trace, limits: Limits, guarded: Collection[str], in_parts: Collection[str]
+    trace: OperationTrace, limits: Limits, guarded: Collection[str], in_parts: Collection[str]
 ) -> Exponents:
     """Return the exponents. Only a `guarded` layer can make up for a change in its input.
 
@@ -50,7 +50,7 @@ def rescaling(
 
 
 def _bounds(
-    trace: Trace, limits: Limits, in_parts: Collection[str]
+    trace: OperationTrace, limits: Limits, in_parts: Collection[str]
 ) -> Iterator[tuple[int, tuple[int, int]]]:
     """Yield the lowest and the highest exponent that suit each value outside the layers."""
     outputs = {call.output for call in trace.layer_calls}
@@ -65,7 +65,7 @@ def _bounds(
             yield index, (min(low, 0), high)
 
 
-def _relations(trace: Trace, guarded: Collection[str]) -> Iterator[Relation]:
+def _relations(trace: OperationTrace, guarded: Collection[str]) -> Iterator[Relation]:
     yield from pinned(trace.fixed)
     for operation in (each for each in trace.operations if each.layer is None):
         yield from operation.relations

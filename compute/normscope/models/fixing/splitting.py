@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator
 
 from normscope.models.facts.fix import Limits, SumInParts
-from normscope.models.facts.operations import Operation, SumFacts, Trace
+from normscope.models.facts.operations import Operation, OperationTrace, SumFacts
 
 ERRORS = 0.03, 0.008, 0.002
 """A fix splits the sums that err by the first share, and goes on down only while that is needed."""
@@ -12,7 +12,7 @@ _TERMS_IN_A_PART = 96
 _FEWEST_PARTS, _MOST_PARTS = 4, 64
 
 
-def sums_to_split(trace: Trace, limits: Limits, least_error: float) -> list[SumInParts]:
+def sums_to_split(trace: OperationTrace, limits: Limits, least_error: float) -> list[SumInParts]:
     """Return the sums that err by this share, and those that come near overflowing on the way."""
     found: dict[tuple[str, str], SumInParts] = {}
     for each in _of_operations(trace, limits, least_error):
@@ -23,7 +23,9 @@ def sums_to_split(trace: Trace, limits: Limits, least_error: float) -> list[SumI
     return list(found.values())
 
 
-def _of_operations(trace: Trace, limits: Limits, least_error: float) -> Iterator[SumInParts]:
+def _of_operations(
+    trace: OperationTrace, limits: Limits, least_error: float
+) -> Iterator[SumInParts]:
     for operation in trace.operations:
         is_in_norm = operation.layer is not None or operation.is_guard
         if not (sums := operation.sums) or is_in_norm or not operation.can_split:
@@ -41,7 +43,7 @@ def _of_operations(trace: Trace, limits: Limits, least_error: float) -> Iterator
             yield SumInParts(operation.place, "row" if sums.kind == "row" else "mean", 0, exponent)
 
 
-def _exponent(operation: Operation, sums: SumFacts, trace: Trace, limits: Limits) -> int:
+def _exponent(operation: Operation, sums: SumFacts, trace: OperationTrace, limits: Limits) -> int:
     """Return the power of two by which a sum is too large on the way.
 
     A sum that is just as large in the end is left to the rescaling of the weights.

@@ -49,7 +49,7 @@ class _Placed(NamedTuple):
     place: str = ""
 
 
-class DataSet:
+class ScanInputs:
     """The inputs of a scan, which are read once.
 
     Attributes:

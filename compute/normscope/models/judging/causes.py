@@ -4,7 +4,7 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from normscope.models.facts.assessment import Cause
-from normscope.models.facts.operations import Device, Exemptions, Target
+from normscope.models.facts.operations import Exemptions, NarrowDevice, Target
 from normscope.models.judging.judge import Judge
 from normscope.models.judging.recorded_run import Comparison
 from normscope.models.judging.runtimes import avoiding, avoiding_in_norm
@@ -36,7 +36,7 @@ def causes_of(judge: Judge, target: Target) -> list[Cause]:
     return found
 
 
-def _device_for_search(judge: Judge, target: Target) -> tuple[Device, Comparison]:
+def _device_for_search(judge: Judge, target: Target) -> tuple[NarrowDevice, Comparison]:
     """Return the device on which the search runs, and what the model loses on that.
 
     A rounded fp32 run stands in for a converted model. Each try is a run, so only the suspects'

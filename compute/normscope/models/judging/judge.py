@@ -8,7 +8,14 @@ from normscope.diagnosis.together import examine_together
 from normscope.formats import FLOATING, Array
 from normscope.models.facts.assessment import Cause, Conditions, OperationPeak
 from normscope.models.facts.losses import excess_of
-from normscope.models.facts.operations import Device, Exemptions, Keys, Target, Trace, worst_sums
+from normscope.models.facts.operations import (
+    Exemptions,
+    Keys,
+    NarrowDevice,
+    OperationTrace,
+    Target,
+    worst_sums,
+)
 from normscope.models.judging.recipes import worse_recipe
 from normscope.models.judging.recorded_run import Comparison, RecordedRun
 from normscope.normalization.settings import Normalization
@@ -47,8 +54,8 @@ class Judge:
             for layer in self.run.recording.layers
         }
 
-    def device(self, target: Target) -> Device:
-        return Device(target, self.format, self.conditions.flush_to_zero)
+    def device(self, target: Target) -> NarrowDevice:
+        return NarrowDevice(target, self.format, self.conditions.flush_to_zero)
 
     def comparison(self, target: Target) -> Comparison:
         """Return what the model loses on a target."""
@@ -74,7 +81,7 @@ class Judge:
         failed = (each for each in comparison.losses if each.excess(self.conditions.tolerance) > 1)
         return sorted({each.batch or 0 for each in failed})
 
-    def rounded(self, device: Device, exempt: Exemptions) -> Comparison:
+    def rounded(self, device: NarrowDevice, exempt: Exemptions) -> Comparison:
         """Return what the model loses when it runs in fp32 and is rounded as on a device."""
         exempt = exempt._replace(own_wide=self.own_wide(device.target))
         return self.reference.compare(self.run.network.run_rounded(device, self.layers, exempt))
@@ -88,11 +95,11 @@ class Judge:
         return self._reports if target == "strict" else {}
 
     @cached_property
-    def trace(self) -> Trace:
+    def trace(self) -> OperationTrace:
         """The operations of the exact run."""
         return self.run.network.trace(self._names, self.device("strict"), probe=False)
 
-    def probed(self, target: Target) -> Trace:
+    def probed(self, target: Target) -> OperationTrace:
         """Return the operations of the exact run, each with its own error on a target."""
         return self.run.network.trace(self._names, self.device(target), probe=True)
 

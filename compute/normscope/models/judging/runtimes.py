@@ -1,7 +1,7 @@
 """Which of the known fp16 runtimes avoid a cause. `make test-arm` holds each rule against them."""
 
 from normscope.models.facts.assessment import Cause
-from normscope.models.facts.operations import Operation, Trace
+from normscope.models.facts.operations import Operation, OperationTrace
 
 _OPENVINO, _ONNX_RUNTIME = "OpenVINO", "ONNX Runtime"
 _MEANS = "mean", "ReduceMean"
@@ -15,7 +15,9 @@ def avoiding_in_norm(cause: Cause, operation: Operation, is_one_pass: bool) -> t
     return (_OPENVINO, _ONNX_RUNTIME) if has_wide_squares else ()
 
 
-def avoiding(cause: Cause, operation: Operation, trace: Trace, largest: float) -> tuple[str, ...]:
+def avoiding(
+    cause: Cause, operation: Operation, trace: OperationTrace, largest: float
+) -> tuple[str, ...]:
     """Return the runtimes that do a step outside the norms more safely than `strict` does."""
     if not (sums := operation.sums):
         return ()
@@ -30,7 +32,7 @@ def avoiding(cause: Cause, operation: Operation, trace: Trace, largest: float) -
     return ()
 
 
-def _is_scaled_to_fit(product: Operation, trace: Trace, largest: float) -> bool:
+def _is_scaled_to_fit(product: Operation, trace: OperationTrace, largest: float) -> bool:
     """Return whether only a factor reads the result, which OpenVINO moves before the product."""
     readers = [each for each in trace.operations if set(each.inputs) & set(product.outputs)]
     is_factor = [each.name.lower() for each in readers] in (["mul"], ["div"])

@@ -15,7 +15,7 @@ _LIKELIEST_LAST = "rounding", "accumulation", "underflow", "constant", "overflow
 _GROUPS_TO_BISECT = 2
 
 Group = list[Suspect]
-Trial = Callable[[Exemptions], float]
+TrialRun = Callable[[Exemptions], float]
 """Runs the model with some operations exempt, and returns how far it exceeds its tolerance."""
 
 
@@ -27,7 +27,7 @@ class Culprit(NamedTuple):
     regions: list[list[Operation]]
 
 
-def culprits(suspects: Suspects, trial: Trial, excess: float) -> list[Culprit]:
+def culprits(suspects: Suspects, trial: TrialRun, excess: float) -> list[Culprit]:
     """Return the culprits, the most harmful first; none if no suspects explain the excess.
 
     Decisions are suspected last, since replaying one also hides whatever went wrong before it.
@@ -64,7 +64,9 @@ class _Search:
         least: The excess with all these groups exempt.
     """
 
-    def __init__(self, suspects: Suspects, trial: Trial, groups: list[Group], depth: int) -> None:
+    def __init__(
+        self, suspects: Suspects, trial: TrialRun, groups: list[Group], depth: int
+    ) -> None:
         self._suspects = suspects
         self._trial = trial
         self._groups = groups

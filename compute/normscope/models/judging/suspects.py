@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from normscope.diagnosis.report import Report
 from normscope.models.facts.assessment import CauseKind
-from normscope.models.facts.operations import Device, Keys, Operation, Trace
+from normscope.models.facts.operations import Keys, NarrowDevice, Operation, OperationTrace
 
 LEAST_ERROR, _STEPS = 0.01, 4
 """An operation is a suspect if by itself it errs by this share, and by so many steps."""
@@ -44,7 +44,11 @@ class Suspects:
     """The suspects of one trace on one device, given the reports on its layers."""
 
     def __init__(
-        self, trace: Trace, device: Device, own_wide: Keys, reports: Mapping[str, Report]
+        self,
+        trace: OperationTrace,
+        device: NarrowDevice,
+        own_wide: Keys,
+        reports: Mapping[str, Report],
     ) -> None:
         self.trace, self._device, self._own_wide, self._reports = trace, device, own_wide, reports
         self._readers: dict[int, list[int]] = defaultdict(list)

@@ -19,13 +19,19 @@ from normscope.models.facts.calls import Call
 from normscope.models.facts.choices import ChangedChoice
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.lazy_lists import mapped
-from normscope.models.facts.operations import Device, Exemptions, Keys, Operation, Trace
+from normscope.models.facts.operations import (
+    Exemptions,
+    Keys,
+    NarrowDevice,
+    Operation,
+    OperationTrace,
+)
 from normscope.models.facts.outputs import Output
 from normscope.models.facts.recording import Framework, InputSummary, Recorder, Unrecognised
 from normscope.models.failures import failing_as
 from normscope.models.inputs import processors
 from normscope.models.inputs.batches import Batch, Given, summary_of
-from normscope.models.inputs.data_sets import DataSet
+from normscope.models.inputs.data_sets import ScanInputs
 from normscope.models.inputs.labels import labels_beside, with_words
 from normscope.models.inputs.processors import Processor
 from normscope.models.network import LayerSettings, Outputs
@@ -44,10 +50,10 @@ from normscope.models.onnx.graph import (
     tensors_in,
 )
 from normscope.models.onnx.layer import GraphLayer, Values
-from normscope.models.onnx.narrow import Rounding
+from normscope.models.onnx.narrow import GraphRounding
 from normscope.models.onnx.rewriting import fixed_model
 from normscope.models.onnx.running import output_of, run_once, stopping
-from normscope.models.onnx.runtime import NARROW, Program, Step, Visit, is_narrow, is_real
+from normscope.models.onnx.runtime import NARROW, NodeStep, Program, Visit, is_narrow, is_real
 from normscope.models.onnx.tracing import Tracer
 from normscope.models.onnx.whole import run_whole
 from normscope.running.memo import Memo
@@ -75,7 +81,7 @@ class OnnxNetwork:
 
     @classmethod
     def open(
-        cls, path: Path, given: DataSet | None, max_values: int, processor: str
+        cls, path: Path, given: ScanInputs | None, max_values: int, processor: str
     ) -> "OnnxNetwork":
         network = cls(path, load_model(path, max_values))
         graph, processor = network._graph, processor or inputs.processor_beside(path)
@@ -88,7 +94,7 @@ class OnnxNetwork:
                 batch = inputs.processed(graph, one, network._processor, max_values)
                 return inputs.checked(graph, batch)
 
-        given = given or DataSet([inputs.made_up(graph, max_values)])
+        given = given or ScanInputs([inputs.made_up(graph, max_values)])
         network._feeds = given.prepared(network.takes, prepare)
         network.input_names = given.names
         is_arrays = given.summary.kind == "arrays"  # The graph has a name for each of those.
@@ -127,7 +133,7 @@ class OnnxNetwork:
     def emulating(self, emulated: LayerSettings) -> contextlib.AbstractContextManager[None]:
         raise InputError("only a PyTorch model can be made to emulate its layers")
 
-    def trace(self, layers: Collection[str], device: Device, probe: bool) -> Trace:
+    def trace(self, layers: Collection[str], device: NarrowDevice, probe: bool) -> OperationTrace:
         rounding = self._rounding(device) if probe else None
         named = self._named(layers)
         tracer = Tracer(self._program, self._graph, named, device, rounding)
@@ -143,7 +149,9 @@ class OnnxNetwork:
             raise InputError("this cause has no tensor to show")
         return max(tensors, key=lambda x: np.abs(x).max())
 
-    def run_rounded(self, device: Device, layers: LayerSettings, exempt: Exemptions) -> Outputs:
+    def run_rounded(
+        self, device: NarrowDevice, layers: LayerSettings, exempt: Exemptions
+    ) -> Outputs:
         rounding = self._rounding(device)
         is_strict = device.target == "strict"
         whole = self._named(layers) if is_strict else []
@@ -167,14 +175,14 @@ class OnnxNetwork:
             yield self._run_one(feed, partial(step, decisions), visited, visit)
 
     def run_converted(
-        self, device: Device, layers: Collection[str], own_wide: set[Hashable]
+        self, device: NarrowDevice, layers: Collection[str], own_wide: set[Hashable]
     ) -> Outputs:
         # An fp32 graph keeps no trace of a model's casts, so all of it is rounded.
         if not (self._fix or self._is_converted):
             yield from self.run_rounded(device, {}, Exemptions())
             return
         converted = self._converted()
-        rounding = Rounding(converted._program, device)
+        rounding = GraphRounding(converted._program, device)
 
         def step(node: NodeProto, values: Values) -> dict[str, Any]:
             results = converted._program.as_stored(node, values)
@@ -241,7 +249,7 @@ class OnnxNetwork:
         self._program = Program(model, self._path.parent)
         self._layers, self._unrecognised = find_layers(model, self._graph)
         self._choices: dict[str, int] = {}
-        self._roundings: Memo[Rounding] = Memo()
+        self._roundings: Memo[GraphRounding] = Memo()
         self._shapes: Memo[dict[str, tuple[int, ...]]] = Memo()
         self._conversions: Memo[OnnxNetwork] = Memo()
 
@@ -262,7 +270,7 @@ class OnnxNetwork:
         return has_narrow_inputs or narrow_share(self._original, []) > 0.5
 
     @property
-    def _own_step(self) -> Step:
+    def _own_step(self) -> NodeStep:
         return self._program.exactly if self._is_widened else self._program.as_stored
 
     def _converted(self) -> "OnnxNetwork":
@@ -289,10 +297,10 @@ class OnnxNetwork:
         other._feeds = mapped(narrow, self._feeds)
         return other
 
-    def _rounding(self, device: Device) -> Rounding:
+    def _rounding(self, device: NarrowDevice) -> GraphRounding:
         if device.only_overflows:
-            return Rounding(self._program, device)
-        return self._roundings(device.rounding, partial(Rounding, self._program, device))
+            return GraphRounding(self._program, device)
+        return self._roundings(device.rounding, partial(GraphRounding, self._program, device))
 
     def _captured(self, feed: Values, keys: Keys, operands: bool = False) -> dict[Hashable, Any]:
         """Return the exact results of some nodes, by key, after their operands if asked for."""
@@ -328,14 +336,14 @@ class OnnxNetwork:
         return calls[choice] if misfits[choice] <= 1 else None
 
     def _run(
-        self, step: Step, layers: Iterable[GraphLayer] = (), visit: Visit | None = None
+        self, step: NodeStep, layers: Iterable[GraphLayer] = (), visit: Visit | None = None
     ) -> Outputs:
         return (self._run_one(feed, step, layers, visit) for feed in self._feeds)
 
     def _run_one(
         self,
         feed: Values,
-        step: Step,
+        step: NodeStep,
         layers: Iterable[GraphLayer] = (),
         visit: Visit | None = None,
     ) -> Output:

@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
-from normscope.models.onnx.editing import Editor, set_attribute
+from normscope.models.onnx.editing import GraphEditor, set_attribute
 from normscope.models.onnx.graph import fill_of, first_output, name_of, subgraphs, tensors_in, uses
 from normscope.models.onnx.runtime import Program, keeps_its_operands
 from normscope.models.onnx.sessions import is_random
@@ -43,7 +43,7 @@ class Converter:
     """Converts one model. `program` is that of the model, and knows its types from a run."""
 
     def __init__(self, model: onnx.ModelProto, program: Program, dtype: np.dtype[Any]) -> None:
-        self._editor, self._program, self._narrow = Editor(model), program, dtype
+        self._editor, self._program, self._narrow = GraphEditor(model), program, dtype
         self._made: dict[tuple[str, bool], str] = {}
         """The name of each fp32 value in its narrow form, with True, or in its wide one."""
 

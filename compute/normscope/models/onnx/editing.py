@@ -17,7 +17,7 @@ _FREE_CONSTANTS = 4
 """Before this version of the format, each constant had to be an input as well."""
 
 
-class Editor:
+class GraphEditor:
     """Edits a copy of a model. Constants are added and never changed, since nodes may share them.
 
     Attributes:

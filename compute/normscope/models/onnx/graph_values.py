@@ -7,7 +7,7 @@ import numpy as np
 from onnx import NodeProto, helper
 
 from normscope.formats import Array
-from normscope.models.onnx.editing import Editor
+from normscope.models.onnx.editing import GraphEditor
 
 _AXES_AS_INPUT = {"Unsqueeze": 13, "ReduceMean": 18, "ReduceMax": 18, "ReduceMin": 18}
 """The opset from which each operator takes its axes as an input."""
@@ -20,7 +20,7 @@ class NodeList:
     """Appends nodes to a list, under one prefix. An equal node or constant is made only once."""
 
     def __init__(
-        self, editor: Editor, nodes: list[NodeProto], prefix: str, real: np.dtype[Any]
+        self, editor: GraphEditor, nodes: list[NodeProto], prefix: str, real: np.dtype[Any]
     ) -> None:
         """`real` is the type in which real numbers are computed."""
         self.opset = editor.opset

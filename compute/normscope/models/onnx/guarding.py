@@ -7,14 +7,14 @@ import numpy as np
 
 from normscope.models.facts.fix import Guard
 from normscope.models.fixing.guard import normalized_rows
-from normscope.models.onnx.editing import Editor
+from normscope.models.onnx.editing import GraphEditor
 from normscope.models.onnx.graph import GUARD, first_output
 from normscope.models.onnx.graph_values import GraphValue, NodeList
 from normscope.models.onnx.layer import GraphLayer
 from normscope.models.onnx.runtime import Program
 
 
-def put_guard(editor: Editor, program: Program, layer: GraphLayer, guard: Guard) -> None:
+def put_guard(editor: GraphEditor, program: Program, layer: GraphLayer, guard: Guard) -> None:
     """Make a layer's output by the guard. Its old nodes stay only if something else reads them."""
     last = first_output(layer.nodes[-1])
     real = np.result_type(np.float32, program.dtypes[layer.inputs[0]])
@@ -63,7 +63,7 @@ def _along_channels(vector: GraphValue, length: int, channels: int, rank: int) -
     return vector.reshape([channels, *[1] * (rank - 2)])
 
 
-def _name_after_editing(editor: Editor, layer: GraphLayer, name: str) -> str:
+def _name_after_editing(editor: GraphEditor, layer: GraphLayer, name: str) -> str:
     """Return what a layer now reads in place of a parameter, which may have been rescaled."""
     node = next(node for node in layer.nodes if name in node.input)
     return editor.nodes[first_output(node)].input[list(node.input).index(name)]

@@ -6,7 +6,7 @@ import numpy as np
 from onnx import NodeProto
 
 from normscope.formats import Array
-from normscope.models.facts.operations import Device
+from normscope.models.facts.operations import NarrowDevice
 from normscope.models.onnx.graph import uses
 from normscope.models.onnx.layer import Values
 from normscope.models.onnx.runtime import NARROW, Program, is_real, keeps_its_operands
@@ -18,10 +18,10 @@ _ONLY_FIRST_OPERAND = "Resize", "Upsample"
 """The other operands of these are scales, which no device or converter narrows."""
 
 
-class Rounding:
+class GraphRounding:
     """The arithmetic of a device. Each weight is rounded only once."""
 
-    def __init__(self, program: Program, device: Device) -> None:
+    def __init__(self, program: Program, device: NarrowDevice) -> None:
         self._program = program
         self._device = device
         self._weights: dict[str, Any] = {}
@@ -39,7 +39,7 @@ class Rounding:
         return narrow
 
     @np.errstate(all="ignore")
-    def run(self, node: NodeProto, values: Values, device: Device) -> dict[str, Any]:
+    def run(self, node: NodeProto, values: Values, device: NarrowDevice) -> dict[str, Any]:
         """Return a node's outputs, from rounded operands and rounded themselves."""
         if keeps_its_operands(node) or node.op_type in _ONLY_FIRST_OPERAND:
             operands = self._program.operands(node, values)

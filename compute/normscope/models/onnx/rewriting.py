@@ -6,7 +6,7 @@ from onnx import numpy_helper
 
 from normscope.formats import Array
 from normscope.models.facts.fix import Fix, Limits
-from normscope.models.onnx.editing import Editor, set_attribute
+from normscope.models.onnx.editing import GraphEditor, set_attribute
 from normscope.models.onnx.graph import fill_of, first_output, fixed_shapes, name_of
 from normscope.models.onnx.guarding import put_guard
 from normscope.models.onnx.layer import GraphLayer
@@ -18,7 +18,7 @@ def fixed_model(
     original: onnx.ModelProto, program: Program, layers: list[GraphLayer], fix: Fix
 ) -> onnx.ModelProto:
     """Return the fixed model. `program` is that of the original, and has run."""
-    editor = Editor(original)
+    editor = GraphEditor(original)
     _change_weights(editor, program, fix, Limits.of(fix.format))
     if fix.sums:
         _split_sums(editor, original, program, fix)
@@ -28,7 +28,7 @@ def fixed_model(
     return editor.finish()
 
 
-def _split_sums(editor: Editor, original: onnx.ModelProto, program: Program, fix: Fix) -> None:
+def _split_sums(editor: GraphEditor, original: onnx.ModelProto, program: Program, fix: Fix) -> None:
     changed = {each.name: each for each in editor.model.graph.initializer}
 
     def stored(name: str) -> Array | None:
@@ -43,7 +43,7 @@ def _split_sums(editor: Editor, original: onnx.ModelProto, program: Program, fix
             splitter.split(node, plans[name_of(node)])
 
 
-def _change_weights(editor: Editor, program: Program, fix: Fix, limits: Limits) -> None:
+def _change_weights(editor: GraphEditor, program: Program, fix: Fix, limits: Limits) -> None:
     def changed(weight: str, stored: Array) -> Array:
         x = stored.astype(np.float64) * 2.0 ** fix.exponents.get(weight, 0)
         if weight in fix.clamped:

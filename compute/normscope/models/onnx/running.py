@@ -17,7 +17,7 @@ from normscope.models.inputs.batches import Batch, shapes_of
 from normscope.models.network import Stop, stopped
 from normscope.models.onnx.graph import first_output, name_of
 from normscope.models.onnx.layer import GraphLayer, Values
-from normscope.models.onnx.runtime import Program, Step, Visit, is_narrow
+from normscope.models.onnx.runtime import NodeStep, Program, Visit, is_narrow
 
 
 def run_once(
@@ -25,7 +25,7 @@ def run_once(
     name: str,
     outputs: list[str],
     feed: Values,
-    step: Step,
+    step: NodeStep,
     layers: Iterable[GraphLayer],
     visit: Visit | None,
 ) -> Output:

@@ -20,7 +20,7 @@ from normscope.models.onnx.layer import GraphLayer, Values
 from normscope.models.onnx.sessions import run_node
 from normscope.running.cancelling import cancellable
 
-Step = Callable[[NodeProto, Values], dict[str, Any]]
+NodeStep = Callable[[NodeProto, Values], dict[str, Any]]
 """Computes one node from the values so far, and returns its outputs by name."""
 Visit = Callable[[GraphLayer, Values], Array]
 """Sees all that a layer has read and made, and returns the output to go on with."""
@@ -97,7 +97,7 @@ class Program:
         self,
         feed: Values,
         wanted: list[str],
-        step: Step,
+        step: NodeStep,
         layers: Iterable[GraphLayer] = (),
         visit: Visit | None = None,
     ) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from onnx import NodeProto
 from normscope.formats import Array
 from normscope.models.facts.fix import SumInParts
 from normscope.models.fixing.long_sums import mean_of_rows, summed_axes_of
-from normscope.models.onnx.editing import Editor
+from normscope.models.onnx.editing import GraphEditor
 from normscope.models.onnx.graph import GUARD, attributes, first_output, name_of
 from normscope.models.onnx.graph_values import GraphValue, NodeList
 from normscope.models.onnx.runtime import Program
@@ -26,7 +26,7 @@ class SumSplitter:
 
     def __init__(
         self,
-        editor: Editor,
+        editor: GraphEditor,
         program: Program,
         shapes: dict[str, tuple[int, ...]],
         stored: Callable[[str], Array | None],

@@ -10,11 +10,11 @@ from onnx import NodeProto
 from normscope.formats import Array
 from normscope.models.facts.operations import (
     Constant,
-    Device,
     LayerCall,
+    NarrowDevice,
     Operation,
+    OperationTrace,
     SumFacts,
-    Trace,
     Value,
     inner_peak,
     worst_sums,
@@ -30,7 +30,7 @@ from normscope.models.onnx.graph import (
     uses,
 )
 from normscope.models.onnx.layer import GraphLayer, Values
-from normscope.models.onnx.narrow import Rounding
+from normscope.models.onnx.narrow import GraphRounding
 from normscope.models.onnx.runtime import Program, is_real
 from normscope.models.onnx.scaling_rules import relations_of
 from normscope.models.onnx.stepwise import StepHooks
@@ -49,10 +49,10 @@ class Tracer:
         program: Program,
         graph: Graph,
         layers: list[GraphLayer],
-        device: Device,
-        rounding: Rounding | None,
+        device: NarrowDevice,
+        rounding: GraphRounding | None,
     ) -> None:
-        self.trace = Trace()
+        self.trace = OperationTrace()
         self._program = program
         self._graph = graph
         self._largest = device.format.largest

@@ -18,12 +18,18 @@ from normscope.models.facts.choices import ChangedChoice
 from normscope.models.facts.fix import Fix
 from normscope.models.facts.lazy_lists import mapped
 from normscope.models.facts.nesting import parts_of
-from normscope.models.facts.operations import Device, Exemptions, Keys, Operation, Trace
+from normscope.models.facts.operations import (
+    Exemptions,
+    Keys,
+    NarrowDevice,
+    Operation,
+    OperationTrace,
+)
 from normscope.models.facts.recording import Framework, Recorder, Unrecognised
 from normscope.models.failures import failing_as
 from normscope.models.fixing.script import loaded_script, write_script
 from normscope.models.inputs.batches import Batch, Given
-from normscope.models.inputs.data_sets import DataSet
+from normscope.models.inputs.data_sets import ScanInputs
 from normscope.models.inputs.labels import with_words
 from normscope.models.inputs.processors import Processor
 from normscope.models.inputs.user_code import source_files
@@ -34,7 +40,7 @@ from normscope.models.pytorch.converted import ConvertedMode
 from normscope.models.pytorch.copies import changed_batch, fresh_copy, uncompiled
 from normscope.models.pytorch.finding import LayerFinder
 from normscope.models.pytorch.operators import DTYPES, fills_storage, reals_in
-from normscope.models.pytorch.rounding import Rounding, RoundingMode
+from normscope.models.pytorch.rounding import RoundingMode, TensorRounding
 from normscope.models.pytorch.running import evaluating, output_of, run_once
 from normscope.models.pytorch.tracing import CapturingMode, TracingMode
 from normscope.models.pytorch.watching import OperationMode
@@ -51,7 +57,7 @@ class TorchNetwork:
     def __init__(
         self,
         model: torch.nn.Module,
-        given: DataSet | None,
+        given: ScanInputs | None,
         processor: str = "",
         unloaded: str = "",
     ) -> None:
@@ -78,8 +84,8 @@ class TorchNetwork:
         self.input_names: Sequence[str] = given.names
 
     def _prepared(
-        self, given: DataSet | None, scratch: torch.nn.Module
-    ) -> tuple[DataSet, Sequence[Batch]]:
+        self, given: ScanInputs | None, scratch: torch.nn.Module
+    ) -> tuple[ScanInputs, Sequence[Batch]]:
         def prepare(one: Given) -> Batch:
             with failing_as(f"cannot prepare inputs for {self.name}"), evaluating(scratch):
                 # A view would take all the data that it is a part of along to the disk.
@@ -87,7 +93,7 @@ class TorchNetwork:
 
         if given is None:
             with failing_as(f"cannot prepare inputs for {self.name}"), evaluating(scratch):
-                given = DataSet([inputs.made_up(scratch)])
+                given = ScanInputs([inputs.made_up(scratch)])
         return given, given.prepared(self.takes, prepare)
 
     @property
@@ -123,7 +129,7 @@ class TorchNetwork:
         ):
             yield
 
-    def trace(self, layers: Collection[str], device: Device, probe: bool) -> Trace:
+    def trace(self, layers: Collection[str], device: NarrowDevice, probe: bool) -> OperationTrace:
         mode = TracingMode(device, self._formulas, self._rounding(device) if probe else None)
         for batch in self._batches:
             parts = parts_of(self._run(batch, mode, layers))
@@ -141,7 +147,9 @@ class TorchNetwork:
             raise InputError("this cause has no tensor to show")
         return real_array(max(found, key=lambda x: x.abs().max()), "the tensor")
 
-    def run_rounded(self, device: Device, layers: LayerSettings, exempt: Exemptions) -> Outputs:
+    def run_rounded(
+        self, device: NarrowDevice, layers: LayerSettings, exempt: Exemptions
+    ) -> Outputs:
         rounding = self._rounding(device)
         wide_layers = {key[0] for key in exempt.wide if isinstance(key, tuple) and not key[1]}
         emulates = device.target == "strict" and not device.only_overflows
@@ -152,7 +160,7 @@ class TorchNetwork:
             yield output_of(self._run(batch, mode, layers, emulated), mode.as_output)
 
     def run_converted(
-        self, device: Device, layers: Collection[str], own_wide: set[Hashable]
+        self, device: NarrowDevice, layers: Collection[str], own_wide: set[Hashable]
     ) -> Outputs:
         dtype = DTYPES[device.format.name]
         converted = self._converted(dtype)
@@ -225,7 +233,7 @@ class TorchNetwork:
         self._model = model
         self._unfixed = model
         self._formulas = Formulas()
-        self._roundings: Memo[Rounding] = Memo()
+        self._roundings: Memo[TensorRounding] = Memo()
 
     def _with_model(self, model: torch.nn.Module) -> "TorchNetwork":
         other = copy.copy(self)
@@ -236,12 +244,12 @@ class TorchNetwork:
         model = fresh_copy(self._unfixed)
         return loaded_script(self._fix).convert(model) if self._fix else model.to(dtype)
 
-    def _rounding(self, device: Device) -> Rounding:
+    def _rounding(self, device: NarrowDevice) -> TensorRounding:
         # An overflow alone needs few operations, and is not worth a copy of all the weights.
         if device.only_overflows:
-            return Rounding(device, ())
+            return TensorRounding(device, ())
         weights = reals_in(list(self._model.parameters()))
-        return self._roundings(device.rounding, partial(Rounding, device, weights))
+        return self._roundings(device.rounding, partial(TensorRounding, device, weights))
 
     def _captured(
         self, batch: Batch, keys: Keys, layers: Collection[str], operands: bool = False

@@ -9,7 +9,7 @@ from normscope.arrays import real_array
 from normscope.models.facts.calls import Call
 from normscope.models.facts.fix import ModuleLayout
 from normscope.models.facts.recording import Adjustability
-from normscope.models.pytorch.probes import Arguments, UnrecognisedError, tensors_of
+from normscope.models.pytorch.probes import ModuleArguments, UnrecognisedError, tensors_of
 from normscope.models.pytorch.recognition import ModuleFormula, recognise
 
 
@@ -26,7 +26,7 @@ class Formulas:
         self._of_kind: dict[str, ModuleFormula] = {}
 
     def recognised(
-        self, name: str, module: torch.nn.Module, arguments: Arguments, output: Any
+        self, name: str, module: torch.nn.Module, arguments: ModuleArguments, output: Any
     ) -> Recognised:
         """Return the call that a module has just made, or raise `UnrecognisedError`."""
         if not isinstance(output, torch.Tensor):
@@ -45,7 +45,9 @@ class Formulas:
                 return Recognised(call, _adjustability(formula, module, arguments, output))
         raise UnrecognisedError("no operator gives its output")
 
-    def call(self, name: str, module: torch.nn.Module, arguments: Arguments, output: Any) -> Call:
+    def call(
+        self, name: str, module: torch.nn.Module, arguments: ModuleArguments, output: Any
+    ) -> Call:
         """Return a layer's call. Only an input of a new rank is held against the output."""
         if formula := self._of_layer.get(name, {}).get(arguments.x.ndim):
             return formula.call(module, arguments.x)
@@ -101,7 +103,10 @@ def _may_be_unnamed_norm(module: torch.nn.Module) -> bool:
 
 
 def _adjustability(
-    formula: ModuleFormula, module: torch.nn.Module, arguments: Arguments, output: torch.Tensor
+    formula: ModuleFormula,
+    module: torch.nn.Module,
+    arguments: ModuleArguments,
+    output: torch.Tensor,
 ) -> Adjustability:
     given = [each for each in (*arguments.args, *arguments.kwargs.values()) if each is not None]
     layout = ModuleLayout(
@@ -117,7 +122,7 @@ def _adjustability(
     )
 
 
-def _kind(module: torch.nn.Module, arguments: Arguments) -> str:
+def _kind(module: torch.nn.Module, arguments: ModuleArguments) -> str:
     """Return a key that is equal for calls that differ only in their tensors' values."""
 
     def told(value: Any) -> Any:

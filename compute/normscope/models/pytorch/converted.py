@@ -7,10 +7,10 @@ import torch
 from torch.utils._pytree import tree_map
 from torch.utils.weak import WeakIdKeyDictionary
 
-from normscope.models.facts.operations import Device, Operation
+from normscope.models.facts.operations import NarrowDevice, Operation
 from normscope.models.pytorch.operators import (
     DTYPES,
-    Arguments,
+    OperatorArguments,
     is_random,
     is_real,
     large_numbers,
@@ -27,14 +27,14 @@ _HEAVY = "mm", "addmm", "bmm", "baddbmm", "convolution", "_scaled_dot_product", 
 class ConvertedMode(OperationMode):
     """Runs a model that is stored narrow, and adds to `own_wide` what it still does in fp32."""
 
-    def __init__(self, device: Device, own_wide: set[Hashable]) -> None:
+    def __init__(self, device: NarrowDevice, own_wide: set[Hashable]) -> None:
         super().__init__(widens=False)
         self._device = device
         self._dtype = DTYPES[device.format.name]
         self._own_wide = own_wide
         self._fp32_sources = WeakIdKeyDictionary()
 
-    def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+    def compute(self, operation: Operation, op: Any, arguments: OperatorArguments) -> Any:
         largest = self._device.format.largest
         operation.constants = large_numbers(op, arguments, operation.place, largest)
         operands = reals_in(arguments)
@@ -52,7 +52,7 @@ class ConvertedMode(OperationMode):
             self._own_wide.add(operation.key)
         return result if op._schema.is_mutable else tree_map(self._flushed, result)
 
-    def move(self, op: Any, arguments: Arguments) -> Any:
+    def move(self, op: Any, arguments: OperatorArguments) -> Any:
         result = super().move(op, arguments)
         if is_real(result) and result.dtype == torch.float32:
             source = self.fp32_source(arguments)
@@ -60,11 +60,11 @@ class ConvertedMode(OperationMode):
             self._fp32_sources.setdefault(result.untyped_storage(), place)
         return result
 
-    def fp32_source(self, arguments: Arguments) -> str | None:
+    def fp32_source(self, arguments: OperatorArguments) -> str | None:
         sources = (self._fp32_sources.get(each.untyped_storage()) for each in reals_in(arguments))
         return next((source for source in sources if source is not None), None)
 
-    def _through_fp32(self, op: Any, arguments: Arguments) -> Any:
+    def _through_fp32(self, op: Any, arguments: OperatorArguments) -> Any:
         def widened(x: Any) -> Any:
             return self._flushed(x).float() if torch.is_tensor(x) and x.is_floating_point() else x
 

@@ -12,7 +12,7 @@ from normscope.models.facts.operations import NEVER_REACHED
 from normscope.models.facts.recording import Recorder, Unrecognised
 from normscope.models.pytorch import hooks
 from normscope.models.pytorch.candidates import Formulas, candidates, is_guarded, is_named_as_norm
-from normscope.models.pytorch.probes import Arguments, UnrecognisedError
+from normscope.models.pytorch.probes import ModuleArguments, UnrecognisedError
 
 _GUARDED = {"layer_norm", "rms_norm", "group_norm", "instance_norm", "normalize"}
 """The functions of which `fix.py` has a guarded form."""
@@ -89,7 +89,11 @@ class LayerFinder:
                 recorder.refuse(f"{place}.{function}()".removeprefix("."), why)
 
     def _record(
-        self, name: str, module: torch.nn.Module, arguments: Arguments | UnrecognisedError, y: Any
+        self,
+        name: str,
+        module: torch.nn.Module,
+        arguments: ModuleArguments | UnrecognisedError,
+        y: Any,
     ) -> None:
         self._reached.add(name)
         if name in self._refused:

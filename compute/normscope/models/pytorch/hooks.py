@@ -14,10 +14,10 @@ from normscope.errors import InputError
 from normscope.models.network import LayerSettings
 from normscope.models.pytorch.candidates import Formulas
 from normscope.models.pytorch.copies import uncompiled
-from normscope.models.pytorch.probes import Arguments, UnrecognisedError
+from normscope.models.pytorch.probes import ModuleArguments, UnrecognisedError
 from normscope.running.cancelling import check_cancelled
 
-_After = Callable[[Arguments | UnrecognisedError, Any], Any]
+_After = Callable[[ModuleArguments | UnrecognisedError, Any], Any]
 
 
 @contextlib.contextmanager
@@ -66,7 +66,10 @@ def emulating(
     """Give these layers the outputs that their settings would."""
 
     def replace(
-        name: str, module: torch.nn.Module, arguments: Arguments | UnrecognisedError, output: Any
+        name: str,
+        module: torch.nn.Module,
+        arguments: ModuleArguments | UnrecognisedError,
+        output: Any,
     ) -> Any:
         try:
             if isinstance(arguments, UnrecognisedError):
@@ -91,13 +94,13 @@ def around(module: torch.nn.Module, after: _After) -> Iterator[None]:
 
     What `after` computes is not among the model's operations.
     """
-    entered: dict[int, list[Arguments | UnrecognisedError]] = defaultdict(list)
+    entered: dict[int, list[ModuleArguments | UnrecognisedError]] = defaultdict(list)
 
     def enter(_: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         check_cancelled()
         try:
             with _disable_current_modes():
-                entered[get_ident()].append(Arguments.of(args, kwargs))
+                entered[get_ident()].append(ModuleArguments.of(args, kwargs))
         except UnrecognisedError as error:
             entered[get_ident()].append(error)
 

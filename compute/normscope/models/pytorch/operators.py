@@ -10,7 +10,7 @@ from torch.utils._pytree import tree_leaves
 
 from normscope.models.facts.operations import Constant
 
-Arguments = tuple[tuple[Any, ...], dict[str, Any]]
+OperatorArguments = tuple[tuple[Any, ...], dict[str, Any]]
 DTYPES = {"fp16": torch.float16, "bf16": torch.bfloat16}
 
 _TAKE_NUMBERS = {
@@ -49,7 +49,7 @@ def is_random(op: Any) -> bool:
     return torch.Tag.nondeterministic_seeded in op.tags and "attention" not in name_of(op)
 
 
-def is_decision(op: Any, arguments: Arguments, result: Any) -> bool:
+def is_decision(op: Any, arguments: OperatorArguments, result: Any) -> bool:
     """Return whether an operation has turned real numbers into a choice or a whole number."""
     name = name_of(op).removesuffix("_")
     if not reals_in(arguments) or "attention" in name or "pool" in name or "rnn" in name:
@@ -66,13 +66,13 @@ def _is_whole(x: torch.Tensor) -> bool:
     return not (x.is_floating_point() or x.is_complex())
 
 
-def by_name(op: Any, arguments: Arguments) -> dict[str, Any]:
+def by_name(op: Any, arguments: OperatorArguments) -> dict[str, Any]:
     """Return the arguments that were given, by the names in the operator's schema."""
     names = (each.name for each in op._schema.arguments)
     return dict(zip(names, arguments[0], strict=False)) | arguments[1]
 
 
-def written_to(op: Any, arguments: Arguments) -> list[torch.Tensor]:
+def written_to(op: Any, arguments: OperatorArguments) -> list[torch.Tensor]:
     """Return the tensors that an operator changes in place."""
     if not op._schema.is_mutable:
         return []
@@ -92,7 +92,9 @@ def out_of_place(op: Any) -> Any:
     return getattr(packet, op._overloadname, None)
 
 
-def with_numbers(op: Any, arguments: Arguments, change: Callable[[float], float]) -> Arguments:
+def with_numbers(
+    op: Any, arguments: OperatorArguments, change: Callable[[float], float]
+) -> OperatorArguments:
     """Return the arguments with each plain number changed that stands for a real value."""
     if name_of(op).removesuffix("_") not in _TAKE_NUMBERS or not _is_on_reals(arguments):
         return arguments
@@ -106,7 +108,7 @@ def with_numbers(op: Any, arguments: Arguments, change: Callable[[float], float]
     return args, {name: changed(name, value) for name, value in arguments[1].items()}
 
 
-def _is_on_reals(arguments: Arguments) -> bool:
+def _is_on_reals(arguments: OperatorArguments) -> bool:
     dtype = arguments[1].get("dtype")
     if dtype is not None:
         return dtype.is_floating_point
@@ -116,7 +118,9 @@ def _is_on_reals(arguments: Arguments) -> bool:
     return any(type(each) is float for each in leaves)
 
 
-def large_numbers(op: Any, arguments: Arguments, place: str, largest: float) -> list[Constant]:
+def large_numbers(
+    op: Any, arguments: OperatorArguments, place: str, largest: float
+) -> list[Constant]:
     """Return the finite plain numbers among an operation's values that are beyond `largest`."""
     found = []
 

@@ -18,7 +18,7 @@ class UnrecognisedError(Exception):
 
 
 @dataclass(frozen=True, eq=False)
-class Arguments:
+class ModuleArguments:
     """The arguments of one call of a module. `x` is a copy of the only tensor among them."""
 
     x: torch.Tensor
@@ -26,7 +26,7 @@ class Arguments:
     kwargs: dict[str, Any]
 
     @classmethod
-    def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "Arguments":
+    def of(cls, args: tuple[Any, ...], kwargs: dict[str, Any]) -> "ModuleArguments":
         tensors = [each for each in (*args, *kwargs.values()) if isinstance(each, torch.Tensor)]
         if len(tensors) > 1 and all(isinstance(each, torch.nn.Parameter) for each in tensors[:2]):
             raise UnrecognisedError("it normalizes a weight, which is done before a model is run")
@@ -64,7 +64,7 @@ class Probe:
     """
 
     def __init__(
-        self, module: torch.nn.Module, arguments: Arguments, shape: tuple[int, ...]
+        self, module: torch.nn.Module, arguments: ModuleArguments, shape: tuple[int, ...]
     ) -> None:
         self.module = copy.deepcopy(module).to("cpu", torch.float32).eval()
         self.tensors: dict[str, Array] = {}

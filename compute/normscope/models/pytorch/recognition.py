@@ -20,7 +20,7 @@ from normscope.errors import SettingsError
 from normscope.formats import Array
 from normscope.models.facts.calls import Call
 from normscope.models.facts.fix import Parameter
-from normscope.models.pytorch.probes import Arguments, Probe, probe_shapes, tensors_of
+from normscope.models.pytorch.probes import ModuleArguments, Probe, probe_shapes, tensors_of
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.precision import Precision
@@ -73,7 +73,7 @@ class ModuleFormula:
         return replace(self, settings=replace(self.settings, **fields))
 
 
-def recognise(module: torch.nn.Module, arguments: Arguments) -> Iterator[ModuleFormula]:
+def recognise(module: torch.nn.Module, arguments: ModuleArguments) -> Iterator[ModuleFormula]:
     """Yield the formulas that a copy of the module follows.
 
     Each must still be held against the real call.

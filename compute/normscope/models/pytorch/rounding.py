@@ -9,10 +9,10 @@ from torch.utils._pytree import tree_map, tree_map_only
 from torch.utils.weak import WeakIdKeyDictionary
 
 from normscope.models.facts.nesting import parts_of
-from normscope.models.facts.operations import Device, Exemptions, Operation
+from normscope.models.facts.operations import Exemptions, NarrowDevice, Operation
 from normscope.models.pytorch.operators import (
     DTYPES,
-    Arguments,
+    OperatorArguments,
     fills_storage,
     is_real,
     name_of,
@@ -29,10 +29,10 @@ _LOOKUPS = "embedding", "index", "index_select", "gather"
 _FP32_LARGEST = torch.finfo(torch.float32).max
 
 
-class Rounding:
+class TensorRounding:
     """The arithmetic of a device, carried in fp32. Each of some weights is rounded only once."""
 
-    def __init__(self, device: Device, weights: Iterable[torch.Tensor]) -> None:
+    def __init__(self, device: NarrowDevice, weights: Iterable[torch.Tensor]) -> None:
         self._device = device
         self._weights = WeakIdKeyDictionary({each.untyped_storage(): None for each in weights})
 
@@ -45,13 +45,13 @@ class Rounding:
             self._weights[storage] = self._round(x.new_empty(0).set_(storage))
         return self._weights[storage].as_strided(x.shape, x.stride(), x.storage_offset())
 
-    def run(self, op: Any, arguments: Arguments, device: Device) -> Any:
+    def run(self, op: Any, arguments: OperatorArguments, device: NarrowDevice) -> Any:
         """Return an operation's result, rounded. The operands must be rounded already."""
         if device.target == "strict":
             return in_steps(op, arguments, partial(self._strict_step, device))
         return self._rounded_result(op, tree_map_only(float, self._as_converted, arguments))
 
-    def _strict_step(self, device: Device, op: Any, arguments: Arguments) -> Any:
+    def _strict_step(self, device: NarrowDevice, op: Any, arguments: OperatorArguments) -> Any:
         result = self._with_wide_sums(op, arguments)
         if device.has_narrow_sums and (sums := running_sums(op, arguments, result)):
             narrow = sums.result(result.numpy(force=True), device.least_sum_error)
@@ -59,14 +59,14 @@ class Rounding:
                 result.copy_(self._round(torch.as_tensor(narrow)))
         return result
 
-    def _with_wide_sums(self, op: Any, arguments: Arguments) -> Any:
+    def _with_wide_sums(self, op: Any, arguments: OperatorArguments) -> Any:
         if name_of(op) == "mean" and is_real(x := arguments[0][0]):
             mean = op(*arguments[0], **arguments[1])
             count = x.numel() // mean.numel()
             return mean.copy_(self._round(self._round(mean * count) / count))
         return self._rounded_result(op, with_numbers(op, arguments, self._rounded_number))
 
-    def _rounded_result(self, op: Any, arguments: Arguments) -> Any:
+    def _rounded_result(self, op: Any, arguments: OperatorArguments) -> Any:
         result = op(*arguments[0], **arguments[1])
         if not op._schema.is_mutable:
             return tree_map(lambda x: self._round(x) if is_real(x) else x, result)
@@ -89,7 +89,7 @@ class Rounding:
         return number / _FP32_LARGEST * self._device.format.largest if is_limit else number
 
 
-def flushed(x: torch.Tensor, device: Device) -> torch.Tensor:
+def flushed(x: torch.Tensor, device: NarrowDevice) -> torch.Tensor:
     """Return a tensor of narrow values with its subnormals turned into zero."""
     just_below = device.format.smallest_normal * (1 - 2.0**-16)
     return torch.nn.functional.hardshrink(x.float(), just_below).to(x.dtype)
@@ -103,8 +103,8 @@ class RoundingMode(OperationMode):
 
     def __init__(
         self,
-        rounding: Rounding,
-        device: Device,
+        rounding: TensorRounding,
+        device: NarrowDevice,
         exempt: Exemptions,
         decisions: Mapping[Hashable, Any],
     ) -> None:
@@ -126,7 +126,7 @@ class RoundingMode(OperationMode):
         stored = reals_in([given, list(model.parameters()), list(model.buffers())])
         self._stored_narrow.update({each.untyped_storage(): True for each in stored})
 
-    def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+    def compute(self, operation: Operation, op: Any, arguments: OperatorArguments) -> Any:
         key = operation.key
         if key in self._decisions:
             return self._replayed(op, arguments, self._decisions[key])
@@ -146,7 +146,9 @@ class RoundingMode(OperationMode):
                 self._already_rounded[each.untyped_storage()] = True
         return result
 
-    def _with_operands(self, op: Any, arguments: Arguments, rounded: Any) -> Arguments:
+    def _with_operands(
+        self, op: Any, arguments: OperatorArguments, rounded: Any
+    ) -> OperatorArguments:
         """Return the arguments rounded. A tensor that is written to must stay the same tensor."""
         targets = {id(each) for each in written_to(op, arguments)}
 
@@ -163,11 +165,11 @@ class RoundingMode(OperationMode):
     def _stored_operand(self, x: Any) -> Any:
         return self._operand(x) if is_real(x) and x.untyped_storage() in self._stored_narrow else x
 
-    def _unrounded(self, op: Any, arguments: Arguments) -> Any:
+    def _unrounded(self, op: Any, arguments: OperatorArguments) -> Any:
         result = self.move(op, arguments)
         for each in reals_in(result):
             self._already_rounded.pop(each.untyped_storage(), None)
         return result
 
-    def _replayed(self, op: Any, arguments: Arguments, exact: Any) -> Any:
+    def _replayed(self, op: Any, arguments: OperatorArguments, exact: Any) -> Any:
         return arguments[0][0].copy_(exact) if op._schema.is_mutable else exact

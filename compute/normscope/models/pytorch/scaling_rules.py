@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from normscope.models.facts.operations import Relation, equal, pinned, product
-from normscope.models.pytorch.operators import Arguments, is_real, reals_in
+from normscope.models.pytorch.operators import OperatorArguments, is_real, reals_in
 
 _LINEAR = {
     *("neg", "abs", "relu", "leaky_relu", "clone", "copy", "cat", "stack", "repeat", "flip"),
@@ -21,7 +21,7 @@ _OF_ANY_SCALE = "zeros", "zeros_like", "new_zeros", "zero"
 
 
 def relations_of(
-    name: str, arguments: Arguments, outputs: list[int], index: Callable[[Any], int]
+    name: str, arguments: OperatorArguments, outputs: list[int], index: Callable[[Any], int]
 ) -> list[Relation]:
     """Return what rescaling must keep to. `index` gives the value that a tensor stands for."""
     name, args = name.removesuffix("_"), arguments[0]

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from normscope.formats import Array
-from normscope.models.pytorch.operators import Arguments, by_name, is_real, name_of
+from normscope.models.pytorch.operators import OperatorArguments, by_name, is_real, name_of
 from normscope.models.sums import products, windows
 from normscope.models.sums.products import RunningSums
 
@@ -19,7 +19,7 @@ _GLOBAL_POOLS = [-1, -2], [-1, -2, -3]
 """An adaptive pool to one value arrives as a mean over these axes, in this order."""
 
 
-def running_sums(op: Any, arguments: Arguments, result: Any) -> RunningSums | None:
+def running_sums(op: Any, arguments: OperatorArguments, result: Any) -> RunningSums | None:
     """Return the sums that a device adds up in order to get this result; None if there are none."""
     name, args = name_of(op), arguments[0]
     if op._schema.is_mutable or not (is_real(result) and args and is_real(args[0])):
@@ -40,7 +40,7 @@ def running_sums(op: Any, arguments: Arguments, result: Any) -> RunningSums | No
     return None
 
 
-def can_split(op: Any, arguments: Arguments) -> bool:
+def can_split(op: Any, arguments: OperatorArguments) -> bool:
     """Return whether a fix has a form with short running sums for the call behind an operator."""
     if name_of(op) == "convolution":
         given = by_name(op, arguments)

@@ -12,12 +12,12 @@ from torch.utils.weak import WeakIdKeyDictionary
 from normscope.models.facts.operations import (
     NEVER_REACHED,
     Constant,
-    Device,
     Keys,
     LayerCall,
+    NarrowDevice,
     Operation,
+    OperationTrace,
     SumFacts,
-    Trace,
     Value,
     equal,
     inner_peak,
@@ -25,7 +25,7 @@ from normscope.models.facts.operations import (
 )
 from normscope.models.pytorch.candidates import Formulas, is_guard
 from normscope.models.pytorch.operators import (
-    Arguments,
+    OperatorArguments,
     by_name,
     fills_storage,
     is_decision,
@@ -37,7 +37,7 @@ from normscope.models.pytorch.operators import (
     reals_in,
 )
 from normscope.models.pytorch.probes import tensors_of
-from normscope.models.pytorch.rounding import Rounding
+from normscope.models.pytorch.rounding import TensorRounding
 from normscope.models.pytorch.scaling_rules import relations_of
 from normscope.models.pytorch.sums import can_split, reduced_axes, running_sums
 from normscope.models.pytorch.watching import OperationMode
@@ -50,9 +50,11 @@ class TracingMode(OperationMode):
     With `rounding`, each operation is also tried by itself on the device.
     """
 
-    def __init__(self, device: Device, formulas: Formulas, rounding: Rounding | None) -> None:
+    def __init__(
+        self, device: NarrowDevice, formulas: Formulas, rounding: TensorRounding | None
+    ) -> None:
         super().__init__(widens=True)
-        self.trace = Trace()
+        self.trace = OperationTrace()
         self._device = device
         self._is_strict = device.target == "strict"
         self._largest = device.format.largest
@@ -87,7 +89,7 @@ class TracingMode(OperationMode):
                 self._constants[index] = Constant(name, value.peak, True)
         return self._indices[storage]
 
-    def finish(self) -> Trace:
+    def finish(self) -> OperationTrace:
         """Return the trace, with the modules whose weights were never used among the unseen."""
         seen = {operation.place for operation in self.trace.operations}
         for name, module in self._model.named_modules():
@@ -110,7 +112,7 @@ class TracingMode(OperationMode):
             call = LayerCall(name, self._layer_inputs, self.index_of(output), parameters)
             self.trace.layer_calls.append(call)
 
-    def move(self, op: Any, arguments: Arguments) -> Any:
+    def move(self, op: Any, arguments: OperatorArguments) -> Any:
         result = super().move(op, arguments)
         if not is_real(result):
             return result
@@ -122,7 +124,7 @@ class TracingMode(OperationMode):
                 self._constants[index] = Constant(self.running[-1], peak, False)
         return result
 
-    def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+    def compute(self, operation: Operation, op: Any, arguments: OperatorArguments) -> Any:
         trace, operands = self.trace, reals_in(arguments)
         before = {id(x): self.index_of(x) for x in operands}
         operation.inputs = list(before.values())
@@ -162,14 +164,14 @@ class TracingMode(OperationMode):
         module = self._model.get_submodule(operation.place)
         return not isinstance(module, torch.nn.MultiheadAttention)
 
-    def _look_inside(self, operation: Operation, op: Any, arguments: Arguments) -> None:
+    def _look_inside(self, operation: Operation, op: Any, arguments: OperatorArguments) -> None:
         """Note the largest value and the worst running sums among a fused operator's steps."""
         plain = out_of_place(op)
         if not (self._is_strict and operation.layer is None and plain and is_fused(plain)):
             return
         peaks, sums = [], []
 
-        def step(inner: Any, given: Arguments) -> Any:
+        def step(inner: Any, given: OperatorArguments) -> Any:
             result = inner(*given[0], **given[1])
             if is_real(result):
                 count = given[0][0].numel() // result.numel() if name_of(inner) == "mean" else 1
@@ -184,14 +186,14 @@ class TracingMode(OperationMode):
         operation.sums = worst_sums(sums)
 
     def _sum_facts(
-        self, operation: Operation, op: Any, arguments: Arguments, result: Any
+        self, operation: Operation, op: Any, arguments: OperatorArguments, result: Any
     ) -> SumFacts | None:
         if not self._device.has_narrow_sums or operation.layer is not None:
             return None
         sums = running_sums(op, arguments, result)
         return sums.facts() if sums else None
 
-    def _narrow_result(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+    def _narrow_result(self, operation: Operation, op: Any, arguments: OperatorArguments) -> Any:
         """Return what the operation alone gives on the device; None if that is not tried."""
         plain = out_of_place(op)
         is_emulated = self._is_strict and operation.layer is not None
@@ -217,7 +219,7 @@ class CapturingMode(OperationMode):
         self._operands = operands
         self.found: dict[Hashable, Any] = {}
 
-    def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+    def compute(self, operation: Operation, op: Any, arguments: OperatorArguments) -> Any:
         is_wanted = operation.key in self._keys
         operands = _cloned(reals_in(arguments)) if is_wanted and self._operands else []
         result = self.move(op, arguments)
@@ -230,7 +232,7 @@ def _cloned(tree: Any) -> Any:
     return tree_map(lambda x: x.clone() if torch.is_tensor(x) else x, tree)
 
 
-def _is_hidden(op: Any, arguments: Arguments) -> bool:
+def _is_hidden(op: Any, arguments: OperatorArguments) -> bool:
     """Return whether an operation's steps are unknown, or are on numbers that are never rounded."""
     tensors = [each for each in tree_leaves(arguments) if torch.is_tensor(each)]
     if any(each.is_complex() or each.layout != torch.strided for each in tensors):

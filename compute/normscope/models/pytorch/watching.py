@@ -14,7 +14,7 @@ from normscope.models.facts.operations import Operation
 from normscope.models.pytorch import hooks
 from normscope.models.pytorch.operators import (
     DTYPES,
-    Arguments,
+    OperatorArguments,
     is_real,
     name_of,
     reals_in,
@@ -26,7 +26,7 @@ _UNWRITTEN = "empty", "new_empty"
 _WITHOUT_NUMBERS = (*_UNWRITTEN, "_unsafe_view", "sym_", "_record_function")
 
 
-def only_moves(op: Any, arguments: Arguments) -> bool:
+def only_moves(op: Any, arguments: OperatorArguments) -> bool:
     """Return whether an operator is a view, a cast between real types, or the like."""
     (args, kwargs), name = arguments, name_of(op)
     is_cast = name == "_to_copy" and (kwargs.get("dtype") or args[0].dtype).is_floating_point
@@ -93,13 +93,13 @@ class OperationMode(TorchDispatchMode):
     def leave_layer(self, name: str, output: Any) -> None:
         self.layer = None
 
-    def compute(self, operation: Operation, op: Any, arguments: Arguments) -> Any:
+    def compute(self, operation: Operation, op: Any, arguments: OperatorArguments) -> Any:
         return self.move(op, arguments)
 
-    def move(self, op: Any, arguments: Arguments) -> Any:
+    def move(self, op: Any, arguments: OperatorArguments) -> Any:
         return op(*arguments[0], **arguments[1])
 
-    def fp32_source(self, arguments: Arguments) -> str | None:
+    def fp32_source(self, arguments: OperatorArguments) -> str | None:
         """Return the module that made an fp32 operand, if the run is narrow and follows those."""
         return None
 
@@ -127,7 +127,7 @@ class OperationMode(TorchDispatchMode):
         self.meets_narrow |= is_real(result) and result.dtype in DTYPES.values()
         return result
 
-    def _run(self, op: Any, arguments: Arguments) -> Any:
+    def _run(self, op: Any, arguments: OperatorArguments) -> Any:
         check_cancelled()
         self._save_weights(written_to(op, arguments))
         place, name = self.running[-1], name_of(op)

@@ -15,7 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from normscope.models.pytorch.operators import (
-    Arguments,
+    OperatorArguments,
     by_name,
     is_random,
     is_real,
@@ -24,7 +24,7 @@ from normscope.models.pytorch.operators import (
 )
 from normscope.models.pytorch.watching import only_moves
 
-Step = Callable[[Any, Arguments], Any]
+OperatorStep = Callable[[Any, OperatorArguments], Any]
 """Computes a single step, from its operator and its arguments."""
 
 _SINGLE_STEPS = re.compile(
@@ -43,7 +43,7 @@ _SINGLE_STEPS = re.compile(
 _CORE_BUT_FUSED = re.compile(r".*(norm|softmax|dist|fft).*")
 
 
-def in_steps(op: Any, arguments: Arguments, step: Step) -> Any:
+def in_steps(op: Any, arguments: OperatorArguments, step: OperatorStep) -> Any:
     """Return an operator's result, with each of its steps computed by `step`."""
     plain = out_of_place(op)
     form = _form_of(plain) if plain is not None else None
@@ -73,7 +73,7 @@ def is_hidden(op: Any) -> bool:
 
 
 class _Stepping(TorchDispatchMode):
-    def __init__(self, step: Step) -> None:
+    def __init__(self, step: OperatorStep) -> None:
         super().__init__()
         self._step = step
 

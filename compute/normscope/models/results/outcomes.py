@@ -8,7 +8,7 @@ from normscope.models.results import fix_words, loss_words, summary
 from normscope.models.results.findings import Findings
 
 
-class Outcome(NamedTuple):
+class OutcomeWords(NamedTuple):
     """`where` heads the word, and `more` has all else that there is to say."""
 
     where: str
@@ -18,29 +18,29 @@ class Outcome(NamedTuple):
     more: str
 
 
-def outcome_on(scan: Findings, target: Target) -> Outcome:
+def outcome_on(scan: Findings, target: Target) -> OutcomeWords:
     """Return a target's verdict. Only a scan that checked everything on real inputs says Works."""
     verdict = scan.verdicts[target]
     where = f"For inference {fix_words.setting_of(scan, target)}"
     lost = sentence(summary.what_is_lost(scan, verdict))
     more = " ".join([summary.about_verdict(scan, target), *summary.about_the_worst(scan, verdict)])
     if verdict.fails:
-        return Outcome(where, f"Fails{summary.how_often(scan, verdict)}", "bad", lost, more)
+        return OutcomeWords(where, f"Fails{summary.how_often(scan, verdict)}", "bad", lost, more)
     if scan.unchecked_on(target):
-        return Outcome(where, "Cannot tell", "info", f"A part went unchecked. {lost}", more)
+        return OutcomeWords(where, "Cannot tell", "info", f"A part went unchecked. {lost}", more)
     if scan.is_made_up:
-        return Outcome(where, "Cannot tell", "info", f"The inputs are made up. {lost}", more)
+        return OutcomeWords(where, "Cannot tell", "info", f"The inputs are made up. {lost}", more)
     if target == "strict" and (broken := sum(each.report.broken > 0 for each in scan.layers)):
         why = f"The output holds. {summary.doubt(scan, verdict, broken)}"
-        return Outcome(where, "At risk", "doubt", why, more)
+        return OutcomeWords(where, "At risk", "doubt", why, more)
     if verdict.headroom < 1:
-        return Outcome(
+        return OutcomeWords(
             where, "At risk", "doubt", f"The output holds.{summary.about_room(verdict)}", more
         )
-    return Outcome(where, "Works", "good", lost, more)
+    return OutcomeWords(where, "Works", "good", lost, more)
 
 
-def outcome_of_fix(scan: Findings) -> Outcome | None:
+def outcome_of_fix(scan: Findings) -> OutcomeWords | None:
     """Return what the fix achieves; None if none is needed, or none has been measured yet."""
     if not (scan.fix and scan.fails and scan.verdicts):
         return None
@@ -49,12 +49,14 @@ def outcome_of_fix(scan: Findings) -> Outcome | None:
     if not all(each.is_cured for each in scan.verdicts.values()):
         is_some_cured = any(each.fails and each.is_cured for each in scan.verdicts.values())
         if is_some_cured:
-            return Outcome(where, "Partly fixed", "doubt", lines[0], more)
-        return Outcome(where, "No cure", "bad", lines[0], more)
+            return OutcomeWords(where, "Partly fixed", "doubt", lines[0], more)
+        return OutcomeWords(where, "No cure", "bad", lines[0], more)
     if not scan.fix.is_checked:
-        return Outcome(where, "Cannot tell", "info", "Scan the model again to check it.", more)
+        return OutcomeWords(where, "Cannot tell", "info", "Scan the model again to check it.", more)
     losses = (each.loss_when_fixed for each in scan.verdicts.values() if each.loss_when_fixed)
     worst = max(losses, key=lambda loss: loss.excess(scan.tolerance))
     lost = loss_words.amount(worst.effect, worst.metric)
     changes = fix_words.changes_of(scan.fix) or "changes nothing"
-    return Outcome(where, "Fixed", "good", f"The fix {changes}, and loses {lost} at worst.", more)
+    return OutcomeWords(
+        where, "Fixed", "good", f"The fix {changes}, and loses {lost} at worst.", more
+    )

@@ -22,7 +22,7 @@ _SMALL_WORK = 1 << 20
 _MOST_GATHERED = 1 << 23
 _SUMS_SHOWN = 8
 
-Places = Array | slice
+ColumnPlaces = Array | slice
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class RunningSums:
 
     kind: SumKind
     left: Array
-    columns: Callable[[Places], Array]
+    columns: Callable[[ColumnPlaces], Array]
     width: int
     right_values: Array
     finish: Callable[[Array], Array]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from normscope.formats import Array
-from normscope.models.sums.products import Places, RunningSums
+from normscope.models.sums.products import ColumnPlaces, RunningSums
 
 
 class Windows(NamedTuple):
@@ -34,7 +34,7 @@ def of_convolution(x: Array, weight: Array, bias: Array | None, windows: Windows
     places = (len(x), *windows.counts)
     left = np.moveaxis(weight, 1, -1).reshape(groups, len(weight) // groups, -1)
 
-    def columns(at: Places) -> Array:
+    def columns(at: ColumnPlaces) -> Array:
         numbers = np.arange(*at.indices(math.prod(places))) if isinstance(at, slice) else at
         terms = view[np.unravel_index(numbers, places)].reshape(len(numbers), groups, -1)
         return terms.transpose(1, 2, 0)

@@ -16,7 +16,7 @@ from normscope.superpixels.images.color import eight_bit
 from normscope.superpixels.images.masks import NAMED_MASKS, load_mask
 from normscope.superpixels.images.photo import Photo, photo_of, read_photo
 from normscope.superpixels.images.selection import Selection, select
-from normscope.superpixels.images.target import Target
+from normscope.superpixels.images.target import TargetImage
 from normscope.superpixels.settings import Superpixels
 
 MaskArgument = str | os.PathLike[str] | None
@@ -29,7 +29,7 @@ class OpenedImage(NamedTuple):
     photo: Photo
     image: Array
     note: str
-    target: Target
+    target: TargetImage
 
 
 @dataclass(frozen=True)
@@ -43,20 +43,20 @@ class Reading:
     max_values: int = files.MAX_VALUES
     guide: Guide | None = None
 
-    def target_of(self, path: Path) -> Target:
+    def target_of(self, path: Path) -> TargetImage:
         """Return the shape and the place of an image, without reading its pixels."""
         entry = files.entry_in(path, self.name)
         files.check_size(path, entry, self.max_values)
         blank = np.broadcast_to(np.uint8(0), entry.shape)
         selected = select(blank, replace(self.selection, mask="none", no_data=None), entry.tags)
-        return Target(path.name, selected.shape, entry.tags, selected.geometry)
+        return TargetImage(path.name, selected.shape, entry.tags, selected.geometry)
 
     def open(self, path: Path, settings: Superpixels) -> OpenedImage:
         entry = files.entry_in(path, self.name)
         selected = select(
             files.read_masked(path, entry, self.max_values), self.selection, entry.tags
         )
-        target = Target(path.name, selected.shape, entry.tags, selected.geometry)
+        target = TargetImage(path.name, selected.shape, entry.tags, selected.geometry)
         if self.mask:
             selected = selected._replace(mask=load_mask(self.mask, target, self.max_values))
         photo, image = photo_of(selected, settings), selected.image

@@ -16,7 +16,7 @@ from normscope.formats import Array
 from normscope.formats.numerals import plural
 from normscope.kernels.guide_model import Guidance
 from normscope.superpixels.guides import border_net, pixel_net
-from normscope.superpixels.guides.planes import Layer
+from normscope.superpixels.guides.planes import ConvLayer
 from normscope.superpixels.guides.trial import Trial
 from normscope.superpixels.images.photo import Photo
 
@@ -46,8 +46,8 @@ class Guide:
     is_bands: bool
     count: int
     trial: Trial | None = None
-    pixel: tuple[Layer, ...] = field(repr=False)
-    border: tuple[Layer, ...] = field(repr=False)
+    pixel: tuple[ConvLayer, ...] = field(repr=False)
+    border: tuple[ConvLayer, ...] = field(repr=False)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file of about 50 kB, with the weights and no path or pixel."""
@@ -138,9 +138,11 @@ def load_guide(path: Path) -> Guide:
                 return array
         raise InputError(f"{path.name} is damaged: its {name} is missing or not as it should be")
 
-    def layers(net: str) -> tuple[Layer, ...]:
+    def layers(net: str) -> tuple[ConvLayer, ...]:
         return tuple(
-            Layer(read(f"{net}_{number}_weights", shape), read(f"{net}_{number}_bias", shape[:1]))
+            ConvLayer(
+                read(f"{net}_{number}_weights", shape), read(f"{net}_{number}_bias", shape[:1])
+            )
             for number, shape in enumerate(_NETS[net])
         )
 

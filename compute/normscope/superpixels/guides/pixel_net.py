@@ -14,7 +14,7 @@ from normscope.kernels import guide_model
 from normscope.kernels.protocol import COLOR_UNIT
 from normscope.running.cancelling import check_cancelled
 from normscope.superpixels.guides import planes
-from normscope.superpixels.guides.planes import Layer, within
+from normscope.superpixels.guides.planes import ConvLayer, within
 from normscope.superpixels.images.color import LEAST_SPREAD, mean_and_variance
 
 WIDTHS = 8, 8, 16, 16, 16, 16, 8, 8, 6
@@ -55,7 +55,7 @@ class Pass:
         output: Planes with the `EMBEDDING` and the `LOGITS`.
     """
 
-    def __init__(self, layers: Sequence[Layer], inputs: Array) -> None:
+    def __init__(self, layers: Sequence[ConvLayer], inputs: Array) -> None:
         self._layers = layers
         self._inputs: list[Array] = []
         self._outputs: list[Array] = []
@@ -69,9 +69,9 @@ class Pass:
         self.output = self._through_next_layer(x)
         self.output[:3] += _COLOR_SHARE * inputs[:3]
 
-    def gradients(self, upstream: Array) -> list[Layer]:
+    def gradients(self, upstream: Array) -> list[ConvLayer]:
         """Return the gradient of each layer, given that of the output."""
-        found: dict[int, Layer] = {}
+        found: dict[int, ConvLayer] = {}
 
         def back_through(number: int, gradient: Array) -> Array:
             if number < len(self._layers) - 1:
@@ -103,7 +103,7 @@ def standardizer(colors: Array, inside: Array | None) -> tuple[Array, float]:
     return mean.astype(np.float32), 1 / max(variance**0.5, LEAST_SPREAD * COLOR_UNIT / 100)
 
 
-def maps_of(layers: Sequence[Layer], colors: Array, inside: Array | None) -> Array:
+def maps_of(layers: Sequence[ConvLayer], colors: Array, inside: Array | None) -> Array:
     """Return the maps that `Guidance` holds. Only they grow with the image, and not with a tile."""
     (height, width, _), (mean, scale) = colors.shape, standardizer(colors, inside)
     maps = np.empty((height, width, guide_model.MAPS), np.int16)

@@ -12,7 +12,7 @@ from normscope.formats import Array
 from normscope.kernels import cpu_backend
 
 
-class Layer(NamedTuple):
+class ConvLayer(NamedTuple):
     """The weights of a convolution, as outputs x inputs x taps, and a bias for each output."""
 
     weights: Array
@@ -29,7 +29,7 @@ def within(planes: Array) -> Array:
     return planes[..., 1:-1, 1:-1]
 
 
-def convolved(planes: Array, layer: Layer, rectify: bool) -> Array:
+def convolved(planes: Array, layer: ConvLayer, rectify: bool) -> Array:
     """Return the result of a 3 x 3 convolution, after a ReLU if it is to `rectify`."""
     flat = cpu_backend().convolve(_flat(planes), *layer, _taps(planes), rectify)
     out = flat.reshape(-1, *planes.shape[1:])
@@ -37,16 +37,18 @@ def convolved(planes: Array, layer: Layer, rectify: bool) -> Array:
     return out
 
 
-def layer_gradient(planes: Array, upstream: Array) -> Layer:
+def layer_gradient(planes: Array, upstream: Array) -> ConvLayer:
     """Return the gradient of a convolution's layer, given its input and its output's gradient."""
     weights = cpu_backend().weight_gradients(_flat(planes), _flat(upstream), _taps(planes))
-    return Layer(weights, _flat(upstream).sum(axis=1))
+    return ConvLayer(weights, _flat(upstream).sum(axis=1))
 
 
-def input_gradient(layer: Layer, upstream: Array) -> Array:
+def input_gradient(layer: ConvLayer, upstream: Array) -> Array:
     """Return the gradient of a convolution's input, which is the convolution the other way."""
     reverse = np.ascontiguousarray(layer.weights.swapaxes(0, 1)[..., ::-1])
-    return convolved(upstream, Layer(reverse, np.zeros(len(reverse), np.float32)), rectify=False)
+    return convolved(
+        upstream, ConvLayer(reverse, np.zeros(len(reverse), np.float32)), rectify=False
+    )
 
 
 def halved(planes: Array, weight: float) -> Array:

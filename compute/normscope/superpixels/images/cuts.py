@@ -8,7 +8,7 @@ import numpy as np
 from normscope.files.geometry import Geometry
 from normscope.formats import Array
 
-Index = tuple[int, ...]
+VoxelIndex = tuple[int, ...]
 _ANATOMICAL = "Axial", "Coronal", "Sagittal"
 
 
@@ -25,8 +25,8 @@ class Cut:
         sides: A letter for the patient's side at the left and at the right edge, if that is known.
     """
 
-    shape: Index
-    at: Index
+    shape: VoxelIndex
+    at: VoxelIndex
     down: int = 0
     across: int = 1
     flipped: tuple[int, ...] = ()
@@ -35,7 +35,9 @@ class Cut:
     sides: str = ""
 
     @classmethod
-    def all_through(cls, shape: Index, at: Index | None, geometry: Geometry) -> list["Cut"]:
+    def all_through(
+        cls, shape: VoxelIndex, at: VoxelIndex | None, geometry: Geometry
+    ) -> list["Cut"]:
         """Return a volume's three cuts through a voxel or its middle; or an image's one."""
         at = at if at and _is_within(at, shape) else tuple(length // 2 for length in shape)
         if len(shape) == 2:
@@ -53,14 +55,14 @@ class Cut:
         return cuts
 
     @classmethod
-    def middle_of(cls, shape: Index, geometry: Geometry) -> "Cut":
+    def middle_of(cls, shape: VoxelIndex, geometry: Geometry) -> "Cut":
         return cls.all_through(shape, None, geometry)[0]
 
     @property
     def plane_shape(self) -> tuple[int, int]:
         return self.shape[self.down], self.shape[self.across]
 
-    def through(self, at: Index | None) -> "Cut":
+    def through(self, at: VoxelIndex | None) -> "Cut":
         """Return the parallel cut through another voxel, if that lies in the volume."""
         return replace(self, at=at) if at and _is_within(at, self.shape) else self
 
@@ -77,19 +79,19 @@ class Cut:
         rows, columns = self._turned(self.down, rows), self._turned(self.across, columns)
         return thinned.plane(array).take(rows // stride, axis=0).take(columns // stride, axis=1)
 
-    def index_of(self, x: int, y: int) -> Index:
+    def index_of(self, x: int, y: int) -> VoxelIndex:
         """Return the voxel at a place of the picture."""
         index = list(self.at)
         index[self.down] = self._turned(self.down, y)
         index[self.across] = self._turned(self.across, x)
         return tuple(index)
 
-    def place_of(self, index: Index) -> tuple[int, int]:
+    def place_of(self, index: VoxelIndex) -> tuple[int, int]:
         """Return the x and y in the picture that a voxel lies behind."""
         x, y = (self._turned(axis, index[axis]) for axis in (self.across, self.down))
         return x, y
 
-    def moved(self, slices: int) -> Index:
+    def moved(self, slices: int) -> VoxelIndex:
         """Return the voxel so many slices on from `at`, but within the volume."""
         normal, index = 3 - self.down - self.across, list(self.at)
         index[normal] = min(max(index[normal] + slices, 0), self.shape[normal] - 1)
@@ -99,11 +101,11 @@ class Cut:
         return self.shape[axis] - 1 - positions if axis in self.flipped else positions
 
 
-def _is_within(at: Index, shape: Index) -> bool:
+def _is_within(at: VoxelIndex, shape: VoxelIndex) -> bool:
     return len(at) == len(shape) and all(0 <= i < n for i, n in zip(at, shape, strict=True))
 
 
-def _anatomical_axes(geometry: Geometry) -> tuple[Index, Index]:
+def _anatomical_axes(geometry: Geometry) -> tuple[VoxelIndex, VoxelIndex]:
     """Return the axes that run from head to foot, from front to back and from right to left.
 
     Also return which of them run the other way in the array. Radiologists look at a patient so.

@@ -8,7 +8,7 @@ from normscope import files
 from normscope.errors import InputError
 from normscope.files.entry import ImageTags, with_no_data_masked
 from normscope.formats import Array
-from normscope.superpixels.images.target import Target
+from normscope.superpixels.images.target import TargetImage
 
 NAMED_MASKS = "none", "finite", "alpha"
 _MOST_GREY = 0.05
@@ -16,14 +16,14 @@ _MOST_GREY = 0.05
 
 
 def load_mask(
-    path: Path, target: Target | None = None, max_values: int = files.MAX_VALUES
+    path: Path, target: TargetImage | None = None, max_values: int = files.MAX_VALUES
 ) -> Array:
     """Read a file as an array that is true inside."""
     entry = files.entry_in(path)
     return mask_in(path, files.read_masked(path, entry, max_values), entry.tags, target)
 
 
-def mask_in(path: Path, stored: Array, tags: ImageTags, target: Target | None) -> Array:
+def mask_in(path: Path, stored: Array, tags: ImageTags, target: TargetImage | None) -> Array:
     """Return which pixels of an image are inside, given the values and the tags of a mask's file.
 
     Pixels for which the mask itself has no data are outside.

@@ -16,7 +16,7 @@ _QUARTER_TURNS = 5, 6, 7, 8
 """The EXIF orientations that swap height and width."""
 
 
-class Target(NamedTuple):
+class TargetImage(NamedTuple):
     """The image that a label image or a mask belongs to."""
 
     name: str

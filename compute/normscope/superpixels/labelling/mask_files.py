@@ -9,7 +9,7 @@ import numpy as np
 from normscope.errors import InputError
 from normscope.formats import Array
 from normscope.superpixels.images.color import eight_bit
-from normscope.superpixels.images.target import Target
+from normscope.superpixels.images.target import TargetImage
 from normscope.superpixels.labelling.classes import LabelClass
 from normscope.superpixels.scoring.truths import load_label_image
 from normscope.superpixels.strokes import MOST_CLASSES, NO_CLASS, classes_in
@@ -26,7 +26,7 @@ class MaskReader:
         self.classes = {each.number: each for each in classes}
         self._max_values = max_values
 
-    def read(self, path: Path, target: Target) -> Array:
+    def read(self, path: Path, target: TargetImage) -> Array:
         """Return each pixel's class. Black, 0, negative values and no-data have none."""
         values = load_label_image(path, target, self._max_values, self._classes_of_colors)
         if values.max() > MOST_CLASSES:

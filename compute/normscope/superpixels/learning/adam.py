@@ -4,31 +4,33 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from normscope.superpixels.guides.planes import Layer
+from normscope.superpixels.guides.planes import ConvLayer
 
 _BETAS, _EPS = (0.9, 0.99), 1e-8
 
 
-def random_layers(shapes: Iterable[tuple[int, int, int]], rng: np.random.Generator) -> list[Layer]:
+def random_layers(
+    shapes: Iterable[tuple[int, int, int]], rng: np.random.Generator
+) -> list[ConvLayer]:
     """Return layers whose weights keep the size of a signal through a ReLU."""
     layers = []
     for outputs, inputs, taps in shapes:
         weights = rng.normal(0, (2 / (inputs * taps)) ** 0.5, (outputs, inputs, taps))
-        layers.append(Layer(weights.astype(np.float32), np.zeros(outputs, np.float32)))
+        layers.append(ConvLayer(weights.astype(np.float32), np.zeros(outputs, np.float32)))
     return layers
 
 
 class Adam:
     """Changes some layers in place. A gradient that is longer than 1 is shortened to that."""
 
-    def __init__(self, layers: Sequence[Layer], decay: float) -> None:
+    def __init__(self, layers: Sequence[ConvLayer], decay: float) -> None:
         self._parameters = [array for layer in layers for array in layer]
         self._means = [np.zeros_like(each) for each in self._parameters]
         self._squares = [np.zeros_like(each) for each in self._parameters]
         self._decay = decay
         self._steps = 0
 
-    def step(self, gradients: Sequence[Layer], rate: float) -> None:
+    def step(self, gradients: Sequence[ConvLayer], rate: float) -> None:
         arrays = [array for layer in gradients for array in layer]
         length = sum(float(np.square(each).sum()) for each in arrays) ** 0.5
         self._steps += 1

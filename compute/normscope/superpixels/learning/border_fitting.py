@@ -11,7 +11,7 @@ import numpy as np
 from normscope.formats import Array
 from normscope.kernels.guide_model import CHANCE, EMBEDDING_GAP, JOINS_PER_PASS, Guidance
 from normscope.superpixels.guides import border_net, pixel_net
-from normscope.superpixels.guides.planes import Layer
+from normscope.superpixels.guides.planes import ConvLayer
 from normscope.superpixels.learning.adam import Adam, random_layers
 from normscope.superpixels.learning.patches import Patch
 from normscope.superpixels.methods.merging import STOP_RATIO, guided_merger
@@ -31,8 +31,8 @@ class Borders(NamedTuple):
 
 
 def fit_border_net(
-    pixel_layers: Sequence[Layer], patches: Sequence[Patch], rng: np.random.Generator
-) -> Generator[float, None, tuple[Layer, ...]]:
+    pixel_layers: Sequence[ConvLayer], patches: Sequence[Patch], rng: np.random.Generator
+) -> Generator[float, None, tuple[ConvLayer, ...]]:
     """Yield how far it is, and return the layers."""
     chosen = rng.permutation(len(patches))[:_MOST_PATCHES]
     found: list[Borders] = []
@@ -44,7 +44,7 @@ def fit_border_net(
 
 
 def _borders_met(
-    layers: Sequence[Layer], patch: Patch, rng: np.random.Generator
+    layers: Sequence[ConvLayer], patch: Patch, rng: np.random.Generator
 ) -> Iterator[Borders]:
     """Merge down to half the count, and yield some of the borders before each pass."""
     guidance = Guidance(pixel_net.maps_of(layers, patch.colors, patch.inside), _rule_of_thumb)
@@ -95,7 +95,7 @@ def _targets(labels: Array, truths: Array, pairs: Array) -> Array:
     return np.where(votes > 0, totals / np.maximum(votes, 1), np.nan)
 
 
-def _fitted(borders: Borders, rng: np.random.Generator) -> tuple[Layer, ...]:
+def _fitted(borders: Borders, rng: np.random.Generator) -> tuple[ConvLayer, ...]:
     """Fit on standardized inputs, and return layers that take them as they are."""
     first, second = layers = random_layers(border_net.SHAPES, rng)
     mean, spread = borders.inputs.mean(axis=1), borders.inputs.std(axis=1) + 1e-3
@@ -106,16 +106,16 @@ def _fitted(borders: Borders, rng: np.random.Generator) -> tuple[Layer, ...]:
         some = rng.integers(len(rows), size=_BATCH)
         adam.step(_gradients(first, second, rows[some], targets[some]), _RATE * (1 - step / _STEPS))
     weights = first.weights / spread[:, None]
-    return Layer(weights, first.bias - weights[..., 0] @ mean), second
+    return ConvLayer(weights, first.bias - weights[..., 0] @ mean), second
 
 
-def _gradients(first: Layer, second: Layer, rows: Array, targets: Array) -> list[Layer]:
+def _gradients(first: ConvLayer, second: ConvLayer, rows: Array, targets: Array) -> list[ConvLayer]:
     """Return the gradients of the mean cross-entropy."""
     hidden = np.maximum(rows @ first.weights[..., 0].T + first.bias, 0)
     answers = border_net.sigmoid(hidden @ second.weights[0] + second.bias)
     of_answers = (answers - targets[:, None]) / len(rows)
     of_hidden = of_answers * second.weights[0].T * (hidden > 0)
     return [
-        Layer((of_hidden.T @ rows)[..., None], of_hidden.sum(axis=0)),
-        Layer((of_answers.T @ hidden)[..., None], of_answers.sum(axis=0)),
+        ConvLayer((of_hidden.T @ rows)[..., None], of_hidden.sum(axis=0)),
+        ConvLayer((of_answers.T @ hidden)[..., None], of_answers.sum(axis=0)),
     ]

@@ -12,7 +12,7 @@ from normscope.errors import InputError
 from normscope.settings import CheckedSettings, setting
 from normscope.superpixels.folders.executors import in_turn, naming
 from normscope.superpixels.guides.guide import Guide, channels_of
-from normscope.superpixels.guides.planes import Layer
+from normscope.superpixels.guides.planes import ConvLayer
 from normscope.superpixels.guides.trial import Trial
 from normscope.superpixels.learning.border_fitting import fit_border_net
 from normscope.superpixels.learning.patches import Patch, border_length, patches_of
@@ -185,7 +185,7 @@ class _Material:
 
 def _fit(
     material: _Material,
-    layers: list[Layer],
+    layers: list[ConvLayer],
     patches: Sequence[Patch],
     steps: int,
     rate: float,

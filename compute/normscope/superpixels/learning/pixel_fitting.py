@@ -13,7 +13,7 @@ from normscope.formats import Array
 from normscope.superpixels.guides import pixel_net
 from normscope.superpixels.guides.border_net import sigmoid
 from normscope.superpixels.guides.pixel_net import EMBEDDING, LOGITS, Pass, input_planes
-from normscope.superpixels.guides.planes import Layer, within
+from normscope.superpixels.guides.planes import ConvLayer, within
 from normscope.superpixels.learning.adam import Adam, random_layers
 from normscope.superpixels.learning.patches import CROP, Patch, random_crops
 
@@ -25,7 +25,7 @@ _REACHES = (1.5, 4.0), (4.0, 10.0)
 """Each step compares embeddings at one random offset within each of these distances."""
 
 
-def starting_layers(rng: np.random.Generator) -> list[Layer]:
+def starting_layers(rng: np.random.Generator) -> list[ConvLayer]:
     """Return a net that at first sees few borders, and whose embedding is nearly the colour."""
     layers = random_layers(pixel_net.SHAPES, rng)
     layers[-1].weights[...] *= _LAST_LAYER_SCALE
@@ -34,7 +34,7 @@ def starting_layers(rng: np.random.Generator) -> list[Layer]:
 
 
 def fit_pixel_net(
-    layers: Sequence[Layer],
+    layers: Sequence[ConvLayer],
     patches: Sequence[Patch],
     steps: int,
     rate: float,

@@ -7,7 +7,7 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
-from normscope.kernels.merge_model import FEATURE_UNIT
+from normscope.kernels.merge_model import FEATURE_UNIT, Shifts
 from normscope.kernels.protocol import Merger
 from normscope.superpixels.images.photo import Photo
 from normscope.superpixels.methods.features import COLOR_WEIGHTS, color_gain
@@ -22,8 +22,6 @@ from normscope.superpixels.methods.merging import (
 from normscope.superpixels.methods.segments import Segments
 from normscope.superpixels.settings import Superpixels
 
-Shifts = tuple[int, ...]
-"""A 1 for each axis that is halved."""
 _FIRST_WIDTH, _LATER_WIDTH = 8.0, 12.5
 """An axis is halved if a superpixel is so many pixels wide along it: the first time, and again."""
 _CELL_SIDES, _CELLS_PER_REGION = (4, 3, 2), 3

@@ -25,7 +25,7 @@ from normscope.kernels.merge_model import (
 from normscope.superpixels.methods.borders import neighbours
 
 Place = tuple[int, ...]
-Options = tuple[list[int], dict[int, float], bool]
+LabelOptions = tuple[list[int], dict[int, float], bool]
 """The labels that a pixel may take, what each earns it, and whether it may leave its own."""
 
 
@@ -155,7 +155,7 @@ class ReferenceMerger:
         return int(min(allowed, key=cost))
 
 
-def _in_image(around: Array, weights: MergeWeights) -> Options:
+def _in_image(around: Array, weights: MergeWeights) -> LabelOptions:
     ring = [around[1 + dy, 1 + dx] for dx, dy in RING]
     patterns = {
         label: sum(1 << place for place, each in enumerate(ring) if each == label)
@@ -165,7 +165,7 @@ def _in_image(around: Array, weights: MergeWeights) -> Options:
     return ring[::2], rewards, MAY_LEAVE[patterns[around[1, 1]]]
 
 
-def _in_volume(around: Array, weights: MergeWeights) -> Options:
+def _in_volume(around: Array, weights: MergeWeights) -> LabelOptions:
     faces = [(1, 1, 0), (1, 1, 2), (1, 0, 1), (1, 2, 1), (0, 1, 1), (2, 1, 1)]
     rewards: dict[int, float] = defaultdict(float)
     for number, face in enumerate(faces):

@@ -18,7 +18,7 @@ from normscope.superpixels.folders.image_files import Reading, Readings
 from normscope.superpixels.folders.listing import MatchingFiles, images_in
 from normscope.superpixels.guides.guide import Guide
 from normscope.superpixels.images.photo import Photo
-from normscope.superpixels.images.target import Target
+from normscope.superpixels.images.target import TargetImage
 from normscope.superpixels.methods.run import segment_photo
 from normscope.superpixels.scoring.scores import Matching, score
 from normscope.superpixels.scoring.truths import load_labels, load_truths
@@ -26,7 +26,7 @@ from normscope.superpixels.settings import Superpixels
 from normscope.superpixels.strokes import HandLabels, as_truths
 
 Folder = str | os.PathLike[str]
-Row = dict[str, Any]
+ScoreRow = dict[str, Any]
 """The `image`'s name, the `method`, the `count` that was asked for, and the scores."""
 
 
@@ -54,7 +54,7 @@ class Example:
 
     def opened(
         self, settings: Superpixels, matching: Matching
-    ) -> tuple[Photo, Array | None, Target]:
+    ) -> tuple[Photo, Array | None, TargetImage]:
         """Read the image, and any ground truth as a stack of segmentations."""
         photo, _, _, target = self.reading.open(self.image, settings)
         if self.by_hand:
@@ -88,7 +88,7 @@ class DataSet:
 class Scored(NamedTuple):
     """A row for each of the settings and for each other program, and `segment`'s warnings."""
 
-    rows: list[Row]
+    rows: list[ScoreRow]
     warnings: list[str]
 
 

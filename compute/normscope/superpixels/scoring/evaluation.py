@@ -26,8 +26,8 @@ from normscope.superpixels.scoring.curves import curves_file
 from normscope.superpixels.scoring.data_sets import (
     DataSet,
     Folder,
-    Row,
     Scored,
+    ScoreRow,
     find_examples,
     scored,
 )
@@ -71,8 +71,8 @@ class Evaluation(ShortRepr):
         warnings: What `segment` warned of.
     """
 
-    rows: list[Row]
-    curves: list[Row]
+    rows: list[ScoreRow]
+    curves: list[ScoreRow]
     failures: dict[str, str]
     warnings: list[str]
     _inputs: list[Path] = field(repr=False)
@@ -107,11 +107,11 @@ class Evaluation(ShortRepr):
         return f"Means over {plural(count, 'image')}{errors}{left_out}."
 
 
-def as_csv(rows: Sequence[Row]) -> str:
+def as_csv(rows: Sequence[ScoreRow]) -> str:
     return table_text([rows[0], *(row.values() for row in rows)])
 
 
-def means_table(rows: Sequence[Row]) -> list[list[str]]:
+def means_table(rows: Sequence[ScoreRow]) -> list[list[str]]:
     """Return a line of means for each row, and under it one of their standard errors, if known."""
     names = [name for name in TITLES if name in rows[0] and name != "pieces"]
     digits = dict.fromkeys(names, ".4f") | {"K": ".1f", "disconnected": ".3g"}
@@ -236,7 +236,7 @@ def summed_up(data_set: DataSet, ended: Mapping[str, Scored | BaseException]) ->
     )
 
 
-def _means(rows: Sequence[Row]) -> Row:
+def _means(rows: Sequence[ScoreRow]) -> ScoreRow:
     about = {"method": rows[0]["method"], "count": rows[0]["count"], "images": len(rows)}
     scores = {name: [row[name] for row in rows] for name in rows[0] if name in TITLES}
     means = {name: mean_of_known(each) for name, each in scores.items()}

@@ -11,13 +11,13 @@ from normscope.errors import InputError
 from normscope.files.entry import Entry, with_no_data_masked
 from normscope.formats import Array
 from normscope.superpixels.images.color import eight_bit
-from normscope.superpixels.images.target import Target
+from normscope.superpixels.images.target import TargetImage
 from normscope.superpixels.scoring.scores import numbered, void_pixels
 
 
 def load_truths(
     path: Path,
-    target: Target,
+    target: TargetImage,
     name: str | None = None,
     max_values: int = files.MAX_VALUES,
     ignore: int | None = None,
@@ -36,14 +36,14 @@ def load_truths(
     return np.stack([_regions(plane, ignore, path.name) for plane in planes])
 
 
-def load_labels(path: Path, target: Target, max_values: int = files.MAX_VALUES) -> Array:
+def load_labels(path: Path, target: TargetImage, max_values: int = files.MAX_VALUES) -> Array:
     """Read one label image, in which negative labels and those without data stay outside."""
     labels = _only(path, _planes(path, files.entry_in(path), target, max_values))
     return np.where(labels < 0, -1, numbered(labels))
 
 
 def load_label_image(
-    path: Path, target: Target, max_values: int, number_colors: Callable[[Array], Array]
+    path: Path, target: TargetImage, max_values: int, number_colors: Callable[[Array], Array]
 ) -> Array:
     """Read one label image with its own numbers, and -1 for no data.
 
@@ -80,7 +80,7 @@ def _regions(plane: _Plane, ignore: int | None, name: str) -> Array:
 def _planes(
     path: Path,
     entry: Entry,
-    target: Target,
+    target: TargetImage,
     max_values: int,
     number_colors: Callable[[Array], Array] | None = None,
 ) -> list[_Plane]:

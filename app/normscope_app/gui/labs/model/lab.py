@@ -47,10 +47,10 @@ from normscope_app.jobs.model import exports
 from normscope_app.jobs.model.figures import lesson_figures
 from normscope_app.jobs.model.frames import ModelFrame, make_frames, want_effects
 from normscope_app.jobs.opening import use_model
-from normscope_app.model.choices import Change
-from normscope_app.model.command_lines import scan_command
-from normscope_app.model.model_choice import ModelChoice
-from normscope_app.model.state import State
+from normscope_app.state.choices import Change
+from normscope_app.state.command_lines import scan_command
+from normscope_app.state.model_choice import ModelChoice
+from normscope_app.state.state import State
 
 _TABLE = Export("table of layers", ["CSV (*.csv)"], exports.write_table)
 _RECORDINGS = [

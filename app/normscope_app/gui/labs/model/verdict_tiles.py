@@ -4,7 +4,7 @@ from PySide6.QtWidgets import QWidget
 
 from normscope.models.facts.operations import TARGETS
 from normscope.models.results.findings import Findings
-from normscope.models.results.outcomes import Outcome, outcome_of_fix, outcome_on
+from normscope.models.results.outcomes import OutcomeWords, outcome_of_fix, outcome_on
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.tone_icon import ToneIcon
 from normscope_app.gui.widgets import Card, column, label, named, restyle, row, tooltip
@@ -20,7 +20,7 @@ class _Tile(Card):
         word = row(self._icon, (self._word, 1))
         self.setLayout(column(self._where, word, self._why, None, margin=12, spacing=3))
 
-    def display(self, outcome: Outcome | None) -> None:
+    def display(self, outcome: OutcomeWords | None) -> None:
         self.setVisible(outcome is not None)
         if outcome:
             self._where.setText(outcome.where)

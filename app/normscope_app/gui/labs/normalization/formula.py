@@ -3,7 +3,7 @@
 from typing import assert_never
 
 from normscope import Normalization
-from normscope.diagnosis.accuracy import Terms
+from normscope.diagnosis.accuracy import ExactTerms
 from normscope.formats.numerals import number
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS, Operator, Spread
@@ -23,7 +23,7 @@ def normalization_formula(settings: Normalization, weight: bool, bias: bool, ink
     return captioned(line, _moments(operator, settings))
 
 
-def worked_formula(settings: Normalization, terms: Terms, output: float, ink: str) -> str:
+def worked_formula(settings: Normalization, terms: ExactTerms, output: float, ink: str) -> str:
     """Return the formula with one value's exact numbers in it, and the output if that differs."""
     operator, right = OPERATORS[settings.operator], number(terms.y)
     got = "" if number(output) == right else f", but the output is {number(output)}"

@@ -53,9 +53,9 @@ from normscope_app.jobs.normalization.figures import lesson_figures
 from normscope_app.jobs.normalization.frames import NormalizationFrame, make_frames
 from normscope_app.jobs.normalization.outcomes import NormalizationOutcome
 from normscope_app.jobs.normalization.previews import NormalizationPreview
-from normscope_app.model.choices import with_fix
-from normscope_app.model.command_lines import normalization_command
-from normscope_app.model.state import State, View
+from normscope_app.state.choices import with_fix
+from normscope_app.state.command_lines import normalization_command
+from normscope_app.state.state import State, View
 
 _SHOWN_AROUND = 2, 4
 """Show zooms to this many columns and rows on each side, so that the numbers can be read."""

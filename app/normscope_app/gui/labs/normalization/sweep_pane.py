@@ -12,11 +12,11 @@ from normscope.formats.numerals import number
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.grids import Grid, GridCell
+from normscope_app.gui.views.grids import CellGrid, GridCell
 from normscope_app.gui.widgets import Card, Choice, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.normalization import analyses
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 _KEY = "The largest error, as a share of the peak. Red marks a wrong result. Click to adopt."
 _COMMON_FORMATS = [name for name, row in FLOATING.items() if not row.is_rare]
@@ -43,7 +43,7 @@ class SweepPane(Card):
             for side in ("down", "across")
         )
         self._across.display("gain")
-        self.grid = named(Grid(theme), "sweep_map", "Sweep map")
+        self.grid = named(CellGrid(theme), "sweep_map", "Sweep map")
         self.grid.picked.connect(lambda *place: session.set(self._state_at(*place)))
         key = label(_KEY, "muted", wrap=True)
         key.setFixedWidth(150)

@@ -11,7 +11,7 @@ import numpy as np
 
 from normscope.formats import Array
 from normscope.pictures import overlays
-from normscope.superpixels.images.cuts import Index
+from normscope.superpixels.images.cuts import VoxelIndex
 from normscope.superpixels.methods.borders import borders
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
@@ -19,8 +19,8 @@ from normscope_app.gui.views.panels import Panel
 from normscope_app.jobs.superpixels.classes import make_stroke
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame
 from normscope_app.jobs.superpixels.pictures import OnScreen
-from normscope_app.model.labelling import classes_of, tool_of
-from normscope_app.model.strokes import Stroke
+from normscope_app.state.labelling import classes_of, tool_of
+from normscope_app.state.strokes import Stroke
 
 _LIGHT, _OUTLINE = (255, 255, 255, 90), (255, 255, 255, 255)
 _OPACITY_OF_THE_LIGHT = 130
@@ -32,7 +32,7 @@ class _FreshStroke:
 
     frame: SuperpixelFrame
     number: int
-    touched: list[Index] = field(default_factory=list)
+    touched: list[VoxelIndex] = field(default_factory=list)
     kept: Stroke | None = None
 
 
@@ -45,7 +45,7 @@ class Brush:
         self._frame: SuperpixelFrame | None = None
         self._panels: Sequence[Panel] = ()
         self._lit = -1
-        self._pointed: Index | None = None
+        self._pointed: VoxelIndex | None = None
         self._drag: _FreshStroke | None = None
         self._fresh: list[_FreshStroke] = []
         runner.progressed.connect(self._drop_abandoned)
@@ -56,12 +56,12 @@ class Brush:
         self._fresh = [each for each in self._fresh if self._is_still_fresh(each, frame)]
         self._draw()
 
-    def point_at(self, index: Index | None) -> None:
+    def point_at(self, index: VoxelIndex | None) -> None:
         self._pointed = index
         if self._label_to_light() != self._lit:
             self._draw()
 
-    def pass_over(self, indices: Sequence[Index], is_finished: bool) -> None:
+    def pass_over(self, indices: Sequence[VoxelIndex], is_finished: bool) -> None:
         """Add some pixels to the stroke. A finished stroke becomes one step of the history."""
         number = self._session.state.view.brush
         if self._drag is None and self._frame and number is not None:

@@ -11,7 +11,7 @@ from normscope.superpixels.labelling.classes import LabelClass
 from normscope_app.gui.icons import icon
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import column, icon_button, label, link, named, row, slider
-from normscope_app.model import labelling
+from normscope_app.state import labelling
 
 _MOST_ROWS, _SWATCH, _LONGEST_NAME = 6, 48, 100
 _NAME, _KEY = range(2)

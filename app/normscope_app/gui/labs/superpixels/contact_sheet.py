@@ -9,16 +9,16 @@ from normscope_app.gui.images import as_qimage
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
-from normscope_app.gui.views.grids import Grid, GridCell
+from normscope_app.gui.views.grids import CellGrid, GridCell
 from normscope_app.gui.widgets import Card, Choice, Line, column, label, named, row
 from normscope_app.jobs.job import Channel
 from normscope_app.jobs.superpixels import analyses
 
 _USUAL = Superpixels()
 _SIDES = (10.0, 15.0, 28.0), (10.0, 15.0, 22.0, 32.0)
-Values = tuple[float, ...]
-Priors = dict[str, tuple[Values, Values]]
-_PRIORS: dict[str, Priors] = {
+PriorValues = tuple[float, ...]
+PriorRanges = dict[str, tuple[PriorValues, PriorValues]]
+_PRIORS: dict[str, PriorRanges] = {
     "bass": {
         "beta": ((0.5, 8.0, 22.0), (0.5, 3.0, 10.0, 22.0)),
         "color_std": ((0.018, 0.019, 0.04), (0.012, 0.018, 0.019, 0.04)),
@@ -53,13 +53,13 @@ class ContactSheet(Card):
         self._settings: dict[tuple[int, int], Superpixels] = {}
         self._finished: object = None
         self._data: object = None
-        self._priors: Priors = {}
-        self._values: dict[str, Values] = {}
+        self._priors: PriorRanges = {}
+        self._values: dict[str, PriorValues] = {}
         self._down, self._across = (
             named(Choice({}, self._choose), f"sheet_{side}", f"Prior {side}")
             for side in ("down", "across")
         )
-        self.grid = named(Grid(theme), "contact_sheet", "Contact sheet")
+        self.grid = named(CellGrid(theme), "contact_sheet", "Contact sheet")
         self.grid.picked.connect(self._adopt)
         hint = Line("muted", "The framed cell has your settings. Click another to adopt it.")
         hint.setAlignment(Qt.AlignmentFlag.AlignRight | Qt.AlignmentFlag.AlignVCenter)
@@ -99,7 +99,7 @@ class ContactSheet(Card):
         pixels = max(size.height(), 16), max(size.width(), 16)
         self._runner.start(analyses.make_thumbnails(state, grid, pixels), fill)
 
-    def _with_current(self, name: str, usual: Values, current: Superpixels) -> Values:
+    def _with_current(self, name: str, usual: PriorValues, current: Superpixels) -> PriorValues:
         """Return values of a prior that include the current one, in place of the nearest."""
         value, shown = getattr(current, name), self._values.get(name, ())
         if value in shown and len(shown) == len(usual):
@@ -107,7 +107,7 @@ class ContactSheet(Card):
         nearest = min(usual, key=lambda each: abs(each - value))
         return tuple(value if each == nearest else each for each in usual)
 
-    def _offer(self, priors: Priors) -> None:
+    def _offer(self, priors: PriorRanges) -> None:
         if priors != self._priors:
             self._priors = priors
             titles = {name: settings_of(Superpixels)[name].label for name in priors}
@@ -124,7 +124,7 @@ class ContactSheet(Card):
         self._session.adopt(superpixels=self._settings[place[0], place[1]])
 
 
-def _priors_of(settings: Superpixels) -> Priors:
+def _priors_of(settings: Superpixels) -> PriorRanges:
     priors = _PRIORS[settings.method]
     if settings.count is None:
         return priors

@@ -7,7 +7,7 @@ from normscope_app.gui.controls.form import Form
 from normscope_app.gui.folds import Fold, mark_changed
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Choice, column, holding, named
-from normscope_app.model.state import View
+from normscope_app.state.state import View
 
 _OVERLAYS = {
     "borders": "Outline each superpixel.",

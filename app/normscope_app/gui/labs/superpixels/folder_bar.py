@@ -11,8 +11,8 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.widgets import Choice, button, holding, icon_button, label, named, row
 from normscope_app.jobs.superpixels import folder_steps
-from normscope_app.model import labelling
-from normscope_app.model.choices import Change
+from normscope_app.state import labelling
+from normscope_app.state.choices import Change
 
 _SYMBOLS = {"new": "circle", "begun": "circle-half-fill", "done": "check-circle-fill"}
 _NEXT_TIP = "Mark this image as done if it has labels, and go to the next that is not (N)."
@@ -32,7 +32,7 @@ class FolderBar(QWidget):
         self._listed_for: object = None
         self._prepared_for: object = None
         self._names: dict[str, str] = {}
-        self._statuses: dict[str, labelling.Status] | None = None
+        self._statuses: dict[str, labelling.ImageStatus] | None = None
         self._images = named(Choice({}, self._show).shrinkable(), "folder_images", "Images")
         self._images.setMinimumWidth(60)
         self._place = named(label(role="muted"), "folder_place", "Progress")
@@ -106,7 +106,7 @@ class FolderBar(QWidget):
             self._images.offer(names)
             self.sync()
 
-    def _mark(self, statuses: dict[str, labelling.Status]) -> None:
+    def _mark(self, statuses: dict[str, labelling.ImageStatus]) -> None:
         self._statuses, colors = statuses, self._theme.colors
         inks = {"new": colors.muted, "begun": colors.accent, "done": colors.good}
         for place, path in enumerate(self._names):

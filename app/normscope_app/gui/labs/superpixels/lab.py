@@ -14,7 +14,7 @@ from normscope.formats.numerals import number
 from normscope.loading.scripts import superpixel_script
 from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
-from normscope.superpixels.images.cuts import Index
+from normscope.superpixels.images.cuts import VoxelIndex
 from normscope.superpixels.methods.schedule import rounds_of
 from normscope_app.gui.controls.editors import NumberEditor
 from normscope_app.gui.dialogs import ask_for_folder
@@ -28,7 +28,7 @@ from normscope_app.gui.labs.superpixels.drawing_controls import DrawingControls
 from normscope_app.gui.labs.superpixels.formula import superpixel_formula
 from normscope_app.gui.labs.superpixels.image_controls import ImageControls
 from normscope_app.gui.labs.superpixels.labelling import Labelling
-from normscope_app.gui.labs.superpixels.learner import Learner
+from normscope_app.gui.labs.superpixels.learner import GuideLearner
 from normscope_app.gui.labs.superpixels.scores import Inspector, ScoreCard, headline
 from normscope_app.gui.labs.superpixels.slices import Slices
 from normscope_app.gui.labs.superpixels.timeline import Timeline
@@ -47,10 +47,10 @@ from normscope_app.jobs.superpixels import analyses, class_files, data_sets, lea
 from normscope_app.jobs.superpixels.figures import lesson_figures
 from normscope_app.jobs.superpixels.frames import SuperpixelFrame, make_frames
 from normscope_app.jobs.superpixels.pictures import selected_label
-from normscope_app.model.command_lines import superpixel_command
-from normscope_app.model.labelling import tool_of
-from normscope_app.model.labs import lab_using
-from normscope_app.model.state import State
+from normscope_app.state.command_lines import superpixel_command
+from normscope_app.state.labelling import tool_of
+from normscope_app.state.labs import lab_using
+from normscope_app.state.state import State
 
 _MOST_READ_OUT = 12
 _PICTURES = {"borders": "Borders", "fill": "Filled", "both": "Both", "edges": "Edges"}
@@ -80,9 +80,9 @@ class SuperpixelLab(PictureLab):
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__(session, runner, theme)
         self.frame: SuperpixelFrame | None = None
-        self._pointed: Index | None = None
+        self._pointed: VoxelIndex | None = None
         self._brush = Brush(session, runner)
-        self._learner = Learner(session, runner)
+        self._learner = GuideLearner(session, runner)
         self._learner.told.connect(self.told)
         self._learner.offered.connect(self.offered)
         self._page_name = ""
@@ -365,7 +365,7 @@ class SuperpixelLab(PictureLab):
         self.sync()
         self.outdated.emit()
 
-    def _click(self, index: Index | None) -> None:
+    def _click(self, index: VoxelIndex | None) -> None:
         view = self.session.state.view
         if view.brush is not None:
             self._drag([index] if index else [], True)
@@ -374,19 +374,19 @@ class SuperpixelLab(PictureLab):
         elif tool_of(view) == "inspect":
             self.session.look(selected=index and index[::-1])
 
-    def _drag(self, indices: list[Index], is_finished: bool) -> None:
+    def _drag(self, indices: list[VoxelIndex], is_finished: bool) -> None:
         self._brush.pass_over(indices, is_finished)
         if indices and self.session.state.view.brush is None:
             self._click(indices[-1])
 
-    def _probe(self, index: Index | None) -> None:
+    def _probe(self, index: VoxelIndex | None) -> None:
         self._pointed = index
         self._brush.point_at(index)
         self.panels.point_at((index[1], index[0]) if index and len(index) == 2 else None)
         self.probed.emit(_readout(self.frame, index) if index and self.frame else "")
 
 
-def _readout(frame: SuperpixelFrame, index: Index) -> str:
+def _readout(frame: SuperpixelFrame, index: VoxelIndex) -> str:
     """Return a pixel's place, the values that the file has there, and its superpixel."""
     photo, label = frame.photo, frame.shown.label_at(index)
     stored = photo.stored[index]

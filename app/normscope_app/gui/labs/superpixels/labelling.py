@@ -19,7 +19,7 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.widgets import button, column, row
 from normscope_app.jobs.superpixels import class_files
-from normscope_app.model import labelling
+from normscope_app.state import labelling
 
 _SECONDS_BETWEEN_DIGITS = 0.7
 _MASKS = "Masks (*.png *.tif *.tiff *.npy *.nii *.nii.gz)"

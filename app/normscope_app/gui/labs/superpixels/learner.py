@@ -15,7 +15,7 @@ from normscope_app.jobs.superpixels.learning import LearnedGuide, learn_guide
 _TIP = "Fit two small networks that steer the superpixels to your borders. It takes about a minute."
 
 
-class Learner(QObject):
+class GuideLearner(QObject):
     """Starts and cancels learning. A guide is put to use at once, unless it does not help.
 
     Signals:

@@ -9,13 +9,13 @@ from PySide6.QtGui import QKeyEvent
 from PySide6.QtWidgets import QGridLayout, QWidget
 
 from normscope.pictures.picture import Picture
-from normscope.superpixels.images.cuts import Cut, Index
+from normscope.superpixels.images.cuts import Cut, VoxelIndex
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme
 from normscope_app.gui.views.canvas import ARROWS, PICKING_KEYS
 from normscope_app.gui.views.panels import Panel
 from normscope_app.gui.widgets import named
-from normscope_app.model.state import MOST_MAGNIFICATION
+from normscope_app.state.state import MOST_MAGNIFICATION
 
 _NAMES = "first_slice", "second_slice", "third_slice", "filled_slice"
 _PAGES = {Qt.Key.Key_PageUp: 1, Qt.Key.Key_PageDown: -1}
@@ -105,11 +105,11 @@ class Slices(QWidget):
         cut = self._cuts.get(panel)
         return cut and cut.through(self._session.state.view.voxel)
 
-    def _move_to(self, voxel: Index) -> None:
+    def _move_to(self, voxel: VoxelIndex) -> None:
         self._session.look(voxel=voxel)
         self.hovered.emit(voxel)
 
-    def _index_at(self, panel: Panel, at: QPointF) -> Index | None:
+    def _index_at(self, panel: Panel, at: QPointF) -> VoxelIndex | None:
         place = panel.place_at(at)
         return place and self._cuts[panel].index_of(*place)
 

@@ -8,7 +8,7 @@ from PySide6.QtWidgets import QSizePolicy
 from normscope_app.gui.icons import icon
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import Switch, tooltip
-from normscope_app.model.labelling import Tool, tool_of, with_tool
+from normscope_app.state.labelling import Tool, tool_of, with_tool
 
 
 class ToolLook(NamedTuple):

@@ -36,7 +36,7 @@ from normscope_app.jobs.training.frames import (
     open_layer,
     write_losses,
 )
-from normscope_app.model.state import State
+from normscope_app.state.state import State
 
 _STEPS_A_FRAME = 2
 _NEAR = 0.03

@@ -86,7 +86,7 @@ class CpuMerger:
         return models
 
     def _sweep_bands(
-        self, grid: sweeps.Grid, models: Array, sums: list[Array], backwards: bool
+        self, grid: sweeps.PixelGrid, models: Array, sums: list[Array], backwards: bool
     ) -> None:
         """Sweep bands of rows at once, and then the single rows that keep them apart.
 

@@ -10,10 +10,9 @@ from numba import float32, uintp
 
 from normscope.formats import Array
 from normscope.kernels.cpu.jit import inline, kernel, read_only
-from normscope.kernels.cpu.merge.sweeps import Grid, best_label
+from normscope.kernels.cpu.merge.sweeps import PixelGrid, best_label
+from normscope.kernels.merge_model import Shifts
 from normscope.kernels.threads import run_chunks
-
-Shifts = tuple[int, ...]
 
 
 def as_volume(array: Array, rank: int) -> Array:
@@ -106,7 +105,13 @@ def enlarge(
 
 @kernel
 def refine(
-    grid: Grid, colors: Array, gains: Array, models: Array, columns: Array, top: int, bottom: int
+    grid: PixelGrid,
+    colors: Array,
+    gains: Array,
+    models: Array,
+    columns: Array,
+    top: int,
+    bottom: int,
 ) -> None:
     """Move the border pixels of some rows or slices once, by their colours and fixed models.
 

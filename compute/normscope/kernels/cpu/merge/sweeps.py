@@ -32,7 +32,7 @@ _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _BONDS = _BITS @ np.tile([BOND, CORNER_BOND], 4)
 
 
-class Grid(NamedTuple):
+class PixelGrid(NamedTuple):
     """The pixels or voxels as flat arrays with a margin, and tables about their neighbours.
 
     Attributes:
@@ -66,7 +66,7 @@ def seams_of(labels: Array) -> list[int]:
     return [(rows + 1) * band // bands for band in range(bands + 1)]
 
 
-def grid_of(labels: Array, features: Array, weights: MergeWeights, is_guided: bool) -> Grid:
+def grid_of(labels: Array, features: Array, weights: MergeWeights, is_guided: bool) -> PixelGrid:
     """Return a grid that shares the labels, with every pixel on a border waiting."""
     strides = tuple(each // labels.itemsize for each in reversed(labels.strides))
     if labels.ndim == 2:
@@ -83,13 +83,13 @@ def grid_of(labels: Array, features: Array, weights: MergeWeights, is_guided: bo
     arrays = labels.reshape(-1), features.reshape(-1, 4), np.zeros(labels.size, np.uint8)
     bond = np.float32(FEATURE_UNIT**2 * weights.smoothness * BOND_PER_LOGIT / LOGIT_UNIT)
     tables = neighbours, rewards.astype(np.float32), next_rival
-    grid = Grid(*arrays, strides, weights.steps, *tables, bond)
+    grid = PixelGrid(*arrays, strides, weights.steps, *tables, bond)
     run_chunks(partial(_mark_borders, grid), labels.size - 2 * strides[-1])
     return grid
 
 
 @kernel
-def _mark_borders(grid: Grid, first: int, last: int) -> None:
+def _mark_borders(grid: PixelGrid, first: int, last: int) -> None:
     labels, strides = grid.labels, grid.strides
     for pixel in range(strides[-1] + first, strides[-1] + last):
         label, differences = labels[uintp(pixel)], 0
@@ -100,7 +100,7 @@ def _mark_borders(grid: Grid, first: int, last: int) -> None:
 
 
 @inline
-def _pattern(grid: Grid, pixel: int, label: int) -> int:
+def _pattern(grid: PixelGrid, pixel: int, label: int) -> int:
     if len(grid.strides) == 2:
         return ring_pattern(grid.labels, pixel, grid.strides[1], label)
     return face_pattern(grid.labels, pixel, grid.neighbours, label)
@@ -108,7 +108,7 @@ def _pattern(grid: Grid, pixel: int, label: int) -> int:
 
 @inline
 def _cost(
-    grid: Grid, maps: Array | None, model: Array, features: Features, pixel: int, pattern: int
+    grid: PixelGrid, maps: Array | None, model: Array, features: Features, pixel: int, pattern: int
 ) -> float:
     """Return what a pixel pays for a label, which this pattern of its neighbours has."""
     cost = misfit(model, features) - grid.rewards[pattern]
@@ -126,7 +126,7 @@ def _cost(
 
 @inline
 def best_label(
-    grid: Grid,
+    grid: PixelGrid,
     maps: Array | None,
     models: Array,
     features: Features,
@@ -160,7 +160,7 @@ def best_label(
 
 @inline
 def _move(
-    grid: Grid, maps: Array | None, sums: Array, pixel: int, place: tuple[int, ...], label: int
+    grid: PixelGrid, maps: Array | None, sums: Array, pixel: int, place: tuple[int, ...], label: int
 ) -> None:
     """Give a pixel another label, update the sums of both regions, and wake its neighbours."""
     features, rank = grid.features[uintp(pixel)], len(grid.strides)
@@ -176,7 +176,7 @@ def _move(
 
 @kernel
 def sweep(
-    grid: Grid,
+    grid: PixelGrid,
     maps: Array | None,
     models: Array,
     sums: Array,

@@ -12,9 +12,9 @@ from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope.loading.spec import Edit, Parameters, Preprocessing
 from normscope.superpixels import strokes
-from normscope_app.model import documents
-from normscope_app.model.lessons import load_lesson
-from normscope_app.model.state import Settings, State, View
+from normscope_app.state import documents
+from normscope_app.state.lessons import load_lesson
+from normscope_app.state.state import Settings, State, View
 
 STORED = Path(__file__).parent / "stored"
 SETTINGS = Settings(

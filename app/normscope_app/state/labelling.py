@@ -13,11 +13,11 @@ from normscope.superpixels.labelling.classes import LabelClass
 from normscope.superpixels.labelling.export import LabelledImage
 from normscope.superpixels.methods.count_search import allowed_side
 from normscope.superpixels.strokes import MOST_CLASSES, NO_CLASS, HandLabels
-from normscope_app.model.state import State, View
-from normscope_app.model.strokes import PaintedImage, StrokeIndex
+from normscope_app.state.state import State, View
+from normscope_app.state.strokes import PaintedImage, StrokeIndex
 
 Tool = Literal["move", "inspect", "paint", "erase"]
-Status = Literal["new", "begun", "done"]
+ImageStatus = Literal["new", "begun", "done"]
 
 
 def tool_of(view: View) -> Tool:
@@ -83,9 +83,11 @@ def with_done(state: State, is_done: bool) -> State:
     return replace(state, done=(*others, state.source) if is_done else others)
 
 
-def statuses(state: State) -> dict[str, Status]:
+def statuses(state: State) -> dict[str, ImageStatus]:
     """Return how far each image is that the user has worked on, by its path."""
-    begun: dict[str, Status] = {each.path: "begun" for each in StrokeIndex.of(state.strokes).images}
+    begun: dict[str, ImageStatus] = {
+        each.path: "begun" for each in StrokeIndex.of(state.strokes).images
+    }
     return begun | {each.path: "done" for each in state.done}
 
 

@@ -7,8 +7,8 @@ from normscope import Precision
 from normscope.loading.spec import Edit
 from normscope.normalization.precision import STAGES
 from normscope.settings import changes
-from normscope_app.model.figures import Figures, Goal
-from normscope_app.model.state import Settings, State
+from normscope_app.state.figures import Figures, Goal
+from normscope_app.state.state import Settings, State
 
 _SHORT_FOR = {
     "kind": ("operator", "axes", "groups"),

@@ -12,7 +12,7 @@ from normscope.normalization.layouts import Layout
 from normscope.normalization.operators import OPERATORS
 from normscope.pictures.appearance import Appearance
 from normscope.preset_table import Preset
-from normscope_app.model.state import Settings, State
+from normscope_app.state.state import Settings, State
 
 
 class Change(NamedTuple):

@@ -3,10 +3,10 @@
 import itertools
 from typing import NamedTuple
 
-from normscope_app.model.lessons import Lesson, built_in_lessons
+from normscope_app.state.lessons import Lesson, built_in_lessons
 
 
-class Part(NamedTuple):
+class CoursePart(NamedTuple):
     """Some lessons that belong together, from the one called `first` up to the next part.
 
     Attributes:
@@ -25,14 +25,14 @@ class Part(NamedTuple):
 
 
 _PARTS = (
-    Part("What a norm does", "by-hand", "to know what a mean is", 45),
-    Part("Why networks need one", "why-normalize", "part 1", 40),
-    Part("When the bits run out", "formats", "part 1, and part 2 for loss scaling", 55),
-    Part("Superpixels", "superpixel-priors", "the first lesson of part 1", 30),
+    CoursePart("What a norm does", "by-hand", "to know what a mean is", 45),
+    CoursePart("Why networks need one", "why-normalize", "part 1", 40),
+    CoursePart("When the bits run out", "formats", "part 1, and part 2 for loss scaling", 55),
+    CoursePart("Superpixels", "superpixel-priors", "the first lesson of part 1", 30),
 )
 
 
-def course() -> dict[Part, list[Lesson]]:
+def course() -> dict[CoursePart, list[Lesson]]:
     """Return the lessons of each part. A part's title starts with its number."""
     lessons, names = [*built_in_lessons().values()], [*built_in_lessons()]
     spans = itertools.pairwise([*(names.index(part.first) for part in _PARTS), len(names)])

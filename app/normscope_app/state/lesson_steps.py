@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 from normscope import InputError
 from normscope.normalization.precision import STAGES
-from normscope_app.model.exercises import Exercise
-from normscope_app.model.figures import Goal, names_in
-from normscope_app.model.labs import LAB_NAMES, LABS, LabName
-from normscope_app.model.state import STORED_KEYS, Settings, State
+from normscope_app.state.exercises import Exercise
+from normscope_app.state.figures import Goal, names_in
+from normscope_app.state.labs import LAB_NAMES, LABS, LabName
+from normscope_app.state.state import STORED_KEYS, Settings, State
 
 Step = dict[str, Any]
 

@@ -9,7 +9,7 @@ from normscope.models.scan_settings import ScanSettings
 from normscope.normalization.source_code import plain
 from normscope.settings import changes
 from normscope.superpixels.images.selection import Selection
-from normscope_app.model.model_choice import ModelChoice
+from normscope_app.state.model_choice import ModelChoice
 
 
 def superpixel_command(spec: ProblemSpec) -> str:

@@ -18,10 +18,10 @@ from normscope.loading.sources import SAMPLE, Source
 from normscope.models.opening import kind_of
 from normscope.preset_table import preset_row
 from normscope.settings import from_fields
-from normscope_app.model.choices import with_input, with_preset
-from normscope_app.model.lesson_steps import GROUPS, Step, goal_of, mistakes_in, usable
-from normscope_app.model.model_choice import ModelChoice
-from normscope_app.model.state import Bookmark, State
+from normscope_app.state.choices import with_input, with_preset
+from normscope_app.state.lesson_steps import GROUPS, Step, goal_of, mistakes_in, usable
+from normscope_app.state.model_choice import ModelChoice
+from normscope_app.state.state import Bookmark, State
 
 _LARGEST = 1 << 20
 
@@ -102,7 +102,7 @@ class Lesson:
 
 
 def _with_fields(state: State, step: dict[str, Any]) -> State:
-    from normscope_app.model.documents import view_with  # cattrs is slow to import.
+    from normscope_app.state.documents import view_with  # cattrs is slow to import.
 
     for key, group in GROUPS.items():
         before, fields = getattr(state.settings, group), dict(step.get(key, {}))

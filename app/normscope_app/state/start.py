@@ -6,10 +6,10 @@ from normscope.kernels import BackendName
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope.preset_table import Preset
-from normscope_app.model.choices import with_preset
-from normscope_app.model.labs import LabName, lab_using
-from normscope_app.model.lessons import Lesson
-from normscope_app.model.state import Settings, State
+from normscope_app.state.choices import with_preset
+from normscope_app.state.labs import LabName, lab_using
+from normscope_app.state.lessons import Lesson
+from normscope_app.state.state import Settings, State
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -20,9 +20,9 @@ from normscope.pictures.appearance import Appearance
 from normscope.settings import PLAIN_TYPES, from_fields
 from normscope.superpixels.images.selection import Selection
 from normscope.training.settings import TrainingSettings
-from normscope_app.model.exercises import HandIn
-from normscope_app.model.labs import LAB_NAMES, LabName
-from normscope_app.model.state import STORED_KEYS, Settings, State, View
+from normscope_app.state.exercises import HandIn
+from normscope_app.state.labs import LAB_NAMES, LabName
+from normscope_app.state.state import STORED_KEYS, Settings, State, View
 
 VERSION = 1
 SESSION, SETTINGS, HAND_IN = "normscope-session", "normscope-settings", "normscope-hand-in"

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import SAMPLE, Source
-from normscope_app.model.choices import with_input
-from normscope_app.model.labs import LabName
-from normscope_app.model.state import PICTURES_FIRST, State
+from normscope_app.state.choices import with_input
+from normscope_app.state.labs import LabName
+from normscope_app.state.state import PICTURES_FIRST, State
 
 
 class GalleryCard(NamedTuple):

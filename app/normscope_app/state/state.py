@@ -17,9 +17,9 @@ from normscope.superpixels.images.selection import Selection
 from normscope.superpixels.labelling.classes import LabelClass
 from normscope.superpixels.strokes import MOST_CLASSES
 from normscope.training.settings import MOST_STEPS, TrainingSettings
-from normscope_app.model.labs import LAB_NAMES, LabName
-from normscope_app.model.model_choice import SAMPLE_MODEL, ModelChoice
-from normscope_app.model.strokes import PaintedImage, Stroke, StrokeIndex
+from normscope_app.state.labs import LAB_NAMES, LabName
+from normscope_app.state.model_choice import SAMPLE_MODEL, ModelChoice
+from normscope_app.state.strokes import PaintedImage, Stroke, StrokeIndex
 
 Levels = tuple[float, float]
 MOST_MAGNIFICATION = 64
