@@ -24,7 +24,8 @@ def _rows() -> Iterator[tuple[object, ...]]:
         x, weight, bias = (torch.from_numpy(each).to(dtype) for each in arrays)
         y = functional.layer_norm(x, (768,), weight, bias)
         given = {"weight": weight, "bias": bias} if is_given else {}
-        work, size = partial(ns.explain, x, y, **given), x.nbytes + y.nbytes
+        work = partial(ns.explain, x, y, **given)
+        size = x.nbytes + y.nbytes
         best = work()[0].settings
         assert (best.operator, best.axes, best.eps) == ("standardize", (1,), 1e-5)
         yield name, size / 1e6, race({"": work}, 3, 1)[""] / 1000, peak_bytes(work) / size

@@ -33,7 +33,8 @@ def _torch_layer_norm(*arrays: object) -> dict[str, Callable[[], object]]:
 def _layer_norm(precision: str) -> tuple[object, ...]:
     import cupy
 
-    rng, settings = np.random.default_rng(0), ns.Normalization(precision=precision)
+    rng = np.random.default_rng(0)
+    settings = ns.Normalization(precision=precision)
     on_host = [rng.standard_normal(shape, np.float32) for shape in ((16384, 4096), 4096, 4096)]
     x, weight, bias = on_gpu = [*map(cupy.asarray, on_host)]
     ours = partial(ns.normalize, x, settings, weight=weight, bias=bias, backend="cuda")
@@ -44,7 +45,8 @@ def _layer_norm(precision: str) -> tuple[object, ...]:
     rivals = {"ours": ours, "copy": x.copy, "cpu": cpu}
     rivals |= _torch_layer_norm(*on_gpu) if precision == "fp32" else {}
     ms = race({name: _waited_for(work) for name, work in rivals.items()}, 5)
-    own, speed = ms["ours"], 2 * x.nbytes / ms["ours"] / 1e6
+    own = ms["ours"]
+    speed = 2 * x.nbytes / ms["ours"] / 1e6
     return precision, own, speed, own / ms["copy"], ms.get("PyTorch", "none"), ms["cpu"]
 
 
@@ -52,7 +54,8 @@ def _patchwork(side: int) -> np.ndarray:
     """Patches of colour with wavy borders and noise, which keep splits and merges busy."""
     rng = np.random.default_rng(0)
     y, x = np.indices((side, side))
-    rows, columns = (y + 9 * np.sin(x / 17)) // 41, (x + 9 * np.sin(y / 13)) // 29
+    rows = (y + 9 * np.sin(x / 17)) // 41
+    columns = (x + 9 * np.sin(y / 13)) // 29
     colors = rng.uniform(30, 225, (64, 64, 3))[rows.astype(int) % 64, columns.astype(int) % 64]
     return (colors + rng.normal(0, 6, colors.shape)).clip(0, 255).astype(np.uint8)
 

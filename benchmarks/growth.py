@@ -12,7 +12,8 @@ from benchmarks.photographs import photograph
 
 def _row(name: str, work: Callable[..., object], *inputs: np.ndarray) -> tuple[object, ...]:
     small, large = (partial(work, each, backend="cpu") for each in inputs)
-    ms, peak = race({"small": small, "large": large}, 3, 1), peak_bytes(large)
+    ms = race({"small": small, "large": large}, 3, 1)
+    peak = peak_bytes(large)
     growths = ms["large"] / ms["small"], peak / peak_bytes(small)
     return name, ms["small"], ms["large"], *growths, peak / inputs[1].nbytes
 

@@ -25,7 +25,8 @@ def _until_drawn_by_the_worker(window: Window, before: object) -> None:
 def _times_of_strokes(window: Window, width: int) -> Iterator[tuple[float, float]]:
     panels = window.lab.panels
     for click in range(_CLICKS):
-        place, before = (click * width // _CLICKS, 100), window.session.state.strokes
+        place = click * width // _CLICKS, 100
+        before = window.session.state.strokes
         shown = seconds(lambda at=place: (panels.clicked.emit(at), panels.repaint()))
         yield shown, shown + seconds(lambda old=before: _until_drawn_by_the_worker(window, old))
         settle(window)

@@ -19,7 +19,9 @@ from benchmarks.measuring import race, table
 from normscope.models.scan_settings import ScanSettings
 from normscope.models.scanner import Scanner
 
-_NAME, _TOKENS, _TURNS = "distilbert/distilgpt2", 128, 3
+_NAME = "distilbert/distilgpt2"
+_TOKENS = 128
+_TURNS = 3
 _STAGES = {
     "Running the model narrow": "The layers' reports",
     "Finding the causes": "Both verdicts",
@@ -41,7 +43,8 @@ def _stage_seconds(model: torch.nn.Module, tokens: torch.Tensor) -> dict[str, fl
     """Return the median time from the start of a scan to the end of each stage."""
     turns = []
     for _ in range(_TURNS):
-        started, reached = time.perf_counter(), {}
+        started = time.perf_counter()
+        reached = {}
         for step in Scanner(model, tokens).steps(ScanSettings(), "likeliest"):
             reached.setdefault(_STAGES.get(step.next_work), time.perf_counter() - started)
         turns.append(reached)
@@ -54,7 +57,8 @@ def _forward(model: torch.nn.Module, tokens: torch.Tensor) -> Callable[[], objec
 
 def _added_memory(work: Callable[[], object]) -> int:
     """Return the most resident memory that some work adds. tracemalloc does not see PyTorch's."""
-    process, done = psutil.Process(), threading.Event()
+    process = psutil.Process()
+    done = threading.Event()
     sizes = [process.memory_info().rss]
 
     def watch() -> None:
@@ -100,10 +104,8 @@ def _guards(model: torch.nn.Module, tokens: torch.Tensor) -> Iterator[tuple[obje
 
 def main() -> None:
     ns.set_threads()
-    model, tokens = (
-        transformers.AutoModelForCausalLM.from_pretrained(_NAME, use_cache=False),
-        _tokens(),
-    )
+    model = transformers.AutoModelForCausalLM.from_pretrained(_NAME, use_cache=False)
+    tokens = _tokens()
     ns.scan(model, tokens, effect=False)
     size = sum(each.numel() * each.element_size() for each in model.parameters())
     added = _added_memory(lambda: ns.scan(model, tokens))

@@ -36,7 +36,8 @@ LAYERS = (
 
 
 def _torch_ways(layer: Layer, x: np.ndarray, given: dict[str, np.ndarray]) -> Rivals:
-    t, (w, b, *moments) = torch.from_numpy(x), map(torch.from_numpy, given.values())
+    t = torch.from_numpy(x)
+    w, b, *moments = map(torch.from_numpy, given.values())
     if layer.name == "Layer norm":
         ways = [partial(functional.layer_norm, t, w.shape, w, b)]
     elif layer.name == "Instance norm":
@@ -82,7 +83,8 @@ def _against_frameworks(layer: Layer, threads: int) -> tuple[object, ...]:
     for peer in peers.values():
         np.testing.assert_allclose(peer(), ours(), rtol=2e-3, atol=2e-3)
     ms = race({"ours": ours, "copy": x.copy, **peers})
-    own, by_torch = ms["ours"], min(time for name, time in ms.items() if "torch" in name)
+    own = ms["ours"]
+    by_torch = min(time for name, time in ms.items() if "torch" in name)
     lead = min(ms[name] for name in peers) / own
     work = f"{layer.name}, {' x '.join(map(str, x.shape))}"
     return work, threads, own, by_torch, ms.get("onnx", "none"), ms["copy"], lead, own / ms["copy"]
@@ -99,7 +101,8 @@ def _fp16_total(terms: np.ndarray) -> np.ndarray:
 
 def _fp16_in_numpy(x: np.ndarray) -> np.ndarray:
     """Return a layer norm with every step in NumPy's half type, its fastest way to round so."""
-    half, n = np.float16, x.shape[1]
+    half = np.float16
+    n = x.shape[1]
     x = x.astype(half)
     mean = (_fp16_total(x) / n).astype(half)
     deviations = x - mean

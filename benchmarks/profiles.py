@@ -12,13 +12,15 @@ from benchmarks.measuring import race, seconds, table
 from benchmarks.photographs import bsds
 from normscope.kernels.threads import run_each
 
-_CALLS, _LISTED = 30, 4
+_CALLS = 30
+_LISTED = 4
 
 
 def _slowest(work: Callable[[], object]) -> str:
     """The profiler slows Python but no kernel, so the shares are of the time without it."""
     work()
-    profiler, total = cProfile.Profile(), 0.0
+    profiler = cProfile.Profile()
+    total = 0.0
     for _ in range(_CALLS):
         total += seconds(work)
         profiler.runcall(work)

@@ -22,7 +22,9 @@ _SCORES = {
     "undersegmentation_error": "Undersegmentation",
     "disconnected": "Disconnected",
 }
-_SMOOTHNESS, _CORRECTIONS, _ALLOWANCE = (1, 2, 3, 5, 7, 10, 15, 22, 33, 50), 2, 1.05
+_SMOOTHNESS = 1, 2, 3, 5, 7, 10, 15, 22, 33, 50
+_CORRECTIONS = 2
+_ALLOWANCE = 1.05
 
 
 def _scores(images: Images, labels_of: Callable[[Path], np.ndarray]) -> dict[str, float]:
@@ -48,7 +50,8 @@ def _tuned(images: Images, name: str, count: int, density: float) -> dict[str, f
     def labels_of(asked: float, smoothness: float, path: Path) -> np.ndarray:
         return peers.METHODS[name](images[path], round(asked), smoothness)
 
-    few, tried = dict([*images.items()][::3]), []
+    few = dict([*images.items()][::3])
+    tried = []
     for smoothness in _SMOOTHNESS:
         asked = float(count)
         for _ in range(_CORRECTIONS):
@@ -109,10 +112,8 @@ _FORMS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
 
 def _in_other_forms(images: Images) -> Iterator[tuple[object, ...]]:
     def recall(settings: ns.Superpixels, name: str) -> str:
-        form, settings = (
-            _FORMS[name],
-            replace(settings, channels="bands" if "bands" in name else "auto"),
-        )
+        form = _FORMS[name]
+        settings = replace(settings, channels="bands" if "bands" in name else "auto")
         scores = _scores(images, lambda path: ns.segment(form(images[path]), settings).labels)
         return f"{scores['boundary_recall']:.4f}"
 

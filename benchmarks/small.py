@@ -14,7 +14,8 @@ _CALLS = 300
 
 
 def _one_liner(x: np.ndarray, axis: int, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    mean, variance = x.mean(axis, keepdims=True), x.var(axis, keepdims=True)
+    mean = x.mean(axis, keepdims=True)
+    variance = x.var(axis, keepdims=True)
     return (x - mean) / np.sqrt(variance + 1e-5) * weight + bias
 
 
@@ -27,7 +28,8 @@ def _in_torch(axis: int, *arrays: np.ndarray) -> Callable[[], object]:
 
 def _one_call(shape: tuple[int, int], axis: int) -> tuple[object, ...]:
     noise = partial(np.random.default_rng(0).standard_normal, dtype=np.float32)
-    x, (weight, bias) = noise(shape), noise((2, shape[1]))
+    x = noise(shape)
+    weight, bias = noise((2, shape[1]))
     ours = partial(ns.normalize, x, ns.Normalization(axes=(axis,)), weight=weight, bias=bias)
     peers = {
         "numpy": partial(_one_liner, x, axis, weight, bias),

@@ -40,7 +40,8 @@ cli.main(sys.argv[1:])
 def _seconds(flags: str, cache: str | None) -> list[float]:
     environment = {} if "DISPLAY" in os.environ else {"QT_QPA_PLATFORM": "offscreen"}
     environment |= os.environ | ({"NUMBA_CACHE_DIR": cache} if cache else {})
-    command, started = [sys.executable, "-c", _SPY, *flags.split()], time.time()
+    command = [sys.executable, "-c", _SPY, *flags.split()]
+    started = time.time()
     said = subprocess.run(command, env=environment, capture_output=True, check=True).stdout
     return [float(word) - started for word in said.split()]
 

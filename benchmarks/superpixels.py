@@ -37,7 +37,8 @@ def _rows() -> Iterator[tuple[object, ...]]:
             asked = replace(settings, count=COUNT)
             each = [_times(image, asked, turns) for image in images]
             ms = {key: float(np.mean([times[key] for times in each])) for key in each[0]}
-            slic, fast = ms["scikit-image SLIC"], ms.get("fast-slic", "not installed")
+            slic = ms["scikit-image SLIC"]
+            fast = ms.get("fast-slic", "not installed")
             yield (
                 name,
                 preset,

@@ -25,9 +25,11 @@ def _rows(path: Path) -> Iterator[tuple[object, ...]]:
         ("250,000 x 8, class names", named, {"usecols": range(8)}),
     ):
         path.write_text("\n".join(lines))
-        ours, peer = partial(ns.load, path), partial(np.loadtxt, path, delimiter=",", **keywords)
+        ours = partial(ns.load, path)
+        peer = partial(np.loadtxt, path, delimiter=",", **keywords)
         np.testing.assert_array_equal(ours(), peer())
-        ms, size = race({"ours": ours, "numpy": peer}, 5, 1), path.stat().st_size
+        ms = race({"ours": ours, "numpy": peer}, 5, 1)
+        size = path.stat().st_size
         yield name, *ms.values(), ms["ours"] / ms["numpy"], peak_bytes(ours) / size
 
 

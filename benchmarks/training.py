@@ -15,7 +15,8 @@ from normscope.training.settings import TrainingSettings
 from normscope_app.gui.launch import settle
 from normscope_app.state.lessons import built_in_lessons
 
-_SECONDS, _SEEDS = 8, range(6)
+_SECONDS = 8
+_SEEDS = range(6)
 _CASES = {
     "None": ({}, 300),
     "First weights 0.3": ({"weight_scale": 0.3}, 300),
@@ -38,7 +39,8 @@ def _played(precision: str) -> tuple[object, ...]:
     with opened("--lab", "training") as window:
         window.session.set(window.session.state.tuned("training", precision=precision))
         settle(window)
-        shown, loop = [], QEventLoop()
+        shown = []
+        loop = QEventLoop()
         window.presenter.shown.connect(lambda frame: shown.append(frame.steps))
         started = time.perf_counter()
         window.findChild(QPushButton, "play_training").click()

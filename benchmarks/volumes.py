@@ -11,7 +11,8 @@ import normscope as ns
 from benchmarks.measuring import peak_bytes, race, table
 
 _COMPACTNESS = 0.01, 0.03, 0.05, 0.1, 0.15, 0.2, 0.3, 0.5, 1, 3
-_LARGE, _VOXELS_EACH = (128, 256, 256), 4000
+_LARGE = 128, 256, 256
+_VOXELS_EACH = 4000
 
 
 def phantom(
@@ -22,10 +23,12 @@ def phantom(
     coarse = rng.normal(
         size=(24, *(max(n // 24, 3) for n in (shape[0] * int(thickness), *shape[1:])))
     )
-    highest, regions = np.full(shape, -np.inf, np.float32), np.zeros(shape, np.uint8)
+    highest = np.full(shape, -np.inf, np.float32)
+    regions = np.zeros(shape, np.uint8)
     for region, field in enumerate(coarse.astype(np.float32)):
         fine = ndimage.zoom(field, np.divide(shape, field.shape), order=1)
-        regions[fine > highest], highest = region, np.maximum(fine, highest)
+        regions[fine > highest] = region
+        highest = np.maximum(fine, highest)
     greys = rng.permutation(np.linspace(0, 1, 24, dtype=np.float32))
     return greys[regions] + noise * rng.standard_normal(shape, np.float32), regions
 

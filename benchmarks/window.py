@@ -31,9 +31,11 @@ class SliderDriver(QObject):
 
     def __init__(self, window: Window, name: str) -> None:
         super().__init__()
-        self._window, self._loop = window, QEventLoop()
+        self._window = window
+        self._loop = QEventLoop()
         (self._slider,) = (s for s in window.findChildren(QSlider, name) if s.isVisible())
-        self._is_answered, self._ticks = False, []
+        self._is_answered = False
+        self._ticks = []
         self._timer = QTimer(self, interval=1, timerType=Qt.TimerType.PreciseTimer)
         self._timer.timeout.connect(lambda: self._ticks.append(time.perf_counter()))
         window.presenter.shown.connect(self._hear)
@@ -53,14 +55,16 @@ class SliderDriver(QObject):
         return waits, 1000 * float(np.diff(self._ticks).max())
 
     def _move(self, position: int) -> float:
-        started, self._is_answered = time.perf_counter(), False
+        started = time.perf_counter()
+        self._is_answered = False
         self._slider.setValue(position)
         self._loop.exec()
         return 1000 * (time.perf_counter() - started)
 
     def whole_frame(self) -> float:
         """The milliseconds from one move to the exact result, which follows any preview."""
-        started, lab = time.perf_counter(), self._window.lab
+        started = time.perf_counter()
+        lab = self._window.lab
         self._slider.setValue(self._slider.value() + 1)
         state = self._window.session.state
         while lab.frame.state != state or lab.frame.pictures[0].title.startswith("Preview"):
@@ -123,7 +127,8 @@ def _drags(folder: Path) -> Iterator[tuple[object, ...]]:
         what = f"{name}, {'preview' if lab == 'superpixels' else precision}"
         use = partial(drag, name, moves)
         yield size, what, *_with_window(folder / f"{size}.npy", f"--lab {lab}", precision, use)
-    use, flags = partial(drag, "count", 160), "--preset superpixels-precise"
+    use = partial(drag, "count", 160)
+    flags = "--preset superpixels-precise"
     yield "481 x 321", "count, merge", *_with_window(folder / "small.npy", flags, "fp32", use)
 
 
@@ -132,7 +137,8 @@ def _resident_megabytes() -> float:
 
 
 def _memory(window: Window) -> tuple[float, ...]:
-    driver, sizes = SliderDriver(window, "eps"), []
+    driver = SliderDriver(window, "eps")
+    sizes = []
     for moves in 100, 1000, 1000:
         driver.drag(moves)
         sizes.append(_resident_megabytes())

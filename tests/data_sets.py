@@ -7,7 +7,8 @@ from PIL import Image
 
 
 def mosaic(seed, shape=(48, 64)):
-    rng, places = np.random.default_rng(seed), np.dstack(np.indices(shape))
+    rng = np.random.default_rng(seed)
+    places = np.dstack(np.indices(shape))
     truth = np.linalg.norm(places[:, :, None] - rng.random((9, 2)) * shape, axis=-1).argmin(-1)
     image = rng.uniform(90, 160, (9, 3))[truth] + rng.normal(0, 12, (*shape, 3))
     return image.clip(0, 255).astype(np.uint8), truth.astype(np.uint8)

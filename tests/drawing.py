@@ -159,7 +159,8 @@ def draw_mask(seed, image):
     """For every second seed: blobs, with stray pixels on both sides of their borders."""
     if seed % 2 == 0:
         return None
-    rng, (y, x) = np.random.default_rng(seed), np.indices(image.shape[:2])
+    rng = np.random.default_rng(seed)
+    y, x = np.indices(image.shape[:2])
     mask = np.sin(x / 5 + seed) + np.sin(y / 7) + rng.normal(0, 0.4, x.shape) > -0.5
     mask[0, 0] = True
     return mask

@@ -71,7 +71,8 @@ class EfficientNet(nn.Module):
         super().__init__()
         self.conv_stem = convolution(3, 32, 3, 2)
         self.bn1 = nn.BatchNorm2d(32)
-        self.blocks, before = nn.Sequential(), 32
+        self.blocks = nn.Sequential()
+        before = 32
         for count, kernel, stride, after in STAGES:
             first = (Block if self.blocks else FirstBlock)(before, after, kernel, stride)
             others = (Block(after, after, kernel, 1) for _ in range(count - 1))

@@ -12,7 +12,8 @@ from PIL import Image
 from scans import write_dicom, write_nifti
 
 rng = np.random.default_rng(0)
-RGB, DEEP = rng.integers(0, 256, (6, 7, 3), np.uint8), rng.integers(0, 65536, (6, 7, 3), np.uint16)
+RGB = rng.integers(0, 256, (6, 7, 3), np.uint8)
+DEEP = rng.integers(0, 65536, (6, 7, 3), np.uint16)
 FLOATS = rng.normal(size=(6, 7)).astype(np.float32)
 
 

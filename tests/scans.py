@@ -37,7 +37,8 @@ def write_nifti(path, values, affine=AFFINE):
 def write_dicom(path, stored, **fields):
     pydicom = pytest.importorskip("pydicom")
     file = pydicom.Dataset()
-    file.SOPClassUID, file.SOPInstanceUID = pydicom.uid.CTImageStorage, "1.2.3.4"
+    file.SOPClassUID = pydicom.uid.CTImageStorage
+    file.SOPInstanceUID = "1.2.3.4"
     kind = "RGB" if stored.ndim == 3 else "MONOCHROME2"
     file.set_pixel_data(stored, kind, 8 * stored.itemsize, generate_instance_uid=False)
     for keyword, value in fields.items():

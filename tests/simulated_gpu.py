@@ -10,7 +10,8 @@ import numpy as np
 
 from normscope.kernels.cuda.device import kernels_in
 
-GUARD, JUNK = 256, 0xA5
+GUARD = 256
+JUNK = 0xA5
 _SIMULATOR = Path(__file__).parent / "library/kernels/cuda/simulator.cpp"
 
 
@@ -38,13 +39,12 @@ class SimulatedArray:
     __array_ufunc__ = None
 
     def __init__(self, values, memory):
-        self.values, self.memory = values, memory
-        self.shape, self.size, self.dtype, self.ndim = (
-            values.shape,
-            values.size,
-            values.dtype,
-            values.ndim,
-        )
+        self.values = values
+        self.memory = memory
+        self.shape = values.shape
+        self.size = values.size
+        self.dtype = values.dtype
+        self.ndim = values.ndim
 
     def __array__(self, *_, **__):
         raise TypeError("a device array was used on the host")
@@ -71,7 +71,8 @@ class SimulatedGpu:
     name = "simulated GPU"
 
     def __init__(self, libraries):
-        self._libraries, self._recording = libraries, None
+        self._libraries = libraries
+        self._recording = None
         self._backwards = itertools.cycle([False, True, True])
         self.downloads = self.graphs = 0
         self.bytes_up = self.bytes_down = 0
@@ -121,9 +122,11 @@ class SimulatedGpu:
                 argument.check_guards()
 
     def record(self, launches):
-        self._recording, self.graphs = [], self.graphs + 1
+        self._recording = []
+        self.graphs = self.graphs + 1
         launches()
-        recorded, self._recording = self._recording, None
+        recorded = self._recording
+        self._recording = None
         return lambda: [self.launch(*each) for each in recorded]
 
     def _encode(self, argument):

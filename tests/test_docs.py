@@ -56,7 +56,8 @@ def test_code_blocks(page, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     blocks = re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.M | re.S)
     assert blocks
-    namespace, printed = {}, None
+    namespace = {}
+    printed = None
     for language, code in blocks:
         if language == "text":
             assert printed == code

@@ -11,14 +11,16 @@ from PySide6.QtWidgets import QApplication, QFileDialog, QInputDialog, QLineEdit
 from normscope_app.gui.folds import Fold
 from normscope_app.gui.widgets import Switch
 
-LEFT, PLAIN = Qt.MouseButton.LeftButton, Qt.KeyboardModifier.NoModifier
+LEFT = Qt.MouseButton.LeftButton
+PLAIN = Qt.KeyboardModifier.NoModifier
 
 
 class User:
     """Each action waits until the window has finished answering it."""
 
     def __init__(self, qtbot, window):
-        self.qtbot, self.window = qtbot, window
+        self.qtbot = qtbot
+        self.window = window
 
     @property
     def state(self):
@@ -174,7 +176,8 @@ class User:
 
     def column(self, name, heading):
         """The texts under a heading of a table."""
-        rows, place = self.find(name).model(), self._place_of(name, heading)
+        rows = self.find(name).model()
+        place = self._place_of(name, heading)
         return [rows.index(row, place).data() for row in range(rows.rowCount())]
 
     def sort(self, name, heading):

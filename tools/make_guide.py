@@ -12,7 +12,9 @@ import normscope as ns
 from normscope.formats import Array
 
 SAMPLES = Path(__file__).parent.parent / "resources/normscope_resources/samples"
-_SIDE, _PATCHES, _PICTURES = 192, 20, 12
+_SIDE = 192
+_PATCHES = 20
+_PICTURES = 12
 _LINEN = np.array([1.0, 0.93, 0.8])
 
 
@@ -31,7 +33,8 @@ def patchwork(seed: int) -> tuple[Array, Array]:
 
 def _cloth(places: Array, rng: np.random.Generator) -> Array:
     """Return stripes or checks, at any angle and of any fineness."""
-    angle, frequency = rng.uniform(0, np.pi), rng.uniform(0.7, 1.5)
+    angle = rng.uniform(0, np.pi)
+    frequency = rng.uniform(0.7, 1.5)
     turn = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
     warp, weft = np.moveaxis(np.sin(frequency * places @ turn + rng.uniform(0, 7, 2)), -1, 0)
     weave = warp if rng.random() < 0.7 else 1.4 * warp * weft

@@ -59,7 +59,8 @@ def record_model() -> None:
     from safetensors.torch import save_file
     from transformers import AutoModel, AutoTokenizer
 
-    name, layer_name = "distilbert/distilgpt2", "h.5.ln_1"
+    name = "distilbert/distilgpt2"
+    layer_name = "h.5.ln_1"
     model = AutoModel.from_pretrained(name).eval()
     layer = model.get_submodule(layer_name)
     tensors = {"weight": layer.weight.detach(), "bias": layer.bias.detach()}

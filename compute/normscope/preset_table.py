@@ -85,7 +85,8 @@ class Preset:
 
 def _row(name: str, basis: Basis, summary: str, *parts: dict[str, Any], **fields: Any) -> Preset:
     fields = {key: value for part in (*parts, fields) for key, value in part.items()}
-    over, by_position = fields.pop("over"), fields.pop("by_position", False)
+    over = fields.pop("over")
+    by_position = fields.pop("by_position", False)
     return Preset(name, basis, summary, Normalization(**fields), over, by_position)
 
 

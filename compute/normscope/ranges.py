@@ -64,7 +64,8 @@ def own_range(values: Array) -> FoundRange:
     # Halving first keeps the widest range of floats from overflowing.
     spread = most / 2 - least / 2
     del others
-    is_far_below, is_far_above = least / 2 - low / 2 > spread, high / 2 - most / 2 > spread
+    is_far_below = least / 2 - low / 2 > spread
+    is_far_above = high / 2 - most / 2 > spread
     if not (spread and (is_far_below or is_far_above)):
         return FoundRange(_without_tails(values, ValueRange(low, high)))
     kept = values[((values > low) | (not is_far_below)) & ((values < high) | (not is_far_above))]
@@ -108,7 +109,8 @@ def shares_of(values: Array, span: ValueRange) -> Array:
 
 def in_16_bits(values: Array, span: ValueRange) -> Array:
     """Return values as uint16 within a range. A few rows at a time keep the floats in the cache."""
-    levels, rows = np.empty(values.shape, np.uint16), max(_SAMPLE // values[0].size, 1)
+    levels = np.empty(values.shape, np.uint16)
+    rows = max(_SAMPLE // values[0].size, 1)
     for start in range(0, len(values), rows):
         some = slice(start, start + rows)
         levels[some] = np.rint(shares_of(values[some], span) * 65535)

@@ -18,7 +18,8 @@ def test_the_examples_run(name, tmp_path, monkeypatch):
         pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     write_mosaics("ab")
-    thing, names = getattr(ns, name), {"np": np, "ns": ns}
+    thing = getattr(ns, name)
+    names = {"np": np, "ns": ns}
     test = doctest.DocTestParser().get_doctest(inspect.getdoc(thing), names, name, None, 0)
     assert test.examples or inspect.isclass(thing)
     assert doctest.DocTestRunner().run(test).failed == 0

@@ -49,7 +49,9 @@ def test_so_they_have_for_every_operator_activation_and_format(fields):
 def test_pictures_have_the_same_colours(measure, channels):
     rng = np.random.default_rng(0)
     values, output = rng.standard_normal((2, 40, 50, channels), np.float32)
-    values[5, 5], values[9, 20], values[9, 21] = np.nan, np.inf, -np.inf
+    values[5, 5] = np.nan
+    values[9, 20] = np.inf
+    values[9, 21] = -np.inf
     edges = np.arange(3, 38, 2), np.arange(2, 48, 3)
     table = rng.integers(0, 256, (258, 4), np.uint8)
     output = None if measure.kind in (MEAN, ABSOLUTE) else output

@@ -11,7 +11,8 @@ from normscope.training.settings import TrainingSettings
 def twin_of(learner, settings):
     """The same network in PyTorch, with its first weights."""
     torch = pytest.importorskip("torch")
-    nn, name = torch.nn, learner.network.design.name
+    nn = torch.nn
+    name = learner.network.design.name
     kind = {"none": nn.Identity, "batch": nn.BatchNorm1d, "rms": nn.RMSNorm}.get(name, nn.LayerNorm)
     activation = {"relu": nn.ReLU, "gelu": nn.GELU, "silu": nn.SiLU}[settings.activation]
 
@@ -25,7 +26,8 @@ def twin_of(learner, settings):
     linears = []
     for matrix, offset in first_weights(settings, np.random.default_rng(settings.seed).spawn(3)[1]):
         linears.append(linear := nn.Linear(*matrix.shape))
-        linear.weight.data, linear.bias.data = torch.tensor(matrix.T), torch.tensor(offset)
+        linear.weight.data = torch.tensor(matrix.T)
+        linear.bias.data = torch.tensor(offset)
     *hidden, head = linears
     if settings.network == "plain":
         modules = [part for each in hidden for part in (each, norm(), activation())]
@@ -56,12 +58,14 @@ _RESIDUAL = {"precision": "fp64", "network": "residual", "depth": 3}
 def test_the_first_50_losses_and_the_predictions_are_those_of_pytorch(fields, tolerance):
     torch = pytest.importorskip("torch")
     run = TrainingRun(settings := TrainingSettings(**fields))
-    twins, batches = [twin_of(learner, settings) for learner in run.learners], []
+    twins = [twin_of(learner, settings) for learner in run.learners]
+    batches = []
     for _ in range(50):
         batches.append([torch.tensor(each) for each in run.batch])
         run.step()
     for learner, twin in zip(run.learners, twins, strict=True):
-        descent, losses = torch.optim.SGD(twin.parameters(), settings.learning_rate, 0.9), []
+        descent = torch.optim.SGD(twin.parameters(), settings.learning_rate, 0.9)
+        losses = []
         if settings.optimizer == "adam":
             descent = torch.optim.Adam(twin.parameters(), settings.learning_rate)
         rates = torch.optim.lr_scheduler.LambdaLR(
@@ -131,7 +135,9 @@ def test_what_the_lesson_on_residual_blocks_says(seed):
 @pytest.mark.parametrize("seed", range(6))
 def test_what_the_lesson_on_training_and_evaluation_says(seed):
     run, learners = trained(300, ["batch"], depth=4, seed=seed)
-    batch, points, shifted = learners["batch"], run.test_points(), run.test_points(0.5)
+    batch = learners["batch"]
+    points = run.test_points()
+    shifted = run.test_points(0.5)
     assert min(batch.accuracy(points), batch.accuracy_in_training_mode(points, 400)) > 0.95
     assert batch.accuracy_in_training_mode(points, 4) < 0.7
     assert batch.accuracy(shifted) < 0.8 < 0.95 < batch.accuracy_in_training_mode(shifted, 400)

@@ -110,11 +110,13 @@ def main() -> None:
     os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
     _application = QApplication(["normscope", "-style", "Fusion"])
     if arguments.all:
-        shots, folder = _everything(arguments.size, *flags), arguments.all
+        shots = _everything(arguments.size, *flags)
+        folder = arguments.all
     else:
         write_gallery()
         write_animation(PICTURES / "first-minute.webp")
-        shots, folder = _for_the_docs(), PICTURES
+        shots = _for_the_docs()
+        folder = PICTURES
     folder.mkdir(parents=True, exist_ok=True)
     for name, window in shots:
         settle(window)

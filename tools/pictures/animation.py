@@ -12,7 +12,9 @@ from normscope_app.gui.window import Window
 from pictures.windows import open_card, opened, picture_of
 
 _POINTER = (0, 0), (0, 21), (5, 16), (9, 25), (13, 23), (9, 15), (16, 15)
-_MOVES, _MOVE_MS, _DRAG_MS = 6, 45, 220
+_MOVES = 6
+_MOVE_MS = 45
+_DRAG_MS = 220
 Frame = tuple[Image.Image, int]
 """A picture, and how many milliseconds it stays."""
 
@@ -50,7 +52,9 @@ class _Player:
         return next(each for each in self.window.findChildren(QWidget, name) if each.isVisible())
 
     def _move_to(self, widget: QWidget, place: QPoint) -> Iterator[Frame]:
-        still, start, end = picture_of(self.window), self._at, widget.mapTo(self.window, place)
+        still = picture_of(self.window)
+        start = self._at
+        end = widget.mapTo(self.window, place)
         for step in range(1, _MOVES + 1):
             self._at = start + (end - start) * (step / _MOVES)
             yield self._with_pointer(still.copy()), _MOVE_MS if step < _MOVES else 300

@@ -11,7 +11,9 @@ from normscope_app.state.gallery import CARDS
 from normscope_resources import GALLERY
 from pictures.windows import open_card, opened, picture_of
 
-_SHARPNESS, _LARGEST, _GAP = 1.5, (760, 760), 12
+_SHARPNESS = 1.5
+_LARGEST = 760, 760
+_GAP = 12
 _ONE_PICTURE = {
     "tint": "output_view",
     "overflow": "output_view",

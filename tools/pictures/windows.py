@@ -20,7 +20,8 @@ _TRAINING_STEPS = 300
 def opened(*words: str, size: tuple[int, int] | None = None) -> Window:
     """Return a window as the command line would open it."""
     arguments = parser_for(None).parse(words)
-    window, start = Window(arguments.theme), start_of(arguments)
+    window = Window(arguments.theme)
+    start = start_of(arguments)
     if size:
         window.resize(*size)
     window.show()
@@ -48,7 +49,8 @@ def wait(milliseconds: int) -> None:
 
 
 def picture_of(widget: QWidget, sharpness: float = 1) -> Image.Image:
-    drawn, memory = QPixmap(widget.size() * sharpness), QBuffer()
+    drawn = QPixmap(widget.size() * sharpness)
+    memory = QBuffer()
     drawn.setDevicePixelRatio(sharpness)
     QWidget.render(widget, drawn)
     drawn.save(memory, "BMP")

@@ -42,7 +42,9 @@ COMMANDS = {
     "presets": listings.add_presets,
     "lessons": listings.add_lessons,
 }
-MISTAKE, INTERRUPTED, PIPE_CLOSED = 2, 130, 141
+MISTAKE = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
 _GRACE = 0.4
 """The seconds that threads get after Ctrl-C to remove what they were writing."""
 

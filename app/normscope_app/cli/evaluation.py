@@ -51,14 +51,16 @@ def _run(arguments: argparse.Namespace) -> int:
 
     Tuned settings are not scored on all images, since half of those chose them.
     """
-    folders, settings = (arguments.images, arguments.truth), settings_of_flags(arguments)
+    folders = arguments.images, arguments.truth
+    settings = settings_of_flags(arguments)
     if arguments.tune:
         check_goal(arguments.goal, arguments.max_density, arguments.truth is not None)
     if arguments.output:
         names = [*OUTPUTS, _TUNED] if arguments.tune else OUTPUTS
         record_for(arguments.output, names, arguments.force)
     with executor_at(arguments.cluster) as executor:
-        options, labels = _options(arguments, executor), _labels_by_name(arguments.labels)
+        options = _options(arguments, executor)
+        labels = _labels_by_name(arguments.labels)
         found = ns.evaluate(*folders, settings, counts=arguments.counts, labels=labels, **options)
         for message in *found.failures.values(), *found.warnings:
             print(message, file=sys.stderr)

@@ -43,7 +43,7 @@ def _run(arguments: argparse.Namespace) -> int:
     lessons = [*map(find_lesson, arguments.lesson)] or built_in_lessons().values()
     with contextlib.closing(Grader(lessons)) as grader, progress_bar("Checking") as show:
         note_inputs(paths)
-        check_outputs(filter(None, [arguments.output]))
+        check_outputs(each for each in [arguments.output] if each)
         marked = []
         for done, path in enumerate(paths):
             show("Checking", done / len(paths))
@@ -72,7 +72,7 @@ def _note(marks: "Marks") -> str:
         notes.append(f"the settings do not meet {', '.join(failed)}")
     if marks.unchecked:
         notes.append(f"not checked: {', '.join(sorted(marks.unchecked))}")
-    return "; ".join(filter(None, notes))
+    return "; ".join(part for part in notes if part)
 
 
 def _title(place: "ExercisePlace") -> str:

@@ -21,7 +21,8 @@ from normscope.models.results.scan import Scan, write_fix
 from normscope.models.scan_settings import ScanSettings
 from normscope_app.cli import flags, reports
 
-FAILS, CANNOT_TELL = 1, 3
+FAILS = 1
+CANNOT_TELL = 3
 
 
 def add_scan(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +68,7 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.convert and not arguments.fix:
         raise ns.SettingsError("convert: it needs --fix, which names the file to write")
     model = Source(arguments.model).file if arguments.model.startswith(SAMPLE) else arguments.model
-    outputs = list(map(Path, filter(None, (arguments.fix, arguments.record))))
+    outputs = list(map(Path, (each for each in (arguments.fix, arguments.record) if each)))
     note_inputs(map(Path, (model, *(arguments.inputs or ()))))
     check_outputs(outputs)
     given = {name: value for name, value in vars(arguments).items() if name in vars(ScanSettings())}

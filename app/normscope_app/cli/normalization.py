@@ -177,7 +177,8 @@ def _labels(
     if spec.preprocessing.per_superpixel:
         spec = _with_selection(spec, arguments)
         guide = arguments.guide and inputs.guide(arguments.guide)
-        settings, photo = checked(spec.superpixels, arguments.backend, guide), inputs.photo(spec)
+        settings = checked(spec.superpixels, arguments.backend, guide)
+        photo = inputs.photo(spec)
         photo = guide.applied_to(photo) if guide else photo
         segments, warnings = segment_photo(photo, settings, arguments.backend)
         for warning in warnings:

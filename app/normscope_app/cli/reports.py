@@ -42,7 +42,8 @@ def _built_in(value: Any) -> Any:
 def diagnosis(report: Report, settings: Normalization, widen: bool) -> str:
     rows = {}
     if failure := report.first_failure:
-        rows["stage"], rows["cause"] = failure.stage, failure.cause
+        rows["stage"] = failure.stage
+        rows["cause"] = failure.cause
         rows["first at"] = str(list(failure.index))
         if report.gravest and report.gravest != failure:
             rows["gravest"] = f"{report.gravest}, first at {list(report.gravest.index)}"

@@ -88,7 +88,8 @@ def folder_options(arguments: argparse.Namespace, executor: Executor | None) -> 
 
 
 def settings_of_flags(arguments: argparse.Namespace) -> ns.Superpixels:
-    preset, stored = flags.preset_of(arguments, ns.Superpixels), flags.settings_file(arguments)
+    preset = flags.preset_of(arguments, ns.Superpixels)
+    stored = flags.settings_file(arguments)
     start = preset.settings if preset else stored.superpixels if stored else None
     start = start or checked(None, "cpu", _guide_of(arguments))
     if "side" in arguments and "count" not in arguments:

@@ -64,7 +64,7 @@ def _run(arguments: argparse.Namespace) -> int:
         raise SettingsError("--slides needs a lesson; name one with --lesson")
     if arguments.slides and arguments.slides.suffix.lower() != ".pdf":
         raise SettingsError(f"cannot write {arguments.slides.name}: end the name in .pdf")
-    check_outputs(filter(None, [output]))
+    check_outputs(each for each in [output] if each)
     _choose_platform(is_screenshot=output is not None)
     try:
         with gc_frozen():

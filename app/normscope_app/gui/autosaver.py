@@ -109,7 +109,8 @@ class Autosaver(QObject):
         if self._work is None:
             return
         self.flush()
-        state, folder = self._work, self._folder
+        state = self._work
+        folder = self._folder
         self._work = self._folder = None
         if folder:
             self._store.release(folder)

@@ -8,9 +8,11 @@ from PySide6.QtWidgets import QWidget
 from normscope_app.gui.rearranging import CollapsedWidgets, MovedWidget, controls_among_pictures
 from normscope_app.gui.widgets import column
 
-SIZE, SHARPNESS = (1280, 720), 1.5
+SIZE = (1280, 720)
+SHARPNESS = 1.5
 """A slide is drawn this many times larger, which makes 1920 x 1080."""
-_POLL_MS, _CALM_POLLS = 40, 3
+_POLL_MS = 40
+_CALM_POLLS = 3
 
 
 class FigureSheet(QWidget):
@@ -25,7 +27,9 @@ class FigureSheet(QWidget):
         self.setProperty("sharpness", SHARPNESS)
         self.setLayout(column(margin=16))
         self.setFixedSize(*SIZE)
-        self._moved, self._is_settled, self._ready = MovedWidget(figure, self), is_settled, ready
+        self._moved = MovedWidget(figure, self)
+        self._is_settled = is_settled
+        self._ready = ready
         self._left_out = CollapsedWidgets(controls_among_pictures(figure))
         self._calm = 0
         self._timer = QTimer(self, interval=_POLL_MS)

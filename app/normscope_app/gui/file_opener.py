@@ -156,7 +156,8 @@ class FileOpener(QObject):
 
     def adopt(self, change: Change) -> None:
         """Set the state that a job has come up with. Only pasting makes that work to save."""
-        state, now = change.state, self._session.state
+        state = change.state
+        now = self._session.state
         if now.strokes or now.classes or now.done:  # The user may have painted on meanwhile.
             state = with_labels_of(state, now)
         if self._runner.pasted_in(state) - self._runner.pasted_in(now):

@@ -24,9 +24,13 @@ from normscope_app.gui.widgets import (
 from normscope_app.state.gallery import CARDS, GalleryCard
 from normscope_resources import GALLERY
 
-_COLUMNS, _RECENT_FILES, _SIDE_LINES = 4, 3, 19
-_MARGIN, _RADIUS = 12, 10
-_LEAST_SIZE, _LARGEST_SIZE = QSize(128, 190), QSize(460, 420)
+_COLUMNS = 4
+_RECENT_FILES = 3
+_SIDE_LINES = 19
+_MARGIN = 12
+_RADIUS = 10
+_LEAST_SIZE = QSize(128, 190)
+_LARGEST_SIZE = QSize(460, 420)
 _WRAPPED = Qt.TextFlag.TextWordWrap.value
 
 
@@ -37,7 +41,9 @@ class _CardButton(QAbstractButton):
         super().__init__()
         named(self, f"card_{name}", card.title)
         self.setAccessibleDescription(card.caption)
-        self._name, self._card, self._theme = name, card, theme
+        self._name = name
+        self._card = card
+        self._theme = theme
         self._pictures: dict[Path, QImage] = {}
         self.setCursor(Qt.CursorShape.PointingHandCursor)
         self.setAttribute(Qt.WidgetAttribute.WA_Hover)
@@ -46,8 +52,10 @@ class _CardButton(QAbstractButton):
         self.setMaximumSize(_LARGEST_SIZE)
 
     def paintEvent(self, _event: QPaintEvent) -> None:
-        colors, line = self._theme.colors, self.fontMetrics().height()
-        whole, outline = QRectF(self.rect()).adjusted(1, 1, -1, -1), QPainterPath()
+        colors = self._theme.colors
+        line = self.fontMetrics().height()
+        whole = QRectF(self.rect()).adjusted(1, 1, -1, -1)
+        outline = QPainterPath()
         outline.addRoundedRect(whole, _RADIUS, _RADIUS)
         words = whole.adjusted(_MARGIN, whole.height() - 3.4 * line - _MARGIN, -_MARGIN, 0)
         is_aimed_at = self.underMouse() or self.hasFocus()
@@ -70,17 +78,16 @@ class _CardButton(QAbstractButton):
         if path not in self._pictures:
             self._pictures[path] = QImage(path)
         pixels = (box.size() * self.devicePixelRatioF()).toSize()
-        filling, smooth = (
-            Qt.AspectRatioMode.KeepAspectRatioByExpanding,
-            Qt.TransformationMode.SmoothTransformation,
-        )
+        filling = Qt.AspectRatioMode.KeepAspectRatioByExpanding
+        smooth = Qt.TransformationMode.SmoothTransformation
         picture = self._pictures[path].scaled(pixels, filling, smooth)
         middle = QRectF(0, 0, pixels.width(), pixels.height())
         middle.moveCenter(QRectF(picture.rect()).center())
         painter.drawImage(box, picture, middle)
 
     def _draw_words(self, painter: QPainter, box: QRectF) -> None:
-        colors, bold = self._theme.colors, QFont(self.font())
+        colors = self._theme.colors
+        bold = QFont(self.font())
         bold.setWeight(QFont.Weight.DemiBold)
         painter.setFont(bold)
         painter.setPen(QColor(colors.text))
@@ -117,7 +124,8 @@ class Gallery(QWidget):
             each = _CardButton(name, card, theme)
             each.clicked.connect(partial(self.card_chosen.emit, card))
             cards.addWidget(each, *divmod(place, _COLUMNS))
-        self._recent_title, self._recent = label("Recent", "title"), column(spacing=0)
+        self._recent_title = label("Recent", "title")
+        self._recent = column(spacing=0)
         heading = label("See what normalization does to your data, and where it breaks.", "heading")
         body = row((cards, 1), self._side(), spacing=20)
         page = column(heading, (body, 1), margin=22, spacing=14)

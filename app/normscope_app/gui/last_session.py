@@ -60,7 +60,8 @@ class LastSession:
 
     def remember(self) -> None:
         """Note the place. Labels and pasted data are left to a session or to the unsaved work."""
-        preferences, session = self._preferences, self._session
+        preferences = self._preferences
+        session = self._session
         opened = [each.text() for each in self._window.findChildren(Fold) if each.isExpanded()]
         if not self._window.isFullScreen():
             preferences.set("geometry", self._window.saveGeometry())

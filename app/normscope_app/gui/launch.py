@@ -65,7 +65,8 @@ def _application() -> QCoreApplication:
 
 def settle(window: Window) -> None:
     """Run the event loop until nothing more will change."""
-    loop, calm = QEventLoop(), 0
+    loop = QEventLoop()
+    calm = 0
     while calm < 2:
         QTimer.singleShot(_POLL_MS, loop.quit)
         loop.exec()

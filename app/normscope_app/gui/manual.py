@@ -28,7 +28,8 @@ class _Page(QTextBrowser):
         """Return a picture at the width of the text, sharp on this screen."""
         if kind != QTextDocument.ResourceType.ImageResource.value:
             return None
-        picture, ratio = QImage(MANUAL / QUrl(url).path()), self.devicePixelRatioF()
+        picture = QImage(MANUAL / QUrl(url).path())
+        ratio = self.devicePixelRatioF()
         smooth = Qt.TransformationMode.SmoothTransformation
         return picture.scaledToWidth(round(_PICTURE_WIDTH * ratio), smooth)
 

@@ -73,7 +73,8 @@ class Presenter(QObject):
 
     def refresh(self) -> None:
         """Compute the session's state, even if it has not changed."""
-        self._has_begun, self._is_stopped = True, False
+        self._has_begun = True
+        self._is_stopped = False
         self.refreshing.emit()
         self._request()
 
@@ -108,7 +109,8 @@ class Presenter(QObject):
 
     def _request(self) -> None:
         self._settling.stop()
-        lab, state = self.lab, self._session.state
+        lab = self.lab
+        state = self._session.state
         self._runner.start(
             lab.frames(state), partial(self._show, lab), partial(self._fail, lab, state)
         )

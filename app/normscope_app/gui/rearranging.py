@@ -43,7 +43,9 @@ class MovedWidget:
     """A widget that stands in another's layout for a while, and whose own place is kept."""
 
     def __init__(self, widget: QWidget, holder: QWidget) -> None:
-        self._widget, self._holder, self._place = widget, holder, QWidget()
+        self._widget = widget
+        self._holder = holder
+        self._place = QWidget()
         _swap(widget, self._place)
         self._place.hide()
         cast(QLayout, holder.layout()).addWidget(widget)

@@ -54,7 +54,8 @@ class JobRunner(QObject):
 
         On the GUI thread, `deliver` gets each result of the job, and `fail` its error.
         """
-        steps, hear = job.steps(self._context), partial(self._hear, deliver)
+        steps = job.steps(self._context)
+        hear = partial(self._hear, deliver)
         self._worker.submit(job.channel, steps, hear, fail or self.failed.emit)
 
     def cancel(self, *channels: Channel) -> None:

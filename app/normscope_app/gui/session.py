@@ -80,7 +80,8 @@ class Session(QObject):
         if work_in(state) != work_in(self.state):
             if not self._drag_has_step:
                 self._past = [*self._past[-_MOST_STEPS:], self.state]
-            self._future, self._drag_has_step = [], self._dragging
+            self._future = []
+            self._drag_has_step = self._dragging
         self._replace(state)
 
     def look(self, **view: Any) -> None:
@@ -99,11 +100,14 @@ class Session(QObject):
         self.change(pinned=None if self.state.pinned else self.state.settings)
 
     def forget_past(self) -> None:
-        self._past, self._future, self._steps_before_load = [], [], 0
+        self._past = []
+        self._future = []
+        self._steps_before_load = 0
 
     def set_dragging(self, dragging: bool) -> None:
         """Note that a drag starts or ends. All changes of one drag make one undo step."""
-        self._dragging, self._drag_has_step = dragging, False
+        self._dragging = dragging
+        self._drag_has_step = False
 
     def undo(self) -> None:
         if 0 < len(self._past) <= self._steps_before_load:  # This leads back to other work.
@@ -121,7 +125,8 @@ class Session(QObject):
             self._replace(replace(state, view=self.state.view) if same_input else state)
 
     def _replace(self, state: State) -> None:
-        before, self.state = self.state, state
+        before = self.state
+        self.state = state
         if state.lesson and not before.lesson:  # Saving a lesson must not replace the session.
             self.file = None
         if state != before:

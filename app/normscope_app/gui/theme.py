@@ -94,7 +94,9 @@ class Theme(QObject):
 
     def __init__(self, window: QWidget, choice: str) -> None:
         super().__init__(window)
-        self._window, self.choice, self.colors = window, choice, LIGHT
+        self._window = window
+        self.choice = choice
+        self.colors = LIGHT
         self._usual_font = QApplication.font()
         QGuiApplication.styleHints().colorSchemeChanged.connect(self.apply)
         self.apply()
@@ -127,7 +129,8 @@ class Theme(QObject):
 
 
 def _palette(colors: Colors) -> QPalette:
-    role, palette = QPalette.ColorRole, QPalette(QColor(colors.button), QColor(colors.window))
+    role = QPalette.ColorRole
+    palette = QPalette(QColor(colors.button), QColor(colors.window))
     for roles, color in (
         ((role.Base, role.AlternateBase, role.ToolTipBase, role.HighlightedText), colors.card),
         ((role.Text, role.WindowText, role.ButtonText, role.ToolTipText), colors.text),

@@ -13,8 +13,10 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import icon_button, named, row, tooltip
 from normscope_app.state.labs import LabName
 
-_LINES_FOR_WORDS, _LINES_OF_A_NAME = 74, 13
-"""A bar of fewer lines of text in width has icons alone. A file's name is cut to the second."""
+_LINES_FOR_WORDS = 74
+"""A bar that is narrower than so many lines of text are high has icons alone."""
+_LINES_OF_A_NAME = 13
+"""A file's name is cut to this width, in the same unit."""
 
 
 class Toolbar(QFrame):
@@ -39,7 +41,9 @@ class Toolbar(QFrame):
         self._labs = {name: self._tab(name.title(), f"{name}_lab", "") for name in labs}
         for name, tab in self._labs.items():
             tab.clicked.connect(partial(self.lab_chosen.emit, name))
-        self.files, self.exports, self.lessons = QMenu(self), QMenu(self), QMenu(self)
+        self.files = QMenu(self)
+        self.exports = QMenu(self)
+        self.lessons = QMenu(self)
         self._file = _tool("", "input_name", "file", "Recent files and samples", self.files)
         self._file.setProperty("role", "file")
         tip = "Open a file, or drop one on the window"
@@ -61,7 +65,8 @@ class Toolbar(QFrame):
         self.setLayout(bar)
 
     def display(self, lab: Lab, shows_gallery: bool) -> None:
-        session, state = self._session, self._session.state
+        session = self._session
+        state = self._session.state
         (self._gallery if shows_gallery else self._labs[state.lab]).setChecked(True)
         subject = str(lab.subject(state)) if lab.has_file else "Files"
         room = _LINES_OF_A_NAME * self.fontMetrics().height()

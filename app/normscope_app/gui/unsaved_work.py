@@ -150,7 +150,8 @@ class UnsavedWork(QObject):
         return next((each for each in self.available if state.source.path in each.labelled), None)
 
     def _offer_left_behind(self) -> None:
-        work, self._left_behind = self._left_behind, None
+        work = self._left_behind
+        self._left_behind = None
         if work and work.is_by_hand:
             self.bar.tell(f"{_MENU} keeps {described(work)}.")
             self.bar.offer("Bring it back", partial(self.bring_back, work))

@@ -61,7 +61,8 @@ from normscope_app.state.start import Start
 from normscope_app.state.state import DETAILS, PICTURES_FIRST, State
 from normscope_resources import ICON
 
-SIZE, _LEAST_SIZE = (1280, 720), (860, 460)
+SIZE = 1280, 720
+_LEAST_SIZE = 860, 460
 _SHORT = 42
 """A window of fewer lines of text than this leaves out what is least needed."""
 _MENUS = "File", "Edit", "View", "Lessons", "Help"
@@ -167,7 +168,8 @@ class Window(QMainWindow):
 
     def show_lab(self, name: LabName | None = None) -> None:
         """Leave the gallery for a lab, or for the one that was on show."""
-        state, was_in_gallery = self.session.state, self.shows_gallery
+        state = self.session.state
+        was_in_gallery = self.shows_gallery
         self._pages.setCurrentIndex(0)
         self.session.change(lab=name or state.lab)
         if name and self.lab.needs_photograph and state.source.is_sample and not state.lesson:
@@ -258,7 +260,8 @@ class Window(QMainWindow):
     def _finish(self) -> None:
         """Build the other labs, and fill the menus."""
         self.labs.build_all(LAB_NAMES)
-        own, presenter = self._menus, self.presenter
+        own = self._menus
+        presenter = self.presenter
         menus.fill_file(
             own["File"], presenter, self.opener, self.exporter, self.unsaved, self.close
         )
@@ -313,7 +316,8 @@ class Window(QMainWindow):
             done.connect(self._finish_soon)
 
     def _sync(self) -> None:
-        state, shown = self.session.state, self.lab
+        state = self.session.state
+        shown = self.lab
         self._sidebar.sync()
         for lab in self.labs.values():
             lab.page.setVisible(lab is shown)

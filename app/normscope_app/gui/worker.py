@@ -76,7 +76,8 @@ class Worker(QObject):
         with self._wake:
             for channel in channels:
                 self._stops[channel].set()
-                self._stops[channel], self._jobs[channel] = threading.Event(), []
+                self._stops[channel] = threading.Event()
+                self._jobs[channel] = []
             self._wake.notify()
 
     def close(self) -> None:

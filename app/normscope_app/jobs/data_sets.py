@@ -68,7 +68,8 @@ def first_readable(
 
     Within one data set, the priors and the way of reading an image stay as they are.
     """
-    inputs, errors = context.inputs, []
+    inputs = context.inputs
+    errors = []
     given = state or context.latest
     state = given.within_data_set
     is_same_set = state.data_set == context.latest.within_data_set.data_set

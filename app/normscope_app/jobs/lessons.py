@@ -62,7 +62,9 @@ def _opened(context: JobContext, lesson: Lesson, number: int) -> OpenedStep:
         try:
             formulas[latex] = _typeset(latex)
         except (ValueError, RecursionError):
-            mistakes = "; ".join(filter(None, (mistakes, f"${latex}$ cannot be typeset")))
+            mistakes = "; ".join(
+                part for part in (mistakes, f"${latex}$ cannot be typeset") if part
+            )
     return OpenedStep(lesson, number, state, mistakes, formulas)
 
 

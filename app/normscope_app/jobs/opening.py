@@ -114,8 +114,11 @@ def use_array(context: JobContext, purpose: str, source: Source) -> Iterator[Cha
 @job(Channel.FILES)
 def use_layer(context: JobContext, model: Source, layer: OnnxLayer) -> Iterator[Change]:
     """Run a node on the current input or, if that does not fit it, on noise."""
-    inputs, state, about_input = context.inputs, context.latest, ""
-    before, wanted = inputs.last_layout(state.source), layer.input_shape
+    inputs = context.inputs
+    state = context.latest
+    about_input = ""
+    before = inputs.last_layout(state.source)
+    wanted = layer.input_shape
     if wanted and not (before and _could_be(before.shape, wanted)):
         shape = tuple(length or _UNKNOWN_LENGTH for length in wanted)
         if np.prod(shape, dtype=float) > inputs.max_values:
@@ -134,13 +137,15 @@ def use_layer(context: JobContext, model: Source, layer: OnnxLayer) -> Iterator[
 
 @job(Channel.FILES)
 def reload_files(context: JobContext) -> Iterator[Change]:
-    inputs, state = context.inputs, context.latest
+    inputs = context.inputs
+    state = context.latest
     before = inputs.last_layout(state.source)
     with inputs.rereading([source.path for source in state.sources]):
         tensor = inputs.input(state.source)
         for source in (*state.parameters.given.values(), *state.parameters.joined):
             inputs.other(source)
-    latest, note = context.latest, ""
+    latest = context.latest
+    note = ""
     if before and before.shape != tensor.layout.shape:
         latest, note = with_input(latest, state.source, inputs, before)
     yield Change(latest, f"{tensor.note} {note}".strip())
@@ -172,7 +177,8 @@ def open_at_start(context: JobContext, start: Start) -> Iterator[Listing | Chang
 
     If the file holds a choice of arrays, the sample is shown beside their list.
     """
-    inputs, change = context.inputs, None
+    inputs = context.inputs
+    change = None
     if start.source.is_document:
         document = next(open_document(start.source.file).steps(context))
         change = Change(document if isinstance(document, State) else State(settings=document))

@@ -24,11 +24,14 @@ from normscope_app.state.start import Start
 from normscope_app.state.state import State
 from normscope_app.state.strokes import StrokeIndex
 
-_SESSION, _SUMMARY, _COPIES = "session.json", "summary.json", "files"
+_SESSION = "session.json"
+_SUMMARY = "summary.json"
+_COPIES = "files"
 _LARGEST_DERIVED_FILE = 1 << 25
 """A larger layer of a model is not kept, since another click on the layer gives it again."""
 _MOST_OF_SETTINGS = 5
-_MOST_PASTED, _MOST_PASTED_BYTES = 20, 1 << 28
+_MOST_PASTED = 20
+_MOST_PASTED_BYTES = 1 << 28
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,8 @@ def with_input(
 
     Ground truth, a prescale and the shown bands are those of one input, whatever the shape.
     """
-    tensor, is_another = inputs.input(source), source != state.source
+    tensor = inputs.input(source)
+    is_another = source != state.source
     notes = []
     if is_another:
         state, note = _without_prescale(replace(state.leaving_data_set, truth=None))

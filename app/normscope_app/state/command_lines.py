@@ -22,7 +22,8 @@ def normalization_command(spec: ProblemSpec) -> str:
         raise InputError(
             "A command cannot hold the cells that you have edited. Copy as Python can."
         )
-    source, parameters = spec.source, spec.parameters
+    source = spec.source
+    parameters = spec.parameters
     words = [*_input(spec), *_flag("shape", source.shape), *_flag("dtype", source.dtype)]
     defaults = replace(Normalization(), axes=(99,))  # The axes are always spelt out.
     words += ["--no-layer", *_flags(defaults, spec.normalization)]

@@ -34,7 +34,8 @@ _PARTS = (
 
 def course() -> dict[CoursePart, list[Lesson]]:
     """Return the lessons of each part. A part's title starts with its number."""
-    lessons, names = [*built_in_lessons().values()], [*built_in_lessons()]
+    lessons = [*built_in_lessons().values()]
+    names = [*built_in_lessons()]
     spans = itertools.pairwise([*(names.index(part.first) for part in _PARTS), len(names)])
     return {
         part._replace(title=f"{number}. {part.title}"): lessons[start:stop]

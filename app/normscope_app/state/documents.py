@@ -25,7 +25,9 @@ from normscope_app.state.labs import LAB_NAMES, LabName
 from normscope_app.state.state import STORED_KEYS, Settings, State, View
 
 VERSION = 1
-SESSION, SETTINGS, HAND_IN = "normscope-session", "normscope-settings", "normscope-hand-in"
+SESSION = "normscope-session"
+SETTINGS = "normscope-settings"
+HAND_IN = "normscope-hand-in"
 _HEAD = "format", "version"
 _LARGEST = 1 << 28
 _SETTINGS_CLASSES = (
@@ -105,7 +107,8 @@ def load(path: Path) -> State | Settings:
     note_inputs([path])
     with errors_naming(path):
         fields = _parsed(path)
-        kind, version = fields.pop("format", None), fields.pop("version", None)
+        kind = fields.pop("format", None)
+        version = fields.pop("version", None)
         if kind == HAND_IN:
             raise InputError("it is a student's work, which `normscope grade` checks")
         if kind not in (SESSION, SETTINGS):
@@ -113,7 +116,8 @@ def load(path: Path) -> State | Settings:
         _check_version(version)
         if kind == SETTINGS:
             return _structured(fields, Settings)
-        state, folder = _structured(fields, State), path.absolute().parent
+        state = _structured(fields, State)
+        folder = path.absolute().parent
         return state.with_paths({file: _absolute(file, folder) for file in state.files})
 
 

@@ -100,7 +100,9 @@ def resized_superpixels(settings: Superpixels, times: float) -> Superpixels:
 
 def labelled_images(state: State, max_values: int = files.MAX_VALUES) -> list[LabelledImage]:
     """Return the images that have labels or are done, each with a stem of its own."""
-    index, images, taken = StrokeIndex.of(state.strokes), [], set()
+    index = StrokeIndex.of(state.strokes)
+    images = []
+    taken = set()
     selection = state.within_data_set.selection
     blank = [PaintedImage(each, selection.slice, ()) for each in state.done]
     blank = [each for each in blank if each.image not in index.images]
@@ -133,7 +135,8 @@ def _stems(name: Path, painted: PaintedImage) -> Iterator[Path]:
 
 def _reading_of(painted: PaintedImage, usual: Reading) -> Reading:
     """Return the reading that gives the slice or the volume which was labelled."""
-    rank, spacing = len(painted.shape), usual.selection.spacing
+    rank = len(painted.shape)
+    spacing = usual.selection.spacing
     selection = replace(
         usual.selection,
         slice=painted.slice,

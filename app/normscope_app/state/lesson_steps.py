@@ -82,7 +82,8 @@ def exercise_of(step: Step, begun: State) -> Exercise | None:
 
 def prediction_of(step: Step) -> Prediction | None:
     """Return what a step asks before it shows its result, or None if that is missing or faulty."""
-    choices, right = step.get("choices", []), step.get("right", 0)
+    choices = step.get("choices", [])
+    right = step.get("right", 0)
     if "predict" in step and 2 <= len(choices) <= MOST_CHOICES and 1 <= right <= len(choices):
         return Prediction(" ".join(step["predict"].split()), choices, right - 1)
     return None

@@ -59,9 +59,11 @@ class Lesson:
 
     def walk(self, inputs: Inputs) -> Iterator[tuple[State, str]]:
         """Yield each step's state, and its mistakes. A step with a bad setting changes none."""
-        state, lost_input = State(), ""
+        state = State()
+        lost_input = ""
         for number, step in enumerate(self.steps):
-            fault, has_input = "", "input" in step or number == 0
+            fault = ""
+            has_input = "input" in step or number == 0
             try:
                 if has_input:
                     lost_input = f"step {number + 1} has no input"
@@ -73,7 +75,10 @@ class Lesson:
             except (InputError, SettingsError) as error:
                 fault = str(error)
             mistakes = fault or lost_input, *mistakes_in(self.written[number], state.lab)
-            yield replace(state, lesson=self.bookmark(number)), "; ".join(filter(None, mistakes))
+            yield (
+                replace(state, lesson=self.bookmark(number)),
+                "; ".join(part for part in mistakes if part),
+            )
 
     def state_at(self, number: int, inputs: Inputs) -> tuple[State, str]:
         """Return the state of one step, counted from 0, and its fault.
@@ -105,7 +110,8 @@ def _with_fields(state: State, step: dict[str, Any]) -> State:
     from normscope_app.state.documents import view_with  # cattrs is slow to import.
 
     for key, group in GROUPS.items():
-        before, fields = getattr(state.settings, group), dict(step.get(key, {}))
+        before = getattr(state.settings, group)
+        fields = dict(step.get(key, {}))
         if isinstance(fields.get("precision"), dict):
             fields["precision"] = vars(before.precision) | fields["precision"]
         state = state.with_settings(**{group: from_fields(type(before), vars(before) | fields)})
@@ -123,7 +129,8 @@ def load_lesson(path: Path, name: str = "") -> Lesson:
             fields = tomllib.loads(read_text(path))
         except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
             raise InputError(f"it is not valid TOML in UTF-8: {error}") from None
-        title, steps = fields.get("title"), fields.get("step")
+        title = fields.get("title")
+        steps = fields.get("step")
         if not (isinstance(title, str) and isinstance(steps, list) and steps):
             raise InputError("a lesson needs a title and at least one [[step]]")
         return Lesson(title, tuple(steps), path.absolute(), name)

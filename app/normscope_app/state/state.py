@@ -54,7 +54,8 @@ class Settings:
 
 def _differences(own: Any, other: Any) -> Iterator[tuple[Setting, Any, Any]]:
     for name, value in changes(own, other).items():
-        was, cls = getattr(own, name), cast(type, type(own))
+        was = getattr(own, name)
+        cls = cast(type, type(own))
         if isinstance(value, Precision) and not (value.uniform and was.uniform):
             for stage, a, b in _differences(was, value):
                 yield replace(stage, label=f"{stage.label} format"), a, b
@@ -337,7 +338,8 @@ class State:
             return source and replace(source, path=moved.get(source.path, source.path))
 
         given: dict[str, Any] = {role: at(each) for role, each in self.parameters.given.items()}
-        joined, folders = tuple(map(at, self.parameters.joined)), self.data_set
+        joined = tuple(map(at, self.parameters.joined))
+        folders = self.data_set
         if folders:
             place = folders.left_at
             place = place and replace(place, image=at(place.image), mask=at(place.mask))

@@ -16,8 +16,12 @@ from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import PLAIN_ARITHMETIC, Normalization
 from normscope.normalization.small import small_plan
 
-SHARE_OF_PEAK, OUTPUT_STEPS, LARGEST_SHARE = 0.01, 4, 1 / 3
-"""An output may miss by so many steps, kept between these two shares of the set's peak."""
+SHARE_OF_PEAK = 0.01
+"""An output may always miss by this share of its set's peak."""
+OUTPUT_STEPS = 4
+"""An output may miss by so many steps of its format."""
+LARGEST_SHARE = 1 / 3
+"""No output may miss by more than this share of its set's peak."""
 _NOT_KEPT = np.empty(0)
 
 
@@ -150,7 +154,8 @@ class Reference:
         spread = self._picked(self.moments.variance, positions, self.steps.lookup)
         operands = steps.centre, spread, steps.weight, steps.bias
         centre, size, weight, bias = (None if x is None else float(x.item()) for x in operands)
-        x, y = self.pipeline.values.take(position), self.at(positions).item()
+        x = self.pipeline.values.take(position)
+        y = self.at(positions).item()
         is_skipped = steps.skip is not None and bool(steps.skip.item())
         return ExactTerms(float(x), centre, size, weight, bias, y, is_skipped)
 
@@ -218,7 +223,8 @@ class Reference:
 
         Float64 sums of equal values can round, so constant sets are corrected.
         """
-        moments, values = self.pipeline.moments(), self.pipeline.values
+        moments = self.pipeline.moments()
+        values = self.pipeline.values
         own_mean = self.problem.operator.has_own_mean
         if moments.mean is None or not own_mean or values.dtype == np.float32:
             return moments

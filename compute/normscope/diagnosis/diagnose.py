@@ -70,7 +70,8 @@ def diagnose_problem(problem: Problem, backend: str, widen: bool = True) -> Repo
 
 def compared(problem: Problem, backend: str) -> tuple[Trials, Array, Accuracy]:
     """Return a problem with its reference, its output, and the accuracy of that output."""
-    output, whole = solve_on(backend, problem).output, Trials(problem.on_host())
+    output = solve_on(backend, problem).output
+    whole = Trials(problem.on_host())
     return whole, output, whole.reference.compare(output, problem.formats.output)
 
 
@@ -95,7 +96,8 @@ def without_fix(whole: Trials, output: Array, accuracy: Accuracy) -> tuple[Repor
     )
     if not report.broken:
         return report, None
-    failures, number = Failures(whole, accuracy), int(np.argmax(accuracy.broken))
+    failures = Failures(whole, accuracy)
+    number = int(np.argmax(accuracy.broken))
     alone = whole.only(number)
     first = failures.of_set(number, alone)
     return replace(report, first_failure=first, gravest=failures.gravest(first)), alone

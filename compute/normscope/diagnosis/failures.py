@@ -72,7 +72,8 @@ class Failures:
         return self._broken[kept]
 
     def _smallest_subject(self) -> tuple[Trials, Array]:
-        whole, suspects = self._whole, self._suspects
+        whole = self._whole
+        suspects = self._suspects
         are_few = 2 * suspects.size < self._accuracy.broken.size
         if are_few and isinstance(whole.problem.sets, AxisSets):
             return whole.only(suspects), np.arange(suspects.size)
@@ -87,7 +88,8 @@ def worst_index(whole: Trials, accuracy: Accuracy) -> tuple[int, ...]:
 
 def culprit_index(whole: Trials, report: Report) -> tuple[int, ...]:
     """Return where to look: the worst output or, after an overflow, its set's largest input."""
-    failure, sets = report.first_failure, whole.problem.sets
+    failure = report.first_failure
+    sets = whole.problem.sets
     if not failure or failure.cause != "overflow" or failure.stage == "output":
         return report.worst_index
     number = sets.number_at(int(np.ravel_multi_index(failure.index, sets.tensor_shape)))

@@ -23,7 +23,9 @@ from normscope.normalization.settings import OPTIONAL_FORMATS, Normalization, ap
 # Doubling the width of an inner stage costs 1.
 STORED_STAGE_COST = 16.0
 """Input and output are what memory holds and what other layers see, so they are widened last."""
-TWO_PASS_COST, EPS_COST, ORDER_COST = 0.75, 0.5, 0.25
+TWO_PASS_COST = 0.75
+EPS_COST = 0.5
+ORDER_COST = 0.25
 STORE_WIDE_COST = 0.4
 """The cost of keeping a moment in the format in which it was computed."""
 _EPSILONS = tuple(float(f"1e{power}") for power in (-12, -8, -7, -6, -5, -4, -3, -2, -1))
@@ -103,7 +105,9 @@ _EPSILON_DECIDED = 1 + [decision for decision, _ in _DECISIONS].index(_mend_epsi
 
 def cheapest_fix(wholes: Sequence[Trials], witness: Trials) -> Normalization | None:
     """Return the cheapest settings that mend every set, if any do. `witness` is one broken set."""
-    whole, witnesses, order = wholes[0], [witness], itertools.count()
+    whole = wholes[0]
+    witnesses = [witness]
+    order = itertools.count()
     queue = [(0.0, next(order), 0, whole.problem.settings)]
     while queue:
         cost, _, taken, settings = heapq.heappop(queue)

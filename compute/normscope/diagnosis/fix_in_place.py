@@ -26,7 +26,8 @@ def fix_in_place(
 
     Without `reorder`, only epsilon and the prescale change: all that a model's author can reach.
     """
-    judge, options = _Judge(wholes, witness), _options(wholes[0], reorder)
+    judge = _Judge(wholes, witness)
+    options = _options(wholes[0], reorder)
     for _, settings, with_prescale in sorted(options, key=lambda option: option[0]):
         if with_prescale and (found := _middle_prescale(settings, judge)):
             return found
@@ -37,7 +38,8 @@ def fix_in_place(
 
 def _options(whole: Trials, reorder: bool) -> Iterator[tuple[float, Normalization, bool]]:
     """Return settings to try, each with its cost and whether a prescale is still to be chosen."""
-    formats, orders = whole.problem.formats, [(0.0, whole.problem.settings)]
+    formats = whole.problem.formats
+    orders = [(0.0, whole.problem.settings)]
     for change in (two_passes, more_lanes, shorter_blocks) if reorder else ():
         orders += [(cost + more, new) for cost, old in orders for more, new in change(old, formats)]
     for cost, settings in orders:
@@ -82,13 +84,13 @@ def _middle_prescale(settings: Normalization, judge: _Judge) -> Normalization | 
     declared = settings_of(Normalization)["prescale"]
     powers = range(int(declared.low), int(declared.high) + 1)
     options = [_prescaled(settings, k, judge.whole) for k in powers]
-    lowest = next(filter(judge.mends_all, options), None)
+    lowest = next((each for each in options if judge.mends_all(each)), None)
     if lowest is None:
         return None
-    highest = next(filter(judge.mends_all, reversed(options)))
+    highest = next(each for each in reversed(options) if judge.mends_all(each))
     middle = (lowest.prescale + highest.prescale) // 2
     options.sort(key=lambda each: abs(each.prescale - middle))
-    return next(filter(judge.mends_all, options))
+    return next(each for each in options if judge.mends_all(each))
 
 
 def _endless(number_format: Format) -> Format:

@@ -58,13 +58,19 @@ def headroom(whole: Trials, accuracy: Accuracy) -> dict[str, float]:
 
 def _needs(whole: Trials, accuracy: Accuracy) -> dict[str, Array]:
     """Return, for each stage in use, the largest magnitude that it must hold, from exact values."""
-    settings, sets, reference = whole.problem.settings, whole.problem.sets, whole.reference
-    m, v, values = reference.moments.mean, reference.moments.variance, reference.pipeline.values
+    settings = whole.problem.settings
+    sets = whole.problem.sets
+    reference = whole.reference
+    m = reference.moments.mean
+    v = reference.moments.variance
+    values = reference.pipeline.values
     # One pass finds both: with the output bounded to zero, the error is the value itself.
-    centre, lookup = reference.steps.centre, reference.steps.lookup
+    centre = reference.steps.centre
+    lookup = reference.steps.lookup
     centred = Transform(reference.problem.formats, centre, lower=0.0, upper=0.0, lookup=lookup)
     _, d, x = cpu_backend().compare(LazyOutput(values, centred), values, sets.shape, sets.lookup)
-    operator, gain = whole.problem.operator, 2.0**-whole.problem.prescale
+    operator = whole.problem.operator
+    gain = 2.0**-whole.problem.prescale
     needs = {"input": x * max(gain, 1)}
     if m is not None and operator.has_own_moments:
         adds_up = operator.has_own_mean and not (operator.spread and settings.variance == "welford")

@@ -61,7 +61,8 @@ def verdict(report: Report, noun: str) -> str:
     if not (failure := report.gravest or report.first_failure):
         if not (stage := report.tight_stage):
             return ALL_RIGHT
-        held, room = _HELD_BY_STAGE[stage], report.headroom[stage]
+        held = _HELD_BY_STAGE[stage]
+        room = report.headroom[stage]
         return f"{ALL_RIGHT} " + sentence(f"{held} could be {room:,.3g} times larger")
     wrong = how_many_wrong(report.broken, report.sets, noun)
     if failure.count >= report.broken:

@@ -95,7 +95,7 @@ class Report(ShortRepr):
                 parts.append(f"{self.gravest} in {self.gravest.count:,}")
                 others -= self.gravest.count
             parts += [f"{others:,} more at other stages"] if others > 0 else []
-            return "; ".join(filter(None, [*parts, self.obstacle]))
+            return "; ".join(part for part in [*parts, self.obstacle] if part)
         if not (stage := self.tight_stage):
             return "no set is broken"
         room = self.headroom[stage]

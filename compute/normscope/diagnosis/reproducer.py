@@ -11,7 +11,8 @@ from normscope.normalization.resolved_formats import without_native
 from normscope.normalization.settings import Normalization
 from normscope.normalization.source_code import array_source, prescale_source, settings_source
 
-FEWEST_VALUES, MOST_VALUES = 8, 1 << 14
+FEWEST_VALUES = 8
+MOST_VALUES = 1 << 14
 
 _SCRIPT = """\
 # {story}

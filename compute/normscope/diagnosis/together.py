@@ -25,7 +25,8 @@ def diagnose_together(problems: Sequence[Problem], widen: bool) -> Report:
     Each index is into the tensor in which it was found.
     """
     parts = _broken_first(problems)
-    report, first = _merged([part.report for part in parts]), parts[0]
+    report = _merged([part.report for part in parts])
+    first = parts[0]
     if not report.broken:
         return report
     wholes = [part.whole for part in parts]

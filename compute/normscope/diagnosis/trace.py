@@ -60,7 +60,8 @@ class Trace:
 def trace(whole: Trials, number: int) -> Trace:
     """Follow one set. Input and output are of its worst value; if it overflows, of its largest."""
     alone = whole.only(number)
-    problem, exact = alone.problem, alone.reference
+    problem = alone.problem
+    exact = alone.reference
     real = Pipeline(problem, cpu_backend())
     moments = real.moments()
     output = real.finish(moments).output
@@ -74,9 +75,11 @@ def trace(whole: Trials, number: int) -> Trace:
     ours = _numbers(alone, real, moments, term, output[term])
     ideal, ideal_moments = _prescaled_like(problem, exact)
     right = _numbers(alone, ideal, ideal_moments, term, exact.at(np.array([term]))[0])
-    rooms, stages = headroom(alone, accuracy), []
+    rooms = headroom(alone, accuracy)
+    stages = []
     for stage, (meaning, value) in ours.items():
-        form, ideal_value = getattr(problem.formats, stage), right[stage][1]
+        form = getattr(problem.formats, stage)
+        ideal_value = right[stage][1]
         need = form.largest / rooms[stage] if rooms.get(stage) else abs(ideal_value)
         if stage in _TOTALS and need > form.largest >= abs(ideal_value):
             stages.append(StageValue(stage, "total", float(form.round(need)), need, form, need))
@@ -109,8 +112,10 @@ def _numbers(
     def at(values: Array) -> float:
         return float(values.flat[term if values.size > 1 else 0])
 
-    operator, formats = pipeline.problem.operator, pipeline.formats
-    x, steps = round_values(pipeline.values, formats.input), pipeline.transform(moments)
+    operator = pipeline.problem.operator
+    formats = pipeline.formats
+    x = round_values(pipeline.values, formats.input)
+    steps = pipeline.transform(moments)
     numbers = {"input": ("worst", at(x))}
     if moments.mean is not None and operator.centre:
         numbers["sum"] = operator.centre, at(moments.mean)
@@ -135,7 +140,8 @@ def _running_sum(
     terms = np.unique(np.linspace(1, n, points).round().astype(np.int64))
 
     def totals(pipeline: Pipeline, moments: Moments) -> Array:
-        settings, backend = pipeline.settings, pipeline.backend
+        settings = pipeline.settings
+        backend = pipeline.backend
         summation = summation_of(settings, pipeline.formats)
         prefixes = (pipeline.values[:, :count] for count in terms)
         if squares:
@@ -143,7 +149,8 @@ def _running_sum(
             return np.ravel([backend.total_squares(x, (1,), summation, centre) for x in prefixes])
         return np.ravel([backend.total(x, (1,), summation) for x in prefixes])
 
-    formats, (value, exact) = alone.problem.formats, (totals(*each) for each in both)
+    formats = alone.problem.formats
+    value, exact = (totals(*each) for each in both)
     if squares:
         return RunningSum("sum of squares", terms, value, exact, formats.variance)
     return RunningSum("sum", terms, value, exact, formats.sum)

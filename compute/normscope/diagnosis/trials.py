@@ -33,7 +33,7 @@ def stage_fields(stage: str) -> tuple[str, ...]:
 def narrowest_format(formats: StageFormats, stage: str) -> Format:
     """Return a stage's format, or the one in which its result is stored if that is narrower."""
     both = (getattr(formats, name) for name in (stage, STORED_IN_STAGE.get(stage, stage)))
-    return min(filter(None, both), key=lambda each: each.bits)
+    return min((each for each in both if each), key=lambda each: each.bits)
 
 
 @lru_cache(256)
@@ -69,7 +69,8 @@ class Trials:
     @cached_property
     def _scales(self) -> dict[str, Array]:
         """The scales of the problem's own run, for each stage that has a scaled format."""
-        problem, scales = self.problem, {}
+        problem = self.problem
+        scales = {}
         if problem.formats.input.scaled:
             scales["input"] = problem.scales("input", problem.values)
         if problem.formats.output.scaled:
@@ -92,10 +93,12 @@ class Trials:
 
         The sets have already had their cutoff, and keep the scales of the whole.
         """
-        problem, sets = self.problem, self.problem.sets
+        problem = self.problem
+        sets = self.problem.sets
         has_cutoff = problem.settings.cutoff > 0
         values = Pipeline(problem, cpu_backend()).loaded if has_cutoff else problem.values
-        alone, kept = _alone(problem, values, numbers), {}
+        alone = _alone(problem, values, numbers)
+        kept = {}
         for stage, scales in self._scales.items():
             own = sets.gather(np.broadcast_to(scales, sets.split_shape), numbers)
             kept[stage] = own.reshape(alone.values.shape)

@@ -13,7 +13,8 @@ from normscope.normalization.settings import Normalization, applies
 from normscope.normalization.source_code import prescale_lines
 from normscope.settings import changes
 
-_MOST_LISTED, _MOST_PRESETS = 12, 3
+_MOST_LISTED = 12
+_MOST_PRESETS = 3
 NOTHING_FITS = "Nothing fits: no known recipe turns this input into that output."
 
 
@@ -36,14 +37,15 @@ def value_text(value: Any) -> str:
 
 def listed(words: list[str]) -> str:
     """Return words as a list in prose, such as "a, b and c"."""
-    return " and ".join(filter(None, (", ".join(words[:-1]), words[-1])))
+    return " and ".join(part for part in (", ".join(words[:-1]), words[-1]) if part)
 
 
 def changes_of_fix(
     settings: Normalization, fix: Normalization
 ) -> tuple[dict[str, list[str]], dict[str, Any]]:
     """Return the stages that a fix moves into each format, and its other changes by name."""
-    fields, stages = changes(settings, fix), defaultdict(list)
+    fields = changes(settings, fix)
+    stages = defaultdict(list)
     for stage, name in changes(settings.precision, fix.precision).items():
         stages[name].append(stage)
     fields.pop("precision", None)

@@ -16,10 +16,12 @@ from normscope.normalization.operators import RANGE
 from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.settings import prescaled_eps
 
-MOST_VALUES, LONGEST_SIDE = 30, 12
+MOST_VALUES = 30
+LONGEST_SIDE = 12
 _MOST_TERMS = 6
 """A longer sum is written with its first terms and its last."""
-_MINUS, _TIMES = "\N{MINUS SIGN}", "\N{MULTIPLICATION SIGN}"
+_MINUS = "\N{MINUS SIGN}"
+_TIMES = "\N{MULTIPLICATION SIGN}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +53,8 @@ class WorkedStep:
         A number that is only copied has none.
         """
         left = self.arithmetic[int(np.ravel_multi_index(cell, self.values.shape))]
-        exact, value = spelt(self.unrounded[cell]), spelt(self.values[cell])
+        exact = spelt(self.unrounded[cell])
+        value = spelt(self.values[cell])
         line = exact if left in ("", exact) else f"{left} = {exact}"
         if exact != value:
             return f"{line} \N{RIGHTWARDS ARROW} {value}"
@@ -100,7 +103,8 @@ class _Calculation:
 
     def __init__(self, trials: Trials) -> None:
         self._problem = problem = trials.problem
-        self._operator, self._settings = problem.operator, problem.settings
+        self._operator = problem.operator
+        self._settings = problem.settings
         self._exact_formats = trials.reference.pipeline.formats
         pipeline = Pipeline(problem, cpu_backend())
         self._moments = pipeline.moments()
@@ -173,7 +177,8 @@ class _Calculation:
     def _towards_divisor(self) -> Iterator[WorkedStep]:
         assert self._moments.variance is not None
         assert self._operator.spread is not None
-        title, variance = self._operator.spread.name.capitalize(), self._moments.variance
+        title = self._operator.spread.name.capitalize()
+        variance = self._moments.variance
         if self._problem.var is not None:
             values = self._table(self._problem.sets.split(variance))
             spread = self._given(title, values, self._problem.var)
@@ -207,7 +212,9 @@ class _Calculation:
         assert self._operator.spread is not None
         worked = []
         for terms, mean in zip(self._of_sets(squares), self._mean().flat, strict=True):
-            n, total, text = terms.size, terms.sum(), _sum(terms)
+            n = terms.size
+            total = terms.sum()
+            text = _sum(terms)
             count = n - (self._settings.ddof if self._operator.has_algorithm and n > 1 else 0)
             if not self._operator.spread.is_mean:
                 worked.append((total, text))
@@ -229,7 +236,8 @@ class _Calculation:
         return WorkedStep(title, values, exact, arithmetic, spread.is_per_set)
 
     def _divisor_of(self, spread: float) -> tuple[float, str]:
-        settings, is_squared = self._settings, self._operator.spread is not RANGE
+        settings = self._settings
+        is_squared = self._operator.spread is not RANGE
         eps = prescaled_eps(settings) if self._operator.has_eps else 0
         eps /= np.sqrt(self._problem.sets.sizes[0]) if settings.eps_over_root_n else 1
         if eps and is_squared and settings.eps_at == "inside":
@@ -253,7 +261,8 @@ class _Calculation:
             inverse = divisor and _reciprocal(divisor, factor)
             if inverse is None or inverse.is_rounded.any():
                 yield from [inverse] if inverse else []
-                sign, operand = _TIMES, factor
+                sign = _TIMES
+                operand = factor
         texts = [spelt(value) for value in numerator.flat]
         if operand is not None:
             texts = [f"{a} {sign} {_term(b)}" for a, b in zip(texts, operand.flat, strict=True)]

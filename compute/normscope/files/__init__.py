@@ -194,7 +194,7 @@ def advising_a_type(advice: str = "") -> Iterator[None]:
         yield
     except UnknownKindError as error:
         parts = str(error), advice or error.advice
-        raise UnknownKindError("; ".join(filter(None, parts))) from None
+        raise UnknownKindError("; ".join(part for part in parts if part)) from None
 
 
 def contents(path: Path, shape: Sequence[int] | None = None, dtype: str | None = None) -> Contents:

@@ -31,7 +31,8 @@ class _Checkpoint(NamedTuple):
 def contents(path: Path) -> Contents:
     with path.open("rb") as file:
         checkpoint = (_zipped if file.read(2) == b"PK" else _before_zip)(path)
-    tensors, skipped = checkpoint.saved.tensors(), checkpoint.saved.skipped
+    tensors = checkpoint.saved.tensors()
+    skipped = checkpoint.saved.skipped
     if skipped and not tensors:
         raise InputError(
             f"it holds a pickled {skipped[0]}, and only tensors are loaded; "
@@ -82,7 +83,8 @@ def _crc(path: Path, start: int, stop: int, crc: int) -> int:
 
 def _before_zip(path: Path) -> _Checkpoint:
     """Read the format before PyTorch 1.6: five pickles, then each storage after its length."""
-    spans, size = {}, path.stat().st_size
+    spans = {}
+    size = path.stat().st_size
     with path.open("rb") as file:
         *_, index, keys = (Pickle(file) for _ in ("magic", "version", "system", "index", "keys"))
         for key in keys.value:

@@ -17,7 +17,8 @@ from normscope.files.entry import Contents, Entry, dtype_named, read_at, unreada
 from normscope.formats import Array
 
 _SCALARS = dict(enumerate("BbHhIif?")) | {10: "Q", 11: "q", 12: "d"}
-_TEXT, _LIST = 8, 9
+_TEXT = 8
+_LIST = 9
 _PLAIN = {
     "BF16": "bfloat16",
     **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
@@ -45,7 +46,8 @@ class _Header:
         """Read a number or a text. A list is passed over."""
         if kind != _LIST:
             return self.text() if kind == _TEXT else self.number(_SCALARS[kind])
-        kind, count = self.number("I"), self.number("Q")
+        kind = self.number("I")
+        count = self.number("Q")
         if kind in _SCALARS:
             self.take(count * struct.calcsize(f"<{_SCALARS[kind]}"))
         else:
@@ -64,7 +66,8 @@ def contents(path: Path) -> Contents:
         header = _Header(file, path.stat().st_size)
         if header.take(4) != b"GGUF" or header.number("I") not in (2, 3):
             raise InputError("it is not a little-endian GGUF file of version 2 or 3")
-        tensor_count, field_count = header.number("Q"), header.number("Q")
+        tensor_count = header.number("Q")
+        field_count = header.number("Q")
         fields = {header.text(): header.value(header.number("I")) for _ in range(field_count)}
         tensors = {header.text(): header.tensor() for _ in range(tensor_count)}
         start = file.tell() + -file.tell() % fields.get("general.alignment", 32)

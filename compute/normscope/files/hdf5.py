@@ -53,7 +53,8 @@ def _in_group(group: Any, prefix: str, seen: set[Any]) -> Iterator[tuple[str, _D
     import h5py
 
     for key in (key for key in group if prefix or not key.startswith("#")):
-        name, item = prefix + key, group.get(key)
+        name = prefix + key
+        item = group.get(key)
         if item is None:
             link = group.get(key, getlink=True)
             target = getattr(link, "filename", None) or getattr(link, "path", "an object")

@@ -64,10 +64,12 @@ def _is_jpeg_2000_for_gdal(path: Path) -> bool:
 def _picture(path: Path) -> tuple[Entry, str | None]:
     """Return an image as Pillow reads it, and Pillow's name for its format."""
     with _opened(path) as image:
-        decoder, mode = _deep_decoder(path, image.format), _mode_for(image)
+        decoder = _deep_decoder(path, image.format)
+        mode = _mode_for(image)
         shape = (image.height, image.width, *{Image.getmodebands(mode)} - {1})
         left_out = "the frames after the first" if getattr(image, "is_animated", False) else ""
-        has_palette, is_lossy = image.mode == "P", _is_lossy(path, image.format)
+        has_palette = image.mode == "P"
+        is_lossy = _is_lossy(path, image.format)
         # Pillow's own `getexif` would decode a whole PNG, whatever its size.
         orientation = Image.Image.getexif(image).get(ExifTags.Base.Orientation, 1)
 

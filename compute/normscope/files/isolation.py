@@ -41,7 +41,8 @@ class _DecoderProcess:
                 raise
 
     def stop(self) -> None:
-        process, self._process = self._process, None
+        process = self._process
+        self._process = None
         if process:
             with contextlib.suppress(OSError), process:
                 process.kill()
@@ -90,7 +91,8 @@ def _answer(process: Any, request: tuple[Any, ...], seconds: float) -> Any:
             process.stdin.flush()
             answers.append(pickle.load(process.stdout))
 
-    asking, deadline = threading.Thread(target=ask, daemon=True), time.monotonic() + seconds
+    asking = threading.Thread(target=ask, daemon=True)
+    deadline = time.monotonic() + seconds
     asking.start()
     while asking.is_alive():
         check_cancelled()

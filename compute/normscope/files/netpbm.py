@@ -21,10 +21,13 @@ def contents(path: Path) -> Contents:
     kind, width, height, scale = header.groups()
     shape = (int(height), int(width), *((3,) if kind in b"36F" else ()))
     if kind in b"fF":
-        code, row_order = "<f4" if float(scale) < 0 else ">f4", -1
+        code = "<f4" if float(scale) < 0 else ">f4"
+        row_order = -1
     else:
-        code, row_order = "u1" if int(scale) < 256 else ">u2", 1
-    start, dtype = header.end(), np.dtype(code)
+        code = "u1" if int(scale) < 256 else ">u2"
+        row_order = 1
+    start = header.end()
+    dtype = np.dtype(code)
 
     def read() -> Array:
         if kind in b"23":

@@ -26,7 +26,8 @@ _UNREADABLE_TYPES = {1: "single bits", 1536: "floats of 128 bits", 2048: "comple
 def contents(path: Path) -> Contents:
     with _opened(path) as file:
         header = _header(file.read(nibabel.Nifti2Header.sizeof_hdr))
-    dtype, stored = header.get_data_dtype(), header.get_data_shape()
+    dtype = header.get_data_dtype()
+    stored = header.get_data_shape()
     lengths = list(stored[:3])
     if len(lengths) == 3 and lengths[2] == 1:
         lengths.pop()
@@ -89,7 +90,8 @@ def _form(read: Callable[[], Array], space: int) -> NiftiForm | None:
 
 
 def _read(path: Path, header: Any) -> Array:
-    dtype, shape = header.get_data_dtype(), header.get_data_shape()
+    dtype = header.get_data_dtype()
+    shape = header.get_data_shape()
     size = math.prod(shape) * dtype.itemsize
     with _opened(path) as file:
         file.seek(header.get_data_offset())

@@ -51,10 +51,12 @@ def tensor_entry(tensor: onnx.TensorProto, folder: Path) -> Entry:
 
 def sparse_entry(sparse: onnx.SparseTensorProto, folder: Path) -> Entry:
     """Return an entry for the dense array that a sparse tensor stands for."""
-    shape, stored = tuple(sparse.dims), tensor_entry(sparse.values, folder)
+    shape = tuple(sparse.dims)
+    stored = tensor_entry(sparse.values, folder)
 
     def read() -> Array:
-        values, places = stored.read(), read_tensor(sparse.indices, folder)
+        values = stored.read()
+        places = read_tensor(sparse.indices, folder)
         dense = np.zeros(shape, values.dtype)
         dense.put(places if places.ndim == 1 else np.ravel_multi_index(places.T, shape), values)
         return dense

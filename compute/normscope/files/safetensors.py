@@ -48,12 +48,14 @@ def _header(path: Path) -> tuple[dict[str, Any], int]:
 
 
 def _entry(path: Path, start: int, fields: dict[str, Any]) -> Entry:
-    shape, code = tuple(map(int, fields["shape"])), str(fields["dtype"])
+    shape = tuple(map(int, fields["shape"]))
+    code = str(fields["dtype"])
     if code not in _DTYPES:
         return unreadable(shape, code, f"tensors of type {code} are not supported")
 
     def read() -> Array:
-        dtype, (begin, end) = dtype_named(_DTYPES[code]), fields["data_offsets"]
+        dtype = dtype_named(_DTYPES[code])
+        begin, end = fields["data_offsets"]
         bits = 4 if code == "F4" else 8 * dtype.itemsize
         if begin < 0 or math.prod(shape) * bits != 8 * (end - begin):
             raise InputError("it is damaged: a tensor's shape and its size disagree")

@@ -98,7 +98,8 @@ def _entry(path: Path, index: int, series: tifffile.TiffPageSeries) -> Entry:
 def _tags(
     series: tifffile.TiffPageSeries, index: int, read_stored: Callable[[], Array]
 ) -> ImageTags:
-    page, axes = series.keyframe, series.axes
+    page = series.keyframe
+    axes = series.axes
     has_palette = page.photometric == tifffile.PHOTOMETRIC.PALETTE
     orientation = int(page.tags.valueof("Orientation", 1))
     stacked = "".join(axis for axis in axes if axis not in "YXCS")
@@ -121,7 +122,8 @@ def _read(path: Path, index: int, as_stored: bool = False) -> Array:
         series = file.series[index]
         _check_complete(series)
         _check_decodable(series.keyframe)
-        pixels, page = series.asarray(), series.keyframe
+        pixels = series.asarray()
+        page = series.keyframe
         if "S" in series.axes:
             pixels = np.moveaxis(pixels, series.axes.index("S"), -1)
         orientation = page.tags.valueof("Orientation", 1)
@@ -193,5 +195,6 @@ def _from_ycbcr(pixels: Array, page: tifffile.TiffPage, white: int) -> Array:
     spans = np.array([white, middle - 1, middle - 1]) / (levels[1::2] - levels[::2])
     y, cb, cr = np.moveaxis((pixels - levels[::2]) * spans, -1, 0)
     of_red, of_green, of_blue = fractions("YCbCrCoefficients", [0.299, 0.587, 0.114])
-    red, blue = y + cr * (2 - 2 * of_red), y + cb * (2 - 2 * of_blue)
+    red = y + cr * (2 - 2 * of_red)
+    blue = y + cb * (2 - 2 * of_blue)
     return np.stack([red, (y - of_red * red - of_blue * blue) / of_green, blue], axis=-1)

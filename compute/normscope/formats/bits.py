@@ -23,7 +23,8 @@ def stored(value: float, number_format: Floating | Fixed) -> Stored:
     rounded = float(number_format.round(value))
     if isinstance(number_format, Fixed):
         return Stored(rounded, round(rounded / number_format.smallest) % (1 << number_format.bits))
-    sign, special = 1 << number_format.bits - 1, _code_of(number_format.largest, number_format) + 1
+    sign = 1 << number_format.bits - 1
+    special = _code_of(number_format.largest, number_format) + 1
     if math.isnan(rounded):
         quiet = 1 << number_format.fraction_bits - 1 if math.isinf(number_format.overflow) else 0
         return Stored(rounded, special + quiet if _has_nan(number_format) else None)
@@ -37,7 +38,8 @@ def decoded(code: int, number_format: Floating | Fixed) -> float:
     sign = 1 << number_format.bits - 1
     if isinstance(number_format, Fixed):
         return (code - 2 * (code & sign)) * number_format.smallest
-    magnitude, top = code & ~sign, _code_of(number_format.largest, number_format)
+    magnitude = code & ~sign
+    top = _code_of(number_format.largest, number_format)
     if code == sign and _has_one_zero(number_format):
         return math.nan
     if magnitude > top:
@@ -55,7 +57,8 @@ def neighbours(value: float, number_format: Floating | Fixed, reach: int) -> lis
     lowest = number_format.lowest if isinstance(number_format, Fixed) else -number_format.largest
     found = [float(number_format.round(min(max(value, lowest), number_format.largest))) + 0.0]
     for _ in range(reach):
-        below, above = _beside(found[0], -1, number_format), _beside(found[-1], 1, number_format)
+        below = _beside(found[0], -1, number_format)
+        above = _beside(found[-1], 1, number_format)
         found = [each for each in (below, *found, above) if lowest <= each <= number_format.largest]
     return found
 

@@ -9,7 +9,8 @@ from typing import Any
 from normscope.formats.numerals import number
 
 _ABRIDGED = reprlib.Repr()
-_ABRIDGED.maxlevel, _ABRIDGED.maxstring = 1, 60
+_ABRIDGED.maxlevel = 1
+_ABRIDGED.maxstring = 60
 
 
 class ShortRepr:

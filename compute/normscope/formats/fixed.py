@@ -65,7 +65,8 @@ class Fixed:
 
     def wider(self) -> "list[Fixed | Floating]":
         """Return the formats to try in its place, the cheapest first."""
-        m, n = self.integer_bits, self.fraction_bits
+        m = self.integer_bits
+        n = self.fraction_bits
         doubled = (Fixed((m + 1) * times - 1, n * times) for times in (2, 4))
         fitting = (each for each in doubled if each.bits <= MOST_FIXED_BITS)
         return [*fitting, *(each for each in (FP32, FP64) if each.bits > self.bits)]

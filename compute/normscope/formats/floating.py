@@ -111,7 +111,9 @@ _TABLE = (
     Floating("fp4_e2m1", 1, 1.0, 6.0, "float4_e2m1fn", 6.0, is_rare=True),
 )
 FLOATING = {row.name: row for row in _TABLE}
-FP64, FP32, FP16 = FLOATING["fp64"], FLOATING["fp32"], FLOATING["fp16"]
+FP64 = FLOATING["fp64"]
+FP32 = FLOATING["fp32"]
+FP16 = FLOATING["fp16"]
 HALVES = sorted((f for f in FLOATING.values() if f.bits == 16), key=lambda f: -f.fraction_bits)
 """The formats of 16 bits, the finest first."""
 

@@ -48,7 +48,8 @@ class Scaled(Floating):
         """Return the scale of each value of a tensor, in an array that broadcasts against it."""
         sizes = np.abs(np.atleast_1d(values), dtype=np.float32)
         sizes[~np.isfinite(sizes)] = 0
-        length, peak = sizes.shape[-1], np.float64(sizes.max())
+        length = sizes.shape[-1]
+        peak = np.float64(sizes.max())
         if self.run == "tensor":
             return self._scale_for(np.full((1,) * sizes.ndim, peak), peak)
         run = length if self.run == "row" else self.run
@@ -59,7 +60,8 @@ class Scaled(Floating):
     @np.errstate(all="ignore")
     def quantized(self, values: Array, scales: Array, rounded: Rounder = _in_numpy) -> Array:
         """Return the float32 values that these stand for once they are stored."""
-        values, top = values.astype(np.float32), self.element.largest
+        values = values.astype(np.float32)
+        top = self.element.largest
         ratios = values / np.where(scales == 0, np.inf, scales)
         ratios = ratios.clip(-top, top) if self.saturates else ratios
         elements = rounded(ratios, self.element.without_overflow())
@@ -99,7 +101,9 @@ def _integers(bits: int) -> Floating:
     return Floating(f"int{bits}", bits - 1, 2.0 ** (bits - 1), 2.0 ** (bits - 1) - 1)
 
 
-_FP8, _FP6, _FP4 = FLOATING["fp8_e4m3"], FLOATING["fp6_e2m3"], FLOATING["fp4_e2m1"]
+_FP8 = FLOATING["fp8_e4m3"]
+_FP6 = FLOATING["fp6_e2m3"]
+_FP4 = FLOATING["fp4_e2m1"]
 _AS_FP32 = FP32.fraction_bits, FP32.smallest_normal, FP32.largest
 _TABLE = (
     Scaled("int8", *_AS_FP32, element=_integers(8), run="tensor", scale="fp32"),

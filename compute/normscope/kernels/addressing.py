@@ -34,7 +34,8 @@ def locate_sets(values: Array, axes: tuple[int, ...]) -> tuple[Array, Array, Ter
     if len(joined_axes(values.shape, axes)) > 2:
         # Three separate stretches of summed axes are rare enough to afford a copy.
         last = tuple(range(values.ndim - len(axes), values.ndim))
-        values, axes = np.moveaxis(values, axes, last).copy(), last
+        values = np.moveaxis(values, axes, last).copy()
+        axes = last
     single = Dimension(1, 1)
     outer, inner = [single, single, *joined_axes(values.shape, axes)][-2:]
     terms = Terms(outer.length * inner.length, inner.length, inner.stride, outer.stride)

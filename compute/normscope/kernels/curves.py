@@ -7,11 +7,15 @@ import math
 
 import numpy as np
 
-LOG2_E, LN2_HIGH, LN2_LOW = 1.4426950408889634, 0.6931471803691238, 1.9082149292705877e-10
+LOG2_E = 1.4426950408889634
+LN2_HIGH = 0.6931471803691238
 """The high part of ln 2 ends in zeros, so that a whole multiple of it is exact."""
+LN2_LOW = 1.9082149292705877e-10
 LARGEST_EXPONENT, LARGEST_ERFC_ARGUMENT = 750.0, 28.0
 """Beyond these, the results are zero or infinite in float64."""
-ROOT_TWO, ROOT_TWO_OVER_PI, CUBIC = 1.4142135623730951, 0.7978845608028654, 0.044715
+ROOT_TWO = 1.4142135623730951
+ROOT_TWO_OVER_PI = 0.7978845608028654
+CUBIC = 0.044715
 
 EXP_SERIES = np.array([1 / math.factorial(power) for power in range(13, -1, -1)])
 """Taylor's series, the highest power first. The argument is at most ln 2 / 2."""

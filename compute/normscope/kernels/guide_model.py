@@ -14,22 +14,30 @@ to its right and below it; and the probabilities that those logits stand for.
 """
 EMBEDDING_UNIT = FEATURE_UNIT * 700**0.5
 """At this scale, a gap between embeddings counts in a sweep as one between features does."""
-LOGIT_UNIT, CHANCE_UNIT, LARGEST_LOGIT = 16, 256, 16
+LOGIT_UNIT = 16
+CHANCE_UNIT = 256
+LARGEST_LOGIT = 16
 
 EMBEDDING_SUMS = CENTRE + 2
 EMBEDDING_SQUARED, CHANCE_SUM, GUIDED_SUMS = range(EMBEDDING_SUMS + 4, EMBEDDING_SUMS + 7)
 """The columns that a guided region's sums have after the usual ones."""
 
-BOND, BOND_PER_LOGIT, CORNER_BOND = -100.0, -56.0, 17.0
-"""A pixel earns the first, plus the second times the logit between them, for each side that has its
-label; and the third for each such corner.
-"""
+BOND = -100.0
+"""What a pixel earns for each side that has its label."""
+BOND_PER_LOGIT = -56.0
+"""What such a side earns beyond that, for each unit of the logit between the two pixels."""
+CORNER_BOND = 17.0
+"""What a pixel earns for each corner that has its label."""
 TEXTURE_WEIGHT = 1.3
 """Under a guide, the prior for texture is multiplied by this."""
-UNLIKENESS, COLOR_WEIGHT, DISTANCE_WEIGHT, SMALLNESS = 8000.0, 0.3, 0.006, 1e5
-"""In the cost of a join: the weights of the border net's answer, of the squared gaps in colour and
-position, and of one over a region's size.
-"""
+UNLIKENESS = 8000.0
+"""The weight of the border net's answer in the cost of a join."""
+COLOR_WEIGHT = 0.3
+"""The weight of the squared gap in colour in the cost of a join."""
+DISTANCE_WEIGHT = 0.006
+"""The weight of the squared gap in position in the cost of a join."""
+SMALLNESS = 1e5
+"""The weight of one over a region's size in the cost of a join."""
 JOINS_PER_PASS = 5
 """A pass joins at most one pair for so many regions."""
 

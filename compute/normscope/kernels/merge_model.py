@@ -11,24 +11,26 @@ SIZE, FEATURES, LIGHT_SQUARED, CENTRE = 0, 1, 5, 6
 FACE_UNIT = 8
 """The length of a border is a whole multiple of one over this."""
 
-SPREAD, LEAST_VARIANCE = 38.0, 10.0
-"""Each pixel pays the first times the logarithm of the second plus its region's variance of L."""
+SPREAD = 38.0
+"""Each pixel pays this times the logarithm of its region's variance of L."""
+LEAST_VARIANCE = 10.0
+"""This is added to a variance before its logarithm is taken."""
 SMALLNESS = 28_000.0
 """A region pays this over its size, which keeps slivers rare."""
-PULL, LIKENESS = 1.5, 25.0
-"""The weight of a pixel's squared distance from the centres of two regions that look the same. It
-fades to nothing as their variances of L and the squared gap between their colours reach the second.
-"""
+PULL = 1.5
+"""The weight of a pixel's squared distance from the centres of two regions that look the same."""
+LIKENESS = 25.0
+"""The pull ends where two regions' variances of L and squared gap in colour add up to this."""
 PASS_OVERSHOOT = 3
 """A pass tries as many borders as there are regions, but at most this many for each join to go."""
 
 
 VOLUME_SMOOTHNESS, VOLUME_COMPACTNESS = 0.25, 15.0
 """Factors on the priors in a volume, where large regions would otherwise swallow all others."""
-FACE_PRICE, NOISE_PRICE = 0.5, 0.004
-"""In a sweep a voxel's face costs the smoothness times the first, plus the second for each unit of
-the noise's variance.
-"""
+FACE_PRICE = 0.5
+"""In a sweep a voxel's face costs this times the smoothness."""
+NOISE_PRICE = 0.004
+"""The price of a face rises by this for each unit of the noise's variance."""
 HALF_SMOOTHED = 150.0
 """At this variance of the noise, a voxel's colour moves halfway to the mean of its cube."""
 

@@ -77,7 +77,8 @@ def describe_threads() -> str:
 
 def run_each(task: Callable[[int], object], count: int) -> None:
     """Call `task(0)` to `task(count - 1)`, sharing them between this thread and the pool."""
-    waiting, stop = iter(range(count)), current_stop()
+    waiting = iter(range(count))
+    stop = current_stop()
 
     def drain() -> None:
         for index in waiting:

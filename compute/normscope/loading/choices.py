@@ -79,7 +79,8 @@ def fitted(preset: Preset, layout: Layout) -> Normalization | Superpixels:
 
 def with_parameter(spec: ProblemSpec, role: str, source: Source, inputs: Inputs) -> ProblemSpec:
     """Use an array as weight, bias, mean or var, along the axis that its length suggests."""
-    settings, layout = spec.normalization, inputs.preprocessed(spec).layout
+    settings = spec.normalization
+    layout = inputs.preprocessed(spec).layout
     array = inputs.other(source).stored
     if array.ndim == 1 and array.size > 1 and not spec.parameters.given.keys() - {role}:
         rows = settings.axes in ((-1,), (len(layout.shape) - 1,))
@@ -152,14 +153,16 @@ def _is_another_batch(spec: ProblemSpec, before: Layout, tensor: Tensor, inputs:
 
 def _with_own_layer(spec: ProblemSpec, inputs: Inputs) -> Chosen:
     """Take the parameters that lie beside the input in its file, and the operator they imply."""
-    source, tensor = spec.source, inputs.input(spec.source)
+    source = spec.source
+    tensor = inputs.input(spec.source)
     entries = inputs.contents(source)
     names = parameters_by_name(entries, source.name or "")
     names = {role: name for role, name in names.items() if _fits(entries[name].shape, tensor)}
     if not names:
         return Chosen(spec)
     has_moments = {"mean", "var"} <= names.keys()
-    layout, first = tensor.layout, entries[next(iter(names.values()))]
+    layout = tensor.layout
+    first = entries[next(iter(names.values()))]
     axis = layout.parameter_axis(max(first.shape, default=1), has_moments or len(layout.shape) > 3)
     fields = _layer_fields(set(names), layout, axis, len(first.shape)) | _stored_eps(source)
     given: dict[str, Any] = {role: replace(source, name=name) for role, name in names.items()}

@@ -165,7 +165,8 @@ class Inputs:
 
     def photo_ahead(self, spec: ProblemSpec) -> Photo:
         """Read the input that will be wanted next, and keep it beside the main one."""
-        main, self._main = self._main, self._ahead
+        main = self._main
+        self._main = self._ahead
         try:
             return self.photo(spec)
         finally:
@@ -193,7 +194,8 @@ class Inputs:
     def preprocessed(self, spec: ProblemSpec) -> Tensor:
         """Return the edited input, joined with the others of its group, after gain and offset."""
         first = self.edited(spec)
-        gain, offset = spec.preprocessing.gain, spec.preprocessing.offset
+        gain = spec.preprocessing.gain
+        offset = spec.preprocessing.offset
         others = tuple(map(self.other, spec.parameters.joined))
         if not others and (gain, offset) == (1, 0):
             self._preprocessed.clear()
@@ -208,7 +210,8 @@ class Inputs:
 
     def parameters(self, spec: ProblemSpec) -> dict[str, Keyword]:
         """Return the given weight, bias, mean and variance, shaped to broadcast."""
-        shape, axis = self.preprocessed(spec).layout.shape, spec.parameters.axis
+        shape = self.preprocessed(spec).layout.shape
+        axis = spec.parameters.axis
         return {
             role: _laid_along(role, self.other(source), axis, shape, spec.normalization.groups)
             for role, source in spec.parameters.given.items()
@@ -227,7 +230,8 @@ class Inputs:
         selected = select(tensor.masked, spec.selection, tensor.tags)
         if not spec.mask:
             return selected
-        given, target = self.other(spec.mask), self.target(spec)
+        given = self.other(spec.mask)
+        target = self.target(spec)
         read = partial(mask_in, spec.mask.file, given.masked, given.tags, target)
         return selected._replace(mask=self._masks((given, target), read))
 
@@ -279,7 +283,8 @@ class Inputs:
 
     def device_output(self, source: Source, spec: ProblemSpec) -> Array:
         """Return what a device made of the input, in the input's shape."""
-        output, shape = self.other(source).floats, self.preprocessed(spec).layout.shape
+        output = self.other(source).floats
+        shape = self.preprocessed(spec).layout.shape
         if output.squeeze().shape != tuple(length for length in shape if length > 1):
             raise InputError(
                 f"{source} is {describe_shape(output.shape)}, "
@@ -331,7 +336,8 @@ def _guided(photo: Photo, guide: Guide) -> Photo:
 
 
 def _edited(tensor: Tensor, edits: tuple[Edit, ...]) -> Tensor:
-    values, code = np.array(tensor.stored, np.float64, order="C"), [*tensor.code]
+    values = np.array(tensor.stored, np.float64, order="C")
+    code = [*tensor.code]
     code.append("np.array(x, np.float64)")
     for edit in edits:
         if not 0 <= edit.position < values.size:

@@ -14,8 +14,10 @@ def superpixel_script(spec: ProblemSpec, inputs: Inputs) -> str:
 
 def normalization_script(spec: ProblemSpec, inputs: Inputs) -> str:
     """Return Python code that repeats this run and stores the result in `result`."""
-    first, tensor = inputs.input(spec.source), inputs.preprocessed(spec)
-    keywords, lines = inputs.keywords(spec), _assignments(tensor)
+    first = inputs.input(spec.source)
+    tensor = inputs.preprocessed(spec)
+    keywords = inputs.keywords(spec)
+    lines = _assignments(tensor)
     lines += dict.fromkeys(each.statement for each in keywords.values())
     given = "".join(f", {role}={each.expression}" for role, each in keywords.items())
     if spec.preprocessing.per_superpixel:
@@ -40,10 +42,12 @@ def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
     is_masked = inputs.input(spec.source).is_missing is not None and spec.selection.mask != "none"
     steps = [spec.source.call("masked=True") if is_masked else "x", *steps]
     lines = [] if steps == ["x"] else [f"image = {step}" for step in steps]
-    name, mask_code = "image" if lines else "x", _mask_code(spec, inputs)
+    name = "image" if lines else "x"
+    mask_code = _mask_code(spec, inputs)
     if has_alpha and spec.superpixels.channels == "auto":  # An array cannot declare its alpha.
         is_by_alpha = isinstance(mask, str) and mask == "alpha"
-        name, mask_code = f"{name}[..., :-1]", f"{name}[..., -1]" if is_by_alpha else mask_code
+        mask_code = f"{name}[..., -1]" if is_by_alpha else mask_code
+        name = f"{name}[..., :-1]"
     given = f", mask={mask_code}" if mask_code else ""
     if image.ndim > 2 and (channel_axis is None or image.ndim == 4 or image.shape[2] > 4):
         given += f", channel_axis={channel_axis}"

@@ -105,7 +105,8 @@ class ProblemSpec:
     @property
     def uniform_parameters(self) -> dict[str, float]:
         """The weight and the bias that are one number each, as far as they change anything."""
-        weight, bias = self.preprocessing.uniform_weight, self.preprocessing.uniform_bias
+        weight = self.preprocessing.uniform_weight
+        bias = self.preprocessing.uniform_bias
         values = ({"weight": weight} if weight != 1 else {}) | ({"bias": bias} if bias else {})
         return {role: each for role, each in values.items() if role not in self.parameters.given}
 

@@ -43,7 +43,8 @@ def next_step(
 
 def measured(known: Assessment, target: Target, judge: Judge) -> Assessment:
     """Return an assessment with the verdict on a target."""
-    room, comparison = headroom(judge, target), judge.comparison(target)
+    room = headroom(judge, target)
+    comparison = judge.comparison(target)
     worst = comparison.choices.worst
     found = TargetAssessment(
         losses=decisive(comparison.losses),

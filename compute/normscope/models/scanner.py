@@ -116,7 +116,8 @@ class Scanner:
             for work in survey.steps():
                 yield ScanStep(self._scan(settings, {}), *work)
             self._turn_to(survey.chosen)
-        layers, recorded = self.diagnoses.so_far(settings.of_layers), self.recording.layers
+        layers = self.diagnoses.so_far(settings.of_layers)
+        recorded = self.recording.layers
         for layer in (each for each in recorded if each.name not in layers):
             yield ScanStep(self._scan(settings, layers), "Diagnosing", len(layers) / len(recorded))
             layers[layer.name] = self.diagnoses.diagnose(layer, settings.of_layers)
@@ -247,7 +248,8 @@ class Scanner:
 
     def _with_tensors(self, recording: Recording) -> Recording:
         """Return a recording with the values of each cause outside a layer, unless too many."""
-        store, tensors = ArrayStore(), dict(recording.tensors)
+        store = ArrayStore()
+        tensors = dict(recording.tensors)
         for conditions, found in recording.assessments.items() if self.run else ():
             for cause in (cause for cause in found.causes if cause.layer is None):
                 with contextlib.suppress(InputError):  # An error may come before any tensor.

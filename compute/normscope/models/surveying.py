@@ -162,7 +162,8 @@ class Survey:
 
     def _trying(self, fix: Fix) -> Generator[Work, None, dict[Target, _Tally]]:
         """Run the fixed model, and the file that is written of it, on every input."""
-        fixed, count = self._network.with_fix(fix), self._network.batch_count
+        fixed = self._network.with_fix(fix)
+        count = self._network.batch_count
         flushing = self._conditions._replace(flush_to_zero=True)
         tallies = {target: _Tally(flushing.tolerance) for target in TARGETS}
         written = {target: fixed.run_written(convert=target == "mixed") for target in TARGETS}

@@ -13,7 +13,8 @@ from normscope.normalization.pipeline import Pipeline
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import has_kernel_details
 
-_LONGEST_ROW, _LEAST_PLANE = 1 << 17, 128
+_LONGEST_ROW = 1 << 17
+_LEAST_PLANE = 128
 _FEWEST_IN_MATRIX = 256
 _UNLESS_GIVEN = 1.0, -0.0, 0.0, 0.0
 """A weight, bias, mean and variance that change no bit."""
@@ -22,9 +23,12 @@ _UNLESS_GIVEN = 1.0, -0.0, 0.0, 0.0
 @np.errstate(over="ignore")
 def as_fused(pipeline: Pipeline) -> FusedWork | None:
     """Return the problem as the work of a fused kernel, or None if there is none for it."""
-    problem, settings, sets = pipeline.problem, pipeline.settings, pipeline.sets
+    problem = pipeline.problem
+    settings = pipeline.settings
+    sets = pipeline.sets
     operator = problem.operator
-    is_given, centred = operator.takes_moments, operator.has_own_mean
+    is_given = operator.takes_moments
+    centred = operator.has_own_mean
     if not (
         operator.is_fused
         and not has_kernel_details(settings)
@@ -39,7 +43,8 @@ def as_fused(pipeline: Pipeline) -> FusedWork | None:
         and isinstance(sets, AxisSets)
     ):
         return None
-    block, ddof = min(settings.block or sets.n, sets.n), settings.ddof if centred else 0
+    block = min(settings.block or sets.n, sets.n)
+    ddof = settings.ddof if centred else 0
     recipe = FusedSettings(centred, ddof, block, settings.eps, *pipeline.bounds)
     given = problem.weight, problem.bias, problem.mean, problem.var
     parameters = [each if each is None else sets.split(each) for each in given]
@@ -74,7 +79,9 @@ def _as_columns(
 
     No parameter may vary along the summed axes.
     """
-    first, last, shape = sets.axes[0], sets.axes[-1], sets.split_shape
+    first = sets.axes[0]
+    last = sets.axes[-1]
+    shape = sets.split_shape
     width = math.prod(shape[last + 1 :])
     is_together = math.prod(shape[first : last + 1]) == sets.n
     if not (is_together and width > 1 and sets.n * width >= _FEWEST_IN_MATRIX):
@@ -112,7 +119,8 @@ def _as_planes(
         if any(shape[cut - 1] > 1 for shape in shapes):
             break
         cut -= 1
-    leading, size = values.shape[:cut], math.prod(values.shape[cut:])
+    leading = values.shape[:cut]
+    size = math.prod(values.shape[cut:])
     if size < _LEAST_PLANE:
         return None
     table = np.empty((4, *leading), np.float32)

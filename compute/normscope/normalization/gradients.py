@@ -74,7 +74,9 @@ def gradients(
 @np.errstate(all="ignore")
 def gradients_of(problem: Problem, upstream: Array) -> Gradients:
     """Do what `gradients` does, for arguments that are already checked."""
-    settings, sets, backward = problem.settings, problem.sets, _Backward(problem)
+    settings = problem.settings
+    sets = problem.sets
+    backward = _Backward(problem)
     g = _wide(problem, upstream)
     g = g if g.shape == sets.split_shape else np.broadcast_to(g, sets.split_shape)
     weight, bias = (a if a is None else _wide(problem, a) for a in (problem.weight, problem.bias))
@@ -112,9 +114,12 @@ class _Backward:
     """
 
     def __init__(self, problem: Problem) -> None:
-        self._problem, self._settings, self._sets = problem, problem.settings, problem.sets
+        self._problem = problem
+        self._settings = problem.settings
+        self._sets = problem.sets
         self._n = problem.sets.spread(problem.sets.sizes)
-        x, self._is_cut = problem.values.astype(np.float64, copy=False), None
+        x = problem.values.astype(np.float64, copy=False)
+        self._is_cut = None
         if problem.settings.cutoff:
             self._is_cut = np.abs(x) < np.abs(x).max() * problem.settings.cutoff
             x = np.where(self._is_cut, 0.0, x)
@@ -122,7 +127,8 @@ class _Backward:
         self._lowest: Array | None = None
         self._deviations = self._centred()
         self._divisor = self._find_divisor()
-        self.z, self._is_skipped = self._deviations / self._divisor.value, None
+        self.z = self._deviations / self._divisor.value
+        self._is_skipped = None
         if problem.operator.skips_sets:
             is_constant = self._total(self._deviations**2) <= 0
             self._is_skipped = is_constant | (np.abs(self._total(x)) <= problem.settings.min_sum)
@@ -140,7 +146,8 @@ class _Backward:
         return found if self._is_cut is None else np.where(self._is_cut, 0.0, found)
 
     def _centred(self) -> Array:
-        problem, x = self._problem, self._x
+        problem = self._problem
+        x = self._x
         if problem.mean is not None:
             return x - _wide(problem, problem.mean)
         if not problem.operator.centre:
@@ -153,7 +160,9 @@ class _Backward:
         return above
 
     def _find_divisor(self) -> _Divisor:
-        settings, d, n = self._settings, self._deviations, self._n
+        settings = self._settings
+        d = self._deviations
+        n = self._n
         freedom = np.maximum(n - settings.ddof, 1)
         match settings.operator:
             case "standardize":
@@ -167,7 +176,8 @@ class _Backward:
                 v = _wide(self._problem, self._problem.var)
                 return _Divisor(self._guarded(np.maximum(v, 0) if settings.clamp_variance else v))
             case "min_max":
-                span, floors = self._extreme(np.maximum, d), settings.eps_at == "floor"
+                span = self._extreme(np.maximum, d)
+                floors = settings.eps_at == "floor"
                 slope = self._shares(d == span) * ~(floors & (span <= self._eps))
                 return _Divisor(np.maximum(span, self._eps) if floors else span + self._eps, slope)
             case "contrast":
@@ -181,7 +191,8 @@ class _Backward:
                 assert_never(settings.operator)
 
     def _of_squares(self, count: Array | float) -> _Divisor:
-        d, place = self._deviations, self._settings.eps_at
+        d = self._deviations
+        place = self._settings.eps_at
         v = self._total(d * d) / count
         value = self._guarded(v)
         slope = d / (count * (value if place == "inside" else np.sqrt(v)))

@@ -27,7 +27,8 @@ def kinds_for(layout: Layout, settings: Normalization) -> dict[str, Normalizatio
     instance: tuple[int, ...] = ()
     if layout.has_roles:
         batch = layout.axes_of("NHW") if "N" in layout.roles else ()
-        features, instance = layout.axes_of("CHW"), layout.axes_of("HW")
+        features = layout.axes_of("CHW")
+        instance = layout.axes_of("HW")
     channels = layout.shape[features[0]] if "C" in layout.roles or not layout.has_roles else 1
     groups = next((g for g in (settings.groups, *_USUAL_GROUPS) if _cuts(g, channels)), None)
     fields: dict[str, dict[str, Any]] = {
@@ -53,7 +54,8 @@ def kind_of(layout: Layout, settings: Normalization) -> str | None:
 
 def set_noun(layout: Layout, settings: Normalization) -> str:
     """Return what the values that share a mean are, such as "row" or "channel"."""
-    axes, rank = _axes_of(layout, settings), len(layout.shape)
+    axes = _axes_of(layout, settings)
+    rank = len(layout.shape)
     if settings.groups > 1:
         return "group"
     if not layout.has_roles:

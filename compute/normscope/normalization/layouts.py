@@ -71,7 +71,8 @@ class Layout:
 
     def parameter_axis(self, length: int, per_channel: bool) -> int:
         """Return the axis along which a parameter of this length most likely lies."""
-        last, channel = len(self.shape) - 1, self.roles.find("C")
+        last = len(self.shape) - 1
+        channel = self.roles.find("C")
         usual = (channel, 1, last) if per_channel or self.is_picture else (last, channel, 1)
         fitting = [axis for axis, own in enumerate(self.shape) if own == length]
         return next((axis for axis in (*usual, *fitting) if axis in fitting), last)

@@ -54,13 +54,17 @@ class Pipeline:
     """The steps of one problem on one back end."""
 
     def __init__(self, problem: Problem, backend: Backend) -> None:
-        self.problem, self.backend = problem, backend
-        self.settings, self.formats, self.sets = problem.settings, problem.formats, problem.sets
+        self.problem = problem
+        self.backend = backend
+        self.settings = problem.settings
+        self.formats = problem.formats
+        self.sets = problem.sets
 
     @functools.cached_property
     def loaded(self) -> Array:
         """The input after its scaled format and the cutoff, wherever that leaves it."""
-        x, I = self._quantized("input", self.problem.values), self.formats.input.round
+        x = self._quantized("input", self.problem.values)
+        I = self.formats.input.round
         if self.settings.cutoff == 0:
             return x
         x = self._on_host(x)
@@ -99,7 +103,8 @@ class Pipeline:
     @np.errstate(all="ignore")
     def transform(self, moments: Moments) -> Transform:
         """Return what happens to each value, given the moments."""
-        problem, C = self.problem, _rounder(self.formats.scale)
+        problem = self.problem
+        C = _rounder(self.formats.scale)
         given = problem.operator.takes_moments
         mean, variance = (
             self.sets.split(moment) if given and moment is not None else moment
@@ -124,8 +129,10 @@ class Pipeline:
 
     def finish(self, moments: Moments) -> Normalized:
         """Return the result, given the moments. Its output stays where it was made."""
-        formats, output = self.formats, self._quantized("output", self._applied(moments))
-        shape, given = self.sets.result_shape, self.problem.operator.takes_moments
+        formats = self.formats
+        output = self._quantized("output", self._applied(moments))
+        shape = self.sets.result_shape
+        given = self.problem.operator.takes_moments
 
         def published(moment: Array | None, number_format: Format) -> Array | None:
             if moment is None:
@@ -146,7 +153,9 @@ class Pipeline:
 
     def _applied(self, moments: Moments) -> Array:
         """Return every output. A set's tail takes its steps in the scalar format, if any."""
-        steps, scalar, lanes = self.transform(moments), self.formats.scalar, self.settings.lanes
+        steps = self.transform(moments)
+        scalar = self.formats.scalar
+        lanes = self.settings.lanes
         output = self.backend.transform(self.values, steps)
         if scalar is None or not np.any(self.sets.sizes % lanes):
             return output
@@ -175,7 +184,8 @@ class Pipeline:
         """
         if given is None:
             return None
-        given, C = self.sets.split(given), _rounder(self.formats.scale)
+        given = self.sets.split(given)
+        C = _rounder(self.formats.scale)
         if isinstance(given, np.ndarray):
             return C(C(given) + offset) if offset else C(given)
         formats = replace(self.formats, input=self.formats.scale, output=FP64)
@@ -186,8 +196,12 @@ class Pipeline:
         return np.maximum(v, 0.0) if self.settings.clamp_variance else v
 
     def _moments_of(self, batch: SetBatch) -> Moments:
-        settings, formats, backend, n = self.settings, self.formats, self.backend, batch.n
-        S, V = _rounder(formats.scalar or formats.sum), _rounder(formats.scalar or formats.variance)
+        settings = self.settings
+        formats = self.formats
+        backend = self.backend
+        n = batch.n
+        S = _rounder(formats.scalar or formats.sum)
+        V = _rounder(formats.scalar or formats.variance)
         sets = batch.values, batch.axes, summation_of(settings, formats)
         match settings.operator:
             case "standardize":
@@ -220,9 +234,13 @@ class Pipeline:
 
         `total` is the sum of each set, if already known.
         """
-        settings, formats, backend = self.settings, self.formats, self.backend
-        S, V = _rounder(formats.scalar or formats.sum), _rounder(formats.scalar or formats.variance)
-        Q, ddof = _rounder(formats.square), settings.ddof if n > 1 else 0
+        settings = self.settings
+        formats = self.formats
+        backend = self.backend
+        S = _rounder(formats.scalar or formats.sum)
+        V = _rounder(formats.scalar or formats.variance)
+        Q = _rounder(formats.square)
+        ddof = settings.ddof if n > 1 else 0
 
         def mean() -> Array:
             return S((backend.total(*sets) if total is None else total) / n)
@@ -244,7 +262,8 @@ class Pipeline:
 
     def _factor(self, v: Array | None) -> tuple[Array | None, bool]:
         """Return what each centred value is multiplied by, and whether to divide instead."""
-        settings, C = self.settings, _rounder(self.formats.scale)
+        settings = self.settings
+        C = _rounder(self.formats.scale)
         match settings.operator:
             case "standardize" | "rms" | "running" | "l2":
                 assert v is not None
@@ -265,7 +284,8 @@ class Pipeline:
                 assert_never(settings.operator)
 
     def _factor_with_eps(self, v: Array) -> tuple[Array, bool]:
-        C, E = _rounder(self.formats.scale), _rounder(self.formats.eps)
+        C = _rounder(self.formats.scale)
+        E = _rounder(self.formats.eps)
         e = E(self._eps())
         match self.settings.eps_at:
             case "inside":

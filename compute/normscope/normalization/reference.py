@@ -35,8 +35,11 @@ class _Reduction(NamedTuple):
 @np.errstate(all="ignore")
 def normalize(problem: Problem) -> Normalized:
     """Return what `normscope.normalize` must give, bit for bit."""
-    settings, formats, sets = problem.settings, problem.formats, problem.sets
-    operator, x = problem.operator, _load(problem)
+    settings = problem.settings
+    formats = problem.formats
+    sets = problem.sets
+    operator = problem.operator
+    x = _load(problem)
     if problem.mean is not None and problem.var is not None:
         m = formats.sum.round(problem.mean)
         v = _clamped(formats.variance.round(problem.var), settings)
@@ -45,7 +48,8 @@ def normalize(problem: Problem) -> Normalized:
     else:
         m, v, skipped = _moments_of_sets(problem, x)
         of_each_value = _spread(problem, m), _spread(problem, v), _spread(problem, skipped)
-        m, v = m.reshape(sets.result_shape), v.reshape(sets.result_shape)
+        m = m.reshape(sets.result_shape)
+        v = v.reshape(sets.result_shape)
     z = _affine(problem, x, *of_each_value, formats.scale)
     if formats.scalar:
         z = np.where(_is_in_tail(problem), _affine(problem, x, *of_each_value, formats.scalar), z)
@@ -59,8 +63,10 @@ def normalize(problem: Problem) -> Normalized:
 
 def _affine(problem: Problem, x: Array, m: Array, v: Array, skipped: Array, steps: Format) -> Array:
     """Return the outputs before they are stored. Each step on a value is rounded to `steps`."""
-    settings, formats = problem.settings, problem.formats
-    C, R = formats.scale.round, steps.round
+    settings = problem.settings
+    formats = problem.formats
+    C = formats.scale.round
+    R = steps.round
     weight = None if problem.weight is None else C(C(problem.weight) + settings.weight_offset)
     bias = None if problem.bias is None else C(problem.bias)
     factor, divides = _factor(v, _spread(problem, problem.sets.sizes), settings, formats)
@@ -104,7 +110,8 @@ def _is_in_tail(problem: Problem) -> Array:
 
 
 def _load(problem: Problem) -> Array:
-    I, cutoff = problem.formats.input.round, problem.settings.cutoff
+    I = problem.formats.input.round
+    cutoff = problem.settings.cutoff
     x = I(_quantized(problem, "input", problem.values))
     if cutoff > 0:
         x = np.where(np.abs(x) < I(np.abs(x).max() * I(cutoff)), 0.0, x)
@@ -135,8 +142,10 @@ def _sets_as_rows(problem: Problem, x: Array) -> Iterator[tuple[Array, Array]]:
 
 
 def _moments_of_sets(problem: Problem, x: Array) -> tuple[Array, Array, Array]:
-    settings, formats = problem.settings, problem.formats
-    m, v = np.zeros(problem.sets.shape), np.zeros(problem.sets.shape)
+    settings = problem.settings
+    formats = problem.formats
+    m = np.zeros(problem.sets.shape)
+    v = np.zeros(problem.sets.shape)
     skipped = np.zeros(problem.sets.shape, bool)
     for numbers, rows in _sets_as_rows(problem, x):
         mean, variance = _moments(rows, settings, formats)
@@ -155,8 +164,11 @@ def _kept(values: Array, stored_in: Format | None) -> Array:
 
 
 def _moments(x: Array, settings: Normalization, formats: StageFormats) -> tuple[Array, Array]:
-    S, V = (formats.scalar or formats.sum).round, (formats.scalar or formats.variance).round
-    n, zeros, order = x.shape[1], np.zeros(len(x)), summation_of(settings, formats)
+    S = (formats.scalar or formats.sum).round
+    V = (formats.scalar or formats.variance).round
+    n = x.shape[1]
+    zeros = np.zeros(len(x))
+    order = summation_of(settings, formats)
     match settings.operator:
         case "standardize" | "contrast":
             return _mean_and_variance(x, settings, formats)
@@ -178,8 +190,10 @@ def _moments(x: Array, settings: Normalization, formats: StageFormats) -> tuple[
 def _mean_and_variance(
     x: Array, settings: Normalization, formats: StageFormats
 ) -> tuple[Array, Array]:
-    S, V = (formats.scalar or formats.sum).round, (formats.scalar or formats.variance).round
-    n, order = x.shape[1], summation_of(settings, formats)
+    S = (formats.scalar or formats.sum).round
+    V = (formats.scalar or formats.variance).round
+    n = x.shape[1]
+    order = summation_of(settings, formats)
     ddof = settings.ddof if n > 1 else 0
     match settings.variance:
         case "two_pass":
@@ -230,7 +244,9 @@ def _added(terms: Array, number_format: Format, order: Summation, lanes: int) ->
 def welford(rows: Array, order: Summation) -> Array:
     """Return the count, the mean and the sum of squared deviations of each row."""
     formats = order.formats
-    S, Q, V = formats.sum.round, formats.square.round, formats.variance.round
+    S = formats.sum.round
+    Q = formats.square.round
+    V = formats.variance.round
 
     def take(state: Array, x: Array) -> Array:
         k, m, M = state
@@ -239,8 +255,10 @@ def welford(rows: Array, order: Summation) -> Array:
         return np.stack([k + 1, m, V(M + Q(Q(delta) * Q(x - m)))])
 
     def merge(a: Array, b: Array) -> Array:
-        (k_a, m_a, M_a), (k_b, m_b, M_b) = a, b
-        w, delta = k_b / (k_a + k_b), S(m_b - m_a)
+        k_a, m_a, M_a = a
+        k_b, m_b, M_b = b
+        w = k_b / (k_a + k_b)
+        delta = S(m_b - m_a)
         M = V(V(M_a + M_b) + V(_square(delta, formats) * (k_a * w)))
         return np.stack([k_a + k_b, S(m_a + S(delta * w)), M])
 
@@ -261,7 +279,8 @@ def _reduce(rows: Array, reduction: _Reduction, order: Summation, count: int) ->
         return states[..., 0]
 
     def pieces(terms: Array) -> Array:
-        length, L = terms.shape[-1], count
+        length = terms.shape[-1]
+        L = count
         body = length - length % order.lanes
         lanes = np.zeros((fields, *terms.shape[:-1], L if body else 1))
         for start in range(0, body, L):
@@ -282,7 +301,9 @@ def _factor(
     v: Array, n: Array, settings: Normalization, formats: StageFormats
 ) -> tuple[Array, bool]:
     """Return what each centred value is multiplied by, and whether to divide instead."""
-    C, E, eps = formats.scale.round, formats.eps.round, prescaled_eps(settings)
+    C = formats.scale.round
+    E = formats.eps.round
+    eps = prescaled_eps(settings)
     e = E(eps / np.sqrt(n) if settings.eps_over_root_n else eps)
     match settings.operator:
         case "standardize" | "rms" | "running" | "l2":
@@ -302,7 +323,8 @@ def _factor(
 def _factor_from_root(
     v: Array, e: Array, settings: Normalization, formats: StageFormats
 ) -> tuple[Array, bool]:
-    C, E = formats.scale.round, formats.eps.round
+    C = formats.scale.round
+    E = formats.eps.round
     match settings.eps_at:
         case "inside":
             root = np.sqrt(E(v + e))

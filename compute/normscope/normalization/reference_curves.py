@@ -36,7 +36,8 @@ def exp(x: Array) -> Array:
 
 def erfc(x: Array) -> Array:
     a = np.minimum(np.abs(x), curves.LARGEST_ERFC_ARGUMENT)
-    square, high = a * a, np.floor(a * 2.0**20) / 2.0**20
+    square = a * a
+    high = np.floor(a * 2.0**20) / 2.0**20
     lost = (high * high - square) + (a - high) * (a + high)  # What rounding took from the square.
     scaled = np.polyval(curves.ERFC_SERIES, (a - 4) / (a + 4)) / (1 + 2 * a)
     tail = scaled * (1 - lost) * exp(-square)

@@ -17,7 +17,8 @@ from normscope.normalization.problem import Normalized, Problem
 from normscope.normalization.sets import AxisSets
 from normscope.normalization.settings import Normalization
 
-_FEWEST_FOR_GPU, _FEWEST_CHAINS_FOR_GPU = 1 << 22, 1 << 12
+_FEWEST_FOR_GPU = 1 << 22
+_FEWEST_CHAINS_FOR_GPU = 1 << 12
 
 
 def normalize(
@@ -98,7 +99,8 @@ def suits_gpu(problem: Problem) -> bool:
 
     Either way its sums must keep many threads busy, unless they are short.
     """
-    values, sets = problem.values, problem.sets
+    values = problem.values
+    sets = problem.sets
     is_large = values.size >= _FEWEST_FOR_GPU
     if is_large and _chains(problem) < _FEWEST_CHAINS_FOR_GPU:
         return False
@@ -108,7 +110,8 @@ def suits_gpu(problem: Problem) -> bool:
 
 def _chains(problem: Problem) -> int:
     """Return how many additions can be under way at once: one per lane, block and set."""
-    settings, n = problem.settings, int(problem.sets.sizes.max())
+    settings = problem.settings
+    n = int(problem.sets.sizes.max())
     if not problem.operator.has_sums:
         return problem.values.size
     block = min(settings.block or n, n)
@@ -138,12 +141,15 @@ def downloaded(result: Normalized, backend: Backend) -> Normalized:
 
 
 def _fused(pipeline: Pipeline) -> Normalized | None:
-    backend, problem, sets = pipeline.backend, pipeline.problem, pipeline.sets
+    backend = pipeline.backend
+    problem = pipeline.problem
+    sets = pipeline.sets
     if not ((work := as_fused(pipeline)) and (arrays := backend.fused(work))):
         return None
     if problem.mean is not None and problem.var is not None:
         with np.errstate(over="ignore"):
-            mean, variance = problem.mean.astype(np.float32), problem.var.astype(np.float32)
+            mean = problem.mean.astype(np.float32)
+            variance = problem.var.astype(np.float32)
     else:
         mean, variance = (moment.reshape(sets.result_shape) for moment in arrays[1:])
     skipped = np.zeros(sets.result_shape, bool)

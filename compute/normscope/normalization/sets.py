@@ -36,7 +36,8 @@ class AxisSets:
 
     def __init__(self, shape: tuple[int, ...], axes: tuple[int, ...], groups: int) -> None:
         axes = _positive_axes(axes, shape)
-        self._cut, self._groups = axes[0], groups
+        self._cut = axes[0]
+        self._groups = groups
         if shape[self._cut] % groups:
             raise SettingsError(
                 f"groups: {groups} does not divide axis {self._cut}, "
@@ -64,7 +65,8 @@ class AxisSets:
 
     def in_tensor(self, per_set: Array) -> Array:
         """Give each value the entry of its set, in an array that broadcasts against the tensor."""
-        entries, repeats = per_set.reshape(self.result_shape), self.split_shape[self._cut + 1]
+        entries = per_set.reshape(self.result_shape)
+        repeats = self.split_shape[self._cut + 1]
         return entries.repeat(repeats, self._cut) if self._groups > 1 else entries
 
     def split_index(self, index: tuple[Array, ...]) -> tuple[Array, ...]:

@@ -13,7 +13,8 @@ from normscope.normalization.pipeline import activation_bounds
 from normscope.normalization.settings import Normalization
 
 _EXACT = StageFormats(*[FP64] * 7)
-_TANH_GAIN, _TANH_CUBE = math.sqrt(2 / math.pi), 0.044715
+_TANH_GAIN = math.sqrt(2 / math.pi)
+_TANH_CUBE = 0.044715
 
 
 def activated(y: Array, settings: Normalization) -> Array:

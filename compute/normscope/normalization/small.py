@@ -114,11 +114,13 @@ def small_plan(
 
     Other settings and formats may take the place of the problem's own.
     """
-    sets, given = problem.sets, (problem.weight, problem.bias)
+    sets = problem.sets
+    given = problem.weight, problem.bias
     if problem.values.size > MOST_VALUES or not isinstance(sets, AxisSets):
         return None
     weight, bias = (None if each is None else each.shape for each in given)
-    settings, formats = settings or problem.settings, formats or problem.formats
+    settings = settings or problem.settings
+    formats = formats or problem.formats
     return _plan(cpu_backend(), sets, settings, formats, weight, bias)
 
 
@@ -174,7 +176,8 @@ def _plan(
 
 @functools.lru_cache(64)
 def _workspace(sets: AxisSets, _thread: int) -> _Workspace:
-    shape, count = sets.split_shape, math.prod(sets.shape)
+    shape = sets.split_shape
+    count = math.prod(sets.shape)
     order = [*sets.axes, *(axis for axis in range(len(shape)) if axis not in sets.axes)]
     rows = np.zeros((len(SmallRow), sets.n * count + SMALL_ROOM))
     of_values = (

@@ -34,11 +34,14 @@ def with_faults(
     cells = picture.cells
     if cells is None or picture.is_vector or (broken is None and _is_finite(cells)):
         return picture
-    is_nan, is_infinite = _in_any_channel(np.isnan(cells)), _in_any_channel(np.isinf(cells))
+    is_nan = _in_any_channel(np.isnan(cells))
+    is_infinite = _in_any_channel(np.isinf(cells))
     faults: dict[Fault, Array] = {"nan": is_nan, "inf": is_infinite & ~is_nan}
     if broken is not None:
         faults["lost"] = broken & ~_in_any_channel(cells != 0)
-    rgba, areas, singles = picture.rgba.copy(), [], is_nan | is_infinite
+    rgba = picture.rgba.copy()
+    areas = []
+    singles = is_nan | is_infinite
     for fault, flags in faults.items():
         if large := _large_part(flags, picture.viewport):
             hatched, (x, y) = large

@@ -7,7 +7,8 @@ from normscope.pictures.viewport import Viewport
 from normscope.superpixels.images.cuts import Cut
 from normscope.superpixels.methods.statistics import SuperpixelStatistics
 
-_MOST_ELLIPSES, _CORNERS = 3000, 20
+_MOST_ELLIPSES = 3000
+_CORNERS = 20
 ELLIPSE_DEVIATIONS = 2
 _MIDDLE_GREY = 140
 
@@ -27,7 +28,8 @@ def stretched(cells: Array, viewport: Viewport) -> Array:
 
 def tint(rgba: Array, where: Array, color: tuple[int, ...] | Array, opacity: float) -> None:
     """Blend a colour into some pixels, in place. An array has a colour for each of those pixels."""
-    pixels, chosen = rgba.reshape(-1, 4), np.flatnonzero(where)
+    pixels = rgba.reshape(-1, 4)
+    chosen = np.flatnonzero(where)
     blended = (
         pixels.take(chosen, axis=0) * np.float32(1 - opacity)
         + np.asarray(color, np.float32) * opacity
@@ -42,7 +44,8 @@ def fill(rgba: Array, where: Array, color: tuple[int, ...]) -> None:
 
 def contrast(rgba: Array, where: Array, opacity: float) -> None:
     """Lighten some pixels where the picture is dark and darken them where it is light, in place."""
-    pixels, chosen = rgba.reshape(-1, 4), np.flatnonzero(where)
+    pixels = rgba.reshape(-1, 4)
+    chosen = np.flatnonzero(where)
     colors = pixels.view(np.uint32).take(chosen)[:, None].view(np.uint8)
     red, green, blue = colors[:, :3].T.astype(np.uint16)
     is_dark = 3 * red + 6 * green + blue < 10 * _MIDDLE_GREY

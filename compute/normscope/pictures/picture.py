@@ -64,7 +64,8 @@ class Picture:
         if self.cells is None:
             return False
         height, width = _ROOM_FOR_NUMBERS
-        down, across = self.viewport.magnification(0), self.viewport.magnification(1)
+        down = self.viewport.magnification(0)
+        across = self.viewport.magnification(1)
         return down >= height * self.cells.shape[2] and across >= width
 
 
@@ -117,7 +118,8 @@ def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array
     rows, columns = flags.any(axis=(1, 2)), flags.any(axis=(0, 2))
 
     def in_cells(line: Array | np.bool_, axis: int) -> Array:
-        edges, line = viewport.edges(axis), np.broadcast_to(line, viewport.shape[axis])
+        edges = viewport.edges(axis)
+        line = np.broadcast_to(line, viewport.shape[axis])
         return np.logical_or.reduceat(line[: edges[-1]], edges[:-1])
 
     only_columns = rows.all() and not columns.all()
@@ -129,7 +131,8 @@ def broken_marks(broken: Array, viewport: Viewport) -> tuple[Array | None, Array
 
 def grid_lines(shape: tuple[int, int], cell: tuple[int, int]) -> Array:
     """Return a path along the borders between the cells of a grid."""
-    (height, width), lift = shape, (np.nan, np.nan)
+    height, width = shape
+    lift = np.nan, np.nan
     across = [((0, y), (width, y), lift) for y in range(0, height + 1, cell[0])]
     down = [((x, 0), (x, height), lift) for x in range(0, width + 1, cell[1])]
     return np.reshape(across + down, (-1, 2))

@@ -36,7 +36,8 @@ class Plane:
         patches: bool = False,
     ) -> "Plane":
         """Return the plane that is asked for, as far as it fits, or else the usual one."""
-        shape, rank = layout.shape, len(layout.shape)
+        shape = layout.shape
+        rank = len(layout.shape)
         if len(index) != rank:
             index = (0,) * rank
         index = tuple(min(max(i, 0), length - 1) for i, length in zip(index, shape, strict=True))
@@ -76,7 +77,8 @@ class Plane:
 
     def index_at(self, x: int, y: int) -> tuple[int, ...]:
         """Return the tensor's index at a place in the plane."""
-        (down, line), (across, place) = divmod(y, self.cell[0]), divmod(x, self.cell[1])
+        down, line = divmod(y, self.cell[0])
+        across, place = divmod(x, self.cell[1])
         at = {self.rows: down * self._grid[1] + across, self.columns: line * self.cell[1] + place}
         return tuple(at.get(axis, i) for axis, i in enumerate(self.index))
 

@@ -40,13 +40,15 @@ class Viewport:
             scale = max((right - left) / pixels[1], aspect * (bottom - top) / pixels[0]) / 2
             x, y = (left + right) / 2, (top + bottom) / 2
             left, right = x - scale * pixels[1], x + scale * pixels[1]
-            top, bottom = y - scale * pixels[0] / aspect, y + scale * pixels[0] / aspect
+            top = y - scale * pixels[0] / aspect
+            bottom = y + scale * pixels[0] / aspect
         return cls(shape, (left, top, right, bottom), pixels)
 
     @property
     def box(self) -> tuple[int, int, int, int]:
         """The whole values that are visible; at least one."""
-        (top, bottom), (left, right) = self._span(0), self._span(1)
+        top, bottom = self._span(0)
+        left, right = self._span(1)
         return left, top, right, bottom
 
     def magnification(self, axis: int) -> float:
@@ -61,7 +63,8 @@ class Viewport:
 
     def samples(self, axis: int) -> Array:
         """Return the value at the centre of each screen pixel that the box covers."""
-        (first, last), count = self._span(axis), self._pixel_count(axis)
+        first, last = self._span(axis)
+        count = self._pixel_count(axis)
         return first + (2 * np.arange(count) + 1) * (last - first) // (2 * count)
 
     def _span(self, axis: int) -> tuple[int, int]:

@@ -6,7 +6,8 @@ from typing import Literal
 from normscope.ranges import ValueRange
 from normscope.settings import CheckedSettings, listing_fields, setting
 
-SMALLEST_SIDE, LARGEST_SIDE = 3.0, 10_000.0
+SMALLEST_SIDE = 3.0
+LARGEST_SIDE = 10_000.0
 
 
 def _is_bass(settings: "Superpixels") -> bool:

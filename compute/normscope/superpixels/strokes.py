@@ -11,7 +11,8 @@ from normscope.arrays import describe_shape
 from normscope.errors import InputError
 from normscope.formats import Array
 
-NO_CLASS, MOST_CLASSES = 0, 255
+NO_CLASS = 0
+MOST_CLASSES = 255
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ from normscope.training.settings import WIDTH
 Mode = Literal["learning", "evaluation", "training"]
 """How a layer runs. Only "learning" keeps anything; "training" is a test without `eval()`."""
 
-BATCH_AXIS, UNIT_AXIS = -2, -1
+BATCH_AXIS = -2
+UNIT_AXIS = -1
 _FORGETTING = 0.1
 """The share that a batch has in the running statistics, as in PyTorch."""
 
@@ -55,12 +56,14 @@ class Dense:
     def forward(self, x: Array, mode: Mode) -> Array:
         y = x @ self.parameters["matrix"] + self.parameters["offset"]
         if mode == "learning":
-            self._input, self.output = x, y
+            self._input = x
+            self.output = y
         return y
 
     def backward(self, g: Array) -> Array:
         if self._stored_in:
-            before, g = np.count_nonzero(g), round_values(g, self._stored_in)
+            before = np.count_nonzero(g)
+            g = round_values(g, self._stored_in)
             self.lost = float(1 - np.count_nonzero(g) / before) if before else 1.0
         self.of_output = g
         self.gradients = {"matrix": self._input.T @ g, "offset": g.sum(axis=0)}
@@ -97,7 +100,8 @@ class Norm:
     result: Normalized
 
     def __init__(self, settings: Normalization) -> None:
-        self.settings, self._as_evaluated = settings, replace(settings, operator="running")
+        self.settings = settings
+        self._as_evaluated = replace(settings, operator="running")
         self.parameters = {"weight": np.ones(WIDTH)}
         if OPERATORS[settings.operator].has_mean:
             self.parameters["bias"] = np.zeros(WIDTH)
@@ -115,7 +119,8 @@ class Norm:
         rounded = x.astype(np.float32) if is_tested_in_fp32 else x
         result = normalize(rounded, settings, **self.parameters, **given, backend="cpu")
         if mode == "learning":
-            self.input, self.result = x, result
+            self.input = x
+            self.result = result
         return result.output.astype(np.float64, copy=False)
 
     def backward(self, g: Array) -> Array:
@@ -130,7 +135,9 @@ class Norm:
     def remember_batch(self) -> None:
         """Take the last batch into the running statistics, if the layer keeps any."""
         if self.running:
-            mean, variance, size = self.result.mean, self.result.variance, len(self.input)
+            mean = self.result.mean
+            variance = self.result.variance
+            size = len(self.input)
             assert mean is not None
             assert variance is not None
             self.running["mean"] += _FORGETTING * (mean[0] - self.running["mean"])
@@ -150,7 +157,9 @@ class Block:
     def __init__(
         self, branch: list[Layer], *, is_residual: bool = False, after: Layer | None = None
     ) -> None:
-        self._branch, self._is_residual, self._after = branch, is_residual, after
+        self._branch = branch
+        self._is_residual = is_residual
+        self._after = after
         self.layers = [*branch, after] if after else branch
         self.dense = next(each for each in self.layers if isinstance(each, Dense))
         self.norm = next((each for each in self.layers if isinstance(each, Norm)), None)

@@ -81,7 +81,8 @@ class Classifier:
     """
 
     def __init__(self, design: Design, settings: TrainingSettings, first: list[Weights]) -> None:
-        self.design, self._settings = design, settings
+        self.design = design
+        self._settings = settings
         self.normalization = Normalization(
             operator=design.operator or "standardize",
             axes=(design.axis,),
@@ -100,13 +101,16 @@ class Classifier:
             last_norm = self._norms() if design.place == "before" else []
             self.blocks = [Block([inner[0]]), *self.hidden, Block([*last_norm, head])]
         self._layers = [layer for block in self.blocks for layer in block.layers]
-        self._parameters, self._optimizer = _in_one_array(self._layers), Optimizer(settings)
-        self._gradient, self.has_overflowed = np.zeros(1), False
+        self._parameters = _in_one_array(self._layers)
+        self._optimizer = Optimizer(settings)
+        self._gradient = np.zeros(1)
+        self.has_overflowed = False
 
     @np.errstate(all="ignore")
     def examine(self, batch: Points) -> float:
         """Run a batch forwards and backwards, and return its mean cross-entropy."""
-        logits, classes = self.logits(batch.places, "learning"), batch.classes
+        logits = self.logits(batch.places, "learning")
+        classes = batch.classes
         g = ((1 / (1 + np.exp(-logits)) - classes) * (self._loss_scale / len(classes)))[:, None]
         for block in reversed(self.blocks):
             g = block.backward(g)
@@ -120,8 +124,9 @@ class Classifier:
         """Take a step by the batch that was last examined."""
         if not self.has_overflowed:
             self._parameters -= self._optimizer.step_for(self._gradient)
-        for norm in filter(None, (block.norm for block in self.blocks)):
-            norm.remember_batch()
+        for block in self.blocks:
+            if block.norm:
+                block.norm.remember_batch()
 
     @np.errstate(all="ignore")
     def logits(self, places: Array, mode: Mode = "evaluation") -> Array:

@@ -5,7 +5,8 @@ import numpy as np
 from normscope.formats import Array
 from normscope.training.settings import MOMENTUM, TrainingSettings
 
-_SQUARES_KEPT, _ADAM_EPSILON = 0.999, 1e-8
+_SQUARES_KEPT = 0.999
+_ADAM_EPSILON = 1e-8
 
 
 class Optimizer:
@@ -18,7 +19,8 @@ class Optimizer:
 
     def step_for(self, gradient: Array) -> Array:
         """Return what to subtract from the parameters."""
-        settings, self._steps = self._settings, self._steps + 1
+        settings = self._settings
+        self._steps = self._steps + 1
         rate = settings.learning_rate * min(1, self._steps / (settings.warm_up or 1))
         if settings.optimizer == "momentum":
             self._average = MOMENTUM * self._average + gradient

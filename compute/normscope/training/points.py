@@ -9,7 +9,8 @@ from normscope.training.settings import TrainingSettings
 
 REACH = 2.4
 """The points lie within this distance of the origin, along both axes."""
-_TURNS, _NOISE = 1.5, 0.06
+_TURNS = 1.5
+_NOISE = 0.06
 
 
 class Points(NamedTuple):

@@ -65,11 +65,13 @@ class TrainingRun:
     """All networks as they learn. `batch` is the next one."""
 
     def __init__(self, settings: TrainingSettings) -> None:
-        self.settings, self.steps = settings, 0
+        self.settings = settings
+        self.steps = 0
         of_points, of_weights, self._of_batches = np.random.default_rng(settings.seed).spawn(3)
         self._points = draw_points(settings, _TO_LEARN, of_points)
         self._unseen = draw_points(settings, TEST_POINTS, of_points)
-        first, self.batch = first_weights(settings, of_weights), self._draw_batch()
+        first = first_weights(settings, of_weights)
+        self.batch = self._draw_batch()
         self.learners = [
             Learner(Classifier(design, settings, first), self.batch)
             for design in DESIGNS[settings.network]

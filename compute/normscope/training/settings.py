@@ -7,7 +7,10 @@ from normscope.normalization.precision import Precision
 from normscope.normalization.settings import Normalization
 from normscope.settings import CheckedSettings, setting, settings_of
 
-WIDTH, MOMENTUM, MOST_STEPS, TEST_POINTS = 32, 0.9, 5000, 400
+WIDTH = 32
+MOMENTUM = 0.9
+MOST_STEPS = 5000
+TEST_POINTS = 400
 _OF_LAYERS = settings_of(Normalization)
 
 

@@ -103,7 +103,8 @@ def _bass() -> None:
 
 
 def _merge_in_all_ways(shape: tuple[int, ...]) -> None:
-    image, settings = np.zeros(shape, np.uint8), Superpixels(method="merge", count=2, halving=True)
+    image = np.zeros(shape, np.uint8)
+    settings = Superpixels(method="merge", count=2, halving=True)
     for mask in None, np.indices(shape)[0] > 0:
         segment(image, settings, mask=mask, channel_axis=None)
 

@@ -21,7 +21,8 @@ from normscope.normalization.problem import Problem
 from normscope.normalization.reference_curves import curved
 from normscope.superpixels.methods.reference import ReferenceSegmenter
 
-MOST_VALUES, _MOST_TURNS = 1 << 21, 256
+MOST_VALUES = 1 << 21
+_MOST_TURNS = 256
 
 
 def is_quick(problem: Problem) -> bool:
@@ -29,7 +30,8 @@ def is_quick(problem: Problem) -> bool:
 
     Each turn of the lanes is a call of NumPy.
     """
-    settings, n = problem.settings, int(problem.sets.sizes.max())
+    settings = problem.settings
+    n = int(problem.sets.sizes.max())
     block = min(settings.block or n, n)
     turns = block // settings.lanes + min(block, settings.lanes)
     return problem.values.size <= MOST_VALUES and turns <= _MOST_TURNS
@@ -41,7 +43,8 @@ class NumpyBackend:
     Outputs have the kernels' bits; what has no twin goes to its kernel.
     """
 
-    name, hardware = "cpu", "NumPy"
+    name = "cpu"
+    hardware = "NumPy"
     upload = download = staticmethod(np.asarray)
     segmenter = staticmethod(ReferenceSegmenter)
 
@@ -163,7 +166,8 @@ def _normalized(values: Array, steps: Transform) -> Array:
     def of_set(operand: Array) -> Array:
         return operand if steps.lookup is None or operand.size == 1 else operand.take(steps.lookup)
 
-    scaled, stored = steps.formats.scale.round, steps.formats.output.round
+    scaled = steps.formats.scale.round
+    stored = steps.formats.output.round
     z = x = steps.formats.input.round(values)
     if steps.folding:
         assert steps.centre is not None

@@ -12,7 +12,8 @@ def normscope(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(line):
-        status, printed = main(shlex.split(line)), capsys.readouterr()
+        status = main(shlex.split(line))
+        printed = capsys.readouterr()
         return SimpleNamespace(status=status, out=printed.out, err=printed.err)
 
     return run

@@ -105,7 +105,9 @@ def test_masks_lie_on_their_scan_and_their_map(normscope):
     write_nifti("scan.nii.gz", ct().T)
     shutil.copy(SAMPLES["bahamas"].path, "map.tif")
     with rasterio.open("map.tif") as file:
-        place, crs, land = file.transform, file.crs, file.read(1) > 60
+        place = file.transform
+        crs = file.crs
+        land = file.read(1) > 60
     save({"scan.nii.gz": ball().T, "map.tif": land})
     assert "Volumes have only masks" in normscope("export s.json -o out").out
     scan = pytest.importorskip("nibabel").load("out/masks/scan.nii.gz")

@@ -189,7 +189,8 @@ def test_threads_probe_for_a_gpu_once_and_leave_the_process_as_it_was(monkeypatc
 def test_giving_up_a_run_cancels_the_images_in_progress():
     Image.fromarray(np.tile(photograph(), (3, 3, 1))).save("in/large.png")
     ns.set_threads(2)
-    endless, before = ns.Superpixels(rounds=10_000), set(threading.enumerate())
+    endless = ns.Superpixels(rounds=10_000)
+    before = set(threading.enumerate())
     outcomes = ns.segment_files(["in/large.png", "in/gone.png"], "out", endless, lazy=True)
     assert "no such file" in next(outcomes).error
     outcomes.close()

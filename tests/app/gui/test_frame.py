@@ -47,7 +47,8 @@ def test_the_first_move_breaks_only_some_rows_and_says_why(start):
     assert not user.find("undo").isEnabled()
     user.click("welcome_action")
     assert user.reads("verdict").startswith("28 of 48 rows are wrong")
-    is_nan, is_zero = np.isnan(user.output).all(1), (user.output == 0).all(1)
+    is_nan = np.isnan(user.output).all(1)
+    is_zero = (user.output == 0).all(1)
     words = {area.words for area in user.frame.pictures[1].areas}
     assert words == {f"{is_nan.sum()} rows are NaN", f"{is_zero.sum()} rows became 0"}
     assert user.find("brief_stages").trace.failure == ("variance", "overflow")

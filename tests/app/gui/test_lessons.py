@@ -37,7 +37,8 @@ def tile_means(step, kind):
 
 def sizes_by_detail(step):
     """How busy the photograph is within the flagged superpixels, against the whole."""
-    segments, flags = step.shown.segments, step.shown.split if step.split else step.shown.merged
+    segments = step.shown.segments
+    flags = step.shown.split if step.split else step.shown.merged
     gradient = np.hypot(*np.gradient(step.frame.photo.srgb.mean(-1)))
     return gradient[flags[segments.labels]].mean() / gradient.mean()
 
@@ -247,7 +248,8 @@ CLAIMS = {
 
 def edges_on_borders_over_others(s):
     truth = ns.load(SAMPLES["textures"].path, "truth")
-    chances, is_border = s.frame.photo.guidance.maps[:, :-1, CHANCES], np.diff(truth) != 0
+    chances = s.frame.photo.guidance.maps[:, :-1, CHANCES]
+    is_border = np.diff(truth) != 0
     return chances[is_border].mean() / chances[~is_border].mean()
 
 
@@ -404,7 +406,8 @@ def fill_row(user, *numbers):
 
 
 def observed(user):
-    frame, figures = user.frame, user.window.lessons.figures
+    frame = user.frame
+    figures = user.window.lessons.figures
     if user.state.lab == "model":
         return SimpleNamespace(**figures, scan=frame.scan)
     if user.state.lab == "training":
@@ -460,7 +463,9 @@ def check_fit(user):
 
 
 def do_the_task(user, place, step):
-    first, text, (act, outcome) = observed(user), said(user), TASKS[place]
+    first = observed(user)
+    text = said(user)
+    act, outcome = TASKS[place]
     for wrong in WRONG_ANSWERS[place] if "goal" in step else ():
         begun = user.state
         wrong(user)
@@ -479,14 +484,17 @@ def do_the_task(user, place, step):
 
 @pytest.mark.parametrize("name", built_in_lessons())
 def test_a_student_sees_what_each_step_says_and_gets_full_marks(start, name, capsys):
-    user, before, lesson = start("--lesson", name), None, built_in_lessons()[name]
+    user = start("--lesson", name)
+    before = None
+    lesson = built_in_lessons()[name]
     assert lesson.exercises
     assert sum("predict" in step for step in lesson.steps) == 1
     for number, (step, claim) in enumerate(zip(lesson.steps, CLAIMS[name], strict=True), 1):
         assert user.window.lab.page.isVisible() != ("predict" in step)
         if "predict" in step:
             user.click(f"choice_{step['right']}")
-        now, text = observed(user), said(user)
+        now = observed(user)
+        text = said(user)
         assert claim(now, before), text
         assert "…" not in text
         assert user.reads("lesson_title") == step["title"]

@@ -29,7 +29,9 @@ def worker(qapp):
 
 
 def test_a_running_step_is_delivered_and_only_the_newest_job_follows(worker, qtbot):
-    started, release, heard = threading.Event(), threading.Event(), []
+    started = threading.Event()
+    release = threading.Event()
+    heard = []
 
     def slow():
         started.set()
@@ -50,7 +52,8 @@ def test_a_running_step_is_delivered_and_only_the_newest_job_follows(worker, qtb
 
 
 def test_cancelling_stops_a_job_and_discards_its_results(worker, qtbot):
-    started, heard = threading.Event(), []
+    started = threading.Event()
+    heard = []
 
     def endless():
         yield "stale"

@@ -66,7 +66,9 @@ def in_a_folder(start):
 
 
 def test_a_folder_keeps_its_reading_and_its_place_while_a_scan_is_open(in_a_folder):
-    user, means, before = in_a_folder, in_a_folder.reads("set_means"), in_a_folder.state
+    user = in_a_folder
+    means = in_a_folder.reads("set_means")
+    before = in_a_folder.state
     write_nifti("scan.nii", ct().T)
     user.open("scan.nii")
     assert user.reads("set_means") == means
@@ -79,7 +81,9 @@ def test_a_folder_keeps_its_reading_and_its_place_while_a_scan_is_open(in_a_fold
 
 
 def test_a_folder_is_as_it_was_after_a_model_and_one_of_its_layers(in_a_folder):
-    user, means, labels = in_a_folder, in_a_folder.reads("set_means"), in_a_folder.frame.shown
+    user = in_a_folder
+    means = in_a_folder.reads("set_means")
+    labels = in_a_folder.frame.shown
     user.open(saved(Path("a.onnx")))
     user.click_row("layers", user.column("layers", "Layer")[0])
     user.click("superpixels_lab")

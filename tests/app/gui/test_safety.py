@@ -63,7 +63,8 @@ def test_a_tuning_verdict_does_not_outlive_its_data_set(start):
 def test_clicked_layers_leave_no_files_but_a_saved_session_keeps_its_own(start):
     user = start("--lab", "model")
     user.click_row("layers", "transformer.ln_f")
-    clicked, expected = user.state.source.file, user.output
+    clicked = user.state.source.file
+    expected = user.output
     user.press("Ctrl+S")
     user.answer("s.json")
     user.window.close()
@@ -84,7 +85,8 @@ def test_a_session_names_its_files_from_its_own_folder(start):
 def test_escape_stops_an_export_of_scores(start, monkeypatch):
     write_mosaics()
     user = start("images", "--lab", "superpixels")
-    stopped, finish_step = threading.Event(), Worker._finish_step
+    stopped = threading.Event()
+    finish_step = Worker._finish_step
 
     def finish_and_wait(worker, job, result):
         finish_step(worker, job, result)

@@ -95,7 +95,8 @@ def test_a_stroke_outlives_a_window_that_is_killed(tmp_path):
             command, env=environment, stdout=subprocess.PIPE, text=True
         ) as window:
             try:
-                seen, deadline = window.stdout.readline().split(), time.monotonic() + 60
+                seen = window.stdout.readline().split()
+                deadline = time.monotonic() + 60
                 while (
                     not kept_in(tmp_path / "home/normscope/unsaved") and time.monotonic() < deadline
                 ):

@@ -128,6 +128,7 @@ def test_the_help_lists_the_shortcuts_and_the_credits(start):
     user = start()
     user.menu("Shortcuts")
     user.menu("About normscope")
-    shortcuts, about = user.window.findChild(QTextBrowser).toPlainText(), user.reads("about")
+    shortcuts = user.window.findChild(QTextBrowser).toPlainText()
+    about = user.reads("about")
     assert re.search(r"Pin result\s+Ctrl\+P", shortcuts)
     assert "Uziel" in about

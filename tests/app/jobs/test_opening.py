@@ -16,7 +16,8 @@ def test_an_edit_made_while_a_file_is_read_is_kept(tmp_path):
             return super().contents(source)
 
     np.save(tmp_path / "x.npy", np.ones((2, 3)))
-    context, source = JobContext(EditedMeanwhile(), None, State()), Source.at(tmp_path / "x.npy")
+    context = JobContext(EditedMeanwhile(), None, State())
+    source = Source.at(tmp_path / "x.npy")
     (change,) = open_file("input", source).steps(context)
     assert (change.state.source, change.state.settings.normalization.eps) == (source, 0.25)
 

@@ -189,7 +189,8 @@ def test_a_photograph_in_fp32_raises_no_alarm():
 )
 def test_real_transformers_overflow_and_keep_their_fp16_ends(shared, file, fields, broken):
     path = shared / f"activations/{file}.safetensors"
-    x, weight = ns.load(path, "input"), ns.load(path, "weight")
+    x = ns.load(path, "input")
+    weight = ns.load(path, "weight")
     assert ns.diagnose(x, ns.Normalization(**fields), weight=weight).first_failure is None
     report = ns.diagnose(x, replace(FP16, **fields), weight=weight)
     assert (report.first_failure.cause, report.broken) == ("overflow", broken)
@@ -262,10 +263,8 @@ def test_an_input_that_overflows_does_not_hide_behind_a_square():
 
 
 def test_the_gravest_failure_may_be_given_nan_but_not_a_zero_divisor():
-    x, settings = (
-        np.array([[5.0, 5], [-300, 300], [np.nan, 1]]),
-        ns.Normalization(precision="fp16", eps=0),
-    )
+    x = np.array([[5.0, 5], [-300, 300], [np.nan, 1]])
+    settings = ns.Normalization(precision="fp16", eps=0)
     assert ns.diagnose(x, settings).gravest.cause == "non_finite"
     assert ns.diagnose(x[:2], settings).gravest.stage == "square"
     assert ns.diagnose(x[1::-1], settings).gravest.stage == "square"

@@ -26,11 +26,10 @@ def uneven(rng, shape, axes):
 @pytest.mark.parametrize("seed", range(24))
 def test_a_random_recipe_is_found(seed):
     rng = np.random.default_rng(seed)
-    (shape, axes), eps_at = pick(rng, LAYOUTS), pick(rng, ["inside", "outside", "floor"])
-    operator, name = (
-        pick(rng, ["standardize", "standardize", "rms"]),
-        pick(rng, ["fp64", "fp32", "fp16", "bf16"]),
-    )
+    shape, axes = pick(rng, LAYOUTS)
+    eps_at = pick(rng, ["inside", "outside", "floor"])
+    operator = pick(rng, ["standardize", "standardize", "rms"])
+    name = pick(rng, ["fp64", "fp32", "fp16", "bf16"])
     made = ns.Normalization(
         operator=operator,
         axes=axes,
@@ -53,7 +52,9 @@ def test_a_random_recipe_is_found(seed):
 
 def test_an_unusual_epsilon_is_estimated_through_weight_and_bias():
     rng = np.random.default_rng(0)
-    x, weight, bias = uneven(rng, (40, 64), (1,)), rng.normal(1, 0.3, 64), rng.normal(size=64)
+    x = uneven(rng, (40, 64), (1,))
+    weight = rng.normal(1, 0.3, 64)
+    bias = rng.normal(size=64)
     y = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + np.float32(3.7e-4))
     best = ns.explain(x, (y * weight + bias).astype(np.float32), weight=weight, bias=bias)[0]
     assert best.settings.eps == pytest.approx(3.7e-4, rel=1e-3)
@@ -62,11 +63,9 @@ def test_an_unusual_epsilon_is_estimated_through_weight_and_bias():
 
 def test_given_moments_leave_only_epsilon_to_find():
     rng = np.random.default_rng(0)
-    x, mean, var = (
-        rng.normal(size=(4, 6, 30)),
-        rng.normal(size=(6, 1)),
-        np.geomspace(1e-3, 1, 6)[:, None],
-    )
+    x = rng.normal(size=(4, 6, 30))
+    mean = rng.normal(size=(6, 1))
+    var = np.geomspace(1e-3, 1, 6)[:, None]
     best = ns.explain(x, (x - mean) / np.sqrt(var + 2e-3), mean=mean, var=var)[0].settings
     assert (best.operator, best.eps, best.eps_at) == ("running", 2e-3, "inside")
 

@@ -11,7 +11,9 @@ import pytest
 import normscope as ns
 
 DTYPES = {"fp32": np.float32, "fp16": np.float16, "bf16": ml_dtypes.bfloat16}
-ROWS, N, EPS = 20, 100, 3e-4
+ROWS = 20
+N = 100
+EPS = 3e-4
 
 
 @pytest.fixture(params=DTYPES)
@@ -33,7 +35,8 @@ class Device:
         return np.asarray(values).astype(DTYPES[self.name]).astype(np.float32)
 
     def by_moments_of(self, counted):
-        mean, variance = counted.mean(1, keepdims=True), counted.var(1, keepdims=True)
+        mean = counted.mean(1, keepdims=True)
+        variance = counted.var(1, keepdims=True)
         return (self.x - mean) / np.sqrt(variance + np.float32(EPS))
 
     def explain(self, y, **given):
@@ -101,7 +104,9 @@ def test_moments_that_count_padding_or_miss_a_tail(device, counted):
 
 def test_sets_that_are_unwritten_or_not_finite(device):
     y = device.z.copy()
-    y[-2:], y[3, 7], y[8, 50:] = 0, np.inf, 0
+    y[-2:] = 0
+    y[3, 7] = np.inf
+    y[8, 50:] = 0
     best = device.best(y)
     assert (best.misfits, best.error < 0.02) == ((3, 8, ROWS - 2, ROWS - 1), True)
 

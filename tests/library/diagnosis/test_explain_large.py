@@ -40,9 +40,11 @@ def test_a_weight_is_estimated_from_all_parts():
 def test_the_kernel_that_screens_the_sets_changes_no_verdict(dtype, name):
     x, y, given = layer(400, dtype)
     y[:300, 3] += np.geomspace(1e-8, 3, 300)
-    y[300:303, 0], x[303, 0] = (np.nan, np.inf, -np.inf), np.inf
+    y[300:303, 0] = np.nan, np.inf, -np.inf
+    x[303, 0] = np.inf
     settings = ns.Normalization(precision=ns.Precision(input=name, output=name))
-    seen, rows = observe(Problem.of(x, settings, **given), y), Structure((1,))
+    seen = observe(Problem.of(x, settings, **given), y)
+    rows = Structure((1,))
     slow = residuals(seen.rows(rows.places(x.shape, np.arange(400))), settings)
     assert 0 < slow.far_off.sum() < slow.misfit.sum() < 300
     for name, entries in vars(residuals_of_all(seen, rows, settings)).items():

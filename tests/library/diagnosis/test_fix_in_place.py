@@ -74,7 +74,8 @@ def test_any_fix_in_place_changes_no_format_and_mends(seed):
 def test_real_transformers_are_healed_in_fp16(shared, name, fields):
     path = shared / f"activations/{name}.safetensors"
     x = ns.load(path, "input").squeeze()
-    x, given = np.vstack([x, 0 * x[0]]), {"weight": ns.load(path, "weight")}
+    x = np.vstack([x, 0 * x[0]])
+    given = {"weight": ns.load(path, "weight")}
     report = ns.diagnose(x, replace(FP16, **fields), **given, widen=False)
     assert (report.broken > 0, report.fix.precision) == (True, FP16.precision)
     assert not ns.diagnose(x, report.fix, **given).broken

@@ -19,7 +19,8 @@ TABLE = np.array([[1.0, 9, 3, 3], [11, 9, 3, 17], [15, 3, 15, 19]])
 
 
 def worked(x=TABLE, given=None, **settings):
-    settings, given = ns.Normalization(**settings), given or {}
+    settings = ns.Normalization(**settings)
+    given = given or {}
     problem = Problem.of(x, settings, **given)
     output = ns.normalize(x, settings, **given).output
     example = worked_example(Trials(problem, Reference(problem)), x, output)

@@ -31,7 +31,8 @@ def _little_patience(monkeypatch):
 
 def test_a_file_that_is_cut_short_gives_the_right_array_or_an_input_error(saved):
     path, array = saved
-    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    whole = path.read_bytes()
+    rng = np.random.default_rng(0)
     lengths = [*rng.integers(len(whole), size=40), *range(len(whole) - 12, len(whole))]
     results = [array_or_none(path, whole[:length]) for length in lengths]
     assert sum(result is None for result in results) >= 20
@@ -40,7 +41,8 @@ def test_a_file_that_is_cut_short_gives_the_right_array_or_an_input_error(saved)
 
 def test_changed_bytes_never_crash_and_never_pass_a_checksum(saved):
     path, array = saved
-    whole, rng = path.read_bytes(), np.random.default_rng(0)
+    whole = path.read_bytes()
+    rng = np.random.default_rng(0)
     for _ in range(90):
         damaged = bytearray(whole)
         for place in rng.integers(len(whole), size=rng.integers(1, 4)):

@@ -37,7 +37,8 @@ def compress(syntax, stream):
     "name", ["JPGExtended", "GDCMJ2K_TextGBR", "SC_rgb_jpeg_gdcm", "MR_small_jp2klossless"]
 )
 def test_real_compressed_files_have_the_values_that_itk_reads(name):
-    itk, path = pytest.importorskip("SimpleITK"), SAMPLES / f"{name}.dcm"
+    itk = pytest.importorskip("SimpleITK")
+    path = SAMPLES / f"{name}.dcm"
     np.testing.assert_array_equal(ns.load(path), itk.GetArrayFromImage(itk.ReadImage(path))[0])
 
 

@@ -32,7 +32,8 @@ def test_a_huge_container_is_listed_from_its_header_and_only_one_tensor_is_read(
         "huge": {"dtype": "F32", "shape": [2**16, 2**15], "data_offsets": [8, 8 + 2**33]},
         "small": {"dtype": "F32", "shape": [2], "data_offsets": [0, 8]},
     }
-    text, path = json.dumps(header).encode(), tmp_path / "model.safetensors"
+    text = json.dumps(header).encode()
+    path = tmp_path / "model.safetensors"
     path.write_bytes(len(text).to_bytes(8, "little") + text + np.float32([1, 2]).tobytes())
     assert ns.load(path, "small").tolist() == [1, 2]
     with pytest.raises(ns.InputError, match="65536 x 32768 is over the limit"):
@@ -42,7 +43,8 @@ def test_a_huge_container_is_listed_from_its_header_and_only_one_tensor_is_read(
 
 
 def test_raw_dumps_need_a_shape_and_type_that_fit(tmp_path):
-    path, half = tmp_path / "dump.bin", FLOATS.astype(ml_dtypes.bfloat16)
+    path = tmp_path / "dump.bin"
+    half = FLOATS.astype(ml_dtypes.bfloat16)
     half.tofile(path)
     np.testing.assert_array_equal(
         ns.load(path, shape=(-1, 7), dtype="bf16"), half.astype(np.float32)

@@ -81,7 +81,8 @@ def test_control_points_follow_a_resized_image():
 
 
 def test_a_satellites_camera_model_follows_a_resized_image():
-    one, zeros = [1] + [0] * 19, [0] * 17
+    one = [1] + [0] * 19
+    zeros = [0] * 17
     camera = rasterio.rpc.RPC(
         *(0, 100, 48, 0.1, one, [0, 0, -1, *zeros], 24, 24),
         *(11, 0.1, one, [0, 1, 0, *zeros], 32, 32),

@@ -40,7 +40,8 @@ def assert_lies_on(itk, path, scan):
     for part in "Size", "Origin", "Spacing", "Direction":
         got, right = (getattr(each, f"Get{part}")() for each in (labels, scan))
         np.testing.assert_allclose(got, right, atol=1e-4, err_msg=part)
-    is_outside, is_marked = itk.GetArrayFromImage(labels) < 0, itk.GetArrayFromImage(scan) == MARK
+    is_outside = itk.GetArrayFromImage(labels) < 0
+    is_marked = itk.GetArrayFromImage(scan) == MARK
     assert is_marked.any()
     np.testing.assert_array_equal(is_outside, is_marked)
 
@@ -89,7 +90,8 @@ def test_labels_keep_both_forms_of_a_nifti(qform_code, sform_code):
     scan.set_qform(AFFINE, qform_code)
     scan.set_sform(AFFINE + 0.25 * np.eye(4, k=1) * [1, 1, 1, 9], sform_code)
     nibabel.save(scan, "scan.nii")
-    labels, scan = nibabel.load(labels_file("scan.nii", "nii")), nibabel.load("scan.nii")
+    labels = nibabel.load(labels_file("scan.nii", "nii"))
+    scan = nibabel.load("scan.nii")
     for form in "get_qform", "get_sform":
         (got, code), (right, own) = (getattr(each, form)(coded=True) for each in (labels, scan))
         assert code == own
@@ -123,7 +125,8 @@ def test_a_truth_is_turned_by_its_affine():
         Path(folder).mkdir()
     write_nifti("scans/a.nii", MARKED)
     truth = nibabel.Nifti1Image(np.uint8(WEDGE), AFFINE)
-    settings, scores = ns.Superpixels(method="merge", count=30), []
+    settings = ns.Superpixels(method="merge", count=30)
+    scores = []
     for image in truth, truth.as_reoriented([[2, -1], [0, 1], [1, -1]]):
         nibabel.save(image, "truths/a.nii")
         scores.append(ns.evaluate("scans", "truths", settings).means["boundary_recall"])

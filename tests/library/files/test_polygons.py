@@ -16,7 +16,8 @@ from normscope.files.polygons import geojson_bytes
 
 rasterio = pytest.importorskip("rasterio")
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
-IMAGE, SETTINGS = mosaic(3)[0], ns.Superpixels(method="merge", count=30)
+IMAGE = mosaic(3)[0]
+SETTINGS = ns.Superpixels(method="merge", count=30)
 LABELS = ns.segment(IMAGE, SETTINGS).labels
 TURNED = rasterio.Affine(29.5, 3.25, 431_000, 3.25, -29.5, 5_512_000)
 

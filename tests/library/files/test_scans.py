@@ -10,7 +10,8 @@ import tifffile
 import normscope as ns
 from scans import AFFINE, ball, ct, write_dicom, write_nifti, write_series
 
-nibabel, pydicom = pytest.importorskip("nibabel"), pytest.importorskip("pydicom")
+nibabel = pytest.importorskip("nibabel")
+pydicom = pytest.importorskip("pydicom")
 MERGE = ns.Superpixels(method="merge", count=30)
 CT = ct()
 

@@ -181,7 +181,8 @@ def test_an_odd_line_in_the_middle_means_what_it_does_in_a_short_table(
     tmp_path, monkeypatch, head, line
 ):
     _, (head, *lines) = long_table(head, line)
-    usual, delimiter = lines[30], ";" if ";" in line else ","
+    usual = lines[30]
+    delimiter = ";" if ";" in line else ","
     number = re.compile(r"-?\d+[.,]\d+" if delimiter == ";" else r"-?\d+\.\d+")
     odd = [number.sub(cell, usual, count=1) for cell in ODD_CELLS]
     odd += ["", ",,,", "# a,1.5,2.5,3.5", "5,1.5,2.5,3.5", "1.5", usual * 2, usual + " # note"]

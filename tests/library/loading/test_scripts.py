@@ -15,9 +15,11 @@ from normscope.preset_table import PRESETS
 @pytest.mark.parametrize("name", [n for n, row in PRESETS.items() if row.kind == "normalization"])
 def test_a_script_gives_the_bits_of_the_problem(tmp_path, name, literal):
     rng = np.random.default_rng(0)
-    x, (weight, bias) = rng.normal(size=(2, 6, 5, 7)).astype("f2"), rng.normal(size=(2, 6))
+    x = rng.normal(size=(2, 6, 5, 7)).astype("f2")
+    weight, bias = rng.normal(size=(2, 6))
     np.savez(tmp_path / "layer.npz", input=x, weight=weight, bias=bias)
-    source, inputs = Source.at(tmp_path / "layer.npz", "input"), Inputs()
+    source = Source.at(tmp_path / "layer.npz", "input")
+    inputs = Inputs()
     spec = choices.with_input(ProblemSpec(source=source), source, inputs, literal=literal).spec
     spec = choices.with_preset(spec, PRESETS[name], inputs.input(source).layout, literal=literal)
     spec = spec.tuned("preprocessing", gain=3, offset=-1)

@@ -106,7 +106,8 @@ def test_a_graph_fares_no_worse_than_the_scan_says_and_its_fix_holds(arm_python,
     assert verdict.fails
     assert max(real) < 2 * verdict.effect
 
-    scan, graphs = ns.scan(original, scanned), [tmp_path / "fixed.onnx", tmp_path / "narrow.onnx"]
+    scan = ns.scan(original, scanned)
+    graphs = [tmp_path / "fixed.onnx", tmp_path / "narrow.onnx"]
     assert scan.write_fixed(graphs[0]) == scan.write_fixed(graphs[1], convert=True) == []
     real = losses_on_arm(arm_python, graphs, model, unseen)
     print_row(f"{make.__name__}, fixed as a graph", scan.verdicts["strict"].effect_when_fixed, real)

@@ -93,7 +93,8 @@ def test_a_part_is_unchecked_only_if_no_input_reaches_it():
     def routed(s, x):
         return s.rare(x) if len(x) == 1 else s.usual(x)
 
-    model, inputs = Step(routed, usual=linear(1), rare=linear(1)), list(map(noise, range(10)))
+    model = Step(routed, usual=linear(1), rare=linear(1))
+    inputs = list(map(noise, range(10)))
     assert list(ns.scan(model, inputs).unseen) == ["rare"]
     assert ns.scan(model, [*inputs[:5], noise()[:1], *inputs[5:]]).is_complete
 
@@ -117,7 +118,8 @@ def test_a_fix_that_fails_on_another_input_is_planned_again_with_it(tmp_path):
 
 
 def test_only_a_few_inputs_are_in_memory_at_once():
-    alive, most = weakref.WeakSet(), 0
+    alive = weakref.WeakSet()
+    most = 0
 
     class Marker:
         def __init__(self):

@@ -13,7 +13,9 @@ from torch_models import Step, linear, nn, noise, torch
 transformers = pytest.importorskip("transformers")
 
 # fp16 has steps of 2 at 3,000. So the first row becomes a tie, and the second changes places.
-NEAR_TIE, CLEAR, SAFE = [3000.1, 3000.3, 0], [2999.2, 3000.9, 0], [9.0, 0, 0]
+NEAR_TIE = [3000.1, 3000.3, 0]
+CLEAR = [2999.2, 3000.9, 0]
+SAFE = [9.0, 0, 0]
 
 
 def classifier():

@@ -143,7 +143,8 @@ def test_each_kind_of_norm_is_guarded_and_keeps_its_function(name, tmp_path):
 
 def test_a_guarded_layer_still_takes_its_other_arguments_and_ranks(tmp_path):
     model = LAYERS["offset weight"]
-    guarded, x = fixed(ns.scan(model, noise()), model, tmp_path), noise(1)
+    guarded = fixed(ns.scan(model, noise()), model, tmp_path)
+    x = noise(1)
     assert loss(model(x), guarded(hidden=x)) < 1e-6
     assert loss(model(x, x), guarded(x, gate=x)) < 1e-6
     model = nn.GroupNorm(3, 12)
@@ -153,7 +154,8 @@ def test_a_guarded_layer_still_takes_its_other_arguments_and_ranks(tmp_path):
 
 
 def test_a_guarded_layer_trains_as_before_also_on_a_blank_set(tmp_path):
-    model, x = nn.Sequential(nn.LayerNorm(WIDTH), nn.GroupNorm(3, 12)), noise()
+    model = nn.Sequential(nn.LayerNorm(WIDTH), nn.GroupNorm(3, 12))
+    x = noise()
     guarded = fixed(ns.scan(model, x), model, tmp_path)
     x[0] = 0
     gradients = []
@@ -199,7 +201,8 @@ class Attention(nn.Module):
 
 
 def test_a_fused_attention_scales_its_queries_first_if_its_scores_overflow(tmp_path):
-    model, x = nn.Sequential(Attention()), 100 * noise(shape=(1, 2, 12, WIDTH))
+    model = nn.Sequential(Attention())
+    x = 100 * noise(shape=(1, 2, 12, WIDTH))
     assert ns.scan(model, x / 100).fix.scaled_first == []
     scan = ns.scan(model, x)
     assert (scan.verdicts["strict"].fails, scan.verdicts["strict"].is_cured) == (True, True)
@@ -258,7 +261,8 @@ def test_a_converted_model_is_still_captured_with_all_of_its_fix(with_every_chan
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_a_guarded_model_exports_to_onnx_for_any_length(tmp_path):
     model = nn.Sequential(nn.GroupNorm(3, 12)).eval()
-    guarded, path = fixed(ns.scan(model, noise()), model, tmp_path), tmp_path / "a.onnx"
+    guarded = fixed(ns.scan(model, noise()), model, tmp_path)
+    path = tmp_path / "a.onnx"
     options = {
         "input_names": ["x"],
         "dynamic_axes": {"x": {0: "batch", 2: "length"}},

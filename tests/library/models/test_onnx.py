@@ -106,8 +106,10 @@ def in_fp16(path):
 @pytest.mark.parametrize("name", CHAINS)
 def test_a_mended_chain_is_right_in_fp16_where_the_original_is_wrong(tmp_path, name):
     operator, lines = CHAINS[name]
-    original, fixed = saved(tmp_path / "a.onnx", lines), tmp_path / "b.onnx"
-    scan, right = ns.scan(original, LOUD), run(original)
+    original = saved(tmp_path / "a.onnx", lines)
+    fixed = tmp_path / "b.onnx"
+    scan = ns.scan(original, LOUD)
+    right = run(original)
     (layer,) = scan.layers
     assert (layer.name, layer.settings.operator, layer.report.broken) == ("/norm", operator, 6)
     assert scan.write_fixed(fixed) == []
@@ -120,10 +122,8 @@ def test_a_mended_chain_is_right_in_fp16_where_the_original_is_wrong(tmp_path, n
 @pytest.mark.parametrize("name", OTHERS)
 def test_each_form_is_found_and_mended(tmp_path, name):
     operator, lines, opset = OTHERS[name]
-    original, fixed = (
-        saved(tmp_path / "a.onnx", lines, opset=opset, **_PER_CHANNEL),
-        tmp_path / "b.onnx",
-    )
+    original = saved(tmp_path / "a.onnx", lines, opset=opset, **_PER_CHANNEL)
+    fixed = tmp_path / "b.onnx"
     scan = ns.scan(original, LOUD)
     assert ([each.settings.operator for each in scan.layers], scan.unrecognised) == ([operator], {})
     assert scan.layers[0].report.broken
@@ -142,7 +142,8 @@ def test_batch_norm_takes_its_stored_moments(tmp_path):
 def test_the_effect_is_the_change_in_the_output(tmp_path):
     """With an infinite variance only the bias is left."""
     path = saved(tmp_path / "a.onnx")
-    scan, right = ns.scan(path, LOUD), run(path)
+    scan = ns.scan(path, LOUD)
+    right = run(path)
     lost = np.linalg.norm(right - np.linspace(-1, 1, WIDTH)) / np.linalg.norm(right)
     assert (scan.effect, scan.layers[0].effect) == pytest.approx((lost, lost), rel=1e-3)
     assert scan.effect_when_fixed < 2e-3
@@ -155,7 +156,8 @@ def test_a_shared_epsilon_is_copied_and_external_weights_go_along(tmp_path):
     )
     model = graph(CHAIN.replace("y = ", "z = ") + " " + second, eps=0.5)
     (tmp_path / "own").mkdir()
-    original, fixed = tmp_path / "own/a.onnx", tmp_path / "b.onnx"
+    original = tmp_path / "own/a.onnx"
+    fixed = tmp_path / "b.onnx"
     onnx.save(model, original, save_as_external_data=True, size_threshold=60)
     scan = ns.scan(original, LOUD)
     assert [bool(layer.report.broken) for layer in scan.layers] == [True, False]

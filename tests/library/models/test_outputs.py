@@ -49,7 +49,8 @@ def test_a_second_output_of_a_graph_counts(tmp_path):
 
 
 def test_decisions_lose_the_share_that_changes():
-    model, x = Step(lambda _, x: (x, x.argmax(-1))), 3000 + noise()
+    model = Step(lambda _, x: (x, x.argmax(-1)))
+    x = 3000 + noise()
     changed = float((x.argmax(-1) != x.half().argmax(-1)).float().mean())
     verdict = ns.scan(model, x).verdicts["mixed"]
     assert (verdict.fails, verdict.effect) == (True, pytest.approx(changed))
@@ -70,8 +71,10 @@ def test_one_wrong_row_does_not_vanish_in_the_mean():
 
 @pytest.mark.parametrize(("lead", "fails"), [(0.6, False), (0.8, True)])
 def test_a_top_choice_may_change_only_if_it_was_not_twice_as_likely(lead, fails):
-    offsets, x = torch.zeros(500, 1), torch.zeros(500, 2)
-    offsets[0], x[0, 1] = 3000, lead
+    offsets = torch.zeros(500, 1)
+    x = torch.zeros(500, 2)
+    offsets[0] = 3000
+    x[0, 1] = lead
     scan = ns.scan(Step(lambda _, x: {"start_logits": shifted(offsets)(x)}), x, target="mixed")
     assert (scan.fails, scan.verdicts["mixed"].effect < 0.001) == (fails, True)
 
@@ -102,7 +105,8 @@ def test_a_model_without_numbers_to_compare_gets_no_verdict():
 
 @pytest.mark.parametrize("place", [0, 20])
 def test_one_bad_batch_decides_and_no_fix_is_a_cure_unless_it_holds_there(place, tmp_path):
-    model, loud = Step(lambda s, x: s.a(x.sin()), a=linear(1)), 3000 * noise()
+    model = Step(lambda s, x: s.a(x.sin()), a=linear(1))
+    loud = 3000 * noise()
     batches = [noise(seed) for seed in range(20)]
     batches.insert(place, loud)
     scan = ns.scan(model, batches, target="strict")

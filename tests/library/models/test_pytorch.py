@@ -10,7 +10,8 @@ import normscope as ns
 from networks import LOUD, WIDTH, two_norms
 
 torch = pytest.importorskip("torch")
-nn, functional = torch.nn, torch.nn.functional
+nn = torch.nn
+functional = torch.nn.functional
 
 
 class Norm(nn.Module):
@@ -18,7 +19,8 @@ class Norm(nn.Module):
 
     def __init__(self, formula):
         super().__init__()
-        self.gain, self.formula = nn.Parameter(torch.zeros(WIDTH)), formula
+        self.gain = nn.Parameter(torch.zeros(WIDTH))
+        self.formula = formula
 
     def forward(self, x):
         return self.formula(x, self.gain)
@@ -128,7 +130,8 @@ def test_logits_are_judged_by_their_divergence():
 @pytest.mark.parametrize("layer", [nn.LayerNorm(WIDTH, 1e3), Norm(lambda x, _: rms(x, 1e3))])
 def test_the_patch_keeps_the_output_and_heals_the_layer(tmp_path, layer):
     """The second has its epsilon in its code."""
-    model, x = nn.Sequential(layer), torch.tensor(LOUD)
+    model = nn.Sequential(layer)
+    x = torch.tensor(LOUD)
     before = model(x)
     assert ns.scan(model, x).write_fixed(tmp_path / "fix.py") == []
     assert "import normscope" not in (tmp_path / "fix.py").read_text()

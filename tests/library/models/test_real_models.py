@@ -19,8 +19,10 @@ transformers = pytest.importorskip("transformers")
 onnx = pytest.importorskip("onnx")
 pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore")]
 
-GPT2, SMOL = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
-T5, T5_BASE = "google/flan-t5-small", "google/flan-t5-base"
+GPT2 = "distilbert/distilgpt2"
+SMOL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+T5 = "google/flan-t5-small"
+T5_BASE = "google/flan-t5-base"
 WHISPER = "openai/whisper-tiny"
 RESNET = "microsoft/resnet-50"
 FAILING = {
@@ -194,7 +196,8 @@ def test_a_fix_from_one_sentence_holds_on_other_texts(devices, name, tmp_path):
     model = loaded(name)
     assert ns.scan(name, SENTENCE).write_fixed(tmp_path / "fix.py") == []
     fix = runpy.run_path(tmp_path / "fix.py")
-    applied, converted = fix["apply"](copy.deepcopy(model)), fix["convert"](copy.deepcopy(model))
+    applied = fix["apply"](copy.deepcopy(model))
+    converted = fix["convert"](copy.deepcopy(model))
     runs = (applied, "fp32"), (converted, "as it is"), (applied, "strict")
     effects = {}
     for kind, text in OTHER_TEXTS.items():
@@ -227,7 +230,8 @@ def test_the_rescaled_checkpoint_of_flan_t5_generates_the_same_texts(tmp_path):
         run = original.generate(
             ids, max_new_tokens=24, output_logits=True, return_dict_in_generate=True
         )
-        right, found = run.sequences[0, 1:], fixed.generate(ids, max_new_tokens=24)[0, 1:]
+        right = run.sequences[0, 1:]
+        found = fixed.generate(ids, max_new_tokens=24)[0, 1:]
         if not right.equal(found):
             # The texts may part only where the two tokens' logits are closer than fp16's step.
             # No model with fp16 logits can tell those apart. One prompt here has such a tie.
@@ -242,7 +246,8 @@ def test_distilgpt2_as_a_graph_works_in_fp16_by_both_ways(devices, tmp_path):
     from onnx.reference import ReferenceEvaluator
     from onnxruntime.transformers.onnx_model import OnnxModel
 
-    model, original = loaded(GPT2, use_cache=False), tmp_path / "a.onnx"
+    model = loaded(GPT2, use_cache=False)
+    original = tmp_path / "a.onnx"
     given = tokens(GPT2, SENTENCE)
     shapes = {"input_ids": {1: "tokens"}}
     torch.onnx.export(

@@ -38,7 +38,8 @@ def test_by_default_a_recording_holds_every_figure_and_no_value(tmp_path, lines,
         assert archive.namelist() == ["recording.json"]
         text = archive.read("recording.json").decode()
     assert sum(f"{abs(value):.9f}"[:7] in text for value in LOUD.ravel()) <= 1, "only the peak"
-    scan, again = ns.scan(model, LOUD, widen=widen), ns.scan(path, widen=widen)
+    scan = ns.scan(model, LOUD, widen=widen)
+    again = ns.scan(path, widen=widen)
     assert (again.verdicts, again.fix, str(again)) == (scan.verdicts, scan.fix, str(scan))
     reports = [replace(each.report, reproducer=None) for each in scan.layers]
     assert ([each.report for each in again.layers], as_csv(again)) == (reports, as_csv(scan))
@@ -123,8 +124,10 @@ def test_an_old_recording_is_saved_anew_without_a_change(tmp_path):
 
 
 def test_a_damaged_recording_is_refused_or_right(tmp_path):
-    whole, rng = (STORED / "recording-1.npz").read_bytes(), np.random.default_rng(0)
-    right, refused = str(ns.scan(STORED / "recording-1.npz")), 0
+    whole = (STORED / "recording-1.npz").read_bytes()
+    rng = np.random.default_rng(0)
+    right = str(ns.scan(STORED / "recording-1.npz"))
+    refused = 0
     for place in rng.integers(len(whole), size=20):
         (tmp_path / "r.npz").write_bytes(whole[:place] + b"?" + whole[place + 1 :])
         try:

@@ -52,8 +52,11 @@ def in_random_numbers(self, x):
     ],
 )
 def test_state_raises_no_alarm_and_is_left_as_it_was(code):
-    model, x = Step(code, a=linear(1), level=torch.zeros(noise().shape)), noise()
-    model.seen, model.calls, model.lock = [], 0, threading.Lock()
+    model = Step(code, a=linear(1), level=torch.zeros(noise().shape))
+    x = noise()
+    model.seen = []
+    model.calls = 0
+    model.lock = threading.Lock()
     before = copy.deepcopy(model.state_dict())
     seeds = random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
     scan = ns.scan(model, [x, x])
@@ -90,7 +93,9 @@ def compiled_in_place(model):
 
 @pytest.mark.parametrize("compiled", [compiled_whole, compiled_part, compiled_in_place])
 def test_a_compiled_model_is_scanned_as_its_module_and_spoils_nothing(compiled, tmp_path):
-    plain, x, graphs = around(nn.LayerNorm(WIDTH)), 500 * noise(), []
+    plain = around(nn.LayerNorm(WIDTH))
+    x = 500 * noise()
+    graphs = []
     model = compiled(copy.deepcopy(plain))
     try:
         scan = ns.scan(model, x)

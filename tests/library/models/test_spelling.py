@@ -59,7 +59,8 @@ def test_an_overflow_inside_an_operator_fails_a_strict_device(name):
 @pytest.mark.parametrize("as_graph", [False, True])
 @pytest.mark.parametrize("kind", [nn.LSTM, nn.GRU])
 def test_gates_that_overflow_fail_a_strict_device(kind, as_graph, tmp_path):
-    model, x = saturated(kind), 300 * noise()
+    model = saturated(kind)
+    x = 300 * noise()
     if as_graph:
         torch.onnx.export(model, (x,), model := tmp_path / "a.onnx", dynamo=False)
     assert not ns.scan(model, x / 1e7, target="strict", tolerance=10).fails

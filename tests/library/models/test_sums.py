@@ -35,7 +35,8 @@ def fp16_noise(*shape, seed=0):
 def test_the_kernel_adds_up_as_the_plain_loop_does(height, length, width, gain):
     left = np.float32(np.float16(gain * fp16_noise(2, height, length)))
     right = np.float32(np.float16(gain * fp16_noise(2, length, width, seed=1)))
-    right_sums, found = product_in_fp16(left, right), cpu_backend().running_sums(left, right)
+    right_sums = product_in_fp16(left, right)
+    found = cpu_backend().running_sums(left, right)
     fits = np.isfinite(right_sums)
     assert np.array_equal(np.isfinite(found), fits)
     # The kernel rounds to fp32 first, which now and then tips a sum that is nearly a tie.
@@ -141,7 +142,8 @@ def test_a_long_sum_stalls_and_its_fix_computes_the_same_at_any_size(name, tmp_p
 
 
 def test_the_loss_of_a_linear_layer_is_that_of_the_plain_loop():
-    model, x = even(nn.Linear(8192, 4, bias=False)), positive((2, 8192))
+    model = even(nn.Linear(8192, 4, bias=False))
+    x = positive((2, 8192))
     weight = model[0].weight.detach().half().numpy()
     lost = loss(model(x), product_in_fp16(x.half().numpy(), weight.T))
     assert ns.scan(model, x).verdicts["strict"].effect == pytest.approx(lost, rel=0.01)
@@ -171,7 +173,8 @@ def test_a_mean_whose_total_overflows_is_cured():
 class Pooled(nn.Module):
     def __init__(self):
         super().__init__()
-        self.convolution, self.pool = even(nn.Conv2d(4096, 2, 1)), nn.AdaptiveAvgPool2d(1)
+        self.convolution = even(nn.Conv2d(4096, 2, 1))
+        self.pool = nn.AdaptiveAvgPool2d(1)
         self.linear = even(nn.Linear(4096, 1))
 
     def forward(self, x, y):
@@ -197,7 +200,8 @@ CAPTURES = {
 
 @pytest.mark.parametrize("capture", CAPTURES)
 def test_a_model_with_short_sums_is_still_captured(capture, tmp_path):
-    model, inputs = Pooled().eval(), (positive((1, 4096, 1, 1)), positive((1, 2, 96, 96)))
+    model = Pooled().eval()
+    inputs = positive((1, 4096, 1, 1)), positive((1, 2, 96, 96))
     scan = ns.scan(model, inputs, tolerance=0.004)
     assert {each.place for each in scan.fix.sums} == {"", "convolution.0", "linear.0", "pool"}
     cured = imported_fix(scan, tmp_path).apply(copy.deepcopy(model))

@@ -78,7 +78,8 @@ def test_kernels_that_a_configuration_names_are_not_fetched(tmp_path):
 
 
 def test_the_hub_is_not_asked_to_convert_a_checkpoint(tmp_path, monkeypatch):
-    load, seen = transformers.LlamaModel.from_pretrained, []
+    load = transformers.LlamaModel.from_pretrained
+    seen = []
 
     def watched(*arguments, **options):
         seen.append(os.environ.get("DISABLE_SAFETENSORS_CONVERSION"))

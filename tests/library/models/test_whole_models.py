@@ -63,9 +63,11 @@ def _without_gradients():
 
 @pytest.mark.parametrize("name", FAILING)
 def test_a_failure_is_placed_and_its_fix_holds_on_another_input(name, tmp_path):
-    model, other = failing(name), noise(1)
+    model = failing(name)
+    other = noise(1)
     scan = ns.scan(model, noise())
-    verdict, right = scan.verdicts["mixed"], model(other)
+    verdict = scan.verdicts["mixed"]
+    right = model(other)
     assert (verdict.causes[0].name[0], verdict.causes[0].kind) == ("1", FAILING[name][0])
     if name == "phase":  # Its input is rounded before it gets there, whatever is kept wide.
         assert verdict.fails
@@ -78,7 +80,8 @@ def test_a_failure_is_placed_and_its_fix_holds_on_another_input(name, tmp_path):
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 def test_mixed_is_what_a_converted_model_loses(dtype):
-    model, narrow = around(nn.Sequential(nn.LayerNorm(WIDTH), nn.GELU())), getattr(torch, dtype)
+    model = around(nn.Sequential(nn.LayerNorm(WIDTH), nn.GELU()))
+    narrow = getattr(torch, dtype)
     real = loss(model(noise()), copy.deepcopy(model).to(narrow)(noise().to(narrow)))
     scan = ns.scan(model, noise(), dtype)
     assert scan.verdicts["mixed"].effect == pytest.approx(real, rel=0.2)
@@ -178,7 +181,8 @@ def test_the_last_batch_is_kept_out_of_the_planning_unless_the_fix_then_fails_on
     ids=repr,
 )
 def test_a_guard_holds_for_any_size_of_input(layer, gain, tmp_path):
-    model, x = nn.Sequential(layer), gain * (noise(1) + 1)
+    model = nn.Sequential(layer)
+    x = gain * (noise(1) + 1)
     fixed = fix_of(ns.scan(model, noise()), tmp_path)["apply"](copy.deepcopy(model))
     assert torch.allclose(fixed(x), model(x), atol=1e-4)
     for flush in False, True:
@@ -186,7 +190,8 @@ def test_a_guard_holds_for_any_size_of_input(layer, gain, tmp_path):
 
 
 def test_a_huge_group_is_written_out_and_keeps_its_function(tmp_path):
-    model, x = nn.Sequential(nn.GroupNorm(1, 4)), 50 * noise(shape=(1, 4, 512, 512)) + 20
+    model = nn.Sequential(nn.GroupNorm(1, 4))
+    x = 50 * noise(shape=(1, 4, 512, 512)) + 20
     scan = ns.scan(model, x)
     assert scan.verdicts["strict"].fails
     assert scan.effect_when_fixed < 0.01
@@ -215,7 +220,8 @@ def test_a_residual_stream_that_outgrows_fp16_is_rescaled(family, tmp_path):
         else:
             block.post_feedforward_layernorm.weight += 3e4
     given, other = torch.randint(1, 50, (2, 1, 16))
-    scan, right = ns.scan(model, given), model(other).logits
+    scan = ns.scan(model, given)
+    right = model(other).logits
     assert [(each.fails, each.is_cured) for each in scan.verdicts.values()] == [(True, True)] * 2
     assert scan.fix.wide == []
     assert loss(right, fix_of(scan, tmp_path)["convert"](copy.deepcopy(model))(other).logits) < 0.01
@@ -243,7 +249,8 @@ def test_the_export_fails_too_and_is_converted_to_a_graph_that_works(name, tmp_p
     onnx = pytest.importorskip("onnx")
     from onnx.reference import ReferenceEvaluator
 
-    model, other = failing(name), noise(1)
+    model = failing(name)
+    other = noise(1)
     torch.onnx.export(
         model,
         (noise(),),

@@ -55,14 +55,16 @@ def test_a_converted_graph_runs_in_onnx_runtime(name, tmp_path):
 
 def test_a_weight_and_an_input_may_be_outputs(tmp_path):
     constants = {"w": np.ones(WIDTH), "k": np.ones(WIDTH), "m": np.eye(WIDTH)}
-    lines, outputs = _NORM + "a = Add(n, k) y = MatMul(a, m)", "float y, float k, float x"
+    lines = _NORM + "a = Add(n, k) y = MatMul(a, m)"
+    outputs = "float y, float k, float x"
     assert_converted_graph_works(
         any_graph(tmp_path / "a.onnx", "float[2,3,16] x", lines, outputs, **constants)
     )
 
 
 def test_moments_that_a_norm_hands_on_are_judged_and_converted(tmp_path):
-    lines, outputs = "y, mean, scale = LayerNormalization(x, w)", "float y, float mean, float scale"
+    lines = "y, mean, scale = LayerNormalization(x, w)"
+    outputs = "float y, float mean, float scale"
     path = any_graph(tmp_path / "a.onnx", "float[2,3,16] x", lines, outputs, w=np.ones(WIDTH))
     scan = ns.scan(path, LOUD)
     assert [each.is_cured for each in scan.verdicts.values()] == [True, False]

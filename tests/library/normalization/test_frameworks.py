@@ -15,8 +15,10 @@ from normscope.normalization.problem import PARAMETERS
 from normscope.preset_table import PRESETS
 
 onnx = pytest.importorskip("onnx")
-SHAPE, GROUPS = (3, 6, 5, 8), 3
-ONES, ZEROS = np.ones(6, np.float32), np.zeros(6, np.float32)
+SHAPE = 3, 6, 5, 8
+GROUPS = 3
+ONES = np.ones(6, np.float32)
+ZEROS = np.zeros(6, np.float32)
 
 
 def torch_layer(call):
@@ -48,7 +50,8 @@ MODELS = {
 
 
 def model_of(op, x, constants, opset, attributes):
-    helper, names = onnx.helper, [f"c{i}" for i in range(len(constants))]
+    helper = onnx.helper
+    names = [f"c{i}" for i in range(len(constants))]
     ends = [
         [helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)]
         for name in "xy"
@@ -160,7 +163,8 @@ def test_a_group_norm_node_follows_float64_as_its_stash_type_says(tmp_path, stas
 @pytest.mark.parametrize("offset", [0, 100])
 @pytest.mark.parametrize("kind", ["layer", "group", "instance", "batch"])
 def test_a_pytorch_preset_gives_its_bits_in_fp16(kind, offset):
-    x, name = noise(1, offset).astype(np.float16), f"torch-{kind}-norm"
+    x = noise(1, offset).astype(np.float16)
+    name = f"torch-{kind}-norm"
     assert np.mean(ours(name, x) == FRAMEWORKS[name](x)) > 0.95
 
 

@@ -16,9 +16,12 @@ MOMENTS = {"mean": rng.normal(size=(4, 1)), "var": rng.uniform(0.5, 2, (4, 1))}
 
 
 def formula(x, s, weight, bias):
-    axes, (mean, var) = s.axes, map(torch.tensor, MOMENTS.values())
-    d, v = x - x.mean(axes, True), x.var(axes, keepdim=True, correction=s.ddof)
-    low, squares = x.amin(axes, True), (x * x).sum(axes, True)
+    axes = s.axes
+    mean, var = map(torch.tensor, MOMENTS.values())
+    d = x - x.mean(axes, True)
+    v = x.var(axes, keepdim=True, correction=s.ddof)
+    low = x.amin(axes, True)
+    squares = (x * x).sum(axes, True)
     span = x.amax(axes, True) - low
 
     def guarded(v):

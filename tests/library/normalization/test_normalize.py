@@ -167,7 +167,8 @@ def test_fused_columns_equal_the_twin(seed, many_threads):
 @pytest.mark.parametrize("seed", range(150))
 def test_narrow_formats_beside_fp32_are_rounded_only_once(seed):
     rng = np.random.default_rng(seed)
-    narrow, count = pick(rng, ["fp16", "fp16", "fp8_e4m3", "fp8_e5m2"]), rng.integers(1, 7)
+    narrow = pick(rng, ["fp16", "fp16", "fp8_e4m3", "fp8_e5m2"])
+    count = rng.integers(1, 7)
     stages = rng.permutation(6) < count if seed % 2 else np.arange(6) < count
     settings = ns.Normalization(
         precision=ns.Precision(*np.where(stages, narrow, "fp32").tolist()),
@@ -176,7 +177,8 @@ def test_narrow_formats_beside_fp32_are_rounded_only_once(seed):
         lanes=pick(rng, [1, 32]),
     )
     x = rng.normal(1, 1, (400, 70)) * 10.0 ** rng.integers(-6, 3, (400, 1))
-    x, given = x.astype(pick(rng, ["f4", "f4", "f8"])), {"weight": x[0] / x[0].std(), "bias": 0.3}
+    given = {"weight": x[0] / x[0].std(), "bias": 0.3}
+    x = x.astype(pick(rng, ["f4", "f4", "f8"]))
     assert_same_result(
         ns.normalize(x, settings, **given), reference.normalize(Problem.of(x, settings, **given))
     )
@@ -228,7 +230,8 @@ def test_groups_cut_the_first_listed_axis_in_either_layout():
 
 
 def test_each_label_is_normalized_alone_in_each_channel():
-    image, labels = X[0], np.array([[7, 7, -2, -2, 40]] * 5 + [[7, 7, -2, -2, 99]])
+    image = X[0]
+    labels = np.array([[7, 7, -2, -2, 40]] * 5 + [[7, 7, -2, -2, 99]])
     result = ns.normalize(image, ns.Normalization(), labels=labels)
     for rank, label in enumerate([-2, 7, 40, 99]):
         pixels = image[labels == label]

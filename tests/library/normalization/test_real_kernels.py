@@ -9,13 +9,15 @@ import pytest
 
 import normscope as ns
 
-h, f = np.float16, np.float32
+h = np.float16
+f = np.float32
 ARM = ["acl-msdn-f16", "acl-msdn-f16-2024", "acl-msdn-f16-narrow", "acl-msdn-f16-opencl"]
 
 
 def lane_sum(terms, lanes, dtype, in_pairs=True):
     """Add float64 terms as a vector loop over whole eights does, and then the rest in fp32."""
-    body, partial = len(terms) // 8 * 8, np.zeros(lanes, dtype)
+    body = len(terms) // 8 * 8
+    partial = np.zeros(lanes, dtype)
     for row in terms[:body].reshape(-1, lanes):
         partial = (partial + row).astype(dtype)
     while in_pairs and len(partial) > 1:
@@ -26,8 +28,11 @@ def lane_sum(terms, lanes, dtype, in_pairs=True):
 
 @np.errstate(all="ignore")
 def on_arm(name, row):
-    x, n, variant = row.astype(float), len(row), name.rpartition("-")[2]
-    is_opencl, is_narrow = variant == "opencl", variant == "narrow"
+    x = row.astype(float)
+    n = len(row)
+    variant = name.rpartition("-")[2]
+    is_opencl = variant == "opencl"
+    is_narrow = variant == "narrow"
     m = float(h(f(lane_sum(x, 8, f if variant == "2024" else h, not is_opencl) / n)))
     if is_opencl:
         v = h(f(lane_sum(h(x * x).astype(float), 8, f, False) / n) - f(h(m * m)))
@@ -65,7 +70,8 @@ def test_the_outputs_of_the_compiled_kernels(shared, monkeypatch):
 
 
 def test_a_variance_that_is_stored_in_fp16_is_blamed_and_mended():
-    x, settings = rows(64, 300), ns.Normalization(stored_variance="fp16")
+    x = rows(64, 300)
+    settings = ns.Normalization(stored_variance="fp16")
     report = ns.diagnose(x, settings)
     assert (report.first_failure.cause, report.first_failure.format) == ("overflow", "fp16")
     assert report.headroom["variance"] < 1
@@ -91,7 +97,8 @@ def test_explain_says_when_two_ways_to_the_variance_fit():
 @pytest.mark.parametrize("seed", range(24))
 def test_no_recipe_misses_a_set_outside_its_misfits(seed):
     rng = np.random.default_rng(seed)
-    width, offset = rng.choice([24, 61, 256]), rng.choice([0, 0, 3, 40])
+    width = rng.choice([24, 61, 256])
+    offset = rng.choice([0, 0, 3, 40])
     x = (
         rows(width, 1, offset, seed) * rng.choice([1e-3, 1, 12, 300], (rng.choice([1, 24]), 1))
     ).astype(h)

@@ -15,9 +15,11 @@ NAN = np.nan
 FOUR = np.arange(1.0, 5.0)
 STANDARD = [-1.34164071, -0.44721359, 0.44721359, 1.34164071]
 MSDN = ["acl-msdn-f16", "acl-msdn-f16-opencl", "acl-msdn-f16-narrow"]
-BATCH, GIVEN = [-3, 0.3, 2, 7.5], {"mean": 0.5, "var": 2, "weight": 1.5, "bias": 0.25}
+BATCH = [-3, 0.3, 2, 7.5]
+GIVEN = {"mean": 0.5, "var": 2, "weight": 1.5, "bias": 0.25}
 
-L2, RMS = {"operator": "l2", "eps": 1e-12, "eps_at": "floor"}, {"operator": "rms", "eps": 0}
+L2 = {"operator": "l2", "eps": 1e-12, "eps_at": "floor"}
+RMS = {"operator": "rms", "eps": 0}
 
 
 def case(preset, x, first, verdict=None, given=None, **fields):
@@ -162,10 +164,8 @@ def test_lanes_tail_and_blocks_in_bf16(normalize, variance, mean, spread, last, 
 
 
 def test_arbors_together_alone_and_as_connections():
-    settings, arbors = (
-        replace(ns.preset("petavision-contrast"), strength=2),
-        np.array([[[1, 2]], [[3, 6]]]),
-    )
+    settings = replace(ns.preset("petavision-contrast"), strength=2)
+    arbors = np.array([[[1, 2]], [[3, 6]]])
     together = np.float32([-2.1380899, -1.06904495, 0, 3.20713472])
     np.testing.assert_array_equal(ns.normalize(arbors, settings).output.ravel(), together)
     assert ns.normalize(arbors, replace(settings, axes=[2])).output.ravel().tolist() == [
@@ -225,10 +225,8 @@ def test_one_pass_fails_numacc4_even_in_fp64():
 
 def test_reported_failures_are_reproduced_named_and_fixed(shared):
     for each in json.loads((shared / "failures.json").read_text()):
-        x, settings = (
-            each["input"]["pattern"] * each["input"]["repeat"],
-            ns.Normalization(**each["settings"]),
-        )
+        x = each["input"]["pattern"] * each["input"]["repeat"]
+        settings = ns.Normalization(**each["settings"])
         np.testing.assert_equal(ns.normalize(x, settings).output[0], float(each["first"]))
         if versus := each.get("versus"):
             assert (

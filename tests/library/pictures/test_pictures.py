@@ -17,7 +17,8 @@ def whole(shape, pixels):
 
 def test_cells_are_means_and_maxima_of_their_values():
     x = np.random.default_rng(0).normal(size=(60, 90, 3))
-    blocks, viewport = x.reshape(20, 3, 18, 5, 3), whole((60, 90), (20, 18))
+    blocks = x.reshape(20, 3, 18, 5, 3)
+    viewport = whole((60, 90), (20, 18))
     np.testing.assert_allclose(mean_cells(x, viewport), blocks.mean((1, 3)))
     largest = error_cells(x, x, viewport, "absolute", parse_format("fp32"))
     np.testing.assert_array_equal(largest[..., 0], np.abs(blocks).max((1, 3, 4)))
@@ -82,7 +83,8 @@ def test_the_outline_of_a_group():
 
 
 def test_broken_sets_are_marked_along_the_side_that_tells_them_apart():
-    flags, viewport = np.array([False, True, False, False]), whole((4, 4), (2, 2))
+    flags = np.array([False, True, False, False])
+    viewport = whole((4, 4), (2, 2))
     rows, columns = broken_marks(np.broadcast_to(flags[:, None, None], (4, 4, 1)), viewport)
     assert (rows.tolist(), columns) == ([True, False], None)
     rows, columns = broken_marks(np.broadcast_to(flags[None, :, None], (4, 4, 1)), viewport)

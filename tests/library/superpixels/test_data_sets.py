@@ -78,7 +78,8 @@ def test_another_programs_labels_stand_beside_ours_in_the_tables_and_curves():
 
 
 def test_tuning_gains_on_images_that_it_has_not_seen():
-    made, start = write_mosaics(), replace(MERGE, smoothness=8, compactness=1, texture=20)
+    made = write_mosaics()
+    start = replace(MERGE, smoothness=8, compactness=1, texture=20)
     found = ns.tune("images", "truths", start, goal="undersegmentation_error")
     assert (found.tuned_on, found.held_out, found.settings.count) == (
         ["a.png", "c.png"],

@@ -27,7 +27,8 @@ from normscope.superpixels.methods.tiling import starting_tiling
 from normscope_resources import SAMPLES
 
 pytestmark = pytest.mark.usefixtures("in_an_empty_folder")
-GUIDE, CLOTH = SAMPLES["texture-guide"].path, SAMPLES["textures"].path
+GUIDE = SAMPLES["texture-guide"].path
+CLOTH = SAMPLES["textures"].path
 IMAGE, TRUTH = (ns.load(CLOTH, name) for name in ("input", "truth"))
 MERGE = ns.Superpixels(method="merge", count=40)
 STORED = Path(__file__).with_name("stored")
@@ -35,7 +36,8 @@ STORED = Path(__file__).with_name("stored")
 
 def stripes(seed, size=64):
     """Four regions of equal mean brightness, whose stripes run in turn across and down."""
-    rng, (y, x) = np.random.default_rng(seed), np.indices((size, size))
+    rng = np.random.default_rng(seed)
+    y, x = np.indices((size, size))
     truth = (x > rng.uniform(20, 44) + (y - 32) / 4) + 2 * (y > rng.uniform(20, 44) + (x - 32) / 5)
     grey = 128 + 60 * np.sin(np.where(truth % 3, x, y) * 1.1) + rng.normal(0, 4, x.shape)
     return grey.astype(np.uint8), truth
@@ -72,10 +74,12 @@ def test_guided_kernels_equal_their_twin(seed):
 
 def test_the_pixel_net_and_its_gradients_are_those_of_pytorch():
     torch = pytest.importorskip("torch")
-    functional, rng = torch.nn.functional, np.random.default_rng(0)
+    functional = torch.nn.functional
+    rng = np.random.default_rng(0)
     layers = random_layers(pixel_net.SHAPES, rng)
     inputs = pixel_net.input_planes(rng.normal(size=(3, 2, 64, 64)), np.ones((2, 64, 64), bool))
-    truths, offset = rng.integers(-1, 3, (3, 2, 64, 64), np.int32), (3, -2)
+    truths = rng.integers(-1, 3, (3, 2, 64, 64), np.int32)
+    offset = 3, -2
     run = pixel_net.Pass(layers, inputs)
     ours = run.gradients(loss_gradient(run.output, truths, [offset]))
 
@@ -104,7 +108,8 @@ def test_the_pixel_net_and_its_gradients_are_those_of_pytorch():
             logits[counted], torch.tensor(shares), pos_weight=torch.tensor(weight)
         )
 
-    own, other = np.s_[..., :-3, 2:], np.s_[..., 3:, :-2]
+    own = np.s_[..., :-3, 2:]
+    other = np.s_[..., 3:, :-2]
     gaps = (out[:, :4][own] - out[:, :4][other]).square().sum(1) + 0.003
     loss = 0.5 * entropy(gaps.log(), own, other, 1)
     loss += 1.25 * entropy(out[:, 4, :, :-1], np.s_[..., :-1], np.s_[..., 1:], 3)
@@ -116,8 +121,10 @@ def test_the_pixel_net_and_its_gradients_are_those_of_pytorch():
 
 
 def test_tiles_leave_no_seam_and_bound_the_memory(monkeypatch):
-    layers, colors = load_guide(GUIDE).pixel, read_photo(np.tile(IMAGE, (2, 2, 1))[:-3, :-5]).colors
-    peaks, maps = [], []
+    layers = load_guide(GUIDE).pixel
+    colors = read_photo(np.tile(IMAGE, (2, 2, 1))[:-3, :-5]).colors
+    peaks = []
+    maps = []
     for side in 512, 64:
         monkeypatch.setattr(pixel_net, "_TILE", side)
         tracemalloc.start()
@@ -157,7 +164,8 @@ def test_small_and_masked_images_get_an_exact_count(shape):
 def test_learning_finds_what_colour_cannot_tell_and_reports_it_on_unseen_images():
     write_stripes(range(4), mark=lambda truth: np.where(np.eye(64), -1, truth))
     guide = ns.learn("images", "truths", count=12, steps=250)
-    trial, (image, truth) = guide.trial, stripes(99)
+    trial = guide.trial
+    image, truth = stripes(99)
     assert (trial.held_out, len(trial.fitted_on), trial.helps) == (["2.npy"], 4, True)
     aside = ns.score(
         ns.segment(stripes(2)[0], replace(MERGE, count=12)).labels, image, np.load("truths/2.npy")

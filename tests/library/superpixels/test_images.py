@@ -39,7 +39,8 @@ def test_more_pieces_than_the_count_are_told():
 
 
 def test_what_lies_outside_counts_in_nothing_however_the_mask_is_given(segment):
-    floats, outside = CROP * 3.7 + 50, ~MASK[..., None].repeat(3, -1)
+    floats = CROP * 3.7 + 50
+    outside = ~MASK[..., None].repeat(3, -1)
     expected = segment(floats, MASK).labels
     for image, mask in (
         (np.where(outside, -9999, floats), MASK * 255),

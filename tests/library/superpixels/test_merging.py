@@ -77,7 +77,8 @@ def test_a_clear_sky_is_not_cut_into_rectangles():
     labels = ns.segment(
         np.dstack([sky - 60, sky, sky + 60]).astype(np.uint8), replace(MERGE, count=40)
     ).labels
-    right, below = labels[:-1, :-1] != labels[:-1, 1:], labels[:-1, :-1] != labels[1:, :-1]
+    right = labels[:-1, :-1] != labels[:-1, 1:]
+    below = labels[:-1, :-1] != labels[1:, :-1]
     assert (right & below).sum() > 0.1 * (right | below).sum()
 
 
@@ -123,7 +124,8 @@ def test_bands_give_whole_pieces_and_the_same_labels_on_any_threads(
     shape, many_threads, monkeypatch
 ):
     monkeypatch.setattr("normscope.kernels.cpu.merge.sweeps._LEAST_BAND", 1000)
-    noise, found = np.random.default_rng(0).normal(size=shape), []
+    noise = np.random.default_rng(0).normal(size=shape)
+    found = []
     for threads in 1, 2, 4:
         many_threads(threads)
         found.append(ns.segment(noise, replace(MERGE, count=50), channel_axis=None).labels)

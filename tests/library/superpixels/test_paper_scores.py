@@ -24,7 +24,8 @@ def test_two_borders_beside_one_true_border(tolerance, recall, precision):
 @pytest.mark.parametrize("tolerance", [0, 1.5, 4.2])
 def test_the_tolerance_is_a_distance_in_three_dimensions(tolerance):
     labels, truth = np.zeros((2, 16, 16, 16), int)
-    labels[:5, :6, :7], truth[:8, :8, :9] = 1, 1
+    labels[:5, :6, :7] = 1
+    truth[:8, :8, :9] = 1
 
     def border(each):
         return sum(np.diff(each, axis=a, append=each.take([-1], a)) != 0 for a in range(3)) > 0
@@ -35,7 +36,8 @@ def test_the_tolerance_is_a_distance_in_three_dimensions(tolerance):
 
 
 def test_an_ignored_label_counts_in_no_score():
-    labels, truth = np.digitize(X, [10, 35]), np.digitize(X, [10, 30])
+    labels = np.digitize(X, [10, 35])
+    truth = np.digitize(X, [10, 30])
     scores = ns.score(labels, X, truth, ignore=2)
     assert [scores[name] for name in ("asa", "boundary_recall", "boundary_precision")] == [1, 1, 1]
     assert ns.score(labels, X, truth)["asa"] == 35 / 40
@@ -56,7 +58,8 @@ def test_means_come_with_their_standard_errors(tmp_path, monkeypatch):
 
 
 def test_neither_a_mixing_of_bands_nor_a_band_of_noise_changes_the_colours_much():
-    rng, image = np.random.default_rng(0), photograph()[:200, :240].astype(float)
+    rng = np.random.default_rng(0)
+    image = photograph()[:200, :240].astype(float)
     settings = replace(ns.Superpixels(), channels="bands", value_range=(-2000, 2000))
     mixed = np.dstack([image @ rng.dirichlet(np.ones(3), 3).T, rng.normal(0, 99, image.shape[:2])])
     plain, other = (read_photo(each, settings).colors.reshape(-1, 3).T for each in (image, mixed))

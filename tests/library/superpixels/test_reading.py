@@ -39,7 +39,8 @@ def with_palette(indices, colors):
 @pytest.mark.parametrize("noise", [0, 0.01])
 def test_scaling_a_float_image_keeps_its_labels(factor, noise):
     image = IMAGE / 255 + np.random.default_rng(0).normal(0, noise, IMAGE.shape)
-    scaled, plain = ns.segment(image * factor, MERGE), ns.segment(image, MERGE)
+    scaled = ns.segment(image * factor, MERGE)
+    plain = ns.segment(image, MERGE)
     np.testing.assert_array_equal(scaled.labels, plain.labels)
 
 
@@ -124,7 +125,8 @@ def test_the_covariance_is_that_of_the_pixels():
     ],
 )
 def test_the_top_label_is_void_only_where_it_cannot_be_white(labels, ignore, is_void):
-    truth, one_superpixel = np.array([labels]), np.zeros((1, 3), int)
+    truth = np.array([labels])
+    one_superpixel = np.zeros((1, 3), int)
     asa = ns.score(one_superpixel, one_superpixel, truth, ignore=ignore)["asa"]
     assert asa == pytest.approx(1 / 2 if is_void else 1 / 3)
 

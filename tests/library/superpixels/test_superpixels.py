@@ -123,8 +123,12 @@ def test_grey_is_a_colour_image_with_equal_channels():
 
 
 def test_without_a_mask_nan_is_black_and_infinity_is_clipped():
-    wild, tame = CROP / 255, CROP.copy()
-    wild[:9], wild[-9:], tame[:9], tame[-9:] = np.nan, np.inf, 0, 255
+    wild = CROP / 255
+    tame = CROP.copy()
+    wild[:9] = np.nan
+    wild[-9:] = np.inf
+    tame[:9] = 0
+    tame[-9:] = 255
     with pytest.warns(UserWarning, match="NaN is taken for black"):
         np.testing.assert_array_equal(ns.segment(wild, mask="none").labels, ns.segment(tame).labels)
 
@@ -210,11 +214,9 @@ def test_statistics_of_a_square():
 
 def test_statistics_follow_their_definition():
     rng = np.random.default_rng(0)
-    lab, labels, prior = (
-        rng.random((30, 40, 3)),
-        rng.choice([0, 1, 3], (30, 40)),
-        np.array([5, 60.5, 1, 300]),
-    )
+    lab = rng.random((30, 40, 3))
+    labels = rng.choice([0, 1, 3], (30, 40))
+    prior = np.array([5, 60.5, 1, 300])
     statistics = ns.superpixel_statistics(lab, labels, prior)
     assert statistics.count[2] == 0
     for k in 0, 1, 3:
@@ -285,7 +287,8 @@ def judged(shared):
             found.append(judge.score(labels, image, truths))
         scattered = (labels % 50) * 7 + 1000 * (image[..., 0] > 128)
         for each in labels, scattered:
-            ours, theirs = ns.score(each, image, truths), judge.score(each, image, truths)
+            ours = ns.score(each, image, truths)
+            theirs = judge.score(each, image, truths)
             assert {name: ours[name] for name in theirs} == pytest.approx(theirs)
         return found, judge.means(found)
 

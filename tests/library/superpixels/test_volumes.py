@@ -67,7 +67,9 @@ def test_an_image_follows_its_spacing_too():
 @pytest.mark.parametrize(("thickness", "noise"), [(1, 0.1), (3, 0.1), (1, 0.3), (3, 0.3)])
 def test_accuracy_is_above_slics_best(thickness, noise):
     slic = pytest.importorskip("skimage.segmentation").slic
-    rng, spacing, shape = np.random.default_rng(5), (thickness, 1, 1), (48 // thickness, 48, 48)
+    rng = np.random.default_rng(5)
+    spacing = thickness, 1, 1
+    shape = 48 // thickness, 48, 48
     truth = spatial.KDTree(rng.uniform(0, 48, (8, 3))).query(np.indices(shape).T * spacing)[1].T
     volume = truth / 7 + rng.normal(0, noise, shape)
     runs = (
@@ -91,7 +93,8 @@ def test_channels_may_lie_on_any_axis_and_a_mask_is_kept():
 
 def test_the_graph_the_statistics_and_the_scores_of_a_case_that_can_be_counted():
     truth = np.zeros((6, 9, 12), np.uint8)
-    truth[3:], truth[:3, :, 6:] = 2, 1
+    truth[3:] = 2
+    truth[:3, :, 6:] = 1
     found = ns.segment(
         truth * 120, ns.Superpixels(method="merge", count=3, texture=0), channel_axis=None
     )

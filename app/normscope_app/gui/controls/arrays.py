@@ -48,7 +48,8 @@ class ArrayList(Card):
     def __init__(self) -> None:
         super().__init__()
         self.listing: Listing | None = None
-        self._title, self._texts = Line("title"), QStringListModel(self)
+        self._title = Line("title")
+        self._texts = QStringListModel(self)
         self._matches = QSortFilterProxyModel(self)
         self._matches.setFilterCaseSensitivity(Qt.CaseSensitivity.CaseInsensitive)
         self._matches.setSourceModel(self._texts)
@@ -66,7 +67,8 @@ class ArrayList(Card):
         self._list.clicked.connect(self._pick)
         self._list.activated.connect(self._pick)
         close = icon_button("x", "close_arrays", "Close the list", self.hide)
-        top, tools = row((self._title, 1), close), row((self._search, 1), (self._purpose, 1))
+        top = row((self._title, 1), close)
+        tools = row((self._search, 1), (self._purpose, 1))
         self.setLayout(column(top, tools, self._list, margin=6, spacing=3))
         self.setSizePolicy(QSizePolicy.Policy.Preferred, QSizePolicy.Policy.Fixed)
         self.hide()
@@ -95,10 +97,12 @@ class Slot(QWidget):
 
     def __init__(self, purpose: str) -> None:
         super().__init__()
-        title, what = label(FILE_PURPOSES[purpose]), FILE_PURPOSES[purpose].lower()
+        title = label(FILE_PURPOSES[purpose])
+        what = FILE_PURPOSES[purpose].lower()
         title.setMinimumWidth(LABEL_WIDTH)
         self._name = named(Line("muted"), f"{purpose}_name", FILE_PURPOSES[purpose])
-        browse, clear = partial(self.browse.emit, purpose), partial(self.cleared.emit, purpose)
+        browse = partial(self.browse.emit, purpose)
+        clear = partial(self.cleared.emit, purpose)
         choose = icon_button("folder-open", f"{purpose}_browse", f"Choose a file: {what}", browse)
         self._clear = icon_button("x", f"{purpose}_clear", f"Drop: {what}", clear)
         self.setLayout(row(title, (self._name, 1), choose, self._clear, margin=2, spacing=0))
@@ -118,7 +122,9 @@ class RawBar(Card):
     def __init__(self) -> None:
         super().__init__()
         self.setProperty("tone", "info")
-        self._purpose, self._source, self._text = "input", Source(""), label(wrap=True)
+        self._purpose = "input"
+        self._source = Source("")
+        self._text = label(wrap=True)
         self._shape = named(QLineEdit(placeholderText="such as 8, -1, 768"), "raw_shape", "Shape")
         self._type = named(Choice({name: name for name in RAW_TYPES}), "raw_type", "Type")
         self._type.display("fp32")
@@ -130,7 +136,8 @@ class RawBar(Card):
         self.hide()
 
     def ask(self, purpose: str, source: Source) -> None:
-        self._purpose, self._source = purpose, source
+        self._purpose = purpose
+        self._source = source
         if source.suffix in SUFFIXES:
             self._text.setText(f"{source} records its shape but not its type. Which is it?")
             self._type.display("bf16")

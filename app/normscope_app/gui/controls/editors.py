@@ -263,7 +263,8 @@ class AxesEditor(SettingEditor):
             return
         for old in self._buttons:
             old.setParent(None)
-        self._layout, self._buttons = layout, []
+        self._layout = layout
+        self._buttons = []
         for axis in range(len(layout.shape)):
             chip = QToolButton()
             chip.setText(layout.title_of(axis))

@@ -39,7 +39,8 @@ class Form(QWidget):
         self._settings = settings
         self.editors: dict[str, SettingEditor] = {}
         self._parts: dict[str, Form] = {}
-        common, advanced = column(spacing=8), column(spacing=2)
+        common = column(spacing=8)
+        advanced = column(spacing=2)
         for name, own in settings_of(cls).items():
             declared = replace(own, name=name + suffix, advanced=own.advanced or name in folded)
             editor = self.editors[name] = editor_for(declared)
@@ -58,7 +59,8 @@ class Form(QWidget):
         return [*parts, *self.editors.values()]
 
     def display(self, settings: Any) -> None:
-        before, self._settings = self._settings, settings
+        before = self._settings
+        self._settings = settings
         if settings != before:
             self._refresh(before)
 

@@ -45,7 +45,7 @@ class PresetChooser(QFrame):
 
         Several presets may be equal, so the one that was picked is tried first.
         """
-        candidates = filter(None, (self._current, *self._rows.values()))
+        candidates = (each for each in (self._current, *self._rows.values()) if each)
         matching = (each for each in candidates if layout and _matches(each, settings, layout))
         self._current = next(matching, None)
         self._choice.display(self._current and self._current.name)
@@ -61,7 +61,8 @@ class PresetChooser(QFrame):
 
 def _matches(preset: Preset, settings: Normalization | Superpixels, layout: Layout) -> bool:
     """Return whether settings equal a preset's, apart from additions such as an activation."""
-    own, theirs = vars(preset.settings), vars(settings)
+    own = vars(preset.settings)
+    theirs = vars(settings)
     if any(own[name] != theirs[name] for name in own if name not in _ADDITIONS):
         return False
     return getattr(fitted(preset, layout), "axes", None) == theirs.get("axes")

@@ -90,7 +90,8 @@ class LessonCard(Card):
     def set_slide(self, is_slide: bool) -> None:
         """Become the head of a slide, with large type and no frame, or a card again."""
         line = self.fontMetrics().height()
-        ways, sides = QBoxLayout.Direction, Qt.AlignmentFlag
+        ways = QBoxLayout.Direction
+        sides = Qt.AlignmentFlag
         self._head.setDirection(ways.BottomToTop if is_slide else ways.LeftToRight)
         self._head.setSpacing(0 if is_slide else 12)
         self._place.setAlignment(sides.AlignLeft if is_slide else sides.AlignRight)
@@ -103,11 +104,13 @@ class LessonCard(Card):
 
     def display(self, opened: OpenedStep, title: str, can_restore: bool) -> None:
         """Show where a step stands in its lesson."""
-        lesson, number = opened.lesson, opened.number
+        lesson = opened.lesson
+        number = opened.number
         place = f"step {number + 1} of {len(lesson.steps)}"
         self._title.setText(title or lesson.title)
         self._place.setText(f"{lesson.title} · {place}" if title else place.capitalize())
-        is_last, following = number + 1 == len(lesson.steps), lesson_after(lesson)
+        is_last = number + 1 == len(lesson.steps)
+        following = lesson_after(lesson)
         self._back.setEnabled(number > 0)
         self._next.setEnabled(not is_last)
         self._onward.setToolTip(following.title if following else "")
@@ -118,7 +121,9 @@ class LessonCard(Card):
 
     def write_text(self, opened: OpenedStep, figure: Callable[[str], str], is_past: bool) -> None:
         """Write a step's main text. One that `is_past` describes how the step began."""
-        step, line, colors = opened.step, self._lines["text"], self._theme.colors
+        step = opened.step
+        line = self._lines["text"]
+        colors = self._theme.colors
         before = "As the step began: " if is_past else ""
         restyle(line, "role", "muted" if is_past else "")
         if "markdown" in step:

@@ -35,9 +35,11 @@ class CourseList(QWidget):
 
     def __init__(self, progress: CourseProgress, theme: Theme, width: int) -> None:
         super().__init__()
-        self._progress, self._theme = progress, theme
+        self._progress = progress
+        self._theme = theme
         self._count = named(label(role="muted"), "course_progress", "Exercises met")
-        self._links, self._folds = {}, {}
+        self._links = {}
+        self._folds = {}
         for number, (part, lessons) in enumerate(course().items(), 1):
             for lesson in lessons:
                 start = partial(self.chosen.emit, lesson)
@@ -58,7 +60,8 @@ class CourseList(QWidget):
         self._folds[next(left, next(iter(self._folds)))].heading.setChecked(True)
 
     def _mark(self) -> None:
-        progress, parts = self._progress, course()
+        progress = self._progress
+        parts = course()
         everything = [lesson for lessons in parts.values() for lesson in lessons]
         self._count.setText(exercises_met(progress, *everything))
         for lesson in everything:

@@ -50,7 +50,8 @@ class LectureMode(QObject):
         self._highlighted: str | None = None
         self._moved: MovedWidget | None = None
         self._collapsed = CollapsedWidgets([])
-        onward, back = partial(player.turn, 1), partial(player.turn, -1)
+        onward = partial(player.turn, 1)
+        back = partial(player.turn, -1)
         self._escape = self._keys(["Esc"], partial(self.switch, False))
         self._turning = self._keys(["Right", "Down"], onward), self._keys(["Left", "Up"], back)
         player.stepped.connect(self._point_at)
@@ -58,7 +59,8 @@ class LectureMode(QObject):
         self._lab = presenter.lab
 
     def switch(self, is_on: bool, full_screen: bool = True) -> None:
-        self.is_on, window = is_on, self._window
+        self.is_on = is_on
+        window = self._window
         self._player.is_presented = is_on
         self._escape.setEnabled(is_on)
         self.switched.emit(is_on)

@@ -49,7 +49,9 @@ class LessonPlayer(QObject):
         self, session: Session, runner: JobRunner, theme: Theme, progress: CourseProgress
     ) -> None:
         super().__init__()
-        self.card, self.prediction, self.progress = LessonCard(theme), PredictionPage(), progress
+        self.card = LessonCard(theme)
+        self.prediction = PredictionPage()
+        self.progress = progress
         self.figures: Figures = {}
         self.is_presented = self.is_printing = False
         self._session = session
@@ -121,13 +123,15 @@ class LessonPlayer(QObject):
         """The step's question, until the student has chosen or has turned to something else."""
         if self._shown is None or self.is_printing or self._shown.number in self._choices:
             return None
-        begun, now = self._shown.state, self._session.state
+        begun = self._shown.state
+        now = self._session.state
         is_there = (begun.lab, begun.source) == (now.lab, now.source)
         return prediction_of(self._shown.step) if is_there else None
 
     def _is_as_begun(self, state: State) -> bool:
         assert self._shown is not None
-        begun, unpinned = self._shown.state, replace(state, pinned=None)
+        begun = self._shown.state
+        unpinned = replace(state, pinned=None)
         return unpinned.viewed(zoom=begun.view.zoom, selected=begun.view.selected) == begun
 
     def _go(self, lesson: Lesson, step: int) -> None:
@@ -141,7 +145,8 @@ class LessonPlayer(QObject):
             return
         if not (bookmark and self.lesson and bookmark == self.lesson.bookmark(bookmark.step)):
             self._choices = {}
-        self._bookmark, self._shown = bookmark, None
+        self._bookmark = bookmark
+        self._shown = None
         self.card.hide()
         self._ask(None)
         self.stepped.emit(None)
@@ -156,8 +161,11 @@ class LessonPlayer(QObject):
 
     def _enter(self, opened: OpenedStep, state: State | None = None) -> None:
         """Show a step, in its own state unless another is given."""
-        self._shown, self._bookmark = opened, opened.state.lesson
-        self.figures, self._first_figures, self._measured = {}, {}, None
+        self._shown = opened
+        self._bookmark = opened.state.lesson
+        self.figures = {}
+        self._first_figures = {}
+        self._measured = None
         self._is_revealed = self.is_printing
         self.card.setFocus()  # A field that kept the focus would take the arrow keys.
         self._session.set(state or opened.state)
@@ -187,9 +195,11 @@ class LessonPlayer(QObject):
     def _take(self, measured: State, figures: Figures) -> None:
         if not self._shown or measured.lesson != self._bookmark:
             return
-        self.figures, self._measured = figures, measured
+        self.figures = figures
+        self._measured = measured
         self._first_figures = figures if self._is_as_begun(measured) else self._first_figures
-        lesson, step = self._shown.lesson, self._shown.number + 1
+        lesson = self._shown.lesson
+        step = self._shown.number + 1
         exercise = exercise_of(self._shown.step, self._shown.state)
         if exercise and exercise.is_met(measured, figures):
             self.progress.record(Attempt.of(lesson.key, step, measured))
@@ -202,7 +212,8 @@ class LessonPlayer(QObject):
     def _write(self) -> None:
         if (opened := self._shown) is None:
             return
-        question, is_as_begun = self._open_question, self._is_as_begun(self._session.state)
+        question = self._open_question
+        is_as_begun = self._is_as_begun(self._session.state)
         self._ask(question)
         title = "What do you expect?" if question else opened.step.get("title", "")
         self.card.display(opened, title, can_restore=not is_as_begun)
@@ -218,7 +229,8 @@ class LessonPlayer(QObject):
         self.card.write_remarks(self._remarks(opened, figure), offers_answer)
 
     def _remarks(self, opened: OpenedStep, figure: Callable[[str], str]) -> dict[str, Remark]:
-        step, mistakes = opened.step, opened.mistakes
+        step = opened.step
+        mistakes = opened.mistakes
         choice = self._choices.get(opened.number)
         was_asked = choice is not None or self.is_presented
         answer = step.get("answer", "") if self._is_revealed else ""
@@ -233,7 +245,8 @@ class LessonPlayer(QObject):
 
     def _task(self, opened: OpenedStep) -> Remark:
         """Return what to try. The line is grey while its figures are not those of the screen."""
-        state, exercise = self._session.state, exercise_of(opened.step, opened.state)
+        state = self._session.state
+        exercise = exercise_of(opened.step, opened.state)
         text = plain(opened.step.get("try", ""), partial(self._figure, self.figures))
         is_met = self.progress.is_met(opened.lesson, opened.number + 1) and not self.is_printing
         if exercise and is_met:

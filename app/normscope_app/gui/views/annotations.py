@@ -12,7 +12,9 @@ from normscope.pictures.scales import NAN_COLOR
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import write
 
-_MARK, _RING, _HATCH = 5, 7, 9
+_MARK = 5
+_RING = 7
+_HATCH = 9
 BROKEN = QColor(*NAN_COLOR)
 
 
@@ -134,7 +136,8 @@ def _runs(flags: Array | None, edges: Array) -> Array:
 def _draw_marks(painter: QPainter, picture: Picture, to_screen: QTransform, frame: QRectF) -> None:
     viewport = picture.viewport
     corner = to_screen.map(QPointF(0, 0))
-    left, top = max(corner.x(), frame.left()), max(corner.y(), frame.top())
+    left = max(corner.x(), frame.left())
+    top = max(corner.y(), frame.top())
     marks = []
     for first, last in _runs(picture.broken_rows, viewport.edges(0)):
         span = to_screen.mapRect(QRectF(0, first, 1, last - first))

@@ -70,7 +70,8 @@ class ClickableCanvas(Canvas):
             self.pick(key)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        targets, key = self.targets(), Qt.Key(event.key())
+        targets = self.targets()
+        key = Qt.Key(event.key())
         if not targets or key not in (*ARROWS, *PICKING_KEYS):
             event.ignore()
         elif key in PICKING_KEYS:

@@ -10,7 +10,8 @@ from normscope_app.gui.images import as_qimage
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, write
 
-_BAR, _LONGEST = 8, 200
+_BAR = 8
+_LONGEST = 200
 
 
 class ColorBar(Canvas):

@@ -5,7 +5,10 @@ from PySide6.QtWidgets import QWidget
 
 from normscope_app.gui.widgets import column
 
-_LINES_WIDE, _LEFT, _TOP, _BOTTOM = 27, 56, 124, 132
+_LINES_WIDE = 27
+_LEFT = 56
+_TOP = 124
+_BOTTOM = 132
 
 
 class Corner(QWidget):
@@ -16,7 +19,8 @@ class Corner(QWidget):
     ) -> None:
         """The cards keep to the right of the `sidebar`, while that is on show."""
         super().__init__(under)
-        self._under, self._sidebar = under, sidebar
+        self._under = under
+        self._sidebar = sidebar
         self._at_top = at_top
         self._cards = column(*cards)
         self.setLayout(self._cards)

@@ -31,7 +31,8 @@ class FormulaCard(QWidget):
         self._fit_font()
 
     def _fit_font(self) -> None:
-        font, page = serif(QApplication.font()), QTextDocument()
+        font = serif(QApplication.font())
+        page = QTextDocument()
         self.formula.setFixedHeight(round(3.7 * QFontMetrics(font).height()))
         page.setDefaultFont(font)
         page.setHtml(self.formula.text())

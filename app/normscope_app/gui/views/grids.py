@@ -38,7 +38,9 @@ class CellGrid(ClickableCanvas):
         self.setMinimumHeight(90)
 
     def start(self, rows: Sequence[str], columns: Sequence[str]) -> None:
-        self.rows, self.columns, self.cells = rows, columns, {}
+        self.rows = rows
+        self.columns = columns
+        self.cells = {}
         self.update()
 
     def fill(self, row: int, column: int, cell: GridCell) -> None:

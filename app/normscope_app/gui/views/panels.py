@@ -36,7 +36,8 @@ class Panel(QWidget):
     def __init__(self, theme: Theme, name: str) -> None:
         super().__init__()
         self.picture: Picture | None = None
-        self.title, self.bar = Line("title"), ColorBar(theme)
+        self.title = Line("title")
+        self.bar = ColorBar(theme)
         self.plot = named(Plot(theme, digits=4, is_on_card=False), name, name.replace("_", " "))
         self.plot.setMinimumSize(120, 90)
         self._image, self._pinned, self._overlay = (
@@ -49,7 +50,8 @@ class Panel(QWidget):
             movable=True, pen=pg.mkPen("w", width=2), hoverPen=pg.mkPen("y", width=3)
         )
         self.annotations = Annotations(theme)
-        self._hatching, self._pinned_hatching = Hatching(theme), Hatching(theme)
+        self._hatching = Hatching(theme)
+        self._pinned_hatching = Hatching(theme)
         items = (
             self._hatching,
             self._image,
@@ -64,7 +66,9 @@ class Panel(QWidget):
         )
         for item in items:
             self.plot.addItem(item, ignoreBounds=True)
-        self._mode, self._share, self._flipped = "flip", 0.5, False
+        self._mode = "flip"
+        self._share = 0.5
+        self._flipped = False
         self.wipe.hide()
         self.wipe.sigPositionChanged.connect(self._reveal_pinned)
         self.takes_drags = False
@@ -92,7 +96,9 @@ class Panel(QWidget):
         """
         left, top, right, bottom = picture.viewport.visible
         if picture is not self.picture or (view.compare, view.wipe) != (self._mode, self._share):
-            self.picture, self._mode, self._share = picture, view.compare, view.wipe
+            self.picture = picture
+            self._mode = view.compare
+            self._share = view.wipe
             self._fill(picture)
         if picture.is_vector:
             assert picture.scale is not None
@@ -118,8 +124,10 @@ class Panel(QWidget):
         """Return the value under a point of the scene, if there is one."""
         if self.picture is None or not self.plot.view.sceneBoundingRect().contains(at):
             return None
-        point, (height, width) = self.plot.view.mapSceneToView(at), self.picture.viewport.shape
-        x, y = math.floor(point.x()), 0 if self.picture.is_vector else math.floor(point.y())
+        point = self.plot.view.mapSceneToView(at)
+        height, width = self.picture.viewport.shape
+        x = math.floor(point.x())
+        y = 0 if self.picture.is_vector else math.floor(point.y())
         return (x, y) if 0 <= x < width and 0 <= y < height else None
 
     def _drag(self, event: Any, axis: int | None = None) -> None:
@@ -131,7 +139,7 @@ class Panel(QWidget):
         way = event.scenePos() - start
         shares = np.linspace(0, 1, int(way.manhattanLength()) + 2).tolist()
         passed = (self.place_at(QPointF(start + way * share)) for share in shares)
-        self.dragged.emit(list(dict.fromkeys(filter(None, passed))), event.isFinish())
+        self.dragged.emit(list(dict.fromkeys(each for each in passed if each)), event.isFinish())
 
     def _show_axes(self, shown: bool) -> None:
         self.plot.getPlotItem().layout.setContentsMargins(0, 5 if shown else 0, 0, 0)
@@ -168,8 +176,11 @@ class Panel(QWidget):
     def _draw_curve(self, picture: Picture) -> None:
         assert picture.cells is not None
         assert picture.scale is not None
-        edges, scale, y = picture.viewport.edges(1), picture.scale, picture.cells[0, :, 0]
-        x, wild = (edges[:-1] + edges[1:]) / 2, ~np.isfinite(y)
+        edges = picture.viewport.edges(1)
+        scale = picture.scale
+        y = picture.cells[0, :, 0]
+        x = (edges[:-1] + edges[1:]) / 2
+        wild = ~np.isfinite(y)
         y = np.log10(np.maximum(y, 10**scale.low)) if scale.log else y
         self._curve.setData(x, y, pen=pg.mkPen(self.plot.theme.colors.accent, width=1.5))
         brushes = [pg.mkBrush(*color) for color in picture.rgba[0, wild]]
@@ -214,7 +225,8 @@ class Panels(QWidget):
         self.panels = [Panel(theme, name) for name in names]
         self.setLayout(row(*((panel, 1) for panel in self.panels), spacing=12))
         for panel in self.panels:
-            view, scene = panel.plot.view, panel.plot.scene()
+            view = panel.plot.view
+            scene = panel.plot.scene()
             view.sigRangeChangedManually.connect(lambda _, panel=panel: self._follow(panel))
             panel.wipe.sigPositionChangeFinished.connect(lambda _, panel=panel: self._wipe(panel))
             scene.sigMouseMoved.connect(
@@ -253,7 +265,8 @@ class Panels(QWidget):
     ) -> None:
         for annotations in (panel.annotations for panel in self.panels):
             if (annotations.cursor_at, annotations.outline) != (place, outline):
-                annotations.cursor_at, annotations.outline = place, outline
+                annotations.cursor_at = place
+                annotations.outline = outline
                 annotations.update()
 
     def flip(self, flipped: bool) -> None:
@@ -283,9 +296,11 @@ class Panels(QWidget):
         """Move the cursor, or put it in the middle, and pan along if it leaves the visible part."""
         if (picture := (first := self._first).picture) is None:
             return
-        (height, width), visible = picture.viewport.shape, first.plot.view.viewRect()
+        height, width = picture.viewport.shape
+        visible = first.plot.view.viewRect()
         x, y = first.annotations.cursor_at or (int(visible.center().x()), int(visible.center().y()))
-        x, y = min(max(x + right, 0), width - 1), min(max(y + down, 0), height - 1)
+        x = min(max(x + right, 0), width - 1)
+        y = min(max(y + down, 0), height - 1)
         if not visible.contains(x + 0.5, visible.center().y() if picture.is_vector else y + 0.5):
             first.plot.view.translateBy(x=right, y=0 if picture.is_vector else down)
             self._follow(first)

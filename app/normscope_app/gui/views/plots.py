@@ -27,7 +27,8 @@ class _Axis(pg.AxisItem):
         low, high = sorted((low, high))
         step = max(round(self.tickSpacing(low, high, size)[0][0]), 1)
         step = 1 if self.headings and size > _LEAST_HEADING * (high - low) else step
-        first, last = math.ceil(max(low - 0.5, 0) / step) * step, math.floor(high - 0.5)
+        first = math.ceil(max(low - 0.5, 0) / step) * step
+        last = math.floor(high - 0.5)
         self._room = size / (high - low) * step
         return [(step, [cell + 0.5 for cell in range(first, last + 1, step)])]
 
@@ -36,7 +37,8 @@ class _Axis(pg.AxisItem):
             return [number(v * scale, 7 if abs(v) > 1e3 * spacing else 4) for v in values]
         if not self.headings:
             return [str(int(value)) for value in values]
-        metrics, names = QFontMetrics(self.style["tickFont"]), dict(enumerate(self.headings))
+        metrics = QFontMetrics(self.style["tickFont"])
+        names = dict(enumerate(self.headings))
         cut = Qt.TextElideMode.ElideRight
         return [metrics.elidedText(names.get(int(v), ""), cut, int(self._room) - 2) for v in values]
 
@@ -49,7 +51,8 @@ class Plot(pg.PlotWidget):
         axes = {side: _Axis(side, maxTickLength=3) for side in ("left", "bottom")}
         super().__init__(enableMenu=False, axisItems=axes)
         self.setRenderHint(QPainter.RenderHint.LosslessImageRendering)  # A PDF would use JPEG.
-        self.theme, self.view = theme, self.getViewBox()
+        self.theme = theme
+        self.view = self.getViewBox()
         self.setFrameShape(QFrame.Shape.NoFrame)
         self.hideButtons()
         self.getPlotItem().layout.setContentsMargins(0, 6, 0, 0)

@@ -49,14 +49,17 @@ class SetDiagram(Canvas):
         edges = [_edge(layout, part, tuple(a % rank for a in axes), groups) for part in parts]
         edges = [_Edge()] * (3 - len(edges)) + edges
         if (edges, caption) != (self.edges, self.caption):
-            self.edges, self.caption = edges, caption
+            self.edges = edges
+            self.caption = caption
             self.update()
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
         if not self.edges:
             return
-        line, (deep, down, across) = self.fontMetrics().height(), self.edges
-        side, room = line / 2, _LINES_WIDE * line
+        line = self.fontMetrics().height()
+        deep, down, across = self.edges
+        side = line / 2
+        room = _LINES_WIDE * line
         front = QRectF(0, 0, side * across.cells, side * down.cells)
         left = 1.2 * line if self.caption else (self.width() - room) / 2 + 1.6 * line
         front.moveBottomLeft(QPointF(left, self.height() - 1.1 * line))
@@ -100,7 +103,9 @@ def _edge(layout: Layout, part: list[int], axes: tuple[int, ...], groups: int) -
 
 
 def _draw_cube(painter: QPainter, at: QPointF, side: float, color: QColor) -> None:
-    right, down, back = QPointF(side, 0), QPointF(0, side), QPointF(side / 2, -side / 2)
+    right = QPointF(side, 0)
+    down = QPointF(0, side)
+    back = QPointF(side / 2, -side / 2)
     faces = (at, right, down, 100), (at, right, back, 92), (at + right, down, back, 118)
     for origin, first, second, darkness in faces:
         painter.setBrush(color.darker(darkness))

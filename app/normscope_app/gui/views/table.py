@@ -9,7 +9,8 @@ from PySide6.QtWidgets import QTableView
 
 from normscope_app.gui.widgets import tooltip
 
-_ORDER, _KEY = Qt.ItemDataRole.UserRole + 1, Qt.ItemDataRole.UserRole + 2
+_ORDER = Qt.ItemDataRole.UserRole + 1
+_KEY = Qt.ItemDataRole.UserRole + 2
 _WIDEST = 64
 """Characters; a longer text is cut short, and is whole in its tooltip."""
 

@@ -113,7 +113,8 @@ def block_list(context: JobContext, state: State) -> Iterator[Progress | str]:
 
 @job(Channel.SAVING)
 def scan_script(_: JobContext, state: State) -> Iterator[str]:
-    model, settings = state.model, state.settings.scan
+    model = state.model
+    settings = state.settings.scan
     inputs = str(model.inputs.file) if model.inputs else model.text or None
     arguments = f"{model.argument!r}, {inputs!r}, {plain(settings.precision)!r}"
     others = changes(replace(ScanSettings(), precision=settings.precision), settings)

@@ -45,7 +45,8 @@ class ModelFrame:
 
 @job(Channel.FRAME)
 def make_frames(context: JobContext, state: State) -> Iterator[Progress | ModelFrame]:
-    scans, settings = context.cache(Scans), state.settings.scan
+    scans = context.cache(Scans)
+    settings = state.settings.scan
     before = scans.with_other_inputs(state.model)
     if not (before or scans.holds(state.model)):
         yield ModelFrame(state)

@@ -14,8 +14,10 @@ def why_blank(outcome: NormalizationOutcome, sample: Array, levels: Levels, noun
     """Return why a sample of the output is all one colour, as a clause; or nothing if it is not."""
     if not (sample.size > 1 and np.ptp(sample) < _FAINTEST * (levels[1] - levels[0])):
         return ""
-    problem, variance = outcome.trials.problem, outcome.trials.reference.moments.variance
-    settings, operator = problem.settings, problem.operator
+    problem = outcome.trials.problem
+    variance = outcome.trials.reference.moments.variance
+    settings = problem.settings
+    operator = problem.operator
     if operator.has_own_mean and problem.sets.sizes.max() == 1:
         return f"each {noun} has only one value, which is its own mean"
     if variance is not None and not variance.any():

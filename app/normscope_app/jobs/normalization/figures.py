@@ -23,7 +23,9 @@ def lesson_figures(
 
 @np.errstate(all="ignore")
 def _figures(outcome: NormalizationOutcome, report: Report) -> Figures:
-    x, y, problem = outcome.tensor.floats, outcome.result.output, outcome.trials.problem
+    x = outcome.tensor.floats
+    y = outcome.result.output
+    problem = outcome.trials.problem
     finite = y[np.isfinite(y)].astype(np.float64) if np.isfinite(y).any() else np.full(1, np.nan)
     first = outcome.trials.reference.terms_at(0)
     return {

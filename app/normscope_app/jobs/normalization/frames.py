@@ -78,10 +78,8 @@ class NormalizationFrame:
     @property
     def lacks_derivative(self) -> bool:
         """Whether a constant set has left NaN in the gradient."""
-        problem, variance = (
-            self.outcome.trials.problem,
-            self.outcome.trials.reference.moments.variance,
-        )
+        problem = self.outcome.trials.problem
+        variance = self.outcome.trials.reference.moments.variance
         is_outside = problem.settings.eps_at == "outside" and problem.operator.has_own_squares
         return (
             self.gradient is not None and is_outside and variance is not None and not variance.all()
@@ -95,7 +93,8 @@ class NormalizationFrame:
 
     def probe(self, index: tuple[int, ...]) -> tuple[tuple[int, ...], str]:
         """Return the index, narrowed to a colour's worst channel, and its values in words."""
-        outcome, color = self.outcome, self.plane.color
+        outcome = self.outcome
+        color = self.plane.color
         indices = (
             [index]
             if color is None
@@ -156,7 +155,8 @@ class _FrameMaker:
     def make(
         self, state: State, pixels: Pixels, misfits: tuple[int, ...]
     ) -> Iterator[Progress | Pause | NormalizationPreview | NormalizationFrame]:
-        outcomes, pinned = self._context.cache(Outcomes), state.as_pinned
+        outcomes = self._context.cache(Outcomes)
+        pinned = state.as_pinned
         if not pinned and outcomes.can_do_without_kernels(state):
             with standing_in(STAND_IN):
                 frame = self._frame(state, outcomes.current(state), None, pixels, misfits)
@@ -168,7 +168,8 @@ class _FrameMaker:
             size = self._context.inputs.preprocessed(state.spec).stored.size
             yield Pause(_PAUSE + _PAUSE_A_VALUE * size)
         self._last = None
-        current, behind = outcomes.current(state), None
+        current = outcomes.current(state)
+        behind = None
         if pinned:
             with errors_of_the_pin():
                 yield from outcomes.prepare(pinned)
@@ -215,7 +216,9 @@ class _FrameMaker:
         pixels: Pixels,
         misfits: tuple[int, ...],
     ) -> NormalizationFrame:
-        view, tensor, output = state.view, outcome.tensor, outcome.result.output
+        view = state.view
+        tensor = outcome.tensor
+        output = outcome.result.output
         plane = Plane.through(
             tensor.layout, view.axes, view.index, color=view.color, patches=view.patches
         )
@@ -228,7 +231,9 @@ class _FrameMaker:
             (tensor, plane, viewport, levels[0]),
             lambda: painter.values(_input_title(state, tensor), tensor.floats, levels[0]),
         )
-        noun, second, third = noun_of(state, tensor), None, None
+        noun = noun_of(state, tensor)
+        second = None
+        third = None
         if view.output == "exact":
             exact = self._exact(outcome, lambda: _exact_output(outcome))
             second = painter.values("Exact output", exact, levels[1])
@@ -278,7 +283,8 @@ class _FrameMaker:
         misfits: tuple[int, ...],
     ) -> Picture:
         """Return the error of the current outcome, over that of the pinned one if there is one."""
-        (outcome, pinned), view = outcomes, state.view
+        outcome, pinned = outcomes
+        view = state.view
         if state.device_output:
             device = self._context.inputs.device_output(state.device_output, state.spec)
             return painter.residual(outcome, device, levels, misfits)
@@ -311,7 +317,8 @@ class _FrameMaker:
 
 def _input_title(state: State, tensor: Tensor) -> str:
     """Return the input's shape and type. A gain or an offset stands in the place of the type."""
-    gain, offset = state.settings.preprocessing.gain, state.settings.preprocessing.offset
+    gain = state.settings.preprocessing.gain
+    offset = state.settings.preprocessing.offset
     changes = [f"times {number(gain)}"] if gain != 1 else []
     changes += [f"plus {number(offset)}"] if offset else []
     kind = ", ".join(changes) or spoken(tensor.dtype)

@@ -18,7 +18,9 @@ from normscope_app.jobs.normalization.outcomes import kernels_for
 from normscope_app.state.state import State
 
 COMPARED = "batch", "layer", "instance", "group"
-_MOST_TILES, _MOST_CELLS, _REACH = 12, 768, 2.5
+_MOST_TILES = 12
+_MOST_CELLS = 768
+_REACH = 2.5
 
 
 class KindPicture(NamedTuple):
@@ -38,7 +40,8 @@ class KindPicture(NamedTuple):
 @job(Channel.GRID)
 def compare_kinds(context: JobContext, state: State) -> Iterator[Progress | list[KindPicture]]:
     """Yield the pictures, with no weight or bias, since those differ in shape between the kinds."""
-    settings, tensor = state.settings.normalization, context.inputs.preprocessed(state.spec)
+    settings = state.settings.normalization
+    tensor = context.inputs.preprocessed(state.spec)
     yield from context.kernels(*kernels_for(settings), "small", "fused")
 
     def picture(kind: str, own: Normalization, values: Array) -> KindPicture:

@@ -125,7 +125,8 @@ class _IncrementalNormalizer:
         self, state: State, labels: LabelSets | None
     ) -> tuple[Tensor, dict[str, Tensor], object]:
         """Return the input, the parameters, and a key that changes whenever any array does."""
-        tensor, parameters = self._inputs.preprocessed(state.spec), state.parameters
+        tensor = self._inputs.preprocessed(state.spec)
+        parameters = state.parameters
         given = {role: self._inputs.other(source) for role, source in parameters.given.items()}
         return tensor, given, (tensor, labels, parameters.axis, *given.items())
 

@@ -60,7 +60,9 @@ class Painter:
         has_axes: bool,
         headings: tuple[str, ...],
     ) -> None:
-        self._maps, self._plane, self._viewport = maps, plane, viewport
+        self._maps = maps
+        self._plane = plane
+        self._viewport = viewport
         self._common: dict[str, Any] = {
             "viewport": viewport,
             "is_vector": plane.rows is None,
@@ -76,7 +78,8 @@ class Painter:
 
     def output(self, outcome: NormalizationOutcome, levels: Levels, noun: str) -> Picture:
         """Return the output, with its broken sets marked and their large areas named."""
-        problem, broken = outcome.trials.problem, outcome.accuracy.broken
+        problem = outcome.trials.problem
+        broken = outcome.accuracy.broken
         picture = self._plain(output_title(problem), outcome.result.output, levels)
         if not broken.any():
             return with_faults(picture)
@@ -113,7 +116,9 @@ class Painter:
         return with_faults(self._picture("Output minus pinned", cells, scale))
 
     def errors(self, outcome: NormalizationOutcome, unit: str, output_levels: Levels) -> Picture:
-        problem, accuracy, of = outcome.trials.problem, outcome.accuracy, self._plane.of
+        problem = outcome.trials.problem
+        accuracy = outcome.accuracy
+        of = self._plane.of
         output = of(outcome.result.output)
         cells = error_cells(
             of(accuracy.error), output, self._viewport, unit, problem.formats.output
@@ -129,12 +134,14 @@ class Painter:
     def residual(
         self, outcome: NormalizationOutcome, device: Array, levels: Levels, misfits: tuple[int, ...]
     ) -> Picture:
-        ours, theirs = self._plane.of(outcome.result.output), self._plane.of(device)
+        ours = self._plane.of(outcome.result.output)
+        theirs = self._plane.of(device)
         with np.errstate(all="ignore"):
             residual = theirs - ours
         cells = error_cells(residual, residual, self._viewport, "absolute", FP64)
         flags = np.isin(np.arange(outcome.accuracy.broken.size), misfits)
-        sets, decades = outcome.trials.problem.sets, error_levels("absolute", levels)
+        sets = outcome.trials.problem.sets
+        decades = error_levels("absolute", levels)
         return self._of_errors("Difference from the device", cells, decades, sets, flags)
 
     def _of_errors(

@@ -37,7 +37,8 @@ class NormalizationPreview:
 
 def can_preview(problem: Problem, plane: Plane) -> bool:
     """Return whether the tensor is large, and each output follows from its own input alone."""
-    formats, sets = problem.formats, problem.sets
+    formats = problem.formats
+    sets = problem.sets
     needs_others = formats.input.scaled or formats.output.scaled or formats.scalar
     return (
         problem.values.size >= _FEWEST_VALUES

@@ -40,7 +40,8 @@ def make_thumbnails(
 ) -> Iterator[Progress | Thumbnail]:
     """Yield the visible part of the image under each pair of values of two priors."""
     yield from context.kernels("pictures", *kernels_for(state))
-    segmentations, (down, across) = context.cache(Segmentations), grid
+    segmentations = context.cache(Segmentations)
+    down, across = grid
     photo = segmentations.photo(state)
     truths = truths_of(context, state)
     cut = Cut.middle_of(photo.shape, context.inputs.geometry(state.spec))
@@ -65,7 +66,8 @@ def write_labels(
     """Yield the labels of this very state, never those of a preview."""
     segmentations = context.cache(Segmentations)
     yield from segmentations.work_on(state)
-    segments, geometry = segmentations.of(state).segments, context.inputs.geometry(state.spec)
+    segments = segmentations.of(state).segments
+    geometry = context.inputs.geometry(state.spec)
     labels = segments.labels
     if path.suffix.lower() == ".geojson":
         image = context.inputs.selected(state.spec).image

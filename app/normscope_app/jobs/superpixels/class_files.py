@@ -57,14 +57,16 @@ def load_mask(context: JobContext, state: State, path: Path) -> Iterator[LoadedM
 @job(Channel.FILES)
 def load_masks(context: JobContext, state: State, folder: Path) -> Iterator[Progress | LoadedMasks]:
     """Give each image of the data set its mask from a folder, unless it has labels already."""
-    examples, worked_on = images_of(state, context), statuses(state)
+    examples = images_of(state, context)
+    worked_on = statuses(state)
     masks = MatchingFiles(folder, "mask", bool(state.data_set and state.data_set.recursive))
     paired = [each for each in examples if masks.matching(each.image, Path(each.name))]
     if not paired:
         raise InputError(f"no file in {folder} has the name of an image, but for its suffix")
     wanted = [each for each in paired if str(each.image) not in worked_on]
     reader = MaskReader(classes_of(state).values(), context.inputs.max_values)
-    strokes, failures = [], []
+    strokes = []
+    failures = []
     for done, each in enumerate(wanted):
         yield Progress("Loading the masks", done / len(wanted))
         try:

@@ -27,9 +27,11 @@ class ClassMasks:
         shape = self._inputs.photo(state.spec).shape
         if not (wanted := state.strokes_on(shape)):
             return None
-        done, self._strokes = self._strokes, ()
+        done = self._strokes
+        self._strokes = ()
         if not done or wanted[: len(done)] != done:
-            done, self._mask = (), np.zeros(shape, np.uint8)
+            done = ()
+            self._mask = np.zeros(shape, np.uint8)
         strokes.paint(self._mask, ((each.number, each.pixels) for each in wanted[len(done) :]))
         self._strokes = wanted
         return self._mask

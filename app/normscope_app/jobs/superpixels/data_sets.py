@@ -48,10 +48,8 @@ class _ScoreCache:
         self._by_settings: Memo[dict[object, Scored | BaseException]] = Memo(4)
 
     def steps(self, state: State) -> Iterator[Progress | SetScores]:
-        settings, data_set = (
-            state.within_data_set.settings.superpixels,
-            _scored_set(state, self._context),
-        )
+        settings = state.within_data_set.settings.superpixels
+        data_set = _scored_set(state, self._context)
         known = self._by_settings(settings, dict)
         keys = {each: (each, stamps_of(each.files)) for each in data_set.examples}
         version = _version_of(data_set)

@@ -11,7 +11,8 @@ from normscope_app.state.state import State
 
 @job(Channel.LESSON)
 def lesson_figures(_: JobContext, frame: SuperpixelFrame) -> Iterator[Figures]:
-    shown, sizes = frame.shown, frame.shown.segments.statistics.count
+    shown = frame.shown
+    sizes = frame.shown.segments.statistics.count
     scores = frame.scores or {}
     yield {
         "count": shown.segments.count,

@@ -96,7 +96,8 @@ class _FrameMaker:
             with errors_of_the_pin():
                 yield from segmentations.work_on(pinned)
         yield from segmentations.work_on(state)
-        shown, number = segmentations.of(state), state.view.round
+        shown = segmentations.of(state)
+        number = state.view.round
         has_rounds = state.settings.superpixels.method == "bass"
         if has_rounds and number is not None and number < rounds_of(shown.segments.settings):
             shown = segmentations.after_round(state, max(number, 0))
@@ -130,7 +131,8 @@ class _FrameMaker:
     def _frame(
         self, state: State, shown: Segmentation, pinned: Segmentation | None, pixels: Pixels
     ) -> SuperpixelFrame:
-        inputs, photo = self._context.inputs, self._segmentations.photo(state)
+        inputs = self._context.inputs
+        photo = self._segmentations.photo(state)
         cuts = Cut.all_through(photo.shape, state.view.voxel, inputs.geometry(state.spec))
         painters = [CutPainter(self._context, state, cut, pixels, shown) for cut in cuts]
         wanted = picture_shown(state.view, photo)
@@ -145,7 +147,8 @@ class _FrameMaker:
             pictures = [
                 each and replace(each, title=f"Preview · {each.title}") for each in pictures
             ]
-        tensor, version = inputs.input(state.source), truth_version(self._context, state)
+        tensor = inputs.input(state.source)
+        version = truth_version(self._context, state)
         on_screen = [painter.on_screen for painter in (*painters, painters[0])]
         slices = slice_count(tensor.stored.shape, state.selection, tensor.tags)
         return SuperpixelFrame(

@@ -21,9 +21,11 @@ from normscope_app.jobs.superpixels.segmentations import Segmentation
 from normscope_app.state.labelling import classes_of, tool_of
 from normscope_app.state.state import State, View
 
-PINNED, SELECTED = (0, 220, 255, 255), (255, 255, 255, 255)
+PINNED = 0, 220, 255, 255
+SELECTED = 255, 255, 255, 255
 OUTSIDE = 40, 40, 48, 255
-SPLIT, MERGED = (40, 220, 110, 255), (150, 90, 255, 255)
+SPLIT = 40, 220, 110, 255
+MERGED = 150, 90, 255, 255
 
 
 class OnScreen(NamedTuple):
@@ -40,11 +42,9 @@ def viewport_of(cut: Cut, view: View, pixels: Pixels) -> Viewport:
     """Return what is visible of an image, or of a slice that is magnified around its voxel."""
     zoom = view.zoom
     if len(cut.shape) == 3:
-        share, (height, width), (x, y) = (
-            1 / view.magnification,
-            cut.plane_shape,
-            cut.place_of(cut.at),
-        )
+        share = 1 / view.magnification
+        height, width = cut.plane_shape
+        x, y = cut.place_of(cut.at)
         left, top = (x + 0.5) * (1 - share), (y + 0.5) * (1 - share)
         zoom = left, top, left + share * width, top + share * height
     return Viewport.showing(cut.plane_shape, zoom, pixels, square=True, aspect=cut.aspect)
@@ -63,7 +63,10 @@ class CutPainter:
     def __init__(
         self, context: JobContext, state: State, cut: Cut, pixels: Pixels, shown: Segmentation
     ) -> None:
-        self._context, self._state, self._cut, self._shown = context, state, cut, shown
+        self._context = context
+        self._state = state
+        self._cut = cut
+        self._shown = shown
         self._photo = context.inputs.photo(state.spec)
         self._viewport = viewport_of(cut, state.view, pixels)
         self._labels = self._on_screen(shown.segments.labels, shown.stride)
@@ -74,10 +77,13 @@ class CutPainter:
 
     def outlined(self, pinned: Segmentation | None) -> Picture:
         """Return the photograph under the borders, with those of a pinned result behind it."""
-        view, shown, labels = self._state.view, self._shown, self._labels
-        rgba, behind = self._photograph().copy(), None
+        view = self._state.view
+        shown = self._shown
+        labels = self._labels
+        rgba = self._photograph().copy()
+        behind = None
         title = self._cut.name or ("Borders" if view.borders else "Photograph")
-        title = " · ".join(filter(None, (title, view.appearance.described(self._photo))))
+        title = " · ".join(part for part in (title, view.appearance.described(self._photo)) if part)
         overlays.tint(rgba, labels < 0, OUTSIDE, 0.8)
         for flags, color in (shown.split, SPLIT), (shown.merged, MERGED):
             if flags is not None:
@@ -128,10 +134,12 @@ class CutPainter:
     def _filled(
         self, shown: Segmentation, labels: Array, truths: Array | None, scale: Scale | None = None
     ) -> Picture:
-        statistics, viewport = shown.segments.statistics, self._viewport
+        statistics = shown.segments.statistics
+        viewport = self._viewport
         if self._state.view.fill == "size":
             sizes = statistics.count * float(shown.stride ** len(self._photo.shape))
-            low, high = np.floor(np.log10(np.quantile(sizes, 0.02))), np.log10(sizes.max()) // 1 + 1
+            low = np.floor(np.log10(np.quantile(sizes, 0.02)))
+            high = np.log10(sizes.max()) // 1 + 1
             scale = scale or Scale(low, high, self._context.color_maps.amount, log=True)
             rgba = scale.paint(sizes[None, :, None])[0].take(labels, axis=0)
             rgba[labels < 0] = OUTSIDE
@@ -145,7 +153,8 @@ class CutPainter:
         return Picture(title="Mean colours", viewport=viewport, rgba=rgba)
 
     def _tint_classes(self, rgba: Array) -> None:
-        view, mask = self._state.view, self._context.cache(ClassMasks).of(self._state)
+        view = self._state.view
+        mask = self._context.cache(ClassMasks).of(self._state)
         if mask is None or view.hides_classes:
             return
         palette = np.zeros((MOST_CLASSES + 1, 4), np.float32)
@@ -156,7 +165,8 @@ class CutPainter:
         overlays.tint(rgba, has_class, palette.take(classes[has_class], axis=0), view.class_opacity)
 
     def _photograph(self) -> Array:
-        photographs, appearance = self._context.cache(Photographs), self._state.view.appearance
+        photographs = self._context.cache(Photographs)
+        appearance = self._state.view.appearance
         return photographs.painted(self._photo, self._cut, self._viewport, appearance)
 
     def _on_screen(self, labels: Array, stride: int = 1) -> Array:

@@ -33,7 +33,8 @@ from normscope_app.state.state import State
 _QUICK_PIXELS = 300_000
 """An image up to this size is done in one step, without a preview."""
 
-_WITH_KERNELS, WITHOUT_KERNELS = PreviewBudget(90_000, 6), PreviewBudget(10_000, 1)
+_WITH_KERNELS = PreviewBudget(90_000, 6)
+WITHOUT_KERNELS = PreviewBudget(10_000, 1)
 _FINDING = "Finding superpixels"
 
 
@@ -53,7 +54,8 @@ class Segmentation:
 
     def label_at(self, index: tuple[int, ...]) -> int:
         """Return the superpixel at an index of the whole image; -1 outside it, or its mask."""
-        labels, place = self.segments.labels, tuple(each // self.stride for each in index)
+        labels = self.segments.labels
+        place = tuple(each // self.stride for each in index)
         is_inside = (
             len(place) == labels.ndim and min(place) >= 0 and np.less(place, labels.shape).all()
         )
@@ -111,7 +113,8 @@ class Segmentations:
 
     def preview(self, state: State, effort: PreviewBudget = _WITH_KERNELS) -> Segmentation:
         def compute() -> Segmentation:
-            started, backend = time.perf_counter(), self.backend(state)
+            started = time.perf_counter()
+            backend = self.backend(state)
             settings = state.settings.superpixels
             segments, stride = preview(self.photo(state), settings, backend, effort)
             return Segmentation(
@@ -129,7 +132,8 @@ class Segmentations:
     def work_on(self, state: State) -> Iterator[Progress]:
         """Finish the exact result, going on from wherever an earlier job left it."""
         yield from self._context.kernels(*kernels_for(state))
-        work, slow = self._work(state), self.is_slow(state)
+        work = self._work(state)
+        slow = self.is_slow(state)
         while not work.finished:
             share = self._step(work)
             if slow and not work.finished:
@@ -150,7 +154,8 @@ class Segmentations:
 
     def after_round(self, state: State, number: int) -> Segmentation:
         """Return the exact result as it was after some rounds."""
-        final, photo = self.of(state), self.photo(state)
+        final = self.of(state)
+        photo = self.photo(state)
 
         def start() -> Run:
             return Run(photo, final.segments.settings, self.backend(state))

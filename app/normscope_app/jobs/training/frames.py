@@ -24,7 +24,8 @@ from normscope_app.jobs.training.networks import (
 )
 from normscope_app.state.state import State
 
-_SECONDS_A_FRAME, _STEPS_A_TEST = 0.2, 4
+_SECONDS_A_FRAME = 0.2
+_STEPS_A_TEST = 4
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,7 +50,8 @@ class _Runs:
 
     def towards(self, state: State) -> Iterator[Progress | TrainingRun]:
         """Yield the run now and then on its way, and once it is there."""
-        settings, wanted = state.settings.training.for_learning, state.view.steps
+        settings = state.settings.training.for_learning
+        wanted = state.view.steps
         yield from self._context.kernels(
             "sums",
             "small",
@@ -81,7 +83,8 @@ class _Runs:
         return TrainingFrame(state, run.steps, networks, points)
 
     def _advanced(self, settings: TrainingSettings, wanted: int) -> TrainingRun:
-        run, self._run = self._run, None  # A run that is cancelled in mid-step must not go on.
+        run = self._run
+        self._run = None  # A run that is cancelled in mid-step must not go on.
         if run is None or run.settings != settings or run.steps > wanted:
             run = TrainingRun(settings)
         until = time.monotonic() + _SECONDS_A_FRAME

@@ -13,7 +13,8 @@ from normscope.training.network import Classifier
 from normscope.training.points import REACH, Points
 from normscope.training.run import Learner
 
-_GRID, _SMOOTHING = 40, 20
+_GRID = 40
+_SMOOTHING = 20
 _CENTRES = REACH * (np.arange(_GRID) * 2 + 1 - _GRID) / _GRID
 _PLACES = np.stack(np.meshgrid(_CENTRES, -_CENTRES), axis=-1).reshape(-1, 2)
 
@@ -73,7 +74,8 @@ def tested(learner: Learner, points: Points, batch_size: int) -> Decisions:
 
 @np.errstate(all="ignore")
 def described(learner: Learner, decisions: Decisions, broken: Array) -> NetworkFrame:
-    network, losses = learner.network, np.array(learner.losses)
+    network = learner.network
+    losses = np.array(learner.losses)
     counts = np.minimum(np.arange(len(losses)) + 1, _SMOOTHING)
     lost = np.array([block.dense.lost for block in network.hidden])
     return NetworkFrame(
@@ -111,7 +113,8 @@ def _is_broken(network: Classifier, block: Block) -> bool:
     """Return whether a block's normalization is wrong. NaN in its input is not its fault."""
     if block.norm is None:
         return False
-    x, output = block.norm.input, block.norm.result.output
+    x = block.norm.input
+    output = block.norm.result.output
     if network.normalization.precision.uniform in ("fp32", "fp64"):
         return not np.isfinite(output).all() and bool(np.isfinite(x).all())
     problem = call_of(network, block).problem()

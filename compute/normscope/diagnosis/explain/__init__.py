@@ -130,7 +130,7 @@ def explain(
     seen = observe(problem.on_host(), output)
     recipes = [(fit, candidate) for fit in _best_fits(seen) for candidate in fit.candidates]
     found = (_explanation(*recipe, recipes, seen) for recipe in recipes)
-    best = list(itertools.islice(filter(None, found), _MOST_ANSWERS))
+    best = list(itertools.islice((each for each in found if each), _MOST_ANSWERS))
     if best and (best[0].weight is not None or best[0].counted):
         return best
     given = problem.parameters
@@ -168,7 +168,8 @@ def _from_preset(matches: list[Match], seen: Observation, vague: tuple[str, ...]
 
 def _described(settings: Normalization, left: Residuals, vague: tuple[str, ...]) -> Explanation:
     misfits = left.misfit | left.missed
-    error, equal = float(left.error.max(where=~misfits, initial=0)), float(left.equal.mean())
+    error = float(left.error.max(where=~misfits, initial=0))
+    equal = float(left.equal.mean())
     numbers = tuple(np.flatnonzero(misfits).tolist())
     return Explanation(settings, error, equal, vague, misfits=numbers)
 
@@ -261,7 +262,8 @@ def _placed(fit: _Fit, candidate: Candidate) -> Normalization:
 def _undetermined(
     fit: _Fit, candidate: Candidate, recipes: list[tuple[_Fit, Candidate]]
 ) -> tuple[str, ...]:
-    settings, names = _placed(fit, candidate), set(candidate.undetermined)
+    settings = _placed(fit, candidate)
+    names = set(candidate.undetermined)
     for other in itertools.starmap(_placed, recipes):
         names |= changes(settings, other).keys() & _OF_THE_FORMULA
         names |= {"eps"} if abs(other.eps - settings.eps) > 0.2 * settings.eps else set()
@@ -273,7 +275,8 @@ def _undetermined(
 def _explanation(
     fit: _Fit, candidate: Candidate, recipes: list[tuple[_Fit, Candidate]], given: Observation
 ) -> Explanation | None:
-    (seen, structure), residuals = fit.case, fit.residuals
+    seen, structure = fit.case
+    residuals = fit.residuals
     if candidate is not fit.candidates[0]:
         residuals = residuals_of_all(seen, structure, candidate.settings)
     if not residuals.is_fit:

@@ -20,7 +20,8 @@ _OPERATORS = [
     row for row in OPERATORS.values() if row.has_prescale and row.spread and row.spread.is_mean
 ]
 """A weight would absorb any other factor, and an operator without a divisor explains anything."""
-_FEWEST_SETS, _MOST_PLACES = 3, 128
+_FEWEST_SETS = 3
+_MOST_PLACES = 128
 _MOST_REFINEMENTS = 34
 """Each narrows the range threefold, so this reaches the last bit of a float64."""
 _ROUGH_FIT = 0.1
@@ -121,7 +122,8 @@ def _best_eps(
     for _ in range(_MOST_REFINEMENTS):
         left = [squares(value) for value in values]
         best = int(np.argmin(left))
-        estimate, least = float(values[best]), left[best]
+        estimate = float(values[best])
+        least = left[best]
         # Between its neighbours, a convex curve falls by no more than it rises towards them.
         rise = max(left[max(best - 1, 0) : best + 2]) - least
         if least - 2 * rise > _HOPELESS * free:
@@ -139,15 +141,19 @@ def _estimated(
     seen: Observation, structure: Structure, axis: int, operator: Operator, divisor: _Divisor
 ) -> Observation:
     """Return the observation with a weight fitted to all values, and a bias if that helps."""
-    shape, sums, counts = seen.x.shape, None, np.zeros(seen.x.shape[axis])
+    shape = seen.x.shape
+    sums = None
+    counts = np.zeros(seen.x.shape[axis])
     for numbers in cancellable(structure.chunks(shape)):
         sets = seen.rows(index := structure.places(shape, numbers))
         regression = _Regression(sets, index.along[axis], shape[axis])
         m, v = moments_of(sets.x, operator, None)
         part = regression.sums((sets.x - m) / np.sqrt(divisor.formula.square(v, divisor.eps)))
-        sums, counts = sums.joined(part) if sums else part, counts + regression.counts
+        sums = sums.joined(part) if sums else part
+        counts = counts + regression.counts
     assert sums is not None
-    (weight, bias, _), (alone, zero, _) = sums.line(), sums.line(leeway=0)
+    weight, bias, _ = sums.line()
+    alone, zero, _ = sums.line(leeway=0)
     least = sums.least.sum()
     # Roundings are not independent, so an offset within their noise is no bias.
     by_chance = (3 * shape[axis] + 2 * PLAUSIBLE) * max(least / _free(counts), 1.0)

@@ -13,7 +13,9 @@ from normscope.normalization.operators import Operator
 
 # Doubts are negative log probabilities. They decide only where the data does not.
 USUAL_EPSILONS = {1e-5: 0.0, 1e-6: 0.5, 1e-3: 1.0, 0.0: 1.5, 1e-8: 1.5, 1e-12: 1.5}
-_DOUBT_PER_DIGIT, _DOUBT_OF_DDOF, _DOUBT_OF_ONE_PASS = 2.3, 1.0, 2.5
+_DOUBT_PER_DIGIT = 2.3
+_DOUBT_OF_DDOF = 1.0
+_DOUBT_OF_ONE_PASS = 2.5
 _TAIL = 4
 """Degrees of freedom of the errors' t distribution: a few wild sets must not decide."""
 PLAUSIBLE = 6.0
@@ -122,7 +124,10 @@ class _Fit:
     def __init__(
         self, lines: FittedLines, formula: Formula, v: Array, inner: Format, one_pass: bool
     ) -> None:
-        self._lines, self._formula, self._v, self._inner = lines, formula, v, inner
+        self._lines = lines
+        self._formula = formula
+        self._v = v
+        self._inner = inner
         self._seen = seen = lines.slope**-2.0
         relative = np.hypot(lines.slope_error, 0.4 * inner.step(lines.slope) / lines.slope)
         # The signature of one pass: the variance is off by about a step of the format at m².
@@ -141,7 +146,8 @@ class _Fit:
     def is_close(self, value: float) -> bool:
         """Return whether each slope is near this value's, and on the format's grid."""
         misses = np.abs(self._misses(value))
-        slope, error = self._lines.slope, self._lines.slope_error
+        slope = self._lines.slope
+        error = self._lines.slope_error
         if np.median(misses * self._noise / (2 * self._seen * error)) < 3:
             return True
         rounded = (slope, 1), (1 / slope, 1), (self._seen, 2), (self._seen - value, 2)
@@ -175,6 +181,7 @@ class _Fit:
         for _ in range(6):
             best = int(np.argmin(self.surprise(values)))
             estimate = values[best]
-            low, high = values[max(best - 1, 0)], values[min(best + 1, len(values) - 1)]
+            low = values[max(best - 1, 0)]
+            high = values[min(best + 1, len(values) - 1)]
             values = np.unique(np.append(np.linspace(low, high, 12), estimate))
         return float(estimate)

@@ -25,7 +25,8 @@ def _table(curve: Curve) -> tuple[Array, Array, Array]:
 def before_curve(y: Array, curve: Curve) -> tuple[Array, Array]:
     """Return the inputs that give these non-negative outputs, and the curve's slope there."""
     outputs, inputs, slopes = _table(curve)
-    x, slope = np.interp(y, outputs, inputs), np.interp(y, outputs, slopes)
+    x = np.interp(y, outputs, inputs)
+    slope = np.interp(y, outputs, slopes)
     for _ in range(_NEWTON_STEPS):
         x -= (curved(x, curve) - y) / slope
     return x, slope

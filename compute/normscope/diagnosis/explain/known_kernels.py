@@ -16,7 +16,8 @@ from normscope.normalization.settings import Normalization
 from normscope.preset_table import PRESETS
 from normscope.running.cancelling import cancellable
 
-_SCREENED_SETS, _LEAST_IN_SCREENING = 4, 0.7
+_SCREENED_SETS = 4
+_LEAST_IN_SCREENING = 0.7
 _KEPT_FROM_RECIPE = "eps", "activation", "upper", "lower"
 
 

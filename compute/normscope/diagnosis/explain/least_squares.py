@@ -41,7 +41,8 @@ class LineSums(NamedTuple):
         `total` adds up each group, and `spread` gives each point its group's entry.
         """
         size = total(weights)
-        x_mean, y_mean = _ratio(total(weights * x), size), _ratio(total(weights * y), size)
+        x_mean = _ratio(total(weights * x), size)
+        y_mean = _ratio(total(weights * y), size)
         dx, dy = x - spread(x_mean), y - spread(y_mean)
         weighted = weights * dx
         xx = total(weighted * dx)
@@ -66,7 +67,9 @@ class LineSums(NamedTuple):
     def joined(self, other: "LineSums") -> "LineSums":
         """Return the sums over the points of both groups."""
         size = self.size + other.size
-        share, dx, dy = _ratio(other.size, size), other.x - self.x, other.y - self.y
+        share = _ratio(other.size, size)
+        dx = other.x - self.x
+        dy = other.y - self.y
         between = self.size * share * dx
         xx = self.xx + other.xx + between * dx
         slope = _ratio(self.xx * self.slope + other.xx * other.slope + between * dy, xx)

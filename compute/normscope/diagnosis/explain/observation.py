@@ -15,7 +15,8 @@ from normscope.kernels.addressing import broadcast_strides
 from normscope.normalization.activations import ACTIVATIONS, ActivationName
 from normscope.normalization.problem import PARAMETERS, Problem
 
-_FEWEST_FOR_RARE_FORMAT, _MOST_FOR_FORMAT = 8, 100_000
+_FEWEST_FOR_RARE_FORMAT = 8
+_MOST_FOR_FORMAT = 100_000
 _CHUNK = 1 << 18
 _OWN_NOISE = 2.0**-48
 """Fitting a line in float64 loses this much itself."""
@@ -117,7 +118,8 @@ class Observation:
     @cached_property
     def before_activation(self) -> tuple[Array, Array]:
         """The outputs before the activation, and how far rounding may have moved each."""
-        step, curve = self.output_format.step, ACTIVATIONS[self.assumed.activation].curve
+        step = self.output_format.step
+        curve = ACTIVATIONS[self.assumed.activation].curve
         usable = self.usable & (self.y > 0) if curve else self.usable
         y = np.where(usable, self.y, 0.0)
         noise = step(np.maximum(np.abs(y), np.abs(y).mean(axis=-1, keepdims=True) / 2)) / 2
@@ -132,7 +134,8 @@ class Observation:
         """The outputs before weight and bias, and how far rounding may have moved each."""
         y, noise = self.before_activation
         if self.bias is not None:
-            y, noise = y - self.bias, noise + self.output_format.step(self.bias)
+            y = y - self.bias
+            noise = noise + self.output_format.step(self.bias)
         if self.weight is not None:
             gain = self.weight + self.assumed.weight_offset
             y = y / gain
@@ -147,12 +150,15 @@ def observe(problem: Problem, y: Array) -> Observation:
         None if each is None else np.broadcast_to(each, y.shape)
         for each in (problem.weight, problem.bias, problem.mean, problem.var)
     )
-    low, high, some = np.inf, -np.inf, []
+    low = np.inf
+    high = -np.inf
+    some = []
     for start in range(0, y.size, _CHUNK):
         inputs, outputs = (as_floats(each.reshape(-1)[start : start + _CHUNK]) for each in (x, y))
         finite = np.isfinite(inputs) & np.isfinite(outputs)
         outputs = outputs if finite.all() else outputs[finite]
-        low, high = float(outputs.min(initial=low)), float(outputs.max(initial=high))
+        low = float(outputs.min(initial=low))
+        high = float(outputs.max(initial=high))
         some.append(outputs[:: 1 + y.size // _MOST_FOR_FORMAT].astype(np.float64))
     output_format = _format_of(np.concatenate(some))
     return Observation(x, y, low, high, weight, bias, mean, var, output_format, Assumptions())

@@ -99,7 +99,8 @@ def _holds(number_format: Format, values: Array) -> bool:
 
 def guesses_for(sets: Observation) -> Iterator[Guess]:
     """Yield every recipe that fits the slopes of the lines."""
-    output, assumed = sets.output_format, sets.assumed
+    output = sets.output_format
+    assumed = sets.assumed
     fields: Any = {"activation": assumed.activation, "weight_offset": assumed.weight_offset}
     for rank, (input_format, x) in enumerate(inputs_of(sets)):
         for operator in cancellable(_operators(sets)):
@@ -128,7 +129,8 @@ def _inners(sets: Observation) -> Iterator[tuple[Format, Format, float]]:
 
 def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate | None:
     """Refine a guess as far as the bits allow. Return None unless rounding explains the rest."""
-    settings, hypothesis = guess.settings, guess.hypothesis
+    settings = guess.settings
+    hypothesis = guess.hypothesis
     if settings.activation == "none":
         settings = _with_clipping(sets, settings)
     vague = {"variance", "lanes", "block"} if sets.assumed.miscount else set()
@@ -138,7 +140,8 @@ def _checked(sets: Observation, guess: Guess, rivals: list[Guess]) -> Candidate 
     replay = Replay(sets, settings)
     refined = replay.refined(settings, hypothesis)
     if replay.is_exact(refined) and residuals(sets, refined).is_fit:
-        misses, neighbours = replay.misses(refined), replay.neighbours(refined, hypothesis)
+        misses = replay.misses(refined)
+        neighbours = replay.neighbours(refined, hypothesis)
         alike = (each for each in neighbours if replay.misses(each) <= misses + CHANCE)
         vague |= {name for each in alike for name in changes(refined, each)} - {hypothesis.unknown}
         surprise = 3 * misses + min(guess.surprise, 1e9) / 1e3
@@ -179,8 +182,10 @@ def _all_agree(guess: Guess, rivals: list[Guess]) -> bool:
 
 def _with_clipping(sets: Observation, settings: Normalization) -> Normalization:
     """Add the activation that explains outputs which stop short of where they were heading."""
-    free, finite = output_of(sets, settings), np.isfinite(sets.y)
-    low, high = float(sets.y[finite].min()), float(sets.y[finite].max())
+    free = output_of(sets, settings)
+    finite = np.isfinite(sets.y)
+    low = float(sets.y[finite].min())
+    high = float(sets.y[finite].max())
     misses = np.where(sets.usable, np.abs(free - sets.y), 0).max(axis=1, keepdims=True)
     margin = 3 * misses + 2 * sets.output_format.step(max(-low, high))
     beyond = np.abs(free - sets.y) > margin

@@ -106,7 +106,8 @@ class Replay:
         return [replace(settings, **change) for change in self._changes(settings, hypothesis)]
 
     def _changes(self, settings: Normalization, hypothesis: Hypothesis) -> Iterator[dict[str, Any]]:
-        precision, has_sums = settings.precision, self._sets.assumed.miscount is None
+        precision = settings.precision
+        has_sums = self._sets.assumed.miscount is None
         halves = (half.name for half in self._sets.halves)
         formats = dict.fromkeys((FP32.name, precision.output, FP64.name, *halves))
         algorithms = settings_of(Normalization)["variance"].choices

@@ -95,8 +95,11 @@ def _screened(sets: Observation, settings: Normalization) -> Residuals:
 
 def residuals(sets: Observation, settings: Normalization) -> Residuals:
     """Return the residuals of a recipe on sets that are rows."""
-    output, y = output_of(sets, settings), sets.y
-    wrong, errors, sizes = differing(output, y), np.abs(output - y), np.abs(y)
+    output = output_of(sets, settings)
+    y = sets.y
+    wrong = differing(output, y)
+    errors = np.abs(output - y)
+    sizes = np.abs(y)
     if not np.isfinite(errors).all():
         errors = np.where(wrong, np.fmin(errors, np.inf), 0)
         sizes = np.nan_to_num(sizes)
@@ -138,7 +141,8 @@ def _rounding_bounds(sets: Observation, settings: Normalization) -> tuple[Array,
 
 def _tolerance(sets: Observation, settings: Normalization) -> Tolerance:
     """Return the exact output, and the largest of the things that rounding does to it."""
-    output, narrow = sets.output_format, _narrow_inner(sets, settings)
+    output = sets.output_format
+    narrow = _narrow_inner(sets, settings)
     exact = exact_settings(settings)
     sets = replace(sets, x=round_values(sets.x, stage_formats(settings, "float64").input))
     z = output_of(replace(sets, weight=None, bias=None), replace(exact, activation="none"))
@@ -160,7 +164,8 @@ def _drift(
     sets: Observation, settings: Normalization, z: Array, inner: Format, steps: float
 ) -> tuple[Array, Array]:
     """Return how far one step in the centre, and one in the divisor, move each set's values."""
-    operator, n = OPERATORS[settings.operator], z.shape[1]
+    operator = OPERATORS[settings.operator]
+    n = z.shape[1]
     m, v = moments_in(sets, sets.x, operator)
     width = np.sqrt(sum_of_squares(sets.x - m) / n)
     slope = np.nan_to_num(np.sqrt(sum_of_squares(z) / n) / width)

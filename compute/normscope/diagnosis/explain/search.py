@@ -17,7 +17,8 @@ from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.operators import OPERATORS
 from normscope.running.cancelling import cancellable
 
-_FEW_SETS, _MOST_MISCOUNTS = 8, 4
+_FEW_SETS = 8
+_MOST_MISCOUNTS = 4
 
 
 class Case(NamedTuple):

@@ -61,7 +61,10 @@ class ScatterPoints:
 
     def lines(self, inner: Format, slack: float = 1.0) -> FittedLines:
         """Return the lines that cross zero at the centre, give or take `slack` steps of `inner`."""
-        m, v, free, sums = self._m, self._v, self._free, self._sums
+        m = self._m
+        v = self._v
+        free = self._free
+        sums = self._sums
         leeway = (slack * self._rough_slope * inner.step(np.abs(m) + np.sqrt(v) / 2)) ** 2
         slope, offset, weight = sums.line(leeway if self._is_centred else 0.0)
         squares = sums.squares(slope, offset) + offset**2 / leeway

@@ -13,9 +13,12 @@ from normscope.formats import Array
 from normscope.normalization.problem import axis_sets
 from normscope.normalization.settings import Normalization
 
-_MOST_SETS, _MOST_VALUES = 256, 1 << 17
-_MOST_RANKED, _MOST_READ = 1 << 16, 1 << 20
-"""How many sets are ranked by their spread, and how many values are read for that."""
+_MOST_SETS = 256
+_MOST_VALUES = 1 << 17
+_MOST_RANKED = 1 << 16
+"""So many sets are ranked by their spread."""
+_MOST_READ = 1 << 20
+"""So many values are read to rank the sets."""
 _CHUNK = 1 << 18
 
 
@@ -35,7 +38,8 @@ class Structure(NamedTuple):
 
     def places(self, shape: tuple[int, ...], numbers: Array, terms: Array | None = None) -> Index:
         """Return where these sets lie, as rows: all their values, or just some terms of each."""
-        sets, cut = axis_sets(shape, *self), self.axes[0]
+        sets = axis_sets(shape, *self)
+        cut = self.axes[0]
         of_sets = np.unravel_index(numbers, sets.shape)
         one_set = tuple(np.floor_divide(sets.split_shape, sets.shape))
         if terms is None:
@@ -81,7 +85,8 @@ def few_values(seen: Observation, structure: Structure) -> Observation:
     """Return a few values from each of a few sets: enough to see whether they lie on lines."""
     count, n = structure.sizes(seen.x.shape)
     rng = np.random.default_rng(0)
-    numbers, terms = rng.choice(count, min(count, 24), False), rng.choice(n, min(n, 256), False)
+    numbers = rng.choice(count, min(count, 24), False)
+    terms = rng.choice(n, min(n, 256), False)
     return seen.rows(structure.places(seen.x.shape, numbers, terms))
 
 

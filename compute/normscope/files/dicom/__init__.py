@@ -84,7 +84,8 @@ def _series_in(files: list[Path]) -> list[list[Frame]]:
 
 def _entry(frames: list[Frame]) -> Entry:
     frames, geometry = arranged(frames)
-    first, dtype = frames[0], dtype_of(frames)
+    first = frames[0]
+    dtype = dtype_of(frames)
     is_stack = len(frames) > 1
     is_hounsfield = first.value("Modality") == "CT" and first.value("RescaleType", "HU") == "HU"
     shape = (len(frames), *first.shape) if is_stack else first.shape

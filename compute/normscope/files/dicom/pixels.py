@@ -65,7 +65,8 @@ def _syntax_of(file: Any) -> uid.UID:
 
 def _check_size(frame: Frame) -> None:
     """Refuse a file that is too small for the image that it claims, before room is made."""
-    header, syntax = frame.header, _syntax_of(frame.header)
+    header = frame.header
+    syntax = _syntax_of(frame.header)
     decoder_for(syntax)
     ratio = _BEST_RATIOS.get(syntax, _BEST_RATIO if syntax.is_compressed else 1)
     pixels = frame_count(frame.path, header) * header.Rows * header.Columns

@@ -28,7 +28,7 @@ def contents(path: Path) -> Contents:
         return {ONLY: in_memory(array)}
     table, values = read_in_bulk(text) or _read_cell_by_cell(text)
     values, totals = without_totals(table, values)
-    left_out = "; ".join(filter(None, (table.left_out, totals)))
+    left_out = "; ".join(part for part in (table.left_out, totals) if part)
     return {ONLY: replace(in_memory(values), left_out=left_out, headings=table.headings)}
 
 

@@ -17,8 +17,10 @@ from normscope.files.tables.totals import TOTAL
 from normscope.formats import Array
 from normscope.running.cancelling import cancellable
 
-_END, _PIECE = 1 << 14, 1 << 19
-"""The characters at each end, and in a piece of the middle. Both grow to whole lines."""
+_END = 1 << 14
+"""The characters that are taken at each end of a file, grown to whole lines."""
+_PIECE = 1 << 19
+"""The characters in a piece of the middle, grown to whole lines."""
 _FIRST_LINES = 5
 
 
@@ -43,7 +45,8 @@ def _read(text: str, start: int, stop: int) -> tuple[Table, Array] | None:
     if before < 2:
         return None
     point = decimal_mark(table.rows)
-    of_ends, middle = values_of(table.rows, point), _Middle(table, delimiter, point)
+    of_ends = values_of(table.rows, point)
+    middle = _Middle(table, delimiter, point)
     pieces = map(middle.values_in, cancellable(_pieces(text, start, stop)))
     return table, np.concatenate([of_ends[:before], *pieces, of_ends[before:]])
 
@@ -64,7 +67,8 @@ class _Middle:
     """Reads lines like those at a table's ends, and raises `ValueError` for any other."""
 
     def __init__(self, table: Table, delimiter: str, point: str) -> None:
-        self._delimiter, self._point = delimiter, point
+        self._delimiter = delimiter
+        self._point = point
         self._width = len(table.rows[0].cells) + len(table.unused)
         self._kept = [column for column in range(self._width) if column not in table.unused]
         self._checks: dict[int | str, Callable[[str], float]] = {
@@ -76,7 +80,7 @@ class _Middle:
             if "." in piece or self._delimiter == ",":
                 raise ValueError
             piece = piece.replace(",", ".")
-        lines = [*filter(None, piece.split("\n"))]
+        lines = [each for each in piece.split("\n") if each]
         if f"{self._delimiter}\n" in piece:
             lines = [line.removesuffix(self._delimiter) for line in lines]
         values = np.loadtxt(

@@ -16,8 +16,10 @@ from normscope.files.tables.cells import (
 )
 from normscope.running.cancelling import cancellable
 
-ROW_NAMES, TEXT = "row names", "text"
-_SAMPLE, _MOST_NAMED = 50, 6
+ROW_NAMES = "row names"
+TEXT = "text"
+_SAMPLE = 50
+_MOST_NAMED = 6
 _ROWS_BELOW = 4
 """How many rows decide whether numbers above them are headings."""
 _HAS_POINT = re.compile(r"[.,eE]")
@@ -41,7 +43,8 @@ def table_in(rows: list[Row]) -> Table:
     filled = [row for row in cancellable(rows) if any(row.cells)]
     text_columns = _text_columns(filled[-_SAMPLE:])
     count = _count_above(filled, text_columns)
-    above, body = filled[:count], filled[count:]
+    above = filled[:count]
+    body = filled[count:]
     if not body:
         raise InputError("it has no rows of numbers")
     width = max(len(row.cells) for row in body)
@@ -120,7 +123,7 @@ def _is_header_of_numbers(first: Row, below: list[Row], text_columns: set[int]) 
     if not (columns and all(cell.isdigit() for cell in numbers.values())):
         return False
     cells = [[row.cells[i] for row in below if i < len(row.cells)] for i in sorted(columns)]
-    has_decimals = [all(map(_is_decimal, filter(None, column))) for column in cells]
+    has_decimals = [all(map(_is_decimal, (each for each in column if each))) for column in cells]
     if is_numbered and (all(has_decimals) or (any(has_decimals) and len(columns) > 2)):
         return True
     if all(has_decimals) and has_corner and 0 in text_columns:
@@ -176,7 +179,7 @@ def _in_words(above: list[Row], has_header: bool, empty: list[Row], columns: dic
         counted("line", [str(row.line) for row in empty], " (empty)"),
         counted("column", [f"{i + 1} ({name[:30]})" for i, name in sorted(columns.items())]),
     )
-    return "; ".join(filter(None, parts))
+    return "; ".join(part for part in parts if part)
 
 
 def counted(noun: str, items: Sequence[str], remark: str = "") -> str:

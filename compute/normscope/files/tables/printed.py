@@ -41,9 +41,12 @@ def _parsed(text: str, start: int, end: int) -> tuple[list[float], list[int]]:
     """Return the numbers in order, and how many items the lists at each depth have."""
     values: list[float] = []
     lengths: dict[int, int] = {}
-    counts, line, seen = [0], 1, 0
+    counts = [0]
+    line = 1
+    seen = 0
     for token in cancellable(_TOKEN.finditer(text, start, end)):
-        line, seen = line + text.count("\n", seen, token.start()), token.start()
+        line = line + text.count("\n", seen, token.start())
+        seen = token.start()
         if token[0] == "]":
             count = counts.pop()
             if not counts or lengths.setdefault(len(counts), count) != count:

@@ -33,7 +33,8 @@ def rows_of(numbered: Iterable[tuple[int, str]]) -> tuple[list[Row], str]:
 
     A line `""` has one empty cell.
     """
-    lines, comments = {}, {}
+    lines = {}
+    comments = {}
     for number, line in cancellable(numbered):
         if is_comment(line):
             comments[number] = line

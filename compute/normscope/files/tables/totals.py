@@ -23,7 +23,8 @@ def without_totals(table: Table, values: Array) -> tuple[Array, str]:
     Raises:
         InputError: A row is labelled as a total, but is not one of all the other rows.
     """
-    rows, dropped = list(table.rows), []
+    rows = list(table.rows)
+    dropped = []
     for end, others in (-1, np.s_[:-1]), (-1, np.s_[:-1]), (0, np.s_[1:]):
         label = table.labels.get(rows[end].line, "")
         if label and len(rows) > 1 and _sums_up(label, values[end], values[others]):

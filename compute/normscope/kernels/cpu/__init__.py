@@ -66,7 +66,8 @@ class CpuBackend:
         self, values: Array, axes: tuple[int, ...], formats: StageFormats
     ) -> tuple[Array, Array]:
         loaded = transform.transform(values, Transform.loading(formats))
-        low, high = loaded.min(axes, keepdims=True), loaded.max(axes, keepdims=True)
+        low = loaded.min(axes, keepdims=True)
+        high = loaded.max(axes, keepdims=True)
         return low.astype(np.float64), high.astype(np.float64)
 
     def fused(self, work: FusedWork) -> tuple[Array, ...] | None:

@@ -96,7 +96,8 @@ def _added(total: Vector, x: Vector, centre: Vector, arithmetic: Arithmetic) -> 
 def _take_totals(
     state: Totals, at: int, terms: Floats, places: Places, centre: Vector, arithmetic: Arithmetic
 ) -> None:
-    rules, total = arithmetic.rules, load(state.total, at)
+    rules = arithmetic.rules
+    total = load(state.total, at)
     if arithmetic.fused or arithmetic.scalar:
         for turn in range(places.number):
             total = _added(total, _term(terms, places, turn, centre, rules), centre, arithmetic)
@@ -120,7 +121,9 @@ def _take_welford(
     state: Welford, at: int, terms: Floats, places: Places, centre: Vector, arithmetic: Arithmetic
 ) -> None:
     rules = arithmetic.rules
-    size, mean, squares = load(state.size, at), load(state.mean, at), load(state.squares, at)
+    size = load(state.size, at)
+    mean = load(state.mean, at)
+    squares = load(state.squares, at)
     for turn in range(places.number):
         x = _term(terms, places, turn, centre, rules)
         size = size + 1
@@ -137,7 +140,8 @@ def _merge_welford(
     state: Welford, left: int, right: int, count: int, arithmetic: Arithmetic
 ) -> None:
     rules = arithmetic.rules
-    left_size, left_mean = load(state.size, left), load(state.mean, left)
+    left_size = load(state.size, left)
+    left_mean = load(state.mean, left)
     size = left_size + load(state.size, right)
     share = load(state.size, right) / size
     delta = rounded(load(state.mean, right) - left_mean, rules.sum)

@@ -20,21 +20,34 @@ def _step(at: float, steps: Measure) -> float:
 
 @inline
 def _tally_row(y: Array, output: Array, steps: Measure, result: Agreement, row: int) -> None:
-    worst, peak, equal, logarithm, product = 0.0, 0.0, 0, 0.0, 1.0
+    worst = 0.0
+    peak = 0.0
+    equal = 0
+    logarithm = 0.0
+    product = 1.0
     for j in range(len(y)):
         error = abs(output[j] - y[j])
-        worst, peak, equal = max(worst, error), max(peak, abs(output[j])), equal + (error == 0)
+        worst = max(worst, error)
+        peak = max(peak, abs(output[j]))
+        equal = equal + (error == 0)
         product *= 1 + min(error / _step(max(abs(y[j]), 0.5), steps), MOST_STEPS)
         if product > 1e290:  # One logarithm serves for many factors.
-            logarithm, product = logarithm + math.log(product), 1.0
-    result.worst[row], result.peak[row], result.equal[row] = worst, peak, equal / len(y)
+            logarithm = logarithm + math.log(product)
+            product = 1.0
+    result.worst[row] = worst
+    result.peak[row] = peak
+    result.equal[row] = equal / len(y)
     result.distance[row] = (logarithm + math.log(product)) / len(y)
 
 
 @inline
 def _is_within(y: Array, output: Array, allowed: Tolerance, row: int) -> bool:
-    right, z, gain = allowed.right[row], allowed.z[row], allowed.gain[row % len(allowed.gain)]
-    base, growth, within = allowed.base[row], allowed.growth[row], True
+    right = allowed.right[row]
+    z = allowed.z[row]
+    gain = allowed.gain[row % len(allowed.gain)]
+    base = allowed.base[row]
+    growth = allowed.growth[row]
+    within = True
     for j in range(len(y)):
         most = gain[j] * (base + growth * abs(z[j])) + _step(right[j], allowed.steps)
         error = abs(output[j] - y[j])

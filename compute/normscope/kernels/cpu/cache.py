@@ -42,7 +42,8 @@ def cache_on_disk(dispatcher: Any) -> None:
     """Keep what a jitted function compiles in the kernel folder, if there is one."""
     if (folder := kernel_folder()) is None:
         return
-    previous, numba.config.CACHE_DIR = numba.config.CACHE_DIR, str(folder)
+    previous = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = str(folder)
     try:
         with contextlib.suppress(RuntimeError):  # Numba found that it cannot write there.
             dispatcher._cache = _ForgivingCache(dispatcher.py_func)

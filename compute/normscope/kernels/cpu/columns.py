@@ -52,7 +52,8 @@ def _add_stretches(rows: Array, centres: Array, squared: bool, lanes: Array) -> 
 @inline
 def _add_strip(rows: Array, left: int, centres: Array, squared: bool, lanes: Array) -> None:
     """Add the strip that starts at `left` to the lanes. The rows are whole stretches."""
-    width, strip = rows.shape[1], lanes.shape[1]
+    width = rows.shape[1]
+    strip = lanes.shape[1]
     for top in range(0, len(rows), _TOGETHER * WIDTH):
         terms = min(_TOGETHER, (len(rows) - top) // WIDTH)
         for lane in range(WIDTH):
@@ -94,7 +95,8 @@ def _add_lanes(rows: Array, left: int, centres: Array, squared: bool, lanes: Arr
 @inline
 def _next_place(place: int, length: int) -> int:
     """Return where the next vector starts in a row of `_repeated` values of this length."""
-    period, place = length - WIDTH, place + WIDTH
+    period = length - WIDTH
+    place = place + WIDTH
     return place - period if place >= period else place
 
 
@@ -123,12 +125,14 @@ def _sum_blocks(
     last: int,
 ) -> None:
     """Fill in the totals of some strips, which are numbered through all blocks and matrices."""
-    width, strip = values.shape[2], lanes.shape[1]
+    width = values.shape[2]
+    strip = lanes.shape[1]
     strips = -(-width // strip)
     for number in range(first, last):
         matrix, piece = divmod(number // strips, totals.shape[1])
         left = min(number % strips * strip, width - strip)  # The last strip overlaps its neighbour.
-        rows, own = values[matrix, piece * block : (piece + 1) * block], centres[matrix]
+        rows = values[matrix, piece * block : (piece + 1) * block]
+        own = centres[matrix]
         in_lanes = len(rows) & -WIDTH
         if in_lanes:
             _add_lanes(rows[:in_lanes], left, own, squared, lanes)
@@ -160,10 +164,12 @@ def _write(
 ) -> None:
     """Write the outputs of some pieces of `height` rows, numbered through all the matrices."""
     _, n, width = values.shape
-    length, pieces = parameters.shape[2], -(-n // height)
+    length = parameters.shape[2]
+    pieces = -(-n // height)
     for number in range(first, last):
         matrix, piece = divmod(number, pieces)
-        own, place = parameters[matrix], 0
+        own = parameters[matrix]
+        place = 0
         start = (matrix * n + piece * height) * width
         stop = min(start + height * width, (matrix + 1) * n * width)
         for i in range(start, stop, WIDTH):
@@ -211,7 +217,8 @@ def _totals(values: Array, centres: Array, squared: bool, block: int) -> Array:
 @np.errstate(all="ignore")
 def normalize(work: Columns) -> tuple[Array, ...]:
     """Normalize the columns, and return the output, the mean and the variance."""
-    recipe, values = work.recipe, read_only(work.values)
+    recipe = work.recipe
+    values = read_only(work.values)
     count, n, width = values.shape
     parameters = np.zeros((count, 4, width), np.float32)
     if recipe.centred:
@@ -221,7 +228,8 @@ def normalize(work: Columns) -> tuple[Array, ...]:
     parameters[:, _SCALE] = 1 / np.sqrt((variances + np.float32(recipe.eps)).astype(np.float64))
     parameters[:, _WEIGHT] = 1 if work.weight is None else work.weight
     parameters[:, _BIAS] = -0.0 if work.bias is None else work.bias
-    out, is_affine = aligned_like(values), work.weight is not None or work.bias is not None
+    out = aligned_like(values)
+    is_affine = work.weight is not None or work.bias is not None
     streamed = is_streamed(out, n * width if count > 1 else WIDTH)
     height = WIDTH * -(-_WIDEST_STRIP // width)
     write = partial(_write, values, _repeated(parameters), recipe, is_affine, out, streamed, height)

@@ -96,7 +96,9 @@ def _count_each(magnitudes: Array, length: int, largest: Array, base: int, patte
 
 @inline
 def _count_pending(largest: Largest, edges: Array, tile: int) -> None:
-    sets, pending, length = largest.of_sets, largest.pending, edges[tile + 1] - edges[tile]
+    sets = largest.of_sets
+    pending = largest.pending
+    length = edges[tile + 1] - edges[tile]
     base, pattern = address(sets, tile, edges[tile])
     if sets.kind == UNIFORM:
         length = _folded(length)
@@ -125,7 +127,8 @@ def _compare_tiles(
             line_up(other.steps, other.buffers, tile, tile == first)
         start, stop = edges[tile], edges[tile + 1]
         for i in range(start, stop, WIDTH):
-            z, y = _unactivated(right, i, start, stop), _unactivated(other, i, start, stop)
+            z = _unactivated(right, i, start, stop)
+            y = _unactivated(other, i, start, stop)
             y = y if other.is_final else activated(y, other.steps)
             difference = y - activated(z, right.steps)
             if error.narrow.size or error.wide.size:
@@ -157,9 +160,11 @@ def compare(
     tiling = tiling_of(values.shape)
     steps = steps_for(exact, tiling)
     if isinstance(output, LazyOutput):
-        other, dtype = (source(output.values), False, steps_for(output.steps, tiling)), np.float64
+        other = source(output.values), False, steps_for(output.steps, tiling)
+        dtype = np.float64
     else:
-        other, dtype = (source(output), True, steps), output.dtype.type
+        other = source(output), True, steps
+        dtype = output.dtype.type
     errors = np.empty(values.shape if keep_error else 0, dtype)
     result = Difference(errors, np.zeros(sets), np.zeros(sets))
     per_set = [tiling.operand(each, lookup) for each in (result.peak, result.worst)]

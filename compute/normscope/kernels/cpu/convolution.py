@@ -31,7 +31,8 @@ def convolve(
     planes: Array, weights: Array, bias: Array, taps: tuple[int, ...], rectify: bool
 ) -> Array:
     """Implement `HostBackend.convolve`."""
-    reach, length = max(taps), planes.shape[1]
+    reach = max(taps)
+    length = planes.shape[1]
     if length < WIDTH + 2 * reach:
         longer = np.pad(planes, ((0, 0), (0, WIDTH + 2 * reach - length)))
         return convolve(longer, weights, bias, taps, rectify)[:, :length].copy()
@@ -62,14 +63,17 @@ def _convolve(
     last: int,
 ) -> None:
     """Fill in some blocks of every output plane. Two planes at a time share each load."""
-    length, reach = planes.shape[1], taps[-1]
+    length = planes.shape[1]
+    reach = taps[-1]
     for block in range(first, last):
         start = min(reach + block * WIDTH, length - reach - WIDTH)
         for one in range(0, len(out), 2):
             other = min(one + 1, len(out) - 1)
-            total, other_total = narrowed(bias[one]), narrowed(bias[other])
+            total = narrowed(bias[one])
+            other_total = narrowed(bias[other])
             for plane in range(len(planes)):
-                own, others = weights[uintp(one), uintp(plane)], weights[uintp(other), uintp(plane)]
+                own = weights[uintp(one), uintp(plane)]
+                others = weights[uintp(other), uintp(plane)]
                 for tap in range(len(taps)):
                     values = load(planes, plane * length + start + taps[tap])
                     total = total + values * own[tap]
@@ -90,11 +94,13 @@ def weight_gradients(planes: Array, upstream: Array, taps: tuple[int, ...]) -> A
 def _weight_gradients(
     planes: Array, upstream: Array, taps: tuple[int, ...], gradients: Array, first: int, last: int
 ) -> None:
-    length, reach = planes.shape[1], taps[-1]
+    length = planes.shape[1]
+    reach = taps[-1]
     for output in range(first, last):
         for plane in range(len(planes)):
             for tap in range(len(taps)):
-                one, other = output * length + reach, plane * length + reach + taps[tap]
+                one = output * length + reach
+                other = plane * length + reach + taps[tap]
                 gradients[output, plane, tap] = _dot(
                     upstream, one, planes, other, length - 2 * reach
                 )
@@ -102,7 +108,8 @@ def _weight_gradients(
 
 @inline
 def _dot(left: Array, left_start: int, right: Array, right_start: int, count: int) -> float:
-    whole, rest = count - count % WIDTH, count % WIDTH
+    whole = count - count % WIDTH
+    rest = count % WIDTH
     total = load_first(left, left_start + whole, rest) * load_first(
         right, right_start + whole, rest
     )

@@ -22,7 +22,8 @@ from normscope.kernels.protocol import Curve
 from normscope.kernels.threads import run_chunks
 
 _PIECE = 1 << 15
-_GELU, _GELU_TANH = int(Curve.GELU), int(Curve.GELU_TANH)
+_GELU = int(Curve.GELU)
+_GELU_TANH = int(Curve.GELU_TANH)
 
 
 @inline
@@ -50,14 +51,16 @@ def _exp(x: float) -> float:
         else -LARGEST_EXPONENT
     )
     k = np.floor(x * LOG2_E + 0.5)
-    series, whole = _polynomial(EXP_SERIES, (x - k * LN2_HIGH) - k * LN2_LOW), int32(k)
+    series = _polynomial(EXP_SERIES, (x - k * LN2_HIGH) - k * LN2_LOW)
+    whole = int32(k)
     return series * _power_of_two(whole >> 1) * _power_of_two(whole - (whole >> 1))
 
 
 @inline
 def _erfc(x: float) -> float:
     a = abs(x) if abs(x) < LARGEST_ERFC_ARGUMENT else LARGEST_ERFC_ARGUMENT
-    square, high = a * a, np.floor(a * 2.0**20) / 2.0**20
+    square = a * a
+    high = np.floor(a * 2.0**20) / 2.0**20
     lost = (high * high - square) + (a - high) * (a + high)
     tail = _polynomial(ERFC_SERIES, (a - 4) / (a + 4)) / (1 + 2 * a) * (1 - lost) * _exp(-square)
     return 2 - tail if x < 0 else tail

@@ -82,8 +82,10 @@ def _add_up(
     rows: Array, centres: Array, squared: bool, block: int, partials: PartialSums
 ) -> Vector:
     """Return the total of each row."""
-    (count, n), (totals, tails) = rows.shape, partials
-    body, last = n & -WIDTH, (len(totals) - 1) * WIDTH
+    count, n = rows.shape
+    totals, tails = partials
+    body = n & -WIDTH
+    last = (len(totals) - 1) * WIDTH
     store(totals, last, 0.0)
     for row in range(count if body else 0):
         centre = centres[row]
@@ -95,7 +97,8 @@ def _add_up(
                 prefetch(rows, i + AHEAD)
                 lanes = lanes + _term(load(rows, i), centre, squared)
             totals[piece, row] = sum_in_pairs(lanes)
-    total, each_centre = load(totals, last), load_up_to(centres, 0, count)
+    total = load(totals, last)
+    each_centre = load_up_to(centres, 0, count)
     for column in range(len(tails)):
         x = load(tails, column * WIDTH)
         deviation = x - each_centre

@@ -37,7 +37,8 @@ def _size_of_error(error: Vector, output: Vector, measure: Measure) -> Vector:
 def _fold_row(plane: _Plane, start: int, length: int, measure: Measure, line: Array) -> None:
     for j in range(0, length, WIDTH):
         expect(plane.values, start + j + 32 * WIDTH)
-        value, so_far = read(plane.values, start + j, length - j, line), load(line, j)
+        value = read(plane.values, start + j, length - j, line)
+        so_far = load(line, j)
         if measure.kind == MEAN:
             # Infinities of both signs would add up to a NaN that is not there.
             store(line, j, so_far + where(abs(value) > _LARGEST, math.inf, value))
@@ -65,7 +66,8 @@ def _maxima(line: Array, columns: Array, channels: int, out: Array) -> None:
 
     Magnitudes are ordered as their bits are, with NaN above infinity.
     """
-    bits, out_bits = line.view(np.uint64), out.view(np.uint64)
+    bits = line.view(np.uint64)
+    out_bits = out.view(np.uint64)
     for cell in range(len(out)):
         largest = np.uint64(0)
         for j in range(uintp(columns[cell] * channels), uintp(columns[cell + 1] * channels)):
@@ -105,7 +107,8 @@ def shrink(
     shown = min(channels, 3) if measure.kind == MEAN else 1
     out = np.empty((len(rows) - 1, len(columns) - 1, shown))
     plane = _Plane(source(values), source(values if output is None else output), width, channels)
-    left, length = int(columns[0]), int(columns[-1] - columns[0]) * channels
+    left = int(columns[0])
+    length = int(columns[-1] - columns[0]) * channels
 
     def task(first: int, last: int) -> None:
         line = scratch(length, np.float64)
@@ -131,7 +134,8 @@ def _colorize(cells: Array, low: float, high: float, table: Array, out: Array) -
         elif cells.shape[1] == 1:
             out[i] = table[_level(cells[i, 0], low, high)]
         else:
-            red, green = _level(cells[i, 0], low, high), _level(cells[i, 1], low, high)
+            red = _level(cells[i, 0], low, high)
+            green = _level(cells[i, 1], low, high)
             out[i] = red | green << 8 | _level(cells[i, 2], low, high) << 16 | 255 << 24
 
 

@@ -34,7 +34,9 @@ _MOST_GATHERED = 1 << 18
 def _write(
     plane: Array, parameters: Array, recipe: FusedSettings, out: Array, streamed: bool
 ) -> None:
-    weight, bias, mean = parameters[0], parameters[1], parameters[2]
+    weight = parameters[0]
+    bias = parameters[1]
+    mean = parameters[2]
     scale = scale_for(narrowed(parameters[3]), recipe)
     for i in range(0, plane.size, WIDTH):
         prefetch(plane, i + AHEAD)
@@ -90,7 +92,8 @@ def _normalize_sets(
         planes = sets[number]
         if together.size:
             _gather(values, planes, together)
-        row, head = 0 if together.size else number, slice(planes[0], planes[0] + 1)
+        row = 0 if together.size else number
+        head = slice(planes[0], planes[0] + 1)
         find_moments(
             to_read[row : row + 1], recipe, partials, parameters[2][head], parameters[3][head]
         )
@@ -109,7 +112,8 @@ def normalize(work: Planes) -> tuple[Array, ...] | None:
     if sets is None:
         run_chunks(partial(_apply_moments, values, parameters, recipe, *target), *values.shape)
         return out, parameters[2], parameters[3]
-    n, is_scattered = values.size // len(sets), sets[0, -1] >= sets.shape[1]
+    n = values.size // len(sets)
+    is_scattered = sets[0, -1] >= sets.shape[1]
     if len(sets) < threads_worth(values.size) or (is_scattered and n > _MOST_GATHERED):
         return None
 

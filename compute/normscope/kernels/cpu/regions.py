@@ -58,7 +58,8 @@ def _unite(parents: Array, one: int, other: int) -> None:
 @kernel
 def _join_equal_neighbours(labels: Array, width: int, plane: int, parents: Array) -> None:
     for start in range(0, len(labels), width):
-        has_row_above, has_plane_before = start % plane > 0, start >= plane
+        has_row_above = start % plane > 0
+        has_plane_before = start >= plane
         for pixel in range(start, start + width):
             label = labels[uintp(pixel)]
             follows = pixel > start and labels[uintp(pixel - 1)] == label
@@ -73,7 +74,8 @@ def _join_equal_neighbours(labels: Array, width: int, plane: int, parents: Array
 
 def pieces(labels: Array) -> tuple[Array, int]:
     """Implement `HostBackend.pieces`."""
-    parents, (height, width) = np.empty(labels.size, np.int32), labels.shape[-2:]
+    parents = np.empty(labels.size, np.int32)
+    height, width = labels.shape[-2:]
     _join_equal_neighbours(np.array(labels, np.int32).ravel(), width, height * width, parents)
     return parents.reshape(labels.shape), number_roots(parents)
 
@@ -86,7 +88,8 @@ def _look_up(labels: Array, table: Array) -> None:
 
 def rename(labels: Array, names: Array) -> None:
     """Replace each label by its entry in `names`, in place. -1 stays."""
-    flat, table = labels.reshape(-1), np.insert(names, 0, -1)
+    flat = labels.reshape(-1)
+    table = np.insert(names, 0, -1)
     run_chunks(lambda first, last: _look_up(flat[first:last], table), flat.size)
 
 
@@ -99,7 +102,8 @@ def close_gaps(labels: Array, used: Array) -> None:
 @inline
 def _note(borders: _Borders, used: int, one: int, other: int, amounts: tuple[Any, ...]) -> int:
     """Add to a border's length and any other sums, and return how many rows are then in use."""
-    lower, higher = min(one, other), max(one, other)
+    lower = min(one, other)
+    higher = max(one, other)
     row = borders.first[uintp(higher)]
     while row != _NONE and borders.rows[uintp(row), LOWER] != lower:
         row = borders.rows[uintp(row), _NEXT]
@@ -108,10 +112,12 @@ def _note(borders: _Borders, used: int, one: int, other: int, amounts: tuple[Any
             borders.rows[uintp(row), LENGTH + place] += amounts[place]
         return used
     new = borders.rows[uintp(used)]
-    new[LOWER], new[HIGHER] = lower, higher
+    new[LOWER] = lower
+    new[HIGHER] = higher
     for place in range(len(amounts)):
         new[LENGTH + place] = amounts[place]
-    new[_NEXT], borders.first[uintp(higher)] = borders.first[uintp(higher)], used
+    new[_NEXT] = borders.first[uintp(higher)]
+    borders.first[uintp(higher)] = used
     return used + 1
 
 
@@ -163,7 +169,8 @@ def _find_borders(
 def _add_renamed(old: Array, names: Array, borders: _Borders, used: int) -> int:
     """Add rows to a table under new labels, and return how many rows it then has in use."""
     for row in old:
-        one, other = names[uintp(row[LOWER])], names[uintp(row[HIGHER])]
+        one = names[uintp(row[LOWER])]
+        other = names[uintp(row[HIGHER])]
         if one != other and len(row) == LENGTH + 1:
             used = _note(borders, used, one, other, (row[LENGTH],))
         elif one != other:
@@ -184,17 +191,21 @@ def borders_of(
     length, along x, y and any z. With a row of a guide's `maps` for each pixel, it adds 1.
     """
     height, width = labels.shape[-2:]
-    rows, gaps = labels.reshape(-1, width), np.array([0, 1, height][: labels.ndim])
+    rows = labels.reshape(-1, width)
+    gaps = np.array([0, 1, height][: labels.ndim])
     parts = max(threads_worth(labels.size), 1)
     columns = LENGTH + (1 if maps is None else 3)
     found: list[Any] = [None] * parts
 
     def find(part: int) -> None:
-        first, last = len(rows) * part // parts, len(rows) * (part + 1) // parts
+        first = len(rows) * part // parts
+        last = len(rows) * (part + 1) // parts
         arguments = rows, gaps, np.array(faces), maps, first, last
-        length, used = _USUAL_BORDERS[labels.ndim] * count + width, -1
+        length = _USUAL_BORDERS[labels.ndim] * count + width
+        used = -1
         while used < 0:
-            borders, length = _empty_table(length, columns, count), 2 * length
+            borders = _empty_table(length, columns, count)
+            length = 2 * length
             used = _find_borders(*arguments, borders, np.empty(width, np.int32))
         found[part] = borders, used
 

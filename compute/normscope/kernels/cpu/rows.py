@@ -48,9 +48,11 @@ def _write(rows: Array, means: Array, scales: Array, work: PaddedRows, out: Arra
 
     A vector that reaches into the next row is overwritten when that row's turn comes.
     """
-    (count, n), (recipe, _, weight, bias, streamed) = rows.shape, work
+    count, n = rows.shape
+    recipe, _, weight, bias, streamed = work
     for row in range(count):
-        mean, scale = means[row], narrowed(scales[row])
+        mean = means[row]
+        scale = narrowed(scales[row])
         for column in range(0, n, WIDTH):
             i = row * n + column
             prefetch(rows, i + rows.size)
@@ -67,7 +69,9 @@ def normalize_rows(
     together = max(1, min(WIDTH, _TOGETHER // out.shape[1]))
     for top in range(first, last, together):
         few = slice(top, min(top + together, last))
-        rows, means, variances = work.values[few], moments[0][few], moments[1][few]
+        rows = work.values[few]
+        means = moments[0][few]
+        variances = moments[1][few]
         find_moments(rows, work.recipe, partials, means, variances)
         store(partials.totals, 0, scale_for(load_up_to(variances, 0, len(rows)), work.recipe))
         _write(rows, means, partials.totals[0], work, out[few])
@@ -95,10 +99,13 @@ def _normalize_short_rows(
     last: int,
 ) -> None:
     """Normalize rows that are shorter than a vector, side by side in groups of `WIDTH`."""
-    n, columns = out.shape[1], partials.tails
+    n = out.shape[1]
+    columns = partials.tails
     for top in range(first * WIDTH, last * WIDTH, WIDTH):
         few = slice(top, top + WIDTH)
-        rows, means, variances = work.values[few], moments[0][few], moments[1][few]
+        rows = work.values[few]
+        means = moments[0][few]
+        variances = moments[1][few]
         for i in range(0, rows.size, WIDTH):
             prefetch(rows, i + AHEAD)
             store(tile, i, load_up_to(rows, i, rows.size - i))
@@ -123,9 +130,12 @@ def padded(parameter: Array | None) -> Array:
 
 def normalize(work: Rows) -> tuple[Array, ...]:
     """Normalize rows, and return the output, the mean and the variance."""
-    recipe, (count, n) = work.recipe, work.values.shape
-    out, moments = aligned_like(work.values), np.zeros((2, count), np.float32)
-    is_short, parameters = n < WIDTH, (padded(work.weight), padded(work.bias))
+    recipe = work.recipe
+    count, n = work.values.shape
+    out = aligned_like(work.values)
+    moments = np.zeros((2, count), np.float32)
+    is_short = n < WIDTH
+    parameters = padded(work.weight), padded(work.bias)
     group = WIDTH if is_short else 1
     filled = PaddedRows(recipe, read_only(work.values), *parameters, is_streamed(out, group * n))
 

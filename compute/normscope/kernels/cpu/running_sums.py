@@ -57,7 +57,8 @@ def _three_rows(left: _Stack, a: int, b: int, c: int, panel: Array) -> tuple[Vec
     """Return the sums of the rows that start at these three places, with a panel's columns."""
     first = second = third = narrowed(0.0)
     for term in range(len(panel) // WIDTH):
-        columns, offset = load(panel, term * WIDTH), term * left.column_step
+        columns = load(panel, term * WIDTH)
+        offset = term * left.column_step
         first = _rounded(first + columns * left.values[np.uintp(a + offset)])
         second = _rounded(second + columns * left.values[np.uintp(b + offset)])
         third = _rounded(third + columns * left.values[np.uintp(c + offset)])
@@ -70,7 +71,8 @@ def _run_tasks(
 ) -> None:
     """Do some tasks. Each is one vector's worth of columns, for some rows of one matrix."""
     _, height, width = out.shape
-    panels, bands = -(-width // WIDTH), -(-height // _ROWS_OF_A_TASK)
+    panels = -(-width // WIDTH)
+    bands = -(-height // _ROWS_OF_A_TASK)
     for task in range(first, last):
         matrix = task // (bands * panels)
         column = task // bands % panels * WIDTH
@@ -80,7 +82,8 @@ def _run_tasks(
             _pack(right, matrix, column, count, panel)
         for row in range(top, min(top + _ROWS_OF_A_TASK, height), _ROWS_AT_ONCE):
             rows = row, min(row + 1, height - 1), min(row + 2, height - 1)
-            start, step = matrix * left.matrix_step, left.row_step
+            start = matrix * left.matrix_step
+            step = left.row_step
             sums = _three_rows(
                 left, start + rows[0] * step, start + rows[1] * step, start + rows[2] * step, panel
             )

@@ -13,13 +13,15 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-WIDTH, CACHE_LINE = 32, 64
+WIDTH = 32
+CACHE_LINE = 64
 
 
 Vector = Any
 """What a kernel's annotations call a vector; the values exist only in compiled code."""
 
-_I32, _I64 = ir.IntType(32), ir.IntType(64)
+_I32 = ir.IntType(32)
+_I64 = ir.IntType(64)
 
 
 class VectorType(types.Type):
@@ -133,7 +135,8 @@ def _converter(dtype: Any) -> Any:
     return converted
 
 
-narrowed, widened = _converter(types.float32), _converter(types.float64)
+narrowed = _converter(types.float32)
+widened = _converter(types.float64)
 
 
 def _as_integers(builder: Any, vector: Any, dtype: Any) -> Any:
@@ -320,5 +323,7 @@ def _prefetcher(count: int) -> Any:
     return fetch
 
 
-prefetch, prefetch_line = _prefetcher(WIDTH), _prefetcher(1)
-"""Ask the cache for the vector, or the one value, at a flat index, which may lie beyond the end."""
+prefetch = _prefetcher(WIDTH)
+"""Ask the cache for the vector at a flat index, which may lie beyond the end."""
+prefetch_line = _prefetcher(1)
+"""Ask the cache for the one value at a flat index, which may lie beyond the end."""

@@ -40,7 +40,8 @@ def _add_in_pairs(terms: Array, first: int, last: int, span: int, sets: int, rul
 @subroutine
 def _add_up(terms: Array, recipe: SmallRecipe, rule: Rule) -> None:
     """Leave each set's total in place of its first term."""
-    sets, lanes = recipe.sets, recipe.lanes
+    sets = recipe.sets
+    lanes = recipe.lanes
     for first in range(0, recipe.n, recipe.block):
         last = min(first + recipe.block, recipe.n)
         started = lanes if last - first >= lanes else 1
@@ -71,7 +72,8 @@ def _squared(x: Vector, rule: Rule) -> Vector:
 
 @inline
 def _find_means(rows: Array, recipe: SmallRecipe, rules: Rules) -> None:
-    x, terms = rows[_VALUES], rows[_TERMS]
+    x = rows[_VALUES]
+    terms = rows[_TERMS]
     for i in range(0, recipe.n * recipe.sets, WIDTH):
         value = rounded(load(x, i), rules.input)
         value = rounded(value * recipe.gain, rules.input) if recipe.gain != 1 else value
@@ -89,7 +91,10 @@ def _find_means(rows: Array, recipe: SmallRecipe, rules: Rules) -> None:
 
 @inline
 def _find_variances(rows: Array, recipe: SmallRecipe, rules: Rules) -> None:
-    x, terms, mean, n = rows[_VALUES], rows[_TERMS], rows[_MEAN], recipe.n
+    x = rows[_VALUES]
+    terms = rows[_TERMS]
+    mean = rows[_MEAN]
+    n = recipe.n
     for i in range(0, n * recipe.sets, WIDTH):
         deviation = load(x, i) if recipe.one_pass else load(x, i) - load(mean, i % recipe.sets)
         store(terms, i, _squared(deviation, rules.square))
@@ -137,7 +142,8 @@ def _write(rows: Array, recipe: SmallRecipe, rules: Rules) -> None:
 
 @kernel
 def _normalize(rows: Array, recipes: Array, both_rules: Array) -> None:
-    recipe, rules = recipes[0], both_rules[0]
+    recipe = recipes[0]
+    rules = both_rules[0]
     _find_means(rows, recipe, rules)
     _find_variances(rows, recipe, rules)
     _find_factors(rows, recipe, rules, both_rules[1].variance)
@@ -146,7 +152,8 @@ def _normalize(rows: Array, recipes: Array, both_rules: Array) -> None:
 
 def small_kernel(recipe: SmallRecipe, formats: StageFormats) -> SmallKernel:
     """Implement `HostBackend.small_kernel`."""
-    recipes, rules = np.array([recipe], _RECIPE), _rules_of(formats)
+    recipes = np.array([recipe], _RECIPE)
+    rules = _rules_of(formats)
     return lambda rows: _normalize(rows, recipes, rules)
 
 

@@ -94,9 +94,12 @@ def _copy(values: Array, start: int, stride: int, tile: Array, at: int, step: in
 @subroutine
 def _gather(pieces: Pieces, memory: Scratch, count: int, first: int, length: int) -> None:
     """Interleave `length` terms of each piece in the tile, from its term `first` on."""
-    terms, values, abreast = pieces.terms, pieces.values, pieces.abreast
+    terms = pieces.terms
+    values = pieces.values
+    abreast = pieces.abreast
     for slot in range(count):
-        term, done = memory.firsts[slot] + first, 0
+        term = memory.firsts[slot] + first
+        done = 0
         run, within = (0, term) if term < terms.run else divmod(term, terms.run)
         while done < length:
             n = min(terms.run - within, length - done)
@@ -106,7 +109,9 @@ def _gather(pieces: Pieces, memory: Scratch, count: int, first: int, length: int
                 _copy(values.narrow, start, terms.stride, memory.tile, at, abreast, n)
             else:
                 _copy(values.wide, start, terms.stride, memory.tile, at, abreast, n)
-            run, within, done = run + 1, 0, done + n
+            run = run + 1
+            within = 0
+            done = done + n
 
 
 @inline
@@ -125,11 +130,13 @@ def _locate_pieces(pieces: Pieces, memory: Scratch, piece: int, most: int) -> in
     if pieces.terms.stride >= pieces.abreast > 1:
         most = min(most, pieces.terms.stride - number % pieces.terms.stride)
     for slot in range(most):
-        memory.starts[slot], memory.firsts[slot] = pieces.starts[number], block * pieces.block
+        memory.starts[slot] = pieces.starts[number]
+        memory.firsts[slot] = block * pieces.block
         memory.centres[slot] = pieces.centres[number] if pieces.centres.size else 0.0
         number += 1
         if number == pieces.starts.size:
-            block, number = block + 1, 0
+            block = block + 1
+            number = 0
     if pieces.abreast == 1:
         store(memory.centres, 0, memory.centres[0])
     elif pieces.abreast < WIDTH:
@@ -148,10 +155,13 @@ def _clear(state: Accumulator, size: int) -> None:
 @subroutine
 def _merge_in_pairs(state: Accumulator, rows: int, width: int, arithmetic: Arithmetic) -> None:
     """Merge neighbouring rows of `width` accumulators in rounds, until the first holds them all."""
-    end, span, divides = rows * width, width, width <= WIDTH and not width & (width - 1)
+    end = rows * width
+    span = width
+    divides = width <= WIDTH and not width & (width - 1)
     while span < end:
         # One vector may cover several pairs. What it writes between them is never read again.
-        left, stride = 0, max(2 * span, WIDTH) if divides else 2 * span
+        left = 0
+        stride = max(2 * span, WIDTH) if divides else 2 * span
         while left < end - span:
             stop = min(left + stride - 2 * span + width, end - span)
             for i in range(left, stop, WIDTH):
@@ -170,7 +180,9 @@ def _merge_from_left(state: Accumulator, rows: int, width: int, arithmetic: Arit
 @inline
 def _lined_up(pieces: Pieces, memory: Scratch, count: int, first: int, length: int) -> Lines:
     """Return some terms of the pieces in hand: in place if that will do, else in the tile."""
-    terms, values, last = pieces.terms, pieces.values, count - 1
+    terms = pieces.terms
+    values = pieces.values
+    last = count - 1
     if (
         (terms.stride == pieces.abreast or pieces.abreast == WIDTH)
         and memory.starts[last] == memory.starts[0] + last
@@ -212,15 +224,18 @@ def _sum_pieces(
     piece: int,
     last: int,
 ) -> None:
-    abreast, most_turns = pieces.abreast, TILE // (pieces.lanes * pieces.abreast)
-    body, (rules, squared, fused, _) = pieces.body, arithmetic
+    abreast = pieces.abreast
+    most_turns = TILE // (pieces.lanes * pieces.abreast)
+    body = pieces.body
+    rules, squared, fused, _ = arithmetic
     in_lanes = Arithmetic(rules, squared, fused, False)
     while piece < last:
         count = _locate_pieces(pieces, memory, piece, min(abreast, last - piece))
         _clear(state, pieces.lanes * abreast if body else WIDTH)
         # The tail is added like the body, but to a single lane.
         for lanes, start, stop in (pieces.lanes, 0, body), (1, body, pieces.length):
-            done, adding = start, arithmetic if start == body else in_lanes
+            done = start
+            adding = arithmetic if start == body else in_lanes
             while done < stop:
                 length = min(stop - done, most_turns * pieces.lanes)
                 lines = _lined_up(pieces, memory, count, done, length)
@@ -250,7 +265,8 @@ def _abreast(lanes: int, length: int, stride: int) -> int:
 
 @per_thread
 def _scratch_and_state(kind: type[AnyState], dtype: type[np.generic]) -> tuple[Scratch, AnyState]:
-    tile, (starts, firsts) = scratch(TILE, dtype), np.empty((2, WIDTH), np.int64)
+    tile = scratch(TILE, dtype)
+    starts, firsts = np.empty((2, WIDTH), np.int64)
     memory = Scratch(tile, source(tile), starts, firsts, scratch(2 * WIDTH, dtype))
     return memory, kind._make(scratch(TILE, dtype) for _ in kind._fields)
 
@@ -273,8 +289,10 @@ def _accumulate(
     centres: Array | None = None,
 ) -> AnyState:
     flat, starts, terms = locate_sets(values, axes)
-    block, sets = min(summation.block or terms.n, terms.n), starts.size
-    lanes, fused = summation.lanes_of(squared), squared and summation.fuse_square
+    block = min(summation.block or terms.n, terms.n)
+    sets = starts.size
+    lanes = summation.lanes_of(squared)
+    fused = squared and summation.fuse_square
     is_scalar = summation.formats.scalar is not None
     carried_in = FP64 if fused or is_scalar else carried_in
     whole, rest = divmod(terms.n, block)
@@ -285,7 +303,8 @@ def _accumulate(
     centres = read_only(np.empty(0) if centres is None else centres.reshape(-1))
     for length, first, last in (block, 0, whole), (rest, whole, blocks):
         if length:
-            body, abreast = length - length % summation.lanes, _abreast(lanes, length, terms.stride)
+            body = length - length % summation.lanes
+            abreast = _abreast(lanes, length, terms.stride)
             order = block, length, body, lanes, abreast, summation.left_to_right
             pieces = Pieces(source(flat), starts, centres, terms, *order)
             _sum_range(pieces, arithmetic, out, range(first * sets, last * sets))

@@ -88,7 +88,8 @@ def operand_buffers(dtype: type[np.generic], _number: int = 0) -> Operands[Array
 @inline
 def line_up(steps: Steps, buffers: Operands[Array], tile: int, fresh: bool) -> None:
     """Fill the buffers for a tile. Unless they are `fresh`, they are those of the tile before."""
-    edges, operands = steps.edges, steps.operands
+    edges = steps.edges
+    operands = steps.operands
     spread(operands.centre, edges, tile, fresh, buffers.centre)
     spread(operands.factor, edges, tile, fresh, buffers.factor)
     spread(operands.skip, edges, tile, fresh, buffers.skip)
@@ -99,7 +100,8 @@ def line_up(steps: Steps, buffers: Operands[Array], tile: int, fresh: bool) -> N
 @inline
 def normalized(x: Vector, steps: Steps, rules: Rules, buffers: Operands[Array], j: int) -> Vector:
     """Return the values at place j of the tile, up to the bias."""
-    operands, rule = steps.operands, rules.scale
+    operands = steps.operands
+    rule = rules.scale
     z = x = rounded(x, rules.input)
     if operands.centre.kind != ABSENT:
         z = rounded(z - entries(operands.centre, buffers.centre, j), rule)
@@ -120,14 +122,15 @@ def normalized(x: Vector, steps: Steps, rules: Rules, buffers: Operands[Array], 
 @inline
 def _folded(x: Vector, steps: Steps, buffers: Operands[Array], j: int) -> Vector:
     """Return what `normalized` does, but by multiply-adds that round once."""
-    operands, rule = steps.operands, steps.rules.scale
-    has_weight, has_bias = operands.weight.kind != ABSENT, operands.bias.kind != ABSENT
-    x, centre = rounded(x, steps.rules.input), entries(operands.centre, buffers.centre, j)
+    operands = steps.operands
+    rule = steps.rules.scale
+    has_weight = operands.weight.kind != ABSENT
+    has_bias = operands.bias.kind != ABSENT
+    x = rounded(x, steps.rules.input)
+    centre = entries(operands.centre, buffers.centre, j)
     factor = entries(operands.factor, buffers.factor, j)
-    weight, bias = (
-        entries(operands.weight, buffers.weight, j),
-        entries(operands.bias, buffers.bias, j),
-    )
+    weight = entries(operands.weight, buffers.weight, j)
+    bias = entries(operands.bias, buffers.bias, j)
     if steps.folding == _FOLD_ALL:
         factor = rounded(factor * weight, rule) if has_weight else factor
         shift = rounded(centre * factor, rule)
@@ -167,7 +170,8 @@ def _transform_tiles(
 
 def transform(values: Array, steps: Transform) -> Array:
     """Return the output of every value."""
-    formats, tiling = steps.formats, tiling_of(values.shape)
+    formats = steps.formats
+    tiling = tiling_of(values.shape)
     out = np.empty(values.shape, formats.output.dtype)
     carried_in = carrier(values, formats.input, formats.scale, stored=formats.output)
     carried_in = FP64 if steps.folding or formats.scalar else carried_in

@@ -16,7 +16,10 @@ from normscope.kernels.rules import rules_for
 
 _TOTAL, _SQUARES, _FUSED_SQUARES, _WELFORD, _EXTREMES = range(5)
 _SERIES = ((*EXP_SERIES, *ERFC_SERIES),)
-_THREADS, _WARP, _PIECE, _MOST_PIECES = 256, 32, 1024, 16
+_THREADS = 256
+_WARP = 32
+_PIECE = 1024
+_MOST_PIECES = 16
 
 
 def _blocks(count: int, per_block: int = _THREADS) -> int:
@@ -33,8 +36,10 @@ class CudaBackend:
     name = "cuda"
 
     def __init__(self, device: Device) -> None:
-        self.device, self.hardware = device, device.name
-        self.upload, self.download = device.upload, device.download
+        self.device = device
+        self.hardware = device.name
+        self.upload = device.upload
+        self.download = device.download
         self._pool = BufferPool(device)
         self._table = functools.lru_cache(256)(self._upload_table)
 
@@ -85,7 +90,9 @@ class CudaBackend:
     def fused(self, work: FusedWork) -> tuple[DeviceArray, ...] | None:
         if not isinstance(work, Rows):
             return None
-        norm, rows, (count, n) = work.recipe, work.values, work.values.shape
+        norm = work.recipe
+        rows = work.values
+        count, n = work.values.shape
         pieces = _blocks(n, _PIECE)
         if pieces > _MOST_PIECES or norm.block != min(_PIECE, n):
             return None
@@ -130,13 +137,16 @@ class CudaBackend:
         """Return the mean, which only Welford's method has, and the total; or the two extremes."""
         shape = tuple(1 if axis in axes else length for axis, length in enumerate(values.shape))
         kept = tuple(axis for axis in range(len(shape)) if axis not in axes)
-        sets, rules = math.prod(shape), self._rules(summation.formats)
+        sets = math.prod(shape)
+        rules = self._rules(summation.formats)
         n = values.size // sets
         block = min(summation.block or n, n)
         # A set shorter than the lanes is all tail, and needs only one thread.
         lanes = summation.lanes_of(method in (_SQUARES, _FUSED_SQUARES))
-        lanes, blocks = lanes if n >= summation.lanes else 1, _blocks(n, block)
-        threads, states = max(_THREADS, lanes), self.device.empty((blocks * sets, 3), np.float64)
+        lanes = lanes if n >= summation.lanes else 1
+        blocks = _blocks(n, block)
+        threads = max(_THREADS, lanes)
+        states = self.device.empty((blocks * sets, 3), np.float64)
         self.device.launch(
             "normalization.sum_pieces",
             _blocks(blocks * sets * lanes, threads),
@@ -147,10 +157,8 @@ class CudaBackend:
             *(method, self._optional(centre), rules, states),
         )
         for span in (1 << power for power in range((blocks - 1).bit_length())):
-            pairs, arguments = (
-                _blocks(blocks, 2 * span) * sets,
-                (states, sets, blocks, span, method, rules),
-            )
+            pairs = _blocks(blocks, 2 * span) * sets
+            arguments = states, sets, blocks, span, method, rules
             self.device.launch("normalization.merge_blocks", _blocks(pairs), _THREADS, *arguments)
         _, mean, total = self.download(states[:sets]).T.copy().reshape(3, *shape)
         return mean, total

@@ -18,7 +18,10 @@ _RUN = np.dtype(
     + [(name, "i8") for name in ("width", "height", "count", "queue_end", "mismatch_price")]
     + [(name, "f8") for name in ("unit", "color_std", "alpha")]
 )
-_THREADS, _FLOOD_THREADS, _MOST_BLOCKS, _MOST_GRAPHS = 256, 64, 2048, 8
+_THREADS = 256
+_FLOOD_THREADS = 64
+_MOST_BLOCKS = 2048
+_MOST_GRAPHS = 8
 _DIRECTIONS = {BassStep.MERGE_DOWN: (0, 1), BassStep.MERGE_LEFT: (-1, 0)}
 _REACHES = {BassStep.SPLIT_X: (1, 0), BassStep.SPLIT_Y: (0, 2)}
 
@@ -27,7 +30,9 @@ class DeviceBuffers:
     """The device arrays for images of one size and up to `capacity` labels, and their graphs."""
 
     def __init__(self, device: Device, shape: tuple[int, ...], capacity: int) -> None:
-        self.device, self.shape, self.capacity = device, shape, capacity
+        self.device = device
+        self.shape = shape
+        self.capacity = capacity
         self._arrays = {
             "colors": device.empty((*shape, 3), np.int16),
             **{name: device.empty(shape, np.int32) for name in ("labels", "keys", "queue")},
@@ -40,7 +45,9 @@ class DeviceBuffers:
         self._graphs: dict[tuple[BassStep, ...], Callable[[], None]] = {}
 
     def load(self, colors: Array, labels: Array, prior_count: Array, priors: Priors) -> None:
-        device, arrays, unit = self.device, self._arrays, cost_unit(priors.color_std)
+        device = self.device
+        arrays = self._arrays
+        unit = cost_unit(priors.color_std)
         device.overwrite(arrays["colors"], colors)
         device.overwrite(arrays["labels"], labels)
         device.overwrite(arrays["prior_count"][: prior_count.size], prior_count)
@@ -73,7 +80,9 @@ class DeviceBuffers:
         return int(self.device.download(self._run).view(_RUN)["count"][0])
 
     def snapshot(self) -> Snapshot:
-        download, arrays, count = self.device.download, self._arrays, self.count()
+        download = self.device.download
+        arrays = self._arrays
+        count = self.count()
         per_label = (download(arrays[name][:count]) for name in ("sums", "prior_count"))
         return Snapshot(download(arrays["labels"]), *per_label)
 
@@ -82,7 +91,8 @@ class DeviceBuffers:
         self.device.launch(f"bass.{kernel}", blocks, _THREADS, self._run, *arguments)
 
     def _launch(self, step: BassStep) -> None:
-        pixels, labels = math.prod(self.shape), self.capacity
+        pixels = math.prod(self.shape)
+        labels = self.capacity
         if step is BassStep.SWEEP:
             self._over(labels, "fit")
             for _, x, y in itertools.product(range(SWEEPS), (0, 1), (0, 1)):
@@ -131,7 +141,9 @@ class CudaSegmenter:
     def __init__(
         self, pool: BufferPool, colors: Array, labels: Array, count: int, priors: Priors
     ) -> None:
-        self._pool, self._colors, self._priors = pool, colors, priors
+        self._pool = pool
+        self._colors = colors
+        self._priors = priors
         self._settle(labels, starting_prior_counts(labels, count))
 
     def run(self, steps: Sequence[BassStep]) -> None:

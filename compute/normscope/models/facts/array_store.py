@@ -26,7 +26,8 @@ class ArrayStore:
 
     def keep(self, array: Array) -> Entry:
         """Write an array, and return the way to read it again."""
-        shape, dtype = array.shape, array.dtype
+        shape = array.shape
+        dtype = array.dtype
         with self._seeking, _explaining_a_full_folder():
             offset = self._file.seek(0, 2)
             self._file.write(array.ravel().view(np.uint8).data)

@@ -14,8 +14,10 @@ from normscope.normalization.problem import Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.settings import Normalization
 
-_TOLERANCE, _STEPS = 1e-3, 8
-"""A framework may miss by this share of a set's peak, or by so many steps of its own format."""
+_TOLERANCE = 1e-3
+"""A framework may miss by this share of a set's peak."""
+_STEPS = 8
+"""A framework may also miss by so many steps of its own format."""
 
 
 @dataclass(frozen=True, eq=False)

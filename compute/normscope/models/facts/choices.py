@@ -52,7 +52,7 @@ class Choices:
     worst: ChangedChoice | None = None
 
     def __add__(self, other: "Choices") -> "Choices":
-        changes = filter(None, (self.worst, other.worst))
+        changes = (each for each in (self.worst, other.worst) if each)
         return Choices(
             self.positions + other.positions,
             self.changed + other.changed,

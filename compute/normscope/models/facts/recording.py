@@ -243,7 +243,8 @@ def _set_shape(settings: Normalization, shape: tuple[int, ...]) -> tuple[int, ..
 
 def _shared_shape(call: Call) -> tuple[int, ...]:
     """Return the lengths that another call needs to be joined with this one, if it can be."""
-    shape, settings = call.x.shape, call.settings
+    shape = call.x.shape
+    settings = call.settings
     rank = max((array.ndim for array in call.parameters.values()), default=0)
     if 0 < len(rows := _set_shape(settings, shape)) < len(shape) and rank <= len(rows):
         return rows

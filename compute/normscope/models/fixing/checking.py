@@ -119,7 +119,8 @@ def _tried(fix: Fix, original: Judge) -> _FixedModel | None:
 
 def _with_more_parts(first: _FixedModel, original: Judge) -> _FixedModel:
     """Split more of the running sums, for as long as they use up the margin for other inputs."""
-    device, best = first.judge.device("strict"), first
+    device = first.judge.device("strict")
+    best = first
     if not device.has_narrow_sums or first.strict_excess <= _SAFE:
         return first
     with_wide_sums = first.judge.excess(first.judge.rounded(device.with_wide_sums, Exemptions()))

@@ -50,7 +50,8 @@ def _forward(guard: Guard, layout: ModuleLayout) -> Iterator[str]:
     unusual = {name: getattr(guard, name) for name in _USUAL}
     options = "".join(f", {k}={value!r}" for k, value in unusual.items() if value != _USUAL[k])
     yield f"y = normalized(x, {list(guard.axes)!r}, {guard.eps!r}{options})"
-    weight, bias = layout.parameters.get("weight"), layout.parameters.get("bias")
+    weight = layout.parameters.get("weight")
+    bias = layout.parameters.get("bias")
     if weight and guard.weight_offset:
         yield f"y = y * ({_laid_out(weight)} + {guard.weight_offset!r})"
     elif weight:

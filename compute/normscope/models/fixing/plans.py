@@ -50,7 +50,8 @@ def guards_of(layers: list[RecordedLayer], exponents: Mapping[str, int]) -> dict
 
 
 def _guard(layer: RecordedLayer, exponent: int) -> Guard:
-    settings, part = layer.settings, layer.parts[0]
+    settings = layer.settings
+    part = layer.parts[0]
     power = 2 if settings.eps_at == "inside" else 1
     has_one_size = len({each.set_size for each in layer.parts}) == 1
     is_fixed = has_one_size and (layer.access.has_fixed_size or _parameters_span_a_set(part))

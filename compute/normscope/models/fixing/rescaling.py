@@ -13,7 +13,8 @@ import numpy as np
 from normscope.models.facts.fix import Limits
 from normscope.models.facts.operations import OperationTrace, Relation, equal, pinned
 
-_REACH, _SECONDS = 24, 60
+_REACH = 24
+_SECONDS = 60
 _ABOVE_UNDERFLOW = 32
 """No tensor is scaled so far that its typical value is less than this many smallest normals."""
 _PRICE_OF_OVERFLOW, _PRICE_OF_UNDERFLOW = 1e4, 1e3
@@ -89,7 +90,8 @@ def _solved(
     entries = [(row, value, k) for row, each in enumerate(relations) for value, k in each.items()]
     rows, columns, factors = zip(*entries, strict=True)
     tied = sparse.coo_array((factors, (rows, columns)), shape=(len(relations), 4 * count))
-    one, none = sparse.eye_array(count), sparse.coo_array((count, count))
+    one = sparse.eye_array(count)
+    none = sparse.coo_array((count, count))
     low, high = np.array([bounds.get(i, (-_REACH, _REACH)) for i in range(count)]).T
     constraints = [
         LinearConstraint(tied, 0, 0),

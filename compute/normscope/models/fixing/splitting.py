@@ -9,7 +9,8 @@ from normscope.models.facts.operations import Operation, OperationTrace, SumFact
 ERRORS = 0.03, 0.008, 0.002
 """A fix splits the sums that err by the first share, and goes on down only while that is needed."""
 _TERMS_IN_A_PART = 96
-_FEWEST_PARTS, _MOST_PARTS = 4, 64
+_FEWEST_PARTS = 4
+_MOST_PARTS = 64
 
 
 def sums_to_split(trace: OperationTrace, limits: Limits, least_error: float) -> list[SumInParts]:
@@ -18,7 +19,8 @@ def sums_to_split(trace: OperationTrace, limits: Limits, least_error: float) -> 
     for each in _of_operations(trace, limits, least_error):
         known = found.get((each.place, each.kind), each)
         blocks = [block for block in (known.block, each.block) if block]
-        block, exponent = min(blocks, default=0), max(known.exponent, each.exponent)
+        block = min(blocks, default=0)
+        exponent = max(known.exponent, each.exponent)
         found[each.place, each.kind] = SumInParts(each.place, each.kind, block, exponent)
     return list(found.values())
 

@@ -64,9 +64,10 @@ class ScanInputs:
         self.names: list[str] = []
         _check_count(operator.length_hint(self._items, 1))
         if isinstance(self._items, list):
-            for path in filter(None, map(_path_of, self._items)):
-                with files.errors_naming(path):
-                    path.stat()
+            for item in self._items:
+                if path := _path_of(item):
+                    with files.errors_naming(path):
+                        path.stat()
 
     @property
     def summary(self) -> InputSummary:

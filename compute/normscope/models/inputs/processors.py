@@ -137,7 +137,8 @@ def quietly() -> Iterator[None]:
     from transformers.utils import logging
 
     with _switching:
-        verbosity, has_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        verbosity = logging.get_verbosity()
+        has_bars = logging.is_progress_bar_enabled()
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         try:

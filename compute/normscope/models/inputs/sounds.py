@@ -10,7 +10,8 @@ from normscope.files.guard import note_inputs
 from normscope.models.failures import failing_as
 
 SOUND_SUFFIXES = ".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff"
-_LOWEST_RATE, _HIGHEST_RATE = 1_000, 768_000
+_LOWEST_RATE = 1_000
+_HIGHEST_RATE = 768_000
 _UNKNOWN_LENGTH = 0x7F00_0000
 """A program that writes to a pipe cannot know the length, and notes at least this many bytes."""
 # libsndfile reads on after such faults, and tells of them only in its log.

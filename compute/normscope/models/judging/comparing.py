@@ -30,7 +30,8 @@ def losses_of(
 ) -> Iterator[tuple[Loss, Choices]]:
     """Yield what each leaf of one batch's output loses against the original's, and its choices."""
     for name in dict.fromkeys([*original, *output.leaves]):
-        right, found = original.get(name), output.leaves.get(name)
+        right = original.get(name)
+        found = output.leaves.get(name)
         metric = right.metric if right else output.leaves[name].metric
         loss, choices = _compared(right, found, metric)
         worst = choices.worst and replace(choices.worst, output=name, batch=batch)
@@ -71,12 +72,14 @@ def _is_newly_not_finite(before: Array, after: Array) -> bool:
 def _of_reals(before: Array, after: Array) -> Loss:
     """Return the RMS change over the RMS, of the whole leaf and of its worst row."""
     width = before.shape[-1] if before.ndim > 1 else 1
-    changes, sizes = [], []
+    changes = []
+    sizes = []
     for right, found in _chunks(before, after, width):
         counts = np.isfinite(right)
         changes.append(np.square(found - right).sum(axis=1, where=counts))
         sizes.append(np.square(right).sum(axis=1, where=counts))
-    change, size = np.concatenate(changes), np.concatenate(sizes)
+    change = np.concatenate(changes)
+    size = np.concatenate(sizes)
     if not change.any():
         return Loss(effect=0.0)
     # A row counts as wrong only if it is so against its own size and against the usual size.
@@ -87,7 +90,8 @@ def _of_reals(before: Array, after: Array) -> Loss:
 def _of_logits(before: Array, after: Array) -> tuple[Loss, Choices]:
     """Return KL(original ‖ narrow) of the mean row and the worst, and the choices that change."""
     width = before.shape[-1] if before.ndim else 1
-    right, found = before.reshape(-1, width), after.reshape(-1, width)
+    right = before.reshape(-1, width)
+    found = after.reshape(-1, width)
     step = _CHUNK // width + 1
 
     @np.errstate(all="ignore")
@@ -135,7 +139,8 @@ def _log_softmax(logits: Array) -> Array:
 
 def _chunks(before: Array, after: Array, width: int) -> Iterator[tuple[Array, Array]]:
     """Yield rows of both arrays in float64, a few at a time."""
-    before, after = before.reshape(-1, width), after.reshape(-1, width)
+    before = before.reshape(-1, width)
+    after = after.reshape(-1, width)
     step = _CHUNK // width + 1
     for start in cancellable(range(0, len(before), step)):
         rows = slice(start, start + step)

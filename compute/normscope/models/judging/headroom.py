@@ -29,7 +29,8 @@ def headroom(judge: Judge, target: Target) -> Room:
 
 
 def _rooms_that_fit(judge: Judge, target: Target) -> list[Room]:
-    trace, largest = judge.trace, judge.format.largest
+    trace = judge.trace
+    largest = judge.format.largest
     is_strict = target == "strict"
     rooms = []
     for each in trace.operations:

@@ -74,7 +74,8 @@ class Judge:
         return excess_of(comparison.usual, tolerance) if comparison.usual else 0.0
 
     def failed_batches(self, target: Target) -> list[int]:
-        comparison, batches = self.comparison(target), range(self.run.network.batch_count)
+        comparison = self.comparison(target)
+        batches = range(self.run.network.batch_count)
         if comparison.stop and len(batches) > 1:  # The later batches have not run.
             alone = (Judge(self.run.on_batches([each]), self.conditions) for each in batches)
             return [batch for batch, judge in enumerate(alone) if judge.fails(target)]

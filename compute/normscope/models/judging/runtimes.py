@@ -3,7 +3,8 @@
 from normscope.models.facts.assessment import Cause
 from normscope.models.facts.operations import Operation, OperationTrace
 
-_OPENVINO, _ONNX_RUNTIME = "OpenVINO", "ONNX Runtime"
+_OPENVINO = "OpenVINO"
+_ONNX_RUNTIME = "ONNX Runtime"
 _MEANS = "mean", "ReduceMean"
 _FUSED_LAYER_NORMS = "native_layer_norm", "LayerNormalization"
 

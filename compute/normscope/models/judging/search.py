@@ -98,13 +98,15 @@ class _Search:
             return {}
         if len(numbers) == 1:
             return {numbers[0]: excess}
-        first, second = numbers[: len(numbers) // 2], numbers[len(numbers) // 2 :]
+        first = numbers[: len(numbers) // 2]
+        second = numbers[len(numbers) // 2 :]
         needed = self._needed(first, [*others, *second])
         return needed | self._needed(second, [*others, *needed])
 
     def _needed_member(self, group: Group, others: Group) -> Suspect:
         """Return the first member of a group that cannot be left narrow with those before it."""
-        cured_from, failing_from = 0, len(group)
+        cured_from = 0
+        failing_from = len(group)
         while failing_from - cured_from > 1:
             middle = (cured_from + failing_from) // 2
             if self._excess(others + group[middle:]) <= self._goal:
@@ -117,7 +119,8 @@ class _Search:
         return [suspect for number in numbers for suspect in self._groups[number]]
 
     def _excess(self, exempt: Iterable[Suspect]) -> float:
-        wide, replayed = set(), set()
+        wide = set()
+        replayed = set()
         for suspect in exempt:
             if suspect.is_decision:
                 replayed.add(self._suspects.operation(suspect).key)

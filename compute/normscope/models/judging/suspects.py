@@ -9,10 +9,13 @@ from normscope.diagnosis.report import Report
 from normscope.models.facts.assessment import CauseKind
 from normscope.models.facts.operations import Keys, NarrowDevice, Operation, OperationTrace
 
-LEAST_ERROR, _STEPS = 0.01, 4
-"""An operation is a suspect if by itself it errs by this share, and by so many steps."""
+LEAST_ERROR = 0.01
+"""An operation is a suspect only if by itself it errs by this share."""
+_STEPS = 4
+"""A suspect must also err by so many steps of the format."""
 _STEPS_OF_SLIGHT_ERROR = 2
-_NEAR_UNDERFLOW, _STEPS_TO_SOFTMAX = 16, 4
+_NEAR_UNDERFLOW = 16
+_STEPS_TO_SOFTMAX = 4
 _MATRIX = "mm|bmm|addmm|baddbmm|matmul|gemm|einsum"
 _IN_WORDS = {
     _MATRIX: "the results of a matrix product",
@@ -50,7 +53,10 @@ class Suspects:
         own_wide: Keys,
         reports: Mapping[str, Report],
     ) -> None:
-        self.trace, self._device, self._own_wide, self._reports = trace, device, own_wide, reports
+        self.trace = trace
+        self._device = device
+        self._own_wide = own_wide
+        self._reports = reports
         self._readers: dict[int, list[int]] = defaultdict(list)
         self._in_layer: dict[str | None, list[int]] = defaultdict(list)
         for index, operation in enumerate(trace.operations):
@@ -121,7 +127,8 @@ class Suspects:
         return is_read or any(steps and self._feeds_softmax(each, steps - 1) for each in onward)
 
     def _all(self, least_error: float) -> Iterator[Suspect]:
-        is_strict, starts = self._device.target == "strict", self._layer_starts()
+        is_strict = self._device.target == "strict"
+        starts = self._layer_starts()
         for index, operation in enumerate(self.trace.operations):
             if is_strict and operation.layer is not None:
                 suspect = self._of_layer(index, operation) if index in starts else None

@@ -84,7 +84,8 @@ class OnnxNetwork:
         cls, path: Path, given: ScanInputs | None, max_values: int, processor: str
     ) -> "OnnxNetwork":
         network = cls(path, load_model(path, max_values))
-        graph, processor = network._graph, processor or inputs.processor_beside(path)
+        graph = network._graph
+        processor = processor or inputs.processor_beside(path)
         network.is_made_up = given is None
         network.takes = processors.kinds_taken(graph.inputs if processor else ())
         network._processor = Processor(processor)
@@ -144,7 +145,9 @@ class OnnxNetwork:
 
     def tensor_of(self, key: Hashable, layers: Collection[str], operand: bool) -> Array:
         captured = (self._captured(feed, frozenset([key]), operand) for feed in self._feeds)
-        found = [next(filter(is_real, each[key].values()), None) for each in captured]
+        found = [
+            next((each for each in each[key].values() if is_real(each)), None) for each in captured
+        ]
         if not (tensors := [x for x in found if x is not None]):
             raise InputError("this cause has no tensor to show")
         return max(tensors, key=lambda x: np.abs(x).max())

@@ -97,7 +97,7 @@ def chain_at(root: NodeProto, graph: Graph) -> GraphLayer | None:
 
 
 def _with_constant(node: NodeProto | None, graph: Graph, *kinds: str) -> _Step | None:
-    operands = [*filter(None, node.input)] if node and node.op_type in kinds else []
+    operands = [name for name in node.input if name] if node and node.op_type in kinds else []
     if node is None or len(operands) != 2:
         return None
     first, second = map(graph.is_constant, operands)
@@ -197,7 +197,8 @@ def _divided(chain: _Chain, value: str, is_inverse: bool, graph: Graph) -> str:
         is_inverse = not is_inverse
         node, value = _next(node.output[0], graph)
     if is_inverse and (weight := _with_constant(node, graph, "Mul")):
-        chain.parameters["weight"], value = weight.constant, weight.node.output[0]
+        chain.parameters["weight"] = weight.constant
+        value = weight.node.output[0]
     for node in graph.readers(value):
         is_division = node.op_type == ("Mul" if is_inverse else "Div")
         if is_division and (output := _met(chain, node, value, graph)):
@@ -218,8 +219,9 @@ def _met(chain: _Chain, node: NodeProto, divisor: str, graph: Graph) -> str | No
     if not (total and total.op_type == "Add"):
         return None
     shift = graph.maker(total.input[total.input[0] == node.output[0]], "Sub", "Add")
-    for name in filter(graph.is_constant, shift.input if shift else ()):
-        chain.parameters["bias"] = name
+    for name in shift.input if shift else ():
+        if graph.is_constant(name):
+            chain.parameters["bias"] = name
     return total.output[0]
 
 
@@ -230,7 +232,8 @@ def _affine(chain: _Chain, output: str, graph: Graph) -> str:
         is_due = role not in chain.parameters and "bias" not in chain.parameters
         if is_due and (step := _with_constant(node, graph, kind)):
             chain.fields |= {"round_before_weight": value != output} if role == "weight" else {}
-            chain.parameters[role], output = step.constant, step.node.output[0]
+            chain.parameters[role] = step.constant
+            output = step.node.output[0]
     return output
 
 

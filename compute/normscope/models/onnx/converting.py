@@ -43,7 +43,9 @@ class Converter:
     """Converts one model. `program` is that of the model, and knows its types from a run."""
 
     def __init__(self, model: onnx.ModelProto, program: Program, dtype: np.dtype[Any]) -> None:
-        self._editor, self._program, self._narrow = GraphEditor(model), program, dtype
+        self._editor = GraphEditor(model)
+        self._program = program
+        self._narrow = dtype
         self._made: dict[tuple[str, bool], str] = {}
         """The name of each fp32 value in its narrow form, with True, or in its wide one."""
 
@@ -96,7 +98,8 @@ class Converter:
         return _Places(inputs, outputs)
 
     def _convert(self, key: str, narrow: _Places) -> None:
-        editor, node = self._editor, self._editor.nodes[key]
+        editor = self._editor
+        node = self._editor.nodes[key]
         for position, name in enumerate(node.input):
             if self._is_fp32(name):
                 form = self._in_form(name, position in narrow.inputs, editor.before[key])

@@ -12,7 +12,8 @@ from normscope.files.writers import replacing, write_companion
 from normscope.formats import Array
 from normscope.models.onnx.graph import first_output, opset_of, tensors_in, uses
 
-_ALIGNMENT, _LARGEST_INLINE = 64, 1 << 20
+_ALIGNMENT = 64
+_LARGEST_INLINE = 1 << 20
 _FREE_CONSTANTS = 4
 """Before this version of the format, each constant had to be an input as well."""
 
@@ -39,7 +40,8 @@ class GraphEditor:
         self._names |= {each.name for each in (*graph.node, *graph.initializer)}
 
     def new_name(self, wanted: str) -> str:
-        name, number = wanted, 0
+        name = wanted
+        number = 0
         while name in self._names:
             name = f"{wanted}_{(number := number + 1)}"
         self._names.add(name)
@@ -64,7 +66,8 @@ class GraphEditor:
         """Return the edited model, without the nodes and constants that nothing reads any more."""
         graph = self.model.graph
         runs = ((*self.before[key], node, *self.after[key]) for key, node in self.nodes.items())
-        needed, kept = {each.name for each in graph.output}, []
+        needed = {each.name for each in graph.output}
+        kept = []
         for node in reversed([node for run in runs for node in run]):
             if not needed.isdisjoint(node.output):
                 needed.update(uses(node))

@@ -21,16 +21,19 @@ _SKIPS = {
     "SkipSimplifiedLayerNormalization": ("RMSNormalization", ("weight",)),
 }
 """ONNX Runtime's nodes that first add a residual and a bias: what follows, and its parameters."""
-_SKIP_EPS, _SUM = 1e-12, 3
+_SKIP_EPS = 1e-12
+_SUM = 3
 
 
 def fused_layer(node: NodeProto, graph: Graph, opset: int) -> GraphLayer | None:
     """Return the layer that a single node is, or None for a node of any other kind."""
-    kind, given, inputs = node.op_type, attributes(node), node.input[:1]
+    kind = node.op_type
+    given = attributes(node)
+    inputs = node.input[:1]
     parameters = dict(zip(PARAMETERS, node.input[1:], strict=False))
     if kind in _SKIPS:
         kind, roles = _SKIPS[kind]
-        inputs = [*node.input[:2], *filter(None, node.input[2 + len(roles) :])]
+        inputs = [*node.input[:2], *(name for name in node.input[2 + len(roles) :] if name)]
         parameters = dict(zip(roles, node.input[2:], strict=False))
         given = {"epsilon": _SKIP_EPS} | given
     elif kind not in ONNX_PRESETS and (kind, given.get("p", 2)) != ("LpNormalization", 2):

@@ -79,7 +79,8 @@ def _run_order(nodes: list[NodeProto]) -> list[int]:
     """
     maker = {name: index for index, node in enumerate(nodes) for name in node.output if name}
     needs = ({maker[name] for name in uses(node) if name in maker} for node in nodes)
-    sorter, order = graphlib.TopologicalSorter(dict(enumerate(needs))), []
+    sorter = graphlib.TopologicalSorter(dict(enumerate(needs)))
+    order = []
     ready: list[int] = []
     sorter.prepare()
     while sorter.is_active():
@@ -113,7 +114,7 @@ def subgraphs(node: NodeProto) -> Iterator[onnx.GraphProto]:
 
 def uses(node: NodeProto) -> Iterator[str]:
     """Yield the values that a node reads, among them any that its subgraphs name."""
-    yield from filter(None, node.input)
+    yield from (name for name in node.input if name)
     for graph in subgraphs(node):
         yield from (name for inner in graph.node for name in uses(inner))
         yield from (each.name for each in graph.output)
@@ -147,7 +148,7 @@ def fill_of(node: NodeProto) -> Any:
 
 def first_output(node: NodeProto) -> str:
     """Return the value by which a node is known. An optional output may have no name."""
-    return next(filter(None, node.output), "")
+    return next((name for name in node.output if name), "")
 
 
 def is_quantized(node: NodeProto) -> bool:
@@ -185,9 +186,10 @@ class Graph:
         self._variable: set[str] = {*self.inputs, *(outer._variable if outer else ())}
         for node in self.nodes:
             data = dict.fromkeys(uses(node) if any(subgraphs(node)) else numbers_read(node))
-            for name in filter(None, data):
-                self._readers[name].append(node)
-            if not self._variable.isdisjoint(filter(None, data)):
+            for name in data:
+                if name:
+                    self._readers[name].append(node)
+            if not self._variable.isdisjoint(name for name in data if name):
                 self._variable.update(node.output)
 
     def is_constant(self, value: str) -> bool:
@@ -214,7 +216,8 @@ class Graph:
 
     def between(self, first: str, last: str) -> list[NodeProto]:
         """Return the nodes that lead from one value to another, in order."""
-        found, waiting = set(), [last]
+        found = set()
+        waiting = [last]
         while waiting:
             value = waiting.pop()
             if value != first and not self.is_constant(value) and value in self._makers:
@@ -229,11 +232,12 @@ class Graph:
         after: set[str] = set()
         for node in self.nodes:
             if first_output(node) in keys or not after.isdisjoint(numbers_read(node)):
-                after.update(filter(None, node.output))
-        needed, found = set(keys), []
+                after.update(name for name in node.output if name)
+        needed = set(keys)
+        found = []
         for node in reversed(self.nodes):
             if not (needed.isdisjoint(node.output) or after.isdisjoint(node.output)):
-                needed.update(filter(None, numbers_read(node)))
+                needed.update(name for name in numbers_read(node) if name)
                 found.append(node)
         return found[::-1]
 

@@ -12,7 +12,8 @@ from normscope.models.onnx.editing import GraphEditor
 _AXES_AS_INPUT = {"Unsqueeze": 13, "ReduceMean": 18, "ReduceMax": 18, "ReduceMin": 18}
 """The opset from which each operator takes its axes as an input."""
 _BOUNDS_AS_INPUTS = _PADS_AS_INPUT = 11
-_SIZES_AS_INPUT, _COUNT_AS_ATTRIBUTE = 13, 18
+_SIZES_AS_INPUT = 13
+_COUNT_AS_ATTRIBUTE = 18
 _INTEGER = np.dtype(np.int64)
 
 
@@ -193,7 +194,8 @@ class GraphValue:
 
     def padded(self, count: "int | GraphValue", axis: int = -1) -> "GraphValue":
         """Return the values with so many zeros at the end of an axis."""
-        nodes, axis = self._nodes, axis % self.rank
+        nodes = self._nodes
+        axis = axis % self.rank
         if nodes.opset >= _PADS_AS_INPUT:
             ends = (count if each == axis else 0 for each in range(self.rank))
             return self._then("Pad", nodes.integers([*[0] * self.rank, *ends]))
@@ -203,7 +205,8 @@ class GraphValue:
 
     def split(self, parts: int | list[int], axis: int) -> "list[GraphValue]":
         """Cut the values along an axis, into so many equal parts or into parts of these lengths."""
-        nodes, inputs = self._nodes, [self.name]
+        nodes = self._nodes
+        inputs = [self.name]
         options: dict[str, Any] = {"axis": axis % self.rank}
         if isinstance(parts, int):
             options |= {"num_outputs": parts} if nodes.opset >= _COUNT_AS_ATTRIBUTE else {}

@@ -15,7 +15,9 @@ from normscope.models.inputs.batches import Batch, Given
 from normscope.models.inputs.processors import Processor
 from normscope.models.onnx.graph import Graph
 
-_TOKENS, _SIDE, _IDS = 16, 224, 32
+_TOKENS = 16
+_SIDE = 224
+_IDS = 32
 _PROCESSORS = (
     "tokenizer.json",
     "tokenizer_config.json",
@@ -93,7 +95,8 @@ def made_up(graph: Graph, max_values: int) -> Batch:
 
 
 def _noise(declared: onnx.ValueInfoProto, rng: np.random.Generator, max_values: int) -> Array:
-    (dtype, lengths), name = _type_of(declared), declared.name.lower()
+    dtype, lengths = _type_of(declared)
+    name = declared.name.lower()
     if lengths is None or dtype.kind not in "biuf":
         raise InputError(f"cannot make up {declared.name!r}; give the model inputs")
     shape = tuple(_length(lengths, axis) for axis in range(len(lengths)))

@@ -76,11 +76,14 @@ class Program:
         self.dtypes: dict[str, np.dtype[Any]] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
         for node in model.graph.node:
-            name, source = first_output(node), next(iter(node.input), "")
+            name = first_output(node)
+            source = next(iter(node.input), "")
             if node.op_type == "Identity" and source in self.stored:
-                self.stored[name], self._origins[name] = self.stored[source], self._origins[source]
+                self.stored[name] = self.stored[source]
+                self._origins[name] = self._origins[source]
             elif node.op_type == "Constant" and (tensor := _constant_of(node)):
-                self.stored[name], self._origins[name] = tensor, name
+                self.stored[name] = tensor
+                self._origins[name] = name
             else:
                 self.nodes.append(node)
 
@@ -102,7 +105,8 @@ class Program:
         visit: Visit | None = None,
     ) -> dict[str, Any]:
         """Return some values by name. Each of these layers is visited as soon as it has run."""
-        values, ends = _Values(self, feed), {layer.output: layer for layer in layers}
+        values = _Values(self, feed)
+        ends = {layer.output: layer for layer in layers}
         last_use = {name: place for place, node in enumerate(self.nodes) for name in uses(node)}
         for place, node in enumerate(self.nodes):
             for name in layer.operands if (layer := ends.get(first_output(node))) else ():
@@ -155,7 +159,8 @@ class Program:
             constants = list(map(self._named, stored))
             operands = {name: self._as_in_graph(name, value) for name, value in operands.items()}
         else:
-            node, operands = _in_fp32(node), _widened(operands)
+            node = _in_fp32(node)
+            operands = _widened(operands)
         return _widened(run_node(node, operands, constants, self._opsets, self.folder))
 
     def _as_in_graph(self, name: str, value: Any) -> Any:

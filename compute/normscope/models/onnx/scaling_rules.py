@@ -20,7 +20,8 @@ def relations_of(
     node: NodeProto, inputs: dict[int, int], outputs: list[int], graph: Graph
 ) -> list[Relation]:
     """Return what rescaling must keep to. `inputs` has the values of real operands, by position."""
-    kind, values = node.op_type, list(inputs.values())
+    kind = node.op_type
+    values = list(inputs.values())
     if outputs and 0 in inputs and not node.domain:
         if kind in _PRODUCTS and 1 in inputs:
             with_bias = equal([outputs[0], *values[2:]])

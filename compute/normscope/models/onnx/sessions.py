@@ -45,7 +45,7 @@ def run_node(
     folder: Path,
 ) -> dict[str, Any]:
     """Return a node's outputs by name. `constants` are the operands that must not be fed."""
-    outputs = list(filter(None, node.output))
+    outputs = [name for name in node.output if name]
     keeps_names = bool(constants) or any(subgraphs(node))
     names = {name: name if keeps_names else f"v{i}" for i, name in enumerate([*operands, *outputs])}
     alone = NodeProto(op_type=node.op_type, domain=node.domain, attribute=node.attribute)
@@ -56,10 +56,11 @@ def run_node(
     declared = [_declared(name, value) for name, value in feed.items()]
     results = [helper.make_empty_tensor_value_info(names[name]) for name in outputs]
     graph = helper.make_graph([alone], "node", declared, results, constants)
-    for tensor in filter(is_external, tensors_in(graph)):
-        tensor.raw_data = external_bytes(tensor, folder)
-        tensor.ClearField("data_location")
-        tensor.ClearField("external_data")
+    for tensor in tensors_in(graph):
+        if is_external(tensor):
+            tensor.raw_data = external_bytes(tensor, folder)
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
     model = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
     # A new session draws the same random numbers again, and one with weights is too large to keep.
     start = _session if keeps_names or is_random(node) else _shared_session

@@ -39,7 +39,8 @@ class SumSplitter:
 
     def split(self, node: NodeProto, plan: SumInParts) -> None:
         """Compute a node's result by other nodes. A sum over computed axes stays as it is."""
-        key, dtype = first_output(node), self._program.dtypes[first_output(node)]
+        key = first_output(node)
+        dtype = self._program.dtypes[first_output(node)]
         is_mean = node.op_type in (*REDUCTIONS, "GlobalAveragePool")
         prefix = name_of(node) + (GUARD if is_mean else "/in_parts")
         nodes = NodeList(self._editor, self._editor.after[key], prefix, np.result_type("f4", dtype))
@@ -53,12 +54,14 @@ class SumSplitter:
             nodes.give_out(result.to(dtype), self._editor.nodes[key], key)
 
     def _operand(self, nodes: NodeList, node: NodeProto, position: int) -> GraphValue:
-        name, edited = node.input[position], self._editor.nodes[first_output(node)]
+        name = node.input[position]
+        edited = self._editor.nodes[first_output(node)]
         rank = len(self._program.shapes[name])
         return nodes.value(edited.input[position], rank, self._program.dtypes[name])
 
     def _product(self, nodes: NodeList, node: NodeProto, plan: SumInParts) -> GraphValue:
-        given, shapes = attributes(node), [self._program.shapes[name] for name in node.input[:2]]
+        given = attributes(node)
+        shapes = [self._program.shapes[name] for name in node.input[:2]]
         axes = _summed_axes(node.op_type, given, len(shapes[1]))
         length = shapes[1][axes[1]]
         terms_of_one = math.prod(shapes[1][2:]) if "Conv" in node.op_type else 1
@@ -114,7 +117,8 @@ class SumSplitter:
         return max(math.prod(shape[axis] for axis in axes), 0) if len(shape) == rank else 0
 
     def _mean(self, nodes: NodeList, node: NodeProto) -> GraphValue | None:
-        given, rank = attributes(node), len(self._program.shapes[node.input[0]])
+        given = attributes(node)
+        rank = len(self._program.shapes[node.input[0]])
         if node.op_type not in REDUCTIONS:
             axes = list(range(2, rank))
         elif not any(node.input[1:]):
@@ -136,7 +140,8 @@ class SumSplitter:
 
     def _pool(self, nodes: NodeList, node: NodeProto, plan: SumInParts) -> GraphValue:
         """Pool along one axis after the other, which gives the same means by shorter sums."""
-        x, given = _scaled(self._operand(nodes, node, 0), -plan.exponent), attributes(node)
+        x = _scaled(self._operand(nodes, node, 0), -plan.exponent)
+        given = attributes(node)
         rank = x.rank - 2
         for axis in reversed(range(rank)):
             own = dict(given)
@@ -160,7 +165,8 @@ def _summed_axes(kind: str, given: dict[str, Any], right_rank: int) -> tuple[int
 
 def _scaled(x: GraphValue, exponent: int) -> GraphValue:
     if exponent > 0:  # OpenVINO would fold a plain factor back into the weights before it.
-        x, exponent = x + x, exponent - 1
+        x = x + x
+        exponent = exponent - 1
     return x * 2.0**exponent if exponent else x
 
 

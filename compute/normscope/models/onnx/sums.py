@@ -65,9 +65,11 @@ def is_plain_einsum(node: NodeProto) -> bool:
 
 
 def _of_gemm(given: dict[str, Any], a: Array, b: Array, bias: Any = None) -> RunningSums:
-    alpha, beta = given.get("alpha", 1.0), given.get("beta", 1.0)
+    alpha = given.get("alpha", 1.0)
+    beta = given.get("beta", 1.0)
     added = 0 if bias is None else beta * bias
-    left, right = a.T if given.get("transA") else a, b.T if given.get("transB") else b
+    left = a.T if given.get("transA") else a
+    right = b.T if given.get("transB") else b
     return products.of_product(left, right, lambda sums: alpha * sums + added)
 
 
@@ -87,7 +89,8 @@ def _of_einsum(given: dict[str, Any], *operands: Array) -> RunningSums | None:
         return None
     shared = [axis for axis in a if axis in b and axis in result]
     summed = [axis for axis in a if axis not in result]
-    rows, columns = [axis for axis in a if axis not in b], [axis for axis in b if axis not in a]
+    rows = [axis for axis in a if axis not in b]
+    columns = [axis for axis in b if axis not in a]
     left = _as_matrices(operands[0], a, shared, rows, summed)
     right = _as_matrices(operands[1], b, shared, summed, columns)
     order = [*shared, *rows, *columns]
@@ -119,12 +122,14 @@ def _of_global_pool(_: dict[str, Any], x: Array) -> RunningSums:
 
 
 def _windows(given: dict[str, Any], x: Array, kernel: Any) -> windows.Windows:
-    rank, counts = x.ndim - 2, np.array(given["shape"][2:])
+    rank = x.ndim - 2
+    counts = np.array(given["shape"][2:])
     strides, dilations = (given.get(name, [1] * rank) for name in ("strides", "dilations"))
     padding = np.array(given.get("pads", [0] * rank)[:rank])
     mode = given.get("auto_pad", b"NOTSET")
     if mode.startswith(b"SAME") or "output_shape" in given:
-        inner, outer = np.array(x.shape[2:]), counts
+        inner = np.array(x.shape[2:])
+        outer = counts
         if given["kind"] != "ConvTranspose":
             inner, outer = outer, inner
         total = (inner - 1) * strides + (np.array(kernel) - 1) * dilations + 1 - outer

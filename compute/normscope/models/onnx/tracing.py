@@ -70,8 +70,11 @@ class Tracer:
                 self.trace.fixed.append(self._indices[name])
 
     def step(self, node: NodeProto, values: Values) -> dict[str, Any]:
-        trace, key, operands = self.trace, first_output(node), self._program.operands(node, values)
-        results, layer = self._program.wide(node, operands), self._layer_of.get(key)
+        trace = self.trace
+        key = first_output(node)
+        operands = self._program.operands(node, values)
+        results = self._program.wide(node, operands)
+        layer = self._layer_of.get(key)
         read = (i for i, name in enumerate(numbers_read(node)) if is_real(operands.get(name)))
         inputs = {position: self._index(node, position, operands) for position in read}
         operation = Operation(key, name_of(node), node.op_type, layer, [*inputs.values()])

@@ -20,7 +20,10 @@ from normscope.models.pytorch.copies import changed_batch
 from normscope_resources import SAMPLES
 
 _SENTENCE = Text("A thermometer that reads only to the nearest degree can tell summer from winter.")
-_TOKENS, _DECODED, _SAMPLES, _SIDE = 16, 8, 16_000, 224
+_TOKENS = 16
+_DECODED = 8
+_SAMPLES = 16_000
+_SIDE = 224
 _OFF = {"USE_HUB_KERNELS": "NO", "DISABLE_SAFETENSORS_CONVERSION": "1"}
 """Unless told, transformers fetches and runs kernels, and asks the hub to convert a .bin file."""
 
@@ -57,7 +60,8 @@ def _loaded(cls: Any, name: str) -> tuple[Any, list[str], list[str]]:
         output_loading_info=True,
     )
     missing, unused = (
-        sorted(filter(_is_needed, report[f"{kind}_keys"])) for kind in ("missing", "unexpected")
+        sorted(each for each in report[f"{kind}_keys"] if _is_needed(each))
+        for kind in ("missing", "unexpected")
     )
     return model, missing, unused
 

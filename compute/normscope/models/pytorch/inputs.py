@@ -12,7 +12,8 @@ from normscope.errors import InputError
 from normscope.models.inputs import processors
 from normscope.models.inputs.batches import Batch, Given
 
-_TOKENS, _SIDE = 16, 64
+_TOKENS = 16
+_SIDE = 64
 
 
 def prepared(model: torch.nn.Module, given: Given, processor: processors.Processor) -> Batch:

@@ -29,9 +29,11 @@ from normscope.running.cancelling import CancelledError, check_cancelled
 
 _CLOSE = 3e-5
 """The share of the peak within which two outputs are the same but for fp32's rounding."""
-_LOUD, _SCALES = 2.0**18, (1.0, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 1e-15)
+_LOUD = 2.0**18
+_SCALES = 1.0, 1e-2, 1e-4, 1e-6, 1e-9, 1e-12, 1e-15
 _MOST_TENSORS = 5
-_EXACT, _STORED_IN_BF16 = Precision.of("fp64"), Precision(input="bf16", output="bf16")
+_EXACT = Precision.of("fp64")
+_STORED_IN_BF16 = Precision(input="bf16", output="bf16")
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,15 @@ class ModuleFormula:
 
     def call(self, module: torch.nn.Module, x: torch.Tensor) -> Call:
         """Return the call on `x`, with the module's parameters as they are now."""
-        own, names = tensors_of(module), (each.name for each in self.parameters.values())
+        own = tensors_of(module)
+        names = (each.name for each in self.parameters.values())
         tensors = {name: real_array(own[name], name) for name in names if name}
         return self.on(real_array(x, "the input"), tensors)
 
     def on(self, x: Array, tensors: Mapping[str, Array]) -> Call:
         def laid_out(parameter: Parameter) -> Array:
-            name, shape = parameter.name, parameter.shape
+            name = parameter.name
+            shape = parameter.shape
             values = tensors[name].reshape(shape) if name else np.ones(shape, np.float32)
             return values if parameter.gain == 1 else values * parameter.gain
 
@@ -116,10 +120,13 @@ def _forms(probe: Probe, constants: list[float]) -> Iterator[ModuleFormula]:
     if len(probe.tensors) > _MOST_TENSORS or probe(probe.x).shape != probe.x.shape:
         return
     if sets := _sets(probe):
-        x, formulas = probe.x * _LOUD, _with_own_moments(probe, sets, constants)
+        x = probe.x * _LOUD
+        formulas = _with_own_moments(probe, sets, constants)
     else:
-        x, formulas = probe.x * 4, _with_given_moments(probe, constants)
-    y, listed = probe(x), list(formulas)
+        x = probe.x * 4
+        formulas = _with_given_moments(probe, constants)
+    y = probe(x)
+    listed = list(formulas)
     for activation in ACTIVATIONS.values():
         if not activation.has_lower:
             tried = (each.tuned(activation=activation.name) for each in listed)
@@ -128,7 +135,8 @@ def _forms(probe: Probe, constants: list[float]) -> Iterator[ModuleFormula]:
 
 def _sets(probe: Probe) -> Normalization | None:
     """Return the axes and groups of the module's sets; None if it works value by value."""
-    shape, nudged = probe.x.shape, probe.x.copy()
+    shape = probe.x.shape
+    nudged = probe.x.copy()
     nudged.flat[0] += 64
     reach = np.argwhere(np.abs(probe(nudged) - probe(probe.x)) > 1e-6).max(axis=0, initial=0) + 1
     if not (axes := [axis for axis, length in enumerate(reach) if length > 1]):
@@ -137,7 +145,9 @@ def _sets(probe: Probe) -> Normalization | None:
     cut = min(axes, key=lambda axis: 2 * reach[axis] > shape[axis])
     groups = next(g for g in range(shape[cut] // reach[cut], 0, -1) if shape[cut] % g == 0)
     if len(shape) > 2 and 1 not in axes and getattr(probe.module, "num_groups", 0) == shape[1]:
-        axes, cut, groups = [1, *axes], 1, shape[1]
+        axes = [1, *axes]
+        cut = 1
+        groups = shape[1]
     axes.sort(key=lambda axis: axis != cut)
     is_last = axes == list(range(len(shape) - len(axes), len(shape)))
     if is_last and (len(axes) == 1 or hasattr(probe.module, "normalized_shape")):
@@ -212,7 +222,8 @@ def _with_epsilons(
     if not OPERATORS[form.settings.operator].has_eps:
         yield form
         return
-    epsilons, places = _epsilons(probe, constants), ("inside", "outside", "floor")
+    epsilons = _epsilons(probe, constants)
+    places = "inside", "outside", "floor"
     options = [form.tuned(eps=eps, eps_at=place) for place in places for eps in epsilons]
     # A floor under the variance is one at its root under the deviation.
     options += [form.tuned(eps=math.sqrt(eps), eps_at="floor") for eps in epsilons]

@@ -86,7 +86,8 @@ def _dense(x: torch.Tensor) -> torch.Tensor:
 @contextlib.contextmanager
 def _seeded(model: torch.nn.Module) -> Iterator[None]:
     gpus = list({each.device for each in model.parameters() if each.is_cuda})
-    of_python, of_numpy = random.getstate(), np.random.get_state()
+    of_python = random.getstate()
+    of_numpy = np.random.get_state()
     try:
         with torch.random.fork_rng(gpus):
             random.seed(0)

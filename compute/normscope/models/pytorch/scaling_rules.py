@@ -24,7 +24,8 @@ def relations_of(
     name: str, arguments: OperatorArguments, outputs: list[int], index: Callable[[Any], int]
 ) -> list[Relation]:
     """Return what rescaling must keep to. `index` gives the value that a tensor stands for."""
-    name, args = name.removesuffix("_"), arguments[0]
+    name = name.removesuffix("_")
+    args = arguments[0]
     inputs = list(map(index, reals_in(arguments)))
 
     def multiplied(*factors: tuple[Any, int]) -> list[Relation]:

@@ -21,7 +21,8 @@ _GLOBAL_POOLS = [-1, -2], [-1, -2, -3]
 
 def running_sums(op: Any, arguments: OperatorArguments, result: Any) -> RunningSums | None:
     """Return the sums that a device adds up in order to get this result; None if there are none."""
-    name, args = name_of(op), arguments[0]
+    name = name_of(op)
+    args = arguments[0]
     if op._schema.is_mutable or not (is_real(result) and args and is_real(args[0])):
         return None
     if name in _PRODUCTS and is_real(args[1]):
@@ -63,12 +64,14 @@ def _planes(x: torch.Tensor, rank: int) -> Array:
 
 
 def _of_product_with_bias(given: dict[str, Any], bias: Array, a: Array, b: Array) -> RunningSums:
-    alpha, beta = given.get("alpha", 1), given.get("beta", 1)
+    alpha = given.get("alpha", 1)
+    beta = given.get("beta", 1)
     return products.of_product(a, b, lambda sums: alpha * sums + (beta * bias if beta else 0))
 
 
 def _of_reduction(given: dict[str, Any], is_mean: bool) -> RunningSums | None:
-    x, axes = given["self"], reduced_axes(given)
+    x = given["self"]
+    axes = reduced_axes(given)
     if is_mean and given.get("keepdim") and given.get("dim") in _GLOBAL_POOLS:
         return products.of_reduction(_array(x), tuple(axes), is_mean, "pool")
     if x.ndim - 1 in axes or not axes:
@@ -77,7 +80,8 @@ def _of_reduction(given: dict[str, Any], is_mean: bool) -> RunningSums | None:
 
 
 def _of_convolution(given: dict[str, Any], result: torch.Tensor) -> RunningSums:
-    x, weight = _array(given["input"]), _array(given["weight"])
+    x = _array(given["input"])
+    weight = _array(given["weight"])
     bias = _array(given["bias"]) if is_real(given["bias"]) else None
     steps = (_per_axis(given[name], x.ndim - 2) for name in ("stride", "padding", "dilation"))
     places = windows.Windows(result.shape[2:], *steps)

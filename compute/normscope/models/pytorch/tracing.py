@@ -125,7 +125,8 @@ class TracingMode(OperationMode):
         return result
 
     def compute(self, operation: Operation, op: Any, arguments: OperatorArguments) -> Any:
-        trace, operands = self.trace, reals_in(arguments)
+        trace = self.trace
+        operands = reals_in(arguments)
         before = {id(x): self.index_of(x) for x in operands}
         operation.inputs = list(before.values())
         # These two come first, since the operation itself may overwrite its operands.
@@ -169,7 +170,8 @@ class TracingMode(OperationMode):
         plain = out_of_place(op)
         if not (self._is_strict and operation.layer is None and plain and is_fused(plain)):
             return
-        peaks, sums = [], []
+        peaks = []
+        sums = []
 
         def step(inner: Any, given: OperatorArguments) -> Any:
             result = inner(*given[0], **given[1])
@@ -261,14 +263,17 @@ def _measured(x: torch.Tensor, maker: int | None = None) -> Value:
 
 def _error(exact: Any, narrow: Any) -> float:
     """Return the relative RMS error of an operation's first result, where that is finite."""
-    right, found = tree_leaves(exact)[:1], tree_leaves(narrow)[:1]
+    right = tree_leaves(exact)[:1]
+    found = tree_leaves(narrow)[:1]
     if not (right and isinstance(right[0], torch.Tensor)) or right[0].is_complex():
         return 0.0
     if right[0].shape != found[0].shape:
         return 1.0
     wanted = right[0].float()
-    miss, size = (found[0].float() - wanted), wanted.norm()
+    miss = found[0].float() - wanted
+    size = wanted.norm()
     if not size.isfinite():
-        miss, size = miss[wanted.isfinite()], wanted[wanted.isfinite()].norm()
+        miss = miss[wanted.isfinite()]
+        size = wanted[wanted.isfinite()].norm()
     error = float(miss.norm() / size.clamp(min=1e-38))
     return math.inf if math.isnan(error) else error

@@ -28,7 +28,8 @@ _WITHOUT_NUMBERS = (*_UNWRITTEN, "_unsafe_view", "sym_", "_record_function")
 
 def only_moves(op: Any, arguments: OperatorArguments) -> bool:
     """Return whether an operator is a view, a cast between real types, or the like."""
-    (args, kwargs), name = arguments, name_of(op)
+    args, kwargs = arguments
+    name = name_of(op)
     is_cast = name == "_to_copy" and (kwargs.get("dtype") or args[0].dtype).is_floating_point
     is_view = op.is_view or torch.Tag.inplace_view in op.tags
     return is_view or is_cast or name.startswith(_WITHOUT_NUMBERS)
@@ -80,7 +81,8 @@ class OperationMode(TorchDispatchMode):
             stack.callback(self._restore_weights)
             self.running = stack.enter_context(hooks.running_modules(model))
             for name in layers:
-                enter, leave = partial(self.enter_layer, name), partial(self.leave_layer, name)
+                enter = partial(self.enter_layer, name)
+                leave = partial(self.leave_layer, name)
                 stack.enter_context(hooks.just_around(model.get_submodule(name), enter, leave))
             yield
 
@@ -130,7 +132,8 @@ class OperationMode(TorchDispatchMode):
     def _run(self, op: Any, arguments: OperatorArguments) -> Any:
         check_cancelled()
         self._save_weights(written_to(op, arguments))
-        place, name = self.running[-1], name_of(op)
+        place = self.running[-1]
+        name = name_of(op)
         kind = place, self.layer is None, name
         self._counts[kind] += 1
         operation = Operation((*kind, self._counts[kind]), place, name, self.layer, [])

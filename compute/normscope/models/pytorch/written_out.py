@@ -137,7 +137,8 @@ def _distances(x: Any, y: Any, p: float, _mode: Any = None) -> Any:
 def _attention(query: Any, key: Any, value: Any, **options: Any) -> Any:
     """Attend as the textbook does, with the scale after the product, which overflows sooner."""
     if (repeats := query.shape[-3] // key.shape[-3]) > 1:
-        key, value = key.repeat_interleave(repeats, -3), value.repeat_interleave(repeats, -3)
+        key = key.repeat_interleave(repeats, -3)
+        value = value.repeat_interleave(repeats, -3)
     scale = options.get("scale")
     scores = query @ key.mT * (query.shape[-1] ** -0.5 if scale is None else scale)
     if options.get("is_causal"):

@@ -19,7 +19,8 @@ _FOR_SOFTPLUS = "write it as relu(x) + log(1 + exp(-abs(x)))"
 
 def clause(scan: Findings, cause: Cause) -> str:
     """Return words for where a cause lies, and why it fails."""
-    name, narrow = scan.precision.input, FLOATING[scan.precision.input]
+    name = scan.precision.input
+    narrow = FLOATING[scan.precision.input]
     place = place_of(cause.name)
     ends = f"{name} ends at {_size(narrow.largest, 5)}"
     layers = (each for each in scan.layers if each.name == cause.name and cause.operation == "norm")

@@ -38,7 +38,9 @@ def worst_first(layers: Iterable[ScannedLayer]) -> list[ScannedLayer]:
 
 
 def row(layer: ScannedLayer, scan: Findings) -> LayerRow:
-    report, failure, fix = layer.report, "none", ""
+    report = layer.report
+    failure = "none"
+    fix = ""
     if report.gravest:
         is_last_axis = layer.settings.axes == (-1,) and layer.settings.groups == 1
         failure = plain_words.verdict(report, "row" if is_last_axis else "set")
@@ -66,7 +68,8 @@ def as_csv(scan: Findings) -> str:
     lines: list[tuple[object, ...]] = [(*HEADINGS, *counts)]
     for layer in worst_first(scan.layers):
         name, operator, _, failure, _, fix = row(layer, scan)
-        report, figures = layer.report, (layer.largest_input, failure, layer.effect, fix)
+        report = layer.report
+        figures = layer.largest_input, failure, layer.effect, fix
         room = (report.headroom.get(stage, math.inf) for stage in STAGES)
         lines.append((name, operator, *figures, report.broken, report.sets, *room))
     for name, why in scan.unrecognised.items():

@@ -44,7 +44,8 @@ def outcome_of_fix(scan: Findings) -> OutcomeWords | None:
     """Return what the fix achieves; None if none is needed, or none has been measured yet."""
     if not (scan.fix and scan.fails and scan.verdicts):
         return None
-    where, lines = "With the fix", fix_words.about_fix(scan)
+    where = "With the fix"
+    lines = fix_words.about_fix(scan)
     more = " ".join(lines)
     if not all(each.is_cured for each in scan.verdicts.values()):
         is_some_cured = any(each.fails and each.is_cured for each in scan.verdicts.values())

@@ -38,10 +38,12 @@ from normscope.normalization.problem import PARAMETERS
 from normscope.normalization.settings import Normalization
 from normscope.settings import from_fields
 
-FORMAT, VERSION = "normscope-recording", 4
+FORMAT = "normscope-recording"
+VERSION = 4
 _Assessments = list[tuple[Conditions, Assessment]]
 _Figures = list[tuple[LayerConditions, dict[str, LayerFigures]]]
-_MANIFEST, _LARGEST_MANIFEST = "recording.json", 1 << 26
+_MANIFEST = "recording.json"
+_LARGEST_MANIFEST = 1 << 26
 
 
 def is_recording(path: Path) -> bool:
@@ -190,7 +192,8 @@ def _recording(fields: dict[str, Any], arrays: Contents) -> Recording:
 
 
 def _emulation(fields: dict[str, Any]) -> Emulation:
-    precision, flushes = Precision.of(fields["precision"]), fields.get("flushes", False)
+    precision = Precision.of(fields["precision"])
+    flushes = fields.get("flushes", False)
     return Emulation(precision, fields["layer"], fields["fix"], flushes)
 
 
@@ -231,7 +234,8 @@ def _layer(fields: dict[str, Any], arrays: Contents) -> RecordedLayer:
 
 
 def _part(fields: dict[str, Any], arrays: Contents) -> StoredCalls:
-    settings, dtype = from_fields(Normalization, fields["settings"]), fields["dtype"]
+    settings = from_fields(Normalization, fields["settings"])
+    dtype = fields["dtype"]
     if names := fields.get("arrays"):
         parameters = {role: arrays[names[role]] for role in PARAMETERS if role in names}
         return StoredCalls(settings, [_as_type(arrays[names["input"]], dtype)], parameters)

@@ -6,8 +6,12 @@ from normscope.models.facts.operations import Target
 from normscope.models.results import cause_words, fix_words, layer_table, loss_words, summary
 from normscope.models.results.findings import Findings
 
-_CAUSES, _UNCHECKED, _LAYERS = 3, 2, 10
-"""The short form has so many causes for each target, unchecked parts, and rows of layers."""
+_CAUSES = 3
+"""The short report lists so many causes for each target."""
+_UNCHECKED = 2
+"""The short report lists so many parts that were not checked."""
+_LAYERS = 10
+"""The short report has so many rows of layers."""
 _HOW_TO_SEE_ALL = "--full, or report(full=True), lists"
 
 
@@ -22,7 +26,7 @@ def report(scan: Findings, full: bool = False, is_fix_written: bool = False) -> 
     ]
     if not full:
         blocks[2:] = [blocks[2] + blocks[3]]
-    return "\n\n".join("\n".join(filter(None, lines)) for lines in blocks if any(lines))
+    return "\n\n".join("\n".join(part for part in lines if part) for lines in blocks if any(lines))
 
 
 def _verdict(scan: Findings, target: Target, full: bool) -> list[str]:
@@ -95,7 +99,8 @@ def _about_figures(scan: Findings, rows: list[layer_table.LayerRow]) -> str:
 
 
 def _not_checked(scan: Findings, full: bool) -> list[str]:
-    lines, parts = summary.not_checked(scan), summary.unchecked_parts(scan)
+    lines = summary.not_checked(scan)
+    parts = summary.unchecked_parts(scan)
     if full or not parts:
         return lines
     start = lines.index(parts[0])

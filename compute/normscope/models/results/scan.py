@@ -154,7 +154,7 @@ def write_fix(scan: Scan, given: str | os.PathLike[str], convert: bool = False) 
     words = fix_words.about_fix(scan) if scan.fix else fix_words.about_unchecked_fix(fix, unmended)
     about, warning = _about_checkpoint(scan, checkpoint) if checkpoint else ("", "")
     wrote = f"Wrote {path}."
-    whole = " ".join(filter(None, [wrote, *words, about]))
+    whole = " ".join(part for part in [wrote, *words, about] if part)
     news = f"{wrote} {about}".strip() if scan.fix and scan.fails else whole
     return WrittenFix(unmended, whole, news, warning)
 

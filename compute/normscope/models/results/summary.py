@@ -119,8 +119,9 @@ def about_room(verdict: Verdict) -> str:
 
 def about_layers(scan: Findings) -> str:
     """Return the failures of the layers as a sentence, the gravest kind first."""
-    count, missed = len(scan.layers), len(scan.unrecognised)
-    failures = filter(None, (layer.report.gravest for layer in scan.layers))
+    count = len(scan.layers)
+    missed = len(scan.unrecognised)
+    failures = (layer.report.gravest for layer in scan.layers if layer.report.gravest)
     kinds = Counter((STAGES.index(failure.stage), str(failure)) for failure in failures)
     parts = [f"{story} in {kinds[stage, story]:,}" for stage, story in sorted(kinds)]
     if parts:

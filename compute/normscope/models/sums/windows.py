@@ -27,7 +27,8 @@ class Windows(NamedTuple):
 
 def of_convolution(x: Array, weight: Array, bias: Array | None, windows: Windows) -> RunningSums:
     """Return a convolution's sums. The channels of one place are added before the next place."""
-    groups, rank = x.shape[1] // weight.shape[1], x.ndim - 2
+    groups = x.shape[1] // weight.shape[1]
+    rank = x.ndim - 2
     view = _windows_of(x, weight.shape[2:], windows)
     view = view.reshape(len(x), groups, -1, *view.shape[2:])
     view = np.moveaxis(view, (1, 2), (rank + 1, -1))  # Image, window, group, place, channel.
@@ -73,10 +74,13 @@ def of_pool(x: Array, kernel: Sequence[int], windows: Windows, of_ones: Array) -
 
 def of_adaptive_pool(x: Array, counts: Sequence[int]) -> RunningSums:
     """Return the sums of a pool whose windows differ in length. Zeros make them all alike."""
-    kernel, factors = [], np.ones(())
+    kernel = []
+    factors = np.ones(())
     for axis, count in enumerate(counts, 2):
-        numbers, length = np.arange(count), x.shape[axis]
-        starts, ends = numbers * length // count, -(-(numbers + 1) * length // count)
+        numbers = np.arange(count)
+        length = x.shape[axis]
+        starts = numbers * length // count
+        ends = -(-(numbers + 1) * length // count)
         places = starts[:, None] + np.arange((ends - starts).max())
         padded = np.pad(x, [(0, int(each == axis)) for each in range(x.ndim)])
         x = padded.take(np.where(places < ends[:, None], places, length).ravel(), axis)

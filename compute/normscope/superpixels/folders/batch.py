@@ -171,7 +171,9 @@ def segment_files(
         no_data=no_data, slice=slice, channel_axis=channel_axis, volume=volume, spacing=spacing
     )
     readings = Readings(Reading(selection, None, name, size, max_values, guide), mask, recursive)
-    out, tasks, refused = Path(folder).resolve(), [], []
+    out = Path(folder).resolve()
+    tasks = []
+    refused = []
     for place, images in _by_place(paths, recursive, [out, readings.folder or out]).items():
         for path, stem in _stems(_without_outputs(images, out / place)).items():
             try:
@@ -244,7 +246,8 @@ def _as_json(fields: dict[str, Any]) -> dict[str, Any]:
 
 def _recipe(task: _Task) -> Provenance:
     """Return all that decides the outputs, in the types that JSON gives back."""
-    options, reading = task.options, task.reading
+    options = task.options
+    reading = task.reading
     fields = _as_json(vars(options.settings) | changes(Selection(), reading.selection))
     fields |= {"size": reading.size, "name": reading.name}
     fields |= {"guide": reading.guide.digest} if reading.guide else {}
@@ -258,7 +261,9 @@ def _recipe(task: _Task) -> Provenance:
 
 
 def _process(task: _Task) -> Outcome:
-    recipe, record, options = _recipe(task), Record(task.folder, task.stem), task.options
+    recipe = _recipe(task)
+    record = Record(task.folder, task.stem)
+    options = task.options
     names = [output.name for output in task.outputs]
     record.claim_for(task.path, recipe.superpixels["digests"][0], options.force)
     if all(map(record.owns, names)) and (count := record.count_for(recipe)):
@@ -270,13 +275,14 @@ def _process(task: _Task) -> Outcome:
     inputs_here = [path.name for path in task.inputs if path.parent.samefile(task.folder)]
     record.write(contents, recipe, segments.count, spared=inputs_here)
     notes = opened.note, *(f"{naming(task.path, warning)}." for warning in warnings)
-    return Outcome(task.path, segments.count, note=" ".join(filter(None, notes)))
+    return Outcome(task.path, segments.count, note=" ".join(part for part in notes if part))
 
 
 def _contents(task: _Task, opened: OpenedImage, segments: Segments) -> Iterator[bytes]:
     """Yield the bytes of each of a task's outputs. A volume's pictures show its middle slice."""
     labels, mean, outlined, *graph = task.outputs
-    geometry, start_label = opened.target.geometry, task.options.start_label
+    geometry = opened.target.geometry
+    start_label = task.options.start_label
     if task.options.labels == "geojson":
         yield geojson_of(segments, opened.image, geometry, start_label)
     else:

@@ -59,7 +59,8 @@ class Reading:
         target = TargetImage(path.name, selected.shape, entry.tags, selected.geometry)
         if self.mask:
             selected = selected._replace(mask=load_mask(self.mask, target, self.max_values))
-        photo, image = photo_of(selected, settings), selected.image
+        photo = photo_of(selected, settings)
+        image = selected.image
         if self.size:
             photo = _resized(photo, self.size)
             image = photo.values

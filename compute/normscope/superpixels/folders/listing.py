@@ -61,7 +61,8 @@ class MatchingFiles:
 
     def __init__(self, folder: Path, what: str, recursive: bool, lossy: bool = False) -> None:
         """List the folder. With `lossy`, a file such as a JPEG is taken where there is no other."""
-        self._folder, self._what = folder, what
+        self._folder = folder
+        self._what = what
         self._by_stem: dict[Path, list[Path]] = defaultdict(list)
         self._taken: set[Path] = set()
         for each in _folders(folder, recursive, set()):

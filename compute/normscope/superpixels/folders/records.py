@@ -109,7 +109,8 @@ class Record:
 
     def claim_for(self, image: Path, digest: str, force: bool) -> None:
         """Refuse to go on if the outputs of this name belong to another image."""
-        fields, place = self._fields, relative_path(image, self._folder)
+        fields = self._fields
+        place = relative_path(image, self._folder)
         is_own = place == fields.image or digest == fields.image_digest
         if fields.image is None and isinstance(fields.recipe, list):
             # An older record knows its image only by size and date.
@@ -120,7 +121,8 @@ class Record:
                 f"its results would replace those of {other or 'another image of that name'} in "
                 f"{self._folder}; choose another folder, or give --force or force=True"
             )
-        fields.image, fields.image_digest = place, digest
+        fields.image = place
+        fields.image_digest = digest
 
     def count_for(self, recipe: Provenance) -> int | None:
         """Return the number of superpixels, if the last run that finished had this recipe."""
@@ -144,8 +146,9 @@ class Record:
         either = before | {name: before.get(name, []) + new[name] for name in new}
         with replacing_together({self._folder / name: data for name, data in outputs.items()}):
             self._save(replace(self._fields, recipe=None, digests=either))
-        for name in filter(self.owns, outdated):
-            (self._folder / name).unlink()
+        for name in outdated:
+            if self.owns(name):
+                (self._folder / name).unlink()
         stored = recipe and recipe._asdict()
         self._save(replace(self._fields, recipe=stored, count=count, digests=before | new))
 
@@ -169,7 +172,8 @@ class Record:
 
         Such a record was written last, so a newer output is someone else's.
         """
-        written, fields = self._path.stat().st_mtime_ns, _Fields(recipe, count)
+        written = self._path.stat().st_mtime_ns
+        fields = _Fields(recipe, count)
         for name in output_names(stem, recipe[1]):
             digest = self._digest(name)
             if digest and (self._folder / name).stat().st_mtime_ns <= written:

@@ -69,7 +69,8 @@ class Guide:
         """Return why the guide cannot be used on an image; nothing if it can."""
         if photo.is_volume:
             return "a guide looks at flat images, and this is a volume; choose one slice of it"
-        own, other = self._channels, channels_of(photo.stored.shape[-1], photo.is_bands)
+        own = self._channels
+        other = channels_of(photo.stored.shape[-1], photo.is_bands)
         return "" if own == other else f"the guide was fitted on {own}, and this image has {other}"
 
     def applied_to(self, photo: Photo) -> Photo:

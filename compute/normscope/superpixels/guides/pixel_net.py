@@ -22,10 +22,14 @@ WIDTHS = 8, 8, 16, 16, 16, 16, 8, 8, 6
 SHAPES = tuple((outputs, inputs, 9) for inputs, outputs in itertools.pairwise(WIDTHS))
 EMBEDDING, LOGITS = slice(0, 4), slice(4, 6)
 """The output's channels. The logits are those of a border to the right, and of one below."""
-_LEVELS, _SMALLEST = 3, 8
-_TILE, _HALO = 512, 32
-"""An image is seen in tiles of this side, each with all the pixels around it that bear on it."""
-_RIGHT, _DOWN = (np.s_[..., :-1], np.s_[..., 1:]), (np.s_[..., :-1, :], np.s_[..., 1:, :])
+_LEVELS = 3
+_SMALLEST = 8
+_TILE = 512
+"""An image is seen in tiles of this side."""
+_HALO = 32
+"""So many pixels around a tile bear on it."""
+_RIGHT = np.s_[..., :-1], np.s_[..., 1:]
+_DOWN = np.s_[..., :-1, :], np.s_[..., 1:, :]
 _COLOR_SHARE = 0.5
 """So much of the input's colours is added to the embedding, which gives learning a start."""
 
@@ -79,7 +83,8 @@ class Pass:
             found[number] = planes.layer_gradient(self._inputs[number], gradient)
             return planes.input_gradient(self._layers[number], gradient) if number else gradient
 
-        gradient, of_levels = back_through(2 * _LEVELS + 1, upstream), []
+        gradient = back_through(2 * _LEVELS + 1, upstream)
+        of_levels = []
         for level in range(_LEVELS):
             of_levels.append(back_through(2 * _LEVELS - level, gradient))
             gradient = planes.halved(of_levels[level], 1)
@@ -105,14 +110,16 @@ def standardizer(colors: Array, inside: Array | None) -> tuple[Array, float]:
 
 def maps_of(layers: Sequence[ConvLayer], colors: Array, inside: Array | None) -> Array:
     """Return the maps that `Guidance` holds. Only they grow with the image, and not with a tile."""
-    (height, width, _), (mean, scale) = colors.shape, standardizer(colors, inside)
+    height, width, _ = colors.shape
+    mean, scale = standardizer(colors, inside)
     maps = np.empty((height, width, guide_model.MAPS), np.int16)
     for rows, columns in itertools.product(_tiles(height), _tiles(width)):
         check_cancelled()
         own, seen, kept = zip(rows, columns, strict=True)
         shape = colors[seen].shape[:2]
         padded = [length + -length % _SMALLEST for length in shape]
-        lab, is_inside = np.zeros((3, 1, *padded), np.float32), np.zeros((1, *padded), bool)
+        lab = np.zeros((3, 1, *padded), np.float32)
+        is_inside = np.zeros((1, *padded), bool)
         lab[:, 0, : shape[0], : shape[1]] = np.moveaxis(colors[seen], -1, 0)
         lab -= mean.reshape(3, 1, 1, 1)
         lab *= scale
@@ -126,7 +133,8 @@ def _tiles(length: int) -> list[tuple[slice, slice, slice]]:
     """Return each tile along an axis, the wider span that the net sees, and its place in that."""
     tiles = []
     for start in range(0, length, _TILE):
-        first, stop = max(start - _HALO, 0), min(start + _TILE, length)
+        first = max(start - _HALO, 0)
+        stop = min(start + _TILE, length)
         tiles.append(
             (slice(start, stop), slice(first, stop + _HALO), slice(start - first, stop - first))
         )

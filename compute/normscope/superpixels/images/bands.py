@@ -5,11 +5,14 @@ import numpy as np
 from normscope.formats import Array
 from normscope.kernels.protocol import COLOR_UNIT
 
-_GREY, _FURTHEST = np.array([50, 0, 0]), 127
+_GREY = np.array([50, 0, 0])
+_FURTHEST = 127
 _SPREAD = 25.0
 """The root of the three colours' summed variances, which gives borders as in a photograph."""
-_SIGNAL_POWER, _LEAST_SHARE = 0.15, 1e-3
-"""A colour's weight grows with this power of signal over noise, each at least this share."""
+_SIGNAL_POWER = 0.15
+"""A colour's weight grows with this power of signal over noise."""
+_LEAST_SHARE = 1e-3
+"""Signal and noise each count as at least this share."""
 _NEGLIGIBLE = 1e-9
 """A mix of bands with less than this share of the largest variance holds only rounding errors."""
 _SECOND_DIFFERENCES_GAIN = 36

@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from normscope.formats import Array
 from normscope.kernels import cpu_backend
 
-USUAL_SPREAD, LEAST_SPREAD = 22.0, 5.0
-"""The root of the summed variances of L, a and b in an ordinary photograph, and the least that an
-image's is taken to be.
-"""
+USUAL_SPREAD = 22.0
+"""The root of the summed variances of L, a and b in an ordinary photograph."""
+LEAST_SPREAD = 5.0
+"""No image's spread is taken to be less than this."""
 _SLAB = 1 << 16
 _TO_XYZ = np.array(
     [
@@ -29,12 +29,15 @@ def eight_bit(srgb: Array) -> Array:
 
 def mean_and_variance(colors: Array, inside: Array | None) -> tuple[Array, float]:
     """Return the mean of quantized colours, and the sum of the three channels' variances."""
-    count, totals, squares = 0, np.zeros(3), 0.0
+    count = 0
+    totals = np.zeros(3)
+    squares = 0.0
     step = max(_SLAB // colors[0, ..., 0].size, 1)
     for slab in (slice(start, start + step) for start in range(0, len(colors), step)):
         counted = colors[slab].reshape(-1, 3) if inside is None else colors[slab][inside[slab]]
         channels = counted.T.astype(np.float64, order="C")
-        count, totals = count + len(counted), totals + channels.sum(axis=1)
+        count = count + len(counted)
+        totals = totals + channels.sum(axis=1)
         squares += np.einsum("ij,ij", channels, channels)
     return totals / count, max(float(squares / count - np.sum((totals / count) ** 2)), 0)
 

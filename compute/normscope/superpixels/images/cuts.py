@@ -76,7 +76,8 @@ class Cut:
     def sampled(self, array: Array, rows: Array, columns: Array, stride: int = 1) -> Array:
         """Return some rows and columns of the cut. The array may hold only every n-th voxel."""
         thinned = replace(self, at=tuple(each // stride for each in self.at), flipped=())
-        rows, columns = self._turned(self.down, rows), self._turned(self.across, columns)
+        rows = self._turned(self.down, rows)
+        columns = self._turned(self.across, columns)
         return thinned.plane(array).take(rows // stride, axis=0).take(columns // stride, axis=1)
 
     def index_of(self, x: int, y: int) -> VoxelIndex:
@@ -93,7 +94,8 @@ class Cut:
 
     def moved(self, slices: int) -> VoxelIndex:
         """Return the voxel so many slices on from `at`, but within the volume."""
-        normal, index = 3 - self.down - self.across, list(self.at)
+        normal = 3 - self.down - self.across
+        index = list(self.at)
         index[normal] = min(max(index[normal] + slices, 0), self.shape[normal] - 1)
         return tuple(index)
 

@@ -124,7 +124,8 @@ def read_photo(
     drops_last = _drops_last_channel(array, settings, mask, has_alpha)
     used, alpha = (array[..., :-1], array[..., -1]) if drops_last else (array, None)
     is_bands = settings.channels == "bands" or used.shape[-1] not in (1, 3)
-    inside, warnings = _inside(used, alpha, mask, unmasked), []
+    inside = _inside(used, alpha, mask, unmasked)
+    warnings = []
     if inside is None and used.dtype.kind == "f" and np.isnan(used).any():
         warnings.append('NaN is taken for black, because the mask is "none"')
     inside = None if inside is None or inside.all() else inside
@@ -177,7 +178,8 @@ def _inside(used: Array, alpha: Array | None, mask: Any, unmasked: Array | None)
     else:
         given = as_mask(real_array(mask, "the mask"), is_volume=len(shape) == 3)
         if given.shape != shape:
-            own, wanted = describe_shape(given.shape), describe_shape(shape)
+            own = describe_shape(given.shape)
+            wanted = describe_shape(shape)
             raise InputError(f"the mask is {own}, but the image is {wanted}")
         inside &= given
     if not inside.any():
@@ -221,7 +223,8 @@ def _as_bands(
 
     Each band has a range of its own, so that a stray value cannot flatten it.
     """
-    shares, count = np.empty(used.shape, np.float32), used.shape[-1]
+    shares = np.empty(used.shape, np.float32)
+    count = used.shape[-1]
     for band in range(count):
         values = _counted(used[..., band], inside).astype(np.float64)
         own = span or _span_of(ranges.own_range(values[np.isfinite(values)]), warnings)

@@ -128,21 +128,28 @@ def as_image(stored: Array) -> Array:
 
 def select(stored: Array, selection: Selection, tags: ImageTags = NO_TAGS) -> Selected:
     """Pick the image out of a stored array, which may be a masked one."""
-    image, code, geometry = stored, [], tags.geometry
+    image = stored
+    code = []
+    geometry = tags.geometry
     if selection.mask == "none":
-        image, tags = np.ma.getdata(image), replace(tags, no_data=None)
+        image = np.ma.getdata(image)
+        tags = replace(tags, no_data=None)
     if _has_channels_before_stack(image.shape, selection, tags):
-        image, tags = np.moveaxis(image, 0, -1), replace(tags, channel_axis=-1)
+        image = np.moveaxis(image, 0, -1)
+        tags = replace(tags, channel_axis=-1)
         code.append("np.moveaxis(image, 0, -1)")
     is_stack = tags.is_stack
     if (shape := without_batch(image.shape)) != image.shape:
-        image, geometry, is_stack = image.reshape(shape), geometry.of_slice(0), False
+        image = image.reshape(shape)
+        geometry = geometry.of_slice(0)
+        is_stack = False
         code.append(f"image.reshape{shape}")
     if (number := selection.slice) is not None:
         image = _slice_of(image, number)
         code.append(f"image[{number}].reshape{image.shape}")
         if not tags.has_times:
-            geometry, is_stack = geometry.of_slice(number), False
+            geometry = geometry.of_slice(number)
+            is_stack = False
     elif tags.has_times and selection.channel_axis is None:
         raise InputError(
             f"it is a film of {shape[0]:,} volumes; choose a moment with --slice, or take the "
@@ -187,7 +194,8 @@ def _channel_axis(
     shape: tuple[int, ...], selection: Selection, tags: ImageTags, is_stack: bool
 ) -> int | None:
     """Return where the channels are, or None if there are none or the shape is no image's."""
-    rank, given = len(shape), selection.channel_axis
+    rank = len(shape)
+    given = selection.channel_axis
     is_volume = selection.slice is None and (selection.volume or len(selection.spacing or ()) == 3)
     if rank not in (3, 4) or (rank == 3 and is_volume):
         return None

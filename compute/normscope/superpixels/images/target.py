@@ -34,7 +34,8 @@ class TargetImage(NamedTuple):
 
         A file that lies at another place is refused.
         """
-        own, theirs = self.geometry, tags.geometry
+        own = self.geometry
+        theirs = tags.geometry
         if (
             own.on_map
             and theirs.on_map

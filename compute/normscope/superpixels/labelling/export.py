@@ -22,7 +22,10 @@ from normscope.superpixels.strokes import NO_CLASS, HandLabels
 
 ExportFormat = Literal["masks", "coco", "geojson"]
 FORMATS: tuple[ExportFormat, ...] = get_args(ExportFormat)
-_MASKS, _POLYGONS, _COCO, _CLASSES = "masks", "polygons", "coco.json", "classes.csv"
+_MASKS = "masks"
+_POLYGONS = "polygons"
+_COCO = "coco.json"
+_CLASSES = "classes.csv"
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ import numpy as np
 
 from normscope.superpixels.guides.planes import ConvLayer
 
-_BETAS, _EPS = (0.9, 0.99), 1e-8
+_BETAS = 0.9, 0.99
+_EPS = 1e-8
 
 
 def random_layers(

@@ -17,8 +17,11 @@ from normscope.superpixels.learning.patches import Patch
 from normscope.superpixels.methods.merging import STOP_RATIO, guided_merger
 from normscope.superpixels.settings import Superpixels
 
-_MOST_PATCHES, _BORDERS_PER_PASS = 30, 1000
-_STEPS, _BATCH, _RATE = 2000, 1024, 0.02
+_MOST_PATCHES = 30
+_BORDERS_PER_PASS = 1000
+_STEPS = 2000
+_BATCH = 1024
+_RATE = 0.02
 _MOST_REGIONS = 64
 """True regions beyond so many share a bin of the histograms, which rarely joins two neighbours."""
 
@@ -79,7 +82,8 @@ def _targets(labels: Array, truths: Array, pairs: Array) -> Array:
     owners = rows[labels]
     pixels = np.flatnonzero(owners >= 0)
     places = owners.take(pixels) * (_MOST_REGIONS + 1)
-    totals, votes = np.zeros(len(pairs)), np.zeros(len(pairs))
+    totals = np.zeros(len(pairs))
+    votes = np.zeros(len(pairs))
     for truth in truths:
         regions = truth.take(pixels)
         bins = np.where(regions < 0, _MOST_REGIONS, regions % _MOST_REGIONS)
@@ -98,7 +102,8 @@ def _targets(labels: Array, truths: Array, pairs: Array) -> Array:
 def _fitted(borders: Borders, rng: np.random.Generator) -> tuple[ConvLayer, ...]:
     """Fit on standardized inputs, and return layers that take them as they are."""
     first, second = layers = random_layers(border_net.SHAPES, rng)
-    mean, spread = borders.inputs.mean(axis=1), borders.inputs.std(axis=1) + 1e-3
+    mean = borders.inputs.mean(axis=1)
+    spread = borders.inputs.std(axis=1) + 1e-3
     rows = np.ascontiguousarray((borders.inputs.T - mean) / spread)
     targets = borders.targets.astype(np.float32)
     adam = Adam(layers, decay=0)

@@ -31,11 +31,18 @@ from normscope.superpixels.scoring.scores import Matching, Scores
 from normscope.superpixels.settings import Superpixels
 
 T = TypeVar("T")
-_MOST_IMAGES, _MOST_PATCHES = 200, 100
-"""Of more images, so many are spread evenly. Fewer share so many parts of up to 512 x 512."""
-_HELD_OUT_SHARE, _MOST_HELD_OUT = 4, 6
-_RATE, _LATER_RATE, _LATER_SHARE = 0.01, 0.005, 0.4
-"""The first learning rate; and the rate and the share of the steps once all images are used."""
+_MOST_IMAGES = 200
+"""Of more images, so many are spread evenly."""
+_MOST_PATCHES = 100
+"""Fewer images share so many parts of up to 512 x 512."""
+_HELD_OUT_SHARE = 4
+_MOST_HELD_OUT = 6
+_RATE = 0.01
+"""The first learning rate."""
+_LATER_RATE = 0.005
+"""The learning rate once all images are used."""
+_LATER_SHARE = 0.4
+"""The share of the steps in which all images are used."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,10 +105,12 @@ def learning_steps(
     data_set: DataSet, settings: Superpixels, learning: Learning
 ) -> Iterator[float | Guide]:
     """Yield how far it is, many times a second, and at last the guide."""
-    settings, rng = replace(settings, method="merge"), np.random.default_rng(learning.seed)
+    settings = replace(settings, method="merge")
+    rng = np.random.default_rng(learning.seed)
     material = _Material(dict(data_set.failures))
     yield from _part(0, 0.03, material.read(data_set, settings))
-    held_out, layers = material.to_keep_aside(), starting_layers(rng)
+    held_out = material.to_keep_aside()
+    layers = starting_layers(rng)
     before: Scores = {}
     after: Scores = {}
     if held_out:
@@ -179,7 +188,8 @@ class _Material:
         patches = [] if truths is None else patches_of(photo, truths, photo.pixels / count, most)
         if not patches:
             raise InputError("no pixel of it has ground truth")
-        self.channels, self.patches[example] = channels, patches
+        self.channels = channels
+        self.patches[example] = patches
         self.counts.append(count)
 
 

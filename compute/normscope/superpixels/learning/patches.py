@@ -13,9 +13,18 @@ from normscope.superpixels.guides.pixel_net import standardizer
 from normscope.superpixels.images.photo import Photo
 from normscope.superpixels.methods.borders import neighbours
 
-CROP, _CROPS, _SIDE, _MOST_TRUTHS = 64, 8, 512, 5
-_GAIN, _OFFSET, _NOISE, _NOISY_SHARE = 0.15, 0.3, 0.1, 0.25
-"""The deviations of a crop's random gains, offsets and noise, and how often it gets noise."""
+CROP = 64
+_CROPS = 8
+_SIDE = 512
+_MOST_TRUTHS = 5
+_GAIN = 0.15
+"""The deviation of a crop's random gains."""
+_OFFSET = 0.3
+"""The deviation of a crop's random offsets."""
+_NOISE = 0.1
+"""The deviation of a crop's noise."""
+_NOISY_SHARE = 0.25
+"""The share of the crops that get noise."""
 _MOST_DRAWS = 4
 """A crop without a border is drawn again once, and one without any truth up to so many times."""
 
@@ -79,9 +88,11 @@ def random_crops(patches: Sequence[Patch], rng: np.random.Generator) -> Crops:
         np.full((max(len(each.truths) for each in chosen), _CROPS, CROP, CROP), -1, np.int32),
     )
     for number, patch in enumerate(chosen):
-        place, (mean, scale) = _place_in(patch, rng), patch.standardizer
+        place = _place_in(patch, rng)
+        mean, scale = patch.standardizer
         lab = _recoloured(np.moveaxis((patch.colors[place] - mean) * scale, -1, 0), rng)
-        flips, is_transposed = rng.choice([-1, 1], 2), rng.random() < 0.5
+        flips = rng.choice([-1, 1], 2)
+        is_transposed = rng.random() < 0.5
         for target, part in zip(
             crops, (lab, patch.inside[place], patch.truths[:, *place]), strict=True
         ):
@@ -105,7 +116,8 @@ def _place_in(patch: Patch, rng: np.random.Generator) -> tuple[slice, slice]:
 def _recoloured(lab: Array, rng: np.random.Generator) -> Array:
     """Return colours with another hue, gain and offset, so that the net learns no one colour."""
     angle = rng.uniform(0, 2 * np.pi)
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     mix = np.exp(rng.normal(0, _GAIN, (3, 1))) * [[1, 0, 0], [0, cos, -sin], [0, sin, cos]]
     out = np.einsum("ij,jyx->iyx", mix.astype(np.float32), lab)
     out += rng.normal(0, _OFFSET, (3, 1, 1)).astype(np.float32)

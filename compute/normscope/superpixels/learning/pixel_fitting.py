@@ -17,9 +17,13 @@ from normscope.superpixels.guides.planes import ConvLayer, within
 from normscope.superpixels.learning.adam import Adam, random_layers
 from normscope.superpixels.learning.patches import CROP, Patch, random_crops
 
-_DECAY, _WARM_UP = 0.05, 50
-_FIRST_LOGIT, _LAST_LAYER_SCALE = -3.5, 0.1
-_LOGIT_WEIGHT, _BORDER_WEIGHT, _EMBEDDING_WEIGHT = 2.5, 3.0, 0.5
+_DECAY = 0.05
+_WARM_UP = 50
+_FIRST_LOGIT = -3.5
+_LAST_LAYER_SCALE = 0.1
+_LOGIT_WEIGHT = 2.5
+_BORDER_WEIGHT = 3.0
+_EMBEDDING_WEIGHT = 0.5
 _LEAST_GAP = 0.003
 _REACHES = (1.5, 4.0), (4.0, 10.0)
 """Each step compares embeddings at one random offset within each of these distances."""
@@ -56,7 +60,8 @@ def fit_pixel_net(
 def loss_gradient(output: Array, truths: Array, offsets: Sequence[tuple[int, int]]) -> Array:
     """Return the gradient of the loss with respect to the net's output. Void counts in nothing."""
     gradient = np.zeros_like(output)
-    values, slopes = within(output), within(gradient)
+    values = within(output)
+    slopes = within(gradient)
     for logits, slope, offset in zip(values[LOGITS], slopes[LOGITS], ((0, 1), (1, 0)), strict=True):
         own, _, share, weight = _pairs(truths, offset)
         chance = sigmoid(logits[own])
@@ -75,7 +80,8 @@ def loss_gradient(output: Array, truths: Array, offsets: Sequence[tuple[int, int
 
 def _pairs(truths: Array, offset: tuple[int, int]) -> tuple[Any, Any, Array, Array]:
     """Return the places of all pairs of pixels at an offset, their targets, and their weights."""
-    own, other = _shifted(-offset[0], -offset[1]), _shifted(*offset)
+    own = _shifted(-offset[0], -offset[1])
+    other = _shifted(*offset)
     is_known = (truths[own] | truths[other]) >= 0
     votes = is_known.sum(axis=0, dtype=np.uint8)
     parted = (is_known & (truths[own] != truths[other])).sum(axis=0, dtype=np.uint8)
@@ -89,5 +95,6 @@ def _shifted(down: int, right: int) -> Any:
 
 
 def _random_offset(reach: tuple[float, float], rng: np.random.Generator) -> tuple[int, int]:
-    distance, angle = rng.uniform(*reach), rng.uniform(0, 2 * np.pi)
+    distance = rng.uniform(*reach)
+    angle = rng.uniform(0, 2 * np.pi)
     return round(distance * np.sin(angle)), round(distance * np.cos(angle))

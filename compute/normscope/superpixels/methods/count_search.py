@@ -20,12 +20,15 @@ def bass_steps(
     photo: Photo, settings: Superpixels, backend: Backend, in_one_go: bool = False
 ) -> Iterator[float | Segments]:
     """Yield how far the current run is, from 0 to 1, after each round; and at last the result."""
-    trial, wanted = first_guess(photo.pixels, settings), settings.count
+    trial = first_guess(photo.pixels, settings)
+    wanted = settings.count
     specks = photo.specks(wanted) if wanted else 0
-    best, least_miss = None, math.inf
+    best = None
+    least_miss = math.inf
     tried: list[tuple[float, int]] = []
     for _ in range(_MOST_RUNS):
-        run, rounds = Run(photo, trial, backend), rounds_of(trial)
+        run = Run(photo, trial, backend)
+        rounds = rounds_of(trial)
         for done in range(rounds if in_one_go else 1, rounds + 1):
             run.advance_to(done)
             yield done / rounds
@@ -33,7 +36,8 @@ def bass_steps(
         found = latest.count - specks
         wanted = wanted or found
         if abs(found - wanted) < least_miss:
-            best, least_miss = latest, abs(found - wanted)
+            best = latest
+            least_miss = abs(found - wanted)
         tried.append((trial.side, found))
         side = allowed_side(_next_side(tried, wanted))
         if least_miss <= COUNT_TOLERANCE * wanted or side == trial.side:

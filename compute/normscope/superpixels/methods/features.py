@@ -17,8 +17,10 @@ _SLAB = 1 << 16
 """About so many pixels are worked on at a time, so that they stay in the cache."""
 _MEDIAN_STEP = 0.954
 """The median distance between two values of normal noise, in deviations."""
-_LEAST_NOISY, _LEAST_SHARE = 0.2, 0.01
-"""A volume has no noise if fewer of its steps are nonzero; and less smoothing is skipped."""
+_LEAST_NOISY = 0.2
+"""A volume has no noise if a smaller share of its steps is nonzero."""
+_LEAST_SHARE = 0.01
+"""Smoothing by less than this share is skipped."""
 
 
 def color_gain(colors: Array, inside: Array | None) -> float:
@@ -38,12 +40,14 @@ def features_of(
     gain = gain or color_gain(colors, inside)
     gains = *(gain * each for each in COLOR_WEIGHTS), texture
     features = np.empty((*colors.shape[:-1], 4), np.int16)
-    slabs, reach = _slabs(colors), _REACH if colors.ndim == 3 else 0
+    slabs = _slabs(colors)
+    reach = _REACH if colors.ndim == 3 else 0
 
     def fill(number: int) -> None:
         wider, own = _widened(slabs[number], reach)
         planes = [colors[wider][..., channel].astype(np.float32) for channel in range(3)]
-        light, within = planes[0] * gain, None if inside is None else inside[wider]
+        light = planes[0] * gain
+        within = None if inside is None else inside[wider]
         roughness = _local_mean(np.abs(light - _local_mean(light, within, 3)), within, *_BLUR)
         for place, plane in enumerate((*planes, np.sqrt(roughness))):
             features[slabs[number], ..., place] = np.rint(
@@ -113,9 +117,11 @@ def _local_mean(plane: Array, inside: Array | None, *widths: int) -> Array:
 
 def _box_sums(values: Array, widths: tuple[int, ...], axes: tuple[int, ...]) -> Array:
     for axis, width in ((axis, width) for axis in axes for width in widths):
-        sums, before = values.copy(), (slice(None),) * axis
+        sums = values.copy()
+        before = (slice(None),) * axis
         for shift in range(1, width // 2 + 1):
-            early, late = (*before, slice(None, -shift)), (*before, slice(shift, None))
+            early = *before, slice(None, -shift)
+            late = *before, slice(shift, None)
             sums[early] += values[late]
             sums[late] += values[early]
         values = sums

@@ -42,7 +42,8 @@ class ReferenceGuidedMerger(ReferenceMerger):
             answers = self._judge(np.ascontiguousarray(inputs, np.float32))
             costs = [self._guided_cost(i, j, p) for (i, j), p in zip(pairs, answers, strict=True)]
             most = min(self.count - count, max(self.count // model.JOINS_PER_PASS, 1))
-            names, taken = np.arange(self.count), set[int]()
+            names = np.arange(self.count)
+            taken = set[int]()
             for i, j in pairs[np.argsort(costs)[: self.count]]:
                 if len(taken) < 2 * most and not taken & {i, j}:
                     names[j] = i
@@ -63,8 +64,11 @@ class ReferenceGuidedMerger(ReferenceMerger):
         return np.array([logit, *np.log(np.add(values, model.FLOORS))])
 
     def _guided_cost(self, i: int, j: int, answer: float) -> float:
-        one, other = self._values[self._labels == i], self._values[self._labels == j]
-        gaps, m, n = (one.mean(0) - other.mean(0)) ** 2, len(one), len(other)
+        one = self._values[self._labels == i]
+        other = self._values[self._labels == j]
+        gaps = (one.mean(0) - other.mean(0)) ** 2
+        m = len(one)
+        n = len(other)
         gap = model.UNLIKENESS * answer + model.COLOR_WEIGHT * gaps[:3].sum()
         gap += self._weights.compactness * gaps[4:].sum()
         return float(m * n / (m + n) * gap - model.SMALLNESS * (1 / m + 1 / n - 1 / (m + n)))
@@ -77,7 +81,8 @@ class ReferenceGuidedMerger(ReferenceMerger):
         return float(np.sum((self._values[place] - region.mean)[:4] ** 2) + np.sum(gaps**2))
 
     def _rewards(self, place: Place, usual: dict[int, float]) -> dict[int, float]:
-        labels, (y, x) = np.pad(self._labels, 1, constant_values=-1), place
+        labels = np.pad(self._labels, 1, constant_values=-1)
+        y, x = place
         rewards: dict[int, float] = defaultdict(float)
         for dx, dy in RING:
             logit = self._logits[y + min(dy, 0), x + min(dx, 0), abs(dy)]

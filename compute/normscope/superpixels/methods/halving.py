@@ -22,11 +22,16 @@ from normscope.superpixels.methods.merging import (
 from normscope.superpixels.methods.segments import Segments
 from normscope.superpixels.settings import Superpixels
 
-_FIRST_WIDTH, _LATER_WIDTH = 8.0, 12.5
-"""An axis is halved if a superpixel is so many pixels wide along it: the first time, and again."""
-_CELL_SIDES, _CELLS_PER_REGION = (4, 3, 2), 3
-_SMOOTHNESS, _REFINING_SMOOTHNESS = 0.25, 0.8
-"""Factors on the smoothness: on the smallest image, and for the sweeps at the larger sizes."""
+_FIRST_WIDTH = 8.0
+"""An axis is halved if a superpixel is so many pixels wide along it."""
+_LATER_WIDTH = 12.5
+"""An axis is halved again only if a superpixel is still so many pixels wide."""
+_CELL_SIDES = 4, 3, 2
+_CELLS_PER_REGION = 3
+_SMOOTHNESS = 0.25
+"""The factor on the smoothness on the smallest image."""
+_REFINING_SMOOTHNESS = 0.8
+"""The factor on the smoothness for the sweeps at the larger sizes."""
 
 
 def merging_of(
@@ -45,7 +50,8 @@ def halvings(photo: Photo, count: int) -> list[Shifts]:
     found: list[Shifts] = []
     while (shifts := (widths >= (_LATER_WIDTH if found else _FIRST_WIDTH)) & (shape > 1)).any():
         found.append(tuple(map(int, shifts)))
-        widths, shape = widths / (1 + shifts), (shape + shifts) >> shifts
+        widths = widths / (1 + shifts)
+        shape = (shape + shifts) >> shifts
     return found
 
 
@@ -58,7 +64,8 @@ class Halving:
 
     def steps(self, wanted: int) -> Iterator[float | Segments]:
         """Yield how far it is, from 0 to 1, now and then; and at last the result."""
-        photo, priors = self._photo, self._priors
+        photo = self._photo
+        priors = self._priors
         count = wanted + photo.specks(wanted)
         plan = halvings(photo, count)
         if not plan:
@@ -71,10 +78,12 @@ class Halving:
         regions = _merged(sizes.pop(), priors, count, gain)
         yield 0.5
         gains = np.float32(gain * FEATURE_UNIT) * np.array(COLOR_WEIGHTS, np.float32)
-        refiner, refining = regions.refiner(), _smoothed(priors, _REFINING_SMOOTHNESS)
+        refiner = regions.refiner()
+        refining = _smoothed(priors, _REFINING_SMOOTHNESS)
         for size, shifts in zip(reversed(sizes), reversed(plan), strict=True):
             refiner.refine(size.colors, size.inside, shifts, gains, weights_of(size, refining))
-        labels, found = refiner.labels(), regions.count
+        labels = refiner.labels()
+        found = regions.count
         if photo.inside is not None:
             labels, found = _in_whole_pieces(photo, priors, labels, count)
         yield segments_of(photo, labels, found, replace(priors, count=wanted))

@@ -59,13 +59,15 @@ class ReferenceMerger:
     def join(self, count: int) -> None:
         borders = self._borders()
         while (most := self.count - count) > 0 and borders:
-            before, names = self._labels.copy(), np.arange(self.count)
+            before = self._labels.copy()
+            names = np.arange(self.count)
             costs = {pair: self._cost(*pair, length) for pair, length in borders.items()}
             tried = sorted(costs, key=costs.__getitem__)[: min(self.count, PASS_OVERSHOOT * most)]
             for pair in tried:
                 i, j = sorted(names[list(pair)])
                 if most and i != j and self._cost(i, j, borders[pair]) <= costs[tried[-1]]:
-                    self._labels[self._labels == j], names[names == j] = i, i
+                    self._labels[self._labels == j] = i
+                    names[names == j] = i
                     most -= 1
             names = np.unique(names, return_inverse=True)[1]
             self._labels[before >= 0] = names[before[before >= 0]]
@@ -118,7 +120,8 @@ class ReferenceMerger:
             spread = SPREAD * math.log(LEAST_VARIANCE + pixels[:, 0].var())
             return len(pixels) * spread + SMALLNESS / len(pixels)
 
-        one, other = self._values[self._labels == i], self._values[self._labels == j]
+        one = self._values[self._labels == i]
+        other = self._values[self._labels == j]
         gaps = (one.mean(0) - other.mean(0)) ** 2
         gap = gaps[:4].sum() + self._weights.compactness * gaps[4:].sum()
         change = own(np.vstack([one, other])) - own(one) - own(other)
@@ -129,7 +132,8 @@ class ReferenceMerger:
         return RegionModel(self._values[pixels].mean(0), self._values[pixels][:, 0].var())
 
     def _misfit(self, region: RegionModel, place: Place) -> float:
-        gaps, widened = (self._values[place] - region.mean) ** 2, LEAST_VARIANCE + region.variance
+        gaps = (self._values[place] - region.mean) ** 2
+        widened = LEAST_VARIANCE + region.variance
         of_spread = (gaps[0] - region.variance) / widened + math.log(widened)
         return float(gaps[:4].sum() + SPREAD * of_spread)
 
@@ -138,14 +142,16 @@ class ReferenceMerger:
         return usual
 
     def _best(self, models: list[RegionModel], place: Place) -> int:
-        own, values = self._labels[place], self._values[place]
+        own = self._labels[place]
+        values = self._values[place]
         around = np.pad(self._labels, 1, constant_values=-1)[*(slice(i, i + 3) for i in place)]
         options = _in_image if len(place) == 2 else _in_volume
         choices, rewards, may_leave = options(around, self._weights)
         rewards = self._rewards(place, rewards)
 
         def cost(label: int) -> float:
-            (mean, v, _), (own_mean, own_v, _) = models[label], models[own]
+            mean, v, _ = models[label]
+            own_mean, own_v, _ = models[own]
             unlikeness = np.sum((mean - own_mean)[:3] ** 2) + v + own_v
             further = np.sum((values - mean)[4:] ** 2) - np.sum((values - own_mean)[4:] ** 2)
             pull = PULL * max(1 - unlikeness / LIKENESS, 0) * further

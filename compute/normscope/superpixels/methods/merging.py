@@ -23,9 +23,13 @@ from normscope.superpixels.methods.tiling import cells_along, starting_tiling
 from normscope.superpixels.settings import Superpixels
 
 _CELL_SIDES = 3, 2, 1
-STOP_RATIO, _LAST_STRETCH = {2: 3, 3: 5}, 1.3
-"""By dimension, a stop has so many times fewer regions than the last, but well over the count."""
-_FIRST_SWEEPS, _SWEEPS, _LAST_SWEEPS = 2, 2, 4
+STOP_RATIO = {2: 3, 3: 5}
+"""By dimension, a stop has so many times fewer regions than the one before."""
+_LAST_STRETCH = 1.3
+"""The last stop has at least so many times the wanted count."""
+_FIRST_SWEEPS = 2
+_SWEEPS = 2
+_LAST_SWEEPS = 4
 
 
 def wanted_count(photo: Photo, settings: Superpixels) -> int:
@@ -57,7 +61,9 @@ class Merging:
     """
 
     def __init__(self, photo: Photo, settings: Superpixels, keep_stops: bool = False) -> None:
-        self._photo, self._priors, self._keeps = photo, settings, keep_stops
+        self._photo = photo
+        self._priors = settings
+        self._keeps = keep_stops
         self._stops: dict[tuple[int, int], Merger] = {}
         self._cells: dict[int, int] = {}
 

@@ -34,7 +34,9 @@ class ReferenceSegmenter:
     """A `Segmenter` in plain NumPy."""
 
     def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
-        self._colors, self._labels, self._priors = colors.astype(np.int64), labels.copy(), priors
+        self._colors = colors.astype(np.int64)
+        self._labels = labels.copy()
+        self._priors = priors
         self._prior_count = starting_prior_counts(labels, count)
         self._inside = labels >= 0
         grid: Array = np.indices(labels.shape)
@@ -78,7 +80,8 @@ class ReferenceSegmenter:
 
     @np.errstate(invalid="ignore")
     def _costs(self, sums: Array, labels: Array, mismatches: Array) -> Array:
-        fitted, unit = fit(sums, self._prior_count), cost_unit(self._priors.color_std)
+        fitted = fit(sums, self._prior_count)
+        unit = cost_unit(self._priors.color_std)
         color = nearest(sums[:, COLOR : COLOR + 3] / sums[:, [COUNT]])[labels]
         e = 16 * np.dstack([self._x, self._y]) - nearest(16 * fitted.position_mean)[labels]
         inverse = nearest(256 * unit * fitted.inverse_covariance)[labels]
@@ -91,18 +94,21 @@ class ReferenceSegmenter:
 
     def _evidence(self, pixels: Array) -> float:
         sums = self._summands[pixels].sum(axis=0).astype(np.float64)
-        count, total = sums[COUNT], sums[COLOR : COLOR + 3]
+        count = sums[COUNT]
+        total = sums[COLOR : COLOR + 3]
         scatter = (sums[COLOR_SQUARED : COLOR_SQUARED + 3] - total * total / count) / COLOR_UNIT**2
         l, a, b = logarithm(1 + scatter / (2 * EVIDENCE_SHAPE * self._priors.color_std))  # noqa: E741
         return float(-1.5 * logarithm(count) - (EVIDENCE_SHAPE + count / 2) * (l + a + b))
 
     def _merge(self, direction: tuple[int, int]) -> None:
-        labels, beside = self._labels, _shifted(self._labels, direction, -1)
+        labels = self._labels
+        beside = _shifted(self._labels, direction, -1)
         winner_for = {}
         for k in np.unique(labels[self._inside]):
             f = beside[(labels == k) & (beside != k)].max(initial=-1)
             if f >= 0:
-                own, other = labels == k, labels == f
+                own = labels == k
+                other = labels == f
                 gain = self._evidence(own | other) - self._evidence(own) - self._evidence(other)
                 if gain - logarithm(self._priors.alpha) > LEAST_LOG_RATIO:
                     winner_for[f] = k
@@ -114,7 +120,8 @@ class ReferenceSegmenter:
     def _split(self, dx: int, dy: int) -> None:
         for k in np.unique(self._labels[self._inside]):
             whole = self._labels == k
-            u, v = np.floor(self._x[whole].mean()), np.floor(self._y[whole].mean())
+            u = np.floor(self._x[whole].mean())
+            v = np.floor(self._y[whole].mean())
             seed_a = whole & (self._x == u + dx) & (self._y == v + dy)
             seed_b = whole & (self._x == u - dx) & (self._y == v - dy)
             if not (seed_a.any() and seed_b.any()):
@@ -129,14 +136,18 @@ class ReferenceSegmenter:
 
 def _shifted(image: Array, offset: tuple[int, int], outside: int) -> Array:
     """Return, for each pixel, the value of its neighbour at an (x, y) offset."""
-    (dx, dy), (height, width) = offset, image.shape
+    dx, dy = offset
+    height, width = image.shape
     return np.pad(image, 1, constant_values=outside)[1 + dy :, 1 + dx :][:height, :width]
 
 
 def _path_lengths(seed: Array, region: Array) -> Array:
-    lengths, front, length = np.full(region.shape, np.inf), seed, 0
+    lengths = np.full(region.shape, np.inf)
+    front = seed
+    length = 0
     while front.any():
-        lengths[front], length = length, length + 1
+        lengths[front] = length
+        length = length + 1
         beside = [_shifted(front, side, False) for side in (NORTH, EAST, SOUTH, WEST)]
         front = np.any(beside, axis=0) & region & np.isinf(lengths)
     return lengths

@@ -130,10 +130,12 @@ def segment_photo(photo: Photo, settings: Superpixels, backend: str) -> tuple[Se
 def warnings_about(photo: Photo, settings: Superpixels, segments: Segments) -> list[str]:
     if not (wanted := settings.count or segments.settings.count):
         return photo.warnings
-    specks, notes = photo.specks(wanted), list(photo.warnings)
+    specks = photo.specks(wanted)
+    notes = list(photo.warnings)
     if specks:
         notes.append(f"each of {specks:,} specks in the mask is a superpixel beyond the count")
-    found, tolerance = segments.count - specks, COUNT_TOLERANCE if settings.method == "bass" else 0
+    found = segments.count - specks
+    tolerance = COUNT_TOLERANCE if settings.method == "bass" else 0
     if abs(found - wanted) > tolerance * wanted:
         why = "the image has no more pixels" if found < wanted else "the mask has so many pieces"
         why = 'the method "merge" is exact' if settings.method == "bass" else why

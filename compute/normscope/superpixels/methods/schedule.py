@@ -41,7 +41,8 @@ class Run:
     """A run of BASS with a given side, from the starting tiling on."""
 
     def __init__(self, photo: Photo, settings: Superpixels, backend: Backend) -> None:
-        self.settings, self.round = replace(settings, rounds=rounds_of(settings)), 0
+        self.settings = replace(settings, rounds=rounds_of(settings))
+        self.round = 0
         labels, count = starting_tiling(photo.shape, settings.side, settings.tiling, photo.inside)
         priors = Priors(settings.color_std, settings.beta, settings.alpha)
         self.segmenter = backend.segmenter(photo.colors, labels, count, priors)

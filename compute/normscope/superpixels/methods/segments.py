@@ -66,7 +66,8 @@ class Segments(ShortRepr):
 
     @cached_property
     def _graph(self) -> tuple[Array, Array]:
-        labels, keys = to_host(self.labels), []
+        labels = to_host(self.labels)
+        keys = []
         for own, beside in neighbours(labels):
             across = (own != beside) & (own >= 0) & (beside >= 0)
             one, other = own[across].astype(np.int64), beside[across]

@@ -81,7 +81,8 @@ def superpixel_statistics(
         raise InputError(
             f"labels run from {labels.min()} to {labels.max()}; number them from 0 upward"
         )
-    labels, count = labels.astype(np.int32, "C"), int(labels.max()) + 1
+    count = int(labels.max()) + 1
+    labels = labels.astype(np.int32, "C")
     prior = _prior_counts(prior_count, count)
     sums = _sums_of(np.zeros(colors.shape, np.int16), labels, count)
     if np.any((sums[:, COUNT] > 0) & (sums[:, COUNT] + PRIOR_WEIGHT * prior <= 3)):
@@ -165,7 +166,8 @@ def logarithm(x: ArrayLike) -> Array:
     """Return ln x from + - * / alone, with the same bits as in the kernels."""
     mantissa, exponent = np.frexp(x)
     small = mantissa < ROOT_HALF
-    mantissa, exponent = np.where(small, 2 * mantissa, mantissa), exponent - small
+    mantissa = np.where(small, 2 * mantissa, mantissa)
+    exponent = exponent - small
     ratio = (mantissa - 1) / (mantissa + 1)
     series = np.zeros_like(ratio)
     for term in reversed(range(LOG_TERMS)):

@@ -44,8 +44,10 @@ def _boxes(shape: tuple[int, ...], cells: list[int]) -> tuple[Array, int]:
 def _hexagons(height: int, width: int, side: float) -> tuple[Array, int]:
     edge = side / math.sqrt(1.5 * math.sqrt(3))
     pitch = math.sqrt(3) * edge
-    rows, per_row = math.floor(height / (1.5 * edge)) + 2, math.floor(width / pitch) + 1
-    x, shift = np.arange(width), np.array([[0.5], [0.0]])
+    rows = math.floor(height / (1.5 * edge)) + 2
+    per_row = math.floor(width / pitch) + 1
+    x = np.arange(width)
+    shift = np.array([[0.5], [0.0]])
     columns = np.floor(x / pitch - shift + 0.5).clip(0, per_row - 1).astype(np.int64)
     across = (x - (columns + shift) * pitch) ** 2
     used = np.zeros((rows, per_row), bool)

@@ -10,7 +10,8 @@ from normscope.superpixels.scoring.scores import TITLES
 
 _COLORS = "#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000"
 """The colours of Okabe and Ito, which stay apart for the colour-blind."""
-_COLUMNS, _PANEL_INCHES = 3, (3.5, 2.9)
+_COLUMNS = 3
+_PANEL_INCHES = 3.5, 2.9
 _STYLE: Any = {
     "axes.grid": True,
     "axes.titlelocation": "left",
@@ -42,7 +43,8 @@ def curves_file(rows: Sequence[dict[str, Any]], kind: Literal["svg", "png"]) -> 
             axes.set(title=TITLES[name], xlabel=TITLES["K"])
             axes.set_prop_cycle(color=_COLORS)
             for curve in curves.values():
-                counts, means = [row["K"] for row in curve], [row[name] for row in curve]
+                counts = [row["K"] for row in curve]
+                means = [row[name] for row in curve]
                 errors = [row[f"{name}_se"] for row in curve]
                 axes.errorbar(counts, means, errors, fmt="o-", capsize=3)
         markers = [each[0] for each in axes.containers]

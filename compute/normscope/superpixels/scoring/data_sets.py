@@ -50,7 +50,7 @@ class Example:
     def files(self) -> list[Path]:
         """Every file that the example's scores depend on."""
         others = self.truth, self.reading.mask, *(path for _, path in self.labels)
-        return [self.image, *filter(None, others)]
+        return [self.image, *(each for each in others if each)]
 
     def opened(
         self, settings: Superpixels, matching: Matching
@@ -104,7 +104,8 @@ def find_examples(
 
     Without `needs_truth`, an image that has no file in the folder of truths is an example too.
     """
-    root, others = _folder(images), {name: _folder(each) for name, each in (labels or {}).items()}
+    root = _folder(images)
+    others = {name: _folder(each) for name, each in (labels or {}).items()}
     truth_folder = None if truths is None else _folder(truths)
     is_beside = truth_folder is None or truth_folder.samefile(root)
     skipped = [each for each in (truth_folder, readings.folder, *others.values()) if each]

@@ -16,7 +16,8 @@ from normscope.kernels import cpu_backend
 from normscope.settings import CheckedSettings, setting
 from normscope.superpixels.methods.borders import neighbours
 
-TOLERANCE, _LARGEST_TOLERANCE = 2.0, 100
+TOLERANCE = 2.0
+_LARGEST_TOLERANCE = 100
 OF_TRUTH = (
     "boundary_recall",
     "boundary_precision",
@@ -193,14 +194,16 @@ class _Regions:
         self.counted = numbered(self._within(labels))
         self._labels = np.full(labels.shape, -1, np.int32)
         self._labels[inside] = self.counted
-        self.area, self.contour = np.bincount(self.counted), _contour_of(self._labels, inside)
+        self.area = np.bincount(self.counted)
+        self.contour = _contour_of(self._labels, inside)
 
     def against(self, truth: Array) -> tuple[float, ...]:
         """Return the scores `OF_TRUTH`. One that this truth cannot decide is NaN."""
         is_known = self._inside & ~void_pixels(truth, self._matching.ignore)
         if not is_known.any():
             return (math.nan,) * len(OF_TRUTH)
-        wanted, labels = _contour_of(truth, is_known), self._labels[is_known].astype(np.intp)
+        wanted = _contour_of(truth, is_known)
+        labels = self._labels[is_known].astype(np.intp)
         owner, overlap = _overlaps(labels, numbered(truth[is_known]))
         leak = np.minimum(overlap, np.bincount(labels)[owner] - overlap).sum()
         kept = np.maximum.reduceat(overlap, np.flatnonzero(np.diff(owner, prepend=-1))).sum()
@@ -257,7 +260,8 @@ def _near(marks: Array, distance: float) -> Array:
     beyond = math.floor(distance**2) + 1
     squares = np.where(marks, np.uint16(0), np.uint16(beyond))
     for axis in range(marks.ndim):
-        nearest, before = squares.swapaxes(0, axis), squares.swapaxes(0, axis).copy(order="K")
+        nearest = squares.swapaxes(0, axis)
+        before = squares.swapaxes(0, axis).copy(order="K")
         for shift in range(1, math.floor(distance) + 1):
             np.minimum(nearest[shift:], before[:-shift] + shift**2, out=nearest[shift:])
             np.minimum(nearest[:-shift], before[shift:] + shift**2, out=nearest[:-shift])

@@ -85,7 +85,8 @@ def _planes(
     number_colors: Callable[[Array], Array] | None = None,
 ) -> list[_Plane]:
     """Return each label image of an entry as whole numbers in the target's shape."""
-    tags, shape = entry.tags, target.shape
+    tags = entry.tags
+    shape = target.shape
     if tags.is_lossy:
         raise InputError(f"{path.name} is compressed with loss, which changes labels; use PNG")
     stored = with_no_data_masked(files.read_masked(path, entry, max_values), tags)
@@ -95,7 +96,8 @@ def _planes(
     if tags.read_indices:
         indices = files.read(path, Entry(entry.shape[:-1], "uint8", tags.read_indices), max_values)
         may_be_greys = bool((eight_bit(values[..., :3]) == indices[..., None]).all())
-        values, is_missing = indices, is_missing.any(axis=-1)
+        values = indices
+        is_missing = is_missing.any(axis=-1)
     if values.dtype.kind == "f" and np.any(values[~is_missing] % 1 != 0):
         raise InputError(f"{path.name} holds fractions or NaN, so it is not a label image")
     values, is_missing = (target.laid_on(path, each, tags) for each in (values, is_missing))

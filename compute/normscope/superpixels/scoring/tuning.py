@@ -41,10 +41,13 @@ _RANGES = {
     "bass": {"color_std": (0.006, 0.08), "beta": (0.2, 80.0), "alpha": (0.01, 100.0)},
     "merge": {"smoothness": (8.0, 500.0), "compactness": (0.001, 1.0), "texture": (1.0, 30.0)},
 }
-_STRIDES, _PROBE = (0.3, 0.2, 0.12, 0.06), 0.08
-"""As shares of the priors' ranges, on a logarithmic scale."""
+_STRIDES = (0.3, 0.2, 0.12, 0.06)
+"""The lengths of the steps, as shares of the priors' ranges on a logarithmic scale."""
+_PROBE = 0.08
+"""The distance at which a slope is probed, in the same unit."""
 _TRIALS = 1 + len(_STRIDES) * 8 + 2
-_DENSITY_MARGIN, _COUNT_SLACK = 0.997, 1.02
+_DENSITY_MARGIN = 0.997
+_COUNT_SLACK = 1.02
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
@@ -201,7 +204,8 @@ class _Trials:
     """Scores settings on some images, once."""
 
     def __init__(self, backend: str, run: Runner) -> None:
-        self._backend, self._run = backend, run
+        self._backend = backend
+        self._run = run
         self._known: dict[object, Evaluation] = {}
 
     def evaluation(
@@ -228,14 +232,18 @@ class _Search:
     def __init__(
         self, trials: _Trials, images: DataSet, start: Superpixels, goal: str, limit: float
     ) -> None:
-        self._trials, self._images, self._start = trials, images, start
-        self._goal, self._limit = goal, limit
+        self._trials = trials
+        self._images = images
+        self._start = start
+        self._goal = goal
+        self._limit = limit
         self._ranges = _RANGES[start.method]
         self._tried: dict[Superpixels, Scores] = {}
 
     def best(self) -> Generator[float, None, Superpixels]:
         self._tried[self._start] = yield from self._trials.means(self._images, self._start)
-        place, here = self._place_of(self._start), self._figures(self._tried[self._start])
+        place = self._place_of(self._start)
+        here = self._figures(self._tried[self._start])
         for stride in _STRIDES:
             of_goal, of_density = yield from self._slopes(place)
             room = _DENSITY_MARGIN * self._limit - here[1]
@@ -267,7 +275,8 @@ class _Search:
     def _slopes(self, place: Array) -> Generator[float, None, Array]:
         slopes = []
         for nudge in _PROBE * np.eye(len(place)):
-            up, down = (place + nudge).clip(0, 1), (place - nudge).clip(0, 1)
+            up = (place + nudge).clip(0, 1)
+            down = (place - nudge).clip(0, 1)
             rise = (yield from self._try(up)) - (yield from self._try(down))
             slopes.append(rise / (up - down).sum())
         return np.transpose(slopes)

@@ -19,7 +19,8 @@ def count_values(context, state):
 class CountingLab(Lab):
     def __init__(self, *given):
         super().__init__(*given)
-        self.sidebar, self.footer = QWidget(), QWidget()
+        self.sidebar = QWidget()
+        self.footer = QWidget()
         self.figure = self.page = named(label(), "count", "Count")
 
     def sync(self):

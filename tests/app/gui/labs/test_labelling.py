@@ -98,7 +98,8 @@ def test_each_tool_has_its_key_and_does_its_own_job(user):
 
 
 def test_only_the_superpixel_under_the_cursor_is_lit(user):
-    own, other = middle_of(under(user, 5, 5)), middle_of(under(user, 60, 44))
+    own = middle_of(under(user, 5, 5))
+    other = middle_of(under(user, 60, 44))
     before = [color_at(user, *place) for place in (own, other)]
     user.hover("borders_view", 5, 5)
     assert color_at(user, *own) == pytest.approx((before[0] + YELLOW) / 2, abs=4)
@@ -295,7 +296,8 @@ def test_one_click_scores_and_tunes_on_the_labelled_pixels(user, made):
 
 def test_bands_and_their_range_change_the_picture_and_not_the_superpixels(start):
     bands = np.zeros((40, 60, 5), np.float32)
-    bands[:, :30], bands[:, 30:] = (10, 20, 30, 40, 50), (0, 0, 0, 0, 0)
+    bands[:, :30] = 10, 20, 30, 40, 50
+    bands[:, 30:] = 0, 0, 0, 0, 0
     np.save("x.npy", bands)
     user = start("x.npy", "--lab", "superpixels")
     shown = user.frame.shown

@@ -149,7 +149,8 @@ def test_the_cursor_reads_values_outlines_its_set_and_leads_the_stage_strip(star
 
 def test_one_nan_and_one_infinity_in_a_large_tensor_are_visible(start):
     x = np.random.default_rng(0).normal(size=(1500, 2000)).astype(np.float32)
-    x[700, 1234], x[1499, 77] = np.nan, -np.inf
+    x[700, 1234] = np.nan
+    x[1499, 77] = -np.inf
     np.save("x.npy", x)
     user = start("x.npy")
     for color in NAN_COLOR, INF_COLOR:
@@ -450,7 +451,8 @@ def test_a_preview_shows_the_very_values_of_the_frame_that_follows(
     np.savez(
         "a.npz", input=rng.normal(size=shape).astype(np.float32), weight=rng.normal(size=shape[-1])
     )
-    user, shown = start("a.npz"), []
+    user = start("a.npz")
+    shown = []
     user.choose("output", "Both")
     user.choose("precision", precision)
     user.window.presenter.shown.connect(lambda frame: shown.append((frame, user.reads("verdict"))))

@@ -45,7 +45,8 @@ def test_the_exact_output_can_stand_in_for_the_real_one(start):
 
 def test_a_large_area_is_named_and_a_single_value_is_ringed(start):
     x = np.random.default_rng(0).normal(size=(1000, 1200)).astype(np.float32)
-    x[100:400, 600:1000], x[900, 50] = np.nan, np.inf
+    x[100:400, 600:1000] = np.nan
+    x[900, 50] = np.inf
     np.save("x.npy", x)
     picture = start("x.npy").frame.pictures[0]
     ((words, across, down),) = picture.areas

@@ -83,7 +83,8 @@ def test_rounds_can_be_scrubbed_with_their_splits_and_merges(user):
 def test_playing_shows_every_round(start, qtbot, monkeypatch):
     monkeypatch.setattr(timeline, "_PAUSE_MS", 1)
     np.save("photo.npy", IMAGE)
-    user, rounds = start("photo.npy", "--lab", "superpixels"), {}
+    user = start("photo.npy", "--lab", "superpixels")
+    rounds = {}
     user.click("details")
     user.window.presenter.shown.connect(lambda frame: rounds.setdefault(frame.state.view.round))
     user.click("play")
@@ -94,7 +95,8 @@ def test_playing_shows_every_round(start, qtbot, monkeypatch):
 def test_a_large_image_gets_a_marked_preview_and_then_the_exact_result(start):
     large = np.tile(photograph("coffee"), (2, 1, 1))
     np.save("large.npy", large)
-    user, titles = start("large.npy", "--lab", "superpixels"), []
+    user = start("large.npy", "--lab", "superpixels")
+    titles = []
     user.window.presenter.shown.connect(lambda frame: titles.append(frame.pictures[0].title))
     user.type("beta_value", "6")
     assert (titles[0], titles[-1]) == ("Preview · Borders", "Borders")
@@ -158,7 +160,8 @@ def test_the_pinned_scores_stand_beside_the_current_ones_whichever_picture_shows
 
 def test_a_stack_with_nan_starts_masked_and_its_script_and_command_agree(start):
     stack = np.stack([IMAGE, IMAGE[::-1]])[:, :60, :80] * 16.0
-    stack[:, :10], stack[1, -5:] = np.nan, -9999
+    stack[:, :10] = np.nan
+    stack[1, -5:] = -9999
     np.save("stack.npy", stack)
     user = start("stack.npy", "--lab", "superpixels")
     assert (labels(user) < 0).sum() == 10 * 80

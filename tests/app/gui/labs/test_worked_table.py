@@ -13,7 +13,8 @@ def click_cell(user, step, cell):
 
 def lit_cells(user):
     """The cells of the table of differences that have the ground of the chosen set."""
-    table, pixels = user.find("worked_table"), user.looks_at("worked_table")
+    table = user.find("worked_table")
+    pixels = user.looks_at("worked_table")
     ground = QColor(user.window.theme.colors.accent_ground).getRgb()[:3]
     corners = {cell: table.cell_box(2, cell).topLeft().toPoint() for cell in np.ndindex(3, 4)}
     return [cell for cell, at in corners.items() if (*pixels[at.y() + 5, at.x() + 5],) == ground]

@@ -12,7 +12,8 @@ compiler = pytest.importorskip("normscope.kernels.cuda.compiler", reason="compil
 @pytest.mark.parametrize("capability", [75, 80, 90, 120])
 @pytest.mark.parametrize("name", SOURCES)
 def test_machine_code_has_every_entry_point_under_its_c_name(name, capability):
-    cubin, source = compiler.compile_for(SOURCES[name], capability), SOURCES[name].read_text()
+    cubin = compiler.compile_for(SOURCES[name], capability)
+    source = SOURCES[name].read_text()
     assert cubin.startswith(b"\x7fELF")
     assert len(kernels_in(source)) == source.count("__global__")
     assert all(f".text.{kernel}\0".encode() in cubin for kernel in kernels_in(source))

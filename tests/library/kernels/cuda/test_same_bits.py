@@ -33,10 +33,8 @@ def check_normalization(backend, x, settings, given):
 
 def check_segmentation(backend, image, settings):
     mask = draw_mask(image.size // 3, image)
-    ours, cpu = (
-        segment_on(read_photo(image, mask=mask), settings, backend),
-        ns.segment(image, settings, backend="cpu", mask=mask),
-    )
+    ours = segment_on(read_photo(image, mask=mask), settings, backend)
+    cpu = ns.segment(image, settings, backend="cpu", mask=mask)
     np.testing.assert_array_equal(ours.labels, cpu.labels, strict=True)
     assert_same_result(ours.statistics, cpu.statistics)
 
@@ -88,7 +86,8 @@ def test_a_run_with_more_splits_than_were_planned_for(gpu):
 
 
 def test_another_prior_replays_the_graph_without_a_round_trip(simulated):
-    image, settings = photograph()[100:140, 150:200], ns.Superpixels(side=8, rounds=15)
+    image = photograph()[100:140, 150:200]
+    settings = ns.Superpixels(side=8, rounds=15)
     for beta in 0.5, 9:
         check_segmentation(simulated, image, replace(settings, beta=beta))
     snapshot = 4
@@ -144,7 +143,8 @@ def test_large_images(real, tiles):
 @pytest.mark.gpu
 @pytest.mark.parametrize("library", ["cupy", "torch"])
 def test_arrays_on_the_gpu_are_answered_in_kind(real, library):
-    module, cupy = pytest.importorskip(library), pytest.importorskip("cupy")
+    module = pytest.importorskip(library)
+    cupy = pytest.importorskip("cupy")
     if library == "torch" and not module.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
     image = photograph()
@@ -161,7 +161,8 @@ def test_arrays_on_the_gpu_are_answered_in_kind(real, library):
 @pytest.mark.gpu
 @pytest.mark.usefixtures("real")
 def test_a_tensor_on_the_last_gpu_is_answered_there_without_pinned_memory():
-    cupy, x = pytest.importorskip("cupy"), photograph()
+    cupy = pytest.importorskip("cupy")
+    x = photograph()
     with (last := cupy.cuda.Device(cupy.cuda.runtime.getDeviceCount() - 1)):
         on_gpu = cupy.asarray(x, blocking=True)
     (pool := cupy.get_default_pinned_memory_pool()).free_all_blocks()

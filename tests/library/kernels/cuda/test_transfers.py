@@ -35,7 +35,8 @@ def test_a_tensor_goes_up_once_and_its_result_comes_down_once(simulated, fields)
     "fields", [{}, {"precision": "fp16"}, {"precision": "bf16", "weight_offset": 1.0}], ids=str
 )
 def test_a_tensor_and_parameters_that_are_on_the_gpu_stay_there(simulated, fields, dtype):
-    weight, bias = WEIGHT[0].astype(dtype) / 3, BIAS[0].astype(dtype) * 1e-39
+    weight = WEIGHT[0].astype(dtype) / 3
+    bias = BIAS[0].astype(dtype) * 1e-39
     settings = ns.Normalization(**fields)
     problem = Problem.of(X, settings, weight=weight, bias=bias)
     there = {

@@ -18,7 +18,8 @@ from normscope_app.gui.views.plots import Plot
 from normscope_app.gui.widgets import Card, Line, column, named, row
 
 _TITLE = "Headroom: how many times larger each result could be, from input to output"
-_MOST_TICKS, _MOST_NAMED = 12, 4
+_MOST_TICKS = 12
+_MOST_NAMED = 4
 _KINDS = {
     "overflow": "too large",
     "underflow": "too small",
@@ -116,7 +117,8 @@ class HeadroomChart(Card):
         self._cursor.setPos(dot.x if dot else 0)
 
     def _draw_frame(self, scan: Findings | None, count: int, low: float, high: float) -> None:
-        colors, tint = self._theme.colors, QColor(self._theme.colors.bad)
+        colors = self._theme.colors
+        tint = QColor(self._theme.colors.bad)
         tint.setAlpha(24)
         self._beyond.setBrush(tint)
         self._beyond.lines[1].setPen(pg.mkPen(colors.bad, style=Qt.PenStyle.DashLine))

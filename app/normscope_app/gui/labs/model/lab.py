@@ -294,6 +294,7 @@ class ModelLab(Lab):
 
 
 def _counts(scan: Findings) -> str:
-    causes, broken = len(causes_of(scan)), sum(each.report.broken > 0 for each in scan.layers)
+    causes = len(causes_of(scan))
+    broken = sum(each.report.broken > 0 for each in scan.layers)
     layers = f"{broken:,} of {plural(len(scan.layers), 'norm')} with wrong values"
     return f"{plural(causes, 'cause')} · {layers}" if causes else layers

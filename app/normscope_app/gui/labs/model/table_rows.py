@@ -34,7 +34,8 @@ def layer_rows(scan: Findings, colors: Colors) -> dict[int, Sequence[TableCell]]
     rows: dict[int, Sequence[TableCell]] = {}
     for rank, place in enumerate(by_harm):
         layer = scan.layers[place]
-        row, report = layer_table.row(layer, scan), layer.report
+        row = layer_table.row(layer, scan)
+        report = layer.report
         largest = math.inf if math.isnan(layer.largest_input) else layer.largest_input
         ink = colors.bad if report.broken else colors.muted
         rows[place] = (
@@ -46,7 +47,8 @@ def layer_rows(scan: Findings, colors: Colors) -> dict[int, Sequence[TableCell]]
             TableCell(row.fix, row.fix),
         )
     for place, (name, why) in enumerate(scan.unrecognised.items(), len(places)):
-        nothing, unchecked = TableCell("", -1), TableCell("not checked", -1, colors.marker)
+        nothing = TableCell("", -1)
+        unchecked = TableCell("not checked", -1, colors.marker)
         start = TableCell(name, place), TableCell("", "")
         rows[place] = *start, nothing, unchecked, nothing, TableCell(why, why)
     return rows

@@ -13,7 +13,8 @@ from normscope_app.gui.widgets import Card, column, label, named, restyle, row, 
 class _Tile(Card):
     def __init__(self, theme: Theme, name: str) -> None:
         super().__init__()
-        self._where, self._icon = label(role="muted", wrap=True), ToneIcon(theme, 30)
+        self._where = label(role="muted", wrap=True)
+        self._icon = ToneIcon(theme, 30)
         self._word = named(label(role="word"), f"word_{name}", "Verdict")
         self._why = named(label(wrap=True), f"why_{name}", "The reason for the verdict")
         self._why.setMinimumWidth(1)

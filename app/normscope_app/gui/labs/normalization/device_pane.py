@@ -72,7 +72,8 @@ class DevicePane(Card):
             self._runner.start(job, partial(self._receive, key))
 
     def expect_new_output(self) -> None:
-        self._is_new, self._explained = True, None
+        self._is_new = True
+        self._explained = None
 
     def _receive(self, key: object, found: list[Explanation]) -> None:
         hint = "These recipes fit, the best first. Click one to adopt it and see what it misses."
@@ -84,7 +85,8 @@ class DevicePane(Card):
         self._is_new = False
 
     def _show(self, key: object, found: list[Explanation], status: str) -> None:
-        self._explained, self.found = key, found
+        self._explained = key
+        self.found = found
         self.status.setText(status)
         self._list.clear()
         for each in found:

@@ -32,7 +32,8 @@ class FormatRows(ClickableCanvas):
 
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)
-        self.value, self.formats = 0.0, [parse_format(name) for name in _USUAL]
+        self.value = 0.0
+        self.formats = [parse_format(name) for name in _USUAL]
         self.setMinimumSize(420, 6 * self.fontMetrics().height())
 
     def bit_box(self, place: int, bit: int) -> QRectF:
@@ -51,7 +52,8 @@ class FormatRows(ClickableCanvas):
         }
 
     def pick(self, key: tuple[int, int]) -> None:
-        form, bit = self.formats[key[0]], key[1]
+        form = self.formats[key[0]]
+        bit = key[1]
         code = bits.stored(self.value, form).code or 0
         self.flipped.emit(bits.decoded(code ^ 1 << form.bits - 1 - bit, form))
 
@@ -63,7 +65,8 @@ class FormatRows(ClickableCanvas):
         for place, form in enumerate(self.formats):
             held = bits.stored(self.value, form)
             is_lost = 0 < abs(self.value) < math.inf and not 0 < abs(held.value) < math.inf
-            ink, cell = colors.bad if is_lost else colors.text, partial(self._cell, place + 1)
+            ink = colors.bad if is_lost else colors.text
+            cell = partial(self._cell, place + 1)
             write(painter, cell("name"), spoken(form.name), colors.text, LEFT)
             write(painter, cell("stored"), _stored_text(held.value), ink, RIGHT)
             write(painter, cell("error"), _error_text(self.value, held.value), ink, RIGHT)
@@ -110,7 +113,8 @@ def _draw_line(painter: QPainter, cell: QRectF, value: float, form: Format, colo
     """Draw a number line: ticks for the format's values, and a dot for the value itself."""
     ticks = bits.neighbours(value, form, 1)
     room = min(0.33 * cell.width(), painter.fontMetrics().horizontalAdvance("0" * 12))
-    track, y = cell.adjusted(room + 8, 0, -room, 0), cell.center().y()
+    track = cell.adjusted(room + 8, 0, -room, 0)
+    y = cell.center().y()
     digits = digits_that_tell_apart({*ticks, value})
     left = cell.adjusted(0, 0, room + 2 - cell.width(), 0)
     right = cell.adjusted(cell.width() - room + 6, 0, 0, 0)
@@ -144,7 +148,8 @@ class FormatsPane(Card):
 
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
-        self._session, self._theme = session, theme
+        self._session = session
+        self._theme = theme
         tip = "Type a value, or click a picture or a stage."
         self._entry = named(QComboBox(editable=True), "value", "Value", tip)
         self._entry.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)

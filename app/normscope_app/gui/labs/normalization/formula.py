@@ -25,7 +25,8 @@ def normalization_formula(settings: Normalization, weight: bool, bias: bool, ink
 
 def worked_formula(settings: Normalization, terms: ExactTerms, output: float, ink: str) -> str:
     """Return the formula with one value's exact numbers in it, and the output if that differs."""
-    operator, right = OPERATORS[settings.operator], number(terms.y)
+    operator = OPERATORS[settings.operator]
+    right = number(terms.y)
     got = "" if number(output) == right else f", but the output is {number(output)}"
     result = f"= {right}{got}"
     if terms.is_skipped:

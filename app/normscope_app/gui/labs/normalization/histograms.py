@@ -24,11 +24,13 @@ class Histograms(Canvas):
         self.setToolTip("Heights are the square roots of the counts, so that rare values show.")
 
     def display(self, histograms: tuple[Histogram, Histogram], bounds: tuple[float, float]) -> None:
-        self.histograms, self.bounds = histograms, tuple(filter(math.isfinite, bounds))
+        self.histograms = histograms
+        self.bounds = tuple(each for each in bounds if math.isfinite(each))
         self.update()
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
-        half, line = self.height() / 2, painter.fontMetrics().height()
+        half = self.height() / 2
+        line = painter.fontMetrics().height()
         looks = ("input", colors.muted, ()), ("output", colors.accent, self.bounds)
         for place, histogram in enumerate(self.histograms):
             name, color, bounds = looks[place]

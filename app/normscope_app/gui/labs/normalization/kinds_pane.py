@@ -48,7 +48,9 @@ class _Tiles(ClickableCanvas):
     def draw(self, painter: QPainter, colors: Colors) -> None:
         if self.picture is None:
             return
-        (images, channels), width, height = self.picture.tiles, self.box.width(), self.box.height()
+        images, channels = self.picture.tiles
+        width = self.box.width()
+        height = self.box.height()
         painter.drawImage(self.box, as_qimage(self.picture.rgba))
         painter.setPen(QPen(QColor(colors.card), 2))
         for y in (height * image / images for image in range(1, images)):
@@ -75,7 +77,8 @@ class KindsPane(Card):
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme) -> None:
         super().__init__()
-        self._session, self._runner = session, runner
+        self._session = session
+        self._runner = runner
         self._columns = {kind: _Column(theme, kind) for kind in ("", *COMPARED)}
         for each in self._columns.values():
             each.tiles.picked.connect(partial(self._adopt, each.tiles))

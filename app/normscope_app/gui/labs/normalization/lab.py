@@ -224,7 +224,8 @@ class NormalizationLab(PictureLab):
 
     def sync(self) -> None:
         super().sync()
-        state, parameters = self.session.state, self.session.state.parameters
+        state = self.session.state
+        parameters = self.session.state.parameters
         settings = state.settings.normalization
         self.presets.display(settings, self.layout)
         if self.layout:
@@ -255,7 +256,8 @@ class NormalizationLab(PictureLab):
 
     def _write_formula(self, index: tuple[int, ...] | None) -> None:
         """Write the formula in symbols, or with the numbers of the value at an index."""
-        state, ink = self.session.state, self.theme.colors.text
+        state = self.session.state
+        ink = self.theme.colors.text
         if index and self.frame:
             settings = self.frame.state.settings.normalization
             formula = worked_formula(settings, *self.frame.terms_at(index), ink)
@@ -283,7 +285,9 @@ class NormalizationLab(PictureLab):
             self.verdict.display(_PREVIEWED, "Examining…", "info")
             self.report = self._examined = None
             return
-        before, self.frame, outcome = self.frame, frame, frame.outcome
+        before = self.frame
+        self.frame = frame
+        outcome = frame.outcome
         is_same_input = before and before.state.source == frame.state.source
         is_same_plane = before and before.plane.shape == frame.plane.shape
         keeps_place = is_same_input and is_same_plane and self.layout == outcome.tensor.layout
@@ -305,7 +309,8 @@ class NormalizationLab(PictureLab):
         if frame.lacks_derivative and not (before and before.gradient is frame.gradient):
             self.told.emit(_NO_DERIVATIVE)
         if outcome is not self._examined:
-            self.report, sets = None, outcome.accuracy.broken.size
+            self.report = None
+            sets = outcome.accuracy.broken.size
             wrong = wording.sentence(plain_words.how_many_wrong(frame.broken, sets, frame.noun))
             headline, tone = (wrong, "bad") if frame.broken else _if_right(frame)
             self.verdict.display(headline, "Examining…", tone)
@@ -369,21 +374,30 @@ class NormalizationLab(PictureLab):
             self.session.look(pane="device", details=True, output="both")
 
     def _describe_sets(self, frame: NormalizationFrame) -> None:
-        problem, count = frame.outcome.trials.problem, frame.outcome.accuracy.broken.size
-        sets, size = plural(count, frame.noun), plural(problem.values.size // count, "value")
-        axes, groups = problem.settings.axes, problem.settings.groups
+        problem = frame.outcome.trials.problem
+        count = frame.outcome.accuracy.broken.size
+        sets = plural(count, frame.noun)
+        size = plural(problem.values.size // count, "value")
+        axes = problem.settings.axes
+        groups = problem.settings.groups
         words = f"Blue is one\n{frame.noun} of\n{size}.\n{sets} in all"
         if frame.state.settings.preprocessing.per_superpixel:
-            axes, groups, words = (0, 1), 2, f"{sets}, one for\neach superpixel\nand channel"
+            axes = 0, 1
+            groups = 2
+            words = f"{sets}, one for\neach superpixel\nand channel"
         self.formula.diagram.display(frame.outcome.tensor.layout, axes, groups, words)
 
     def _receive(self, frame: NormalizationFrame, report: Report) -> None:
         if self.frame is None or frame.outcome is not self.frame.outcome:
             return
-        settings, failure = frame.state.settings.normalization, report.first_failure
+        settings = frame.state.settings.normalization
+        failure = report.first_failure
         if frame.outcome is not self._examined or self.report is None:
-            self._examined, self.report, self._in_place = frame.outcome, report, None
-            headline, tone = plain_words.verdict(report, frame.noun), "bad" if failure else "good"
+            self._examined = frame.outcome
+            self.report = report
+            self._in_place = None
+            headline = plain_words.verdict(report, frame.noun)
+            tone = "bad" if failure else "good"
             if frame.why_blank:
                 headline, tone = _if_right(frame)
             fix = f"Fix: {plain_words.fix(report, settings)}."
@@ -435,7 +449,8 @@ class NormalizationLab(PictureLab):
             self.probed.emit("")
             self._write_formula(None)
             return None
-        index, settings = frame.plane.index_at(*place), frame.state.settings
+        index = frame.plane.index_at(*place)
+        settings = frame.state.settings
         axes = tuple(axis % len(index) for axis in settings.normalization.axes)
         outline = frame.plane.outline(index, axes, settings.normalization.groups)
         self.panels.point_at(place, None if settings.preprocessing.per_superpixel else outline)
@@ -452,9 +467,11 @@ class NormalizationLab(PictureLab):
     def _show_worst(self) -> None:
         if self.frame and self.report:
             index = culprit_index(self.frame.outcome.trials, self.report)
-            (x, y), (height, width) = self.frame.plane.place_of(index), self.frame.plane.shape
+            x, y = self.frame.plane.place_of(index)
+            height, width = self.frame.plane.shape
             across, down = _SHOWN_AROUND
-            right, bottom = min(x + across + 1, width), min(y + down + 1, height)
+            right = min(x + across + 1, width)
+            bottom = min(y + down + 1, height)
             zoom = max(x - across, 0), max(y - down, 0), right, bottom
             self.session.look(index=index, zoom=zoom)
             self.worked.choose(index)

@@ -49,7 +49,8 @@ class SliceBar(QFrame):
             self._rebuild(layout)
         elif plane == self._plane:
             return
-        self._layout, self._plane = layout, plane
+        self._layout = layout
+        self._plane = plane
         self.set_wanted(self._is_wanted)
         self.axes.setEnabled(plane.rows is not None)
         view = self._session.state.view

@@ -37,7 +37,8 @@ class StageStrip(ClickableCanvas):
         self.setMinimumSize(340, 6 * self.fontMetrics().height())
 
     def targets(self) -> dict[int, QRectF]:
-        count, left = len(self.trace.stages) if self.trace else 0, self._label_width
+        count = len(self.trace.stages) if self.trace else 0
+        left = self._label_width
         width = (self.width() - left - 2 + _GAP) / max(count, 1)
         first = QRectF(left, 1, width - _GAP, self.height() - 2)
         return {place: first.translated(place * width, 0) for place in range(count)}
@@ -77,7 +78,8 @@ class BriefStages(Canvas):
         return QSize(0, 2 * self.fontMetrics().height() + 10)
 
     def display(self, trace: Trace, noun: str) -> None:
-        self.trace, self.title = trace, f"{noun.capitalize()} {trace.number:,}"
+        self.trace = trace
+        self.title = f"{noun.capitalize()} {trace.number:,}"
         values = (f"{each.stage} {number(each.value)}" for each in trace.stages)
         self.setAccessibleDescription(f"{self.title}: {', '.join(values)}")
         self.update()
@@ -86,7 +88,9 @@ class BriefStages(Canvas):
         if self.trace is None:
             return
         painter.setRenderHint(QPainter.RenderHint.Antialiasing)
-        plain, bold, line = painter.font(), self.font(), self.fontMetrics().height()
+        plain = painter.font()
+        bold = self.font()
+        line = self.fontMetrics().height()
         bold.setBold(True)
         painter.setFont(bold)
         left = max(painter.fontMetrics().horizontalAdvance(f"{self.title}00"), 6 * line)
@@ -99,7 +103,8 @@ class BriefStages(Canvas):
             painter.setPen(QPen(QColor(colors.bad if fails else colors.window)))
             painter.setBrush(QColor(colors.bad_ground if fails else colors.window))
             painter.drawRoundedRect(box, 6, 6)
-            top, bottom = box.adjusted(0, 3, 0, -line - 3), box.adjusted(0, line + 2, 0, -3)
+            top = box.adjusted(0, 3, 0, -line - 3)
+            bottom = box.adjusted(0, line + 2, 0, -3)
             painter.setFont(bold)
             write(painter, bottom, _brief(painter, stage, fails, box), _ink(colors, fails))
             painter.setFont(plain)
@@ -168,7 +173,8 @@ def _draw_range(
     painter: QPainter, bar: QRectF, under: QRectF, stage: StageValue, colors: Colors
 ) -> None:
     """Draw a format's normal range on a log scale, filled up to the stage's largest value."""
-    form, size = stage.format, stage.need
+    form = stage.format
+    size = stage.need
     low = form.smallest_normal
     track = QRectF(bar.left() + 6, bar.center().y() - 4, bar.width() - 12, 8)
     painter.setPen(Qt.PenStyle.NoPen)
@@ -194,7 +200,9 @@ class Stages(QWidget):
         """`detail` has the rest of the verdict, and stands under the stages."""
         super().__init__()
         self.strip = named(StageStrip(theme), "stage_strip", "Stages of the set")
-        self.heading, self._plot_title, self._plot = Line("muted"), Line("muted"), Plot(theme, 6)
+        self.heading = Line("muted")
+        self._plot_title = Line("muted")
+        self._plot = Plot(theme, 6)
         self._plot.setMouseEnabled(False, False)
         self._plot.setMinimumSize(90, 60)
         self._exact = pg.PlotCurveItem(connect="finite", antialias=True)
@@ -208,7 +216,8 @@ class Stages(QWidget):
         self.setLayout(row(Card(row((left, 3), (right, 1), margin=7))))
 
     def display(self, trace: Trace, noun: str, where: str) -> None:
-        colors, total = self._plot.theme.colors, trace.running_sum
+        colors = self._plot.theme.colors
+        total = trace.running_sum
         size = plural(trace.size, "value")
         self.strip.trace = trace
         self.strip.update()

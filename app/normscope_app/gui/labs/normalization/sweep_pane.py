@@ -57,7 +57,8 @@ class SweepPane(Card):
         states = {place: self._state_at(*place).unviewed for place in places}
         if (states, data) == (self._finished, self._data):
             return
-        self._finished, self._data = None, data
+        self._finished = None
+        self._data = data
         self.grid.start(*([spoken(value_text(each)) for each in side] for side in (rows, columns)))
 
         def fill(cell: analyses.SweepCell) -> None:

@@ -34,7 +34,8 @@ class WorkedPage:
         return bool(self._frame and self._frame.example and self._session.state.view.worked)
 
     def display(self, frame: NormalizationFrame) -> None:
-        self._frame, view = frame, self._session.state.view
+        self._frame = frame
+        view = self._session.state.view
         self.switch.setVisible(frame.example is not None)
         self.switch.display("table" if view.worked else "pictures")
         if example := frame.example:

@@ -27,9 +27,14 @@ from normscope_app.gui.widgets import named
 Cell = tuple[int, int]
 """A row and a column."""
 
-_GAP, _CELL_GAP, _RADIUS = 1.1, 1.5, 4
-"""The first is the room between two tables, in lines of text. The others are in pixels."""
-_WIDEST_CELL, _TALLEST_CELL, _CELL_SHAPE = 7.0, 3.6, 1.9
+_GAP = 1.1
+"""The room between two tables, in lines of text."""
+_CELL_GAP = 1.5
+"""The room between two cells, in pixels."""
+_RADIUS = 4
+_WIDEST_CELL = 7.0
+_TALLEST_CELL = 3.6
+_CELL_SHAPE = 1.9
 _LARGEST_DIGITS = 1.6
 
 
@@ -68,8 +73,11 @@ class WorkedTable(Canvas):
         self, example: WorkedExample, cell: Cell, broken: Array, headings: tuple[str, ...]
     ) -> None:
         """Show an example. `broken` says for each set whether it came out wrong."""
-        has_moved, self.example, self._cell = cell != self._cell, example, cell
-        self._is_wrong, self._headings = broken.ravel()[example.sets], headings
+        has_moved = cell != self._cell
+        self.example = example
+        self._cell = cell
+        self._is_wrong = broken.ravel()[example.sets]
+        self._headings = headings
         if has_moved or not self.field.isModified():
             self._show_input()
         self.setAccessibleDescription(
@@ -81,7 +89,8 @@ class WorkedTable(Canvas):
     def cell_box(self, step: int, cell: Cell) -> QRectF:
         """Return where a cell lies in the table of a step, counted from 0."""
         assert self.example is not None
-        table, (rows, columns) = self._tables()[step], self.example.sets.shape
+        table = self._tables()[step]
+        rows, columns = self.example.sets.shape
         width, height = table.width() / columns, table.height() / rows
         box = QRectF(table.left() + cell[1] * width, table.top() + cell[0] * height, width, height)
         return box.adjusted(_CELL_GAP, _CELL_GAP, -_CELL_GAP, -_CELL_GAP)
@@ -89,9 +98,12 @@ class WorkedTable(Canvas):
     def _tables(self) -> list[QRectF]:
         """Lay the tables out in reading order, with as many in a row as gives the largest cells."""
         assert self.example is not None
-        count, (rows, columns) = len(self.example.steps), self.example.sets.shape
+        count = len(self.example.steps)
+        rows, columns = self.example.sets.shape
         line = self.fontMetrics().height()
-        above, below, gap = line * (2.4 if self._headings else 1.4), 1.6 * line, _GAP * line
+        above = line * (2.4 if self._headings else 1.4)
+        below = 1.6 * line
+        gap = _GAP * line
 
         def cell_size(across: int) -> QSizeF:
             width = (self.width() - (across - 1) * gap) / across / columns
@@ -102,7 +114,8 @@ class WorkedTable(Canvas):
             return min(cell_size(across).width() / _CELL_SHAPE, cell_size(across).height())
 
         across = max(range(1, count + 1), key=legibility)
-        width, height = cell_size(across).width() * columns, cell_size(across).height() * rows
+        width = cell_size(across).width() * columns
+        height = cell_size(across).height() * rows
         pitch = min(self.height() / math.ceil(count / across), above + height + below + 3 * gap)
         left = (self.width() - across * (width + gap) + gap) / 2
         top = (self.height() - pitch * (math.ceil(count / across) - 1) + above - height - below) / 2
@@ -133,7 +146,8 @@ class WorkedTable(Canvas):
 
     def _draw_words(self, painter: QPainter, colors: Colors, place: int, table: QRectF) -> None:
         assert self.example is not None
-        step, line = self.example.steps[place], self.fontMetrics().height()
+        step = self.example.steps[place]
+        line = self.fontMetrics().height()
         row = QRectF(table.left() + _CELL_GAP, 0, table.width() - 2 * _CELL_GAP, 1.3 * line)
         title = row.translated(0, table.top() - line * (2.4 if self._headings else 1.4))
         font = QFont(self.font())
@@ -155,8 +169,10 @@ class WorkedTable(Canvas):
         self, painter: QPainter, colors: Colors, place: int, cell: Cell, box: QRectF
     ) -> None:
         assert self.example is not None
-        steps, sets = self.example.steps, self.example.sets
-        step, is_lit = steps[place], sets[cell] == sets[self._cell]
+        steps = self.example.steps
+        sets = self.example.sets
+        step = steps[place]
+        is_lit = sets[cell] == sets[self._cell]
         is_wrong = not math.isfinite(step.values[cell]) or (
             step is steps[-1] and self._is_wrong[cell]
         )
@@ -173,7 +189,8 @@ class WorkedTable(Canvas):
         self, painter: QPainter, step: WorkedStep, cell: Cell, box: QRectF, inks: tuple[str, str]
     ) -> None:
         """Write a cell's value. If it was rounded, the number before leads to it, in grey."""
-        font, line = self._digits(), self.cell_box(0, cell)
+        font = self._digits()
+        line = self.cell_box(0, cell)
         if step.is_rounded[cell]:
             small = QFont(font)
             small.setPointSizeF(0.75 * font.pointSizeF())
@@ -195,7 +212,9 @@ class WorkedTable(Canvas):
 
     def _digits(self) -> QFont:
         """Return the largest type in which a number of five characters fits a cell."""
-        font, box, metrics = QFont(self.font()), self.cell_box(0, (0, 0)), self.fontMetrics()
+        font = QFont(self.font())
+        box = self.cell_box(0, (0, 0))
+        metrics = self.fontMetrics()
         room = box.width() / metrics.horizontalAdvance("-0.000 "), box.height() / metrics.height()
         font.setPointSizeF(font.pointSizeF() * max(min(*room, _LARGEST_DIGITS), 0.5))
         return font
@@ -262,7 +281,8 @@ class WorkedTable(Canvas):
         if self.example is None or key not in (*ARROWS, Qt.Key.Key_Return, Qt.Key.Key_Enter):
             event.ignore()
             return
-        (rows, columns), (right, down) = self.example.sets.shape, ARROWS.get(key, (1, 0))
+        rows, columns = self.example.sets.shape
+        right, down = ARROWS.get(key, (1, 0))
         position = (self._cell[0] + down) * columns + self._cell[1] + right
         self._choose(divmod(position % (rows * columns), columns))
 
@@ -276,7 +296,8 @@ def _write_fitted(
     align: Qt.AlignmentFlag = CENTRE,
 ) -> None:
     """Write a line in a font, or in a smaller one if the box is too small for that."""
-    font, metrics = QFont(font), QFontMetricsF(font)
+    metrics = QFontMetricsF(font)
+    font = QFont(font)
     room = (
         box.width() / max(metrics.horizontalAdvance(text), 1),
         1.1 * box.height() / metrics.height(),

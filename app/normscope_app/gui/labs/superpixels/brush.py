@@ -22,7 +22,8 @@ from normscope_app.jobs.superpixels.pictures import OnScreen
 from normscope_app.state.labelling import classes_of, tool_of
 from normscope_app.state.strokes import Stroke
 
-_LIGHT, _OUTLINE = (255, 255, 255, 90), (255, 255, 255, 255)
+_LIGHT = 255, 255, 255, 90
+_OUTLINE = 255, 255, 255, 255
 _OPACITY_OF_THE_LIGHT = 130
 
 
@@ -52,7 +53,8 @@ class Brush:
 
     def display(self, frame: SuperpixelFrame, panels: Sequence[Panel]) -> None:
         """Take note of a frame that these panels now show."""
-        self._frame, self._panels = frame, panels
+        self._frame = frame
+        self._panels = panels
         self._fresh = [each for each in self._fresh if self._is_still_fresh(each, frame)]
         self._draw()
 
@@ -116,8 +118,10 @@ class Brush:
     def _overlay(
         self, frame: SuperpixelFrame, under: OnScreen, strokes: Sequence[_FreshStroke]
     ) -> Array:
-        state, labels = self._session.state, under.labels
-        classes, rgba = classes_of(state), np.zeros((*labels.shape, 4), np.uint8)
+        state = self._session.state
+        labels = under.labels
+        classes = classes_of(state)
+        rgba = np.zeros((*labels.shape, 4), np.uint8)
         pixels = rgba.view(np.uint32)[..., 0]
         for stroke in strokes:
             covered = frame.shown.flags_at(stroke.touched).take(labels) & ~borders(labels)
@@ -125,7 +129,8 @@ class Brush:
             if own := classes.get(stroke.number):
                 overlays.tint(rgba, covered, (*own.rgb, 255), state.view.class_opacity)
         if self._lit >= 0 and not self._drag:
-            is_lit, own = labels == self._lit, classes.get(state.view.brush or 0)
+            is_lit = labels == self._lit
+            own = classes.get(state.view.brush or 0)
             color = (*own.rgb, _OPACITY_OF_THE_LIGHT) if own else _LIGHT
             overlays.fill(rgba, is_lit & (pixels == 0), color)
             overlays.fill(rgba, borders(is_lit), _OUTLINE)

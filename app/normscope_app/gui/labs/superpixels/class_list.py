@@ -13,7 +13,9 @@ from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import column, icon_button, label, link, named, row, slider
 from normscope_app.state import labelling
 
-_MOST_ROWS, _SWATCH, _LONGEST_NAME = 6, 48, 100
+_MOST_ROWS = 6
+_SWATCH = 48
+_LONGEST_NAME = 100
 _NAME, _KEY = range(2)
 _TIP = "Click a class, or type its number, to paint with it. Double-click to rename it."
 
@@ -87,7 +89,8 @@ class ClassList(QWidget):
 
     def _fill(self, classes: list[LabelClass]) -> None:
         """Show some classes. Rows are reused, since one of them may be reporting its new name."""
-        self._shown, rows = classes, self._rows
+        self._shown = classes
+        rows = self._rows
         while rows.topLevelItemCount() > len(classes):
             rows.takeTopLevelItem(len(classes))
         for place, each in enumerate(classes):

@@ -70,7 +70,8 @@ class ContactSheet(Card):
 
     def refresh(self, data: object) -> None:
         """Start afresh, unless the sheet on show is complete and still holds for these arrays."""
-        state, self._data = self._session.state, data
+        state = self._session.state
+        self._data = data
         current = state.settings.superpixels
         self._offer(_priors_of(current))
         grid = [
@@ -85,7 +86,8 @@ class ContactSheet(Card):
         if key == self._finished:
             return
         self._values = dict(grid)
-        self._finished, self._settings = None, {}
+        self._finished = None
+        self._settings = {}
         self.grid.start(*(list(map(value_text, values)) for _, values in grid))
         size = (self.grid.box(0, 0).size() * self.devicePixelRatioF()).toSize()
 
@@ -101,7 +103,8 @@ class ContactSheet(Card):
 
     def _with_current(self, name: str, usual: PriorValues, current: Superpixels) -> PriorValues:
         """Return values of a prior that include the current one, in place of the nearest."""
-        value, shown = getattr(current, name), self._values.get(name, ())
+        value = getattr(current, name)
+        shown = self._values.get(name, ())
         if value in shown and len(shown) == len(usual):
             return shown
         nearest = min(usual, key=lambda each: abs(each - value))

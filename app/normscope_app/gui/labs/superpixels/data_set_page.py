@@ -40,7 +40,9 @@ class DataSetPage(Card):
 
     def __init__(self, session: Session, runner: JobRunner, theme: Theme, learn: QWidget) -> None:
         super().__init__()
-        self._session, self._runner, self._theme = session, runner, theme
+        self._session = session
+        self._runner = runner
+        self._theme = theme
         self._found: data_sets.SetTuning | None = None
         self._subject: object = None
         self._begun_with = session.state.settings.superpixels
@@ -69,7 +71,8 @@ class DataSetPage(Card):
         runner.progressed.connect(self._notice_stop)
 
     def sync(self) -> None:
-        state, found = self._session.state.within_data_set, self._found
+        state = self._session.state.within_data_set
+        found = self._found
         settings = state.settings.superpixels
         reading = state.selection, state.mask, state.guide, settings.channels, settings.value_range
         subject = state.data_set, reading, state.scores_by_hand and state.strokes
@@ -97,7 +100,8 @@ class DataSetPage(Card):
     def _display(self, found: data_sets.SetScores) -> None:
         if self._found and self._found.version != found.version:
             self._show_tuning(None)
-        evaluation, faint = found.evaluation, self._theme.colors.marker
+        evaluation = found.evaluation
+        faint = self._theme.colors.marker
         rows: dict[str, Sequence[TableCell]] = {}
         for each in evaluation.rows:
             cells = (TableCell(_text(each, name), each.get(name, 0)) for name in _SHOWN)
@@ -143,7 +147,8 @@ class DataSetPage(Card):
             self._show_tuning(None)
 
     def _show_tuning(self, found: data_sets.SetTuning | None, is_tuning: bool = False) -> None:
-        self._found, self._is_tuning = found, is_tuning
+        self._found = found
+        self._is_tuning = is_tuning
         tuning = found.tuning if found else None
         self._tune.setText("Cancel" if is_tuning else "Tune")
         self._verdict.setText(tuning.verdict if tuning else "")
@@ -151,7 +156,8 @@ class DataSetPage(Card):
 
     def _adopt_tuned(self) -> None:
         if self._found:
-            own, tuned = self._session.state.settings.superpixels, self._found.tuning.settings
+            own = self._session.state.settings.superpixels
+            tuned = self._found.tuning.settings
             tuned = replace(tuned, channels=own.channels, value_range=own.value_range)
             self._session.adopt(superpixels=tuned)
             if tuned.count != own.count:
@@ -163,7 +169,8 @@ class DataSetPage(Card):
 
 def _mean_text(means: dict[str, float], name: str) -> str:
     """Return a score's name and mean, with its standard error if there are several images."""
-    title, error = TITLES[name], means[f"{name}_se"]
+    title = TITLES[name]
+    error = means[f"{name}_se"]
     text = f"{title.lower() if title[1].islower() else title} {_text(means, name)}"
     return text if name == "K" or math.isnan(error) else f"{text} ± {error:.4f}"
 

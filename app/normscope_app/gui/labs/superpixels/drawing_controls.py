@@ -34,7 +34,8 @@ class DrawingControls:
         self.fold = Fold("What is drawn", "drawn", drawn, self.form)
 
     def sync(self, is_volume: bool) -> None:
-        state, view = self._session.state, self._session.state.view
+        state = self._session.state
+        view = self._session.state.view
         for name, box in self._overlays.items():
             box.setChecked(is_drawn := getattr(view, name))
             mark_changed(box, is_drawn != getattr(View, name))

@@ -102,12 +102,14 @@ class FolderBar(QWidget):
 
     def _list(self, names: dict[str, str]) -> None:
         if names != self._names:
-            self._names, self._statuses = names, None
+            self._names = names
+            self._statuses = None
             self._images.offer(names)
             self.sync()
 
     def _mark(self, statuses: dict[str, labelling.ImageStatus]) -> None:
-        self._statuses, colors = statuses, self._theme.colors
+        self._statuses = statuses
+        colors = self._theme.colors
         inks = {"new": colors.muted, "begun": colors.accent, "done": colors.good}
         for place, path in enumerate(self._names):
             status = statuses.get(path, "new")

@@ -15,7 +15,8 @@ def superpixel_formula(settings: Superpixels, ink: str, is_volume: bool, is_guid
         line = fraction("", "<i>m n</i>", italic("m + n"), f" ({gap}) + …", ink)
         return captioned(line, "a join: the guide's answer + position")
     if settings.method == "merge":
-        smoothness, compactness = settings.smoothness, settings.compactness
+        smoothness = settings.smoothness
+        compactness = settings.compactness
         if is_volume:
             smoothness *= VOLUME_SMOOTHNESS
             compactness *= VOLUME_COMPACTNESS

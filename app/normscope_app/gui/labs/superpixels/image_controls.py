@@ -20,7 +20,8 @@ class ImageControls(QWidget):
     def __init__(self, session: Session, mask: Slot, *editors: QWidget) -> None:
         """Build the controls. `editors` are rows of the priors' form that belong here."""
         super().__init__()
-        self._session, self._mask = session, mask
+        self._session = session
+        self._mask = mask
         self.form = Form(session.state.selection, vars(session.state.selection))
         self.form.edited.connect(self._select)
         self._slider = named(slider(1), "slice_slider", "Slice", "Which image of the stack.")

@@ -108,8 +108,10 @@ class SuperpixelLab(PictureLab):
         return self.frame is not None and self.frame.photo.guidance is not None
 
     def _build_sidebar(self) -> None:
-        session, form = self.session, self.form("superpixels", "side", "alpha", "texture")
-        self._truth, self._guide = self.slot("truth"), self.slot("guide")
+        session = self.session
+        form = self.form("superpixels", "side", "alpha", "texture")
+        self._truth = self.slot("truth")
+        self._guide = self.slot("guide")
         self.controls["guide"] = highlightable(self._guide)
         of_reading = form.editors["channels"], form.editors["value_range"]
         self._image = ImageControls(session, self.slot("mask"), *of_reading)
@@ -141,7 +143,9 @@ class SuperpixelLab(PictureLab):
         cast(QBoxLayout, self.footer.layout()).insertWidget(0, self.inspector)
 
     def _build_page(self) -> None:
-        session, runner, theme = self.session, self.runner, self.theme
+        session = self.session
+        runner = self.runner
+        theme = self.theme
         self.timeline = on_screen_only(Timeline(session, theme))
         self.scores = ScoreCard()
         self.controls["round"] = self.timeline
@@ -197,7 +201,8 @@ class SuperpixelLab(PictureLab):
         self.analyse()
 
     def _show_page(self) -> None:
-        state, buttons = self.session.state, self.pages.buttons
+        state = self.session.state
+        buttons = self.pages.buttons
         if self._page_name == "data_set" and state.data_set is None:
             self._page_name = ""
         self._result.setVisible(not self._page_name)
@@ -224,7 +229,8 @@ class SuperpixelLab(PictureLab):
 
     def sync(self) -> None:
         super().sync()
-        state, settings = self.session.state, self.session.state.settings.superpixels
+        state = self.session.state
+        settings = self.session.state.settings.superpixels
         self.presets.display(settings, self.layout)
         self._truth.display(state.truth)
         self._guide.display(state.guide)
@@ -244,10 +250,12 @@ class SuperpixelLab(PictureLab):
 
     def display(self, frame: SuperpixelFrame) -> None:
         is_same_photo = self.frame is not None and self.frame.photo is frame.photo
-        was_volume, was_guided = self._shows_volume, self._is_guided
-        self.frame, shown = frame, frame.shown
+        was_volume = self._shows_volume
+        was_guided = self._is_guided
+        self.frame = frame
+        shown = frame.shown
         if self._shows_volume:
-            self.slices.display(frame.cuts, list(filter(None, frame.pictures)))
+            self.slices.display(frame.cuts, [each for each in frame.pictures if each])
         else:
             super().display(frame)
         if was_volume != self._shows_volume:
@@ -388,13 +396,16 @@ class SuperpixelLab(PictureLab):
 
 def _readout(frame: SuperpixelFrame, index: VoxelIndex) -> str:
     """Return a pixel's place, the values that the file has there, and its superpixel."""
-    photo, label = frame.photo, frame.shown.label_at(index)
+    photo = frame.photo
+    label = frame.shown.label_at(index)
     stored = photo.stored[index]
     values = " ".join(number(value, 7) for value in stored[:_MOST_READ_OUT])
     kind = "sRGB" if len(stored) == 3 and stored.dtype == np.uint8 else "RGB"
     kind = "value" if len(stored) == 1 else "bands" if photo.is_bands else kind
-    place, region = f"x {index[1]}, y {index[0]}", f"superpixel {label}"
+    place = f"x {index[1]}, y {index[0]}"
+    region = f"superpixel {label}"
     if photo.is_volume:
-        place, region = f"voxel {', '.join(map(str, index))}", f"supervoxel {label}"
+        place = f"voxel {', '.join(map(str, index))}"
+        region = f"supervoxel {label}"
     reading = f"{kind} {values} {frame.unit}".strip()
     return "    ".join([place, reading, "masked" if label < 0 else region])

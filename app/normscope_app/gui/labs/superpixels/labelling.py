@@ -42,7 +42,8 @@ class Labelling(QWidget):
         super().__init__()
         self._session = session
         self._runner = runner
-        self._typed, self._typed_at = 0, 0.0
+        self._typed = 0
+        self._typed_at = 0.0
         self.tools = Tools(session)
         self.folder = FolderBar(session, runner, theme)
         self._classes = ClassList(session)
@@ -113,10 +114,12 @@ class Labelling(QWidget):
 
     def _type(self, digit: int) -> None:
         """Paint with the class of this number. Digits that follow quickly make one number."""
-        classes, now = labelling.classes_of(self._session.state), time.monotonic()
+        classes = labelling.classes_of(self._session.state)
+        now = time.monotonic()
         longer = 10 * self._typed + digit
         goes_on = any(str(each).startswith(str(longer)) for each in classes)
         is_quick = now - self._typed_at < _SECONDS_BETWEEN_DIGITS
-        self._typed, self._typed_at = longer if goes_on and is_quick else digit, now
+        self._typed = longer if goes_on and is_quick else digit
+        self._typed_at = now
         if self._typed in classes:
             self._session.look(brush=self._typed)

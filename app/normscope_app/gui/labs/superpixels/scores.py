@@ -58,7 +58,8 @@ def headline(frame: SuperpixelFrame) -> str:
     noun = f"guided {noun}" if frame.photo.guidance else noun
     if frame.shown.is_preview:
         return f"This is a preview, and the exact {noun}s follow."
-    count, scores = plural(frame.shown.segments.count, noun), frame.scores or {}
+    count = plural(frame.shown.segments.count, noun)
+    scores = frame.scores or {}
     if not math.isnan(recall := scores.get("boundary_recall", math.nan)):
         whose = "your" if frame.state.scores_by_hand else "the true"
         return f"{count} find {recall:.1%} of {whose} borders."
@@ -89,7 +90,8 @@ class Inspector(Card):
             statistics = segments.statistics
             (xx, xy), (_, yy) = statistics.covariance[label, :2, :2]
             light, a, b = 100 * statistics.color_mean[label]
-            mean, is_volume = statistics.position_mean[label], segments.labels.ndim == 3
+            mean = statistics.position_mean[label]
+            is_volume = segments.labels.ndim == 3
             texts = [
                 f"Superpixel {label}: {statistics.count[label]:,} pixels",
                 f"Colour  L {light:.1f}  a {a:.1f}  b {b:.1f}",

@@ -19,7 +19,8 @@ from normscope_app.state.state import MOST_MAGNIFICATION
 
 _NAMES = "first_slice", "second_slice", "third_slice", "filled_slice"
 _PAGES = {Qt.Key.Key_PageUp: 1, Qt.Key.Key_PageDown: -1}
-_NOTCH, _ZOOM_A_NOTCH = 120, 1.25
+_NOTCH = 120
+_ZOOM_A_NOTCH = 1.25
 _TIP = "Click to move the slices there. The wheel steps through them, and zooms with Ctrl."
 
 
@@ -33,7 +34,8 @@ class Slices(QWidget):
 
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
-        self._session, self._turned = session, 0
+        self._session = session
+        self._turned = 0
         self._cuts: dict[Panel, Cut] = {}
         self._theme = theme
         self.setFocusPolicy(Qt.FocusPolicy.StrongFocus)
@@ -82,10 +84,12 @@ class Slices(QWidget):
         return super().event(event)
 
     def keyPressEvent(self, event: QKeyEvent) -> None:
-        key, cut = Qt.Key(event.key()), self._latest_cut(self.panels[0])
+        key = Qt.Key(event.key())
+        cut = self._latest_cut(self.panels[0])
         step = 10 if event.modifiers() & Qt.KeyboardModifier.ShiftModifier else 1
         if cut and key in ARROWS:
-            (x, y), (right, down) = cut.place_of(cut.at), ARROWS[key]
+            x, y = cut.place_of(cut.at)
+            right, down = ARROWS[key]
             height, width = cut.plane_shape
             x = min(max(x + step * right, 0), width - 1)
             y = min(max(y + step * down, 0), height - 1)

@@ -42,13 +42,15 @@ class Timeline(QFrame):
     def __init__(self, session: Session, theme: Theme) -> None:
         super().__init__()
         self.setProperty("role", "row")
-        self._session, self._playing = session, False
+        self._session = session
+        self._playing = False
         self._pause = QTimer(self, singleShot=True, interval=_PAUSE_MS)
         self._pause.timeout.connect(lambda: self._go(self._slider.value() + 1))
         self._play = button("Play", "play", self._toggle, "Watch the superpixels form.")
         self._slider: QSlider = named(slider(2), "round", "Round", "How many rounds to show.")
         self._slider.valueChanged.connect(self._go)
-        self._marks, self.text = _Marks(theme), Line("muted")
+        self._marks = _Marks(theme)
+        self.text = Line("muted")
         track = column(self._slider, self._marks, spacing=0)
         self.setLayout(row(self._play, (track, 5), (self.text, 2), spacing=10))
 

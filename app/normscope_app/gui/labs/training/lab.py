@@ -74,7 +74,8 @@ class TrainingLab(Lab):
         self._count = named(label(role="verdict"), "steps", "Steps so far")
         self.controls["play"] = buttons = on_screen_only(highlightable(again, step, self._play))
         self.losses = named(LossChart(self.theme), "losses", "Loss curves")
-        self._lines, self._bars = Legend(), Legend()
+        self._lines = Legend()
+        self._bars = Legend()
         heading = row(label("Loss at each step", "title"), None, self._lines)
         self.cards["Loss"] = chart = Card(column(heading, (self.losses, 1), margin=7, spacing=0))
         designs = {each.name: each for both in DESIGNS.values() for each in both}
@@ -103,8 +104,10 @@ class TrainingLab(Lab):
 
     def sync(self) -> None:
         super().sync()
-        colors, state = self.theme.colors, self.session.state
-        settings, enlarged = state.settings.training, state.view.enlarged
+        colors = self.theme.colors
+        state = self.session.state
+        settings = state.settings.training
+        enlarged = state.view.enlarged
         designs = {each.name: each.title for each in DESIGNS[settings.network]}
         self._lines.display(dict(zip(designs.values(), colors.series, strict=False)))
         self._bars.display(bar_colors(colors, settings.gradient_format == "fp16"))
@@ -118,7 +121,8 @@ class TrainingLab(Lab):
             card.spreads.setHidden(enlarged in ("losses", "regions"))
 
     def display(self, frame: TrainingFrame) -> None:
-        self.frame, state = frame, self.session.state
+        self.frame = frame
+        state = self.session.state
         self._count.setText(f"Step {frame.steps:,}")
         self._standing.setText(_standing(frame))
         losses = [each.losses for each in frame.networks.values()]
@@ -150,7 +154,8 @@ class TrainingLab(Lab):
 
         While playing, new settings restart; at rest, they run to the same step.
         """
-        state, now = self.session.state, self.session.state.settings.training
+        state = self.session.state
+        now = self.session.state.settings.training
         if self._is_playing and state.lab != before.lab:
             self._set_playing(False)
         elif self._is_playing and now.for_learning != before.settings.training.for_learning:
@@ -168,7 +173,8 @@ class TrainingLab(Lab):
             self._go_on(1)
 
     def _set_playing(self, is_playing: bool) -> None:
-        was_playing, self._is_playing = self._is_playing, is_playing
+        was_playing = self._is_playing
+        self._is_playing = is_playing
         self._play.setText("Pause" if is_playing else "Play")
         if was_playing and not is_playing:  # Every network is now tested at the step on show.
             self.outdated.emit()
@@ -189,7 +195,8 @@ class TrainingLab(Lab):
     def _probe(self, name: str, depth: int) -> None:
         if self.frame:
             network = self.frame.networks[name]
-            signal, gradient = network.activations[depth], network.gradients[depth]
+            signal = network.activations[depth]
+            gradient = network.gradients[depth]
             sizes = f"of its signal {number(signal, 3)}, of its gradient {number(gradient, 3)}"
             self.probed.emit(f"{network.title}, layer {depth + 1}    size (RMS) {sizes}")
 

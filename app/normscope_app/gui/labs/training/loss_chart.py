@@ -12,8 +12,10 @@ from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, draw_curve, write
 
 _CHANCE = math.log(2)
-_LOWEST, _TOPS = -2, (0.5, 2, 6)
-"""The decades at which the scale starts, and at which it may end."""
+_LOWEST = -2
+"""The decade at which the scale starts."""
+_TOPS = (0.5, 2, 6)
+"""The decades at which the scale may end."""
 _SPANS = 100, 300, 400, 600, 1000, 1500, 2000, 5000
 
 
@@ -23,11 +25,13 @@ class LossChart(Canvas):
     def __init__(self, theme: Theme) -> None:
         super().__init__(theme)
         self.curves: list[Array] = []
-        self._span, self.top = _SPANS[0], _TOPS[0]
+        self._span = _SPANS[0]
+        self.top = _TOPS[0]
         self.setMinimumHeight(4 * self.fontMetrics().height())
 
     def display(self, curves: list[Array], steps: int) -> None:
-        self.curves, self._span = curves, next(span for span in _SPANS if span >= steps)
+        self.curves = curves
+        self._span = next(span for span in _SPANS if span >= steps)
         highest = max(np.nan_to_num(losses, nan=np.inf).max() for losses in curves)
         self.top = next((top for top in _TOPS if highest <= 10**top), _TOPS[-1])
         self.update()

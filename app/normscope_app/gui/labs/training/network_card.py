@@ -45,7 +45,8 @@ class Regions(Canvas):
             self._dots = [QPolygonF([QPointF(*place) for place in each]) for each in by_class]
         if odds is not self._odds:
             self.update()
-        self._odds, self._points = odds, points
+        self._odds = odds
+        self._points = points
 
     def draw(self, painter: QPainter, colors: Colors) -> None:
         if self._odds is None:
@@ -79,7 +80,8 @@ def _painted(odds: Array, ground: str) -> Array:
 class NetworkCard(Card):
     def __init__(self, theme: Theme, name: str, title: str) -> None:
         super().__init__()
-        self._title, self._key = title, Legend()
+        self._title = title
+        self._key = Legend()
         tip = "The share of unseen points that the network gets right."
         self._accuracy = named(label(role="title"), f"accuracy_{name}", f"Accuracy: {title}", tip)
         self._trouble = named(Line("warning"), f"trouble_{name}", f"Trouble: {title}")

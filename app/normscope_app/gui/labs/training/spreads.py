@@ -29,8 +29,10 @@ class Spreads(ClickableCanvas):
         self.setMouseTracking(True)
 
     def targets(self) -> dict[int, QRectF]:
-        depths, line = len(self.network.broken) if self.network else 0, self.fontMetrics().height()
-        width, height = (self.width() - 2.5 * line) / max(depths, 1), self.height() - 1.5 * line
+        depths = len(self.network.broken) if self.network else 0
+        line = self.fontMetrics().height()
+        width = (self.width() - 2.5 * line) / max(depths, 1)
+        height = self.height() - 1.5 * line
         return {d: QRectF(2.5 * line + d * width, line / 2, width, height) for d in range(depths)}
 
     def pick(self, key: int) -> None:
@@ -45,7 +47,8 @@ class Spreads(ClickableCanvas):
             return
         slots = self.targets()
         for share, text in (_SIZE_TICKS if network.lost is None else _SHARE_TICKS).items():
-            left, y = slots[0].left(), slots[0].bottom() - share * slots[0].height()
+            left = slots[0].left()
+            y = slots[0].bottom() - share * slots[0].height()
             write(painter, QRectF(0, y, left - 4, 0), text, colors.muted, RIGHT)
             painter.setPen(QColor(colors.line))
             painter.drawLine(QLineF(left, y, self.width(), y))
@@ -82,9 +85,11 @@ def _draw_layer(
     shares = shares if network.lost is None else [network.lost[depth]]
     width = 0.76 * slot.width() / len(shares)
     for place, (share, ink) in enumerate(zip(shares, inks, strict=True)):
-        color, height = ink, share * slot.height()
+        color = ink
+        height = share * slot.height()
         if math.isnan(share):
-            color, height = QColor(*NAN_COLOR), slot.height()
+            color = QColor(*NAN_COLOR)
+            height = slot.height()
         left = slot.left() + 0.12 * slot.width() + place * width
         painter.fillRect(QRectF(left, slot.bottom() - height, width, height), color)
 

@@ -13,7 +13,8 @@ from normscope.kernels.cpu.simd import repeated, vector_at
 SPAN = 16
 """How many pixels are read at once. Arrays need this much room beyond their last pixel."""
 
-_I16, _I32 = ir.IntType(16), ir.IntType(32)
+_I16 = ir.IntType(16)
+_I32 = ir.IntType(32)
 _EVEN_PLACES = np.array(
     [2 * place for bits in range(256) for place in sorted(range(8), key=lambda i: ~bits >> i & 1)],
     np.int32,

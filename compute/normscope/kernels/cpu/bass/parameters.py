@@ -36,7 +36,8 @@ def logarithm(x: float) -> float:
     """Return ln x from + - * / alone, because library logarithms differ between devices."""
     mantissa, exponent = math.frexp(x)
     if mantissa < ROOT_HALF:
-        mantissa, exponent = 2 * mantissa, exponent - 1
+        mantissa = 2 * mantissa
+        exponent = exponent - 1
     ratio = (mantissa - 1) / (mantissa + 1)
     series = 0.0
     for term in range(LOG_TERMS - 1, -1, -1):
@@ -47,7 +48,8 @@ def logarithm(x: float) -> float:
 @subroutine
 def evidence(sums: Array, color_std: float) -> float:
     """Return the log evidence that these pixels share one colour."""
-    count, spread = float(sums[COUNT]), 0.0
+    count = float(sums[COUNT])
+    spread = 0.0
     for channel in range(3):
         total = float(sums[COLOR + channel])
         scatter = (sums[COLOR_SQUARED + channel] - total * total / count) / COLOR_UNIT**2
@@ -88,12 +90,17 @@ def _fit(sums: Array, prior: float, unit: float, terms: Array) -> None:
         mean = _nearest(sums[COLOR + channel] / count)
         terms[BY_COLOR + channel] = -2 * mean << COST_SHIFT
         constant += mean * mean
-    x, y = _nearest(16 * (sums[X] / count)), _nearest(16 * (sums[Y] / count))
-    j_xx, j_yy = _nearest(256 * unit * (yy / det)), _nearest(256 * unit * (xx / det))
+    x = _nearest(16 * (sums[X] / count))
+    y = _nearest(16 * (sums[Y] / count))
+    j_xx = _nearest(256 * unit * (yy / det))
+    j_yy = _nearest(256 * unit * (xx / det))
     j_xy = _nearest(256 * unit * (-xy / det))
     terms[ONE] = (constant << COST_SHIFT) + j_xx * x * x + 2 * j_xy * x * y + j_yy * y * y
-    terms[BY_X], terms[BY_Y] = -32 * (j_xx * x + j_xy * y), -32 * (j_xy * x + j_yy * y)
-    terms[BY_XX], terms[BY_XY], terms[BY_YY] = 256 * j_xx, 512 * j_xy, 256 * j_yy
+    terms[BY_X] = -32 * (j_xx * x + j_xy * y)
+    terms[BY_Y] = -32 * (j_xy * x + j_yy * y)
+    terms[BY_XX] = 256 * j_xx
+    terms[BY_XY] = 512 * j_xy
+    terms[BY_YY] = 256 * j_yy
 
 
 @inline

@@ -19,7 +19,9 @@ MISMATCHES = np.array([8 - i.bit_count() if SIMPLE[i] else -1 for i in range(256
 RIVAL_SIDE = np.array([next((s for s in range(4) if not i >> 2 * s & 1), 0) for i in range(256)])
 """For each pattern of the pixel's own label, a side that has another, clockwise from north."""
 
-_SIDE_SHIFT, _LEAD_SHIFT, _NO_LEAD = 2, 4, 8
+_SIDE_SHIFT = 2
+_LEAD_SHIFT = 4
+_NO_LEAD = 8
 
 
 def _states() -> Array:

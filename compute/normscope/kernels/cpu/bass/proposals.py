@@ -25,7 +25,8 @@ def find_partners(image: PaddedImage, offset: int, partners: Array, top: int, bo
     """Store for each label the highest other label that lies `offset` from one of its pixels."""
     for y in range(top, bottom):
         for pixel in range(pixel_at(image, 0, y), pixel_at(image, image.width, y)):
-            label, other = label_of(image, pixel), label_of(image, pixel + offset)
+            label = label_of(image, pixel)
+            other = label_of(image, pixel + offset)
             if other != label and label != OUTSIDE and other > partners[uintp(label)]:
                 partners[uintp(label)] = other
 
@@ -33,7 +34,8 @@ def find_partners(image: PaddedImage, offset: int, partners: Array, top: int, bo
 @kernel
 def find_winners(sums: Array, partners: Array, priors: Priors, winners: Array, both: Array) -> None:
     """Store for each label the highest label that wants to join it. `both` is scratch space."""
-    std, log_alpha = priors.color_std, logarithm(priors.alpha)
+    std = priors.color_std
+    log_alpha = logarithm(priors.alpha)
     for label, partner in enumerate(partners):
         if partner == NOBODY:
             continue
@@ -54,8 +56,10 @@ def _seed(image: PaddedImage, label: int, x: int, y: int) -> int:
 @inline
 def _flood(image: PaddedImage, label: int, parts: Array, queue: Array, of_b: Array) -> None:
     """Grow both parts from the seeds in the queue. A is ahead of B, so it takes the ties."""
-    parts[queue[0]], parts[queue[1]] = PART_A, PART_B
-    head, tail = 0, 2
+    parts[queue[0]] = PART_A
+    parts[queue[1]] = PART_B
+    head = 0
+    tail = 2
     while head < tail:
         pixel = queue[uintp(head)]
         part = parts[uintp(pixel)]
@@ -63,7 +67,8 @@ def _flood(image: PaddedImage, label: int, parts: Array, queue: Array, of_b: Arr
         add_color(of_b, color_of(image, pixel), int(part == PART_B))
         for other in (pixel - image.stride, pixel - 1, pixel + 1, pixel + image.stride):
             if label_of(image, other) == label and parts[uintp(other)] == UNREACHED:
-                parts[uintp(other)], queue[uintp(tail)] = part, other
+                parts[uintp(other)] = part
+                queue[uintp(tail)] = other
                 tail += 1
 
 
@@ -81,7 +86,8 @@ def try_splits(
     last: int,
 ) -> None:
     """Cut these superpixels between seeds `reach` to each side of the mean, and judge the cuts."""
-    of_a, of_b = halves[0], halves[1]
+    of_a = halves[0]
+    of_b = halves[1]
     for label in range(first, last):
         whole = sums[label]
         if whole[COUNT] < 2:

@@ -32,7 +32,8 @@ class CpuSegmenter:
     """
 
     def __init__(self, colors: Array, labels: Array, count: int, priors: Priors) -> None:
-        self._image, self._priors = _with_margin(colors, labels), priors
+        self._image = _with_margin(colors, labels)
+        self._priors = priors
         self._unit = cost_unit(priors.color_std)
         self._parts = np.zeros_like(self._image.states)
         height = len(labels)
@@ -75,7 +76,8 @@ class CpuSegmenter:
         run_chunks(lambda *span: parameters.update(*arguments, *span), len(self._sums), _FIT_COST)
 
     def _sweep(self) -> None:
-        image, costs = self._image, self._costs_with(self._terms)
+        image = self._image
+        costs = self._costs_with(self._terms)
 
         def sweep(band: int, wedge: Wedge) -> None:
             columns = np.empty(image.stride + SPAN, np.int32)
@@ -95,7 +97,8 @@ class CpuSegmenter:
         self._in_bands(
             lambda i, *rows: proposals.find_partners(self._image, offset, seen[i], *rows)
         )
-        winners, scratch = np.full(count, NOBODY), np.empty(SUMS, np.int64)
+        winners = np.full(count, NOBODY)
+        scratch = np.empty(SUMS, np.int64)
         proposals.find_winners(self._sums, seen.max(axis=0), self._priors, winners, scratch)
         stays = winners != NOBODY
         stays[winners[stays]] = False
@@ -104,13 +107,16 @@ class CpuSegmenter:
         self._relabel(winners[hosts], slice(None), hosts[:, None])
 
     def _split(self, reach: tuple[int, int]) -> None:
-        image, count, largest = self._image, len(self._sums), self._sums[:, COUNT].max()
+        image = self._image
+        count = len(self._sums)
+        largest = self._sums[:, COUNT].max()
         accepted = np.zeros(count, bool)
         self._parts.fill(UNREACHED)
         arguments = image, self._sums, reach, self._priors.color_std, self._parts, accepted
 
         def task(first: int, last: int) -> None:
-            queue, halves = np.empty(largest, np.int64), np.empty((2, SUMS), np.int64)
+            queue = np.empty(largest, np.int64)
+            halves = np.empty((2, SUMS), np.int64)
             proposals.try_splits(*arguments, queue, halves, first, last)
 
         run_chunks(task, count, image.labels.size // count)
@@ -149,8 +155,10 @@ def _with_margin(colors: Array, labels: Array) -> PaddedImage:
     height, width = labels.shape
     shape = height + 2 + math.ceil(SPAN / (width + 2)), width + 2
     inside = np.s_[1 : height + 1, 1 : width + 1]
-    all_labels, all_colors = np.full(shape, OUTSIDE, np.int32), np.zeros((*shape, 3), np.int16)
-    all_labels[inside], all_colors[inside] = labels, colors
+    all_labels = np.full(shape, OUTSIDE, np.int32)
+    all_colors = np.zeros((*shape, 3), np.int16)
+    all_labels[inside] = labels
+    all_colors[inside] = colors
     states = np.full(all_labels.size, pixel_states.STALE, np.uint8)
     return PaddedImage(
         all_labels.reshape(-1), all_colors.reshape(-1, 3), states, width, height, shape[1]

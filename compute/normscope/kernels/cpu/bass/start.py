@@ -51,7 +51,8 @@ def _nearest_cells(
     for y in range(top, bottom):
         upper = int(y / pitch)
         lower = upper + 1
-        up, down = (y - pitch * upper) ** 2, (y - pitch * lower) ** 2
+        up = (y - pitch * upper) ** 2
+        down = (y - pitch * lower) ** 2
         for x in range(out.shape[1]):
             row = upper if across[upper & 1, x] + up < across[lower & 1, x] + down else lower
             out[y, x] = row * used.shape[1] + columns[row & 1, x]

@@ -89,7 +89,9 @@ def _best_label(image: PaddedImage, costs: Costs, x: int, y: int) -> int:
     """Return the cheapest label of the four neighbours, or OUTSIDE if the pixel must stay."""
     pixel = pixel_at(image, x, y)
     powers = monomials(color_of(image, pixel), x, y)
-    best, lowest, seen = OUTSIDE, _NO_COST, 0
+    best = OUTSIDE
+    lowest = _NO_COST
+    seen = 0
     for side in 0, 2, 3, 1:
         label = label_of(image, pixel + costs.sides[side])
         if label == OUTSIDE or seen >> 2 * side & 1:
@@ -100,7 +102,8 @@ def _best_label(image: PaddedImage, costs: Costs, x: int, y: int) -> int:
         seen |= int(pattern)
         cost = _cost(costs, label, powers) + costs.mismatch_price * MISMATCHES[pattern]
         if cost < lowest:
-            best, lowest = label, cost
+            best = label
+            lowest = cost
     return best
 
 
@@ -141,10 +144,12 @@ def _keep_contested(
         x = int64(columns[uintp(index)])
         pixel = pixel_at(image, x, y)
         state = image.states[uintp(pixel)]
-        label, rival = label_of(image, pixel), label_of(image, pixel + costs.rivals[state])
+        label = label_of(image, pixel)
+        rival = label_of(image, pixel + costs.rivals[state])
         powers = monomials(color_of(image, pixel), x, y)
         margin = _excess(costs, rival, label, powers) + costs.handicaps[state]
-        columns[uintp(kept)], margins[uintp(kept)] = x, margin
+        columns[uintp(kept)] = x
+        margins[uintp(kept)] = margin
         kept += margin < 1 << COST_SHIFT
     return kept
 
@@ -197,6 +202,7 @@ def sweep_wedge(
     for front in range(wedge.top & -2, wedge.bottom + 2 * PASSES, 2):
         for number in range(PASSES):
             y = front - number
-            top, bottom = number * wedge.top_slope, number * wedge.bottom_slope
+            top = number * wedge.top_slope
+            bottom = number * wedge.bottom_slope
             if wedge.top + top <= y < wedge.bottom + bottom:
                 _pass(image, costs, changes, y, number, columns, margins)

@@ -23,7 +23,8 @@ def _grown(cube: int) -> int:
 @inline
 def voxel_may_leave(labels: Array, voxel: int, row: int, plane: int) -> bool:
     """Return whether a voxel's region stays one piece without it, as far as its cube shows."""
-    label, cube = labels[uintp(voxel)], 0
+    label = labels[uintp(voxel)]
+    cube = 0
     for z in range(3):
         for y in range(3):
             start = voxel + (z - 1) * plane + (y - 1) * row - 1
@@ -31,7 +32,9 @@ def voxel_may_leave(labels: Array, voxel: int, row: int, plane: int) -> bool:
                 cube |= int(labels[uintp(start + x)] == label) << (x + 3 * y + 9 * z)
     cube &= ~_CENTRE
     faces = cube & _FACES
-    reached, before = faces & -faces, 0
+    reached = faces & -faces
+    before = 0
     while reached != before:
-        reached, before = _grown(_grown(reached) & cube) & cube, reached
+        before = reached
+        reached = _grown(_grown(reached) & cube) & cube
     return faces != 0 and reached & faces == faces

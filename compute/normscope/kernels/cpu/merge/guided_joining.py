@@ -27,15 +27,18 @@ _LIGHT, _CHROMA, _TEXTURE, _EMBEDDING, _CENTRE, _OWN, TRAITS = 0, 1, 3, 4, 8, 10
 def find_traits(sums: Array, traits: Array) -> None:
     """Fill in each region's traits, in the features' and the embedding's own units."""
     for label in range(len(sums)):
-        row, own = sums[label], traits[label]
-        share, squares = 1 / row[SIZE], 0.0
+        row = sums[label]
+        own = traits[label]
+        share = 1 / row[SIZE]
+        squares = 0.0
         for place in range(4):
             own[_LIGHT + place] = row[FEATURES + place] * share * (1 / FEATURE_UNIT)
             mean = row[EMBEDDING_SUMS + place] * share * (1 / EMBEDDING_UNIT)
             own[_EMBEDDING + place] = mean
             squares += mean * mean
         own[_TEXTURE] /= TEXTURE_WEIGHT
-        own[_CENTRE], own[_CENTRE + 1] = row[CENTRE] * share, row[CENTRE + 1] * share
+        own[_CENTRE] = row[CENTRE] * share
+        own[_CENTRE + 1] = row[CENTRE + 1] * share
         own[_OWN] = row[SIZE]
         own[_OWN + 1] = row[CHANCE_SUM] * share * (0.5 / CHANCE_UNIT)
         own[_OWN + 2] = max(light_variance(row[SIZE], row[FEATURES], row[LIGHT_SQUARED]), 0)
@@ -67,13 +70,12 @@ def describe(
     """
     for index in range(uintp(first), uintp(last)):
         border = borders[index]
-        small, large = traits[uintp(border[LOWER])], traits[uintp(border[HIGHER])]
+        small = traits[uintp(border[LOWER])]
+        large = traits[uintp(border[HIGHER])]
         if small[_OWN] > large[_OWN]:
             small, large = large, small
-        light, chroma = (
-            _squared_gap(small, large, _LIGHT, 1),
-            _squared_gap(small, large, _CHROMA, 2),
-        )
+        light = _squared_gap(small, large, _LIGHT, 1)
+        chroma = _squared_gap(small, large, _CHROMA, 2)
         distance = _squared_gap(small, large, _CENTRE, 2)
         inputs[0, index] = border[LENGTH + 1] / (LOGIT_UNIT * border[LENGTH])
         inputs[1, index] = light
@@ -98,7 +100,8 @@ def join_pairs(
 ) -> None:
     """Remove up to `most` borders in this order, but no two of one region."""
     for index in order:
-        i, j = uintp(borders[index, LOWER]), uintp(borders[index, HIGHER])
+        i = uintp(borders[index, LOWER])
+        j = uintp(borders[index, HIGHER])
         if most and not (is_taken[i] or is_taken[j]):
             for column in range(sums.shape[1]):
                 sums[i, column] += sums[j, column]

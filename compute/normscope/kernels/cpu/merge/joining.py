@@ -36,7 +36,8 @@ def _own_cost(size: float, total: float, squares: float) -> float:
 
 @inline
 def _own_cost_of_both(one: Array, other: Array) -> float:
-    size, total = one[SIZE] + other[SIZE], one[FEATURES] + other[FEATURES]
+    size = one[SIZE] + other[SIZE]
+    total = one[FEATURES] + other[FEATURES]
     return _own_cost(size, total, one[LIGHT_SQUARED] + other[LIGHT_SQUARED])
 
 
@@ -114,7 +115,8 @@ def join(
             prefetch_line(own, label)
             prefetch_line(parents, label)
         border = borders[index]
-        i, j = root_of(parents, border[LOWER]), root_of(parents, border[HIGHER])
+        i = root_of(parents, border[LOWER])
+        j = root_of(parents, border[HIGHER])
         i, j = min(i, j), max(i, j)
         if most and i != j and _cost(sums, own, i, j, border[LENGTH], weights) <= limit:
             own[i] = _own_cost_of_both(sums[i], sums[j])

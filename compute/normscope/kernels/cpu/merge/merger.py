@@ -49,7 +49,8 @@ class CpuMerger:
 
     def copy(self) -> "CpuMerger":
         twin = copy.copy(self)
-        twin._labels, twin._sums = self._labels.copy(), self._sums.copy()
+        twin._labels = self._labels.copy()
+        twin._sums = self._sums.copy()
         return twin
 
     def join(self, count: int) -> None:
@@ -61,7 +62,8 @@ class CpuMerger:
             self._join_cheapest(borders, self.count - count, renames)
             self._sums = self._sums[: joining.keep_roots(self._sums, renames)]
             regions.number_roots(renames)
-            borders, names = regions.renamed(borders, renames, self.count), renames.take(names)
+            borders = regions.renamed(borders, renames, self.count)
+            names = renames.take(names)
         regions.rename(self._labels, names)
 
     def sweep(self, times: int) -> None:
@@ -106,8 +108,10 @@ class CpuMerger:
 
     def _join_cheapest(self, borders: Array, most: int, parents: Array) -> None:
         """Join regions in one pass over the cheapest borders, and note each one's parent."""
-        own, costs = np.empty(self.count), np.empty(len(borders))
-        sums, weights = self._sums, self._weights
+        own = np.empty(self.count)
+        costs = np.empty(len(borders))
+        sums = self._sums
+        weights = self._weights
         run_chunks(partial(joining.price_regions, sums, own), len(own), ROW_COST)
         price_borders = partial(joining.price_borders, sums, own, borders, weights, costs)
         run_chunks(price_borders, len(costs), ROW_COST)

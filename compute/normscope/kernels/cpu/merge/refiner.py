@@ -53,7 +53,8 @@ class CpuRefiner:
         self, shape: tuple[int, ...], inside: Array | None, shifts: tuple[int, ...]
     ) -> Array:
         """Give each pixel its label in the halved image, and return them all within a margin."""
-        rank, small = len(shape), self._labels
+        rank = len(shape)
+        small = self._labels
         margin = sweeps.MARGINS[rank]
         padded = np.full(
             [n + sum(each) for n, each in zip(shape, margin, strict=True)], -1, np.int32

@@ -23,7 +23,8 @@ from normscope.kernels.merge_model import (
 Features = Array | tuple[float, ...]
 _LIGHT_WEIGHT, _CONSTANT, _VARIANCE, MODEL_CENTRE = 4, 5, 6, 7
 """A region's model is its four mean features and then these. The centre has x, y and any z."""
-_MODEL_EMBEDDING, GUIDED_MODEL = MODEL_CENTRE + 2, MODEL_CENTRE + 6
+_MODEL_EMBEDDING = MODEL_CENTRE + 2
+GUIDED_MODEL = MODEL_CENTRE + 6
 
 
 @inline
@@ -41,7 +42,8 @@ def _fit_means(row: Array, model: Array, rank: int) -> float:
 @kernel
 def fit(sums: Array, models: Array, first: int, last: int) -> None:
     for label in range(uintp(first), uintp(last)):
-        row, model = sums[label], models[label]
+        row = sums[label]
+        model = models[label]
         variance = _fit_means(row, model, len(row) - CENTRE)
         widened = LEAST_VARIANCE + variance
         model[_LIGHT_WEIGHT] = 1 + SPREAD / widened
@@ -53,7 +55,8 @@ def fit(sums: Array, models: Array, first: int, last: int) -> None:
 def fit_guided(sums: Array, models: Array, first: int, last: int) -> None:
     """Fit models that have a mean embedding, and in which the spread of lightness is free."""
     for label in range(uintp(first), uintp(last)):
-        row, model = sums[label], models[label]
+        row = sums[label]
+        model = models[label]
         _fit_means(row, model, 2)
         model[_LIGHT_WEIGHT] = 1
         model[_CONSTANT] = 0
@@ -72,8 +75,10 @@ def embedding_misfit(model: Array, maps: Array) -> float:
 
 @inline
 def misfit(model: Array, features: Features) -> float:
-    light, a = float32(features[0]) - model[0], float32(features[1]) - model[1]
-    b, texture = float32(features[2]) - model[2], float32(features[3]) - model[3]
+    light = float32(features[0]) - model[0]
+    a = float32(features[1]) - model[1]
+    b = float32(features[2]) - model[2]
+    texture = float32(features[3]) - model[3]
     color = (model[_LIGHT_WEIGHT] * (light * light) + texture * texture) + (a * a + b * b)
     return color + model[_CONSTANT]
 
@@ -93,7 +98,9 @@ def pull(own: Array, other: Array, place: tuple[int, ...], steps: tuple[float, .
 
     Where both regions are flat and alike, nothing but nearness can place their border.
     """
-    light, a, b = own[0] - other[0], own[1] - other[1], own[2] - other[2]
+    light = own[0] - other[0]
+    a = own[1] - other[1]
+    b = own[2] - other[2]
     unlikeness = (light * light + a * a) + (b * b + (own[_VARIANCE] + other[_VARIANCE]))
     weight = float32(FEATURE_UNIT**2 * PULL) - float32(PULL / LIKENESS) * unlikeness
     further = _distance(other, place, steps) - _distance(own, place, steps)

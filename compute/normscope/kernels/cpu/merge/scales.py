@@ -26,7 +26,8 @@ def halved(
     """Implement `HostBackend.halved`."""
     rank = len(shifts)
     shape = [(n + shift) >> shift for n, shift in zip(colors.shape, shifts, strict=False)]
-    out, counts = np.empty((*shape, 3), np.int16), np.empty(shape, np.uint8)
+    out = np.empty((*shape, 3), np.int16)
+    counts = np.empty(shape, np.uint8)
     given = read_only(as_volume(np.ascontiguousarray(colors), rank))
     mask = None if inside is None else read_only(as_volume(np.ascontiguousarray(inside), rank))
     small = as_volume(out, rank), as_volume(counts, rank)
@@ -43,7 +44,8 @@ def _halve_whole_image(colors: Array, out: Array, first: int, last: int) -> None
     """Do what `_halve` does in the commonest case, but faster. An odd edge counts twice."""
     height, width, _ = colors.shape
     for y in range(first, last):
-        upper, lower = colors[2 * y], colors[min(2 * y + 1, height - 1)]
+        upper = colors[2 * y]
+        lower = colors[min(2 * y + 1, height - 1)]
         for x in range(out.shape[1]):
             left, right = uintp(2 * x), uintp(min(2 * x + 1, width - 1))
             for channel in range(3):
@@ -74,12 +76,11 @@ def _halve(
                             color = colors[k, j, i]
                             light, a, b = light + color[0], a + color[1], b + color[2]
                             count += 1
-            size, mean = max(count, 1), out[z, y, uintp(x)]
-            mean[0], mean[1], mean[2] = (
-                np.floor(light / size),
-                np.floor(a / size),
-                np.floor(b / size),
-            )
+            size = max(count, 1)
+            mean = out[z, y, uintp(x)]
+            mean[0] = np.floor(light / size)
+            mean[1] = np.floor(a / size)
+            mean[2] = np.floor(b / size)
             counts[z, y, uintp(x)] = count
 
 
@@ -95,7 +96,8 @@ def enlarge(
     """Fill in some rows with the label of each pixel's place in the halved image, or -1 outside."""
     for row in range(first, last):
         z, y = divmod(row, labels.shape[1])
-        source, target = small[z >> shifts[0], y >> shifts[1]], labels[z, y]
+        source = small[z >> shifts[0], y >> shifts[1]]
+        target = labels[z, y]
         for x in range(len(target)):
             target[x] = source[uintp(x >> shifts[2])]
         if inside is not None:
@@ -117,7 +119,8 @@ def refine(
 
     `columns` is working memory for a row's waiting pixels, which are listed without a branch.
     """
-    is_flat, width = len(grid.strides) == 2, grid.strides[1]
+    is_flat = len(grid.strides) == 2
+    width = grid.strides[1]
     rows_each = grid.strides[-1] // width
     for row in range(top * rows_each, bottom * rows_each):
         z, y = (1, row) if is_flat else divmod(row, rows_each)
@@ -126,7 +129,10 @@ def refine(
             columns[uintp(count)] = x
             count += grid.waiting[uintp(row * width + x)]
         for x in columns[:count]:
-            color, pixel = colors[uintp(z - 1), uintp(y - 1), uintp(x - 1)], row * width + x
-            light, a, b = float32(color[0]), float32(color[1]), float32(color[2])
+            color = colors[uintp(z - 1), uintp(y - 1), uintp(x - 1)]
+            pixel = row * width + x
+            light = float32(color[0])
+            a = float32(color[1])
+            b = float32(color[2])
             features = gains[0] * light, gains[1] * a, gains[2] * b, float32(0)
             grid.labels[uintp(pixel)] = best_label(grid, None, models, features, pixel, (x, y, z))

@@ -25,8 +25,10 @@ from normscope.kernels.threads import run_chunks
 
 MARGINS = {2: ((1, 2), (1, 1)), 3: ((1, 1),) * 3}
 """The outside pixels around the labels. An image's rings are read four labels at a time."""
-_MOST_BANDS, _LEAST_BAND = 4, 1 << 18
-"""Bands are few, since each thread needs sums of its own, and have at least so many pixels."""
+_MOST_BANDS = 4
+"""Bands are few, since each thread needs sums of its own."""
+_LEAST_BAND = 1 << 18
+"""A band has at least so many pixels."""
 _MAY_LEAVE = np.array(MAY_LEAVE)
 _BITS = np.arange(256)[:, None] >> np.arange(8) & 1
 _BONDS = _BITS @ np.tile([BOND, CORNER_BOND], 4)
@@ -70,12 +72,14 @@ def grid_of(labels: Array, features: Array, weights: MergeWeights, is_guided: bo
     """Return a grid that shares the labels, with every pixel on a border waiting."""
     strides = tuple(each // labels.itemsize for each in reversed(labels.strides))
     if labels.ndim == 2:
-        neighbours, sides = tuple(x + y * strides[1] for x, y in RING), slice(0, 8, 2)
+        neighbours = tuple(x + y * strides[1] for x, y in RING)
+        sides = slice(0, 8, 2)
         rewards = np.float32(FEATURE_UNIT**2 * weights.smoothness) * (
             _BONDS if is_guided else np.array(SUPPORT)
         )
     else:
-        neighbours, sides = tuple(sign * each for each in strides for sign in (-1, 1)), slice(6)
+        neighbours = tuple(sign * each for each in strides for sign in (-1, 1))
+        sides = slice(6)
         areas = (_BITS[:, sides] / np.repeat(weights.steps, 2)).sum(axis=1)
         rewards = FEATURE_UNIT**2 * weights.face_price * areas
     has = _BITS[:, sides]
@@ -90,11 +94,14 @@ def grid_of(labels: Array, features: Array, weights: MergeWeights, is_guided: bo
 
 @kernel
 def _mark_borders(grid: PixelGrid, first: int, last: int) -> None:
-    labels, strides = grid.labels, grid.strides
+    labels = grid.labels
+    strides = grid.strides
     for pixel in range(strides[-1] + first, strides[-1] + last):
-        label, differences = labels[uintp(pixel)], 0
+        label = labels[uintp(pixel)]
+        differences = 0
         for axis in range(len(strides)):
-            before, after = uintp(pixel - strides[axis]), uintp(pixel + strides[axis])
+            before = uintp(pixel - strides[axis])
+            after = uintp(pixel + strides[axis])
             differences |= (labels[before] ^ label) | (labels[after] ^ label)
         grid.waiting[uintp(pixel)] = (differences != 0) & (label >= 0)
 
@@ -113,11 +120,9 @@ def _cost(
     """Return what a pixel pays for a label, which this pattern of its neighbours has."""
     cost = misfit(model, features) - grid.rewards[pattern]
     if maps is not None:
-        own, above, left = (
-            maps[uintp(pixel)],
-            maps[uintp(pixel - grid.strides[1])],
-            maps[uintp(pixel - 1)],
-        )
+        own = maps[uintp(pixel)]
+        above = maps[uintp(pixel - grid.strides[1])]
+        left = maps[uintp(pixel - 1)]
         logits = (pattern & 1) * above[LOGITS + 1] + (pattern >> 2 & 1) * own[LOGITS]
         logits += (pattern >> 4 & 1) * own[LOGITS + 1] + (pattern >> 6 & 1) * left[LOGITS]
         cost += embedding_misfit(model, own) - grid.bond * float32(logits)
@@ -138,10 +143,12 @@ def best_label(
     The pixel's own label wins a tie, and then that of the first neighbour.
     """
     label = grid.labels[uintp(pixel)]
-    seen, is_flat = _pattern(grid, pixel, label), len(grid.strides) == 2
+    seen = _pattern(grid, pixel, label)
+    is_flat = len(grid.strides) == 2
     if label < 0 or (is_flat and not _MAY_LEAVE[seen]):
         return label
-    best, own = label, models[uintp(label)]
+    best = label
+    own = models[uintp(label)]
     lowest = _cost(grid, maps, own, features, pixel, seen)
     while grid.next_rival[seen]:
         rival = grid.labels[uintp(pixel + grid.next_rival[seen])]
@@ -163,7 +170,8 @@ def _move(
     grid: PixelGrid, maps: Array | None, sums: Array, pixel: int, place: tuple[int, ...], label: int
 ) -> None:
     """Give a pixel another label, update the sums of both regions, and wake its neighbours."""
-    features, rank = grid.features[uintp(pixel)], len(grid.strides)
+    features = grid.features[uintp(pixel)]
+    rank = len(grid.strides)
     add_pixel(sums[uintp(grid.labels[uintp(pixel)])], features, place, rank, -1.0)
     add_pixel(sums[uintp(label)], features, place, rank, 1.0)
     if maps is not None:
@@ -185,7 +193,8 @@ def sweep(
     bottom: int,
 ) -> None:
     """Move the waiting pixels of some rows, or voxels of some slices, to their best labels."""
-    width, rows_each = grid.strides[1], grid.strides[-1] // grid.strides[1]
+    width = grid.strides[1]
+    rows_each = grid.strides[-1] // grid.strides[1]
     first, last = top * rows_each, bottom * rows_each
     for number in range(last - first):
         row = last - 1 - number if backwards else first + number

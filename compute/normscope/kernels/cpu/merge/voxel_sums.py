@@ -23,7 +23,11 @@ def _add_up(colors: Array, labels: Array, totals: Array, products: Array) -> Non
     depth, height, width = labels.shape
     for line in range(depth * height):
         z, y = divmod(line, height)
-        row, start, light, a, b = labels[z, y], 0, 0, 0, 0
+        row = labels[z, y]
+        start = 0
+        light = 0
+        a = 0
+        b = 0
         for x in range(width):
             color = colors[z, y, x]
             light, a, b = light + color[0], a + color[1], b + color[2]
@@ -32,11 +36,15 @@ def _add_up(colors: Array, labels: Array, totals: Array, products: Array) -> Non
                     _add_run(products[uintp(row[x])], start, x + 1, y, z)
                     for channel, total in enumerate((light, a, b)):
                         totals[uintp(row[x]), channel] += total
-                start, light, a, b = x + 1, 0, 0, 0
+                start = x + 1
+                light = 0
+                a = 0
+                b = 0
 
 
 def voxel_sums(colors: Array, labels: Array, count: int) -> tuple[Array, Array]:
     """Implement `HostBackend.voxel_sums`."""
-    totals, products = np.zeros((count, 3)), np.zeros((count, 4, 4))
+    totals = np.zeros((count, 3))
+    products = np.zeros((count, 4, 4))
     _add_up(read_only(np.ascontiguousarray(colors)), read_only(labels), totals, products)
     return totals, products

@@ -103,7 +103,8 @@ def check_guard(layer: Any, guard: Any, shape: tuple[int, ...], eps: float) -> N
     if any(each.is_meta for each in layer.parameters()):
         return
     original = copy.copy(layer)
-    original._forward_hooks, original._forward_pre_hooks = {}, {}
+    original._forward_hooks = {}
+    original._forward_pre_hooks = {}
     original = copy.deepcopy(original).to("cpu", torch.float32)
     guarded = copy.copy(original)
     patch(guarded, guard)

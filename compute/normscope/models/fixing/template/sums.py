@@ -19,7 +19,8 @@ ONE: Any = (1,)
 
 def scaled(x: Tensor, exponent: int) -> Tensor:
     if exponent > 0:  # OpenVINO would fold a plain factor back into the weights before it.
-        x, exponent = x + x, exponent - 1
+        x = x + x
+        exponent = exponent - 1
     return x if exponent == 0 else x * 2.0**exponent
 
 
@@ -57,7 +58,8 @@ def einsum_in_parts(block: int, exponent: int, equation: str, left: Any, right: 
     if not (axes and left.is_floating_point() and left.shape[axes[0]] == right.shape[axes[1]] > 0):
         return torch.einsum(equation, left, right)
     length = block if block > 0 else left.shape[axes[0]]
-    lefts, rights = scaled(left, -exponent).split(length, axes[0]), right.split(length, axes[1])
+    lefts = scaled(left, -exponent).split(length, axes[0])
+    rights = right.split(length, axes[1])
     total = torch.einsum(equation, lefts[0], rights[0])
     for part in range(1, len(lefts)):
         total = total + torch.einsum(equation, lefts[part], rights[part])
@@ -118,7 +120,8 @@ def attention_in_parts(
     """Attend as the textbook does, but with the queries scaled first."""
     if enable_gqa:
         repeats = query.shape[-3] // key.shape[-3]
-        key, value = key.repeat_interleave(repeats, -3), value.repeat_interleave(repeats, -3)
+        key = key.repeat_interleave(repeats, -3)
+        value = value.repeat_interleave(repeats, -3)
     factor = query.shape[-1] ** -0.5 if scale is None else scale
     scores = matmul_in_parts(block, exponent, query * factor, key.transpose(-1, -2))
     if is_causal:
@@ -195,13 +198,15 @@ def pool_in_parts(
     divisor_override: int | None = None,
 ) -> Tensor:
     """Pool an image along its rows, and then along its columns."""
-    kernel, pads = pair(kernel_size), pair(padding)
+    kernel = pair(kernel_size)
+    pads = pair(padding)
     steps = kernel
     if stride is not None:  # noqa: SIM102 (TorchScript narrows the type only so)
         if len(pair(stride)) > 0:
             steps = pair(stride)
     pool = torch.nn.functional.avg_pool2d
-    x, across = scaled(input, -exponent), None if divisor_override is None else 1
+    x = scaled(input, -exponent)
+    across = None if divisor_override is None else 1
     x = pool(x, [1, kernel[1]], [1, steps[1]], [0, pads[1]], ceil_mode, count_include_pad, across)
     x = pool(
         x,
