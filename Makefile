@@ -7,7 +7,7 @@ EXTRAS ?= dev,peers
 ARGS ?=
 BIN := $(VENV)/bin
 
-.PHONY: run test test-models test-arm test-lowest kernels lint bench screenshots clean system
+.PHONY: run test test-models test-arm test-windows test-lowest kernels lint docs bench screenshots clean system
 
 run: $(VENV)/.installed-files
 	@sh tools/system-packages.sh screen
@@ -24,6 +24,11 @@ test-models: $(VENV)/.installed-dev,peers kernels
 # Verdicts and fixes against the Arm builds of OpenVINO and ONNX Runtime, under an emulator.
 test-arm: $(VENV)/.installed-dev,peers kernels $(VENV)-arm/python
 	ARM_PYTHON=$(VENV)-arm/python $(BIN)/pytest -m arm -s $(ARGS)
+
+# The tests on the Windows builds of Python and of every requirement, under Wine.
+test-windows: $(VENV)-windows/python
+	$< -m normscope.warmup
+	$< -m pytest --numprocesses 2 $(ARGS)
 
 kernels: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/python -m normscope.warmup
@@ -49,7 +54,7 @@ screenshots: $(VENV)/.installed-files system
 	PYTHONPATH=tools $(BIN)/python -m pictures $(ARGS)
 
 clean:
-	rm -rf $(VENV) $(VENV)-lowest $(VENV)-arm build dist .*_cache
+	rm -rf $(VENV) $(VENV)-lowest $(VENV)-arm $(VENV)-windows build dist .*_cache
 
 system:
 	@sh tools/system-packages.sh tests
@@ -60,6 +65,10 @@ $(BIN)/pip:
 
 $(VENV)-arm/python: tools/arm/install.sh | $(BIN)/pip
 	sh tools/arm/install.sh $(VENV)-arm $(BIN)/pip
+
+$(VENV)-windows/python: pyproject.toml $(wildcard tools/windows/*) | $(BIN)/pip
+	@sh tools/system-packages.sh windows
+	sh tools/windows/install.sh $(VENV)-windows $(BIN)/pip
 
 $(VENV)/.installed-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable ".[$*]"

@@ -3,8 +3,11 @@ import os
 from pathlib import Path
 
 import pytest
+from platformdirs import user_cache_dir
 
 import normscope as ns
+from normscope.files.overwriting import protecting
+from systems import home_at
 
 os.environ.setdefault("QT_QPA_PLATFORM", "offscreen")
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -21,8 +24,16 @@ def shared():
 @pytest.fixture(scope="session", autouse=True)
 def _own_home(tmp_path_factory):
     """Keep recent files and unsaved work out of the real user's folders."""
-    for variable in "XDG_CONFIG_HOME", "XDG_DATA_HOME":
-        os.environ[variable] = str(tmp_path_factory.mktemp("home"))
+    # On Windows the compiled kernels would move with them.
+    os.environ.setdefault("NUMBA_CACHE_DIR", user_cache_dir("normscope", appauthor=False))
+    os.environ.update(home_at(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture
+def may_write():
+    """Let a test call the writers itself, which refuse to work outside this block."""
+    with protecting([]):
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Check for the Debian or Ubuntu packages that "python", "screen" or "tests" needs.
+# Check for the Debian or Ubuntu packages that "python", "screen", "tests" or "windows" needs.
 # As root, install those that are missing; otherwise print the command that does.
 set -eu
 
@@ -15,6 +15,7 @@ case $1 in
     python) "${PYTHON:-python3}" -c 'import ensurepip' 2>/dev/null && exit 0; wanted=python3-venv ;;
     screen) wanted="$qt $x11" ;;
     tests) wanted="$qt g++ fonts-dejavu-core" ;;
+    windows) wanted="wine wine64 fonts-dejavu-core" ;;
 esac
 if [ "$1" = screen ] && [ -z "$(find /usr/share/fonts -name '*.[ot]tf' 2>/dev/null)" ]; then
     wanted="$wanted fonts-dejavu-core"

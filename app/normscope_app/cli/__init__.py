@@ -4,6 +4,7 @@ Each `add_*` declares the flags of a command, and sets `run`.
 """
 
 import argparse
+import errno
 import io
 import logging
 import os
@@ -14,7 +15,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 import normscope
-from normscope.files.guard import guarding
+from normscope.files.overwriting import protecting
 from normscope_app.cli import (
     evaluation,
     exporting,
@@ -71,17 +72,31 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run a command line and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     command = words.pop(0) if words and words[0] in COMMANDS else None
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")
+    _prepare_streams()
     try:
         return _run(command, words)
-    except BrokenPipeError:
-        return PIPE_CLOSED
     except (normscope.InputError, normscope.SettingsError, MemoryError, OSError) as error:
+        if _is_closed_pipe(error):
+            return PIPE_CLOSED
         print(f"normscope: {' '.join(str(error).splitlines()) or 'out of memory'}", file=sys.stderr)
         return MISTAKE
     except KeyboardInterrupt:
         return INTERRUPTED
+
+
+def _prepare_streams() -> None:
+    """Let no character stop the output. On Windows, a pipe or a file gets UTF-8 as elsewhere."""
+    for stream in sys.stdout, sys.stderr:
+        if isinstance(stream, io.TextIOWrapper):
+            has_old_encoding = sys.platform == "win32" and "PYTHONIOENCODING" not in os.environ
+            encoding = "utf-8" if has_old_encoding and not stream.isatty() else None
+            stream.reconfigure(encoding=encoding, errors="backslashreplace")
+
+
+def _is_closed_pipe(error: Exception) -> bool:
+    """Return whether the reader of the output has gone. Windows calls that an invalid argument."""
+    is_invalid = isinstance(error, OSError) and error.errno == errno.EINVAL and not error.filename
+    return isinstance(error, BrokenPipeError) or (is_invalid and sys.platform == "win32")
 
 
 def _run(command: str | None, words: list[str]) -> int:
@@ -89,7 +104,7 @@ def _run(command: str | None, words: list[str]) -> int:
         arguments = parser_for(command).parse(words)
         if getattr(arguments, "threads", None) is not None:
             normscope.set_threads(arguments.threads)
-        with guarding():
+        with protecting([]):
             return int(arguments.run(arguments) or 0)
     finally:
         print(end="", flush=True)

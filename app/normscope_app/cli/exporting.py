@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 from normscope import InputError, files
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.superpixels.labelling.export import FORMATS, export_steps
 from normscope.superpixels.scoring.evaluation import run_with_progress
 from normscope_app.cli.superpixels import SOME_FAILED

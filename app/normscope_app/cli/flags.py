@@ -8,7 +8,8 @@ from typing import Any
 
 from normscope import InputError, Precision, SettingsError, files
 from normscope.kernels import NAMES
-from normscope.loading.inputs import USUAL_INPUT, Inputs
+from normscope.loading.file_cache import USUAL_INPUT
+from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope.normalization.precision import stages_in
 from normscope.normalization.source_code import plain
@@ -140,10 +141,10 @@ def chosen(
     inputs: Inputs, source: Source, flag: str = "--tensor", usual: str = USUAL_INPUT
 ) -> Source:
     """Return the source with its array named, or an error that says how to name it."""
-    entries = inputs.contents(source)
+    entries = inputs.files.contents(source)
     if source.name is None and len(entries) > 1 and usual not in entries:
         raise InputError(
             f"{source} holds {len(entries)} tensors; choose one with {flag}, "
             f"for example {next(iter(entries))}"
         )
-    return inputs.named(source, usual)
+    return inputs.files.named(source, usual)

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from normscope import InputError, SettingsError
-from normscope.files.guard import check_outputs, note_inputs
+from normscope.files.overwriting import check_outputs, note_inputs
 from normscope.files.writers import table_text, write_text
 from normscope.formats.numerals import aligned
 from normscope.running.progress import progress_bar

@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 import normscope as ns
-from normscope.files.guard import Guard
+from normscope.files.overwriting import check_outputs, note_inputs
 from normscope.settings import settings_of
 from normscope.superpixels.guides.guide import check_name
 from normscope.superpixels.learning.learn import Learning
@@ -55,6 +55,7 @@ def _run(arguments: argparse.Namespace) -> int:
 def _check_output(path: Path, inputs: list[Path]) -> None:
     """Refuse a path that cannot be written now, and not after a minute of learning."""
     check_name(path)
-    Guard(inputs).check([path])
+    note_inputs(inputs)
+    check_outputs([path])
     if not path.absolute().parent.is_dir():
         raise ns.InputError(f"cannot write {path}: its folder does not exist")

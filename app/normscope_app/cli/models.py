@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import normscope as ns
-from normscope.files.guard import check_outputs, note_inputs
+from normscope.files.overwriting import check_outputs, note_inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models.facts.losses import Loss
 from normscope.models.failures import failing_as

@@ -9,16 +9,17 @@ from pathlib import Path
 from typing import Any
 
 import normscope as ns
-from normscope.diagnosis import wording
 from normscope.diagnosis.diagnose import diagnose_problem
 from normscope.files import advising_a_type, errors_naming
 from normscope.files.writers import save_array
 from normscope.formats import Array
+from normscope.formats.prose import sentence
 from normscope.loading import choices
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.loading.spec import Preprocessing, ProblemSpec
 from normscope.models.opening import onnx_layers
+from normscope.normalization import setting_words
 from normscope.normalization.problem import PARAMETERS, Problem
 from normscope.normalization.run import solve_on
 from normscope.normalization.sets import LabelSets
@@ -94,7 +95,7 @@ def _add_problem(parser: argparse.ArgumentParser) -> None:
 
 
 def _tensor(text: str, spec: ProblemSpec, inputs: Inputs, usual: str) -> Source:
-    if text in inputs.contents(spec.source):
+    if text in inputs.files.contents(spec.source):
         return replace(spec.source, name=text)
     return flags.chosen(inputs, _in_file(text), "FILE:NAME", usual)
 
@@ -113,7 +114,7 @@ def _opened(arguments: argparse.Namespace, inputs: Inputs) -> choices.Chosen:
     source = Source.at(arguments.file, arguments.tensor, arguments.shape, arguments.dtype)
     with advising_a_type():
         spec = ProblemSpec(source=flags.chosen(inputs, source))
-        inputs.input(spec.source)
+        inputs.files.input(spec.source)
     own_layer = not arguments.no_layer
     return choices.with_input(spec, spec.source, inputs, literal=True, own_layer=own_layer)
 
@@ -142,7 +143,9 @@ def _with_node(spec: ProblemSpec, text: str, inputs: Inputs) -> ProblemSpec:
 def _with_settings(spec: ProblemSpec, arguments: argparse.Namespace, inputs: Inputs) -> ProblemSpec:
     """Apply a preset or a settings file to the spec, then an ONNX node, then the flags."""
     if preset := flags.preset_of(arguments, ns.Normalization):
-        spec = choices.with_preset(spec, preset, inputs.input(spec.source).layout, literal=True)
+        spec = choices.with_preset(
+            spec, preset, inputs.files.input(spec.source).layout, literal=True
+        )
     if stored := flags.settings_file(arguments):
         spec = replace(State().with_spec(spec), settings=stored).spec
     if arguments.node:
@@ -163,27 +166,27 @@ def _problem(arguments: argparse.Namespace, inputs: Inputs) -> tuple[Problem, st
     if note:
         names = ", ".join(spec.parameters.given)
         note = f"Used {operator} with the file's {names}; --no-layer ignores them."
-    note = " ".join([note, *wording.format_hints(spec.normalization)]).strip()
-    return inputs.problem(spec, _labels(spec, arguments, inputs)), note
+    note = " ".join([note, *setting_words.format_hints(spec.normalization)]).strip()
+    return inputs.problems.problem(spec, _labels(spec, arguments, inputs)), note
 
 
 def _labels(
     spec: ProblemSpec, arguments: argparse.Namespace, inputs: Inputs
 ) -> LabelSets | Array | None:
     if arguments.labels:
-        labels = inputs.other(_tensor(arguments.labels, spec, inputs, "labels")).stored
+        labels = inputs.files.other(_tensor(arguments.labels, spec, inputs, "labels")).stored
         whole = labels.dtype.kind == "f" and not (labels % 1).any()  # Tables are read as floats.
         return labels.astype(int) if whole else labels
     if spec.preprocessing.per_superpixel:
         spec = _with_selection(spec, arguments)
-        guide = arguments.guide and inputs.guide(arguments.guide)
+        guide = arguments.guide and inputs.images.guide(arguments.guide)
         settings = checked(spec.superpixels, arguments.backend, guide)
-        photo = inputs.photo(spec)
+        photo = inputs.images.photo(spec)
         photo = guide.applied_to(photo) if guide else photo
         segments, warnings = segment_photo(photo, settings, arguments.backend)
         for warning in warnings:
-            print(wording.sentence(warning), file=sys.stderr)
-        return inputs.label_sets(spec, segments)
+            print(sentence(warning), file=sys.stderr)
+        return inputs.images.label_sets(spec, segments)
     return None
 
 
@@ -200,7 +203,7 @@ def _run(
 ) -> int | None:
     inputs = Inputs(arguments.max_values)
     status = command(arguments, inputs)
-    for note in inputs.notes():
+    for note in inputs.files.notes():
         print(note, file=sys.stderr)
     return status
 
@@ -226,11 +229,13 @@ def _diagnose(arguments: argparse.Namespace, inputs: Inputs) -> int:
 
 def _explain(arguments: argparse.Namespace, inputs: Inputs) -> int:
     spec = _with_parameters(_opened(arguments, inputs).spec, arguments, inputs)
-    x = inputs.input(spec.source).stored
+    x = inputs.files.input(spec.source).stored
     raw = (x.shape, arguments.output_dtype) if arguments.output_dtype else ()
     output = Source.at(arguments.output or arguments.file, arguments.output_tensor, *raw)
     with advising_a_type("give its type with --output-dtype"):
-        y = inputs.other(flags.chosen(inputs, output, "--output-tensor", "output")).stored
-    found = ns.explain(x, y, **{role: each.array for role, each in inputs.parameters(spec).items()})
+        y = inputs.files.other(flags.chosen(inputs, output, "--output-tensor", "output")).stored
+    found = ns.explain(
+        x, y, **{role: each.array for role, each in inputs.problems.parameters(spec).items()}
+    )
     print(reports.as_json(found) if arguments.json else reports.explanations(found))
     return 0 if found else FAILED

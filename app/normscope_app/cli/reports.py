@@ -9,9 +9,11 @@ from typing import Any
 import numpy as np
 
 from normscope import Normalization
-from normscope.diagnosis import wording
+from normscope.diagnosis import explanation_words, report_words
 from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Report
+from normscope.formats.prose import sentence
+from normscope.normalization import setting_words
 
 
 def as_json(value: Any) -> str:
@@ -47,17 +49,20 @@ def diagnosis(report: Report, settings: Normalization, widen: bool) -> str:
         rows["first at"] = str(list(failure.index))
         if report.gravest and report.gravest != failure:
             rows["gravest"] = f"{report.gravest}, first at {list(report.gravest.index)}"
-        rows["fix"] = wording.fix(report, settings, widen)
-        if report.fix and (lines := wording.in_the_model(report.fix)):
+        rows["fix"] = report_words.fix(report, settings, "code", widen)
+        if report.fix and (lines := setting_words.in_the_model(report.fix)):
             rows["in code"] = lines
-    rows["error"] = wording.errors(report)
+    rows["error"] = report_words.errors(report)
     rows["headroom"] = ", ".join(f"{stage} {room:.3g}x" for stage, room in report.headroom.items())
-    return "\n".join([wording.sentence(str(report)), *(f"  {k:<9} {v}" for k, v in rows.items())])
+    return "\n".join([sentence(str(report)), *(f"  {k:<9} {v}" for k, v in rows.items())])
 
 
 def explanations(found: Sequence[Explanation]) -> str:
     lines = []
     for rank, each in enumerate(found, 1):
-        lines.append(f"{rank}. {wording.recipe(each.settings)}")
-        lines += (f"   {words}" for words in (wording.fit(each), *wording.findings(each)))
-    return "\n".join(lines) or wording.NOTHING_FITS
+        lines.append(f"{rank}. {setting_words.recipe(each.settings, 'code')}")
+        lines += (
+            f"   {words}"
+            for words in (explanation_words.fit(each, "code"), *explanation_words.findings(each))
+        )
+    return "\n".join(lines) or explanation_words.NOTHING_FITS

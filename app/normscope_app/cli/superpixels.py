@@ -1,6 +1,8 @@
 """The command superpixels."""
 
 import argparse
+import glob
+import os
 import sys
 from collections import Counter
 from collections.abc import Iterator
@@ -24,7 +26,8 @@ _PUBLISHED_FLAGS = {"side": ("-n", "--nPixels_on_side"), "color_std": ("--i_std"
 def add_superpixels(parser: argparse.ArgumentParser) -> None:
     """Write labels, borders and mean colours for an image or a volume, or for a folder of them."""
     where = parser.add_mutually_exclusive_group(required=True)
-    where.add_argument("path", metavar="FILE_OR_FOLDER", nargs="?")
+    about = "images, folders of them, or a pattern such as *.png"
+    where.add_argument("paths", metavar="FILE_OR_FOLDER", nargs="*", default=[], help=about)
     where.add_argument("-d", "--image_direc", metavar="FOLDER", help="a folder, in BASS's spelling")
     add = parser.add_argument
     add("-o", "--output", type=Path, default="superpixels", metavar="FOLDER", help="where to write")
@@ -51,14 +54,13 @@ def add_folder_flags(parser: argparse.ArgumentParser, without: tuple[str, ...] =
 
 
 def _run(arguments: argparse.Namespace) -> int:
-    path = Source.at(arguments.path or arguments.image_direc).file
+    words = arguments.paths or [arguments.image_direc]
+    given = [path for word in words for path in _paths_of(word)]
     skipped = [arguments.output, Path(arguments.mask or arguments.output)]
-    paths = images_in(path, arguments.recursive, skipped) if path.is_dir() else [path]
-    if not paths:
-        raise ns.InputError(f"{path} holds no images")
+    paths = [image for path in given for image in _images_at(path, arguments.recursive, skipped)]
     with executor_at(arguments.cluster) as executor:
         outcomes = ns.segment_files(
-            path,
+            given,
             arguments.output,
             settings_of_flags(arguments),
             labels=arguments.format,
@@ -69,7 +71,7 @@ def _run(arguments: argparse.Namespace) -> int:
             lazy=True,
             **folder_options(arguments, executor),
         )
-        if paths != [path]:
+        if paths != given[:1]:
             return _follow(outcomes, len(paths), arguments.output)
         (outcome,) = outcomes
     if outcome.error:
@@ -78,6 +80,24 @@ def _run(arguments: argparse.Namespace) -> int:
         print(outcome.note, file=sys.stderr)
     print(f"{outcome.count} superpixels in {arguments.output}")
     return 0
+
+
+def _paths_of(word: str) -> list[Path]:
+    """Return the path that a word names, or those that it matches: Windows expands no pattern."""
+    path = Source.at(word).file
+    if os.path.lexists(path) or not any(wildcard in word for wildcard in "*?"):
+        return [path]
+    found = glob.glob(word.replace("[", "[[]"))  # noqa: PTH207 (Path.glob takes no absolute pattern)
+    if not found:
+        raise ns.InputError(f"no file matches {word}")
+    return [Path(each).absolute() for each in sorted(found)]
+
+
+def _images_at(path: Path, recursive: bool, skipped: list[Path]) -> list[Path]:
+    images = images_in(path, recursive, skipped) if path.is_dir() else [path]
+    if not images:
+        raise ns.InputError(f"{path} holds no images")
+    return images
 
 
 def folder_options(arguments: argparse.Namespace, executor: Executor | None) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 from normscope import SettingsError
-from normscope.files.guard import check_outputs, note_inputs
+from normscope.files.overwriting import check_outputs, note_inputs
 from normscope.loading.sources import Source
 from normscope.preset_table import preset_row
 from normscope.warmup import gc_frozen

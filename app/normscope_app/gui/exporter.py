@@ -16,7 +16,7 @@ from normscope_app.gui.preferences import Preferences
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.views.bars import Notice
-from normscope_app.jobs.exporting import guarded, write_file, write_session, write_settings
+from normscope_app.jobs.exporting import sparing_inputs, write_file, write_session, write_settings
 from normscope_app.jobs.job import Job
 from normscope_app.state.state import State
 
@@ -60,7 +60,7 @@ class Exporter:
             if then:
                 then()
 
-        self._runner.start(guarded(state, path, write_session(state, path)), saved)
+        self._runner.start(sparing_inputs(state, path, write_session(state, path)), saved)
 
     def save_settings(self) -> None:
         write = partial(self._write, write_settings)
@@ -84,7 +84,7 @@ class Exporter:
         if export.kinds:
             ask_to_save(self._window, title, export.kinds, partial(self._write, export.job))
         else:
-            ask_for_folder(self._window, f"{title} into a folder", partial(self._fill, export))
+            ask_for_folder(self._window, f"{title} into a folder", partial(self._write, export.job))
 
     def copy_script(self, lab: Lab) -> None:
         self._runner.start(lab.script(self._session.state), partial(self._copy_code, "A script"))
@@ -113,12 +113,9 @@ class Exporter:
         except InputError as error:
             self._notice.fail(error)
 
-    def _fill(self, export: Export, folder: Path) -> None:
-        self._runner.start(export.job(self._session.state, folder), self._notice.tell)
-
     def _write(self, job: Callable[[State, Path], Job], path: Path) -> None:
         state = self._session.state
-        self._runner.start(guarded(state, path, job(state, path)), self._notice.tell)
+        self._runner.start(sparing_inputs(state, path, job(state, path)), self._notice.tell)
 
 
 def figure_bytes(path: Path, widget: QWidget, sharpness: float) -> bytes:

@@ -7,7 +7,7 @@ from pathlib import Path
 from PySide6.QtCore import QCoreApplication, QEventLoop, QSettings, QSize, Qt, QTimer
 from PySide6.QtWidgets import QApplication
 
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.files.writers import write_bytes
 from normscope.warmup import gc_frozen
 from normscope_app.gui.exporter import figure_bytes

@@ -6,7 +6,8 @@ from collections.abc import Collection
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
 
-from PySide6.QtCore import QLockFile, QStandardPaths
+from platformdirs import user_data_path
+from PySide6.QtCore import QLockFile
 
 from normscope import InputError
 from normscope_app.jobs.unsaved_work import KeptWork, kept_in, remove_work, surplus_of, write_work
@@ -15,8 +16,7 @@ from normscope_app.state.state import State
 
 def usual_folder() -> Path:
     """Return the place of the user's own store."""
-    data = QStandardPaths.writableLocation(QStandardPaths.StandardLocation.GenericDataLocation)
-    return Path(data, "normscope", "unsaved")
+    return user_data_path("normscope", appauthor=False) / "unsaved"
 
 
 class WorkStore:

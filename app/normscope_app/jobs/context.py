@@ -68,7 +68,7 @@ class JobContext:
     def forget_changed_files(self) -> None:
         """Catch up on files that return to the state, as by undo: nobody watched them meanwhile."""
         in_use = set(self.latest.files_in_use)
-        self.inputs.forget_changed(in_use - self._watched)
+        self.inputs.files.forget_changed(in_use - self._watched)
         self._watched = in_use
 
     def cache(self, kind: Callable[["JobContext"], T]) -> T:

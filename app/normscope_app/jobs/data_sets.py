@@ -20,7 +20,7 @@ def examples_of(state: State, context: JobContext, needs_truth: bool = True) -> 
     state = state.within_data_set
     if (folders := state.data_set) is None:
         raise InputError("no folder of images is open")
-    reading = Reading(state.selection, max_values=context.inputs.max_values)
+    reading = Reading(state.selection, max_values=context.inputs.files.max_values)
     mask = state.mask.file if state.mask else state.selection.mask
     truths = folders.truths.file if folders.truths else None
     readings = Readings(reading, mask, folders.recursive)
@@ -75,8 +75,8 @@ def first_readable(
     is_same_set = state.data_set == context.latest.within_data_set.data_set
     for example in examples:
         try:
-            source = inputs.named(Source.at(example.image))
-            shown = with_input(state, source, inputs, inputs.last_layout(state.source)).state
+            source = inputs.files.named(Source.at(example.image))
+            shown = with_input(state, source, inputs, inputs.files.last_layout(state.source)).state
             shown = replace(shown, data_set=state.data_set)
             if is_same_set:
                 shown = replace(shown, selection=state.selection, pinned=state.pinned)
@@ -85,7 +85,7 @@ def first_readable(
                 shown = shown.with_settings(superpixels=state.settings.superpixels)
             truth = Source.at(example.truth) if example.truth else None
             if truth:
-                inputs.truths(truth, shown.spec)
+                inputs.images.truths(truth, shown.spec)
         except InputError as error:
             errors.append(f"{error}.")
         else:

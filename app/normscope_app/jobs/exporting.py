@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from normscope import InputError
-from normscope.files.guard import check_outputs, guarding
+from normscope.files.overwriting import check_outputs, protected_steps
 from normscope.files.writers import save_array, write_bytes, write_companion
 from normscope.loading.inputs import Inputs
 from normscope.loading.spec import ProblemSpec
@@ -19,18 +19,21 @@ from normscope_app.state.state import State
 
 def files_read_by(context: JobContext, state: State) -> list[Path]:
     """Return the files that no export of a state may replace."""
-    read = [file for source in state.sources for file in context.inputs.files_of(source)]
+    read = [file for source in state.sources for file in context.inputs.files.files_of(source)]
     with contextlib.suppress(InputError):  # There may be no data set, or it may have gone.
         read += [file for image in images_of(state, context) for file in image.files]
     return [*read, *map(Path, state.files), *context.model_files]
 
 
 @job(Channel.SAVING)
-def guarded(context: JobContext, state: State, path: Path, export: Job) -> Iterator[Any]:
+def sparing_inputs(context: JobContext, state: State, path: Path, export: Job) -> Iterator[Any]:
     """Run a job that writes `path`, unless that is one of the files which the state reads."""
-    with guarding(files_read_by(context, state)):
+
+    def steps() -> Iterator[Any]:
         check_outputs([path])
-    yield from export.steps(context)
+        yield from export.steps(context)
+
+    return protected_steps(files_read_by(context, state), steps())
 
 
 @job(Channel.SAVING)

@@ -60,11 +60,11 @@ def open_file(context: JobContext, purpose: str, source: Source) -> Iterator[Lis
     if purpose == "input" and source.file.is_dir() and not files.is_series(source.file):
         yield from open_folder(source).steps(context)
         return
-    before = inputs.last_layout(context.latest.source)
+    before = inputs.files.last_layout(context.latest.source)
     if purpose == "guide" or (purpose == "input" and _holds_guide(source)):
         yield _guided(context, source)
         return
-    with inputs.rereading([source.path]):
+    with inputs.files.rereading([source.path]):
         listing = _listing(replace(source, name=None), inputs)
         chosen = _obvious(purpose, source, inputs)
         change = chosen and _used(context, purpose, chosen, before)
@@ -80,9 +80,9 @@ def open_images(context: JobContext, folder: Source) -> Iterator[Change]:
     if not files.is_series(folder.file):
         yield from open_folder(folder).steps(context)
         return
-    before = context.inputs.last_layout(context.latest.source)
-    with context.inputs.rereading([folder.path]):
-        entries = context.inputs.contents(folder)
+    before = context.inputs.files.last_layout(context.latest.source)
+    with context.inputs.files.rereading([folder.path]):
+        entries = context.inputs.files.contents(folder)
         name = max(entries, key=lambda name: math.prod(entries[name].shape))
         state, note = _used(context, "input", replace(folder, name=name or None), before)
     others = f"The folder holds {len(entries)} series, and {name} is the largest. " if name else ""
@@ -100,7 +100,7 @@ def use_model(context: JobContext, model: ModelChoice) -> Iterator[Change]:
 def _open_model(context: JobContext, source: Source) -> Iterator[Listing | Change]:
     """Open a model. An ONNX graph's nodes and weights are listed too, for the other labs."""
     if source.suffix == ".onnx":
-        with context.inputs.rereading([source.path]):
+        with context.inputs.files.rereading([source.path]):
             items = _items(source, context.inputs)
         yield from ([Listing(source, items)] if items else [])
     yield from use_model(ModelChoice(source=source)).steps(context)
@@ -108,7 +108,7 @@ def _open_model(context: JobContext, source: Source) -> Iterator[Listing | Chang
 
 @job(Channel.FILES)
 def use_array(context: JobContext, purpose: str, source: Source) -> Iterator[Change]:
-    yield _used(context, purpose, source, context.inputs.last_layout(context.latest.source))
+    yield _used(context, purpose, source, context.inputs.files.last_layout(context.latest.source))
 
 
 @job(Channel.FILES)
@@ -117,13 +117,13 @@ def use_layer(context: JobContext, model: Source, layer: OnnxLayer) -> Iterator[
     inputs = context.inputs
     state = context.latest
     about_input = ""
-    before = inputs.last_layout(state.source)
+    before = inputs.files.last_layout(state.source)
     wanted = layer.input_shape
     if wanted and not (before and _could_be(before.shape, wanted)):
         shape = tuple(length or _UNKNOWN_LENGTH for length in wanted)
-        if np.prod(shape, dtype=float) > inputs.max_values:
+        if np.prod(shape, dtype=float) > inputs.files.max_values:
             raise InputError(
-                f"the input of {layer.name} is over the limit of {inputs.max_values:,} values"
+                f"the input of {layer.name} is over the limit of {inputs.files.max_values:,} values"
             )
         noise = np.random.default_rng(0).standard_normal(shape, np.float32)
         source = context.scratch.keep_array(f"noise-{'x'.join(map(str, shape))}.npy", noise)
@@ -139,11 +139,11 @@ def use_layer(context: JobContext, model: Source, layer: OnnxLayer) -> Iterator[
 def reload_files(context: JobContext) -> Iterator[Change]:
     inputs = context.inputs
     state = context.latest
-    before = inputs.last_layout(state.source)
-    with inputs.rereading([source.path for source in state.sources]):
-        tensor = inputs.input(state.source)
+    before = inputs.files.last_layout(state.source)
+    with inputs.files.rereading([source.path for source in state.sources]):
+        tensor = inputs.files.input(state.source)
         for source in (*state.parameters.given.values(), *state.parameters.joined):
-            inputs.other(source)
+            inputs.files.other(source)
     latest = context.latest
     note = ""
     if before and before.shape != tensor.layout.shape:
@@ -211,7 +211,7 @@ def open_last(context: JobContext, text: str) -> Iterator[State]:
     """Yield the state in which the window was left, if its input is still there."""
     with files.errors_naming(Path("the last session")):
         state = documents.session_from(text)
-    context.inputs.input(state.source)
+    context.inputs.files.input(state.source)
     yield state
 
 
@@ -224,31 +224,31 @@ def _used(context: JobContext, purpose: str, source: Source, before: Layout | No
     """Put an array to a purpose. One that does not fit it is refused, and nothing changes."""
     inputs = context.inputs
     if purpose == "input":
-        left_out = (tensor := inputs.input(source)).note
+        left_out = (tensor := inputs.files.input(source)).note
         state, note = with_input(context.latest, source, inputs, before)
         state = state if shows_input(state.lab) else replace(state, lab=lab_using(purpose))
         if is_measured_volume(tensor.stored.shape, tensor.tags):
             state = replace(state, lab=lab_using("superpixels"))
         return Change(state, f"{left_out} {note}".strip())
     if purpose == "truth":
-        inputs.truths(source, context.latest.spec)
+        inputs.images.truths(source, context.latest.spec)
         return Change(
             replace(context.latest, truth=source, scores_by_hand=False, lab=lab_using(purpose))
         )
     if purpose == "mask":
-        inputs.photo(replace(context.latest.spec, mask=source))
+        inputs.images.photo(replace(context.latest.spec, mask=source))
         return Change(replace(context.latest, mask=source, lab=lab_using(purpose)))
-    left_out = inputs.other(source).note
+    left_out = inputs.files.other(source).note
     state = replace(context.latest, lab=lab_using(purpose))
     if purpose == "device_output":
-        inputs.device_output(source, state.spec)
+        inputs.problems.device_output(source, state.spec)
         return Change(replace(state, device_output=source), left_out)
     if purpose == "joined":
         spec = state.spec.tuned("parameters", joined=(*state.parameters.joined, source))
-        inputs.preprocessed(spec)
+        inputs.problems.preprocessed(spec)
     else:
         spec = with_parameter(state.spec, purpose, source, inputs)
-        inputs.problem(spec)
+        inputs.problems.problem(spec)
     return Change(state.with_spec(spec), left_out)
 
 
@@ -259,7 +259,9 @@ def _holds_guide(source: Source) -> bool:
 def _guided(context: JobContext, source: Source) -> Change:
     """Put a guide to use. One that does not fit the input is refused, and nothing changes."""
     inputs = context.inputs
-    if why := inputs.guide(source).misfit(inputs.photo(replace(context.latest.spec, guide=None))):
+    if why := inputs.images.guide(source).misfit(
+        inputs.images.photo(replace(context.latest.spec, guide=None))
+    ):
         raise InputError(why)
     state = replace(context.latest.guided_by(source), lab=lab_using("guide"))
     return Change(state, f"The superpixels now follow the guide {source}.")
@@ -285,7 +287,7 @@ def _items(file: Source, inputs: Inputs) -> list[tuple[str, Source | OnnxLayer]]
                 (f"{each.name}  {each.kind}, ε {each.eps:g}", each)
                 for each in onnx_layers(file.file)
             ]
-    for name, entry in inputs.contents(file).items():
+    for name, entry in inputs.files.contents(file).items():
         items.append(
             (
                 f"{name}  {describe_shape(entry.shape)}  {entry.dtype}",
@@ -296,7 +298,7 @@ def _items(file: Source, inputs: Inputs) -> list[tuple[str, Source | OnnxLayer]]
 
 
 def _obvious(purpose: str, source: Source, inputs: Inputs) -> Source | None:
-    entries = inputs.contents(source)
+    entries = inputs.files.contents(source)
     usual = (
         parameters_by_name(entries, "").get(purpose)
         if purpose in PARAMETERS
@@ -305,5 +307,5 @@ def _obvious(purpose: str, source: Source, inputs: Inputs) -> Source | None:
     if purpose == "truth" and any(name.endswith("Segmentation") for name in entries):
         return source
     if source.name or len(entries) <= 1 or usual in entries:
-        return inputs.named(source, usual or "")
+        return inputs.files.named(source, usual or "")
     return None

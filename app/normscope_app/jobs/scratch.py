@@ -7,11 +7,14 @@ import tempfile
 from pathlib import Path
 
 from normscope import InputError
+from normscope.files.overwriting import protecting
 from normscope.files.writers import encoded, write_bytes
 from normscope.formats import Array
 from normscope.loading.sources import Source
 
 PASTED = "pasted"
+_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+"""Windows takes a file of such a name for a device, whatever its suffix."""
 
 
 def is_pasted(path: str) -> bool:
@@ -30,7 +33,9 @@ class ScratchFiles:
 
     def keep(self, name: str, data: bytes) -> Source:
         """Store bytes under a file name. Equal contents get the same file."""
-        name = re.sub(r"[^\w.-]+", ".", name).strip(".")[-100:]
+        name = re.sub(r"[^\w.-]+", ".", name)[-100:].strip(".")
+        if _DEVICE.match(name):
+            name = f"_{name}"
         try:
             self._folder = self._folder or Path(tempfile.mkdtemp(prefix="normscope-"))
             path = self._folder / hashlib.sha256(data).hexdigest()[:12] / name
@@ -38,7 +43,8 @@ class ScratchFiles:
         except OSError as error:
             raise InputError(f"cannot make a temporary file: {error.strerror}") from error
         if not path.exists():
-            write_bytes(path, data)
+            with protecting([]):
+                write_bytes(path, data)
         return Source.at(path)
 
     def keep_array(self, name: str, array: Array) -> Source:

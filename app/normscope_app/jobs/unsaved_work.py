@@ -13,6 +13,7 @@ from pathlib import Path
 
 from normscope import InputError
 from normscope.files import errors_naming
+from normscope.files.overwriting import protecting
 from normscope.files.writers import write_bytes, write_text
 from normscope.formats.numerals import plural
 from normscope.loading.spec import Parameters
@@ -97,10 +98,13 @@ def write_work(folder: Path, state: State, temporary: Collection[str]) -> None:
 
     try:
         state = _without_large_layer(state, temporary)
-        copies = {path: _copied(Path(path), folder) for path in state.files if path in temporary}
-        folder.mkdir(exist_ok=True)
-        documents.save_session(folder / _SESSION, state.with_paths(copies))
-        write_text(folder / _SUMMARY, json.dumps(_summary(state, temporary)))
+        with protecting(map(Path, temporary)):
+            copies = {
+                path: _copied(Path(path), folder) for path in state.files if path in temporary
+            }
+            folder.mkdir(exist_ok=True)
+            documents.save_session(folder / _SESSION, state.with_paths(copies))
+            write_text(folder / _SUMMARY, json.dumps(_summary(state, temporary)))
         for unused in set(_copies_in(folder)).difference(map(Path, copies.values())):
             unused.unlink()
     except OSError as error:

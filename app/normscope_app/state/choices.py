@@ -34,7 +34,7 @@ def with_input(
 
     Ground truth, a prescale and the shown bands are those of one input, whatever the shape.
     """
-    tensor = inputs.input(source)
+    tensor = inputs.files.input(source)
     is_another = source != state.source
     notes = []
     if is_another:

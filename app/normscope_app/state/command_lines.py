@@ -1,6 +1,5 @@
-"""Command lines, for a POSIX shell, that give the very result of a spec."""
+"""Command lines that give the very result of a spec."""
 
-import shlex
 from dataclasses import replace
 
 from normscope import InputError, Normalization, Superpixels
@@ -10,11 +9,12 @@ from normscope.normalization.source_code import plain
 from normscope.settings import changes
 from normscope.superpixels.images.selection import Selection
 from normscope_app.state.model_choice import ModelChoice
+from normscope_app.state.shell import command_line
 
 
 def superpixel_command(spec: ProblemSpec) -> str:
     priors = _superpixel_flags(spec)
-    return shlex.join(["normscope", "superpixels", *_input(spec), *priors, "-o", "superpixels"])
+    return command_line(["normscope", "superpixels", *_input(spec), *priors, "-o", "superpixels"])
 
 
 def normalization_command(spec: ProblemSpec) -> str:
@@ -35,14 +35,14 @@ def normalization_command(spec: ProblemSpec) -> str:
         words += _flag(role, f"{each.path}:{each.name}" if each.name else each.path)
     words += _flag("parameter_axis", parameters.axis if parameters.given else None)
     words += _flag("own_moments", spec.lacks_moments or None)
-    return shlex.join(["normscope", "normalize", *words, "-o", "output.npy"])
+    return command_line(["normscope", "normalize", *words, "-o", "output.npy"])
 
 
 def scan_command(model: ModelChoice, settings: ScanSettings) -> str:
     words = [model.source.path if model.source else model.name, *_flag("text", model.text or None)]
     words += _flag("inputs", model.inputs and model.inputs.file)
     words += _flags(ScanSettings(), settings)
-    return shlex.join(["normscope", "scan", *words])
+    return command_line(["normscope", "scan", *words])
 
 
 def _superpixel_flags(spec: ProblemSpec) -> list[str]:

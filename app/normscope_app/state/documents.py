@@ -11,7 +11,7 @@ from cattrs.literals import is_literal
 
 from normscope import InputError, Normalization, SettingsError, Superpixels
 from normscope.files import errors_naming
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.files.writers import relative_path, write_text
 from normscope.loading.sources import Source
 from normscope.loading.spec import Preprocessing

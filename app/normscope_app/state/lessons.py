@@ -12,7 +12,7 @@ import normscope_resources
 from normscope import InputError, SettingsError
 from normscope.files import errors_naming
 from normscope.files.entry import read_text
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import SAMPLE, Source
 from normscope.models.opening import kind_of
@@ -69,7 +69,9 @@ class Lesson:
                     lost_input = f"step {number + 1} has no input"
                     source = self._source(step.get("input", State.source.path), step.get("tensor"))
                     start = State(lab=state.lab)
-                    state = with_input(start, inputs.named(source), inputs, by_column=False).state
+                    state = with_input(
+                        start, inputs.files.named(source), inputs, by_column=False
+                    ).state
                     lost_input = ""
                 state = self._applied(step, state, inputs)
             except (InputError, SettingsError) as error:
@@ -93,12 +95,12 @@ class Lesson:
             kind_of(model.argument)
             state = replace(state, model=model)
         if "truth" in step:
-            state = replace(state, truth=inputs.named(self._source(step["truth"]), "truth"))
+            state = replace(state, truth=inputs.files.named(self._source(step["truth"]), "truth"))
         if "guide" in step:
-            inputs.guide(guide := self._source(step["guide"]))
+            inputs.images.guide(guide := self._source(step["guide"]))
             state = state.guided_by(guide)
         if "preset" in step:
-            layout = inputs.input(state.source).layout
+            layout = inputs.files.input(state.source).layout
             state = with_preset(state, preset_row(step["preset"]), layout)
         return _with_fields(state, step)
 

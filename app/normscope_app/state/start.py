@@ -25,7 +25,7 @@ class Start:
 
     def applied_to(self, state: State, inputs: Inputs) -> State:
         if self.preset:
-            state = with_preset(state, self.preset, inputs.input(state.source).layout)
+            state = with_preset(state, self.preset, inputs.files.input(state.source).layout)
         return replace(
             state,
             settings=self.settings or state.settings,

@@ -1,6 +1,7 @@
 """Reading arrays from files. The content decides the reader; each is imported on first use."""
 
 import contextlib
+import errno
 import importlib
 import math
 import os
@@ -14,7 +15,7 @@ import numpy as np
 from normscope.arrays import describe_shape
 from normscope.errors import InputError, UnknownKindError
 from normscope.files.entry import ONLY, Contents, Entry, with_no_data_masked
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.files.raw import raw_entry, retyped
 from normscope.formats import Array
 from normscope.running.cancelling import CancelledError
@@ -330,6 +331,10 @@ def _cause(error: Exception) -> str:
             return "there is not enough memory"
         case FileNotFoundError() | IsADirectoryError() | PermissionError() if error.strerror:
             return error.strerror.lower()
+        case OSError(errno=errno.EINVAL, filename=str(name)) if '"' in name:
+            return "its name has a quote; a backslash before a closing quote puts one there"
+        case OSError(errno=errno.EINVAL | errno.ENAMETOOLONG | errno.ENOTDIR, filename=str()):
+            return "no file can have that name"
     detail = " ".join(str(error).split())[:200] or type(error).__name__
     if _UNSUPPORTED.search(detail):
         return f"it uses a feature that cannot be read ({detail})"

@@ -28,5 +28,6 @@ def _opened(path: Path, listing: zipfile.ZipFile, member: str) -> Iterator[IO[by
 
     Opening the archive reads its whole directory, so the listing is used while it is open.
     """
-    with contextlib.nullcontext(listing) if listing.fp else zipfile.ZipFile(path) as archive:
-        yield archive.open(member)
+    opened = contextlib.nullcontext(listing) if listing.fp else zipfile.ZipFile(path)
+    with opened as archive, archive.open(member) as file:
+        yield file

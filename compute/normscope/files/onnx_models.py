@@ -9,7 +9,7 @@ import onnx
 
 from normscope.errors import InputError
 from normscope.files.entry import Contents, Entry, bytes_at
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.formats import Array
 
 

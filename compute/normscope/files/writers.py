@@ -19,7 +19,7 @@ from normscope.errors import InputError
 from normscope.files import suffix_of
 from normscope.files.geometry import Geometry
 from normscope.files.grid_writers import nifti_bytes, tiff_bytes
-from normscope.files.guard import check_outputs
+from normscope.files.overwriting import check_outputs
 from normscope.files.partial_files import partial_in
 from normscope.formats import Array
 from normscope.running.cancelling import check_cancelled

@@ -3,7 +3,7 @@
 import functools
 import hashlib
 import os
-import tempfile
+import uuid
 from pathlib import Path
 
 from platformdirs import user_cache_dir
@@ -22,7 +22,10 @@ def kernel_folder() -> Path | None:
     folder = Path(root, f"kernels-{digest[:16]}")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        tempfile.TemporaryFile(dir=folder).close()
+        # On Windows, `tempfile` would try two billion names in a folder that it may not write.
+        probe = folder / uuid.uuid4().hex
+        probe.touch(exist_ok=False)
+        probe.unlink()
     except OSError:
         return None
     return folder

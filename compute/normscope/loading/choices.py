@@ -12,10 +12,11 @@ from normscope import files
 from normscope.arrays import broadcasts
 from normscope.formats import FLOATING, native_name
 from normscope.formats.numerals import number
-from normscope.loading.inputs import Inputs, Tensor
+from normscope.loading.inputs import Inputs
 from normscope.loading.layers import OnnxLayer, parameters_by_name
 from normscope.loading.sources import Source
 from normscope.loading.spec import Parameters, ProblemSpec
+from normscope.loading.tensors import Tensor
 from normscope.normalization.layouts import Layout
 from normscope.normalization.operators import OPERATORS
 from normscope.normalization.settings import Normalization
@@ -42,10 +43,10 @@ def with_input(
 ) -> Chosen:
     """Open an input. Settings stay as far as they can mean the same as for the one `before`."""
     is_another = source != spec.source
-    keeps_edits = spec.edits and not is_another and before == inputs.input(source).layout
+    keeps_edits = spec.edits and not is_another and before == inputs.files.input(source).layout
     spec = replace(spec, source=source, edits=spec.edits if keeps_edits else ())
     if not literal:
-        spec = _fitted_to(inputs.input(source), spec, inputs, before)
+        spec = _fitted_to(inputs.files.input(source), spec, inputs, before)
         spec = with_usual_reading(spec) if is_another else spec
     return _with_own_layer(spec, inputs) if own_layer else Chosen(spec)
 
@@ -80,8 +81,8 @@ def fitted(preset: Preset, layout: Layout) -> Normalization | Superpixels:
 def with_parameter(spec: ProblemSpec, role: str, source: Source, inputs: Inputs) -> ProblemSpec:
     """Use an array as weight, bias, mean or var, along the axis that its length suggests."""
     settings = spec.normalization
-    layout = inputs.preprocessed(spec).layout
-    array = inputs.other(source).stored
+    layout = inputs.problems.preprocessed(spec).layout
+    array = inputs.files.other(source).stored
     if array.ndim == 1 and array.size > 1 and not spec.parameters.given.keys() - {role}:
         rows = settings.axes in ((-1,), (len(layout.shape) - 1,))
         is_moment = role in ("mean", "var") or OPERATORS[settings.operator].takes_moments
@@ -92,11 +93,11 @@ def with_parameter(spec: ProblemSpec, role: str, source: Source, inputs: Inputs)
 
 def with_onnx_layer(spec: ProblemSpec, model: Source, layer: OnnxLayer, inputs: Inputs) -> Chosen:
     """Compute what a node of a model computes."""
-    stored = inputs.contents(model)
+    stored = inputs.files.contents(model)
     given: dict[str, Any] = {
         role: replace(model, name=name) for role, name in layer.inputs.items() if name in stored
     }
-    settings = layer.settings(len(inputs.input(spec.source).layout.shape))
+    settings = layer.settings(len(inputs.files.input(spec.source).layout.shape))
     parameters = Parameters(axis=layer.parameter_axis, **given)
     note = f"{layer.name} is a {layer.kind} with epsilon {number(layer.eps)}."
     if missing := [role for role in layer.inputs if role not in given]:
@@ -143,7 +144,7 @@ def as_whole_volume(spec: ProblemSpec) -> ProblemSpec:
 
 def _is_another_batch(spec: ProblemSpec, before: Layout, tensor: Tensor, inputs: Inputs) -> bool:
     """Return whether the layer in use still applies, because only the batch has another length."""
-    parameters = [inputs.other(source).stored for source in spec.parameters.given.values()]
+    parameters = [inputs.files.other(source).stored for source in spec.parameters.given.values()]
     return (
         bool(parameters)
         and before.shape[1:] == tensor.layout.shape[1:]
@@ -154,8 +155,8 @@ def _is_another_batch(spec: ProblemSpec, before: Layout, tensor: Tensor, inputs:
 def _with_own_layer(spec: ProblemSpec, inputs: Inputs) -> Chosen:
     """Take the parameters that lie beside the input in its file, and the operator they imply."""
     source = spec.source
-    tensor = inputs.input(spec.source)
-    entries = inputs.contents(source)
+    tensor = inputs.files.input(spec.source)
+    entries = inputs.files.contents(source)
     names = parameters_by_name(entries, source.name or "")
     names = {role: name for role, name in names.items() if _fits(entries[name].shape, tensor)}
     if not names:

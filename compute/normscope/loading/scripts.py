@@ -1,22 +1,23 @@
 """Scripts that give the very result of a spec, and use only the public interface."""
 
-from normscope.loading.inputs import Inputs, Tensor
+from normscope.loading.inputs import Inputs
 from normscope.loading.spec import ProblemSpec
+from normscope.loading.tensors import Tensor
 from normscope.normalization.resolved_formats import without_native
 from normscope.normalization.source_code import prescale_source, settings_source
 
 
 def superpixel_script(spec: ProblemSpec, inputs: Inputs) -> str:
     """Return Python code that repeats this run and stores the result in `segments`."""
-    image = inputs.input(spec.source)
+    image = inputs.files.input(spec.source)
     return _script(*_assignments(image), _segmenting(spec, inputs))
 
 
 def normalization_script(spec: ProblemSpec, inputs: Inputs) -> str:
     """Return Python code that repeats this run and stores the result in `result`."""
-    first = inputs.input(spec.source)
-    tensor = inputs.preprocessed(spec)
-    keywords = inputs.keywords(spec)
+    first = inputs.files.input(spec.source)
+    tensor = inputs.problems.preprocessed(spec)
+    keywords = inputs.problems.keywords(spec)
     lines = _assignments(tensor)
     lines += dict.fromkeys(each.statement for each in keywords.values())
     given = "".join(f", {role}={each.expression}" for role, each in keywords.items())
@@ -38,8 +39,10 @@ def _assignments(tensor: Tensor) -> list[str]:
 
 def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
     """Return the lines that find `segments`, and leave `x` as it is."""
-    image, mask, steps, has_alpha, channel_axis, geometry, _ = inputs.selected(spec)
-    is_masked = inputs.input(spec.source).is_missing is not None and spec.selection.mask != "none"
+    image, mask, steps, has_alpha, channel_axis, geometry, _ = inputs.images.selected(spec)
+    is_masked = (
+        inputs.files.input(spec.source).is_missing is not None and spec.selection.mask != "none"
+    )
     steps = [spec.source.call("masked=True") if is_masked else "x", *steps]
     lines = [] if steps == ["x"] else [f"image = {step}" for step in steps]
     name = "image" if lines else "x"
@@ -53,7 +56,7 @@ def _segmenting(spec: ProblemSpec, inputs: Inputs) -> str:
         given += f", channel_axis={channel_axis}"
     if geometry.spacing and spec.superpixels.method == "merge":
         given += f", spacing={geometry.spacing}"
-    if spec.guide and inputs.photo(spec).guidance:
+    if spec.guide and inputs.images.photo(spec).guidance:
         given += f", guide={str(spec.guide.file)!r}"
     call = f"ns.segment({name}, {settings_source(spec.superpixels)}{given})"
     return "\n".join([*lines, f"segments = {call}"])
@@ -66,8 +69,8 @@ def _mask_code(spec: ProblemSpec, inputs: Inputs) -> str:
     """
     if not spec.mask:
         return "" if spec.selection.mask == "finite" else repr(spec.selection.mask)
-    given = inputs.other(spec.mask)
-    turn = inputs.target(spec).turn_of(spec.mask.file, given.stored.shape, given.tags)
+    given = inputs.files.other(spec.mask)
+    turn = inputs.images.target(spec).turn_of(spec.mask.file, given.stored.shape, given.tags)
     if turn and not turn.changes_nothing:
         return f"np.ma.filled({spec.mask.call('masked=True')}, 0){turn.code}"
     is_whole_image = (spec.mask.is_image or spec.mask.is_scan) and not spec.mask.name

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from normscope.diagnosis.together import diagnose_together
-from normscope.diagnosis.wording import value_text
 from normscope.models.facts.assessment import Conditions
 from normscope.models.facts.recording import (
     NO_TENSORS,
@@ -17,6 +16,7 @@ from normscope.models.facts.recording import (
 from normscope.models.judging.recipes import one_pass, worse_recipe
 from normscope.models.results.findings import ScannedLayer
 from normscope.models.scan_settings import ScanSettings
+from normscope.normalization.setting_words import value_text
 from normscope.normalization.settings import Normalization
 from normscope.running.memo import Memo
 

@@ -9,7 +9,8 @@ from typing import Any, Literal, NamedTuple
 
 from normscope import files
 from normscope.errors import InputError, SettingsError
-from normscope.files.guard import guarding, stamps_of
+from normscope.files.overwriting import protecting
+from normscope.files.stamps import stamps_of
 from normscope.formats import Array
 from normscope.models.assessing import next_step
 from normscope.models.facts.array_store import ArrayStore
@@ -70,7 +71,7 @@ class Scanner:
         max_values: int = files.MAX_VALUES,
     ) -> None:
         """Open a model and run it once. Without `with_effects`, no effect is measured or shown."""
-        with guarding() as read:
+        with protecting([]) as read:
             opened = open_model(model, inputs, max_values, processor)
         self.input_files = list(read)
         self._stamps = stamps_of(self.input_files)

@@ -11,6 +11,7 @@ from PIL import Image
 import normscope as ns
 from data_sets import write_mosaics
 from exports import drawn_by_rasterio, features_in, read_by_pycocotools
+from normscope.files.overwriting import protecting
 from normscope.loading.sources import Source
 from normscope.superpixels.labelling.classes import LabelClass
 from normscope.superpixels.strokes import strokes_that_give
@@ -21,7 +22,7 @@ from normscope_resources import SAMPLES
 from scans import AFFINE, ball, ct, write_nifti
 
 rasterio = pytest.importorskip("rasterio")
-STORED = Path(__file__).parents[1] / "model/stored"
+STORED = Path(__file__).parents[1] / "state/stored"
 
 
 def save(masks, slice=None, **fields):
@@ -30,7 +31,8 @@ def save(masks, slice=None, **fields):
         for path, mask in masks.items()
         for stroke in strokes_that_give(mask.astype(np.uint8))
     )
-    save_session(Path("s.json"), State(strokes=strokes, **fields))
+    with protecting([]):
+        save_session(Path("s.json"), State(strokes=strokes, **fields))
 
 
 @pytest.fixture

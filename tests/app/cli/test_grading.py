@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-STORED = Path(__file__).parents[1] / "model/stored/hand-in-1.json"
+STORED = Path(__file__).parents[1] / "state/stored/hand-in-1.json"
 
 
 def work():

@@ -17,6 +17,7 @@ from safetensors.numpy import save_file
 import normscope as ns
 from drawing import photograph
 from normscope_app.cli import main
+from systems import words_of
 
 
 def here(name):
@@ -151,7 +152,7 @@ def test_copies_reproduce_the_result_bit_for_bit(start, scene):
     user.menu("Copy as Python")
     np.testing.assert_array_equal(run_clipboard()["result"].output, user.output, strict=True)
     user.menu("Copy as command")
-    assert main(shlex.split(QGuiApplication.clipboard().text())[1:]) == 0
+    assert main(words_of(QGuiApplication.clipboard().text())) == 0
     np.testing.assert_array_equal(np.load("output.npy"), user.output, strict=True)
 
 

@@ -15,6 +15,7 @@ from PySide6.QtGui import QGuiApplication
 from data_sets import mosaic
 from normscope_app.gui import autosaver
 from normscope_app.jobs.unsaved_work import kept_in
+from systems import home_at
 
 TESTS = Path(__file__).parents[2]
 TABLE = [[1, 2, 3], [5, 8, 13]]
@@ -60,6 +61,7 @@ from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QApplication
 from normscope_app.cli import main
 from normscope_app.gui.window import Window
+from systems import home_at
 from user import User
 
 class Bot:
@@ -86,7 +88,7 @@ main(sys.argv[1:])
 
 
 def test_a_stroke_outlives_a_window_that_is_killed(tmp_path):
-    folders = {f"XDG_{name}_HOME": str(tmp_path / "home") for name in ("DATA", "CONFIG")}
+    folders = home_at(tmp_path / "home")
     environment = os.environ | folders | {"PYTHONPATH": str(TESTS)}
 
     def seen_before_the_kill(*words):
@@ -273,7 +275,7 @@ def test_a_screenshot_neither_reads_nor_writes_the_users_folders(painter, store,
     home = tmp_path / "home"
     shutil.copytree(store, home / "normscope/unsaved")
     before = {path: path.stat().st_mtime_ns for path in home.rglob("*")}
-    folders = {f"XDG_{name}_HOME": str(home) for name in ("DATA", "CONFIG")}
+    folders = home_at(home)
     command = [sys.executable, "-m", "normscope_app", "cells.png", "--screenshot", "s.png"]
     subprocess.run(command, env=os.environ | folders, check=True)
     assert {path: path.stat().st_mtime_ns for path in home.rglob("*")} == before

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from normscope.loading.file_cache import FileCache
 from normscope.loading.inputs import Inputs
 from normscope.loading.sources import Source
 from normscope_app.jobs.context import JobContext
@@ -10,13 +11,14 @@ from normscope_app.state.state import State
 
 
 def test_an_edit_made_while_a_file_is_read_is_kept(tmp_path):
-    class EditedMeanwhile(Inputs):
+    class EditedMeanwhile(FileCache):
         def contents(self, source):
             context.latest = State().tuned("normalization", eps=0.25)
             return super().contents(source)
 
     np.save(tmp_path / "x.npy", np.ones((2, 3)))
-    context = JobContext(EditedMeanwhile(), None, State())
+    context = JobContext(Inputs(), None, State())
+    context.inputs.files = EditedMeanwhile(max_values=100)
     source = Source.at(tmp_path / "x.npy")
     (change,) = open_file("input", source).steps(context)
     assert (change.state.source, change.state.settings.normalization.eps) == (source, 0.25)

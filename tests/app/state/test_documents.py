@@ -93,7 +93,7 @@ def test_handed_in_work_of_version_1_opens_whole():
     assert (by_hand.edits, weight.settings.preprocessing.uniform_weight) == ((Edit(0, 5),), 3)
 
 
-def test_a_session_moves_with_its_files(tmp_path):
+def test_a_session_moves_with_its_files(tmp_path, may_write):
     (tmp_path / "old").mkdir()
     documents.save_session(tmp_path / "old/s.json", session_in(tmp_path / "old"))
     shutil.move(tmp_path / "old", tmp_path / "new")

@@ -13,13 +13,13 @@ from scans import MERGE, ct
 
 @pytest.mark.parametrize("suffix", [".npy", ".tif", ".csv"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.int32])
-def test_exports_keep_every_bit(tmp_path, suffix, dtype):
+def test_exports_keep_every_bit(may_write, tmp_path, suffix, dtype):
     array = (1000 * np.random.default_rng(0).normal(size=(5, 3))).astype(dtype)
     save_array(tmp_path / f"a{suffix}", array)
     np.testing.assert_array_equal(ns.load(tmp_path / f"a{suffix}").astype(dtype), array)
 
 
-def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
+def test_a_failed_write_leaves_the_old_file_and_nothing_else(may_write, tmp_path):
     def fail_halfway():
         with replacing(tmp_path / "a.txt") as temporary:
             temporary.write(b"half")
@@ -31,7 +31,7 @@ def test_a_failed_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == {"a.txt": "old"}
 
 
-def test_a_first_row_of_0_1_2_is_not_written_like_a_header(tmp_path):
+def test_a_first_row_of_0_1_2_is_not_written_like_a_header(may_write, tmp_path):
     array = np.float32([[0, 1, 2], [0.5, 1.5, 2.5]])
     save_array(tmp_path / "a.csv", array)
     np.testing.assert_array_equal(ns.load(tmp_path / "a.csv"), array)
@@ -39,7 +39,9 @@ def test_a_first_row_of_0_1_2_is_not_written_like_a_header(tmp_path):
 
 @pytest.mark.parametrize("suffix", [".npy", ".tif", ".csv", ".png"])
 @pytest.mark.parametrize("side", [12, 300])
-def test_a_full_disk_is_an_error_wherever_it_fills(tmp_path, file_size_limit, suffix, side):
+def test_a_full_disk_is_an_error_wherever_it_fills(
+    may_write, tmp_path, file_size_limit, suffix, side
+):
     array = np.random.default_rng(0).integers(0, 60000, (side, side), np.int32)
     save_array(path := tmp_path / f"a{suffix}", array)
     good = path.read_bytes()
@@ -49,7 +51,7 @@ def test_a_full_disk_is_an_error_wherever_it_fills(tmp_path, file_size_limit, su
         assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {path.name: good}
 
 
-def test_a_link_is_written_through_and_a_file_keeps_its_permissions(tmp_path):
+def test_a_link_is_written_through_and_a_file_keeps_its_permissions(may_write, tmp_path):
     (target := tmp_path / "target.npy").touch(0o640)
     (link := tmp_path / "link.npy").symlink_to(target)
     save_array(link, FLOATS)
@@ -81,7 +83,8 @@ def test_a_run_clears_the_partial_files_of_a_killed_writer_but_not_of_a_live_one
     Path("out/.mine.part").touch()
     script = (
         "from normscope.files.writers import *\n"
-        "with replacing(Path('out/b.npy')), new_folder(Path('out/c')):\n"
+        "from normscope.files.overwriting import protecting\n"
+        "with protecting([]), replacing(Path('out/b.npy')), new_folder(Path('out/c')):\n"
         "    print(flush=True), input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
@@ -92,3 +95,9 @@ def test_a_run_clears_the_partial_files_of_a_killed_writer_but_not_of_a_live_one
         writer.kill()
     ns.segment_files("a.npy", "out", MERGE)
     assert list(Path("out").glob("*.part")) == [Path("out/.mine.part")]
+
+
+def test_a_writer_that_has_not_been_told_the_inputs_writes_nothing(tmp_path):
+    with pytest.raises(RuntimeError, match="protecting"):
+        save_array(tmp_path / "a.npy", np.ones(2))
+    assert list(tmp_path.iterdir()) == []

@@ -21,12 +21,14 @@ def test_a_script_gives_the_bits_of_the_problem(tmp_path, name, literal):
     source = Source.at(tmp_path / "layer.npz", "input")
     inputs = Inputs()
     spec = choices.with_input(ProblemSpec(source=source), source, inputs, literal=literal).spec
-    spec = choices.with_preset(spec, PRESETS[name], inputs.input(source).layout, literal=literal)
+    spec = choices.with_preset(
+        spec, PRESETS[name], inputs.files.input(source).layout, literal=literal
+    )
     spec = spec.tuned("preprocessing", gain=3, offset=-1)
     variables = {}
     exec(normalization_script(spec, inputs), variables)
     assert variables["weight"].shape == (6, 1, 1)
-    expected = solve_on("cpu", inputs.problem(spec)).output
+    expected = solve_on("cpu", inputs.problems.problem(spec)).output
     np.testing.assert_array_equal(variables["result"].output, expected, strict=True)
 
 

@@ -251,3 +251,14 @@ def test_folder_runs_and_scores_follow_the_guide():
     np.testing.assert_array_equal(np.load("out/a.npy"), right)
     means = ns.evaluate("images", "truths", MERGE, guide=GUIDE).means
     assert means["asa"] == ns.score(right, IMAGE, TRUTH)["asa"]
+
+
+def test_a_guide_is_never_saved_over_a_file_that_it_was_learned_from(tmp_path):
+    truth = np.indices((40, 40))[1] // 20
+    for folder in "images", "truths":
+        (tmp_path / folder).mkdir()
+    np.save(tmp_path / "images/a.npy", (200 * truth).astype(np.uint8))
+    np.savez(tmp_path / "truths/a.npz", labels=truth)
+    guide = ns.learn(tmp_path / "images", tmp_path / "truths", count=4, steps=2)
+    with pytest.raises(ns.InputError, match="is an input"):
+        guide.save(tmp_path / "truths/a.npz")

@@ -17,9 +17,9 @@ from PySide6.QtWidgets import (
     QWidget,
 )
 
-from normscope.diagnosis import plain_words
-from normscope.diagnosis.wording import value_text
+from normscope.normalization import setting_words
 from normscope.normalization.layouts import Layout
+from normscope.normalization.setting_words import value_text
 from normscope.settings import Setting
 from normscope_app.gui.widgets import (
     LayoutItem,
@@ -119,7 +119,7 @@ class ChoiceEditor(SettingEditor):
         box.setSizePolicy(QSizePolicy.Policy.Ignored, QSizePolicy.Policy.Fixed)
         box.setInsertPolicy(QComboBox.InsertPolicy.NoInsert)
         choices = (None, *declared.choices) if declared.optional else declared.choices
-        self._choices = {plain_words.value_of(declared, each): each for each in choices}
+        self._choices = {setting_words.value_of(declared, each): each for each in choices}
         for index, (title, value) in enumerate(self._choices.items()):
             box.addItem(title, value_text(value))
             tip = tooltip(f"In code: {value!r}")
@@ -138,7 +138,7 @@ class ChoiceEditor(SettingEditor):
     def display(self, value: Any) -> None:
         value = getattr(value, "uniform", value)
         is_mixed = value is None and not self.declared.optional
-        text = "" if is_mixed else plain_words.value_of(self.declared, value)
+        text = "" if is_mixed else setting_words.value_of(self.declared, value)
         self._box.setCurrentIndex(self._box.findText(text))
         self._box.setEditText(text)
 

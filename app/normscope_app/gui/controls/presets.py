@@ -4,7 +4,7 @@ from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QFrame
 
 from normscope import Normalization, Superpixels
-from normscope.diagnosis.wording import sentence
+from normscope.formats.prose import sentence
 from normscope.loading.choices import fitted
 from normscope.normalization.layouts import Layout
 from normscope.preset_table import BASES, PRESETS, SYSTEMS, Preset

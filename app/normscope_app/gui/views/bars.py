@@ -5,7 +5,7 @@ from collections.abc import Callable
 from PySide6.QtCore import Qt, Signal
 
 from normscope import InputError, SettingsError
-from normscope.diagnosis.plain_words import value_of
+from normscope.normalization.setting_words import value_of
 from normscope_app.gui.session import Session
 from normscope_app.gui.widgets import (
     Card,

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from normscope import InputError
-from normscope.diagnosis.wording import sentence
+from normscope.formats.prose import sentence
 from normscope.models.results.findings import Findings
 from normscope.models.scanner import Scanner
 from normscope_app.jobs.context import JobContext, Progress

@@ -67,7 +67,7 @@ class Scans:
             self.to_weigh.clear()
             yield Progress("Loading and running the model")
         inputs = model.inputs.file if model.inputs else Text(model.text) or None
-        limit = self._context.inputs.max_values
+        limit = self._context.inputs.files.max_values
         scanner = self._scanners(model, lambda: Scanner(model.argument, inputs, max_values=limit))
         self._context.model_files = scanner.input_files
         return scanner

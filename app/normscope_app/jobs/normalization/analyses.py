@@ -67,8 +67,12 @@ def find_recipes(
 ) -> Iterator[Progress | list[Explanation]]:
     yield from context.kernels(*ALL)
     inputs = context.inputs
-    given = {role: keyword.array for role, keyword in inputs.parameters(spec).items()}
-    yield explain(inputs.preprocessed(spec).floats, inputs.device_output(output, spec), **given)
+    given = {role: keyword.array for role, keyword in inputs.problems.parameters(spec).items()}
+    yield explain(
+        inputs.problems.preprocessed(spec).floats,
+        inputs.problems.device_output(output, spec),
+        **given,
+    )
 
 
 @job(Channel.FILES)
@@ -90,7 +94,7 @@ def sweep_states(
     for place, state in states.items():
         yield from outcomes.prepare(state)
         yield from context.kernels("small")
-        problem = context.inputs.problem(state.spec, outcomes.labels(state))
+        problem = context.inputs.problems.problem(state.spec, outcomes.labels(state))
         error, broken = measure(problem, state.backend)
         has_nan = error == np.inf and bool(np.isnan(solve_on(state.backend, problem).output).any())
         shown = np.nan if has_nan else error

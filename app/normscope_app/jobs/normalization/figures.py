@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from normscope.diagnosis import plain_words
+from normscope.diagnosis import report_words
 from normscope.diagnosis.report import Report
 from normscope_app.jobs.context import JobContext
 from normscope_app.jobs.job import Channel, job
@@ -50,7 +50,7 @@ def _figures(outcome: NormalizationOutcome, report: Report) -> Figures:
         "eps_root": problem.settings.eps**0.5,
         "eps_effect": report.eps_effect,
         "verdict": str(report),
-        "cause": plain_words.cause(report.gravest) if report.gravest else "nothing is wrong",
+        "cause": report_words.cause(report.gravest) if report.gravest else "nothing is wrong",
     }
 
 

@@ -10,12 +10,12 @@ import numpy as np
 from normscope import Normalization
 from normscope.arrays import describe_shape
 from normscope.diagnosis.accuracy import ExactTerms, Reference, exact_settings
-from normscope.diagnosis.plain_words import spoken
 from normscope.diagnosis.worked_example import WorkedExample, is_small, worked_example
 from normscope.formats import Array
 from normscope.formats.numerals import number
+from normscope.formats.prose import spoken
 from normscope.kernels import Fallback, standing_in
-from normscope.loading.inputs import Tensor
+from normscope.loading.tensors import Tensor
 from normscope.normalization.gradients import gradients_of
 from normscope.normalization.kinds import set_noun
 from normscope.normalization.pipeline import activation_bounds
@@ -165,7 +165,7 @@ class _FrameMaker:
         yield from outcomes.prepare(state)
         if preview := self._preview(state, pixels):
             yield preview
-            size = self._context.inputs.preprocessed(state.spec).stored.size
+            size = self._context.inputs.problems.preprocessed(state.spec).stored.size
             yield Pause(_PAUSE + _PAUSE_A_VALUE * size)
         self._last = None
         current = outcomes.current(state)
@@ -257,7 +257,9 @@ class _FrameMaker:
             levels=levels,
             histograms=(input_histogram, Histogram.of(sample, *_wider(levels[1]))),
             broken=broken,
-            device=self._context.inputs.other(state.device_output) if state.device_output else None,
+            device=self._context.inputs.files.other(state.device_output)
+            if state.device_output
+            else None,
             pinned=pinned,
             gradient=gradient,
             noun=noun,
@@ -271,7 +273,7 @@ class _FrameMaker:
         is_plain = not (state.parameters.joined or state.settings.preprocessing.per_superpixel)
         if is_compared or not is_plain or not is_small(outcome.tensor.layout.shape):
             return None
-        typed = self._context.inputs.edited(state.spec).floats
+        typed = self._context.inputs.problems.edited(state.spec).floats
         return worked_example(outcome.trials, typed, outcome.result.output)
 
     def _errors(
@@ -286,7 +288,7 @@ class _FrameMaker:
         outcome, pinned = outcomes
         view = state.view
         if state.device_output:
-            device = self._context.inputs.device_output(state.device_output, state.spec)
+            device = self._context.inputs.problems.device_output(state.device_output, state.spec)
             return painter.residual(outcome, device, levels, misfits)
         picture = painter.errors(outcome, view.error, levels)
         if pinned and view.compare != "difference":

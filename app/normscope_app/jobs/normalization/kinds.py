@@ -41,7 +41,7 @@ class KindPicture(NamedTuple):
 def compare_kinds(context: JobContext, state: State) -> Iterator[Progress | list[KindPicture]]:
     """Yield the pictures, with no weight or bias, since those differ in shape between the kinds."""
     settings = state.settings.normalization
-    tensor = context.inputs.preprocessed(state.spec)
+    tensor = context.inputs.problems.preprocessed(state.spec)
     yield from context.kernels(*kernels_for(settings), "small", "fused")
 
     def picture(kind: str, own: Normalization, values: Array) -> KindPicture:

@@ -11,7 +11,8 @@ from normscope.diagnosis.trials import Trials
 from normscope.formats import Array
 from normscope.kernels import choose
 from normscope.kernels.protocol import Backend
-from normscope.loading.inputs import Inputs, Tensor
+from normscope.loading.inputs import Inputs
+from normscope.loading.tensors import Tensor
 from normscope.normalization.activations import ACTIVATIONS
 from normscope.normalization.pipeline import Moments, Pipeline, what_moments_depend_on
 from normscope.normalization.problem import Normalized, Problem
@@ -56,7 +57,7 @@ class Outcomes:
         return (
             self._context.warmup.is_far_off(kernels_for(state.settings.normalization))
             and not state.settings.preprocessing.per_superpixel
-            and stand_in.is_quick(self._context.inputs.problem(state.spec, None))
+            and stand_in.is_quick(self._context.inputs.problems.problem(state.spec, None))
         )
 
     def current(self, state: State) -> NormalizationOutcome:
@@ -73,7 +74,7 @@ class Outcomes:
         if not state.settings.preprocessing.per_superpixel:
             return None
         segments = self._context.cache(Segmentations).of(state).segments
-        return self._context.inputs.label_sets(state.spec, segments)
+        return self._context.inputs.images.label_sets(state.spec, segments)
 
 
 def kernels_for(settings: Normalization) -> list[str]:
@@ -113,7 +114,7 @@ class _IncrementalNormalizer:
         *_, data = self._arrays(state, None)
         if _outcome_key(state, data) in self._latest:
             return None
-        problem = self._inputs.problem(state.spec, None)
+        problem = self._inputs.problems.problem(state.spec, None)
         exact = problem.with_settings(exact_settings(problem.settings))
         backend = choose(state.backend, suits_gpu(problem))
         key, exact_key = _moment_keys(data, problem, exact, backend)
@@ -125,9 +126,11 @@ class _IncrementalNormalizer:
         self, state: State, labels: LabelSets | None
     ) -> tuple[Tensor, dict[str, Tensor], object]:
         """Return the input, the parameters, and a key that changes whenever any array does."""
-        tensor = self._inputs.preprocessed(state.spec)
+        tensor = self._inputs.problems.preprocessed(state.spec)
         parameters = state.parameters
-        given = {role: self._inputs.other(source) for role, source in parameters.given.items()}
+        given = {
+            role: self._inputs.files.other(source) for role, source in parameters.given.items()
+        }
         return tensor, given, (tensor, labels, parameters.axis, *given.items())
 
     def _compute(
@@ -138,7 +141,7 @@ class _IncrementalNormalizer:
         labels: LabelSets | None,
         data: object,
     ) -> NormalizationOutcome:
-        problem = self._inputs.problem(state.spec, labels)
+        problem = self._inputs.problems.problem(state.spec, labels)
         exact = problem.with_settings(exact_settings(problem.settings))
         backend = choose(state.backend, suits_gpu(problem))
         key, exact_key = _moment_keys(data, problem, exact, backend)

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from normscope.diagnosis.plain_words import spoken
 from normscope.formats import FP64, Array, Format
+from normscope.formats.prose import spoken
 from normscope.normalization.problem import Problem
 from normscope.normalization.sets import Sets
 from normscope.pictures.faults import with_faults

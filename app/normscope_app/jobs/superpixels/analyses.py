@@ -44,7 +44,7 @@ def make_thumbnails(
     down, across = grid
     photo = segmentations.photo(state)
     truths = truths_of(context, state)
-    cut = Cut.middle_of(photo.shape, context.inputs.geometry(state.spec))
+    cut = Cut.middle_of(photo.shape, context.inputs.images.geometry(state.spec))
     viewport = viewport_of(cut, state.view, pixels)
     for (row, first), (column, second) in itertools.product(
         enumerate(down[1]), enumerate(across[1])
@@ -67,10 +67,10 @@ def write_labels(
     segmentations = context.cache(Segmentations)
     yield from segmentations.work_on(state)
     segments = segmentations.of(state).segments
-    geometry = context.inputs.geometry(state.spec)
+    geometry = context.inputs.images.geometry(state.spec)
     labels = segments.labels
     if path.suffix.lower() == ".geojson":
-        image = context.inputs.selected(state.spec).image
+        image = context.inputs.images.selected(state.spec).image
         write_bytes(path, geojson_of(segments, image, geometry, start_label))
     else:
         write_bytes(path, label_file(path, labels, start_label, geometry))
@@ -86,7 +86,7 @@ def write_graph(context: JobContext, state: State, path: Path) -> Iterator[Progr
     segmentations = context.cache(Segmentations)
     yield from segmentations.work_on(state)
     arrays = graph_arrays(
-        segmentations.of(state).segments, context.inputs.selected(state.spec).image
+        segmentations.of(state).segments, context.inputs.images.selected(state.spec).image
     )
     write_bytes(path, encoded_together(arrays))
     yield f"Saved {path}."

@@ -47,8 +47,8 @@ class LoadedMasks(NamedTuple):
 @job(Channel.FILES)
 def load_mask(context: JobContext, state: State, path: Path) -> Iterator[LoadedMasks]:
     """Put a mask in the place of the labels of the image on show."""
-    reader = MaskReader(classes_of(state).values(), context.inputs.max_values)
-    mask = reader.read(path, context.inputs.target(state.spec))
+    reader = MaskReader(classes_of(state).values(), context.inputs.files.max_values)
+    mask = reader.read(path, context.inputs.images.target(state.spec))
     strokes = _strokes_of(mask, state.source, state.selection.slice)
     note = f"The labels are now those of {path.name}."
     yield LoadedMasks(strokes, list(reader.classes.values()), note)
@@ -64,13 +64,13 @@ def load_masks(context: JobContext, state: State, folder: Path) -> Iterator[Prog
     if not paired:
         raise InputError(f"no file in {folder} has the name of an image, but for its suffix")
     wanted = [each for each in paired if str(each.image) not in worked_on]
-    reader = MaskReader(classes_of(state).values(), context.inputs.max_values)
+    reader = MaskReader(classes_of(state).values(), context.inputs.files.max_values)
     strokes = []
     failures = []
     for done, each in enumerate(wanted):
         yield Progress("Loading the masks", done / len(wanted))
         try:
-            image = context.inputs.named(Source.at(each.image))
+            image = context.inputs.files.named(Source.at(each.image))
             path = masks.of(each.image, Path(each.name))
             mask = reader.read(path, each.reading.target_of(each.image))
             strokes += _strokes_of(mask, image, each.reading.selection.slice)
@@ -98,7 +98,7 @@ def _told(notes: list[str], failures: list[str]) -> str:
 def write_classes(context: JobContext, state: State, path: Path) -> Iterator[str]:
     if (mask := context.cache(ClassMasks).of(state)) is None:
         raise InputError("this image has no labels yet; choose Paint, and click on a superpixel")
-    geometry = context.inputs.geometry(state.spec)
+    geometry = context.inputs.images.geometry(state.spec)
     write_bytes(path, encoded_on_grid(path, mask, geometry, no_data=NO_CLASS))
     yield f"Saved {path}. Each pixel holds its class, or 0 if it has none."
 
@@ -106,7 +106,7 @@ def write_classes(context: JobContext, state: State, path: Path) -> Iterator[str
 @job(Channel.SAVING)
 def write_hand_labels(context: JobContext, state: State, folder: Path) -> Iterator[Progress | str]:
     """Export the labels of every image. None of the files that the state reads is replaced."""
-    images = labelled_images(state, context.inputs.max_values)
+    images = labelled_images(state, context.inputs.files.max_values)
     protected = files_read_by(context, state)
     steps = export_steps(images, list(classes_of(state).values()), folder, protected=protected)
     for step in steps:

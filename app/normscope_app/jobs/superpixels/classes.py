@@ -24,7 +24,7 @@ class ClassMasks:
 
     def of(self, state: State) -> Array | None:
         """Return each pixel's class, or None if the image has no strokes. The array is reused."""
-        shape = self._inputs.photo(state.spec).shape
+        shape = self._inputs.images.photo(state.spec).shape
         if not (wanted := state.strokes_on(shape)):
             return None
         done = self._strokes
@@ -42,15 +42,15 @@ def truths_of(context: JobContext, state: State) -> Array | None:
     if state.scores_by_hand:
         mask = context.cache(ClassMasks).of(state)
         return None if mask is None else strokes.as_truths(mask)
-    return context.inputs.truths(state.truth, state.spec) if state.truth else None
+    return context.inputs.images.truths(state.truth, state.spec) if state.truth else None
 
 
 def truth_version(context: JobContext, state: State) -> object:
     """Return a key that changes whenever `truths_of` does. Without ground truth it is false."""
     if state.scores_by_hand:
-        return state.strokes_on(context.inputs.photo(state.spec).shape)
+        return state.strokes_on(context.inputs.images.photo(state.spec).shape)
     truths_of(context, state)
-    return context.inputs.version(state.truth)
+    return context.inputs.files.version(state.truth)
 
 
 @job(Channel.FILES)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from normscope import InputError
-from normscope.files.guard import stamps_of
+from normscope.files.stamps import stamps_of
 from normscope.files.writers import write_text
 from normscope.running.memo import Memo
 from normscope.superpixels.folders.executors import in_turn
@@ -73,7 +73,9 @@ class _ScoreCache:
 def _scored_set(state: State, context: JobContext) -> DataSet:
     """Return the images that are scored, under any guide."""
     guide = state.spec.guide_in_use
-    return _with_truths(state, context).guided_by(context.inputs.guide(guide) if guide else None)
+    return _with_truths(state, context).guided_by(
+        context.inputs.images.guide(guide) if guide else None
+    )
 
 
 def _with_truths(state: State, context: JobContext) -> DataSet:

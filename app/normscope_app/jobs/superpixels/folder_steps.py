@@ -59,8 +59,8 @@ def prepare_next(context: JobContext, state: State) -> Iterator[Pause]:
     with contextlib.suppress(InputError, SettingsError):
         waiting = _not_done(context, state)
         if waiting and str(waiting[0].image) != state.source.path:
-            source = context.inputs.named(Source.at(waiting[0].image))
-            photo = context.inputs.photo_ahead(replace(state.spec, source=source))
+            source = context.inputs.files.named(Source.at(waiting[0].image))
+            photo = context.inputs.images.photo_ahead(replace(state.spec, source=source))
             yield Pause(0)
             yield from context.cache(Segmentations).work_ahead(photo, state)
 

@@ -109,7 +109,7 @@ class _FrameMaker:
 
     def _without_kernels(self, state: State, pixels: Pixels) -> list[SuperpixelFrame]:
         """Return a rough preview from the NumPy code, if that can make one soon enough."""
-        is_small = self._context.inputs.input(state.source).stored.size <= MOST_VALUES
+        is_small = self._context.inputs.files.input(state.source).stored.size <= MOST_VALUES
         if not (is_small and state.settings.superpixels.method == "bass"):
             return []
         with standing_in(STAND_IN):
@@ -133,7 +133,7 @@ class _FrameMaker:
     ) -> SuperpixelFrame:
         inputs = self._context.inputs
         photo = self._segmentations.photo(state)
-        cuts = Cut.all_through(photo.shape, state.view.voxel, inputs.geometry(state.spec))
+        cuts = Cut.all_through(photo.shape, state.view.voxel, inputs.images.geometry(state.spec))
         painters = [CutPainter(self._context, state, cut, pixels, shown) for cut in cuts]
         wanted = picture_shown(state.view, photo)
         is_outlined = wanted in ("borders", "both")
@@ -147,7 +147,7 @@ class _FrameMaker:
             pictures = [
                 each and replace(each, title=f"Preview · {each.title}") for each in pictures
             ]
-        tensor = inputs.input(state.source)
+        tensor = inputs.files.input(state.source)
         version = truth_version(self._context, state)
         on_screen = [painter.on_screen for painter in (*painters, painters[0])]
         slices = slice_count(tensor.stored.shape, state.selection, tensor.tags)

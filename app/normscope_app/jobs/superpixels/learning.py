@@ -32,7 +32,7 @@ def learn_guide(
     """Fit a guide to the hand labels of all images, or to the data set's ground truth."""
     if by_hand:
         labelled = (
-            each for each in labelled_images(state, context.inputs.max_values) if each.labels
+            each for each in labelled_images(state, context.inputs.files.max_values) if each.labels
         )
         data_set = DataSet([Example(e.name, e.path, e.reading, by_hand=e.labels) for e in labelled])
     else:
@@ -51,5 +51,5 @@ def learn_guide(
 def write_guide(context: JobContext, state: State, path: Path) -> Iterator[str]:
     if state.guide is None:
         raise InputError("there is no guide yet; paint some classes, and press Learn")
-    context.inputs.guide(state.guide).save(path)
+    context.inputs.images.guide(state.guide).save(path)
     yield f"Saved {path}."

@@ -67,7 +67,7 @@ class CutPainter:
         self._state = state
         self._cut = cut
         self._shown = shown
-        self._photo = context.inputs.photo(state.spec)
+        self._photo = context.inputs.images.photo(state.spec)
         self._viewport = viewport_of(cut, state.view, pixels)
         self._labels = self._on_screen(shown.segments.labels, shown.stride)
 

@@ -96,7 +96,7 @@ class Segmentations:
         self._round: Memo[Segmentation] = Memo()
 
     def photo(self, state: State) -> Photo:
-        return self._context.inputs.photo(state.spec)
+        return self._context.inputs.images.photo(state.spec)
 
     def backend(self, state: State) -> Backend:
         return _backend_for(self.photo(state), state)

@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 from normscope import files
 from normscope.errors import InputError
 from normscope.files.entry import read_text
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.models.facts.lazy_lists import on_disk
 from normscope.models.facts.recording import FEW_BATCHES, InputSummary
 from normscope.models.failures import failing_as

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.models.failures import failing_as
 
 SOUND_SUFFIXES = ".wav", ".flac", ".ogg", ".opus", ".mp3", ".aiff"

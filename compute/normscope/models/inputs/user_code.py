@@ -6,15 +6,16 @@ import importlib
 import os
 import sys
 import sysconfig
+import threading
 from collections.abc import Iterator
-from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from normscope.files.guard import Stamp, note_inputs, stamps_of
+from normscope.files.overwriting import note_inputs
+from normscope.files.stamps import Stamp, stamps_of
 
 _LIBRARIES = tuple(sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib"))
-_opened: ContextVar[list[Path] | None] = ContextVar("opened", default=None)
+_replacing_open = threading.RLock()
 _imported: dict[str, tuple[Path, tuple[Stamp, ...]]] = {}
 """The user's modules that were imported here, each with its file and that file's stamp."""
 
@@ -34,17 +35,15 @@ def imported_function(name: str) -> Any:
 def _importing(name: str) -> Iterator[Any]:
     """Yield package.module:function. The working directory is searched too."""
     module, _, function = name.partition(":")
-    _listen_for_opened_files()
     _forget_edited_modules()
     known = set(sys.modules)
     opened: list[Path] = []
     sys.path.insert(0, here := str(Path.cwd()))
-    token = _opened.set(opened)
     try:
         importlib.invalidate_caches()
-        yield getattr(importlib.import_module(module), function)
+        with _noting_reads(opened):
+            yield getattr(importlib.import_module(module), function)
     finally:
-        _opened.reset(token)
         sys.path.remove(here)
         for new in sys.modules.keys() - known:
             for file in source_files([new]):
@@ -69,16 +68,29 @@ def _forget_edited_modules() -> None:
             sys.modules.pop(_imported.popitem()[0], None)
 
 
-@functools.cache
-def _listen_for_opened_files() -> None:
-    """Install an audit hook, the only way to learn which files the user's function has read."""
+@contextlib.contextmanager
+def _noting_reads(opened: list[Path]) -> Iterator[None]:
+    """List the user's files that this thread opens for reading within the block.
 
-    def hear(event: str, arguments: tuple[Any, ...]) -> None:
-        if event == "open" and (opened := _opened.get()) is not None:
-            file, _, flags = arguments
-            is_read = not flags & (os.O_WRONLY | os.O_RDWR) and not isinstance(file, int)
-            name = os.fsdecode(file) if is_read else ""
+    `open` is wrapped for so long. An audit hook would see a little more, but can never be removed.
+    """
+    from unittest import mock  # This takes long to import.
+
+    plain_open = open
+    thread = threading.get_ident()
+
+    @functools.wraps(plain_open)
+    def noting_open(file: Any, mode: str = "r", *arguments: Any, **keywords: Any) -> Any:
+        is_read = "r" in mode and "+" not in mode and isinstance(file, str | bytes | os.PathLike)
+        if is_read and threading.get_ident() == thread:
+            name = str(Path(os.fsdecode(file)).absolute())
             if _is_the_users(name) and not name.startswith(("/proc/", "/sys/")):
                 opened.append(Path(name))
+        return plain_open(file, mode, *arguments, **keywords)
 
-    sys.addaudithook(hear)
+    with (
+        _replacing_open,
+        mock.patch("builtins.open", noting_open),
+        mock.patch("io.open", noting_open),
+    ):
+        yield

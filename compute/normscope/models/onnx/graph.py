@@ -17,8 +17,8 @@ from onnx import NodeProto
 from normscope import files
 from normscope.errors import InputError
 from normscope.files import errors_naming
-from normscope.files.guard import note_inputs
 from normscope.files.onnx_models import read_model, read_tensor, sparse_entry, tensor_entry
+from normscope.files.overwriting import note_inputs
 
 CASTS = "Cast", "CastLike", "Identity"
 GUARD = "/range_guard"

@@ -9,7 +9,7 @@ import onnx
 
 from normscope.arrays import describe_shape, is_torch, real_array
 from normscope.errors import InputError
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.formats import Array
 from normscope.models.inputs.batches import Batch, Given
 from normscope.models.inputs.processors import Processor

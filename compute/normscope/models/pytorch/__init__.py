@@ -12,7 +12,7 @@ import torch
 
 from normscope.arrays import real_array
 from normscope.errors import InputError
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.formats import Array
 from normscope.models.facts.choices import ChangedChoice
 from normscope.models.facts.fix import Fix

@@ -2,9 +2,9 @@
 
 from typing import assert_never
 
-from normscope.diagnosis import wording
 from normscope.formats import FLOATING
 from normscope.formats.numerals import number, plural
+from normscope.formats.prose import sentence
 from normscope.models.facts.assessment import Cause
 from normscope.models.results.findings import Findings
 from normscope.models.results.loss_words import rounded
@@ -64,7 +64,7 @@ def clause(scan: Findings, cause: Cause) -> str:
 
 def sentences(scan: Findings, cause: Cause) -> str:
     """Return a cause as a sentence, and more on where else it happens and who avoids it."""
-    said = [wording.sentence(clause(scan, cause))]
+    said = [sentence(clause(scan, cause))]
     if cause.alike:
         said.append(f"This also happens in {plural(cause.alike, 'more place')}.")
     if runtimes := cause.avoided_by:

@@ -4,9 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from normscope.diagnosis import plain_words, wording
+from normscope.diagnosis import report_words
 from normscope.files.writers import table_text
 from normscope.formats.numerals import number
+from normscope.formats.prose import spoken
 from normscope.models.results.findings import Findings, ScannedLayer
 from normscope.normalization.precision import STAGES
 
@@ -43,13 +44,13 @@ def row(layer: ScannedLayer, scan: Findings) -> LayerRow:
     fix = ""
     if report.gravest:
         is_last_axis = layer.settings.axes == (-1,) and layer.settings.groups == 1
-        failure = plain_words.verdict(report, "row" if is_last_axis else "set")
-        fix = "none" if scan.fix else wording.fix(report, layer.settings, scan.widen)
+        failure = report_words.verdict(report, "row" if is_last_axis else "set")
+        fix = "none" if scan.fix else report_words.fix(report, layer.settings, "code", scan.widen)
     if scan.fix and layer.name in scan.fix.guards:
         fix = "guard"
     return LayerRow(
         layer.name or "(the model itself)",
-        plain_words.spoken(layer.settings.operator),
+        spoken(layer.settings.operator),
         number(layer.largest_input, 6 if 1e4 <= layer.largest_input < 1e6 else 4),
         failure,
         "" if layer.effect is None else number(layer.effect, 3),

@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from normscope.diagnosis.wording import sentence
+from normscope.formats.prose import sentence
 from normscope.models.facts.operations import Target
 from normscope.models.results import fix_words, loss_words, summary
 from normscope.models.results.findings import Findings

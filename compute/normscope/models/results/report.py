@@ -1,7 +1,7 @@
 """The printed report of a scan. In its short form it fits in about 15 lines."""
 
-from normscope.diagnosis import wording
 from normscope.formats.numerals import aligned, plural
+from normscope.formats.prose import sentence
 from normscope.models.facts.operations import Target
 from normscope.models.results import cause_words, fix_words, layer_table, loss_words, summary
 from normscope.models.results.findings import Findings
@@ -66,7 +66,7 @@ def _layers(scan: Findings, full: bool) -> list[str]:
         lines = [summary.headline(scan)]
     elif layers:
         where = fix_words.setting_of(scan, "strict")
-        lines = [wording.sentence(f"{where}, {summary.about_layers(scan)}")]
+        lines = [sentence(f"{where}, {summary.about_layers(scan)}")]
     else:
         return []
     shown = layers if full else [] if scan.verdicts else broken[:_LAYERS]

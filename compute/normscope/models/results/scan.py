@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from normscope.diagnosis.report import Failure
 from normscope.errors import InputError
-from normscope.files.guard import guarding
+from normscope.files.overwriting import protecting
 from normscope.formats import FLOATING
 from normscope.models.facts.assessment import Conditions
 from normscope.models.facts.fix import Fix
@@ -105,7 +105,7 @@ class Scan(Findings):
             raise InputError(f"{NO_TENSORS} to keep; scan the model itself")
         whole = self._completed() if self._completed else self
         recording = whole._for_saving(keep_tensors or keep_text)
-        with guarding(self._input_files):
+        with protecting(self._input_files):
             save_recording(Path(path), recording, keep_text)
 
     def emulating(self, fixed: bool = False) -> AbstractContextManager[None]:
@@ -143,7 +143,7 @@ def write_fix(scan: Scan, given: str | os.PathLike[str], convert: bool = False) 
     fix = scan.fix or guards_alone(scan._recording, scan.precision)
     as_folder = os.fspath(given).endswith(("/", os.sep)) or path.is_dir()
     checkpoint = None
-    with guarding(scan._input_files):
+    with protecting(scan._input_files):
         if run:
             checkpoint = run.network.write_fixed(path, fix, convert=convert, as_folder=as_folder)
         elif scan.framework == "onnx" or as_folder or convert:

@@ -3,14 +3,15 @@
 import math
 from collections import Counter
 
-from normscope.diagnosis import wording
 from normscope.formats.numerals import plural
+from normscope.formats.prose import sentence
 from normscope.models.facts.operations import Target
 from normscope.models.facts.recording import InputSummary
 from normscope.models.results import cause_words, choice_words, loss_words
 from normscope.models.results.findings import Findings
 from normscope.models.results.fix_words import listed, setting_of
 from normscope.models.results.verdict import Verdict
+from normscope.normalization import setting_words
 from normscope.normalization.precision import STAGES
 
 MADE_UP = "The inputs are made up. Failures depend on the data, so give real ones."
@@ -20,7 +21,7 @@ def headline(scan: Findings) -> str:
     """Return a sentence for each target or, without verdicts, for the layers alone."""
     if scan.verdicts:
         return " ".join(with_first_cause(scan, target) for target in scan.verdicts)
-    return f"{wording.sentence(about_layers(scan))} {only_layers(scan)}"
+    return f"{sentence(about_layers(scan))} {only_layers(scan)}"
 
 
 def only_layers(scan: Findings) -> str:
@@ -60,7 +61,7 @@ def about_verdict(scan: Findings, target: Target) -> str:
 
 def with_first_cause(scan: Findings, target: Target) -> str:
     first = (cause_words.clause(scan, cause) for cause in scan.verdicts[target].causes[:1])
-    return " ".join([about_verdict(scan, target), *map(wording.sentence, first)])
+    return " ".join([about_verdict(scan, target), *map(sentence, first)])
 
 
 def about_the_worst(scan: Findings, verdict: Verdict) -> list[str]:
@@ -127,7 +128,7 @@ def about_layers(scan: Findings) -> str:
     if parts:
         parts[0] += f" of {plural(count, 'layer')}"
     elif count:
-        parts = [f"no layer of {count:,} is broken in {wording.value_text(scan.precision)}"]
+        parts = [f"no layer of {count:,} is broken in {setting_words.value_text(scan.precision)}"]
     else:
         parts = ["no normalization layer was recognised"]
     if missed:

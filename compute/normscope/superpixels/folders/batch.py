@@ -12,7 +12,7 @@ import numpy as np
 
 from normscope import files
 from normscope.errors import InputError, SettingsError
-from normscope.files.guard import check_outputs, guarding
+from normscope.files.overwriting import check_outputs, protecting
 from normscope.files.writers import encoded, encoded_together
 from normscope.formats import Array
 from normscope.settings import changes
@@ -196,9 +196,16 @@ def _by_place(paths: Paths, recursive: bool, skipped: list[Path]) -> dict[Path, 
             places[image.parent if recursive else Path()].append(image)
     if not (recursive and given):
         return places
-    folders = (path if path.is_dir() else path.parent for path in given)
-    root = os.path.commonpath([*folders, *places])
+    folders = [*(path if path.is_dir() else path.parent for path in given), *places]
+    if len({folder.drive.casefold() for folder in folders}) > 1:
+        return {_with_drive_as_folder(place): images for place, images in places.items()}
+    root = os.path.commonpath(folders)
     return {place.relative_to(root): images for place, images in places.items()}
+
+
+def _with_drive_as_folder(place: Path) -> Path:
+    """Return a Windows path as a relative one, in which a drive such as D: is the folder D."""
+    return Path(place.drive.strip("\\:"), *place.parts[1:])
 
 
 def _without_outputs(paths: list[Path], folder: Path) -> list[Path]:
@@ -227,7 +234,7 @@ def _stems(paths: Iterable[Path]) -> dict[Path, str]:
 
 
 def _prepare(tasks: list[_Task]) -> None:
-    with guarding(path for task in tasks for path in task.inputs):
+    with protecting(path for task in tasks for path in task.inputs):
         check_outputs(output for task in tasks for output in task.outputs)
     for folder in dict.fromkeys(task.folder for task in tasks):
         records.prepare(folder)
@@ -273,7 +280,8 @@ def _process(task: _Task) -> Outcome:
     segments, warnings = segment_photo(opened.photo, options.settings, options.backend)
     contents = dict(zip(names, _contents(task, opened, segments), strict=True))
     inputs_here = [path.name for path in task.inputs if path.parent.samefile(task.folder)]
-    record.write(contents, recipe, segments.count, spared=inputs_here)
+    with protecting(task.inputs):
+        record.write(contents, recipe, segments.count, spared=inputs_here)
     notes = opened.note, *(f"{naming(task.path, warning)}." for warning in warnings)
     return Outcome(task.path, segments.count, note=" ".join(part for part in notes if part))
 

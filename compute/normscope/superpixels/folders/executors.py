@@ -3,9 +3,10 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from queue import Empty, SimpleQueue
 from typing import Any, Protocol, TypeVar
 
 from normscope.errors import InputError
@@ -60,11 +61,22 @@ def _run_on_executor(
             stack.callback((stop := threading.Event()).set)
             work = partial(_until, stop, work)
         futures = {}
+        ended: SimpleQueue[Future[Result]] = SimpleQueue()
         for task in tasks:
-            futures[future := executor.submit(work, task)] = task
+            future = executor.submit(work, task)
+            futures[future] = task
+            future.add_done_callback(ended.put)
             stack.callback(future.cancel)
-        for future in as_completed(futures):
+        for _ in tasks:
+            future = _next_in(ended)
             yield futures[future], future.exception() or future.result()
+
+
+def _next_in(queue: SimpleQueue[Future[Result]]) -> Future[Result]:
+    """Wait in short turns, because on Windows Ctrl-C does not end a wait."""
+    while True:
+        with contextlib.suppress(Empty):
+            return queue.get(timeout=0.1)
 
 
 def _until(stop: threading.Event, work: Callable[[Any], Result], task: Any) -> Result:

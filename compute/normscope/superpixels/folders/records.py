@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from normscope.errors import InputError
-from normscope.files.guard import check_outputs
+from normscope.files.overwriting import check_outputs
 from normscope.files.partial_files import clear_abandoned
 from normscope.files.writers import relative_path, replacing_together, write_text
 

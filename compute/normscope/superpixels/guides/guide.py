@@ -11,6 +11,7 @@ import numpy as np
 from normscope import files
 from normscope.errors import InputError
 from normscope.files.entry import Contents
+from normscope.files.overwriting import protecting
 from normscope.files.writers import encoded_together, write_bytes
 from normscope.formats import Array
 from normscope.formats.numerals import plural
@@ -48,11 +49,14 @@ class Guide:
     trial: Trial | None = None
     pixel: tuple[ConvLayer, ...] = field(repr=False)
     border: tuple[ConvLayer, ...] = field(repr=False)
+    _inputs: tuple[Path, ...] = ()
+    """The files that the guide was learned from, which `save` must not replace."""
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write an .npz file of about 50 kB, with the weights and no path or pixel."""
         check_name(Path(path))
-        write_bytes(Path(path), self.encoded())
+        with protecting(self._inputs):
+            write_bytes(Path(path), self.encoded())
 
     def encoded(self) -> bytes:
         """Return what `save` writes."""

@@ -1,13 +1,14 @@
 """Hand labels as a folder of masks, polygons and a COCO file."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args
 
 from normscope.errors import InputError
 from normscope.files.geometry import Geometry
-from normscope.files.guard import Guard
+from normscope.files.overwriting import protected_steps
 from normscope.files.polygons import geojson_bytes
 from normscope.files.writers import encoded_on_grid, table_text
 from normscope.formats import Array
@@ -82,8 +83,15 @@ def export_steps(
     """
     if not images:
         raise InputError("no image has labels yet; choose Paint, and click on a superpixel")
-    guard = Guard([*protected, *(each.path for each in images)])
-    exporter = _Exporter(classes, folder, formats, force, guard)
+    inputs = [*protected, *(each.path for each in images)]
+    start = partial(_Exporter, classes, folder, formats, force)
+    yield from protected_steps(inputs, _steps(images, start))
+
+
+def _steps(
+    images: Sequence[LabelledImage], start: Callable[[], "_Exporter"]
+) -> Iterator[float | Exported]:
+    exporter = start()
     for done, image in enumerate(images, 1):
         try:
             exporter.add(image)
@@ -105,14 +113,12 @@ class _Exporter:
         folder: Path,
         formats: Collection[ExportFormat],
         force: bool,
-        guard: Guard,
     ) -> None:
         self.result = Exported()
         self._classes = {each.number: each for each in classes}
         self._folder = folder
         self._formats = formats
         self._force = force
-        self._guard = guard
         self._coco = CocoFile(classes)
         self._shared = [_CLASSES, _COCO] if "coco" in formats else [_CLASSES]
         self._record_for(folder, ".export", self._shared)
@@ -156,7 +162,6 @@ class _Exporter:
         self._record_for(path.parent, path.name, [path.name]).write({path.name: data})
 
     def _record_for(self, folder: Path, stem: str, names: Sequence[str]) -> Record:
-        self._guard.check(folder / name for name in names)
         return records.writable_record(folder, stem, names, self._force)
 
 

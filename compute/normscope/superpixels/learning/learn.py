@@ -134,7 +134,7 @@ def learning_steps(
         fitted_on=[each.name for each in material.patches],
         failures=material.failures,
     )
-    yield replace(guide, trial=trial)
+    yield replace(guide, trial=trial, _inputs=tuple(data_set.files))
 
 
 @dataclass

@@ -11,7 +11,7 @@ import numpy as np
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.files.guard import note_inputs
+from normscope.files.overwriting import note_inputs
 from normscope.formats import Array
 from normscope.superpixels.folders.executors import naming
 from normscope.superpixels.folders.image_files import Reading, Readings

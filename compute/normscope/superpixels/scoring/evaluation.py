@@ -10,7 +10,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 
 from normscope import files
 from normscope.errors import InputError
-from normscope.files.guard import guarding
+from normscope.files.overwriting import protecting
 from normscope.files.writers import table_text
 from normscope.formats.display import ShortRepr, html_table
 from normscope.formats.numerals import aligned, plural
@@ -89,7 +89,7 @@ class Evaluation(ShortRepr):
         """
         tables = (as_csv(rows).encode(errors="replace") for rows in (self.rows, self.curves))
         contents = *tables, curves_file(self.curves, "svg"), curves_file(self.curves, "png")
-        with guarding(self._inputs):
+        with protecting(self._inputs):
             record = record_for(Path(folder), OUTPUTS, force)
             record.write(dict(zip(OUTPUTS, contents, strict=True)))
 

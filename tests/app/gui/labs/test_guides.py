@@ -1,6 +1,5 @@
 """Learning a guide in the window, and working with one."""
 
-import shlex
 import shutil
 from pathlib import Path
 
@@ -15,6 +14,7 @@ from normscope.superpixels.learning.learn import Learning
 from normscope_app.cli import main
 from normscope_app.jobs.superpixels import learning
 from normscope_resources import SAMPLES
+from systems import words_of
 from user import LEFT
 
 
@@ -90,7 +90,7 @@ def test_the_pixel_net_runs_once_and_the_script_and_the_command_repeat_it(start,
     user.menu("Copy as Python")
     exec(user.clipboard, names := {})
     np.testing.assert_array_equal(names["segments"].labels, labels(user))
-    assert main(shlex.split(user.window.lab.command(user.state))[1:]) == 0
+    assert main(words_of(user.window.lab.command(user.state))) == 0
     np.testing.assert_array_equal(np.load("superpixels/x.npy"), labels(user))
 
 

@@ -13,7 +13,7 @@ from normscope_app.jobs.job import Channel, job
 
 @job(Channel.FRAME)
 def count_values(context, state):
-    yield SimpleNamespace(state=state, count=context.inputs.input(state.source).stored.size)
+    yield SimpleNamespace(state=state, count=context.inputs.files.input(state.source).stored.size)
 
 
 class CountingLab(Lab):

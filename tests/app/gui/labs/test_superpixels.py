@@ -1,4 +1,3 @@
-import shlex
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +13,7 @@ from drawing import photograph
 from normscope.errors import DeviceError
 from normscope_app.cli import main
 from normscope_app.gui.labs.superpixels import timeline
+from systems import words_of
 
 IMAGE = photograph("astronaut")[:160, 120:320]
 
@@ -175,7 +175,7 @@ def test_a_stack_with_nan_starts_masked_and_its_script_and_command_agree(start):
     exec(user.clipboard, namespace := {})
     np.testing.assert_array_equal(namespace["segments"].labels, labels(user))
     user.menu("Copy as command")
-    assert main(shlex.split(user.clipboard)[1:]) == 0
+    assert main(words_of(user.clipboard)) == 0
     np.testing.assert_array_equal(np.load("superpixels/stack.npy"), labels(user))
 
 

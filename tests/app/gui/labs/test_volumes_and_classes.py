@@ -1,6 +1,5 @@
 """The superpixel lab on scans, and labelling by hand."""
 
-import shlex
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +11,7 @@ import normscope as ns
 from drawing import photograph
 from normscope_app.cli import main
 from scans import AFFINE, ct, write_nifti, write_series
+from systems import words_of
 from user import LEFT, PLAIN
 
 CT = ct()
@@ -95,7 +95,7 @@ def test_the_script_and_the_command_repeat_a_volume(doctor):
     doctor.wait()
     exec(doctor.clipboard, names := {})
     np.testing.assert_array_equal(names["segments"].labels, labels(doctor))
-    assert main(shlex.split(doctor.window.lab.command(doctor.state))[1:]) == 0
+    assert main(words_of(doctor.window.lab.command(doctor.state))) == 0
     np.testing.assert_array_equal(np.load("superpixels/head.npy"), labels(doctor))
 
 

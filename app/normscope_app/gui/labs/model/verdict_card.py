@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from PySide6.QtCore import Signal
 
-from normscope.diagnosis.wording import sentence
 from normscope.formats.numerals import plural
+from normscope.formats.prose import sentence
 from normscope.models.results import fix_words, summary
 from normscope.models.results.findings import Findings
 from normscope_app.gui.widgets import Card, button, column, label, named, restyle, row

@@ -6,9 +6,11 @@ from functools import partial
 from PySide6.QtCore import Qt, Signal
 from PySide6.QtWidgets import QListWidget
 
-from normscope.diagnosis import plain_words, wording
+from normscope.diagnosis import explanation_words
 from normscope.diagnosis.explain import Explanation
+from normscope.formats.prose import sentence
 from normscope.loading.spec import Parameters, ProblemSpec
+from normscope.normalization import setting_words
 from normscope_app.gui.controls.arrays import Slot
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
@@ -79,7 +81,7 @@ class DevicePane(Card):
         hint = "These recipes fit, the best first. Click one to adopt it and see what it misses."
         if found and found[0].misfits:
             hint += " Red marks the sets that do not fit."
-        self._show(key, found, hint if found else wording.NOTHING_FITS)
+        self._show(key, found, hint if found else explanation_words.NOTHING_FITS)
         if found and self._is_new:
             self._adopt(0)
         self._is_new = False
@@ -90,8 +92,12 @@ class DevicePane(Card):
         self.status.setText(status)
         self._list.clear()
         for each in found:
-            findings = map(wording.sentence, wording.findings(each))
-            lines = plain_words.recipe(each.settings), *findings, plain_words.fit(each)
+            findings = map(sentence, explanation_words.findings(each))
+            lines = (
+                setting_words.recipe(each.settings, "window"),
+                *findings,
+                explanation_words.fit(each, "window"),
+            )
             self._list.addItem("\n".join(lines))
         self.listed.emit()
 

@@ -8,9 +8,9 @@ from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import QComboBox
 
 from normscope import SettingsError
-from normscope.diagnosis.plain_words import spoken
 from normscope.formats import FLOATING, Format, bits, parse_format
 from normscope.formats.numerals import number
+from normscope.formats.prose import spoken
 from normscope.settings import typed_number
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Colors, Theme

@@ -7,13 +7,15 @@ import numpy as np
 from PySide6.QtWidgets import QBoxLayout, QTabWidget
 
 from normscope import Normalization
-from normscope.diagnosis import plain_words, wording
+from normscope.diagnosis import report_words
 from normscope.diagnosis.failures import culprit_index
 from normscope.diagnosis.report import Report
 from normscope.diagnosis.trace import Trace
 from normscope.formats.numerals import plural
+from normscope.formats.prose import sentence
 from normscope.loading.scripts import normalization_script
 from normscope.loading.spec import Preprocessing
+from normscope.normalization import setting_words
 from normscope.normalization.problem import PARAMETERS
 from normscope_app.gui.controls.editors import AxesEditor
 from normscope_app.gui.controls.kinds import KindChooser
@@ -311,7 +313,7 @@ class NormalizationLab(PictureLab):
         if outcome is not self._examined:
             self.report = None
             sets = outcome.accuracy.broken.size
-            wrong = wording.sentence(plain_words.how_many_wrong(frame.broken, sets, frame.noun))
+            wrong = sentence(report_words.how_many_wrong(frame.broken, sets, frame.noun))
             headline, tone = (wrong, "bad") if frame.broken else _if_right(frame)
             self.verdict.display(headline, "Examining…", tone)
 
@@ -396,12 +398,12 @@ class NormalizationLab(PictureLab):
             self._examined = frame.outcome
             self.report = report
             self._in_place = None
-            headline = plain_words.verdict(report, frame.noun)
+            headline = report_words.verdict(report, frame.noun)
             tone = "bad" if failure else "good"
             if frame.why_blank:
                 headline, tone = _if_right(frame)
-            fix = f"Fix: {plain_words.fix(report, settings)}."
-            detail = fix if failure else plain_words.errors(report)
+            fix = f"Fix: {report_words.fix(report, settings, 'window')}."
+            detail = fix if failure else report_words.errors(report)
             self.verdict.display(headline, detail, tone, True, bool(report.fix))
             index = failure.index if failure else report.worst_index
             self._trace(index, "the first wrong one" if failure else "the worst one")
@@ -413,15 +415,15 @@ class NormalizationLab(PictureLab):
     def _offer_in_place(self, frame: NormalizationFrame, report: Report) -> None:
         if self.frame and frame.outcome is self.frame.outcome:
             self._in_place = report
-            what = plain_words.fix(report, frame.state.settings.normalization)
-            self.verdict.offer_in_place(report.fix is not None, wording.sentence(what))
+            what = report_words.fix(report, frame.state.settings.normalization, "window")
+            self.verdict.offer_in_place(report.fix is not None, sentence(what))
 
     def _mark_misfits(self) -> None:
         if self.device.misfits:
             self.outdated.emit()
 
     def _hint_at_formats(self, settings: Normalization) -> None:
-        self.told.emit(" ".join(wording.format_hints(settings)))
+        self.told.emit(" ".join(setting_words.format_hints(settings)))
 
     def _trace(self, index: tuple[int, ...], where: str) -> None:
         assert self.frame is not None
@@ -481,7 +483,7 @@ class NormalizationLab(PictureLab):
     def _apply_fix(self, report: Report | None) -> None:
         if report and report.fix:
             self.session.set(with_fix(self.session.state, report.fix))
-            if lines := wording.in_the_model(report.fix):
+            if lines := setting_words.in_the_model(report.fix):
                 self.told.emit(
                     f"In the model, scale the layer's input and set its epsilon: {lines}"
                 )
@@ -494,4 +496,4 @@ def _if_right(frame: NormalizationFrame) -> tuple[str, str]:
     """Return the headline and the tone for an output in which nothing is broken."""
     if frame.why_blank:
         return f"The output is blank, even in exact arithmetic: {frame.why_blank}.", "info"
-    return plain_words.ALL_RIGHT, "good"
+    return report_words.ALL_RIGHT, "good"

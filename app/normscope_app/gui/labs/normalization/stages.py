@@ -8,9 +8,9 @@ from PySide6.QtCore import QRectF, QSize, QSizeF, Qt, Signal
 from PySide6.QtGui import QColor, QPainter, QPen
 from PySide6.QtWidgets import QSizePolicy, QWidget
 
-from normscope.diagnosis.plain_words import spoken
 from normscope.diagnosis.trace import StageValue, Trace
 from normscope.formats.numerals import number, plural
+from normscope.formats.prose import spoken
 from normscope_app.gui.theme import Colors, Theme
 from normscope_app.gui.views.canvas import LEFT, RIGHT, Canvas, ClickableCanvas, write
 from normscope_app.gui.views.plots import Plot

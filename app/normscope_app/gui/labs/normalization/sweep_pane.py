@@ -5,10 +5,10 @@ from typing import Any
 
 from PySide6.QtGui import QColor
 
-from normscope.diagnosis.plain_words import spoken
-from normscope.diagnosis.wording import value_text
 from normscope.formats import FLOATING
 from normscope.formats.numerals import number
+from normscope.formats.prose import spoken
+from normscope.normalization.setting_words import value_text
 from normscope_app.gui.runner import JobRunner
 from normscope_app.gui.session import Session
 from normscope_app.gui.theme import Theme

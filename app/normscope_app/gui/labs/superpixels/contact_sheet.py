@@ -3,7 +3,7 @@
 from PySide6.QtCore import Qt
 
 from normscope import Superpixels
-from normscope.diagnosis.wording import value_text
+from normscope.normalization.setting_words import value_text
 from normscope.settings import settings_of
 from normscope_app.gui.images import as_qimage
 from normscope_app.gui.runner import JobRunner

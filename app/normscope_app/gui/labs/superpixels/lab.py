@@ -9,8 +9,8 @@ from PySide6.QtCore import Qt
 from PySide6.QtWidgets import QBoxLayout, QCheckBox, QWidget
 
 from normscope import Superpixels
-from normscope.diagnosis import wording
 from normscope.formats.numerals import number
+from normscope.formats.prose import sentence
 from normscope.loading.scripts import superpixel_script
 from normscope.loading.sources import Source
 from normscope.normalization.layouts import Layout
@@ -277,7 +277,7 @@ class SuperpixelLab(PictureLab):
         self._write_caption()
         if (warned := (frame.state.unviewed, frame.warnings)) != self._warned:
             self._warned = warned
-            self.told.emit(" ".join(map(wording.sentence, frame.warnings)))
+            self.told.emit(" ".join(map(sentence, frame.warnings)))
         if not shown.is_preview:
             self.timeline.display(rounds_of(shown.segments.settings), frame.state.view.round, shown)
             cast(NumberEditor, self.forms["superpixels"].editors["count"]).suggest(

@@ -1,15 +1,11 @@
-"""Verdicts and settings without the names that code uses, for the window and for tables."""
+"""A diagnosis in words."""
 
-from collections.abc import Mapping
-from typing import Any
-
-from normscope.diagnosis.explain import Explanation
 from normscope.diagnosis.report import Failure, Report
-from normscope.diagnosis.wording import changes_of_fix, listed, recipe_fields, sentence, value_text
 from normscope.formats import hint_about
 from normscope.formats.numerals import number, plural
+from normscope.formats.prose import listed, sentence, spoken
+from normscope.normalization.setting_words import Naming, what_to_change
 from normscope.normalization.settings import Normalization
-from normscope.settings import Setting, settings_of
 
 ALL_RIGHT = "The output is right: it agrees with exact arithmetic, but for rounding."
 _HELD_BY_STAGE = {
@@ -30,11 +26,6 @@ _CAUSES = {
     "zero_variance": "the divisor is zero",
     "non_finite": "the input holds NaN or infinity",
 }
-
-
-def spoken(text: str) -> str:
-    """Return a format's name, or a text with such names, with spaces for its underscores."""
-    return text.replace("_", " ")
 
 
 def cause(failure: Failure) -> str:
@@ -82,37 +73,11 @@ def errors(report: Report) -> str:
     return f"Largest shifts: {listed(moves)}." if moves else "There is no error at all."
 
 
-def value_of(declared: Setting, value: Any) -> str:
-    """Return a setting's value as its control shows it."""
-    is_choice = value in declared.choices and not isinstance(value, bool)
-    return declared.title_of(value) if is_choice else spoken(value_text(value))
-
-
-def fix(report: Report, settings: Normalization) -> str:
+def fix(report: Report, settings: Normalization, naming: Naming, widen: bool = True) -> str:
     """Return what to change, as a clause."""
-    if report.fix is None:
+    if report.fix:
+        return what_to_change(settings, report.fix, naming)
+    if naming == "window":
         return report.obstacle or "none was found"
-    stages, fields = changes_of_fix(settings, report.fix)
-    widened = (f"keep the {listed(each)} in {spoken(name)}" for name, each in stages.items())
-    return "; ".join([*widened, *_labelled(fields, "set {} to {}")])
-
-
-def recipe(settings: Normalization) -> str:
-    """Return the settings that matter, in one line."""
-    return " · ".join(_labelled(recipe_fields(settings), "{}: {}"))
-
-
-def fit(explanation: Explanation) -> str:
-    """Return sentences on how well a recipe fits, and what is left open."""
-    text = f"{explanation.equal:.1%} of the outputs are equal in every bit, "
-    text += f"and the largest difference is {number(explanation.error, 2)}."
-    labels = [settings_of(Normalization)[name].label for name in explanation.undetermined]
-    return f"{text} The data cannot tell: {', '.join(labels)}." if labels else text
-
-
-def _labelled(fields: Mapping[str, Any], form: str) -> list[str]:
-    declared = settings_of(Normalization)
-    return [
-        form.format(declared[name].label, value_of(declared[name], value))
-        for name, value in fields.items()
-    ]
+    means = "formats" if widen else "prescale"
+    return report.obstacle or f"no change of {means}, algorithm, lanes, block or epsilon mends it"
