@@ -47,6 +47,10 @@ lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: $(VENV)/.installed-docs
+	$(BIN)/python tools/reference.py
+	$(BIN)/mkdocs build
+
 bench: $(VENV)/.installed-dev,peers $(VENV)/.fast-slic system
 	$(BIN)/python -m benchmarks $(ARGS)
 

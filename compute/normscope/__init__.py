@@ -35,7 +35,7 @@ from normscope.superpixels.scoring.scores import score
 from normscope.superpixels.scoring.tuning import Tuning, tune
 from normscope.superpixels.settings import Superpixels
 
-__version__ = "0.1.0"
+__version__ = "0.4.0"
 
 __all__ = [
     "Availability",

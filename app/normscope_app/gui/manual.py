@@ -12,7 +12,6 @@ from normscope_app.gui.theme import Colors
 from normscope_app.gui.widgets import named, row
 from normscope_resources import MANUAL
 
-_FIRST_PAGES = "window", "models", "training", "superpixels", "lessons"
 _PICTURE_WIDTH = 680
 _STYLE = """
 th, td {{ padding: 4px 8px; border: 1px solid {line}; }}
@@ -41,8 +40,7 @@ class Manual(QWidget):
         super().__init__(parent, Qt.WindowType.Window)
         self.setWindowTitle("normscope's manual")
         self.setAttribute(Qt.WidgetAttribute.WA_DeleteOnClose)
-        pages = sorted(path.stem for path in MANUAL.glob("*.md"))
-        self._names = list(dict.fromkeys([*_FIRST_PAGES, *pages]))
+        self._names = ["index", *re.findall(r"\]\(([\w-]+)\.md\)", _source("index"))]
         self._list = named(QListWidget(), "manual_pages", "Pages")
         self._list.addItems([_source(name).partition("\n")[0].lstrip("# ") for name in self._names])
         self._list.setFixedWidth(self._list.sizeHintForColumn(0) + 24)

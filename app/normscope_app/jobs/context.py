@@ -44,7 +44,7 @@ class ColorMaps(NamedTuple):
 
 
 class JobContext:
-    """What has been read, compiled and computed so far. Only the worker thread uses this.
+    """What has been read, compiled and computed so far. Only the worker touches the caches.
 
     Attributes:
         latest: The newest state; the one thing that the GUI thread writes. A job that opens a file
