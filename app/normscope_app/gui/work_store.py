@@ -50,11 +50,12 @@ class WorkStore:
 
     def claim_new(self) -> Path:
         """Return the folder for a new piece of work, and make room for it."""
-        with contextlib.suppress(OSError):  # Then the lock fails.
+        with contextlib.suppress(OSError):  # The folder is checked below.
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             self.delete(surplus_of(self.available()))
             self._remove_stray_locks()
-        if not self.claim(folder := self.folder / uuid.uuid4().hex):
+        folder = self.folder / uuid.uuid4().hex
+        if not (self.folder.is_dir() and self.claim(folder)):
             raise InputError(f"cannot write to {self.folder}")
         return folder
 

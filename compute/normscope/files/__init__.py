@@ -292,6 +292,8 @@ def reader_of(path: Path) -> str:
 
 
 def _head_of(path: Path) -> bytes:
+    if path.is_dir():  # Windows would say that permission is denied.
+        raise IsADirectoryError(errno.EISDIR, "Is a directory")
     with path.open("rb") as file:
         return file.read(_HEAD)
 

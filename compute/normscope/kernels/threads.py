@@ -91,10 +91,16 @@ def run_each(task: Callable[[int], object], count: int) -> None:
         drain()
     finally:
         errors = [helper.exception() for helper in helpers if not helper.cancel()]
+        # A cancelled helper stays in the pool's queue a while, and would keep the task's arrays.
+        task = _do_nothing
     for error in errors:
         if error:
             raise error
     check_cancelled()
+
+
+def _do_nothing(_: int) -> None:
+    pass
 
 
 def map_each(task: Callable[[int], T], count: int) -> list[T]:

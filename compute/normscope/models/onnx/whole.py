@@ -8,6 +8,7 @@ from typing import Any
 import onnx
 import onnxruntime
 
+from normscope.files.overwriting import protecting
 from normscope.models.onnx.editing import write_model
 from normscope.models.onnx.graph import nodes_in
 from normscope.models.onnx.layer import Values
@@ -25,7 +26,8 @@ def run_whole(
     draws = any(map(is_random, model.graph.node))
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
         path = Path(temporary, "model.onnx")
-        write_model(path, _for_this_runtime(model), folder, is_split)
+        with protecting([]):
+            write_model(path, _for_this_runtime(model), folder, is_split)
         session = _loaded(path, model)
         for feed in feeds:
             if session is None:
