@@ -34,6 +34,8 @@ def run_command(line):
 def run_block(language, code, namespace):
     match language:
         case "python":
+            if "import torch" in code:
+                pytest.importorskip("torch")
             for name in re.findall(r'ns\.scan\("([\w-]+/[\w.-]+)"', code):
                 pytest.importorskip("transformers")
                 downloaded(name, "model.safetensors")

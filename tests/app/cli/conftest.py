@@ -4,6 +4,7 @@ from types import SimpleNamespace
 import pytest
 
 from normscope_app.cli import main
+from systems import IS_WINDOWS
 
 
 @pytest.fixture
@@ -12,7 +13,8 @@ def normscope(capsys, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
     def run(line):
-        status = main(shlex.split(line))
+        # A backslash in a Windows path is no escape.
+        status = main(shlex.split(line.replace("\\", "\\\\") if IS_WINDOWS else line))
         printed = capsys.readouterr()
         return SimpleNamespace(status=status, out=printed.out, err=printed.err)
 

@@ -7,6 +7,8 @@ from pathlib import Path
 
 import pytest
 
+from systems import needs_links
+
 STORED = Path(__file__).parents[1] / "state/stored/hand-in-1.json"
 
 
@@ -117,6 +119,7 @@ def test_a_huge_file_is_not_read(grade):
     assert "too large" in marks()["huge.json"]["note"]
 
 
+@needs_links
 def test_no_link_is_followed(grade):
     hand_in("private/answers.json", work())
     Path("class").mkdir()

@@ -63,7 +63,7 @@ def test_a_folder_run_tells_two_images_of_one_name_apart(normscope):
     assert normscope("superpixels monday -o out --count 20").status == 0
     first = np.load("out/a.npy")
     second = normscope("superpixels tuesday -o out --count 20")
-    assert (second.status, "monday/a.bmp in" in second.err) == (1, True)
+    assert (second.status, f"{Path('monday/a.bmp')} in" in second.err) == (1, True)
     np.testing.assert_array_equal(np.load("out/a.npy"), first)
     normscope("superpixels tuesday -o out --count 20 --force")
     assert not np.array_equal(np.load("out/a.npy"), first)

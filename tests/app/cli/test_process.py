@@ -13,8 +13,23 @@ from PIL import Image
 
 from drawing import photograph
 from normscope_app.cli import COMMANDS, main
+from systems import not_on_windows
 
 COMMAND = [sys.executable, "-m", "normscope_app"]
+INTERRUPTING = """
+import os, signal, threading, time
+from normscope_app.cli import run
+
+def interrupt():
+    while not os.path.exists("superpixels"):
+        time.sleep(0.01)
+    time.sleep(0.3)
+    signal.raise_signal(signal.SIGINT)
+
+signal.signal(signal.SIGINT, signal.default_int_handler)
+threading.Thread(target=interrupt).start()
+run()
+"""
 ROUNDING = """
 from normscope.kernels import round_values
 from normscope.formats import FP16
@@ -31,6 +46,7 @@ def test_a_closed_pipe_ends_it_quietly(words):
     assert (done.returncode, done.stderr) == (141, b"")
 
 
+@not_on_windows("way to send Ctrl-C to one process")
 def test_ctrl_c_stops_an_image_in_progress(tmp_path):
     Image.fromarray(np.tile(photograph(), (3, 3, 1))).save(tmp_path / "a.png")
     with subprocess.Popen(
@@ -43,6 +59,15 @@ def test_ctrl_c_stops_an_image_in_progress(tmp_path):
             time.sleep(0.01)
         process.send_signal(signal.SIGINT)
         assert (process.communicate()[1], process.returncode) == (b"", 130)
+    assert [path.name for path in (tmp_path / "superpixels").rglob("*")] == [".finished"]
+
+
+def test_ctrl_c_from_within_stops_an_image_in_progress(tmp_path):
+    Image.fromarray(np.tile(photograph(), (3, 3, 1))).save(tmp_path / "a.png")
+    words = ["superpixels", "a.png", "--rounds", "10000", "--backend", "cpu"]
+    command = [sys.executable, "-c", INTERRUPTING, *words]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, check=False)
+    assert (done.stderr, done.returncode) == (b"", 130)
     assert [path.name for path in (tmp_path / "superpixels").rglob("*")] == [".finished"]
 
 

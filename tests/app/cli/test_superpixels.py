@@ -14,6 +14,7 @@ from PIL import Image
 
 import normscope as ns
 from drawing import photograph
+from systems import needs_links
 
 IMAGES = {"a": photograph()[:60, :80], "b": photograph("camera")[200:250, 200:270]}
 
@@ -157,10 +158,14 @@ def test_a_folder_from_the_first_release_is_taken_up(normscope):
     assert normscope("superpixels in -o out").out.startswith("0 written, 2 skipped")
 
 
-def test_outputs_may_not_collide_or_lead_to_an_input(normscope):
+@needs_links
+def test_outputs_may_not_lead_to_an_input(normscope):
     Path("out").mkdir()
     Path("out/mean_a.png").symlink_to(Path("in/b.png").absolute())
     assert "mean_a.png is an input" in normscope("superpixels in -o out --force").err
+
+
+def test_outputs_may_not_collide(normscope):
     Image.fromarray(IMAGES["a"]).save("in/mean_b.png")
     assert "two outputs" in normscope("superpixels in -o other --format png").err
 

@@ -99,7 +99,7 @@ def command(*words, **environment):
     screenless = {
         name: value
         for name, value in os.environ.items()
-        if "DISPLAY" not in name and "QPA" not in name
+        if sys.platform != "linux" or ("DISPLAY" not in name and "QPA" not in name)
     }
     return subprocess.run(
         [sys.executable, MAIN, *map(str, words)],

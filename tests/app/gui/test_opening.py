@@ -13,6 +13,7 @@ from drawing import photograph
 from normscope.loading.sources import Source
 from normscope_resources import SAMPLES
 from sample_files import as_shards
+from systems import IS_WINDOWS
 
 X = np.random.default_rng(0).normal(size=(5, 16)).astype(np.float32)
 
@@ -49,7 +50,7 @@ def test_every_sample_opens_from_its_menu(start):
     for item, sample in zip(menu.actions()[1:], SAMPLES.values(), strict=True):
         item.trigger()
         user.wait()
-        if sample.path.suffix == ".npz":
+        if sample is SAMPLES["distilgpt2-scan"]:
             assert (user.state.lab, user.state.model.source.file) == ("model", sample.path)
         elif user.state.lab == "superpixels":
             assert (user.frame.state.source.file, user.frame.photo.is_volume) == (sample.path, True)
@@ -61,10 +62,10 @@ def test_every_sample_opens_from_its_menu(start):
 def test_a_bad_file_gives_a_message_and_leaves_the_result(start):
     user = start()
     before = user.state, user.output
-    path = Path("<b>half.png").absolute()
+    path = Path("&lt;half.png" if IS_WINDOWS else "<b>half.png").absolute()
     path.write_bytes(SAMPLES["coffee"].path.read_bytes()[:5000])
     user.open(path)
-    assert "<b>half.png: it is damaged or cut short" in user.notice
+    assert f"{path.name}: it is damaged or cut short" in user.notice
     assert (user.state, user.output is before[1]) == (before[0], True)
     labels = user.window.findChildren(QLabel)
     rich = {each.objectName() for each in labels if each.textFormat() != Qt.TextFormat.PlainText}

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 from PySide6.QtGui import QGuiApplication
+from PySide6.QtWidgets import QMenu
 
 from data_sets import mosaic
 from normscope_app.gui import autosaver
@@ -50,7 +51,10 @@ def paste(user, text="1,2,3\n5,8,13\n"):
 
 
 def listed(user):
-    user.window.menuBar().actions()[0].menu().aboutToShow.emit()
+    (file_menu,) = (
+        menu for menu in user.window.findChildren(QMenu) if menu.title().endswith("File")
+    )
+    file_menu.aboutToShow.emit()
     return [str(work) for work in user.window.unsaved.available]
 
 

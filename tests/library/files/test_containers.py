@@ -7,6 +7,7 @@ import pytest
 import normscope as ns
 from normscope.files import contents
 from sample_files import FLOATS, KINDS, matlab_73, write_gguf
+from systems import needs_links
 
 
 def test_bf16_in_a_numpy_file_needs_its_type(tmp_path):
@@ -65,6 +66,7 @@ def test_a_quantized_gguf_tensor_gives_the_values_that_it_stands_for(tmp_path):
     np.testing.assert_array_equal(ns.load(tmp_path / "a.gguf"), steps * np.array([[0.5], [4]]))
 
 
+@needs_links
 def test_onnx_weights_behind_links_as_in_the_hugging_face_cache(tmp_path):
     onnx = pytest.importorskip("onnx")
     graph = onnx.helper.make_graph([], "g", [], [], [onnx.numpy_helper.from_array(FLOATS, "x")])

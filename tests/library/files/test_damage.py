@@ -7,6 +7,7 @@ from PIL import Image
 import normscope as ns
 from normscope.files import isolation
 from sample_files import FLOATS, KINDS, RGB
+from systems import not_on_windows
 
 NO_LENGTH = {"a.csv", "text.ppm"}
 WITH_CHECKSUM = {"a.png", "deep.png", "a.npz", "a.pt", "packed.mat", "a.nii.gz"}
@@ -66,6 +67,7 @@ def test_the_byte_that_crashes_scipy_is_an_input_error(tmp_path):
     np.testing.assert_array_equal(array_or_none(path, whole), FLOATS)
 
 
+@not_on_windows("pipes among its files")
 def test_a_decoder_that_hangs_is_given_up(tmp_path, monkeypatch):
     monkeypatch.setattr(isolation, "PATIENCE", 0.2)
     os.mkfifo(tmp_path / "never")

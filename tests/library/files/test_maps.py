@@ -12,6 +12,7 @@ from PIL import Image
 import normscope as ns
 from data_sets import mosaic
 from scans import labels_by_script, labels_file
+from systems import IS_WINDOWS
 
 rasterio = pytest.importorskip("rasterio")
 pytestmark = [
@@ -46,7 +47,7 @@ def write_with_world_file(path, ending):
 
 PLACED = {
     "a.tif": lambda path: write_map(path, IMAGE),
-    "odd name #1?!.tif": lambda path: write_map(path, GREY),
+    "odd name #1!.tif" if IS_WINDOWS else "odd name #1?!.tif": lambda path: write_map(path, GREY),
     "a.jp2": lambda path: write_jpeg_2000(path, IMAGE),
     "b.tif": lambda path: write_with_world_file(path, ".tfw"),
     "c.tif": lambda path: write_with_world_file(path, ".TFW"),

@@ -120,7 +120,7 @@ def test_tables_that_are_faulty_or_ambiguous_name_the_cause(tmp_path, data, mess
     ],
 )
 def test_what_is_around_a_row_decides_what_it_is(tmp_path, text, values):
-    (tmp_path / "a.csv").write_text(text)
+    (tmp_path / "a.csv").write_bytes(text.encode())
     assert ns.load(tmp_path / "a.csv").tolist() == values
 
 

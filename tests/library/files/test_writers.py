@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ import normscope as ns
 from normscope.files.writers import replacing, save_array
 from sample_files import FLOATS
 from scans import MERGE, ct
+from systems import IS_WINDOWS, not_on_windows
 
 
 @pytest.mark.parametrize("suffix", [".npy", ".tif", ".csv"])
@@ -51,6 +53,7 @@ def test_a_full_disk_is_an_error_wherever_it_fills(
         assert {each.name: each.read_bytes() for each in tmp_path.iterdir()} == {path.name: good}
 
 
+@not_on_windows("such permissions")
 def test_a_link_is_written_through_and_a_file_keeps_its_permissions(may_write, tmp_path):
     (target := tmp_path / "target.npy").touch(0o640)
     (link := tmp_path / "link.npy").symlink_to(target)
@@ -93,6 +96,9 @@ def test_a_run_clears_the_partial_files_of_a_killed_writer_but_not_of_a_live_one
         ns.segment_files("a.npy", "out", MERGE)
         assert len(list(Path("out").glob("*.part"))) == 3
         writer.kill()
+    if IS_WINDOWS:  # There, only its age shows that a file was left behind.
+        for path in Path("out").glob("*.part"):
+            os.utime(path, (0, 0))
     ns.segment_files("a.npy", "out", MERGE)
     assert list(Path("out").glob("*.part")) == [Path("out/.mine.part")]
 

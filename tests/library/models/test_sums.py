@@ -9,9 +9,9 @@ import pytest
 import normscope as ns
 from networks import any_graph, run_graph
 from normscope.kernels import cpu_backend
-from normscope.models.pytorch.sums import running_sums
 from torch_models import Step, fixed, imported_fix, loss, nn, noise, torch
 
+running_sums = pytest.importorskip("normscope.models.pytorch.sums").running_sums
 functional = nn.functional
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 

@@ -12,6 +12,7 @@ from PIL import Image
 
 import normscope as ns
 from data_sets import write_mosaics
+from systems import needs_links
 
 MERGE = ns.Superpixels(method="merge", count=20)
 
@@ -113,6 +114,7 @@ def test_tuning_that_cannot_be_done_says_why(arguments, message):
         ns.tune(**{"images": "images", "truths": "truths", "settings": MERGE} | arguments)
 
 
+@needs_links
 def test_nested_folders_are_mirrored_and_the_output_is_never_entered():
     write_mosaics(["a", "x/a", "x/y/a"])
     Path("images/x/loop").symlink_to(Path("images").absolute())
