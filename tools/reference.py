@@ -14,8 +14,8 @@ import normscope
 PAGE = Path(__file__).parents[1] / "docs/reference.md"
 _START = """# Reference
 
-Look up each name of the public interface. This page is made from the docstrings, which `help()` shows
-too. The examples assume `import numpy as np` and `import normscope as ns`."""
+Look up each name of the public interface. This page is made from the docstrings, which
+`help()` shows too. The examples assume `import numpy as np` and `import normscope as ns`."""
 _COLUMNS = {"Args": "Argument", "Attributes": "Attribute", "Raises": "Raises"}
 _SECTION = re.compile(r"^([A-Z][a-z]+):\n((?:(?: {4}.*)?\n)+)", re.MULTILINE)
 _ENTRY = re.compile(r"^([\w*, ]+): (.*(?:\n .*)*)", re.MULTILINE)
