@@ -52,6 +52,12 @@ def test_every_sample_opens_from_its_menu(start):
         user.wait()
         if sample is SAMPLES["distilgpt2-scan"]:
             assert (user.state.lab, user.state.model.source.file) == ("model", sample.path)
+        elif sample is SAMPLES["texture-guide"]:
+            assert (user.state.lab, user.state.spec.guide_in_use.file) == (
+                "superpixels",
+                sample.path,
+            )
+            user.click("normalization_lab")
         elif user.state.lab == "superpixels":
             assert (user.frame.state.source.file, user.frame.photo.is_volume) == (sample.path, True)
             user.click("normalization_lab")
