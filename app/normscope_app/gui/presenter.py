@@ -83,15 +83,18 @@ class Presenter(QObject):
         self._settling.stop()
 
     def stop(self) -> None:
-        """Give up the work in hand. What is on screen stays."""
-        if not self._runner.is_idle:
-            self._is_stopped = True
-            self._settling.stop()
-            unsaved = (
-                " The export is unfinished, and wrote nothing." if self._runner.is_saving else ""
-            )
-            self._runner.cancel(*Channel)
-            self._notice.tell(f"Stopped. What is shown may be older than the settings.{unsaved}")
+        """Give up the work in hand, except what the user has painted. What is on screen stays."""
+        if self._runner.is_idle:
+            return
+        self._is_stopped = True
+        self._settling.stop()
+        note = "Stopped. What is shown may be older than the settings."
+        if self._runner.is_saving:
+            note += " The export is unfinished, and wrote nothing."
+        if self._runner.is_making_strokes:
+            note += " Your last stroke is still being finished."
+        self._runner.cancel(*(channel for channel in Channel if channel is not Channel.STROKES))
+        self._notice.tell(note)
 
     def _follow(self, before: State) -> None:
         state = self._session.state

@@ -22,11 +22,13 @@ class JobRunner(QObject):
         progressed: The `Progress` of a job, or None once it has a result or all jobs have ended.
         failed: The error of a job that has no `fail` of its own.
         fell_back: The error with which the GPU gave a job up to the CPU.
+        finished: A `Channel` that has delivered all its results.
     """
 
     progressed = Signal(object)
     failed = Signal(object)
     fell_back = Signal(object)
+    finished = Signal(object)
 
     def __init__(self, session: Session, context: JobContext) -> None:
         super().__init__()
@@ -34,6 +36,7 @@ class JobRunner(QObject):
         self._context = context
         self._worker = Worker()
         self._worker.idle.connect(lambda: self.progressed.emit(None))
+        self._worker.finished.connect(self.finished)
         session.changed.connect(self._post_state)
 
     @property
@@ -43,6 +46,11 @@ class JobRunner(QObject):
     @property
     def is_saving(self) -> bool:
         return self._worker.has_job_in(Channel.SAVING)
+
+    @property
+    def is_making_strokes(self) -> bool:
+        """Whether the user has painted something that is not in the session yet."""
+        return self._worker.owes_result_in(Channel.STROKES)
 
     def start(
         self,

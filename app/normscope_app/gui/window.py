@@ -55,6 +55,7 @@ from normscope_app.gui.widgets import (
     scrolling,
 )
 from normscope_app.jobs.context import PREPARING, JobContext, Progress
+from normscope_app.jobs.job import Channel
 from normscope_app.state.gallery import FIRST, GalleryCard
 from normscope_app.state.labs import LAB_NAMES, LabName, help_on
 from normscope_app.state.start import Start
@@ -69,6 +70,7 @@ _MENUS = "File", "Edit", "View", "Lessons", "Help"
 _FINISH_MS = 600
 """The other labs and the menus are built once the first result is shown, or after so long."""
 _UNSAVED = "Your unsaved work could not be kept. Close the window again to discard it."
+_WAITING = "The window closes once your last stroke is kept. Close it again to discard that stroke."
 
 
 class Window(QMainWindow):
@@ -115,6 +117,7 @@ class Window(QMainWindow):
         self.presenter = Presenter(self.labs, session, runner, self.notice)
         self._is_closed = False
         self._may_ask = True
+        self._waits_for_strokes = False
         self._gallery: Gallery | None = None
         self._lay_out()
         bars = self.menuBar(), self._toolbar, self.status
@@ -296,6 +299,7 @@ class Window(QMainWindow):
         self.presenter.rested.connect(self._sync_toolbar)
         self.runner.progressed.connect(self._show_progress)
         self.runner.failed.connect(self.notice.fail)
+        self.runner.finished.connect(self._close_after_strokes)
         self.theme.changed.connect(self._fit)
         self._lecture.switched.connect(self._fit)
         self.theme.changed.connect(self._sync)
@@ -390,8 +394,18 @@ class Window(QMainWindow):
         self._may_ask = False
         self.close()
 
+    def _close_after_strokes(self, finished: Channel) -> None:
+        if finished is Channel.STROKES and self._waits_for_strokes:
+            self._waits_for_strokes = False
+            self.close()
+
     def closeEvent(self, event: QCloseEvent) -> None:
         """Keep the unsaved work, and ask only if that fails. Closing again is then a yes."""
+        if self.runner.is_making_strokes and self._may_ask and not self._waits_for_strokes:
+            self._waits_for_strokes = True
+            self.notice.tell(_WAITING)
+            event.ignore()
+            return
         is_asked = self.notice.isVisible() and self.notice.text.text() == _UNSAVED
         is_safe = self._is_closed or not self.unsaved or self.unsaved.flush()
         if not is_safe and self._may_ask and not is_asked:

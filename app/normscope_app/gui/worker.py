@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -17,6 +18,7 @@ _ENDED = object()
 
 @dataclass(eq=False)
 class _Entry:
+    channel: Channel
     steps: Iterator[Any]
     deliver: Callable[[Any], object]
     fail: Callable[[Exception], object]
@@ -28,9 +30,14 @@ class Worker(QObject):
 
     A new job replaces the one in its channel. A step that is already running still ends and is
     delivered, so a drag shows every result that could be finished. Only `cancel` discards results.
-    Jobs on files are never replaced, but wait their turn.
+    Strokes and jobs on files are never replaced, but wait their turn.
+
+    Signals:
+        finished: A `Channel` whose jobs have all ended, and whose results have been delivered.
+        idle: That holds for every channel.
     """
 
+    finished = Signal(object)
     idle = Signal()
     _stepped = Signal(object, object)
 
@@ -40,7 +47,7 @@ class Worker(QObject):
         self._stops = {channel: threading.Event() for channel in Channel}
         self._wake = threading.Condition()
         self._running = self._closed = False
-        self._undelivered = 0
+        self._undelivered: Counter[Channel] = Counter()
         self._stepped.connect(self._deliver, Qt.ConnectionType.QueuedConnection)
         self._thread = threading.Thread(target=self._work, name="normscope worker", daemon=True)
         self._thread.start()
@@ -49,11 +56,16 @@ class Worker(QObject):
     def is_idle(self) -> bool:
         """Whether every job has ended and all its results have been delivered."""
         with self._wake:
-            return not (self._running or self._undelivered or any(self._jobs.values()))
+            return not (self._running or self._undelivered.total() or any(self._jobs.values()))
 
     def has_job_in(self, channel: Channel) -> bool:
         with self._wake:
             return bool(self._jobs[channel])
+
+    def owes_result_in(self, channel: Channel) -> bool:
+        """Return whether a channel has a job, or a result that is still on its way."""
+        with self._wake:
+            return bool(self._jobs[channel] or self._undelivered[channel])
 
     def submit(
         self,
@@ -68,7 +80,8 @@ class Worker(QObject):
         """
         with self._wake:
             ahead = self._jobs[channel] if channel <= Channel.FILES else []
-            self._jobs[channel] = [*ahead, _Entry(steps, deliver, fail, self._stops[channel])]
+            entry = _Entry(channel, steps, deliver, fail, self._stops[channel])
+            self._jobs[channel] = [*ahead, entry]
             self._wake.notify()
 
     def cancel(self, *channels: Channel) -> None:
@@ -127,7 +140,7 @@ class Worker(QObject):
                 for jobs in self._jobs.values():
                     jobs[:] = (other for other in jobs if other is not job)
             self._running = False
-            self._undelivered += 1
+            self._undelivered[job.channel] += 1
         self._stepped.emit(job, result)
 
     def _deliver(self, job: _Entry, result: object) -> None:
@@ -140,6 +153,8 @@ class Worker(QObject):
                 job.deliver(result)
         finally:
             with self._wake:
-                self._undelivered -= 1
+                self._undelivered[job.channel] -= 1
+        if not self.owes_result_in(job.channel):
+            self.finished.emit(job.channel)
         if self.is_idle:
             self.idle.emit()

@@ -17,9 +17,10 @@ T = TypeVar("T")
 
 
 class Channel(enum.IntEnum):
-    """The kinds of work, the most urgent first. Only the user can cancel saving."""
+    """The kinds of work, the most urgent first. Only the user can cancel saving and strokes."""
 
     SAVING = enum.auto()
+    STROKES = enum.auto()
     FILES = enum.auto()
     FRAME = enum.auto()
     TRACE = enum.auto()

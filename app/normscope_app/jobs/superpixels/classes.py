@@ -53,7 +53,7 @@ def truth_version(context: JobContext, state: State) -> object:
     return context.inputs.files.version(state.truth)
 
 
-@job(Channel.FILES)
+@job(Channel.STROKES)
 def make_stroke(
     context: JobContext,
     state: State,

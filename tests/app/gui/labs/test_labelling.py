@@ -6,6 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from PIL import Image
+from PySide6.QtCore import Qt
 from PySide6.QtGui import QColor
 from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QColorDialog
@@ -131,6 +132,40 @@ def test_strokes_just_before_and_after_the_key_for_the_next_image_are_kept(user,
     assert str(user.state.source) == "b.png"
     user.press("Alt+Left")
     np.testing.assert_array_equal(mask_of(user), right)
+
+
+def test_escape_stops_no_stroke(user, busy_worker):
+    right = under(user, 30, 20)
+    user.press("P")
+    released = busy_worker()
+    click_at_once(user, 30, 20)
+    QTest.keyClick(user.window, Qt.Key.Key_Escape)
+    assert user.notice.startswith("Stopped.")
+    released.set()
+    user.wait()
+    assert len(user.state.strokes) == 1
+    np.testing.assert_array_equal(mask_of(user), right)
+
+
+def test_closing_waits_for_the_last_stroke(start, user, busy_worker):
+    right = under(user, 30, 20)
+    released = busy_worker()
+    click_at_once(user, 30, 20)
+    threading.Timer(0.2, released.set).start()
+    user.window.close()
+    assert user.window.isVisible()
+    assert "once your last stroke is kept" in user.notice
+    user.qtbot.waitUntil(user.window.isHidden)
+    np.testing.assert_array_equal(mask_of(start()), right)
+
+
+def test_closing_twice_does_not_wait_for_the_last_stroke(user, busy_worker):
+    released = busy_worker()
+    click_at_once(user, 30, 20)
+    user.window.close()
+    released.set()
+    user.window.close()
+    assert (user.window.isHidden(), user.state.strokes) == (True, ())
 
 
 def test_the_opacity_and_one_key_decide_how_the_classes_show(user):
