@@ -28,8 +28,9 @@ _TUNED = "tuned.json"
 def add_evaluate(parser: argparse.ArgumentParser) -> None:
     """Score superpixels on a folder of images against ground truth, and tune their priors."""
     add = parser.add_argument
-    add("images", metavar="IMAGES", type=Path, help="a folder")
-    add("--truth", metavar="FOLDER", type=Path, help="with a file of the same stem for each image")
+    add("images", metavar="IMAGES", type=Path, help="the folder of images")
+    truths = "the ground truth, with a file of the same stem for each image"
+    add("--truth", metavar="FOLDER", type=Path, help=truths)
     others = "another program's labels, to score as well; may be repeated"
     add("--labels", metavar="FOLDER", type=Path, action="append", default=[], help=others)
     counts = "score at each of these counts"

@@ -31,7 +31,8 @@ def add_common(
         add("--dtype", help="the type of a raw dump, such as fp16, bf16 or int8")
     add_limit(add)
     if has_backend:
-        add("--backend", choices=NAMES, default="auto", help="where kernels run")
+        about = "compute on the CPU or on an NVIDIA GPU (default: auto)"
+        add("--backend", choices=NAMES, default="auto", help=about)
     add("--threads", type=int, metavar="N", help="CPU threads (default: every core)")
 
 

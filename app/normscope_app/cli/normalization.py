@@ -30,12 +30,19 @@ from normscope_app.cli import flags, reports
 from normscope_app.state.state import State
 
 FAILED = 1
+_ROLES = {
+    "weight": "multiplies the normalized values; often called gamma",
+    "bias": "is added after the weight; often called beta",
+    "mean": "the stored mean, for the operator running",
+    "var": "the stored variance, for the operator running",
+}
 
 
 def add_normalize(parser: argparse.ArgumentParser) -> None:
     """Normalize a tensor and save the output."""
     _add_problem(parser)
-    parser.add_argument("-o", "--output", type=Path, required=True, help=".npy, .tif or .csv")
+    about = "the file to write, which ends in .npy, .tif or .csv"
+    parser.add_argument("-o", "--output", type=Path, required=True, help=about)
     parser.set_defaults(run=partial(_run, _normalize))
 
 
@@ -51,9 +58,11 @@ def add_diagnose(parser: argparse.ArgumentParser) -> None:
 
 def add_explain(parser: argparse.ArgumentParser) -> None:
     """Find the recipe that turned an input into an output. Exits 1 if none fits."""
-    parser.add_argument("file", metavar="INPUT")
-    parser.add_argument("output", metavar="OUTPUT", nargs="?", help="default: the same file")
-    parser.add_argument("--output-tensor", metavar="NAME", help="its array (default: output)")
+    parser.add_argument("file", metavar="INPUT", help="the file with what entered the layer")
+    about = "the file with what left the layer (default: INPUT)"
+    parser.add_argument("output", metavar="OUTPUT", nargs="?", help=about)
+    about = "which array of OUTPUT (default: output)"
+    parser.add_argument("--output-tensor", metavar="NAME", help=about)
     parser.add_argument("--output-dtype", help="read OUTPUT as a raw dump of the input's shape")
     parser.add_argument("--json", action="store_true", help="print the recipes as JSON")
     flags.add_common(parser)
@@ -70,22 +79,24 @@ def _add_parameters(parser: argparse.ArgumentParser) -> Callable[..., object]:
         "parameters", "A TENSOR is a name in the input's file, another file, or FILE:NAME."
     )
     for role in PARAMETERS:
-        group.add_argument(f"--{role}", metavar="TENSOR")
-    group.add_argument("--parameter-axis", type=int, metavar="A", help="where vectors lie")
+        group.add_argument(f"--{role}", metavar="TENSOR", help=_ROLES[role])
+    about = "the axis of the input along which these four lie, if they are vectors"
+    group.add_argument("--parameter-axis", type=int, metavar="A", help=about)
     no_layer = "ignore the parameters and epsilon that lie beside the input in its file"
     group.add_argument("--no-layer", action="store_true", help=no_layer)
     return group.add_argument
 
 
 def _add_problem(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("file", metavar="FILE")
+    parser.add_argument("file", metavar="FILE", help="a tensor, a table, an image or sample:NAME")
     flags.add_starting_point(parser)
     flags.add_common(parser)
     add = _add_parameters(parser)
     add("--node", metavar="MODEL[:NAME]", help="compute what a node of an ONNX model computes")
-    add("--own-moments", action="store_true", help="give running the input's mean and variance")
+    own = "give the operator running the input's own mean and variance"
+    add("--own-moments", action="store_true", help=own)
     add("--labels", metavar="TENSOR", help="normalize each label on its own")
-    together = "join this connection along the last axis; may be repeated"
+    together = "a PetaVision connection to normalize in one group with FILE; may be repeated"
     add("--together", metavar="TENSOR", action="append", default=[], help=together)
     flags.add_settings(parser, "normalization", ns.Normalization)
     flags.add_settings(parser, "the input", Preprocessing)

@@ -12,7 +12,7 @@ import pytest
 from PIL import Image
 
 from drawing import photograph
-from normscope_app.cli import COMMANDS, main
+from normscope_app.cli import COMMANDS, main, parser_for
 from systems import not_on_windows
 
 COMMAND = [sys.executable, "-m", "normscope_app"]
@@ -101,3 +101,8 @@ def test_every_command_prints_its_help(command, capsys):
     assert printed.startswith(f"usage: normscope {command}")
     assert "%%" not in printed
     assert "default: None" not in " ".join(printed.split())
+
+
+@pytest.mark.parametrize("command", [None, *COMMANDS])
+def test_every_argument_is_explained(command):
+    assert [each.dest for each in parser_for(command)._actions if not each.help] == []
