@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from PySide6.QtCore import QSignalBlocker, Qt, QUrl
-from PySide6.QtGui import QDesktopServices, QImage, QTextDocument
+from PySide6.QtGui import QDesktopServices, QImage, QKeySequence, QShortcut, QTextDocument
 from PySide6.QtWidgets import QListWidget, QTextBrowser, QWidget
 
 from normscope_app.gui.theme import Colors
@@ -52,6 +52,8 @@ class Manual(QWidget):
         self._page.anchorClicked.connect(lambda url: self.turn_to(url.toString()))
         self.setLayout(row(self._list, (self._page, 1), margin=8))
         self.resize(self._list.width() + _PICTURE_WIDTH + 100, 680)
+        for key in QKeySequence.StandardKey.Close, QKeySequence.StandardKey.Cancel:
+            QShortcut(key, self, self.close)
 
     def turn_to(self, link: str) -> None:
         """Show a page, such as "models.md#the-fix". A link to the web opens in the browser."""

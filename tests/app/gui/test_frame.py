@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from PySide6.QtCore import QPointF
 from PySide6.QtGui import QAction, QKeySequence
+from PySide6.QtTest import QTest
 from PySide6.QtWidgets import QFileDialog
 
 from normscope_app.gui.manual import Manual
@@ -202,6 +203,18 @@ def test_help_opens_the_manual_at_the_lab_on_show(start, lab):
     assert (page.verticalScrollBar().value() > 0) == bool(anchor)
     user.window.findChild(Manual).turn_to("files.md#recordings")
     assert page.toPlainText().startswith("Files and limits")
+
+
+@pytest.mark.parametrize("key", [QKeySequence.StandardKey.Close, "Esc"])
+def test_a_key_closes_the_manual_and_nothing_else(start, qtbot, key):
+    user = start()
+    user.press(QKeySequence.StandardKey.HelpContents)
+    manual = user.window.findChild(Manual)
+    manual.activateWindow()
+    qtbot.waitUntil(manual.isActiveWindow)
+    with qtbot.waitSignal(manual.destroyed):
+        QTest.keySequence(manual, QKeySequence(key))
+    assert user.window.isVisible()
 
 
 def test_no_two_commands_share_a_key(start):
