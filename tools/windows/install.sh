@@ -27,7 +27,7 @@ rm -rf "$folder/runtime/lib" "${folder:?}/runtime/bin"
 # pip reads markers as on Linux, so what only Windows needs is named. Wine 8 lacks libraries that
 # later versions of PySide6 and safetensors load.
 "$pip" wheel --quiet --no-deps --wheel-dir "$folder/wheel" "$project"
-"$pip" install --quiet --no-compile --only-binary :all: --target "$packages" \
+"$pip" install --quiet --no-compile --no-warn-conflicts --only-binary :all: --target "$packages" \
     --platform win_amd64 --python-version 3.11 \
     "$(ls "$folder"/wheel/*.whl)[files]" pytest pytest-qt pytest-xdist \
     colorama tzdata 'PySide6-Essentials==6.8.*' safetensors==0.4.2
