@@ -149,6 +149,20 @@ def test_the_loss_of_a_linear_layer_is_that_of_the_plain_loop():
     assert ns.scan(model, x).verdicts["strict"].effect == pytest.approx(lost, rel=0.01)
 
 
+def test_the_slight_errors_of_many_large_products_add_up_to_a_failure():
+    """Each layer turns the rows, and errs by 0.12%. Only together do they err by over 0.4%."""
+    turns = [np.float16(np.linalg.qr(fp16_noise(64, 64, seed=seed))[0]) for seed in range(16)]
+    model = nn.Sequential(*(nn.Linear(64, 64, bias=False) for _ in turns)).eval()
+    x = narrow = fp16_noise(512, 64)
+    for layer, turn in zip(model, turns, strict=True):
+        layer.weight.data[:] = torch.tensor(turn.T)
+        narrow = product_in_fp16(narrow, turn)
+    lost = loss(model(torch.tensor(x)), narrow)
+    verdict = ns.scan(model, torch.tensor(x), tolerance=0.004).verdicts["strict"]
+    assert lost > 0.004
+    assert (verdict.fails, verdict.effect) == (True, pytest.approx(lost, rel=0.05))
+
+
 def test_sums_stay_wide_in_bf16_and_along_the_last_axis():
     x = positive((9000, 4))
     assert not ns.scan(summing(lambda _, x: x.mean(0)), x, "bf16").fails

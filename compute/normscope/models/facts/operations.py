@@ -23,14 +23,15 @@ class NarrowDevice(NamedTuple):
         flushes: Whether it turns subnormal numbers into 0.
         only_overflows: Whether it rounds nothing, and only makes too large a number infinite.
         least_sum_error: A large operation's running sums are narrow only if a sample of them then
-            errs by this share, or if they could overflow.
+            errs by this share, or if they could overflow. Slight errors add up, so only a search
+            for causes may raise this, and never a verdict.
     """
 
     target: Target
     format: Floating
     flushes: bool = False
     only_overflows: bool = False
-    least_sum_error: float = 0.002
+    least_sum_error: float = 0.0
 
     @property
     def has_narrow_sums(self) -> bool:

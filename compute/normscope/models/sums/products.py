@@ -1,7 +1,7 @@
 """Products, convolutions, pools and sums on a device that rounds after each term.
 
 Each is laid out as a stack of matrix products, which one kernel then adds up in order. A small
-sample of the sums says whether that is worth its time.
+sample of the sums says how much an operation errs.
 """
 
 import math
@@ -55,12 +55,7 @@ class RunningSums:
 
         `wide` is the result with exact sums, rounded. Where that is not finite, it stands.
         """
-        is_large = self.left.size * self.width > _SMALL_WORK
-        if (
-            is_large
-            and self._sampled(self._spread_out()).error < least_error
-            and not self._may_reach(_LARGEST)
-        ):
+        if least_error and self._errs_less_than(least_error):
             return None
         narrow = self.finish(self._narrow()).reshape(wide.shape)
         if np.isfinite(narrow).all() and np.isfinite(wide).all():
@@ -77,6 +72,14 @@ class RunningSums:
         overflowing = np.argwhere(~np.isfinite(self._narrow()))[:_SUMS_SHOWN].T
         matrices, rows, columns = map(np.union1d, places, overflowing)
         return self._sampled((matrices, rows, columns), with_terms=True, with_peak=True)
+
+    def _errs_less_than(self, error: float) -> bool:
+        """Return whether the operation is large, cannot overflow, and has so good a sample."""
+        return (
+            self.left.size * self.width > _SMALL_WORK
+            and self._sampled(self._spread_out()).error < error
+            and not self._may_reach(_LARGEST)
+        )
 
     def _narrow(self) -> Array:
         parts = [cpu_backend().running_sums(self.left, self.columns(each)) for each in self._runs()]
