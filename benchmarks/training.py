@@ -27,11 +27,12 @@ _CASES = {
         1500,
     ),
 }
-_ADAM = {"network": "residual", "optimizer": "adam", "learning_rate": 0.01}
+_ADAM = {"network": "residual", "optimizer": "adam"}
 _RESIDUAL_CASES = {
     "Momentum": ({"network": "residual"}, 400),
-    "Adam at 0.01": (_ADAM, 400),
-    "Adam at 0.01, warm-up of 400 steps": (_ADAM | {"warm_up": 400}, 400),
+    "Adam": (_ADAM, 400),
+    "Adam, warm-up of 1,000 steps": (_ADAM | {"warm_up": 1000}, 400),
+    "Adam, warm-up of 1,000 steps, after 1,200": (_ADAM | {"warm_up": 1000}, 1200),
 }
 
 

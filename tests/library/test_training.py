@@ -127,9 +127,9 @@ def test_what_the_lesson_on_residual_blocks_says(seed):
     none, pre, post = (each.network.hidden[-1].output.std() for each in first.values())
     assert none > 10 * pre > 20 * post
     assert right("none") < 0.2 < 0.85 < right("pre")
-    adam = {"optimizer": "adam", "learning_rate": 0.01}
-    assert (cold := right("post", **adam)) < 0.77 < right("pre", **adam)
-    assert right("post", **adam, warm_up=400) > cold + 0.15
+    assert (cold := right("post", optimizer="adam")) < 0.6
+    assert right("pre", optimizer="adam") > 0.77
+    assert right("post", optimizer="adam", warm_up=1000) > cold + 0.15
 
 
 @pytest.mark.parametrize("seed", range(6))

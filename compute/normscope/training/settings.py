@@ -108,7 +108,7 @@ class TrainingSettings(CheckedSettings):
         0,
         low=0,
         high=MOST_STEPS,
-        slider=(0, 400),
+        slider=(0, 1000),
         advanced=True,
         label="Warm-up",
         help="The learning rate rises evenly over this many steps. Higher starts more gently.",

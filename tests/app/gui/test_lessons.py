@@ -92,7 +92,7 @@ CLAIMS = {
     "residual": [
         lambda s, _: s.signal_none > 10 * s.signal_pre > 20 * s.signal_post == approx(20, 0.01),
         lambda s, _: s.frame.networks["none"].diverged_at < 20 and s.accuracy_pre > 0.85,
-        lambda s, _: s.accuracy_post < 0.77 < min(s.accuracy_pre, s.accuracy_none),
+        lambda s, _: s.accuracy_post < 0.6 < 0.77 < min(s.accuracy_pre, s.accuracy_none),
         lambda s, before: s.accuracy_post > before.accuracy_post + 0.15,
     ],
     "loss-scaling": [
