@@ -212,8 +212,8 @@ def test_a_key_closes_the_manual_and_nothing_else(start, qtbot, key):
     manual = user.window.findChild(Manual)
     manual.activateWindow()
     qtbot.waitUntil(manual.isActiveWindow)
-    with qtbot.waitSignal(manual.destroyed):
-        QTest.keySequence(manual, QKeySequence(key))
+    QTest.keySequence(manual, QKeySequence(key))
+    qtbot.waitUntil(lambda: user.window.findChild(Manual) is None)
     assert user.window.isVisible()
 
 
