@@ -208,6 +208,8 @@ def test_preset_matches_where_epsilon_matters(name):
     "name", [name for name in FRAMEWORKS if ns.preset(name).operator == "standardize"]
 )
 def test_preset_cancels_on_an_offset_exactly_if_its_framework_does(name):
+    if name == "onnx-layer-norm":
+        pytest.importorskip("onnxruntime", minversion="1.27")  # Earlier versions cancel.
     x = noise(1, 10_000)
     right = ours(name, x, precision="fp64", variance="two_pass")
     with np.errstate(invalid="ignore"):
