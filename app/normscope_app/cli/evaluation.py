@@ -12,7 +12,7 @@ from normscope.settings import settings_of, whole_numbers
 from normscope.superpixels.scoring.evaluation import OUTPUTS, record_for
 from normscope.superpixels.scoring.scores import Matching
 from normscope.superpixels.scoring.tuning import GOALS, Tuning, check_goal
-from normscope_app.cli import reports
+from normscope_app.cli import flags, reports
 from normscope_app.cli.cluster import executor_at
 from normscope_app.cli.superpixels import (
     SOME_FAILED,
@@ -27,10 +27,8 @@ _TUNED = "tuned.json"
 
 def add_evaluate(parser: argparse.ArgumentParser) -> None:
     """Score superpixels on a folder of images against ground truth, and tune their priors."""
+    flags.add_data_set(parser, needs_truth=False)
     add = parser.add_argument
-    add("images", metavar="IMAGES", type=Path, help="the folder of images")
-    truths = "the ground truth, with a file of the same stem for each image"
-    add("--truth", metavar="FOLDER", type=Path, help=truths)
     others = "another program's labels, to score as well; may be repeated"
     add("--labels", metavar="FOLDER", type=Path, action="append", default=[], help=others)
     counts = "score at each of these counts"

@@ -83,6 +83,14 @@ def add_selection(parser: argparse.ArgumentParser, masks: str = "FILE") -> None:
     add("--spacing", metavar="Z,Y,X", help=_help_of(declared["spacing"]))
 
 
+def add_data_set(parser: argparse.ArgumentParser, *, needs_truth: bool) -> None:
+    """Add the folder of images, and that of their ground truth."""
+    add = parser.add_argument
+    add("images", metavar="IMAGES", type=Path, help="the folder of images")
+    truths = "the ground truth, with a file of the same stem for each image"
+    add("--truth", metavar="FOLDER", type=Path, required=needs_truth, help=truths)
+
+
 def add_guide(parser: argparse.ArgumentParser) -> None:
     about = "steer the method merge by what `normscope learn` has fitted"
     parser.add_argument("--guide", type=Source.at, metavar="GUIDE.npz", help=about)

@@ -19,10 +19,8 @@ _OF_NO_USE = "method", "halving", "color_std", "beta", "alpha", "tiling", "round
 
 def add_learn(parser: argparse.ArgumentParser) -> None:
     """Fit a guide for superpixels to a folder of images with ground truth, in about a minute."""
+    flags.add_data_set(parser, needs_truth=True)
     add = parser.add_argument
-    add("images", metavar="IMAGES", type=Path, help="the folder of images")
-    truths = "the ground truth, with a file of the same stem for each image"
-    add("--truth", metavar="FOLDER", type=Path, required=True, help=truths)
     written = "the file to write, which --guide then takes"
     add("-o", "--output", type=Path, default="guide.npz", metavar="GUIDE.npz", help=written)
     add("--ignore", type=int, help=settings_of(Matching)["ignore"].help)

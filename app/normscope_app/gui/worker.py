@@ -34,7 +34,7 @@ class Worker(QObject):
 
     Signals:
         finished: A `Channel` whose jobs have all ended, and whose results have been delivered.
-        idle: That holds for every channel.
+        idle: Every job has ended, and all results have been delivered.
     """
 
     finished = Signal(object)
@@ -137,8 +137,8 @@ class Worker(QObject):
     def _finish_step(self, job: _Entry, result: object) -> None:
         with self._wake:
             if result is _ENDED or isinstance(result, Exception):
-                for jobs in self._jobs.values():
-                    jobs[:] = (other for other in jobs if other is not job)
+                jobs = self._jobs[job.channel]
+                jobs[:] = (other for other in jobs if other is not job)
             self._running = False
             self._undelivered[job.channel] += 1
         self._stepped.emit(job, result)
